@@ -1,0 +1,16 @@
+//! AWS clients, the call budget and error classes.
+//!
+//! Internal to keelctl: its interface may change in any release.
+
+mod budget;
+mod connection;
+mod error;
+mod pace;
+mod region;
+mod token;
+
+pub use connection::{Connection, Settings};
+pub use error::{AwsError, ErrorClass, Found, Service};
+pub use pace::Pace;
+pub use region::{Aws, Identity, partition};
+pub use token::ClusterToken;

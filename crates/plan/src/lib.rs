@@ -1,0 +1,23 @@
+//! Plan data, safety rules and the executor. This crate knows no cloud.
+//!
+//! Internal to keelctl: its interface may change in any release.
+
+mod address;
+mod change;
+mod execute;
+mod failure;
+mod plan;
+mod progress;
+mod safety;
+mod step;
+mod words;
+
+pub use address::{Address, Target};
+pub use change::{Action, Change, FieldChange, Fields};
+pub use execute::{Outcome, Stop, execute};
+pub use failure::{Failure, FailureKind};
+pub use plan::{Notice, Plan, Section};
+pub use progress::{Event, Progress, Silent, StepInfo};
+pub use safety::{Consent, Fate, Loss, Refusal};
+pub use step::{Input, Outputs, Step, StepContext, StepId};
+pub use words::{count, digest, listed};

@@ -1,0 +1,184 @@
+//! AWS's errors, classified by code in one place.
+
+use std::error::Error;
+use std::fmt;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
+use keelctl_plan::Failure;
+
+/// A service that keelctl calls. It displays as its IAM prefix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Service {
+    CloudFormation,
+    Ec2,
+    Eks,
+    S3,
+    Sts,
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Service::CloudFormation => "cloudformation",
+            Service::Ec2 => "ec2",
+            Service::Eks => "eks",
+            Service::S3 => "s3",
+            Service::Sts => "sts",
+        })
+    }
+}
+
+/// What an error means to the caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorClass {
+    /// AWS says that the thing does not exist. No other class may be read as "absent".
+    NotFound,
+    /// The name is taken.
+    AlreadyExists,
+    /// This very request was already accepted.
+    AlreadyDone,
+    /// Another operation holds the thing, or for an EKS create, it exists.
+    InUse,
+    /// Still throttled after all retries.
+    Throttled,
+    /// The caller lacks a permission.
+    Denied,
+    /// There are no credentials, or AWS does not accept them.
+    Credentials,
+    /// No reply came.
+    Unreachable,
+    /// Anything else.
+    Other,
+}
+
+/// A failed call.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{service}:{action} failed: {message}")]
+pub struct AwsError {
+    service: Service,
+    action: &'static str,
+    /// What it means.
+    pub class: ErrorClass,
+    /// AWS's own words.
+    pub message: String,
+}
+
+impl AwsError {
+    pub(crate) fn classify<E>(service: Service, action: &'static str, error: &SdkError<E>) -> Self
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+    {
+        let (class, message) = match (error.code(), error.message()) {
+            (Some(code), Some(text)) => (class_of(service, code, text), format!("{text} ({code})")),
+            (Some(code), None) => (class_of(service, code, ""), code.to_owned()),
+            (None, _) => {
+                let causes = || std::iter::successors(error.source(), |&cause| cause.source());
+                let class = match error {
+                    _ if causes().any(|cause| cause.is::<CredentialsError>()) => {
+                        ErrorClass::Credentials
+                    }
+                    SdkError::DispatchFailure(_) | SdkError::TimeoutError(_) => {
+                        ErrorClass::Unreachable
+                    }
+                    _ => ErrorClass::Other,
+                };
+                let mut parts: Vec<String> = causes().map(ToString::to_string).collect();
+                parts.extend(error.raw_response().map(|reply| format!("HTTP {}", reply.status())));
+                parts.retain(|part| {
+                    !matches!(part.as_str(), "other" | "io error" | "unhandled error")
+                });
+                parts.dedup();
+                (class, if parts.is_empty() { error.to_string() } else { parts.join(": ") })
+            }
+        };
+        Self { service, action, class, message }
+    }
+
+    /// A reply that lacks something AWS always sends.
+    pub fn incomplete(service: Service, action: &'static str, missing: &str) -> Self {
+        let message = format!("the reply has no {missing}");
+        Self { service, action, class: ErrorClass::Other, message }
+    }
+}
+
+fn class_of(service: Service, code: &str, message: &str) -> ErrorClass {
+    use ErrorClass::*;
+    match (service, code) {
+        // CloudFormation has one code for nearly everything, so only its words tell absence.
+        (Service::CloudFormation, "ValidationError")
+            if message.starts_with("Stack") && message.contains("does not exist") =>
+        {
+            NotFound
+        }
+        (Service::CloudFormation, "ChangeSetNotFound" | "ChangeSetNotFoundException") => NotFound,
+        (Service::CloudFormation, "AlreadyExistsException") => AlreadyExists,
+        (Service::CloudFormation, "TokenAlreadyExistsException") => AlreadyDone,
+        (Service::Eks, "ResourceNotFoundException") => NotFound,
+        (Service::Eks, "ResourceInUseException") => InUse,
+        (Service::Ec2, _) if code.ends_with(".NotFound") => NotFound,
+        (Service::S3, "NotFound" | "NoSuchKey" | "NoSuchBucket") => NotFound,
+        (
+            _,
+            "Throttling"
+            | "ThrottlingException"
+            | "RequestLimitExceeded"
+            | "TooManyRequestsException"
+            | "SlowDown",
+        ) => Throttled,
+        (_, "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation") => Denied,
+        (_, "ExpiredToken" | "ExpiredTokenException" | "InvalidClientTokenId" | "AuthFailure")
+        | (
+            _,
+            "UnrecognizedClientException" | "SignatureDoesNotMatch" | "InvalidSignatureException",
+        ) => Credentials,
+        _ => Other,
+    }
+}
+
+impl From<AwsError> for Failure {
+    fn from(error: AwsError) -> Self {
+        let AwsError { service, action, .. } = &error;
+        let hint = match error.class {
+            ErrorClass::Denied => Some(format!("Allow {service}:{action} for the caller, then run this again.")),
+            ErrorClass::Credentials => Some(
+                "Sign in (`aws sso login`, or AWS_PROFILE or --profile), or try keelctl with no account: --sandbox."
+                    .to_owned(),
+            ),
+            ErrorClass::Unreachable => Some("Check the network, the region's name and AWS_ENDPOINT_URL.".to_owned()),
+            ErrorClass::Throttled => Some("AWS kept throttling. Run this again; it carries on where it stopped.".to_owned()),
+            _ => None,
+        };
+        Failure { hint, ..Failure::new(error.to_string()) }
+    }
+}
+
+/// Turns "not found", and nothing else, into `None`.
+pub trait Found<T> {
+    /// `None` if AWS says that the thing does not exist.
+    fn found(self) -> Result<Option<T>, AwsError>;
+}
+
+impl<T> Found<T> for Result<T, AwsError> {
+    fn found(self) -> Result<Option<T>, AwsError> {
+        match self {
+            Err(error) if error.class == ErrorClass::NotFound => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_missing_stack_is_absence() {
+        let class = |message| class_of(Service::CloudFormation, "ValidationError", message);
+        assert_eq!(class("Stack with id shop does not exist"), ErrorClass::NotFound);
+        assert_eq!(class("Stack [shop] does not exist"), ErrorClass::NotFound);
+        assert_eq!(class("Role arn:aws:iam::1:role/x does not exist"), ErrorClass::Other);
+        assert_eq!(class("S3 error: The specified key does not exist."), ErrorClass::Other);
+    }
+}

@@ -1,0 +1,125 @@
+//! One region's clients.
+
+use std::sync::{Arc, OnceLock};
+
+use aws_config::SdkConfig;
+use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
+use tokio::sync::{OnceCell, Semaphore};
+
+use crate::budget::{CONCURRENT_CALLS, RetryCounter};
+use crate::{AwsError, Service};
+
+/// The clients and the call budget of one region. Clones share them.
+#[derive(Clone)]
+pub struct Aws(Arc<Shared>);
+
+struct Shared {
+    region: String,
+    config: SdkConfig,
+    calls: Semaphore,
+    retries: RetryCounter,
+    identity: OnceCell<Identity>,
+    cloudformation: OnceLock<aws_sdk_cloudformation::Client>,
+    ec2: OnceLock<aws_sdk_ec2::Client>,
+    eks: OnceLock<aws_sdk_eks::Client>,
+}
+
+/// Who is calling.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// The account's number.
+    pub account: String,
+}
+
+/// The ARN partition of `region`.
+pub fn partition(region: &str) -> &'static str {
+    const PREFIXES: [(&str, &str); 7] = [
+        ("cn-", "aws-cn"),
+        ("us-gov-", "aws-us-gov"),
+        ("us-iso-", "aws-iso"),
+        ("us-isob-", "aws-iso-b"),
+        ("eu-isoe-", "aws-iso-e"),
+        ("us-isof-", "aws-iso-f"),
+        ("eusc-", "aws-eusc"),
+    ];
+    PREFIXES.iter().find(|(prefix, _)| region.starts_with(prefix)).map_or("aws", |(_, name)| name)
+}
+
+impl Aws {
+    pub(crate) fn new(region: &str, config: SdkConfig) -> Self {
+        Self(Arc::new(Shared {
+            region: region.to_owned(),
+            config,
+            calls: Semaphore::new(CONCURRENT_CALLS),
+            retries: RetryCounter::default(),
+            identity: OnceCell::new(),
+            cloudformation: OnceLock::new(),
+            ec2: OnceLock::new(),
+            eks: OnceLock::new(),
+        }))
+    }
+
+    /// The region's name.
+    pub fn region(&self) -> &str {
+        &self.0.region
+    }
+
+    pub(crate) fn config(&self) -> &SdkConfig {
+        &self.0.config
+    }
+
+    /// The CloudFormation client.
+    pub fn cloudformation(&self) -> &aws_sdk_cloudformation::Client {
+        self.0.cloudformation.get_or_init(|| {
+            let config = aws_sdk_cloudformation::config::Builder::from(self.config());
+            aws_sdk_cloudformation::Client::from_conf(
+                config.interceptor(self.0.retries.clone()).build(),
+            )
+        })
+    }
+
+    /// The EC2 client.
+    pub fn ec2(&self) -> &aws_sdk_ec2::Client {
+        self.0.ec2.get_or_init(|| aws_sdk_ec2::Client::new(self.config()))
+    }
+
+    /// The EKS client.
+    pub fn eks(&self) -> &aws_sdk_eks::Client {
+        self.0.eks.get_or_init(|| aws_sdk_eks::Client::new(self.config()))
+    }
+
+    /// How many CloudFormation attempts had to be repeated so far, mostly for throttling.
+    pub fn cloudformation_retries(&self) -> u64 {
+        self.0.retries.total()
+    }
+
+    /// Makes a call within the region's budget, and classifies its error.
+    pub fn call<'a, T, E>(
+        &'a self,
+        service: Service,
+        action: &'static str,
+        request: impl Future<Output = Result<T, SdkError<E>>> + Send + 'a,
+    ) -> impl Future<Output = Result<T, AwsError>> + Send + 'a
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        // The SDK's futures are tens of kilobytes, and callers hold many at once.
+        let request = Box::pin(request);
+        async move {
+            let _place = self.0.calls.acquire().await;
+            tracing::debug!(region = self.region(), "{service}:{action}");
+            request.await.map_err(|error| AwsError::classify(service, action, &error))
+        }
+    }
+
+    /// Who is calling, asked once.
+    pub async fn identity(&self) -> Result<&Identity, AwsError> {
+        let ask = || async {
+            let request = aws_sdk_sts::Client::new(self.config()).get_caller_identity().send();
+            let reply = self.call(Service::Sts, "GetCallerIdentity", request).await?;
+            let incomplete = || AwsError::incomplete(Service::Sts, "GetCallerIdentity", "account");
+            Ok(Identity { account: reply.account.ok_or_else(incomplete)? })
+        };
+        self.0.identity.get_or_try_init(ask).await
+    }
+}

@@ -1,0 +1,149 @@
+//! What a plan shows: changes, field by field.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Address, Loss};
+
+/// What happens to one thing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Action {
+    /// It is made.
+    Create,
+    /// It is changed in place.
+    Update,
+    /// Another takes its place.
+    Replace,
+    /// It is removed.
+    Delete,
+    /// It must come to rest first. What follows is planned once it has.
+    Wait,
+}
+
+/// One change to one thing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Change {
+    /// The thing that changes.
+    pub address: Address,
+    /// What happens to it.
+    pub action: Action,
+    /// The fields that differ, named as in the user's file.
+    pub fields: Vec<FieldChange>,
+    /// Consequences that the fields do not show.
+    pub notes: Vec<String>,
+    /// What may hold data or identity and goes with this change.
+    pub destroys: Vec<Loss>,
+}
+
+impl Change {
+    /// A change with no detail yet.
+    pub fn new(address: Address, action: Action) -> Self {
+        Self { address, action, fields: Vec::new(), notes: Vec::new(), destroys: Vec::new() }
+    }
+
+    /// Sets the fields that differ.
+    pub fn with_fields(mut self, fields: Vec<FieldChange>) -> Self {
+        self.fields = fields;
+        self
+    }
+
+    /// Adds a note.
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+}
+
+/// One field's old and new value. `null` is unset.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FieldChange {
+    /// Dotted path of the field.
+    pub path: String,
+    /// Its value now.
+    pub before: Value,
+    /// Its value after apply.
+    pub after: Value,
+}
+
+impl FieldChange {
+    /// Stands for a value that must not be shown.
+    pub const HIDDEN: &str = "(hidden)";
+    /// Stands for a value that only the cloud can work out.
+    pub const UNKNOWN: &str = "(known after apply)";
+
+    /// A field going from `before` to `after`.
+    pub fn new(path: impl Into<String>, before: impl Into<Value>, after: impl Into<Value>) -> Self {
+        Self { path: path.into(), before: before.into(), after: after.into() }
+    }
+}
+
+/// The fields of one thing at one moment, in the order in which a plan shows them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fields(indexmap::IndexMap<String, Field>);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Field {
+    value: Value,
+    hidden: bool,
+}
+
+impl Field {
+    fn shown(field: Option<&Field>) -> Value {
+        match field {
+            None => Value::Null,
+            Some(field) if field.hidden => FieldChange::HIDDEN.into(),
+            Some(field) => field.value.clone(),
+        }
+    }
+}
+
+impl Fields {
+    /// Sets a field. `null` leaves it unset.
+    pub fn set(&mut self, path: impl Into<String>, value: impl Into<Value>) {
+        self.insert(path.into(), value.into(), false);
+    }
+
+    /// Sets a field that is compared, but whose value is never shown.
+    pub fn set_hidden(&mut self, path: impl Into<String>, value: impl Into<Value>) {
+        self.insert(path.into(), value.into(), true);
+    }
+
+    /// Sets `prefix.KEY` for each entry of a map.
+    pub fn set_each<'a>(
+        &mut self,
+        prefix: &str,
+        entries: impl IntoIterator<Item = (&'a String, &'a String)>,
+    ) {
+        for (key, value) in entries {
+            self.set(format!("{prefix}.{key}"), value.as_str());
+        }
+    }
+
+    fn insert(&mut self, path: String, value: Value, hidden: bool) {
+        if !value.is_null() {
+            self.0.insert(path, Field { value, hidden });
+        }
+    }
+
+    /// The fields that differ between `self` and `after`.
+    pub fn diff(&self, after: &Fields) -> Vec<FieldChange> {
+        let dropped = self.0.keys().filter(|path| !after.0.contains_key(*path));
+        after
+            .0
+            .keys()
+            .chain(dropped)
+            .filter_map(|path| {
+                let (old, new) = (self.0.get(path), after.0.get(path));
+                (old != new).then(|| FieldChange::new(path, Field::shown(old), Field::shown(new)))
+            })
+            .collect()
+    }
+
+    /// Every field, as for a thing that is being made.
+    pub fn added(&self) -> Vec<FieldChange> {
+        Fields::default().diff(self)
+    }
+}

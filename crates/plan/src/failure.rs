@@ -1,0 +1,44 @@
+//! The error that engines give to front ends.
+
+use serde::Serialize;
+
+/// What sort of failure it is, which decides the exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// Something went wrong.
+    Error,
+    /// A safety rule stopped the work.
+    Refused,
+}
+
+/// A failure that names its cause and what to do next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// What sort of failure it is.
+    pub kind: FailureKind,
+    /// What failed, with the cloud's own reason.
+    pub message: String,
+    /// What to do next.
+    pub hint: Option<String>,
+}
+
+impl Failure {
+    /// An error.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { kind: FailureKind::Error, message: message.into(), hint: None }
+    }
+
+    /// A stop for safety's sake.
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self { kind: FailureKind::Refused, ..Self::new(message) }
+    }
+
+    /// Says what to do next.
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+}
