@@ -1,0 +1,35 @@
+//! Files to documents, with spans for errors.
+//!
+//! [`load`] parses YAML and JSON into [`Document`]s whose every value knows its file and line.
+//! [`Document::read`] checks one against a type's schema and reports all faults as [`Problems`].
+//! [`template`] reads CloudFormation templates with the same parser.
+//!
+//! This crate is internal to keelctl: its interface may change in any release.
+
+#![warn(missing_docs)]
+
+mod document;
+mod field_path;
+mod kind;
+mod load;
+mod merge;
+mod node;
+mod placeholder;
+mod problem;
+mod problems;
+mod read;
+mod snippet;
+mod source;
+mod spelling;
+pub mod template;
+mod text;
+mod yaml;
+
+pub use document::Document;
+pub use field_path::FieldPath;
+pub use kind::Kind;
+pub use load::{load, parse};
+pub use problem::Problem;
+pub use problems::Problems;
+pub use source::Location;
+pub use spelling::closest;

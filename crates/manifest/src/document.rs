@@ -1,0 +1,66 @@
+//! One manifest, parsed but not yet typed.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use crate::node::Node;
+use crate::{FieldPath, Kind, Location, Problems, merge, read};
+
+/// A YAML or JSON document of a known kind, in which each value knows its file and line.
+#[derive(Clone, Debug)]
+pub struct Document {
+    kind: Kind,
+    path: Option<PathBuf>,
+    root: Node,
+}
+
+impl Document {
+    pub(crate) fn new(kind: Kind, path: Option<&Path>, root: Node) -> Self {
+        Self { kind, path: path.map(Path::to_owned), root }
+    }
+
+    /// What the document describes.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Its file (after a merge, the first one's). `None` for standard input or text in memory.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// The scalar at `path` as written, unless it is null.
+    pub fn text_at(&self, path: &FieldPath) -> Option<&str> {
+        self.root.find(path)?.text()
+    }
+
+    /// Deep merge of two documents that name the same thing. Values keep their own file and line.
+    ///
+    /// Mappings merge, and lists whose items all have a `name` merge by that name. Other values
+    /// must be equal or null; a conflict is reported with both places, and the first value stays.
+    #[must_use]
+    pub fn merge(mut self, other: Document, problems: &mut Problems) -> Document {
+        merge::merge(&mut self.root, &other.root, problems);
+        self
+    }
+
+    /// Checks the document against `T`'s schema, reports every fault, and makes a `T` of the
+    /// rest so that the caller's own checks can still run. `None` only if no `T` can be made.
+    ///
+    /// A list with an unusable item is left out whole, so indexes always match [`Self::locate`].
+    /// `T` need not have fields for `apiVersion` and `kind`. Two schema extensions are read:
+    ///
+    /// - `"x-not-yet": [keys]` on an object: fields that are refused by name, unless empty.
+    /// - `"x-verbatim": true` on a field: nothing in it is taken for an unfilled placeholder.
+    pub fn read<T: DeserializeOwned + JsonSchema>(&self, problems: &mut Problems) -> Option<T> {
+        read::read(&self.root, problems)
+    }
+
+    /// The value at `path`, or its nearest ancestor's key. A list or a mapping is located by its
+    /// own key.
+    pub fn locate(&self, path: &FieldPath) -> Location {
+        self.root.locate(path)
+    }
+}

@@ -1,0 +1,234 @@
+//! Walks a tree beside its schema, reporting every fault and keeping what is sound.
+//!
+//! Each function returns `None` for a value that is unusable, having reported why.
+
+use serde_json::{Map, Value};
+
+use super::shape::{Object, Schema, Shape};
+use super::{free_form, scalar, unknown_key};
+use crate::node::{Content, Entry, Mapping, Node};
+use crate::text::excerpt;
+use crate::{FieldPath, Location, Problem, Problems, placeholder};
+
+/// Checked when the document was recognised, so a type need not declare them.
+const HEADER_KEYS: [&str; 2] = ["apiVersion", "kind"];
+
+/// Where a value stands in its document.
+struct Site<'a> {
+    path: FieldPath,
+    /// The line to show for a fault in the value as a whole.
+    location: &'a Location,
+    /// The nearest object around it, for hints about indentation.
+    parent: Option<Object<'a>>,
+}
+
+impl Site<'_> {
+    fn problem(&self, predicate: &str) -> Problem {
+        Problem::new(format!("{} {predicate}", self.path.subject())).at(self.location.clone())
+    }
+}
+
+pub(super) fn document(root: &Node, schema: Schema<'_>, problems: &mut Problems) -> Option<Value> {
+    let site = Site { path: FieldPath::root(), location: &root.location, parent: None };
+    value(root, schema, &site, problems)
+}
+
+fn value(
+    node: &Node,
+    schema: Schema<'_>,
+    site: &Site<'_>,
+    problems: &mut Problems,
+) -> Option<Value> {
+    let shapes = schema.shapes();
+    if is_free_form(&shapes) {
+        return Some(free_form::convert(node, problems));
+    }
+    if let Some(problem) = free_form::refuse_tag(node).or_else(|| unfilled(node, schema, site)) {
+        problems.push(problem);
+        return None;
+    }
+
+    // The first shape that fits wins; if none does, the first one's faults are reported.
+    let mut first_attempt = None;
+    for shape in shapes.iter().filter(|shape| has_structure(node, shape)) {
+        let mut faults = Problems::default();
+        let converted = with_shape(node, shape, site, &mut faults);
+        if faults.is_empty() {
+            return converted;
+        }
+        first_attempt.get_or_insert((converted, faults));
+    }
+    let (converted, faults) =
+        first_attempt.unwrap_or_else(|| (None, wrong_structure(node, &shapes, site).into()));
+    problems.extend(faults);
+    converted
+}
+
+fn is_free_form(shapes: &[Shape<'_>]) -> bool {
+    matches!(shapes, [Shape::Anything])
+}
+
+fn unfilled(node: &Node, schema: Schema<'_>, site: &Site<'_>) -> Option<Problem> {
+    let found = placeholder::find(node.text()?).filter(|_| !schema.is_verbatim())?;
+    let predicate = format!("holds the unfilled placeholder `{}`", excerpt(found));
+    Some(site.problem(&predicate).help(placeholder::HELP))
+}
+
+fn has_structure(node: &Node, shape: &Shape<'_>) -> bool {
+    match shape {
+        Shape::Anything => true,
+        Shape::List(_) => matches!(node.content, Content::List(_)),
+        Shape::Object(_) => matches!(node.content, Content::Mapping(_)),
+        _ => node.text().is_some(),
+    }
+}
+
+fn wrong_structure(node: &Node, shapes: &[Shape<'_>], site: &Site<'_>) -> Problem {
+    let wants_list = shapes.iter().any(|shape| matches!(shape, Shape::List(_)));
+    let wants_mapping = shapes.iter().any(|shape| matches!(shape, Shape::Object(_)));
+    let (found, help) = match &node.content {
+        Content::Scalar(_) if node.is_null() => ("empty", Some("fill it in or remove it")),
+        Content::Scalar(_) if wants_list => (
+            "a single value",
+            Some("write it in brackets, as in `[a, b]`, or each item on its own line after `- `"),
+        ),
+        Content::Scalar(_) => (
+            "a single value",
+            Some("write indented `key: value` lines, with a space after each colon"),
+        ),
+        Content::List(_) => ("a list", wants_mapping.then_some("remove the `- ` before its keys")),
+        Content::Mapping(_) if wants_list => ("a mapping", Some("start each item with `- `")),
+        Content::Mapping(_) => (
+            "a mapping",
+            Some("check the indentation, and quote a value that holds `: ` or starts with `{`"),
+        ),
+    };
+    let wanted: Vec<_> = shapes.iter().map(Shape::description).collect();
+    site.problem(&format!("must be {}, but is {found}", wanted.join(" or ")))
+        .maybe_help(help.map(str::to_owned))
+}
+
+fn with_shape(
+    node: &Node,
+    shape: &Shape<'_>,
+    site: &Site<'_>,
+    problems: &mut Problems,
+) -> Option<Value> {
+    match (shape, &node.content) {
+        (Shape::List(schema), Content::List(items)) => list(items, *schema, site, problems),
+        (Shape::Object(schema), Content::Mapping(entries)) => {
+            object(entries, *schema, site, problems)
+        }
+        (Shape::Anything, _) => Some(free_form::convert(node, problems)),
+        _ => scalar::convert(node.text()?, shape, &site.path)
+            .map_err(|problem| problems.push(problem.at(site.location.clone())))
+            .ok(),
+    }
+}
+
+fn list(
+    items: &[Node],
+    schema: Schema<'_>,
+    site: &Site<'_>,
+    problems: &mut Problems,
+) -> Option<Value> {
+    let mut converted = Vec::with_capacity(items.len());
+    for (index, item) in items.iter().enumerate() {
+        let site =
+            Site { path: site.path.index(index), location: &item.location, parent: site.parent };
+        converted.extend(value(item, schema, &site, problems));
+    }
+    // With an item left out, later indexes would point at the wrong lines.
+    (converted.len() == items.len()).then_some(Value::Array(converted))
+}
+
+fn object(
+    entries: &Mapping,
+    object: Object<'_>,
+    site: &Site<'_>,
+    problems: &mut Problems,
+) -> Option<Value> {
+    let mut converted = Map::new();
+    let mut misspelt = Vec::new();
+    for (key, entry) in entries {
+        let key: &str = key;
+        let member = Site {
+            path: site.path.key(key),
+            location: entry.value_location(),
+            parent: Some(object),
+        };
+        let member_value = if let Some(schema) = object.field(key) {
+            if entry.value.is_null() {
+                continue;
+            }
+            value(&entry.value, schema, &member, problems)
+        } else if site.path.steps().is_empty() && HEADER_KEYS.contains(&key) {
+            continue;
+        } else if object.not_yet().any(|name| name == key) {
+            if !entry.value.is_empty() {
+                problems.push(not_yet(entry, &member.path));
+            }
+            continue;
+        } else if let Some(schema) = object.other_values() {
+            map_value(key, entry, schema, &member, problems)
+        } else {
+            misspelt.extend(unknown_key::respelling(key, object));
+            problems.push(unfilled_key(key, entry).unwrap_or_else(|| {
+                Problem::new(format!("unknown field `{}`", member.path))
+                    .at(entry.key_location.clone())
+                    .maybe_help(unknown_key::hint(key, object, site.parent, &site.path))
+            }));
+            continue;
+        };
+        converted.extend(member_value.map(|value| (key.to_owned(), value)));
+    }
+
+    let absent: Vec<_> = object.required().filter(|key| !converted.contains_key(*key)).collect();
+    for key in &absent {
+        // A faulty or misspelt one has been reported as that.
+        let is_unset = entries.get(*key).is_none_or(|entry| entry.value.is_null());
+        if is_unset && !misspelt.contains(key) {
+            let location = entries.get(*key).map_or(site.location, |entry| &entry.key_location);
+            let message = format!("`{}` is required", site.path.key(key));
+            problems.push(Problem::new(message).at(location.clone()));
+        }
+    }
+    absent.is_empty().then_some(Value::Object(converted))
+}
+
+/// The value under a key of the user's choosing, such as a label.
+fn map_value(
+    key: &str,
+    entry: &Entry,
+    schema: Schema<'_>,
+    site: &Site<'_>,
+    problems: &mut Problems,
+) -> Option<Value> {
+    let shapes = schema.shapes();
+    if is_free_form(&shapes) {
+        return Some(free_form::convert(&entry.value, problems));
+    }
+    if let Some(problem) = unfilled_key(key, entry).filter(|_| !schema.is_verbatim()) {
+        problems.push(problem);
+        return None;
+    }
+    if entry.value.is_null() {
+        return shapes.iter().any(|shape| matches!(shape, Shape::Text)).then(|| "".into());
+    }
+    value(&entry.value, schema, site, problems)
+}
+
+fn unfilled_key(key: &str, entry: &Entry) -> Option<Problem> {
+    let found = excerpt(placeholder::find(key)?);
+    Some(
+        Problem::new(format!("a key holds the unfilled placeholder `{found}`"))
+            .at(entry.key_location.clone())
+            .help(placeholder::HELP),
+    )
+}
+
+fn not_yet(entry: &Entry, path: &FieldPath) -> Problem {
+    Problem::new(format!("`{path}` is not supported yet"))
+        .at(entry.key_location.clone())
+        .help("keelctl refuses a field rather than ignore it; remove it to go on")
+}

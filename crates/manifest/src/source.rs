@@ -1,0 +1,126 @@
+//! The text of a file, and places in it.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use granit_parser::{Marker, Span};
+
+use crate::Problem;
+use crate::snippet::Snippet;
+use crate::text::printable;
+
+const MAX_MEGABYTES: usize = 10;
+pub(crate) const MAX_BYTES: usize = MAX_MEGABYTES << 20;
+
+/// Text within the size limit, less its byte-order mark.
+pub(crate) struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+impl Source {
+    pub fn from_file(path: &Path) -> Result<Arc<Self>, Problem> {
+        let name = path.display().to_string();
+        let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
+        Self::from_reader(&name, file)
+    }
+
+    pub fn from_reader(name: &str, reader: impl Read) -> Result<Arc<Self>, Problem> {
+        let mut bytes = Vec::new();
+        let mut reader = reader.take(MAX_BYTES as u64 + 1);
+        reader.read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
+        if bytes.len() > MAX_BYTES {
+            return Err(too_large(name));
+        }
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Self::checked(name, &text),
+            (_, _, true) => Err(not_text(name)),
+        }
+    }
+
+    pub fn from_text(name: &str, text: &str) -> Result<Arc<Self>, Problem> {
+        if text.len() > MAX_BYTES {
+            return Err(too_large(name));
+        }
+        Self::checked(name, text.trim_start_matches('\u{feff}'))
+    }
+
+    fn checked(name: &str, text: &str) -> Result<Arc<Self>, Problem> {
+        if text.contains('\0') {
+            return Err(not_text(name));
+        }
+        Ok(Arc::new(Self { name: printable(name), text: text.to_owned() }))
+    }
+}
+
+pub(crate) fn unreadable(name: &str, error: &io::Error) -> Problem {
+    Problem::new(format!("cannot read {name}: {error}"))
+}
+
+fn too_large(name: &str) -> Problem {
+    Problem::new(format!("{name} is larger than {MAX_MEGABYTES} MB, the most that keelctl reads"))
+}
+
+fn not_text(name: &str) -> Problem {
+    Problem::new(format!("{name} is not valid UTF-8 text")).help("save the file as UTF-8")
+}
+
+/// A place in a file. It displays as `file:line:column`.
+#[derive(Clone)]
+pub struct Location {
+    source: Arc<Source>,
+    // Every node holds a location, and the size limit keeps these numbers small.
+    start: u32,
+    end: u32,
+    line: u32,
+    column: u32,
+}
+
+impl Location {
+    pub(crate) fn new(source: &Arc<Source>, span: &Span) -> Self {
+        let narrow = |number: usize| u32::try_from(number).unwrap_or(u32::MAX);
+        let offset = |marker: &Marker| narrow(marker.byte_offset().unwrap_or_default());
+        Self {
+            source: Arc::clone(source),
+            start: offset(&span.start),
+            end: offset(&span.end),
+            line: narrow(span.start.line()).max(1),
+            column: narrow(span.start.col() + 1),
+        }
+    }
+
+    /// The file's name, as it was given.
+    pub fn file(&self) -> &str {
+        &self.source.name
+    }
+
+    /// The line, counted from 1.
+    pub fn line(&self) -> usize {
+        self.line as usize
+    }
+
+    /// The column in characters, counted from 1.
+    pub fn column(&self) -> usize {
+        self.column as usize
+    }
+
+    pub(crate) fn snippet(&self) -> Option<Snippet> {
+        Snippet::new(self, &self.source.text, self.start as usize..self.end as usize)
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file(), self.line, self.column)
+    }
+}
+
+// Not derived: the file's text may hold secrets.
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,131 @@
+//! CloudFormation templates, in YAML or JSON.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Number, Value};
+
+use crate::node::{Content, Node, yaml_1_1_boolean};
+use crate::source::Source;
+use crate::{FieldPath, Location, Problem, yaml};
+
+/// A template as written and as CloudFormation reads it.
+#[derive(Clone)]
+pub struct Template {
+    source: Arc<Source>,
+    root: Node,
+    value: Arc<Value>,
+}
+
+impl Template {
+    /// Reads a template file.
+    pub fn read(path: &Path) -> Result<Template, Problem> {
+        Self::from_source(Source::from_file(path)?)
+    }
+
+    /// Reads a template in memory. Problems call it `name`.
+    pub fn parse(name: &str, text: &str) -> Result<Template, Problem> {
+        Self::from_source(Source::from_text(name, text)?)
+    }
+
+    /// The text as written, less a byte-order mark.
+    pub fn text(&self) -> &str {
+        &self.source.text
+    }
+
+    /// The template as a JSON object: short tags in their long form, `Fn::GetAtt` always as a
+    /// list, and unquoted scalars typed by YAML 1.1, except that dates stay strings.
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// The value at `path`, or its nearest ancestor's key.
+    pub fn locate(&self, path: &FieldPath) -> Location {
+        self.root.locate(path)
+    }
+
+    fn from_source(source: Arc<Source>) -> Result<Template, Problem> {
+        let (roots, problems) = yaml::parse(&source);
+        if let Some(problem) = problems.iter().next() {
+            return Err(problem.clone());
+        }
+        let mut roots = roots.into_iter();
+        let Some(root) = roots.next() else {
+            return Err(Problem::new(format!("the template {} is empty", source.name)));
+        };
+        if let Some(second) = roots.next() {
+            return Err(Problem::new("a template is one document, but a second starts here")
+                .at(second.location));
+        }
+        if !matches!(root.content, Content::Mapping(_)) {
+            return Err(
+                Problem::new("a template must be a mapping with `Resources`").at(root.location)
+            );
+        }
+        Ok(Template { value: Arc::new(long_form(&root)), source, root })
+    }
+}
+
+// Not derived: a template may hold secrets.
+impl fmt::Debug for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Template").field("name", &self.source.name).finish_non_exhaustive()
+    }
+}
+
+fn long_form(node: &Node) -> Value {
+    let value = match &node.content {
+        Content::Scalar(_) if node.is_null() => Value::Null,
+        Content::Scalar(scalar) if scalar.is_plain => typed(&scalar.text),
+        Content::Scalar(scalar) => Value::from(&*scalar.text),
+        Content::List(items) => items.iter().map(long_form).collect(),
+        Content::Mapping(entries) => entries
+            .iter()
+            .map(|(key, entry)| member(key.to_string(), long_form(&entry.value)))
+            .collect(),
+    };
+    let function = match node.tag.as_deref().map(|tag| tag.trim_start_matches('!')) {
+        None => return value,
+        Some(name @ ("Ref" | "Condition")) => name.to_owned(),
+        Some(name) => format!("Fn::{name}"),
+    };
+    Value::from_iter([member(function, value)])
+}
+
+fn member(key: String, value: Value) -> (String, Value) {
+    // Only the first dot separates: an attribute may be `Endpoint.Address`.
+    if key == "Fn::GetAtt"
+        && let Some((resource, attribute)) = value.as_str().and_then(|text| text.split_once('.'))
+    {
+        return (key, Value::from(vec![resource, attribute]));
+    }
+    (key, value)
+}
+
+fn typed(text: &str) -> Value {
+    yaml_1_1_boolean(text)
+        .map(Value::Bool)
+        .or_else(|| number(text).map(Value::Number))
+        .unwrap_or_else(|| text.into())
+}
+
+/// A YAML 1.1 number. `0755` is octal, and `0189`, which cannot be, is no number at all.
+fn number(text: &str) -> Option<Number> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    if !unsigned.starts_with(|first: char| first.is_ascii_digit() || first == '.') {
+        return None;
+    }
+    let sign: i8 = if text.starts_with('-') { -1 } else { 1 };
+    let unsigned = unsigned.replace('_', "");
+    let (digits, radix) = match unsigned.split_at_checked(2) {
+        Some(("0x", digits)) => (digits, 16),
+        Some(("0b", digits)) => (digits, 2),
+        _ if unsigned.contains('.') => {
+            return Number::from_f64(f64::from(sign) * unsigned.parse::<f64>().ok()?);
+        }
+        _ if unsigned.starts_with('0') => (unsigned.as_str(), 8),
+        _ => (unsigned.as_str(), 10),
+    };
+    Number::from_i128(i128::from(sign) * i128::from(u64::from_str_radix(digits, radix).ok()?))
+}
