@@ -1,0 +1,70 @@
+//! Deleting a stack.
+
+use keelctl_aws::Found;
+use keelctl_aws::Service::CloudFormation;
+use keelctl_plan::{Failure, StepContext};
+use serde::{Deserialize, Serialize};
+
+use super::follow::Alarm;
+use super::request_token;
+use crate::events::{self, Since};
+use crate::{LiveStack, Phase, StackRef, Stacks};
+
+/// Everything needed to delete one stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deletion {
+    /// The stack. One made later under the same name is safe from this.
+    pub stack: StackRef,
+    /// Whether to lift termination protection first.
+    pub unprotect: bool,
+    /// The role that CloudFormation uses. Unset keeps the stack's.
+    pub role: Option<String>,
+}
+
+impl Deletion {
+    /// Deletes `stack`, protected or not.
+    pub fn of(stack: &LiveStack, role: Option<String>) -> Self {
+        Self { stack: stack.reference(), unprotect: true, role }
+    }
+}
+
+impl Stacks {
+    pub(super) async fn delete(
+        &self,
+        deletion: &Deletion,
+        step: &StepContext,
+    ) -> Result<(), Failure> {
+        let stack = &deletion.stack;
+        let mut live = self.describe(&stack.id).await?;
+        if live.as_ref().is_some_and(|live| live.status.phase() == Phase::Busy) {
+            live = self.follow(stack, Since::OperationStart, step, Alarm::Never).await?.stack;
+        }
+        let Some(live) = live else { return Ok(()) };
+
+        let lifts_protection = deletion.unprotect && live.protected == Some(true);
+        if lifts_protection {
+            self.set_protection(&stack.id, false).await?;
+        }
+        let newest = events::newest(&self.aws, &stack.id).await?;
+        let token = request_token("delete", stack, newest.as_ref());
+        let request = self.aws.cloudformation().delete_stack().stack_name(&stack.id);
+        let request =
+            request.set_role_arn(deletion.role.clone()).client_request_token(&token).send();
+        let sent = self.aws.call(CloudFormation, "DeleteStack", request).await.found().map(drop);
+        self.confirm_sent(sent, stack, &token).await?;
+
+        let ending = self.follow(stack, Since::after(newest.as_ref()), step, Alarm::AtOnce).await?;
+        match ending.phase() {
+            Phase::Deleted => Ok(()),
+            Phase::DeleteFailed => Err(ending.failure(&stack.name)),
+            // CloudFormation called it off, so the stack lives on as it was.
+            _ => {
+                if lifts_protection {
+                    self.set_protection(&stack.id, true).await?;
+                }
+                Err(ending.failure(&stack.name))
+            }
+        }
+    }
+}

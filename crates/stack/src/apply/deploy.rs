@@ -1,0 +1,123 @@
+//! Creating or updating a stack through a change set.
+
+use keelctl_aws::Service::CloudFormation;
+use keelctl_plan::{Failure, Outputs, StepContext, digest, listed};
+
+use super::follow::Alarm;
+use crate::change_set::{ChangeSet, State};
+use crate::events::{self, Since};
+use crate::{Base, Deployment, LiveStack, Phase, StackRef, Stacks};
+
+impl Stacks {
+    /// Creates or updates a stack, and gives its outputs.
+    pub async fn deploy(
+        &self,
+        deployment: &Deployment,
+        step: &StepContext,
+    ) -> Result<Outputs, Failure> {
+        step.status("making a change set");
+        let live = self.describe(&deployment.name).await?;
+        let base = current_base(deployment, live.as_ref())?;
+        let change_set = self.change_set(deployment, &base, "apply").await?;
+        let stack = StackRef { name: deployment.name.clone(), id: change_set.stack_id.clone() };
+        let since = match change_set.state {
+            State::Empty => return Ok(live.map(|live| live.outputs).unwrap_or_default()),
+            // Another run of the same plan got there first.
+            State::Executed => Since::OperationStart,
+            _ => {
+                self.check_effects(deployment, &change_set).await?;
+                self.execute(deployment, &change_set, &stack).await?
+            }
+        };
+        let ending = self.follow(&stack, since, step, Alarm::AtOnce).await?;
+        match ending.stack {
+            Some(live) if live.status.is_deployed() => {
+                for cause in &ending.causes {
+                    step.warn(format!(
+                        "stack {} let go of what it could not delete: {}",
+                        stack.name,
+                        cause.describe()
+                    ));
+                }
+                Ok(live.outputs)
+            }
+            _ => Err(ending.failure(&stack.name)),
+        }
+    }
+
+    /// Stops if the real change set loses anything that the plan did not show.
+    async fn check_effects(
+        &self,
+        deployment: &Deployment,
+        change_set: &ChangeSet,
+    ) -> Result<(), Failure> {
+        let effects = change_set.effects();
+        let unplanned =
+            effects.iter().filter(|effect| !deployment.shown_losses.contains(&effect.path));
+        let unplanned: Vec<String> = unplanned
+            .filter_map(|effect| Some(format!("{} {}", effect.path, effect.fate()?.phrase())))
+            .collect();
+        if unplanned.is_empty() {
+            return Ok(());
+        }
+        self.delete_change_set(&change_set.id).await?;
+        let message = format!(
+            "stack {}: {}, which the plan did not show",
+            deployment.name,
+            listed(unplanned)
+        );
+        Err(Failure::refused(message).hint("The stack was not changed. Plan again to review this."))
+    }
+
+    async fn execute(
+        &self,
+        deployment: &Deployment,
+        change_set: &ChangeSet,
+        stack: &StackRef,
+    ) -> Result<Since, Failure> {
+        // Protecting the shell leaves no moment at which a kill would leave the stack unprotected.
+        let protect = async {
+            match deployment.base {
+                Base::Absent if deployment.protect => self.set_protection(&stack.id, true).await,
+                _ => Ok(()),
+            }
+        };
+        let (newest, ()) = tokio::try_join!(events::newest(&self.aws, &stack.id), protect)?;
+
+        let token = format!("keelctl-deploy-{}", digest([&change_set.id], 32));
+        let request =
+            self.aws.cloudformation().execute_change_set().change_set_name(&change_set.id);
+        let request = request.client_request_token(&token).send();
+        let sent = self.aws.call(CloudFormation, "ExecuteChangeSet", request).await.map(drop);
+        if sent.is_err()
+            && let Ok(Some(ChangeSet { state: State::Executed, .. })) =
+                self.settled_change_set(&stack.name, &change_set.id).await
+        {
+            return Ok(Since::OperationStart);
+        }
+        self.confirm_sent(sent, stack, &token).await?;
+        Ok(Since::after(newest.as_ref()))
+    }
+}
+
+/// The stack as it is now, if that is still the one that was planned against.
+fn current_base(deployment: &Deployment, live: Option<&LiveStack>) -> Result<Base, Failure> {
+    let live = live.filter(|live| live.status.phase() != Phase::Shell);
+    let difference = match (&deployment.base, live) {
+        (Base::Absent, None) => return Ok(Base::Absent),
+        (Base::Absent, Some(_)) => "was made",
+        (Base::Stack { id, changed_at }, Some(live)) if *id == live.id => {
+            let is_untouched = changed_at.as_ref().is_none_or(|time| *time == live.changed_at);
+            if is_untouched && live.status.phase() == Phase::Stable {
+                return Ok(Base::of(live));
+            }
+            "was changed"
+        }
+        (Base::Stack { .. }, _) => "was deleted",
+    };
+    Err(Failure::refused(format!(
+        "stack {} {difference} by something else after the plan",
+        deployment.name
+    ))
+    .hint("keelctl left it alone. Plan again."))
+}

@@ -1,0 +1,142 @@
+//! Carrying out the operations that a plan holds.
+
+mod delete;
+mod deploy;
+mod follow;
+
+use keelctl_aws::Service::CloudFormation;
+use keelctl_aws::{AwsError, ErrorClass};
+use keelctl_plan::{Failure, Outputs, StepContext, digest};
+use serde::{Deserialize, Serialize};
+
+pub use self::delete::Deletion;
+use crate::events::{self, Since, StackEvent};
+use crate::{Deployment, Phase, StackRef, Stacks};
+
+/// One operation on one stack.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StackOp {
+    /// Create or update it. The step's outputs are the stack's.
+    Deploy(Box<Deployment>),
+    /// Delete it.
+    Delete(Deletion),
+    /// Wait for an operation that is already running, however that ends.
+    Follow(StackRef),
+    /// Bring it back from a failed update.
+    Recover {
+        /// The stack.
+        stack: StackRef,
+        /// The way back.
+        how: Recovery,
+        /// The role that CloudFormation uses.
+        role: Option<String>,
+    },
+}
+
+/// A way back from a failed update.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Recovery {
+    /// From UPDATE_FAILED.
+    RollBack,
+    /// From UPDATE_ROLLBACK_FAILED.
+    ContinueRollback {
+        /// Resources to leave as they are, though they then differ from the template.
+        skip: Vec<String>,
+    },
+}
+
+impl From<Deployment> for StackOp {
+    fn from(deployment: Deployment) -> Self {
+        StackOp::Deploy(Box::new(deployment))
+    }
+}
+
+impl Stacks {
+    /// Carries out `op`, and returns when the stack is at rest.
+    pub async fn run(&self, op: &StackOp, step: &StepContext) -> Result<Outputs, Failure> {
+        match op {
+            StackOp::Deploy(deployment) => return self.deploy(deployment, step).await,
+            StackOp::Delete(deletion) => self.delete(deletion, step).await?,
+            StackOp::Follow(stack) => self.attach(stack, step).await?,
+            StackOp::Recover { stack, how, role } => self.recover(stack, how, role, step).await?,
+        }
+        Ok(Outputs::new())
+    }
+
+    async fn recover(
+        &self,
+        stack: &StackRef,
+        how: &Recovery,
+        role: &Option<String>,
+        step: &StepContext,
+    ) -> Result<(), Failure> {
+        let newest = events::newest(&self.aws, &stack.id).await?;
+        let token = request_token("recover", stack, newest.as_ref());
+        let client = self.aws.cloudformation();
+        let sent = match how {
+            Recovery::RollBack => {
+                let request =
+                    client.rollback_stack().stack_name(&stack.id).set_role_arn(role.clone());
+                let request = request.client_request_token(&token).send();
+                self.aws.call(CloudFormation, "RollbackStack", request).await.map(drop)
+            }
+            Recovery::ContinueRollback { skip } => {
+                let request = client
+                    .continue_update_rollback()
+                    .stack_name(&stack.id)
+                    .set_role_arn(role.clone());
+                let request = request
+                    .set_resources_to_skip(Some(skip.clone()).filter(|skip| !skip.is_empty()));
+                let request = request.client_request_token(&token).send();
+                self.aws.call(CloudFormation, "ContinueUpdateRollback", request).await.map(drop)
+            }
+        };
+        self.confirm_sent(sent, stack, &token).await?;
+        let ending =
+            self.follow(stack, Since::after(newest.as_ref()), step, follow::Alarm::AtOnce).await?;
+        match ending.phase() {
+            Phase::Stable => Ok(()),
+            _ => Err(ending.failure(&stack.name)),
+        }
+    }
+
+    /// A retry after a lost reply is refused, because the first attempt began the operation.
+    async fn confirm_sent(
+        &self,
+        sent: Result<(), AwsError>,
+        stack: &StackRef,
+        token: &str,
+    ) -> Result<(), Failure> {
+        let Err(error) = sent else { return Ok(()) };
+        if error.class == ErrorClass::AlreadyDone {
+            return Ok(());
+        }
+        match events::newest(&self.aws, &stack.id).await {
+            Ok(Some(event)) if event.token.as_deref() == Some(token) => Ok(()),
+            _ => {
+                let failure = Failure::from(error);
+                Err(Failure {
+                    message: format!("stack {}: {}", stack.name, failure.message),
+                    ..failure
+                })
+            }
+        }
+    }
+
+    async fn set_protection(&self, stack_id: &str, on: bool) -> Result<(), AwsError> {
+        let request =
+            self.aws.cloudformation().update_termination_protection().stack_name(stack_id);
+        let request = request.enable_termination_protection(on).send();
+        self.aws.call(CloudFormation, "UpdateTerminationProtection", request).await.map(drop)
+    }
+}
+
+/// The same for a retry, and different once anything has happened to the stack.
+fn request_token(verb: &str, stack: &StackRef, newest: Option<&StackEvent>) -> String {
+    format!(
+        "keelctl-{verb}-{}",
+        digest([stack.id.as_str(), newest.map_or("", |event| &event.id)], 32)
+    )
+}

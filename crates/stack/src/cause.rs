@@ -1,0 +1,108 @@
+//! Why an operation failed: the first real failure, followed into nested stacks.
+
+use keelctl_aws::Aws;
+use keelctl_plan::Failure;
+
+use crate::Status;
+use crate::events::{self, NESTED_STACK, Since, StackEvent};
+
+/// CloudFormation allows no deeper nesting in practice, and a cycle must not hang us.
+const DEEPEST_NESTING: usize = 10;
+
+/// A resource that failed, in CloudFormation's words.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// Its logical ID, after those of the nested stacks around it: `Network/Vpc`.
+    pub path: String,
+    /// Its type.
+    pub resource_type: String,
+    /// What failed.
+    pub status: Status,
+    /// AWS's reason.
+    pub reason: String,
+}
+
+/// Whether a resource failed for a reason of its own, not because another did.
+pub(crate) fn is_real_failure(event: &StackEvent) -> bool {
+    let reason = event.reason.as_deref().unwrap_or_default();
+    let cancelled = reason.starts_with("Resource ") && reason.ends_with(" cancelled");
+    event.status.is_failed() && !event.is_about_stack && !cancelled
+}
+
+impl Cause {
+    /// The cause behind a failed event of an operation whose first event is `began`.
+    pub(crate) async fn behind(aws: &Aws, failed: &StackEvent, began: &StackEvent) -> Self {
+        let mut path = vec![failed.logical_id.clone()];
+        let mut event = failed.clone();
+        while let (NESTED_STACK, Some(child)) = (event.resource_type.as_str(), &event.physical_id)
+            && path.len() <= DEEPEST_NESTING
+        {
+            // The parent's own words will do if the child's cannot be read.
+            let inner =
+                events::read(aws, child, &Since::Time(began.time)).await.unwrap_or_default();
+            let Some(inner) = inner.into_iter().find(is_real_failure) else { break };
+            path.push(inner.logical_id.clone());
+            event = inner;
+        }
+        Self {
+            path: path.join("/"),
+            resource_type: event.resource_type,
+            status: event.status,
+            reason: event.reason.unwrap_or_else(|| "AWS gave no reason".to_owned()),
+        }
+    }
+
+    /// `Queue (AWS::SQS::Queue) CREATE_FAILED: …`
+    pub fn describe(&self) -> String {
+        format!("{} ({}) {}: {}", self.path, self.resource_type, self.status, self.reason)
+    }
+
+    /// The failure of `stack` that this causes.
+    pub(crate) fn failure(&self, stack: &str) -> Failure {
+        Failure::new(format!("stack {stack}: {}", self.describe())).hint(
+            self.hint().unwrap_or("Fix the cause and run this again; it carries on from here."),
+        )
+    }
+
+    /// What to do about the common causes. Resources pass on their services' prose, with no code.
+    pub fn hint(&self) -> Option<&'static str> {
+        const HINTS: [(&[&str], &str); 9] = [
+            (
+                &["not authorized", "accessdenied", "access denied", "unauthorizedoperation"],
+                "Give the caller, or the stack's role, the permission named above, and run this again.",
+            ),
+            (
+                &["limitexceeded", "limit exceeded", "maximum number", "quota"],
+                "A quota is used up. Free some or raise it in Service Quotas, and run this again.",
+            ),
+            (
+                &["already exists", "alreadyexists"],
+                "Something outside this stack has that name. Choose another name, or remove that thing.",
+            ),
+            (
+                &["requires replacing", "custom-named"],
+                "A resource with a fixed name cannot be replaced. Change its name along with the edit.",
+            ),
+            (
+                &["insufficientinstancecapacity", "insufficient capacity", "unfulfillablecapacity"],
+                "EC2 has no such instances there now. Add instance types or zones, and run this again.",
+            ),
+            (
+                &["nodecreationfailure", "failed to join"],
+                "The instances cannot reach the cluster. Check their subnets' routes (private ones need NAT) and the node role's policies.",
+            ),
+            (
+                &["podevictionfailure"],
+                "A pod could not be evicted. Check the disruption budgets, and run this again.",
+            ),
+            (
+                &["dependencyviolation", "has dependencies", "dependent object"],
+                "Something made outside the stack, such as a load balancer or a network interface, still uses it. Remove that and run this again.",
+            ),
+            (&["not empty", "bucketnotempty"], "Empty it and run this again."),
+        ];
+        let reason = self.reason.to_lowercase();
+        let known = HINTS.iter().find(|(signs, _)| signs.iter().any(|sign| reason.contains(sign)));
+        known.map(|(_, hint)| *hint)
+    }
+}

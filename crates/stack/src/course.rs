@@ -1,0 +1,68 @@
+//! The way forward from each state that a stack can be in.
+
+use keelctl_plan::{Action, Address, Change, Plan, Refusal, Section};
+
+use crate::{LiveStack, Phase, Recovery, StackOp};
+
+/// How a stack gets to a desired template.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Course {
+    /// There is none, or only an empty shell.
+    Create,
+    /// What is there can only be deleted, so it is deleted and made again.
+    Recreate,
+    /// It takes an update.
+    Update,
+    /// It must come to rest first: see [`plan_rest`].
+    Rest,
+}
+
+impl Course {
+    /// The course for a stack, or for none.
+    pub fn of(stack: Option<&LiveStack>) -> Self {
+        match stack.map(|stack| stack.status.phase()) {
+            None | Some(Phase::Shell | Phase::Deleted) => Course::Create,
+            Some(Phase::NeverCreated | Phase::DeleteFailed) => Course::Recreate,
+            Some(Phase::Stable) => Course::Update,
+            Some(Phase::Busy | Phase::UpdateFailed | Phase::RollbackFailed | Phase::Unknown) => {
+                Course::Rest
+            }
+        }
+    }
+}
+
+/// Plans bringing `stack` to rest. What it holds then is not known yet, so the plan is partial.
+pub fn plan_rest<Op: From<StackOp>>(
+    plan: &mut Plan<Op>,
+    section: &mut Section,
+    address: &Address,
+    stack: &LiveStack,
+) {
+    let recover =
+        |how| StackOp::Recover { stack: stack.reference(), how, role: stack.role.clone() };
+    let (verb, first, op) = match stack.status.phase() {
+        Phase::Busy => ("wait for", "wait for it to end", StackOp::Follow(stack.reference())),
+        Phase::UpdateFailed => {
+            ("roll back", "roll the failed update back", recover(Recovery::RollBack))
+        }
+        Phase::RollbackFailed => (
+            "roll back",
+            "finish the rollback",
+            recover(Recovery::ContinueRollback { skip: Vec::new() }),
+        ),
+        _ => {
+            section.refusals.push(Refusal::new(
+                address,
+                format!(
+                    "stack {} is {}, from which no safe way is known",
+                    stack.name, stack.status
+                ),
+                "Repair or delete the stack in CloudFormation, then run this again.",
+            ));
+            return;
+        }
+    };
+    let note = format!("stack {} is {}: {first}, then plan the rest", stack.name, stack.status);
+    section.changes.push(Change::new(address.clone(), Action::Wait).note(note));
+    plan.add_step(&section.target, format!("{verb} stack {}", stack.name), [], op);
+}

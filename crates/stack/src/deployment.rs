@@ -1,0 +1,122 @@
+//! One create or update, as a plan holds it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::LiveStack;
+
+/// Tags by key.
+pub type Tags = BTreeMap<String, String>;
+
+/// What a template must be allowed to do.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
+pub enum Capability {
+    /// Make IAM resources.
+    #[serde(rename = "CAPABILITY_IAM")]
+    Iam,
+    /// Make IAM resources with names of their own.
+    #[serde(rename = "CAPABILITY_NAMED_IAM")]
+    NamedIam,
+    /// Run macros.
+    #[serde(rename = "CAPABILITY_AUTO_EXPAND")]
+    AutoExpand,
+}
+
+impl Capability {
+    /// CloudFormation's word for it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Capability::Iam => "CAPABILITY_IAM",
+            Capability::NamedIam => "CAPABILITY_NAMED_IAM",
+            Capability::AutoExpand => "CAPABILITY_AUTO_EXPAND",
+        }
+    }
+}
+
+/// The stack that a deployment was planned against.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Base {
+    /// None, or an empty shell.
+    #[default]
+    Absent,
+    /// This one.
+    Stack {
+        /// Its ID.
+        id: String,
+        /// When its last operation began. Unset if an earlier step of the plan updates it.
+        changed_at: Option<String>,
+    },
+}
+
+impl Base {
+    /// `stack` as it is now.
+    pub fn of(stack: &LiveStack) -> Self {
+        Base::Stack { id: stack.id.clone(), changed_at: Some(stack.changed_at.clone()) }
+    }
+
+    /// `stack` as an earlier step leaves it.
+    pub fn after_update_of(stack: &LiveStack) -> Self {
+        Base::Stack { id: stack.id.clone(), changed_at: None }
+    }
+}
+
+/// Everything needed to create or update one stack.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deployment {
+    /// The stack's name.
+    pub name: String,
+    /// The stack that this was planned against.
+    pub base: Base,
+    /// The template, exactly as it is sent.
+    pub template: String,
+    /// All the stack's tags.
+    pub tags: Tags,
+    /// What the template may do.
+    pub capabilities: BTreeSet<Capability>,
+    /// The role that CloudFormation uses. Unset keeps the stack's.
+    pub role: Option<String>,
+    /// Whether a new stack gets termination protection.
+    pub protect: bool,
+    /// The resources whose removal or replacement the plan showed. Any other stops the deployment.
+    pub shown_losses: BTreeSet<String>,
+    /// A change set left from planning, which spares making another.
+    #[serde(skip)]
+    pub prepared: Option<String>,
+}
+
+/// Compact JSON with every other character escaped, since GetTemplate mangles what is not ASCII.
+pub fn ascii_json(template: &Value) -> String {
+    let mut text = String::new();
+    for character in template.to_string().chars() {
+        if character.is_ascii() {
+            text.push(character);
+        } else {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                let _ = write!(text, "\\u{unit:04x}");
+            }
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn ascii_json_means_the_same() {
+        let template = json!({"équipe": "données 🚀"});
+        let text = ascii_json(&template);
+        assert!(text.is_ascii());
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), template);
+    }
+}

@@ -1,0 +1,160 @@
+//! Reading stacks. Nothing here writes.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_cloudformation::types::{Stack, TemplateStage};
+use keelctl_aws::Service::CloudFormation;
+use keelctl_aws::{AwsError, Found};
+use keelctl_plan::Outputs;
+use serde::{Deserialize, Serialize};
+
+use crate::{Phase, Stacks, Status, Tags};
+
+/// One particular stack. A stack made later under the same name has another ID.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StackRef {
+    /// Its name.
+    pub name: String,
+    /// Its ARN.
+    pub id: String,
+}
+
+/// A stack as CloudFormation describes it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LiveStack {
+    /// Its name.
+    pub name: String,
+    /// Its ARN.
+    pub id: String,
+    /// Its status.
+    pub status: Status,
+    /// Why it has that status.
+    pub status_reason: Option<String>,
+    /// When its last operation began.
+    pub changed_at: String,
+    /// Its tags.
+    pub tags: Tags,
+    /// Its parameters. NoEcho values are asterisks.
+    pub parameters: BTreeMap<String, String>,
+    /// Its outputs.
+    pub outputs: Outputs,
+    /// Whether termination protection is on. A listing may not say.
+    pub protected: Option<bool>,
+    /// The role that CloudFormation uses for it.
+    pub role: Option<String>,
+    /// Whether it is nested in another stack.
+    pub is_nested: bool,
+}
+
+impl LiveStack {
+    /// This very stack.
+    pub fn reference(&self) -> StackRef {
+        StackRef { name: self.name.clone(), id: self.id.clone() }
+    }
+
+    /// The value of a tag.
+    pub fn tag(&self, key: &str) -> Option<&str> {
+        self.tags.get(key).map(String::as_str)
+    }
+
+    fn from_sdk(stack: Stack) -> Result<Self, AwsError> {
+        let missing = |what| AwsError::incomplete(CloudFormation, "DescribeStacks", what);
+        let changed_at = stack.last_updated_time.or(stack.creation_time);
+        let tags = stack.tags.into_iter().flatten();
+        let parameters = stack.parameters.into_iter().flatten();
+        let outputs = stack.outputs.into_iter().flatten();
+        Ok(Self {
+            name: stack.stack_name.ok_or_else(|| missing("stack name"))?,
+            id: stack.stack_id.ok_or_else(|| missing("stack ID"))?,
+            status: Status::new(stack.stack_status.ok_or_else(|| missing("status"))?.as_str()),
+            status_reason: stack.stack_status_reason.filter(|reason| !reason.is_empty()),
+            changed_at: changed_at.map(|time| time.to_string()).unwrap_or_default(),
+            tags: tags.filter_map(|tag| Some((tag.key?, tag.value?))).collect(),
+            parameters: parameters
+                .filter_map(|p| Some((p.parameter_key?, p.parameter_value.unwrap_or_default())))
+                .collect(),
+            outputs: outputs.filter_map(|o| Some((o.output_key?, o.output_value?))).collect(),
+            protected: stack.enable_termination_protection,
+            role: stack.role_arn.filter(|role| !role.is_empty()),
+            is_nested: stack.parent_id.is_some(),
+        })
+    }
+}
+
+/// A resource of a stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LiveResource {
+    /// Its name in the template.
+    pub logical_id: String,
+    /// Its name in its own service.
+    pub physical_id: Option<String>,
+    /// Its type.
+    pub resource_type: String,
+    /// Its status.
+    pub status: Status,
+    /// Why it has that status.
+    pub reason: Option<String>,
+}
+
+impl LiveResource {
+    /// Whether deleting the stack would delete something for it.
+    pub fn exists(&self) -> bool {
+        let gone = matches!(self.status.as_str(), "DELETE_COMPLETE" | "DELETE_SKIPPED");
+        !gone && self.physical_id.is_some()
+    }
+}
+
+impl Stacks {
+    /// Every stack of the region that is not deleted. A page that fails, fails the listing.
+    pub async fn list(&self) -> Result<Vec<LiveStack>, AwsError> {
+        let mut pages = self.aws.cloudformation().describe_stacks().into_paginator().send();
+        let mut stacks = Vec::new();
+        while let Some(page) =
+            self.aws.call(CloudFormation, "DescribeStacks", pages.try_next()).await?
+        {
+            for stack in page.stacks.into_iter().flatten() {
+                stacks.push(LiveStack::from_sdk(stack)?);
+            }
+        }
+        stacks.retain(|stack| stack.status.phase() != Phase::Deleted);
+        Ok(stacks)
+    }
+
+    /// The stack of this name or ID, unless it is deleted.
+    pub async fn describe(&self, stack: &str) -> Result<Option<LiveStack>, AwsError> {
+        let request = self.aws.cloudformation().describe_stacks().stack_name(stack).send();
+        let Some(reply) = self.aws.call(CloudFormation, "DescribeStacks", request).await.found()?
+        else {
+            return Ok(None);
+        };
+        let stack = reply.stacks.into_iter().flatten().next();
+        let stack =
+            stack.ok_or_else(|| AwsError::incomplete(CloudFormation, "DescribeStacks", "stack"))?;
+        Ok(Some(LiveStack::from_sdk(stack)?).filter(|stack| stack.status.phase() != Phase::Deleted))
+    }
+
+    /// The template as it was sent, except that CloudFormation turns what is not ASCII into `?`.
+    pub async fn template(&self, stack_id: &str) -> Result<String, AwsError> {
+        let request = self.aws.cloudformation().get_template().stack_name(stack_id);
+        let request = request.template_stage(TemplateStage::Original).send();
+        let reply = self.aws.call(CloudFormation, "GetTemplate", request).await?;
+        reply
+            .template_body
+            .ok_or_else(|| AwsError::incomplete(CloudFormation, "GetTemplate", "template"))
+    }
+
+    /// The stack's resources.
+    pub async fn resources(&self, stack_id: &str) -> Result<Vec<LiveResource>, AwsError> {
+        let request = self.aws.cloudformation().list_stack_resources().stack_name(stack_id);
+        let request = request.into_paginator().items().send().try_collect();
+        let summaries = self.aws.call(CloudFormation, "ListStackResources", request).await?;
+        let resources = summaries.into_iter().map(|summary| LiveResource {
+            logical_id: summary.logical_resource_id.unwrap_or_default(),
+            physical_id: summary.physical_resource_id.filter(|id| !id.is_empty()),
+            resource_type: summary.resource_type.unwrap_or_default(),
+            status: summary.resource_status.map(|s| Status::new(s.as_str())).unwrap_or_default(),
+            reason: summary.resource_status_reason.filter(|reason| !reason.is_empty()),
+        });
+        Ok(resources.collect())
+    }
+}

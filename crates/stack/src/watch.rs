@@ -1,0 +1,167 @@
+//! One watcher for all the stacks of a region, on one polling budget.
+//!
+//! A lone stack is polled by its events. Many are polled by one listing of the stacks in progress,
+//! and the events of one of them in rotation, so that the cost does not grow with their number.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use aws_sdk_cloudformation::types::StackStatus;
+use futures::future::join_all;
+use keelctl_aws::Service::CloudFormation;
+use keelctl_aws::{Aws, AwsError, ErrorClass, Pace};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::{Instant, sleep_until};
+
+use crate::Status;
+use crate::events::{self, Since, StackEvent};
+
+/// The budget: at most five polls a second in a region.
+const POLL_COST: Duration = Duration::from_millis(200);
+const MOST_SLOWDOWN: f32 = 8.0;
+/// Polls in a row that may fail, each after the SDK's own retries, before a follower is told.
+const TOLERATED_FAILURES: u32 = 2;
+
+type News = Result<Vec<StackEvent>, AwsError>;
+
+/// A handle on the region's polling task, which ends with the last handle.
+#[derive(Clone)]
+pub(crate) struct Watcher(UnboundedSender<Watched>);
+
+impl Watcher {
+    pub(crate) fn spawn(aws: Aws) -> Self {
+        let (sender, arrivals) = unbounded_channel();
+        tokio::spawn(poll(aws, arrivals));
+        Self(sender)
+    }
+
+    /// Delivers the stack's events in batches until the receiver is dropped.
+    pub(crate) fn follow(&self, stack_id: &str, since: Since) -> UnboundedReceiver<News> {
+        let (news, receiver) = unbounded_channel();
+        // If the task is gone, so is `news`, and the follower sees the channel close.
+        let _ = self.0.send(Watched {
+            id: stack_id.to_owned(),
+            since,
+            status: None,
+            pace: Pace::default(),
+            read_at: Instant::now(),
+            failures: 0,
+            news,
+        });
+        receiver
+    }
+}
+
+struct Watched {
+    id: String,
+    since: Since,
+    /// Its status in the last listing.
+    status: Option<Status>,
+    pace: Pace,
+    read_at: Instant,
+    failures: u32,
+    news: UnboundedSender<News>,
+}
+
+impl Watched {
+    /// Reads and delivers new events. True if they end the operation.
+    async fn read(&mut self, aws: &Aws) -> bool {
+        self.read_at = Instant::now();
+        let news = events::read(aws, &self.id, &self.since).await;
+        let mut ended = false;
+        match &news {
+            Ok(events) => {
+                self.failures = 0;
+                let Some(newest) = events.last() else { return false };
+                self.since = Since::after(Some(newest));
+                self.pace.news();
+                ended = events.iter().any(StackEvent::ends_operation);
+            }
+            Err(error) if is_passing(error) && self.failures < TOLERATED_FAILURES => {
+                self.failures += 1;
+                return false;
+            }
+            Err(_) => {}
+        }
+        let _ = self.news.send(news);
+        ended
+    }
+
+    /// Notes its status in a listing. True if its events have something to say.
+    fn listed_as(&mut self, status: Option<&Status>) -> bool {
+        let previous = std::mem::replace(&mut self.status, status.cloned());
+        match (previous, status) {
+            (_, None) => true,
+            (Some(previous), Some(status)) => previous != *status,
+            (None, Some(status)) => status.as_str().contains("ROLLBACK"),
+        }
+    }
+}
+
+fn is_passing(error: &AwsError) -> bool {
+    matches!(error.class, ErrorClass::Throttled | ErrorClass::Unreachable | ErrorClass::Other)
+}
+
+async fn poll(aws: Aws, mut arrivals: UnboundedReceiver<Watched>) {
+    let mut watched: Vec<Watched> = Vec::new();
+    let mut slowdown = 1.0_f32;
+    let mut polled_at = Instant::now();
+    let mut budget_allows_at = polled_at;
+    loop {
+        watched.retain(|stack| !stack.news.is_closed());
+        let pause = watched.iter().map(|stack| stack.pace.pause()).min();
+        let due = pause.map(|pause| budget_allows_at.max(polled_at + pause.mul_f32(slowdown)));
+        tokio::select! {
+            biased;
+            arrival = arrivals.recv() => match arrival {
+                Some(stack) => watched.push(stack),
+                None => return,
+            },
+            () = sleep_until(due.unwrap_or(polled_at)), if due.is_some() => {
+                watched.retain(|stack| !stack.news.is_closed());
+                polled_at = Instant::now();
+                let retries = aws.cloudformation_retries();
+                let polls = poll_once(&aws, &mut watched).await;
+                let throttled = aws.cloudformation_retries() > retries;
+                slowdown = (slowdown * if throttled { 2.0 } else { 0.7 }).clamp(1.0, MOST_SLOWDOWN);
+                budget_allows_at = polled_at + (POLL_COST * polls).mul_f32(slowdown);
+            }
+        }
+    }
+}
+
+/// Gives the number of polls spent. The read that fetches a stack's ending is not a poll.
+async fn poll_once(aws: &Aws, watched: &mut [Watched]) -> u32 {
+    let mut polls = 0;
+    let listing = match watched.len() {
+        0 | 1 => None,
+        _ => {
+            polls += 1;
+            // Without a listing, the rotation alone still sees every stack end.
+            in_progress(aws).await.inspect_err(|error| tracing::debug!(%error, "no listing")).ok()
+        }
+    };
+    let turn =
+        watched.iter().enumerate().min_by_key(|(_, stack)| stack.read_at).map(|(index, _)| index);
+    let reads = watched.iter_mut().enumerate().filter_map(|(index, stack)| {
+        let has_news =
+            listing.as_ref().is_some_and(|listing| stack.listed_as(listing.get(&stack.id)));
+        (has_news || turn == Some(index)).then(|| stack.read(aws))
+    });
+    polls + join_all(reads).await.into_iter().map(|ended| u32::from(!ended)).sum::<u32>()
+}
+
+async fn in_progress(aws: &Aws) -> Result<HashMap<String, Status>, AwsError> {
+    let busy = StackStatus::values()
+        .iter()
+        .filter(|status| Status::new(status).phase() == crate::Phase::Busy);
+    let request = aws.cloudformation().list_stacks();
+    let request =
+        request.set_stack_status_filter(Some(busy.map(|&status| status.into()).collect()));
+    let request = request.into_paginator().items().send().try_collect();
+    let summaries = aws.call(CloudFormation, "ListStacks", request).await?;
+    let statuses = summaries
+        .into_iter()
+        .filter_map(|s| Some((s.stack_id?, Status::new(s.stack_status?.as_str()))));
+    Ok(statuses.filter(|(_, status)| status.is_in_progress()).collect())
+}
