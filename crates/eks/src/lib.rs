@@ -1,0 +1,23 @@
+//! EKS clusters from eksctl's `ClusterConfig`: spec, observe, plan, apply.
+//!
+//! Internal to keelctl: its interface may change in any release.
+
+mod access;
+mod apply;
+mod engine;
+mod instance;
+mod model;
+mod names;
+mod observe;
+mod plan;
+mod spec;
+mod status;
+mod template;
+mod version;
+
+pub use access::Access;
+pub use apply::Op;
+pub use engine::{Engine, PlanError};
+pub use plan::Options;
+pub use spec::{Cluster, KIND, is_region};
+pub use status::{AddonStatus, ClusterStatus, GroupStatus};

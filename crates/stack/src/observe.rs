@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use aws_sdk_cloudformation::types::{Stack, TemplateStage};
 use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{AwsError, Found};
-use keelctl_plan::Outputs;
+use keelctl_plan::{Fate, Loss, Outputs};
 use serde::{Deserialize, Serialize};
 
-use crate::{Phase, Stacks, Status, Tags};
+use crate::{Phase, Stacks, Status, Tags, is_stateless, stack_address};
 
 /// One particular stack. A stack made later under the same name has another ID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,8 +99,20 @@ pub struct LiveResource {
 impl LiveResource {
     /// Whether deleting the stack would delete something for it.
     pub fn exists(&self) -> bool {
-        let gone = matches!(self.status.as_str(), "DELETE_COMPLETE" | "DELETE_SKIPPED");
+        let gone =
+            matches!(self.status.as_str(), "CREATE_FAILED" | "DELETE_COMPLETE" | "DELETE_SKIPPED");
         !gone && self.physical_id.is_some()
+    }
+
+    /// What deleting `stack` would lose of it, if it may hold data or identity.
+    pub fn loss(&self, stack: &str) -> Option<Loss> {
+        (self.exists() && !is_stateless(&self.resource_type)).then(|| {
+            Loss::new(
+                stack_address(stack).join(&self.logical_id),
+                &self.resource_type,
+                Fate::Removed,
+            )
+        })
     }
 }
 

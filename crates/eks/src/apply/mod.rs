@@ -1,0 +1,106 @@
+//! Carrying out the operations that a plan holds.
+
+mod addon;
+mod control_plane;
+mod group;
+mod nodes;
+mod update;
+
+use keelctl_aws::Aws;
+use keelctl_aws::Service::Eks;
+use keelctl_plan::{Address, Failure, Outputs, StepContext};
+use keelctl_stack::{Deployment, StackOp, Stacks, Tags};
+use serde::{Deserialize, Serialize};
+
+pub use self::addon::{AddonOp, AddonVerb};
+pub use self::group::Roll;
+pub use self::nodes::NodeWait;
+use crate::model::{Config, Setting};
+use crate::version::Version;
+
+/// One operation on a cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Op {
+    /// Create, delete or wait for a stack.
+    Stack(StackOp),
+    /// Update a stack, for the change at `serves`.
+    UpdateStack { serves: Address, deployment: Box<Deployment> },
+    /// Wait until EKS has finished with the control plane, or with one group.
+    AwaitRest { cluster: String, group: Option<String> },
+    /// Upgrade the control plane by one minor version.
+    Upgrade { cluster: String, version: Version },
+    /// Put back a setting of the control plane that was changed outside the stack.
+    Configure { cluster: String, setting: Setting },
+    /// Put back a group's settings that were changed outside the stack.
+    RestoreGroup { cluster: String, group: String, config: Config },
+    /// Put back tags that were changed outside the stack.
+    Tag { arn: String, tags: Tags },
+    /// Replace a group's nodes.
+    Roll(Roll),
+    /// Wait until a group's nodes are Ready.
+    AwaitNodes(NodeWait),
+    /// Create or update an add-on.
+    Addon(AddonOp),
+    /// Wait for these add-ons, then record that the default ones were all made.
+    FinishAddons { cluster: String, awaited: Vec<String> },
+}
+
+impl From<StackOp> for Op {
+    fn from(op: StackOp) -> Self {
+        Op::Stack(op)
+    }
+}
+
+impl Op {
+    /// The create or update that this is, if it is one.
+    pub fn deployment(&self) -> Option<&Deployment> {
+        match self {
+            Op::UpdateStack { deployment, .. } | Op::Stack(StackOp::Deploy(deployment)) => {
+                Some(deployment)
+            }
+            _ => None,
+        }
+    }
+
+    /// Carries it out, and returns when the cloud has finished.
+    pub async fn run(&self, stacks: &Stacks, step: &StepContext) -> Result<Outputs, Failure> {
+        let aws = stacks.aws();
+        match self {
+            Op::Stack(op) => return stacks.run(op, step).await,
+            Op::UpdateStack { deployment, .. } => return stacks.deploy(deployment, step).await,
+            Op::AwaitRest { cluster, group } => {
+                update::await_rest(aws, cluster, group.as_deref(), step).await?
+            }
+            Op::Upgrade { cluster, version } => {
+                control_plane::upgrade(aws, cluster, *version, step).await?
+            }
+            Op::Configure { cluster, setting } => {
+                control_plane::configure(aws, cluster, setting, step).await?
+            }
+            Op::RestoreGroup { cluster, group, config } => {
+                group::restore(aws, cluster, group, config, step).await?
+            }
+            Op::Tag { arn, tags } => tag(aws, arn, tags.clone()).await?,
+            Op::Roll(roll) => roll.run(aws, step).await?,
+            Op::AwaitNodes(wait) => wait.run(aws, step).await?,
+            Op::Addon(op) => op.run(aws, step).await?,
+            Op::FinishAddons { cluster, awaited } => {
+                addon::finish(aws, cluster, awaited, step).await?
+            }
+        }
+        Ok(Outputs::new())
+    }
+}
+
+async fn tag(aws: &Aws, arn: &str, tags: Tags) -> Result<(), Failure> {
+    let request =
+        aws.eks().tag_resource().resource_arn(arn).set_tags(Some(tags.into_iter().collect()));
+    aws.call(Eks, "TagResource", request.send()).await?;
+    Ok(())
+}
+
+/// Something that was there at planning has been deleted since.
+fn gone(what: &str, name: &str) -> Failure {
+    Failure::new(format!("{what} {name} is gone")).hint("Something else deleted it. Plan again.")
+}

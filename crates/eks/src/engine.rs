@@ -1,0 +1,116 @@
+//! Observing and planning put together, for the front ends.
+
+use std::collections::BTreeMap;
+
+use keelctl_manifest::Problems;
+use keelctl_plan::{Failure, Plan};
+use keelctl_stack::{LiveStack, Previews, Stacks};
+use serde_json::Value;
+
+use crate::observe::{Live, Observed};
+use crate::plan::{self, Draft};
+use crate::{Access, Cluster, ClusterStatus, Op, Options};
+
+/// Why there is no plan.
+#[derive(Debug)]
+pub enum PlanError {
+    /// The files ask for something that the cloud does not have or allow.
+    Files(Problems),
+    /// A call failed.
+    Cloud(Failure),
+}
+
+impl<E: Into<Failure>> From<E> for PlanError {
+    fn from(error: E) -> Self {
+        Self::Cloud(error.into())
+    }
+}
+
+/// The clusters of one region, as of one listing of its stacks.
+pub struct Engine<'a> {
+    /// The region.
+    pub stacks: &'a Stacks,
+    /// All its stacks.
+    pub listing: &'a [LiveStack],
+}
+
+impl Engine<'_> {
+    async fn draft(
+        &self,
+        cluster: &Cluster,
+        options: &Options,
+    ) -> Result<(Draft, Observed), PlanError> {
+        let observed = Observed::read(self.stacks, self.listing, cluster).await?;
+        let draft = plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
+        Ok((draft, observed))
+    }
+
+    /// Plans making the cluster what its files say.
+    pub async fn plan(
+        &self,
+        cluster: &Cluster,
+        options: &Options,
+        previews: Previews,
+    ) -> Result<Plan<Op>, PlanError> {
+        let (mut draft, observed) = self.draft(cluster, options).await?;
+        if let (true, Some(control_plane)) = (draft.removes_nodes(), &observed.live.control_plane) {
+            let access = Access::of(control_plane)?;
+            if let Err(reason) = access.probe(self.stacks.aws()).await? {
+                draft.refuse_node_removal(&reason);
+            }
+        }
+        // A refused plan is never applied, so it must leave no change set behind.
+        let previews = if draft.is_refused() { Previews::None } else { previews };
+        let asked = draft.first_updates().map(|(address, deployment)| async move {
+            let preview = self.stacks.preview(deployment, previews).await?;
+            Ok::<_, Failure>((address.clone(), deployment.name.clone(), preview))
+        });
+        let answers = futures::future::join_all(asked).await;
+        let mut failure = None;
+        for answer in answers {
+            match answer {
+                Ok((address, stack, preview)) => draft.settle(&address, &stack, preview.as_ref()),
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        let plan = draft.into_plan();
+        let Some(failure) = failure else { return Ok(plan) };
+        for deployment in plan.steps.iter().filter_map(|step| step.op.deployment()) {
+            // The first failure is the one to tell.
+            let _ = self.stacks.discard(deployment).await;
+        }
+        Err(failure.into())
+    }
+
+    /// The template that each of the cluster's stacks would have after an apply, by stack name.
+    pub async fn render(
+        &self,
+        cluster: &Cluster,
+        options: &Options,
+    ) -> Result<(BTreeMap<String, Value>, Plan<Op>), PlanError> {
+        let (mut draft, _) = self.draft(cluster, options).await?;
+        Ok((std::mem::take(&mut draft.templates), draft.into_plan()))
+    }
+
+    /// Plans deleting the cluster.
+    pub async fn plan_destroy(
+        &self,
+        cluster: &Cluster,
+        options: &Options,
+    ) -> Result<Plan<Op>, Failure> {
+        let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
+        let live = Live::read(self.stacks.aws(), self.listing, cluster.name(), &declared).await?;
+        Ok(plan::destroy(cluster, &live, options))
+    }
+
+    /// The health and versions of the cluster of this name, whoever made it.
+    pub async fn status(&self, name: &str) -> Result<ClusterStatus, Failure> {
+        let live = Live::read(self.stacks.aws(), self.listing, name, &[]).await?;
+        ClusterStatus::of(self.stacks.aws(), name, &live).await
+    }
+
+    /// The names of the region's EKS clusters.
+    pub async fn cluster_names(&self) -> Result<Vec<String>, Failure> {
+        Ok(crate::observe::cluster_names(self.stacks.aws()).await?)
+    }
+}

@@ -1,0 +1,64 @@
+//! What an instance type's name tells, so that files can be checked offline.
+
+/// A processor architecture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Architecture {
+    X86,
+    Arm,
+}
+
+/// The parts of a name such as `c7gn.large`.
+#[derive(Clone, Copy, Debug)]
+pub struct InstanceType<'a> {
+    /// `c`
+    series: &'a str,
+    generation: &'a str,
+    /// `gn`
+    options: &'a str,
+}
+
+impl<'a> InstanceType<'a> {
+    pub fn parse(name: &'a str) -> Option<Self> {
+        let (family, size) = name.split_once('.')?;
+        let is_plain = |part: &str| {
+            !part.is_empty() && part.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        };
+        let (series, rest) =
+            family.split_at(family.find(|c: char| c.is_ascii_digit()).filter(|&at| at > 0)?);
+        let (generation, options) =
+            rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
+        (is_plain(family) && is_plain(size)).then_some(Self { series, generation, options })
+    }
+
+    pub fn architecture(self) -> Architecture {
+        let is_graviton =
+            self.options.starts_with('g') || (self.series, self.generation) == ("a", "1");
+        if is_graviton { Architecture::Arm } else { Architecture::X86 }
+    }
+
+    /// Whether it needs drivers and a device plugin to be of use.
+    pub fn is_accelerated(self) -> bool {
+        matches!(self.series, "g" | "gr" | "p" | "inf" | "trn" | "dl")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_tell_architecture_and_accelerators() {
+        let of = |name| InstanceType::parse(name).map(|t| (t.architecture(), t.is_accelerated()));
+        for name in ["m5.large", "c5ad.xlarge", "m7i-flex.large", "u-6tb1.metal", "i4i.metal"] {
+            assert_eq!(of(name), Some((Architecture::X86, false)), "{name}");
+        }
+        for name in ["a1.large", "t4g.small", "c7gn.large", "im4gn.large", "hpc7g.4xlarge"] {
+            assert_eq!(of(name), Some((Architecture::Arm, false)), "{name}");
+        }
+        assert_eq!(of("g4dn.xlarge"), Some((Architecture::X86, true)));
+        assert_eq!(of("g5g.xlarge"), Some((Architecture::Arm, true)));
+        for name in ["", "m5", "M5.large", "m5.large, m6i.large", "5.large", "é5.large"] {
+            assert_eq!(of(name), None, "{name}");
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! The settings of a cluster's own stack.
+
+use std::collections::BTreeSet;
+
+use ipnet::Ipv4Net;
+use keelctl_plan::Fields;
+use keelctl_stack::Tags;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::spec::{HostnameType, LogChoice, NatMode, SupportType};
+use crate::version::Version;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterModel {
+    pub name: String,
+    /// The version at creation. Upgrades bypass the template.
+    pub version: Version,
+    /// Unset if the VPC is not in the stack, or is laid out in a way that keelctl does not edit.
+    pub network: Option<Network>,
+    pub settings: Settings,
+    pub tags: Tags,
+    /// The add-ons that keelctl owes a cluster that it made.
+    pub default_addons: Vec<String>,
+}
+
+/// The control plane's settings that can also be changed outside the stack.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    pub endpoints: Endpoints,
+    pub logging: BTreeSet<LogType>,
+    pub support: SupportType,
+}
+
+/// One kind of control plane update. EKS takes one at a time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Setting {
+    Logging(BTreeSet<LogType>),
+    Support(SupportType),
+    Endpoints(Endpoints),
+}
+
+impl Setting {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Setting::Logging(_) => "logging",
+            Setting::Support(_) => "upgrade policy",
+            Setting::Endpoints(_) => "endpoint access",
+        }
+    }
+}
+
+impl Settings {
+    pub fn each(&self) -> [Setting; 3] {
+        [
+            Setting::Logging(self.logging.clone()),
+            Setting::Support(self.support),
+            Setting::Endpoints(self.endpoints),
+        ]
+    }
+
+    pub fn has(&self, setting: &Setting) -> bool {
+        self.each().contains(setting)
+    }
+
+    pub fn set(&mut self, setting: Setting) {
+        match setting {
+            Setting::Logging(types) => self.logging = types,
+            Setting::Support(support) => self.support = support,
+            Setting::Endpoints(endpoints) => self.endpoints = endpoints,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoints {
+    pub public: bool,
+    pub private: bool,
+}
+
+impl Default for Endpoints {
+    fn default() -> Self {
+        Self { public: true, private: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum LogType {
+    Api,
+    Audit,
+    Authenticator,
+    ControllerManager,
+    Scheduler,
+}
+
+impl LogType {
+    pub const ALL: [Self; 5] =
+        [Self::Api, Self::Audit, Self::Authenticator, Self::ControllerManager, Self::Scheduler];
+
+    pub fn chosen_by(choice: LogChoice) -> &'static [Self] {
+        match choice {
+            LogChoice::Api => &[Self::Api],
+            LogChoice::Audit => &[Self::Audit],
+            LogChoice::Authenticator => &[Self::Authenticator],
+            LogChoice::ControllerManager => &[Self::ControllerManager],
+            LogChoice::Scheduler => &[Self::Scheduler],
+            LogChoice::All | LogChoice::Star => &Self::ALL,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Api => "api",
+            Self::Audit => "audit",
+            Self::Authenticator => "authenticator",
+            Self::ControllerManager => "controllerManager",
+            Self::Scheduler => "scheduler",
+        }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.as_str() == text)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Network {
+    pub cidr: Ipv4Net,
+    /// Their order sets the subnets' CIDRs, and the first holds the single NAT gateway.
+    pub zones: Vec<String>,
+    pub nat: NatMode,
+    pub ipv6: bool,
+    pub hostname_type: HostnameType,
+}
+
+impl Network {
+    pub fn fields(&self) -> Fields {
+        let mut fields = Fields::default();
+        fields.set("cidr", self.cidr.to_string());
+        fields.set("availabilityZones", self.zones.clone());
+        fields.set("nat.gateway", json!(self.nat));
+        fields.set("autoAllocateIPv6", self.ipv6.then_some(true));
+        fields.set("hostnameType", json!(unless_default(self.hostname_type)));
+        fields
+    }
+}
+
+impl ClusterModel {
+    /// The control plane's fields.
+    pub fn fields(&self) -> Fields {
+        let Settings { endpoints, logging, support } = &self.settings;
+        let mut fields = Fields::default();
+        fields.set("version", self.version.to_string());
+        fields.set("clusterEndpoints.publicAccess", endpoints.public);
+        fields.set("clusterEndpoints.privateAccess", endpoints.private);
+        fields.set("clusterLogging.enableTypes", json!(unless_default(logging.clone())));
+        fields.set("upgradePolicy.supportType", json!(support));
+        fields.set_each("tags", &self.tags);
+        fields
+    }
+}
+
+pub(super) fn unless_default<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}
+
+/// Which half of a cluster's subnets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topology {
+    Public,
+    Private,
+}
+
+impl Topology {
+    /// As it appears in logical IDs and output names.
+    pub fn word(self) -> &'static str {
+        match self {
+            Topology::Public => "Public",
+            Topology::Private => "Private",
+        }
+    }
+
+    /// The cluster stack's output that lists these subnets.
+    pub fn output(self) -> String {
+        format!("Subnets{}", self.word())
+    }
+}
+
+/// A subnet that a node group can use.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subnet {
+    /// A place in the cluster stack's export, which is known before the subnet exists.
+    Exported(Topology, usize),
+    /// Any other subnet.
+    Id(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ExportedSubnet {
+    /// Unset until the cluster's stack is made.
+    pub id: Option<String>,
+    pub zone: String,
+}
+
+/// What a cluster's stack offers its node groups.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Layout {
+    pub cluster: String,
+    pub partition: &'static str,
+    pub cidr: String,
+    pub public: Vec<ExportedSubnet>,
+    pub private: Vec<ExportedSubnet>,
+}
+
+impl Layout {
+    /// The layout that `network` will have.
+    pub fn planned(cluster: &str, partition: &'static str, network: &Network) -> Self {
+        let subnets: Vec<_> = network
+            .zones
+            .iter()
+            .map(|zone| ExportedSubnet { id: None, zone: zone.clone() })
+            .collect();
+        Self {
+            cluster: cluster.to_owned(),
+            partition,
+            cidr: network.cidr.to_string(),
+            public: subnets.clone(),
+            private: subnets,
+        }
+    }
+
+    /// The subnets of one export, in its order.
+    pub fn exported(&self, topology: Topology) -> impl Iterator<Item = (Subnet, &ExportedSubnet)> {
+        let subnets = if topology == Topology::Public { &self.public } else { &self.private };
+        subnets
+            .iter()
+            .enumerate()
+            .map(move |(index, subnet)| (Subnet::Exported(topology, index), subnet))
+    }
+
+    fn all(&self) -> impl Iterator<Item = (Subnet, &ExportedSubnet)> {
+        self.exported(Topology::Public).chain(self.exported(Topology::Private))
+    }
+
+    pub fn by_id(&self, id: &str) -> Subnet {
+        let exported = self.all().find(|(_, subnet)| subnet.id.as_deref() == Some(id));
+        exported.map_or_else(|| Subnet::Id(id.to_owned()), |(subnet, _)| subnet)
+    }
+
+    /// The zone of an exported subnet.
+    pub fn zone_of(&self, subnet: &Subnet) -> Option<&str> {
+        self.all()
+            .find(|(candidate, _)| candidate == subnet)
+            .map(|(_, exported)| exported.zone.as_str())
+    }
+}

@@ -1,0 +1,12 @@
+//! Fully resolved settings: what a template is rendered from, and what is read back from one.
+//!
+//! Plans compare models, never templates, so that two spellings of one meaning are no change.
+
+mod cluster;
+mod group;
+
+pub use self::cluster::*;
+pub use self::group::*;
+
+/// The version of what keelctl records in a template's `Metadata`.
+pub const MEMO_FORMAT: u32 = 1;

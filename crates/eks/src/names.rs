@@ -1,0 +1,101 @@
+//! The names that eksctl uses, which make a cluster the same to both tools, and our own.
+
+use keelctl_plan::Address;
+use keelctl_stack::{LiveStack, Tags};
+
+/// Tag keys. eksctl uses the first two as node labels too.
+pub mod tag {
+    pub const CLUSTER: &str = "alpha.eksctl.io/cluster-name";
+    pub const GROUP: &str = "alpha.eksctl.io/nodegroup-name";
+    pub const GROUP_TYPE: &str = "alpha.eksctl.io/nodegroup-type";
+    pub const OLD_CLUSTER: &str = "eksctl.cluster.k8s.io/v1alpha1/cluster-name";
+    pub const OLD_GROUP: &str = "eksctl.io/v1alpha2/nodegroup-name";
+    pub const EKSCTL_VERSION: &str = "alpha.eksctl.io/eksctl-version";
+    pub const OIDC: &str = "alpha.eksctl.io/cluster-oidc-enabled";
+    /// On a successor's stack: the group's name in the file.
+    pub const DECLARED_GROUP: &str = "keelctl/nodegroup";
+    /// On our stacks: the version of this set of tags.
+    pub const FORMAT: &str = "keelctl/format";
+    /// On the EKS cluster, once its default add-ons are in place.
+    pub const DEFAULT_ADDONS: &str = "keelctl/default-addons";
+
+    /// Whether the tools set this key, and so a file may not.
+    pub fn is_reserved(key: &str) -> bool {
+        ["alpha.eksctl.io/", "eksctl.cluster.k8s.io/", "eksctl.io/", "keelctl/"]
+            .iter()
+            .any(|prefix| key.starts_with(prefix))
+    }
+}
+
+/// The eksctl whose stack layout ours follows. eksctl parses this tag, so it has to be a version.
+const EKSCTL_VERSION: &str = "0.231.0";
+const LONGEST_GROUP_NAME: usize = 63;
+/// `-` and six hex digits.
+pub const SUCCESSOR_SUFFIX_LENGTH: usize = 7;
+
+pub fn cluster_address(cluster: &str) -> Address {
+    Address::new("cluster", cluster)
+}
+
+pub fn group_address(cluster: &str, group: &str) -> Address {
+    cluster_address(cluster).join("nodegroup").join(group)
+}
+
+pub fn addon_address(cluster: &str, addon: &str) -> Address {
+    cluster_address(cluster).join("addon").join(addon)
+}
+
+pub fn cluster_stack(cluster: &str) -> String {
+    format!("eksctl-{cluster}-cluster")
+}
+
+pub fn group_stack(cluster: &str, group: &str) -> String {
+    format!("eksctl-{cluster}-nodegroup-{group}")
+}
+
+fn successor_stem(group: &str) -> &str {
+    group.get(..LONGEST_GROUP_NAME - SUCCESSOR_SUFFIX_LENGTH).unwrap_or(group)
+}
+
+pub fn successor(group: &str, digest: &str) -> String {
+    format!("{}-{digest}", successor_stem(group))
+}
+
+/// Whether `name` is `group` or could be one of its successors.
+pub fn is_of_lineage(name: &str, group: &str) -> bool {
+    let suffix = name.strip_prefix(successor_stem(group)).and_then(|rest| rest.strip_prefix('-'));
+    name == group
+        || suffix.is_some_and(|hex| hex.len() == 6 && hex.bytes().all(|b| b.is_ascii_hexdigit()))
+}
+
+/// The cluster that a stack's tags give it to.
+pub fn owner(stack: &LiveStack) -> Option<&str> {
+    stack.tag(tag::CLUSTER).or(stack.tag(tag::OLD_CLUSTER))
+}
+
+fn ownership_tags<const N: usize>(cluster: &str, more: [(&str, &str); N]) -> Tags {
+    [
+        (tag::CLUSTER, cluster),
+        (tag::OLD_CLUSTER, cluster),
+        (tag::EKSCTL_VERSION, EKSCTL_VERSION),
+        (tag::FORMAT, "1"),
+    ]
+    .into_iter()
+    .chain(more)
+    .map(|(key, value)| (key.to_owned(), value.to_owned()))
+    .collect()
+}
+
+/// The tags that make a cluster's stack ours.
+pub fn cluster_stack_tags(cluster: &str) -> Tags {
+    ownership_tags(cluster, [(tag::OIDC, "false")])
+}
+
+/// The tags that make a group's stack ours.
+pub fn group_stack_tags(cluster: &str, declared: &str, actual: &str) -> Tags {
+    let mut tags = ownership_tags(cluster, [(tag::GROUP, actual), (tag::GROUP_TYPE, "managed")]);
+    if declared != actual {
+        tags.insert(tag::DECLARED_GROUP.to_owned(), declared.to_owned());
+    }
+    tags
+}

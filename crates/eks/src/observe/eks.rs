@@ -1,0 +1,206 @@
+//! The EKS API's view of a cluster.
+
+use aws_sdk_eks::types as sdk;
+use keelctl_aws::Service::Eks;
+use keelctl_aws::{Aws, AwsError, Found};
+use keelctl_stack::Tags;
+
+use crate::AddonStatus;
+use crate::model::{Config, Endpoints, LogType, Settings};
+use crate::spec::{Sizes, SupportType, Taint, TaintEffect, UpdateConfig};
+use crate::version::Version;
+
+#[derive(Clone, Debug)]
+pub struct ControlPlane {
+    pub name: String,
+    pub arn: String,
+    pub status: String,
+    pub version: Version,
+    pub server: Option<String>,
+    pub authority: Option<String>,
+    pub vpc_id: Option<String>,
+    pub settings: Settings,
+    pub tags: Tags,
+    pub issues: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct EksGroup {
+    pub name: String,
+    pub arn: String,
+    pub status: String,
+    pub version: Option<Version>,
+    pub release: Option<String>,
+    pub instance_types: Vec<String>,
+    pub subnets: Vec<String>,
+    /// The ID and version of the launch template that its nodes come from.
+    pub launch_template: Option<(String, u64)>,
+    pub config: Config,
+    pub tags: Tags,
+    pub issues: Vec<String>,
+}
+
+fn is_passing(status: &str) -> bool {
+    matches!(status, "CREATING" | "UPDATING" | "DELETING" | "PENDING")
+}
+
+fn issue(code: Option<&str>, message: Option<&str>) -> String {
+    format!("{}: {}", code.unwrap_or("Unknown"), message.unwrap_or("EKS gave no reason"))
+}
+
+fn count(number: Option<i32>) -> Option<u32> {
+    number.and_then(|number| number.try_into().ok())
+}
+
+impl ControlPlane {
+    pub async fn read(aws: &Aws, name: &str) -> Result<Option<Self>, AwsError> {
+        let request = aws.eks().describe_cluster().name(name).send();
+        let Some(reply) = aws.call(Eks, "DescribeCluster", request).await.found()? else {
+            return Ok(None);
+        };
+        let missing = |what| AwsError::incomplete(Eks, "DescribeCluster", what);
+        let cluster = reply.cluster.ok_or_else(|| missing("cluster"))?;
+        let vpc = cluster.resources_vpc_config().ok_or_else(|| missing("VPC settings"))?;
+        let log_setups = cluster.logging().into_iter().flat_map(sdk::Logging::cluster_logging);
+        let log_types =
+            log_setups.filter(|setup| setup.enabled == Some(true)).flat_map(sdk::LogSetup::types);
+        let is_standard = cluster.upgrade_policy().and_then(|policy| policy.support_type())
+            == Some(&sdk::SupportType::Standard);
+        let issues = cluster.health().into_iter().flat_map(sdk::ClusterHealth::issues);
+        Ok(Some(Self {
+            name: name.to_owned(),
+            arn: cluster.arn.clone().ok_or_else(|| missing("ARN"))?,
+            status: cluster.status().ok_or_else(|| missing("status"))?.to_string(),
+            version: cluster
+                .version()
+                .and_then(Version::parse)
+                .ok_or_else(|| missing("version"))?,
+            server: cluster.endpoint.clone(),
+            authority: cluster.certificate_authority().and_then(|authority| authority.data.clone()),
+            vpc_id: vpc.vpc_id.clone(),
+            settings: Settings {
+                endpoints: Endpoints {
+                    public: vpc.endpoint_public_access,
+                    private: vpc.endpoint_private_access,
+                },
+                logging: log_types.filter_map(|kind| LogType::parse(kind.as_str())).collect(),
+                support: if is_standard { SupportType::Standard } else { SupportType::Extended },
+            },
+            tags: cluster.tags.clone().into_iter().flatten().collect(),
+            issues: issues
+                .map(|i| issue(i.code().map(|code| code.as_str()), i.message()))
+                .collect(),
+        }))
+    }
+
+    pub fn is_busy(&self) -> bool {
+        is_passing(&self.status)
+    }
+}
+
+impl EksGroup {
+    pub async fn read(aws: &Aws, cluster: &str, name: &str) -> Result<Option<Self>, AwsError> {
+        let request =
+            aws.eks().describe_nodegroup().cluster_name(cluster).nodegroup_name(name).send();
+        let Some(reply) = aws.call(Eks, "DescribeNodegroup", request).await.found()? else {
+            return Ok(None);
+        };
+        let missing = |what| AwsError::incomplete(Eks, "DescribeNodegroup", what);
+        let group = reply.nodegroup.ok_or_else(|| missing("node group"))?;
+        let scaling = group.scaling_config().and_then(|scaling| {
+            Some(Sizes {
+                min: count(scaling.min_size)?,
+                max: count(scaling.max_size)?,
+                desired: Some(count(scaling.desired_size)?),
+            })
+        });
+        let taints = group.taints().iter().filter_map(|taint| {
+            let effect = TaintEffect::from_eks(taint.effect()?.as_str())?;
+            Some(Taint {
+                key: taint.key.clone()?,
+                value: taint.value.clone().unwrap_or_default(),
+                effect,
+            })
+        });
+        let update = group.update_config().map(|update| UpdateConfig {
+            max_unavailable: count(update.max_unavailable),
+            max_unavailable_percentage: count(update.max_unavailable_percentage),
+        });
+        let issues = group.health().into_iter().flat_map(sdk::NodegroupHealth::issues);
+        Ok(Some(Self {
+            name: name.to_owned(),
+            arn: group.nodegroup_arn.clone().ok_or_else(|| missing("ARN"))?,
+            status: group.status().ok_or_else(|| missing("status"))?.to_string(),
+            version: group.version().and_then(Version::parse),
+            release: group.release_version.clone(),
+            instance_types: group.instance_types().to_vec(),
+            subnets: group.subnets().to_vec(),
+            launch_template: group
+                .launch_template()
+                .and_then(|template| template.id.clone().zip(template.version()?.parse().ok())),
+            config: Config {
+                scaling: scaling.ok_or_else(|| missing("sizes"))?,
+                labels: group.labels.clone().into_iter().flatten().collect(),
+                taints: taints.collect(),
+                update: update.unwrap_or_default(),
+            },
+            tags: group.tags.clone().into_iter().flatten().collect(),
+            issues: issues
+                .map(|i| issue(i.code().map(|code| code.as_str()), i.message()))
+                .collect(),
+        }))
+    }
+
+    pub fn is_busy(&self) -> bool {
+        is_passing(&self.status)
+    }
+
+    /// How many nodes it is meant to have now.
+    pub fn size(&self) -> u32 {
+        self.config.scaling.desired.unwrap_or(self.config.scaling.min)
+    }
+}
+
+pub async fn addon(aws: &Aws, cluster: &str, name: &str) -> Result<Option<AddonStatus>, AwsError> {
+    let request = aws.eks().describe_addon().cluster_name(cluster).addon_name(name).send();
+    let Some(reply) = aws.call(Eks, "DescribeAddon", request).await.found()? else {
+        return Ok(None);
+    };
+    let addon = reply.addon.ok_or_else(|| AwsError::incomplete(Eks, "DescribeAddon", "add-on"))?;
+    let issues = addon.health().into_iter().flat_map(sdk::AddonHealth::issues);
+    Ok(Some(AddonStatus {
+        name: name.to_owned(),
+        version: addon.addon_version.clone().unwrap_or_default(),
+        status: addon.status().map(ToString::to_string).unwrap_or_default(),
+        issues: issues.map(|i| issue(i.code().map(|code| code.as_str()), i.message())).collect(),
+    }))
+}
+
+pub async fn cluster_names(aws: &Aws) -> Result<Vec<String>, AwsError> {
+    aws.call(
+        Eks,
+        "ListClusters",
+        aws.eks().list_clusters().into_paginator().items().send().try_collect(),
+    )
+    .await
+}
+
+/// Empty if the cluster has just gone.
+pub(super) async fn group_names(aws: &Aws, cluster: &str) -> Result<Vec<String>, AwsError> {
+    let request = aws
+        .eks()
+        .list_nodegroups()
+        .cluster_name(cluster)
+        .into_paginator()
+        .items()
+        .send()
+        .try_collect();
+    Ok(aws.call(Eks, "ListNodegroups", request).await.found()?.unwrap_or_default())
+}
+
+/// Empty if the cluster has just gone.
+pub(super) async fn addon_names(aws: &Aws, cluster: &str) -> Result<Vec<String>, AwsError> {
+    let request =
+        aws.eks().list_addons().cluster_name(cluster).into_paginator().items().send().try_collect();
+    Ok(aws.call(Eks, "ListAddons", request).await.found()?.unwrap_or_default())
+}

@@ -1,0 +1,139 @@
+//! Which stacks and EKS objects make up a cluster.
+
+use futures::future::try_join_all;
+use keelctl_aws::{Aws, AwsError};
+use keelctl_stack::LiveStack;
+
+use super::eks::{self, ControlPlane, EksGroup};
+use crate::AddonStatus;
+use crate::names::{self, tag};
+
+/// A cluster as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Live {
+    /// The stack with the cluster stack's name, whoever it belongs to.
+    pub stack: Option<LiveStack>,
+    pub control_plane: Option<ControlPlane>,
+    /// Oldest first.
+    pub groups: Vec<LiveGroup>,
+    /// Managed groups that no stack of the cluster holds.
+    pub stackless_groups: Vec<EksGroup>,
+    /// The cluster's stacks of other kinds, such as eksctl's service accounts.
+    pub other_stacks: Vec<LiveStack>,
+    /// Stacks of other clusters whose names a group of this one could need.
+    pub lookalikes: Vec<LiveStack>,
+    pub addons: Vec<AddonStatus>,
+}
+
+/// A node group's stack, and what EKS has for it.
+#[derive(Clone, Debug)]
+pub struct LiveGroup {
+    /// Its name in the file.
+    pub declared_name: String,
+    /// Its name in EKS and in the stack's name.
+    pub actual_name: String,
+    pub is_managed: bool,
+    pub stack: LiveStack,
+    pub eks: Option<EksGroup>,
+}
+
+impl Live {
+    /// Sorts a region's stacks by exact name and tags. eksctl's looser matching takes a group named
+    /// `x-cluster`, or a sibling cluster, for the cluster itself.
+    pub fn from_listing(listing: &[LiveStack], cluster: &str, declared: &[&str]) -> Self {
+        let (cluster_stack, prefix) =
+            (names::cluster_stack(cluster), names::group_stack(cluster, ""));
+        let mut live = Live::default();
+        for stack in listing.iter().filter(|stack| !stack.is_nested) {
+            let group = |declared_name: &str, actual_name: &str, is_managed| LiveGroup {
+                declared_name: declared_name.to_owned(),
+                actual_name: actual_name.to_owned(),
+                is_managed,
+                stack: stack.clone(),
+                eks: None,
+            };
+            match (stack.name.strip_prefix(&prefix), names::owner(stack)) {
+                _ if stack.name == cluster_stack => live.stack = Some(stack.clone()),
+                (Some(name), Some(owner))
+                    if owner == cluster
+                        && stack.tag(tag::GROUP).or(stack.tag(tag::OLD_GROUP)) == Some(name) =>
+                {
+                    let is_managed = stack.tag(tag::GROUP_TYPE) == Some("managed");
+                    live.groups.push(group(
+                        stack.tag(tag::DECLARED_GROUP).unwrap_or(name),
+                        name,
+                        is_managed,
+                    ));
+                }
+                // A shell has no tags yet, and a stranger's stack has none of ours.
+                (Some(name), None) => {
+                    let exact = declared.iter().find(|group| **group == name);
+                    let is_shell = stack.status.phase() == keelctl_stack::Phase::Shell;
+                    let lineage = || {
+                        declared.iter().find(|group| is_shell && names::is_of_lineage(name, group))
+                    };
+                    match exact.or_else(lineage) {
+                        Some(declared_name) => live.groups.push(group(declared_name, name, true)),
+                        None => live.lookalikes.push(stack.clone()),
+                    }
+                }
+                // Users tag stacks of their own with the cluster's name too.
+                (_, Some(owner))
+                    if owner == cluster
+                        && stack.name.starts_with(&format!("eksctl-{cluster}-")) =>
+                {
+                    live.other_stacks.push(stack.clone());
+                }
+                (Some(_), Some(_)) => live.lookalikes.push(stack.clone()),
+                _ => {}
+            }
+        }
+        live.groups.sort_by(|a, b| a.stack.changed_at.cmp(&b.stack.changed_at));
+        live
+    }
+
+    pub async fn read(
+        aws: &Aws,
+        listing: &[LiveStack],
+        cluster: &str,
+        declared: &[&str],
+    ) -> Result<Self, AwsError> {
+        let mut live = Self::from_listing(listing, cluster, declared);
+        live.control_plane = ControlPlane::read(aws, cluster).await?;
+        if live.control_plane.is_none() {
+            return Ok(live);
+        }
+        let groups = async {
+            let names = eks::group_names(aws, cluster).await?;
+            try_join_all(names.iter().map(|name| EksGroup::read(aws, cluster, name))).await
+        };
+        let addons = async {
+            let names = eks::addon_names(aws, cluster).await?;
+            try_join_all(names.iter().map(|name| eks::addon(aws, cluster, name))).await
+        };
+        let (groups, addons) = tokio::try_join!(groups, addons)?;
+        live.addons = addons.into_iter().flatten().collect();
+        for eks in groups.into_iter().flatten() {
+            let holds_it = |group: &&mut LiveGroup| {
+                group.is_managed && group.actual_name == eks.name && group.may_hold_nodes()
+            };
+            match live.groups.iter_mut().find(holds_it) {
+                Some(group) => group.eks = Some(eks),
+                None => live.stackless_groups.push(eks),
+            }
+        }
+        Ok(live)
+    }
+
+    /// Every managed group that EKS has.
+    pub fn eks_groups(&self) -> impl Iterator<Item = &EksGroup> {
+        self.groups.iter().filter_map(|group| group.eks.as_ref()).chain(&self.stackless_groups)
+    }
+}
+
+impl LiveGroup {
+    /// A shell holds nothing, and neither does a stack that was rolled back to nothing.
+    pub fn may_hold_nodes(&self) -> bool {
+        !matches!(self.stack.status.as_str(), "REVIEW_IN_PROGRESS" | "ROLLBACK_COMPLETE")
+    }
+}

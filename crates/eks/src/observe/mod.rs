@@ -1,0 +1,91 @@
+//! Everything that a plan is made from. Nothing here writes, and a failed read is an error.
+
+mod catalog;
+mod eks;
+mod live;
+mod network;
+
+use std::collections::BTreeMap;
+
+use futures::TryFutureExt;
+use futures::future::try_join_all;
+use keelctl_manifest::template::Template;
+use keelctl_plan::Failure;
+use keelctl_stack::{Course, LiveResource, LiveStack, Stacks};
+use serde_json::Value;
+
+pub use self::catalog::{Catalog, Support};
+pub use self::eks::{ControlPlane, EksGroup, addon, cluster_names};
+pub use self::live::{Live, LiveGroup};
+use self::network::LiveNetwork;
+use crate::spec::{Cluster, PublicKey};
+
+/// A cluster and its surroundings, as far as its files need them.
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    pub live: Live,
+    /// The deployed templates of the stacks that can be updated, by stack name.
+    pub templates: BTreeMap<String, Value>,
+    /// What is left in the stacks that can only be deleted, by stack name.
+    pub remains: BTreeMap<String, Vec<LiveResource>>,
+    pub network: LiveNetwork,
+    pub catalog: Catalog,
+    /// The SSH key files that the groups name, by path.
+    pub key_files: BTreeMap<String, Result<PublicKey, String>>,
+}
+
+impl Observed {
+    pub async fn read(
+        stacks: &Stacks,
+        listing: &[LiveStack],
+        cluster: &Cluster,
+    ) -> Result<Self, Failure> {
+        let aws = stacks.aws();
+        let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
+        let live = Live::read(aws, listing, cluster.name(), &declared).await?;
+
+        let groups =
+            live.groups.iter().filter(|group| declared.contains(&group.declared_name.as_str()));
+        let relevant = live.stack.iter().chain(groups.map(|group| &group.stack));
+        let on_course =
+            |course| relevant.clone().filter(move |stack| Course::of(Some(stack)) == course);
+        let templates = on_course(Course::Update).map(|stack| template(stacks, stack));
+        let remains = on_course(Course::Recreate)
+            .map(|stack| stacks.resources(&stack.id).map_ok(|r| (stack.name.clone(), r)));
+        let (templates, remains, network, catalog) = tokio::try_join!(
+            try_join_all(templates),
+            try_join_all(remains).err_into(),
+            LiveNetwork::read(aws, &live).err_into(),
+            Catalog::read(aws, cluster, &live).err_into(),
+        )?;
+
+        let paths = cluster.groups().filter_map(|(_, group)| group.ssh.as_ref()?.key_file());
+        Ok(Self {
+            templates: templates.into_iter().collect(),
+            remains: remains.into_iter().collect(),
+            network,
+            catalog,
+            key_files: paths.map(|path| (path.to_owned(), PublicKey::read(path))).collect(),
+            live,
+        })
+    }
+}
+
+async fn template(stacks: &Stacks, stack: &LiveStack) -> Result<(String, Value), Failure> {
+    let mut text = stacks.template(&stack.id).await?;
+    // GetTemplate turns what is not ASCII into `?`. The stack's tags still have the true spelling.
+    for tag in stack.tags.iter().flat_map(|(key, value)| [key, value]).filter(|tag| !tag.is_ascii())
+    {
+        let mangled: String = tag.chars().map(|c| if c.is_ascii() { c } else { '?' }).collect();
+        text =
+            text.replace(&Value::from(mangled).to_string(), &Value::from(tag.as_str()).to_string());
+    }
+    let template = Template::parse(&stack.name, &text).map_err(|problem| {
+        Failure::new(format!(
+            "the template of stack {} cannot be read: {}",
+            stack.name,
+            problem.message()
+        ))
+    })?;
+    Ok((stack.name.clone(), template.value().clone()))
+}

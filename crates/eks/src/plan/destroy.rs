@@ -1,0 +1,98 @@
+//! Planning the deletion of a cluster.
+
+use keelctl_plan::{Action, Change, Fate, Loss, Plan, Refusal, count};
+use keelctl_stack::{Deletion, StackOp};
+
+use super::stacks::is_ours;
+use super::{Draft, Options};
+use crate::observe::{Live, LiveGroup};
+use crate::spec::Cluster;
+use crate::{Op, names};
+
+pub fn destroy(cluster: &Cluster, live: &Live, options: &Options) -> Plan<Op> {
+    let mut draft = Draft::new(cluster.target());
+    draft.section.refusals = refusals(cluster.name(), live);
+    if draft.is_refused() {
+        return draft.into_plan();
+    }
+    let address = names::cluster_address(cluster.name());
+    let delete = |stack| StackOp::Delete(Deletion::of(stack, options.role.clone()));
+
+    let mut groups = Vec::new();
+    for group in &live.groups {
+        let mut change =
+            Change::new(names::group_address(cluster.name(), &group.declared_name), Action::Delete);
+        change.notes.extend(group.eks.as_ref().map(|eks| count(eks.size() as usize, "node")));
+        if !is_declared(cluster, group) && group.may_hold_nodes() {
+            let loss = Loss::new(
+                change.address.clone(),
+                "node group that is not in these files",
+                Fate::Removed,
+            );
+            change.destroys.push(Loss { part_of: Some(address.clone()), ..loss });
+        }
+        draft.section.changes.push(change);
+        groups.push(draft.step(
+            format!("delete node group {}", group.actual_name),
+            [],
+            delete(&group.stack),
+        ));
+    }
+    if let Some(stack) = &live.stack {
+        let addons = count(live.addons.len(), "add-on");
+        let note = match live.control_plane {
+            Some(_) => format!("with {addons}, and all else in stack {}", stack.name),
+            None => format!("what is left in stack {}", stack.name),
+        };
+        draft.section.changes.push(Change::new(address, Action::Delete).note(note));
+        draft.step("delete control plane and VPC", groups, delete(stack));
+    }
+    draft.into_plan()
+}
+
+fn is_declared(cluster: &Cluster, group: &LiveGroup) -> bool {
+    group.is_managed && cluster.groups().any(|(_, declared)| declared.name == group.declared_name)
+}
+
+/// Whatever would stop the deletion halfway is found before it starts.
+fn refusals(name: &str, live: &Live) -> Vec<Refusal> {
+    let address = names::cluster_address(name);
+    let mut refusals = Vec::new();
+    let stacks = live.stack.iter().chain(live.groups.iter().map(|group| &group.stack));
+    for stack in stacks.filter(|stack| !is_ours(stack, name)) {
+        let reason = format!("stack {} does not carry this cluster's tags", stack.name);
+        refusals.push(Refusal::new(
+            &address,
+            reason,
+            "keelctl deletes only what is its own. `apply --adopt` takes a stack over.",
+        ));
+    }
+    let holds_nothing = live.stack.as_ref().is_none_or(|stack| {
+        matches!(stack.status.as_str(), "REVIEW_IN_PROGRESS" | "ROLLBACK_COMPLETE")
+    });
+    if live.control_plane.is_some() && holds_nothing {
+        let reason = format!(
+            "an EKS cluster named {name} exists, but no stack of eksctl or keelctl holds it"
+        );
+        refusals.push(Refusal::new(&address, reason, "keelctl deletes only what is its own."));
+        return refusals;
+    }
+    for group in &live.stackless_groups {
+        let reason = "it was made by neither eksctl nor keelctl, and EKS deletes no cluster that has a group";
+        refusals.push(Refusal::new(
+            &names::group_address(name, &group.name),
+            reason,
+            "Delete it with the tool that made it, then run this again.",
+        ));
+    }
+    for stack in &live.other_stacks {
+        let reason =
+            format!("removing stack {}, and what goes with it, is not supported yet", stack.name);
+        refusals.push(Refusal::new(
+            &address,
+            reason,
+            "Remove that with eksctl first, or use `eksctl delete cluster`.",
+        ));
+    }
+    refusals
+}

@@ -1,0 +1,155 @@
+//! A plan in the making, and how change sets and the Kubernetes API settle it.
+
+use std::collections::BTreeMap;
+
+use keelctl_nodes::ApiError;
+use keelctl_plan::{Action, Address, Plan, Refusal, Section, StepId, Target};
+use keelctl_stack::{Base, Deployment, Effect, LiveStack, Preview, plan_rest};
+use serde_json::Value;
+
+use crate::Op;
+use crate::template::{CONTROL_PLANE, GROUP, is_own_group_resource};
+
+/// One cluster's plan, before CloudFormation has had its say.
+#[derive(Debug)]
+pub struct Draft {
+    plan: Plan<Op>,
+    pub(super) section: Section,
+    /// The template that each stack ends with.
+    pub templates: BTreeMap<String, Value>,
+    /// The groups whose nodes this plan takes away.
+    pub(super) removing: Vec<Address>,
+}
+
+impl Draft {
+    pub(super) fn new(target: Target) -> Self {
+        Self {
+            plan: Plan::default(),
+            section: Section::new(target),
+            templates: BTreeMap::new(),
+            removing: Vec::new(),
+        }
+    }
+
+    pub(super) fn step(
+        &mut self,
+        title: impl Into<String>,
+        after: impl IntoIterator<Item = StepId>,
+        op: impl Into<Op>,
+    ) -> StepId {
+        self.plan.add_step(&self.section.target, title, after, op)
+    }
+
+    pub(super) fn rest(&mut self, address: &Address, stack: &LiveStack) {
+        plan_rest(&mut self.plan, &mut self.section, address, stack);
+    }
+
+    pub(super) fn all_steps(&self) -> Vec<StepId> {
+        self.plan.steps.iter().map(|step| step.id.clone()).collect()
+    }
+
+    pub(super) fn last_update_of(&self, stack: &str) -> Option<&Deployment> {
+        self.plan
+            .steps
+            .iter()
+            .rev()
+            .filter_map(|step| step.op.deployment())
+            .find(|deployment| deployment.name == stack)
+    }
+
+    pub(super) fn is_partial(&self) -> bool {
+        self.section.changes.iter().any(|change| change.action == Action::Wait)
+    }
+
+    pub fn is_refused(&self) -> bool {
+        !self.section.refusals.is_empty()
+    }
+
+    pub fn removes_nodes(&self) -> bool {
+        !self.removing.is_empty()
+    }
+
+    /// Without the Kubernetes API, nothing tells that the remaining nodes can take the pods.
+    pub fn refuse_node_removal(&mut self, reason: &ApiError) {
+        self.section.refusals.extend(self.removing.iter().map(|address| {
+            let hint = "Run this from where the cluster's endpoint can be reached, as a caller that may list nodes.";
+            Refusal::new(address, format!("its nodes would be removed, but {reason}"), hint)
+        }));
+    }
+
+    /// The updates that start from a stack as it is now, each with the change that it serves.
+    pub fn first_updates(&mut self) -> impl Iterator<Item = (&Address, &mut Deployment)> {
+        self.plan.steps.iter_mut().filter_map(|step| match &mut step.op {
+            Op::UpdateStack { serves, deployment }
+                if matches!(deployment.base, Base::Stack { changed_at: Some(_), .. }) =>
+            {
+                Some((&*serves, &mut **deployment))
+            }
+            _ => None,
+        })
+    }
+
+    /// Adds what a change set says of an update, or says that none was made.
+    pub fn settle(&mut self, address: &Address, stack: &str, preview: Option<&Preview>) {
+        match preview {
+            Some(Preview::Changes(effects)) => {
+                let losses = self.show_losses(address, stack, effects);
+                if let Some((_, deployment)) =
+                    self.first_updates().find(|(_, deployment)| deployment.name == stack)
+                {
+                    deployment.shown_losses.extend(losses);
+                }
+            }
+            Some(Preview::Unchanged) => {}
+            None if self.is_refused() => {}
+            None => {
+                let change =
+                    self.section.changes.iter_mut().find(|change| change.address == *address);
+                change
+                    .into_iter()
+                    .for_each(|change| change.notes.push("not checked by a change set".to_owned()));
+            }
+        }
+    }
+
+    /// Shows on the change at `address` what `effects` lose, and gives their logical IDs.
+    pub(super) fn show_losses(
+        &mut self,
+        address: &Address,
+        stack: &str,
+        effects: &[Effect],
+    ) -> Vec<String> {
+        let mut shown = Vec::new();
+        for (effect, fate) in effects.iter().filter_map(|effect| Some((effect, effect.fate()?))) {
+            if [CONTROL_PLANE, GROUP].contains(&effect.path.as_str()) {
+                self.section.refusals.push(Refusal::new(
+                    address,
+                    format!("CloudFormation says that {} {} by this edit", effect.path, fate.phrase()),
+                    "keelctl never lets it. Apply the edit in parts to find the field, and leave that one as it is.",
+                ));
+                continue;
+            }
+            shown.push(effect.path.clone());
+            let Some(change) =
+                self.section.changes.iter_mut().find(|change| change.address == *address)
+            else {
+                continue;
+            };
+            let loss = effect.loss(stack).filter(|_| !is_own_group_resource(&effect.path));
+            change.destroys.extend(loss.filter(|loss| !change.destroys.contains(loss)));
+        }
+        shown
+    }
+
+    pub fn into_plan(mut self) -> Plan<Op> {
+        if self.removes_nodes() {
+            for step in &mut self.plan.steps {
+                if let Op::AwaitNodes(wait) = &mut step.op {
+                    wait.must_see_nodes = true;
+                }
+            }
+        }
+        self.plan.sections.push(self.section);
+        self.plan
+    }
+}

@@ -1,0 +1,143 @@
+//! The planner: a pure function from the files and what was observed to a plan.
+
+mod addons;
+mod cluster_create;
+mod cluster_edit;
+mod destroy;
+mod draft;
+mod group;
+mod group_edit;
+mod resolve;
+mod stacks;
+#[cfg(test)]
+mod tests;
+
+use keelctl_manifest::{FieldPath, Problems};
+use keelctl_plan::{Address, Change, Refusal, StepId};
+use keelctl_stack::{Course, Tags};
+
+pub use self::addons::default_addons;
+pub use self::destroy::destroy;
+pub use self::draft::Draft;
+use crate::Op;
+use crate::model::{Layout, Setting};
+use crate::names;
+use crate::observe::Observed;
+use crate::spec::{Cluster, NatMode};
+use crate::version::Version;
+
+/// What the command line adds to the files.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Remove the groups that a list in the files leaves out.
+    pub prune: bool,
+    /// Take over same-named stacks that carry no tool's tags.
+    pub adopt: bool,
+    /// The role that CloudFormation uses.
+    pub role: Option<String>,
+}
+
+struct Planner<'a> {
+    cluster: &'a Cluster,
+    seen: &'a Observed,
+    options: &'a Options,
+    draft: Draft,
+    problems: Problems,
+}
+
+/// The cluster as add-ons and node groups will find it.
+struct Ground {
+    layout: Layout,
+    tags: Tags,
+    version: Version,
+    /// Whether the file names the version, which the nodes and default add-ons then follow.
+    is_version_named: bool,
+    /// Unset if the VPC is not ours to judge.
+    nat: Option<NatMode>,
+    /// The default add-ons that are still owed.
+    owed_addons: Vec<String>,
+    /// The step that leaves the control plane ready, if it needs one.
+    ready: Option<StepId>,
+    /// Closing the public endpoint, which waits until nothing needs the Kubernetes API.
+    closing: Option<Setting>,
+}
+
+pub fn converge(cluster: &Cluster, seen: &Observed, options: &Options) -> Result<Draft, Problems> {
+    let mut planner = Planner {
+        cluster,
+        seen,
+        options,
+        draft: Draft::new(cluster.target()),
+        problems: Problems::default(),
+    };
+    planner.plan();
+    if planner.problems.has_errors() { Err(planner.problems) } else { Ok(planner.draft) }
+}
+
+impl Planner<'_> {
+    fn plan(&mut self) {
+        let Some(ground) = self.cluster_stack() else { return };
+        let addons = self.addons(&ground);
+        let nodes: Vec<_> = self
+            .cluster
+            .groups()
+            .filter_map(|(path, group)| self.group(&ground, &path, group))
+            .collect();
+        // The remaining steps rely on every group, so they wait for a plan that is whole.
+        if self.draft.is_partial() {
+            return;
+        }
+        self.finish_addons(&ground, addons, &nodes);
+        self.undeclared_groups(&ground, &nodes);
+        if let Some(setting) = ground.closing {
+            let after = self.draft.all_steps();
+            self.change_setting(setting, after);
+        }
+    }
+
+    fn cluster_stack(&mut self) -> Option<Ground> {
+        let stack = self.seen.live.stack.as_ref();
+        let address = self.address();
+        if stack.is_some_and(|stack| !self.may_use(&address, stack)) {
+            return None;
+        }
+        match (Course::of(stack), stack) {
+            (Course::Update, Some(stack)) => self.edit_cluster(stack),
+            (Course::Rest, Some(stack)) => {
+                self.draft.rest(&address, stack);
+                None
+            }
+            _ => self.create_cluster(),
+        }
+    }
+
+    fn address(&self) -> Address {
+        names::cluster_address(self.cluster.name())
+    }
+
+    fn step(
+        &mut self,
+        title: impl Into<String>,
+        after: impl IntoIterator<Item = StepId>,
+        op: impl Into<Op>,
+    ) -> StepId {
+        self.draft.step(title, after, op)
+    }
+
+    fn change(&mut self, change: Change) {
+        self.draft.section.changes.push(change);
+    }
+
+    fn notice(&mut self, address: &Address, message: impl Into<String>) {
+        self.draft.section.notice(address, message);
+    }
+
+    fn refuse(&mut self, address: &Address, reason: impl Into<String>, hint: impl Into<String>) {
+        self.draft.section.refusals.push(Refusal::new(address, reason, hint));
+    }
+
+    /// Reports a field that asks for what the cloud does not have.
+    fn fault(&mut self, path: &FieldPath, message: impl Into<String>, help: impl Into<String>) {
+        self.problems.push(self.cluster.problem(path, message).help(help));
+    }
+}

@@ -1,0 +1,218 @@
+//! The checks of cluster-wide fields that need no cloud.
+
+use std::collections::BTreeSet;
+
+use keelctl_manifest::{FieldPath, Problems};
+use keelctl_stack::Tags;
+
+use super::Cluster;
+use crate::names::tag;
+
+/// AWS allows 50 on a resource. The tools' own take the rest.
+pub(super) const MOST_TAGS: usize = 40;
+
+/// Collects the faults of one cluster's files.
+pub(super) struct Checker<'a> {
+    pub(super) cluster: &'a Cluster,
+    pub(super) problems: &'a mut Problems,
+}
+
+impl Checker<'_> {
+    pub(super) fn fault(
+        &mut self,
+        path: &FieldPath,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) {
+        self.problems.push(self.cluster.problem(path, message).help(help));
+    }
+
+    /// Whether a required field has a value. The reader has reported one that it left out.
+    pub(super) fn is_given(&mut self, path: &FieldPath, value: &str, help: &str) -> bool {
+        if value.is_empty() && self.cluster.document.text_at(path).is_none_or(str::is_empty) {
+            self.fault(path, format!("`{path}` is missing"), help);
+        }
+        !value.is_empty()
+    }
+
+    /// Names end up in stack names, so CloudFormation's rule holds for them.
+    pub(super) fn name(&mut self, path: &FieldPath, name: &str, longest: usize) {
+        if !self.is_given(path, name, "Give it a name.") {
+            return;
+        }
+        let is_plain =
+            name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-') && !name.starts_with('-');
+        if !is_plain {
+            self.fault(
+                path,
+                format!("`{name}` cannot be a name"),
+                "Use letters, digits and hyphens, and no hyphen first.",
+            );
+        } else if name.len() > longest {
+            self.fault(
+                path,
+                format!("this name is {} characters long", name.len()),
+                format!("Use at most {longest}."),
+            );
+        }
+    }
+
+    pub(super) fn zone(&mut self, path: &FieldPath, zone: &str) {
+        let region = self.cluster.region();
+        let letter = zone
+            .strip_prefix(region)
+            .filter(|rest| rest.len() == 1 && rest.bytes().all(|b| b.is_ascii_lowercase()));
+        if letter.is_none() && is_region(region) {
+            self.fault(
+                path,
+                format!("`{zone}` is not a zone of {region}"),
+                format!("Zones there look like {region}a."),
+            );
+        }
+    }
+
+    pub(super) fn distinct(&mut self, path: &FieldPath, items: &[String]) {
+        let mut seen = BTreeSet::new();
+        for (index, item) in items.iter().enumerate().filter(|(_, item)| !seen.insert(*item)) {
+            self.fault(&path.index(index), format!("`{item}` is listed twice"), "Remove one.");
+        }
+    }
+
+    pub(super) fn tags(&mut self, path: &FieldPath, tags: &Tags) {
+        let is_plain =
+            |text: &str| text.chars().all(|c| c.is_alphanumeric() || " _.:/=+-@".contains(c));
+        for (key, value) in tags {
+            let path = path.key(key);
+            if tag::is_reserved(key) || key.to_lowercase().starts_with("aws:") {
+                self.fault(
+                    &path,
+                    format!("the tag `{key}` is reserved"),
+                    "AWS, eksctl or keelctl sets it. Remove it.",
+                );
+            } else if !(1..=128).contains(&key.chars().count()) || value.chars().count() > 256 {
+                self.fault(
+                    &path,
+                    "this tag is too long",
+                    "AWS allows 1 to 128 characters in a key and 256 in a value.",
+                );
+            } else if !is_plain(key) || !is_plain(value) {
+                self.fault(
+                    &path,
+                    format!("the tag `{key}` has a character that EKS and IAM refuse"),
+                    "Use letters, digits, spaces and _ . : / = + - @",
+                );
+            }
+        }
+    }
+
+    fn metadata(&mut self) {
+        let metadata = &self.cluster.config.metadata;
+        let path = FieldPath::dotted("metadata");
+        self.name(&path.key("name"), &metadata.name, 100);
+        let help = "Give an AWS region, such as us-west-2.";
+        if self.is_given(&path.key("region"), &metadata.region, help)
+            && !is_region(&metadata.region)
+        {
+            self.fault(&path.key("region"), format!("`{}` is not a region", metadata.region), help);
+        }
+        if metadata.version().is_none() {
+            let text = metadata.version.as_deref().unwrap_or_default();
+            self.fault(
+                &path.key("version"),
+                format!("`{text}` is not a Kubernetes version"),
+                "Give a minor version, such as \"1.35\".",
+            );
+        }
+        if let Some(tags) = &metadata.tags {
+            self.tags(&path.key("tags"), tags);
+            if tags.len() > MOST_TAGS {
+                self.fault(
+                    &path.key("tags"),
+                    format!("there are {} tags", tags.len()),
+                    format!("There is room for {MOST_TAGS}."),
+                );
+            }
+        }
+    }
+
+    fn network(&mut self) {
+        let config = &self.cluster.config;
+        if let Some(zones) = config.zones() {
+            let path = FieldPath::dotted("availabilityZones");
+            if !(2..=8).contains(&zones.len()) {
+                self.fault(
+                    &path,
+                    "a cluster needs 2 to 8 zones",
+                    "Or leave the field out, and keelctl picks them.",
+                );
+            }
+            self.distinct(&path, zones);
+            zones.iter().enumerate().for_each(|(index, zone)| self.zone(&path.index(index), zone));
+        }
+        let Some(vpc) = &config.vpc else { return };
+        if let Some(text) = &vpc.cidr {
+            let path = FieldPath::dotted("vpc.cidr");
+            match vpc.cidr() {
+                None => self.fault(
+                    &path,
+                    format!("`{text}` is not an IPv4 CIDR"),
+                    "Write it like 10.10.0.0/16.",
+                ),
+                Some(cidr) if !(16..=24).contains(&cidr.prefix_len()) => {
+                    self.fault(
+                        &path,
+                        format!("a VPC cannot be a /{}", cidr.prefix_len()),
+                        "Use a prefix from /16 to /24.",
+                    );
+                }
+                Some(_) => {}
+            }
+        }
+        let endpoints = vpc.cluster_endpoints.unwrap_or_default();
+        if endpoints.public_access == Some(false) && endpoints.private_access != Some(true) {
+            let path = FieldPath::dotted("vpc.clusterEndpoints.publicAccess");
+            self.fault(
+                &path,
+                "the cluster would have no endpoint",
+                "Set privateAccess: true, or leave publicAccess on.",
+            );
+        }
+    }
+}
+
+/// Whether `text` has the shape of a region. It becomes part of host names.
+pub fn is_region(text: &str) -> bool {
+    let parts: Vec<&str> = text.split('-').collect();
+    let is_made_of = |part: &str, allowed: fn(&u8) -> bool| {
+        !part.is_empty() && part.as_bytes().iter().all(allowed)
+    };
+    parts.split_last().is_some_and(|(number, words)| {
+        words.len() >= 2
+            && is_made_of(number, u8::is_ascii_digit)
+            && words.iter().all(|w| is_made_of(w, u8::is_ascii_lowercase))
+    })
+}
+
+pub(super) fn check(cluster: &Cluster, problems: &mut Problems) {
+    let mut checker = Checker { cluster, problems };
+    checker.metadata();
+    checker.network();
+    if cluster.config.node_groups.as_ref().is_some_and(|groups| !groups.is_empty()) {
+        checker.fault(
+            &FieldPath::dotted("nodeGroups"),
+            "`nodeGroups` (self-managed groups) is not supported yet",
+            "keelctl refuses a field rather than ignore it. `managedNodeGroups` is supported.",
+        );
+    }
+    let mut names = BTreeSet::new();
+    for (path, group) in cluster.groups() {
+        if !group.name.is_empty() && !names.insert(&group.name) {
+            checker.fault(
+                &path.key("name"),
+                format!("two groups are named `{}`", group.name),
+                "Rename one.",
+            );
+        }
+        checker.group(&path, group);
+    }
+}

@@ -1,0 +1,86 @@
+//! What the files say: eksctl's `ClusterConfig`, read, merged and checked.
+
+mod check;
+mod check_group;
+mod cluster;
+mod group;
+mod ssh_key;
+
+use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
+use keelctl_plan::Target;
+
+pub use self::check::is_region;
+pub use self::cluster::*;
+pub use self::group::*;
+pub use self::ssh_key::PublicKey;
+use crate::names;
+
+/// The documents that this engine reads.
+pub const KIND: Kind = Kind { api_version: "eksctl.io/v1alpha5", kind: "ClusterConfig" };
+
+/// One cluster, as all the files that name it describe it.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub(crate) config: ClusterConfig,
+    document: Document,
+}
+
+impl Cluster {
+    /// Merges the documents that name the same cluster and region, and reports every fault.
+    pub fn read_all(documents: Vec<Document>, problems: &mut Problems) -> Vec<Cluster> {
+        let identity = |document: &Document| {
+            let text = |path| document.text_at(&FieldPath::dotted(path)).map(str::to_owned);
+            text("metadata.name").zip(text("metadata.region"))
+        };
+        let mut merged: Vec<Document> = Vec::new();
+        for document in documents {
+            let twin = identity(&document).and_then(|id| {
+                merged.iter().position(|other| identity(other).as_ref() == Some(&id))
+            });
+            match twin {
+                Some(at) => {
+                    let first = merged.remove(at);
+                    merged.insert(at, first.merge(document, problems));
+                }
+                None => merged.push(document),
+            }
+        }
+        let read = |document: Document| {
+            let cluster = Cluster { config: document.read(problems)?, document };
+            check::check(&cluster, problems);
+            Some(cluster)
+        };
+        merged.into_iter().filter_map(read).collect()
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.config.metadata.name
+    }
+
+    /// Its region.
+    pub fn region(&self) -> &str {
+        &self.config.metadata.region
+    }
+
+    /// Its address and region.
+    pub fn target(&self) -> Target {
+        Target { address: names::cluster_address(self.name()), region: self.region().to_owned() }
+    }
+
+    /// The declared groups, each with its place in the file.
+    pub(crate) fn groups(&self) -> impl Iterator<Item = (FieldPath, &ManagedNodeGroup)> {
+        let list = FieldPath::dotted("managedNodeGroups");
+        self.config
+            .managed_node_groups
+            .iter()
+            .flatten()
+            .enumerate()
+            .map(move |(index, group)| (list.index(index), group))
+    }
+
+    /// A problem that points at a field.
+    pub fn problem(&self, path: &FieldPath, message: impl Into<String>) -> Problem {
+        Problem::new(message).at(self.document.locate(path))
+    }
+}

@@ -1,0 +1,49 @@
+//! Kubernetes versions.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A Kubernetes minor version, such as 1.34.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Version {
+    minor: u16,
+}
+
+impl Version {
+    /// eksctl's default.
+    pub const DEFAULT: Version = Version { minor: 34 };
+    /// The last one with an Amazon Linux 2 image.
+    pub const LAST_WITH_AL2: Version = Version { minor: 32 };
+
+    /// Reads `1.34`.
+    pub fn parse(text: &str) -> Option<Self> {
+        Some(Self { minor: text.strip_prefix("1.")?.parse().ok()? })
+    }
+
+    /// The following minor version.
+    pub fn next(self) -> Self {
+        Self { minor: self.minor.saturating_add(1) }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1.{}", self.minor)
+    }
+}
+
+impl From<Version> for String {
+    fn from(version: Version) -> Self {
+        version.to_string()
+    }
+}
+
+impl TryFrom<String> for Version {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text).ok_or_else(|| format!("`{text}` is not a Kubernetes version"))
+    }
+}
