@@ -1,0 +1,121 @@
+//! A local stand-in for AWS: a loopback HTTP server that speaks AWS's wire protocols, and is strict
+//! and slow in the ways that AWS is. Internal to keelctl; `docs/sandbox.md` is its manual.
+//!
+//! All state is one serialisable `World`. Nothing runs in the background: before each request the
+//! world is advanced, deadline by deadline, to the present. The order of events is therefore the
+//! same at every time scale and under any load.
+
+mod clock;
+mod control;
+mod error;
+mod faults;
+mod fields;
+mod ids;
+mod kubernetes;
+mod regions;
+mod server;
+mod services;
+mod store;
+mod wire;
+mod world;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+
+use crate::server::Server;
+use crate::store::Store;
+
+/// The access key to give to clients. The AWS APIs accept any.
+pub const ACCESS_KEY_ID: &str = "test";
+/// The secret with which the Kubernetes endpoints check tokens.
+pub const SECRET_ACCESS_KEY: &str = "test";
+/// A hundred times AWS's pace: quick, yet slow enough to watch.
+pub const DEFAULT_TIME_SCALE: f64 = 0.01;
+
+/// How to run a sandbox.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// A loopback address. Port 0 picks a free port.
+    pub listen: SocketAddr,
+    /// Multiplies every duration; 1 is AWS's pace.
+    pub time_scale: f64,
+    /// Where to keep state between runs. Without it, state lives in memory.
+    pub state_dir: Option<PathBuf>,
+}
+
+/// Why a sandbox did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("the sandbox accepts any credentials, so it listens on loopback only, not on {0}")]
+    NotLoopback(SocketAddr),
+    #[error("the time scale must be a number above 0, not {0}")]
+    TimeScale(f64),
+    #[error("cannot listen on {address}")]
+    Listen { address: SocketAddr, source: std::io::Error },
+    #[error("cannot keep the sandbox's state in {}", dir.display())]
+    StateDir { dir: PathBuf, source: std::io::Error },
+    #[error("another process is using the sandbox in {}; wait for it to finish", dir.display())]
+    Locked { dir: PathBuf },
+    #[error("the sandbox's state {problem}; delete {} to start afresh", dir.display())]
+    State { dir: PathBuf, problem: String },
+}
+
+/// A running sandbox. Dropping it stops the server.
+pub struct Sandbox {
+    address: SocketAddr,
+    server: Arc<Server>,
+}
+
+impl Sandbox {
+    /// Loads the state, if any, and starts serving on the current tokio runtime.
+    pub async fn start(options: Options) -> Result<Sandbox, StartError> {
+        let Options { listen, time_scale, state_dir } = options;
+        if !listen.ip().is_loopback() {
+            return Err(StartError::NotLoopback(listen));
+        }
+        if !(time_scale.is_finite() && time_scale > 0.0) {
+            return Err(StartError::TimeScale(time_scale));
+        }
+        let store = state_dir.map(Store::open).transpose()?;
+        let saved = store.as_ref().map(Store::load).transpose()?;
+        let mut world = saved.flatten().unwrap_or_default();
+        world.clock.scale = time_scale;
+
+        let cannot_listen = |source| StartError::Listen { address: listen, source };
+        // Kubernetes ports go first, so that port 0 cannot take one that a kubeconfig names.
+        world.reopen_endpoints().map_err(cannot_listen)?;
+        let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let server = Server::start(listener, address, world, store);
+        Ok(Sandbox { address, server })
+    }
+
+    /// The URL to use as `AWS_ENDPOINT_URL`.
+    pub fn endpoint(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// Stops serving and saves the state.
+    pub async fn shutdown(self) -> std::io::Result<()> {
+        let (mut tasks, saved) = self.server.stop();
+        tasks.shutdown().await;
+        saved
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if let (_, Err(error)) = self.server.stop() {
+            tracing::warn!(%error, "cannot save the sandbox's state");
+        }
+    }
+}
+
+impl std::fmt::Debug for Sandbox {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Sandbox({})", self.address)
+    }
+}

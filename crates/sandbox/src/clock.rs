@@ -1,0 +1,83 @@
+//! Simulated time. Deadlines are wall-clock instants, so they outlive the process that set them.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Microseconds since the Unix epoch.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(i64);
+
+impl Time {
+    pub fn wall() -> Time {
+        Time(Timestamp::now().as_microsecond())
+    }
+
+    pub fn millis(self) -> i64 {
+        self.0 / 1000
+    }
+
+    /// The form of the JSON protocols.
+    pub fn epoch(self) -> f64 {
+        self.millis() as f64 / 1000.0
+    }
+
+    /// The form of the XML protocols.
+    pub fn iso(self) -> String {
+        format!("{:.3}", self.timestamp())
+    }
+
+    pub fn timestamp(self) -> Timestamp {
+        Timestamp::from_microsecond(self.0).unwrap_or_default()
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Clock {
+    pub now: Time,
+    alarms: BTreeSet<Time>,
+    #[serde(skip)]
+    pub scale: f64,
+}
+
+impl Clock {
+    /// The instant at which something that takes AWS `seconds` is done. The world will stop there.
+    pub fn after(&mut self, seconds: u32) -> Time {
+        let micros = (f64::from(seconds) * self.scale * 1e6) as i64;
+        let due = Time(self.now.0.saturating_add(micros.max(1)));
+        self.alarms.insert(due);
+        due
+    }
+
+    pub fn reached(&self, due: Time) -> bool {
+        due <= self.now
+    }
+
+    /// Moves to the next alarm and returns true, or to `limit` if there is none before it.
+    pub fn step(&mut self, limit: Time) -> bool {
+        let alarm = self.alarms.first().copied().filter(|due| *due <= limit);
+        if alarm.is_some() {
+            self.alarms.pop_first();
+        }
+        self.now = self.now.max(alarm.unwrap_or(limit));
+        alarm.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stops_at_each_alarm_in_order_and_never_goes_back() {
+        let mut clock = Clock { scale: 0.001, ..Clock::default() };
+        let (late, early) = (clock.after(9), clock.after(2));
+        assert!(clock.step(Time(5_000)));
+        assert_eq!(clock.now, early);
+        assert!(!clock.step(Time(5_000)));
+        assert!(!clock.reached(late));
+        assert!(!clock.step(Time(0)));
+        assert_eq!(clock.now, Time(5_000));
+    }
+}

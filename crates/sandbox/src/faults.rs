@@ -1,0 +1,150 @@
+//! Failures that a test asks for.
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde::{Deserialize, Serialize};
+
+use crate::fields::glob;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verb {
+    Create,
+    Update,
+    Delete,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Effect {
+    Throttle,
+    ServerError,
+    AccessDenied,
+    LostReply,
+}
+
+/// A name with `*` in it. Left out, it matches everything.
+#[derive(Default, Deserialize)]
+pub struct Glob(Option<String>);
+
+impl Glob {
+    fn matches(&self, name: &str) -> bool {
+        self.0.as_ref().is_none_or(|pattern| glob(pattern, name))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(
+    tag = "kind",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase",
+    deny_unknown_fields
+)]
+pub enum Fault {
+    Resource {
+        #[serde(default)]
+        stack: Glob,
+        #[serde(default)]
+        logical_id: Glob,
+        operation: Option<Verb>,
+        reason: Option<String>,
+        #[serde(default)]
+        skip: u64,
+        times: Option<u64>,
+    },
+    Hold {
+        #[serde(default)]
+        stack: Glob,
+        #[serde(default)]
+        logical_id: Glob,
+        operation: Option<Verb>,
+    },
+    Call {
+        #[serde(default)]
+        service: Glob,
+        #[serde(default)]
+        action: Glob,
+        effect: Effect,
+        probability: Option<f64>,
+        #[serde(default)]
+        seed: u64,
+        #[serde(default)]
+        skip: u64,
+        times: Option<u64>,
+    },
+    Nodes {
+        #[serde(default)]
+        nodegroup: Glob,
+    },
+    Kubernetes {},
+}
+
+#[derive(Default)]
+pub struct Faults(Vec<(Fault, StdRng)>);
+
+impl Faults {
+    pub fn add(&mut self, fault: Fault) -> Result<(), &'static str> {
+        let seed = match &fault {
+            Fault::Call { probability: Some(p), .. } if !(0.0..=1.0).contains(p) => {
+                return Err("probability must be between 0 and 1");
+            }
+            Fault::Call { seed, .. } => *seed,
+            _ => 0,
+        };
+        self.0.push((fault, StdRng::seed_from_u64(seed)));
+        Ok(())
+    }
+
+    /// The reason with which this resource operation is to fail, if it is.
+    pub fn fail_resource(&mut self, name: &str, id: &str, verb: Verb) -> Option<String> {
+        self.0.iter_mut().find_map(|(fault, _)| {
+            let Fault::Resource { stack, logical_id, operation, reason, skip, times } = fault
+            else {
+                return None;
+            };
+            let hit = stack.matches(name) && logical_id.matches(id) && covers(*operation, verb);
+            (hit && past(skip) && spend(times))
+                .then(|| reason.clone().unwrap_or_else(|| "Injected failure".to_owned()))
+        })
+    }
+
+    pub fn holds(&self, name: &str, id: &str, verb: Verb) -> bool {
+        self.0.iter().any(|(fault, _)| {
+            matches!(fault, Fault::Hold { stack, logical_id, operation }
+                if stack.matches(name) && logical_id.matches(id) && covers(*operation, verb))
+        })
+    }
+
+    pub fn affect_call(&mut self, to: &str, name: &str) -> Option<Effect> {
+        self.0.iter_mut().find_map(|(fault, rng)| {
+            let Fault::Call { service, action, effect, probability, skip, times, .. } = fault
+            else {
+                return None;
+            };
+            let hit = service.matches(to) && action.matches(name) && past(skip);
+            (hit && rng.random_bool(probability.unwrap_or(1.0)) && spend(times)).then_some(*effect)
+        })
+    }
+
+    pub fn nodes_unready(&self, name: &str) -> bool {
+        self.0
+            .iter()
+            .any(|(f, _)| matches!(f, Fault::Nodes { nodegroup } if nodegroup.matches(name)))
+    }
+
+    pub fn kubernetes_down(&self) -> bool {
+        self.0.iter().any(|(fault, _)| matches!(fault, Fault::Kubernetes {}))
+    }
+}
+
+fn covers(operation: Option<Verb>, verb: Verb) -> bool {
+    operation.is_none_or(|operation| operation == verb)
+}
+
+fn past(skip: &mut u64) -> bool {
+    std::mem::replace(skip, skip.saturating_sub(1)) == 0
+}
+
+fn spend(times: &mut Option<u64>) -> bool {
+    times.as_mut().is_none_or(|left| !past(left))
+}

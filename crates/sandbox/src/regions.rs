@@ -1,0 +1,100 @@
+//! AWS's regions and their zones.
+
+pub const ACCOUNT: &str = "123456789012";
+
+#[derive(Debug)]
+pub struct Region {
+    pub name: &'static str,
+    /// The first part of its zones' IDs.
+    code: &'static str,
+    /// Each zone's letter and the number of its ID. As in a real account, they are not in step.
+    zones: &'static str,
+}
+
+pub struct Zone {
+    pub name: String,
+    pub id: String,
+}
+
+const fn region(name: &'static str, code: &'static str, zones: &'static str) -> Region {
+    Region { name, code, zones }
+}
+
+const THREE: &str = "a1 b2 c3";
+
+static REGIONS: &[Region] = &[
+    region("af-south-1", "afs1", THREE),
+    region("ap-east-1", "ape1", THREE),
+    region("ap-east-2", "ape2", THREE),
+    region("ap-northeast-1", "apne1", "a4 c1 d2"),
+    region("ap-northeast-2", "apne2", "a1 b2 c3 d4"),
+    region("ap-northeast-3", "apne3", "a3 b1 c2"),
+    region("ap-south-1", "aps1", "a1 b3 c2"),
+    region("ap-south-2", "aps2", THREE),
+    region("ap-southeast-1", "apse1", THREE),
+    region("ap-southeast-2", "apse2", "a1 b3 c2"),
+    region("ap-southeast-3", "apse3", THREE),
+    region("ap-southeast-4", "apse4", THREE),
+    region("ap-southeast-5", "apse5", THREE),
+    region("ap-southeast-6", "apse6", THREE),
+    region("ap-southeast-7", "apse7", THREE),
+    region("ca-central-1", "cac1", "a1 b2 d4"),
+    region("ca-west-1", "caw1", THREE),
+    region("cn-north-1", "cnn1", "a1 b2 d4"),
+    region("cn-northwest-1", "cnnw1", THREE),
+    region("eu-central-1", "euc1", "a2 b3 c1"),
+    region("eu-central-2", "euc2", THREE),
+    region("eu-north-1", "eun1", THREE),
+    region("eu-south-1", "eus1", THREE),
+    region("eu-south-2", "eus2", THREE),
+    region("eu-west-1", "euw1", "a3 b1 c2"),
+    region("eu-west-2", "euw2", "a2 b3 c1"),
+    region("eu-west-3", "euw3", THREE),
+    region("il-central-1", "ilc1", THREE),
+    region("me-central-1", "mec1", THREE),
+    region("me-south-1", "mes1", THREE),
+    region("mx-central-1", "mxc1", THREE),
+    region("sa-east-1", "sae1", THREE),
+    region("us-east-1", "use1", "a6 b1 c2 d4 e3 f5"),
+    region("us-east-2", "use2", THREE),
+    region("us-gov-east-1", "usge1", THREE),
+    region("us-gov-west-1", "usgw1", THREE),
+    region("us-west-1", "usw1", "a1 c3"),
+    region("us-west-2", "usw2", "a2 b1 c3 d4"),
+];
+
+impl Region {
+    pub fn find(name: &str) -> Option<&'static Region> {
+        REGIONS.iter().find(|region| region.name == name)
+    }
+
+    pub fn partition(&self) -> &'static str {
+        match self.name {
+            name if name.starts_with("cn-") => "aws-cn",
+            name if name.starts_with("us-gov-") => "aws-us-gov",
+            _ => "aws",
+        }
+    }
+
+    pub fn url_suffix(&self) -> &'static str {
+        if self.partition() == "aws-cn" { "amazonaws.com.cn" } else { "amazonaws.com" }
+    }
+
+    pub fn arn(&self, service: &str, resource: &str) -> String {
+        format!("arn:{}:{service}:{}:{ACCOUNT}:{resource}", self.partition(), self.name)
+    }
+
+    pub fn iam_arn(&self, resource: &str) -> String {
+        format!("arn:{}:iam::{ACCOUNT}:{resource}", self.partition())
+    }
+
+    pub fn zones(&self) -> impl Iterator<Item = Zone> {
+        self.zones.split(' ').filter_map(|zone| zone.split_at_checked(1)).map(|(letter, number)| {
+            Zone { name: format!("{}{letter}", self.name), id: format!("{}-az{number}", self.code) }
+        })
+    }
+
+    pub fn zone_names(&self) -> Vec<String> {
+        self.zones().map(|zone| zone.name).collect()
+    }
+}

@@ -1,0 +1,391 @@
+//! Change sets: their making, reading, execution and deletion.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::actions::{self, NO_UPDATES};
+use super::definition::Definition;
+use super::diff::{self, Action, Change};
+use super::stack::{OnFailure, STACK_TYPE, Stack, Status};
+use super::template::describe_parameters;
+use super::{check_name, operation, resources, with_stack};
+use crate::clock::Time;
+use crate::error::{ApiError, Result, invalid, refuse};
+use crate::fields::{Fields, display, page, tag_list};
+use crate::world::Cx;
+
+const CREATE_SECONDS: u32 = 2;
+const NO_CHANGES: &str = "The submitted information didn't contain changes. Submit different information to create a change set.";
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+enum Execution {
+    Unavailable,
+    Available,
+    ExecuteInProgress,
+    ExecuteComplete,
+    ExecuteFailed,
+    Obsolete,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ChangeSet {
+    pub id: String,
+    pub name: String,
+    pub stack_name: String,
+    /// The stack of the root change set, whose execution or deletion ends this one too.
+    pub root_stack_id: String,
+    pub(super) definition: Arc<Definition>,
+    stack_id: String,
+    changes: Vec<Change>,
+    failure: Option<String>,
+    execution: Execution,
+    /// The IDs of the change sets above it, root first.
+    ancestors: Vec<String>,
+    include_nested: bool,
+    on_failure: Option<OnFailure>,
+    description: Option<String>,
+    token: Option<String>,
+    created: Time,
+    ready: Time,
+}
+
+impl ChangeSet {
+    pub fn was_executed(&self) -> bool {
+        matches!(
+            self.execution,
+            Execution::ExecuteInProgress | Execution::ExecuteComplete | Execution::ExecuteFailed
+        )
+    }
+
+    fn is_spent(&self) -> bool {
+        self.was_executed() && self.execution != Execution::ExecuteInProgress
+    }
+
+    fn is_empty(&self) -> bool {
+        matches!(self.failure.as_deref(), Some(NO_CHANGES | NO_UPDATES))
+    }
+
+    fn root_id(&self) -> &String {
+        self.ancestors.first().unwrap_or(&self.id)
+    }
+
+    fn status(&self, cx: &Cx) -> (&'static str, Execution, Option<&String>) {
+        match &self.failure {
+            _ if !cx.clock.reached(self.ready) => {
+                ("CREATE_IN_PROGRESS", Execution::Unavailable, None)
+            }
+            Some(reason) => ("FAILED", Execution::Unavailable, Some(reason)),
+            None => ("CREATE_COMPLETE", self.execution, None),
+        }
+    }
+
+    fn summary(&self, cx: &Cx) -> Value {
+        let (status, execution, reason) = self.status(cx);
+        json!({
+            "ChangeSetId": self.id, "ChangeSetName": self.name, "StackId": self.stack_id, "StackName": self.stack_name,
+            "Status": status, "StatusReason": reason, "ExecutionStatus": execution, "Description": self.description,
+            "CreationTime": self.created.iso(), "IncludeNestedStacks": self.include_nested,
+            "ParentChangeSetId": self.ancestors.last(), "RootChangeSetId": self.ancestors.first(),
+        })
+    }
+
+    /// Works out the changes, and stores the change sets of nested stacks.
+    fn plan(&mut self, cx: &mut Cx, stack: &Stack, validate: bool) -> Result<()> {
+        self.changes = diff::changes(cx, stack, &self.definition)?;
+        for change in
+            self.changes.iter().filter(|change| validate && change.action != Action::Remove)
+        {
+            if let Err(error) = resources::kind(&change.kind)?.validate(&change.properties) {
+                invalid!(
+                    "The following hook(s)/validation failed: [AWS::EarlyValidation::PropertyValidation]. {}: {}",
+                    change.logical_id,
+                    error.message
+                );
+            }
+        }
+        let mut idle = Vec::new();
+        for index in 0..self.changes.len() {
+            let change = &self.changes[index];
+            if self.include_nested && change.kind == STACK_TYPE && change.action != Action::Remove {
+                let child = self.plan_nested(cx, stack, change, validate)?;
+                let failure = child.failure.clone().filter(|_| !child.is_empty());
+                if child.is_empty() && change.is_automatic() {
+                    idle.push(change.logical_id.clone());
+                }
+                let id = child.id.clone();
+                cx.cfn.change_sets.insert(id.clone(), child);
+                if let Some(reason) = failure {
+                    invalid!("Nested change set {id} was not successfully created: {reason}");
+                }
+                self.changes[index].nested = Some(id);
+            }
+        }
+        // Once the nested stacks are known not to change, neither does whatever reads their outputs.
+        let nothing = self.changes.iter().all(|change| {
+            idle.contains(&change.logical_id)
+                || (!idle.is_empty() && change.kind != STACK_TYPE && change.is_automatic())
+        });
+        if nothing
+            && stack.status != Status::ReviewInProgress
+            && !diff::touches_stack(cx, stack, &self.definition)
+        {
+            self.changes.clear();
+            // AWS has two wordings: one where the request itself is the same, and one after a closer look.
+            let (old, new) = (&stack.definition, &self.definition);
+            let identical = old.body == new.body
+                && old.parameters == new.parameters
+                && !new.parameters.values().any(|p| p.no_echo);
+            invalid!("{}", if identical { NO_CHANGES } else { NO_UPDATES });
+        }
+        Ok(())
+    }
+
+    fn plan_nested(
+        &self,
+        cx: &mut Cx,
+        parent: &Stack,
+        change: &Change,
+        validate: bool,
+    ) -> Result<ChangeSet> {
+        resources::nested::check_depth(self.ancestors.len())?;
+        let request = resources::nested::request(&change.properties, &self.definition);
+        let plan = |cx: &mut Cx, stack: &mut Stack| {
+            let definition = Definition::read(cx, stack, &request)?;
+            let mut child = ChangeSet {
+                root_stack_id: self.root_stack_id.clone(),
+                execution: Execution::Unavailable,
+                ancestors: self.ancestors.iter().chain([&self.id]).cloned().collect(),
+                include_nested: true,
+                ..ChangeSet::new(cx, stack, &self.name, definition)
+            };
+            child.failure = child.plan(cx, stack, validate).err().map(|error| error.message);
+            Ok(child)
+        };
+        match &change.physical_id {
+            Some(id) => with_stack(cx, id, plan),
+            None => {
+                let mut unborn = Stack::new(cx, &format!("{}-{}", parent.name, change.logical_id));
+                plan(cx, &mut unborn)
+            }
+        }
+    }
+
+    fn new(cx: &mut Cx, stack: &Stack, name: &str, definition: Definition) -> ChangeSet {
+        ChangeSet {
+            id: cx.region.arn("cloudformation", &format!("changeSet/{name}/{}", cx.ids.uuid())),
+            name: name.to_owned(),
+            stack_name: stack.name.clone(),
+            root_stack_id: stack.id.clone(),
+            definition: Arc::new(definition),
+            stack_id: stack.id.clone(),
+            changes: Vec::new(),
+            failure: None,
+            execution: Execution::Available,
+            ancestors: Vec::new(),
+            include_nested: false,
+            on_failure: None,
+            description: None,
+            token: None,
+            created: cx.clock.now,
+            ready: cx.clock.after(CREATE_SECONDS),
+        }
+    }
+}
+
+pub fn find<'a>(cx: &'a Cx, input: &Value) -> Result<&'a ChangeSet> {
+    let name = input.need("ChangeSetName")?;
+    let found = if name.starts_with("arn:") {
+        cx.cfn.change_sets.get(&name)
+    } else {
+        let Some(stack_name) = input.text("StackName") else {
+            invalid!("StackName must be specified if ChangeSetName is not specified as an ARN.");
+        };
+        let Some(stack) = cx.cfn.find(&stack_name) else {
+            invalid!("Stack [{stack_name}] does not exist")
+        };
+        cx.cfn.change_sets.values().rfind(|set| set.stack_id == stack.id && set.name == name)
+    };
+    found.ok_or_else(|| {
+        ApiError::new("ChangeSetNotFound", format!("ChangeSet [{name}] does not exist")).status(404)
+    })
+}
+
+pub fn create(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let (stack_name, name) = (input.need("StackName")?, input.need("ChangeSetName")?);
+    check_name("changeSetName", &name)?;
+    let creating = match input.text_or("ChangeSetType", "UPDATE").as_str() {
+        "CREATE" => true,
+        "UPDATE" => false,
+        other => invalid!("The sandbox does not implement change sets of type {other}"),
+    };
+    if let Some(key) = ["DeploymentMode", "DeploymentConfig"].into_iter().find(|key| input.has(key))
+    {
+        invalid!("The sandbox does not implement {key}");
+    }
+    if let Ok(set) = find(cx, input) {
+        if set.token.is_some() && set.token == input.text("ClientToken") {
+            return Ok(json!({"Id": set.id, "StackId": set.stack_id}));
+        }
+        if !set.is_spent() {
+            refuse!("AlreadyExistsException", "ChangeSet [{name}] already exists");
+        }
+    }
+    match (cx.cfn.find(&stack_name).map(|stack| stack.status), creating) {
+        (None, true) => {
+            check_name("stackName", &stack_name)?;
+            let mut shell = Stack::new(cx, &stack_name);
+            let reply = add(cx, &shell, &name, input)?;
+            shell.set_status(cx, Status::ReviewInProgress, Some("User Initiated".to_owned()));
+            cx.cfn.stacks.insert(shell.id.clone(), shell);
+            Ok(reply)
+        }
+        (Some(Status::ReviewInProgress), true) => {
+            with_stack(cx, &stack_name, |cx, shell| add(cx, shell, &name, input))
+        }
+        (Some(_), true) => invalid!(
+            "Stack [{stack_name}] already exists and cannot be created again with the changeSet [{name}]."
+        ),
+        (None | Some(Status::ReviewInProgress), false) => {
+            invalid!("Stack [{stack_name}] does not exist")
+        }
+        (Some(_), false) => with_stack(cx, &stack_name, |cx, stack| {
+            operation::check_updatable(stack)?;
+            add(cx, stack, &name, input)
+        }),
+    }
+}
+
+fn add(cx: &mut Cx, stack: &Stack, name: &str, input: &Value) -> Result<Value> {
+    let on_failure = actions::on_failure(input, "OnStackFailure")?;
+    if on_failure == Some(OnFailure::Delete) && stack.status != Status::ReviewInProgress {
+        invalid!("OnStackFailure DELETE is only valid for change sets of type CREATE");
+    }
+    let definition = Definition::read(cx, stack, input)?;
+    definition.check_capabilities(false)?;
+    let mut set = ChangeSet {
+        include_nested: input.is("IncludeNestedStacks"),
+        on_failure,
+        description: input.text("Description"),
+        token: input.text("ClientToken"),
+        ..ChangeSet::new(cx, stack, name, definition)
+    };
+    set.failure =
+        set.plan(cx, stack, !input.is("DisableValidation")).err().map(|error| error.message);
+    let reply = json!({"Id": set.id, "StackId": stack.id});
+    cx.cfn.change_sets.insert(set.id.clone(), set);
+    Ok(reply)
+}
+
+pub fn describe(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let set = find(cx, input)?;
+    let visible = set.changes.iter().filter(|_| cx.clock.reached(set.ready));
+    let (changes, next) = page(visible, input.text("NextToken"), 100)?;
+    let with_values = input.is("IncludePropertyValues");
+    let mut described = set.summary(cx);
+    described.set(
+        "Changes",
+        changes.iter().map(|change| change.describe(with_values)).collect::<Value>(),
+    );
+    described.set("NextToken", next);
+    described.set("Parameters", describe_parameters(&set.definition.parameters));
+    described.set("Capabilities", set.definition.capabilities.clone());
+    described.set("Tags", tag_list(&set.definition.tags));
+    described.set("OnStackFailure", json!(set.on_failure));
+    Ok(described)
+}
+
+pub fn list(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let name = input.need("StackName")?;
+    let Some(stack) = cx.cfn.find(&name) else { invalid!("Stack [{name}] does not exist") };
+    let all = cx.cfn.change_sets.values().filter(|set| set.stack_id == stack.id && !set.is_spent());
+    let (summaries, next) = page(all.map(|set| set.summary(cx)), input.text("NextToken"), 100)?;
+    Ok(json!({"Summaries": summaries, "NextToken": next}))
+}
+
+pub fn execute(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let set = find(cx, input)?;
+    let (id, stack_id, definition) =
+        (set.id.clone(), set.stack_id.clone(), Arc::clone(&set.definition));
+    let (on_failure, (status, execution, _)) = (set.on_failure, set.status(cx));
+    let unavailable = match status {
+        "CREATE_COMPLETE" => format!("execution status of [{}]", display(&json!(execution))),
+        _ => format!("status of [{status}]"),
+    };
+    let refusal = ApiError::new(
+        "InvalidChangeSetStatus",
+        format!("ChangeSet [{id}] cannot be executed in its current {unavailable}"),
+    );
+    if !set.ancestors.is_empty() {
+        return Err(refusal);
+    }
+    actions::once(cx, &stack_id, &id, input, |cx, stack| {
+        if execution != Execution::Available {
+            return Err(refusal);
+        }
+        if on_failure.is_some() && input.has("DisableRollback") {
+            invalid!(
+                "DisableRollback cannot be specified, because the change set was created with OnStackFailure"
+            );
+        }
+        let creating = stack.status == Status::ReviewInProgress;
+        let mut cause =
+            actions::cause(cx, if creating { "CREATE_STACK" } else { "UPDATE_STACK" }, input)?;
+        (cause.on_failure, cause.change_set_id) =
+            (on_failure.unwrap_or(cause.on_failure), Some(id.clone()));
+        if !creating {
+            operation::check_updatable(stack)?;
+            actions::check_retry(stack, &cause)?;
+        }
+        cx.cfn.change_sets.retain(|_, set| set.root_stack_id != stack.id || *set.root_id() == id);
+        mark(cx, &id, Execution::ExecuteInProgress);
+        operation::deploy(cx, stack, definition, cause);
+        Ok(())
+    })?;
+    Ok(json!({}))
+}
+
+fn mark(cx: &mut Cx, root_id: &str, execution: Execution) {
+    cx.cfn
+        .change_sets
+        .values_mut()
+        .filter(|set| set.root_id() == root_id)
+        .for_each(|set| set.execution = execution);
+}
+
+/// Records the outcome of the change set behind a stack's operation, if there is one.
+pub(super) fn finish(cx: &mut Cx, stack: &Stack, succeeded: bool) {
+    if let Some(id) = &stack.cause.change_set_id {
+        mark(cx, id, if succeeded { Execution::ExecuteComplete } else { Execution::ExecuteFailed });
+    }
+}
+
+pub(super) fn make_obsolete(cx: &mut Cx, stack: &Stack) {
+    let waiting = cx
+        .cfn
+        .change_sets
+        .values_mut()
+        .filter(|set| set.stack_id == stack.id && set.execution == Execution::Available);
+    waiting.for_each(|set| set.execution = Execution::Obsolete);
+}
+
+pub fn delete(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let set = match find(cx, input) {
+        Err(error) if error.code == "ChangeSetNotFound" => return Ok(json!({})),
+        found => found?,
+    };
+    let id = set.id.clone();
+    if !set.ancestors.is_empty() {
+        invalid!("Nested change set {id} can only be deleted through its root change set");
+    }
+    if !cx.clock.reached(set.ready) || set.execution == Execution::ExecuteInProgress {
+        refuse!(
+            "InvalidChangeSetStatus",
+            "ChangeSet [{id}] cannot be deleted while its creation or execution is in progress"
+        );
+    }
+    cx.cfn.change_sets.retain(|_, set| *set.root_id() != id);
+    Ok(json!({}))
+}

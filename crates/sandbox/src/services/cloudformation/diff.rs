@@ -1,0 +1,389 @@
+//! What a new definition would do to a stack, as a change set reports it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::definition::Definition;
+use super::exports;
+use super::resources::{self, Recreation};
+use super::stack::{Resource, STACK_TYPE, Stack, Status};
+use super::template::{Scope, UNKNOWN, Use, is_unknown};
+use crate::error::Result;
+use crate::fields::{Fields, display, keys_of_both, same};
+use crate::world::Cx;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    Add,
+    Modify,
+    Remove,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Change {
+    pub action: Action,
+    pub logical_id: String,
+    pub kind: String,
+    pub physical_id: Option<String>,
+    /// The change set of a nested stack.
+    pub nested: Option<String>,
+    details: Vec<Detail>,
+    /// The policy that decides the fate of a resource that is removed or replaced.
+    policy: Option<String>,
+    /// Properties and attributes under their template keys, with NoEcho values masked.
+    before: Value,
+    after: Value,
+    /// The new properties, unmasked, for planning a nested stack.
+    #[serde(skip)]
+    pub properties: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Detail {
+    attribute: String,
+    /// The property, for the attributes `Properties` and `Tags`.
+    property: Option<String>,
+    recreation: Recreation,
+    certain: bool,
+    source: Option<String>,
+    cause: Option<String>,
+}
+
+impl Detail {
+    fn new(attribute: &str, certain: bool, source: &str) -> Detail {
+        let source = (!source.is_empty()).then(|| source.to_owned());
+        Detail {
+            attribute: attribute.to_owned(),
+            property: None,
+            recreation: Recreation::Never,
+            certain,
+            source,
+            cause: None,
+        }
+    }
+}
+
+impl Change {
+    fn new(action: Action, logical_id: &str, kind: &str, physical_id: Option<String>) -> Change {
+        Change {
+            action,
+            logical_id: logical_id.to_owned(),
+            kind: kind.to_owned(),
+            physical_id,
+            nested: None,
+            details: Vec::new(),
+            policy: None,
+            before: Value::Null,
+            after: Value::Null,
+            properties: Value::Null,
+        }
+    }
+
+    fn replacement(&self) -> Recreation {
+        let effect = |detail: &Detail| {
+            if detail.certain {
+                detail.recreation
+            } else {
+                detail.recreation.min(Recreation::Conditionally)
+            }
+        };
+        self.details.iter().map(effect).max().unwrap_or(Recreation::Never)
+    }
+
+    /// Whether it is listed only because every nested stack always is.
+    pub fn is_automatic(&self) -> bool {
+        self.action == Action::Modify
+            && self.details.iter().all(|detail| {
+                !detail.certain && detail.source.as_deref() != Some("DirectModification")
+            })
+    }
+}
+
+pub fn changes(cx: &Cx, stack: &Stack, definition: &Definition) -> Result<Vec<Change>> {
+    let (mut scope, mut changes) = (stack.scope(cx, definition), Vec::new());
+    for id in definition.graph.keys() {
+        let declared = definition.resource(id);
+        let kind = resources::kind(&declared.text_or("Type", ""))?;
+        let properties = kind.with_tags(scope.eval(&declared["Properties"])?, &definition.tags);
+        let old = stack
+            .resources
+            .get(id)
+            .filter(|old| old.physical_id.is_some() && old.status != Status::CreateFailed);
+        let action = if old.is_some() { Action::Modify } else { Action::Add };
+        let mut change =
+            Change::new(action, id, kind.name, old.and_then(|old| old.physical_id.clone()));
+        let after = json!({
+            "Properties": properties, "Metadata": scope.eval(&declared["Metadata"])?,
+            "DeletionPolicy": declared["DeletionPolicy"], "UpdateReplacePolicy": declared["UpdateReplacePolicy"],
+        });
+        if let Some(old) = old {
+            change.details =
+                Comparison { stack, definition, scope: &scope, earlier: &changes, old }
+                    .details(&after)?;
+            change.before = masked(cx, stack, &stack.definition, id, context(old));
+            change.policy = declared.text("UpdateReplacePolicy");
+            if change.details.is_empty() {
+                continue;
+            }
+        }
+        (change.after, change.properties) = (masked(cx, stack, definition, id, after), properties);
+        if old.is_none() || change.replacement() == Recreation::Always {
+            scope.replaced.push(id.clone());
+        }
+        changes.push(change);
+    }
+    for old in stack.current().filter(|old| !definition.graph.contains_key(&old.logical_id)) {
+        changes.push(Change {
+            policy: old.deletion_policy.clone(),
+            before: masked(cx, stack, &stack.definition, &old.logical_id, context(old)),
+            ..Change::new(Action::Remove, &old.logical_id, &old.kind, old.physical_id.clone())
+        });
+    }
+    changes.sort_by(|a, b| a.logical_id.cmp(&b.logical_id));
+    Ok(changes)
+}
+
+/// Whether the stack itself differs, apart from its resources. Its description and metadata do not count.
+pub fn touches_stack(cx: &Cx, stack: &Stack, definition: &Definition) -> bool {
+    let old = &stack.definition;
+    matches!(stack.status, Status::CreateFailed | Status::UpdateFailed)
+        || (&old.tags, &old.notification_arns) != (&definition.tags, &definition.notification_arns)
+        || !exports::outputs(&stack.scope(cx, definition), &definition.template)
+            .is_ok_and(|outputs| outputs == stack.outputs)
+}
+
+/// A definition that cannot be evaluated is not nothing: its operation starts, and fails.
+pub fn is_nothing(cx: &Cx, stack: &Stack, definition: &Definition) -> bool {
+    changes(cx, stack, definition).is_ok_and(|changes| changes.is_empty())
+        && !touches_stack(cx, stack, definition)
+}
+
+fn context(resource: &Resource) -> Value {
+    json!({
+        "Properties": resource.properties, "Metadata": resource.metadata,
+        "DeletionPolicy": resource.deletion_policy, "UpdateReplacePolicy": resource.replace_policy,
+    })
+}
+
+/// Hides each property that reads a NoEcho parameter.
+pub fn masked(
+    cx: &Cx,
+    stack: &Stack,
+    definition: &Definition,
+    id: &str,
+    mut context: Value,
+) -> Value {
+    let secret = |used: &Use| matches!(used, Use::Parameter(name) if definition.parameters.get(name).is_some_and(|p| p.no_echo));
+    if definition.parameters.values().any(|parameter| parameter.no_echo) {
+        let scope = stack.scope(cx, definition);
+        for (name, expression) in definition.resource(id)["Properties"].entries() {
+            let hide = scope.trace(expression).map_or(true, |(_, uses)| uses.iter().any(secret));
+            if let Some(value) =
+                context.get_mut("Properties").and_then(|all| all.get_mut(name)).filter(|_| hide)
+            {
+                *value = json!("****");
+            }
+        }
+    }
+    context
+}
+
+/// One existing resource against its new declaration.
+struct Comparison<'a> {
+    stack: &'a Stack,
+    definition: &'a Definition,
+    scope: &'a Scope<'a>,
+    /// The changes to the resources that it may depend on.
+    earlier: &'a [Change],
+    old: &'a Resource,
+}
+
+impl Comparison<'_> {
+    fn details(&self, after: &Value) -> Result<Vec<Detail>> {
+        let (before, mut details) = (context(self.old), Vec::new());
+        for name in keys_of_both(&after["Properties"], &before["Properties"]) {
+            details.extend(self.property(name, &after["Properties"][name])?);
+        }
+        for attribute in ["Metadata", "DeletionPolicy", "UpdateReplacePolicy"] {
+            if !same(&before[attribute], &after[attribute]) {
+                details.push(Detail::new(attribute, true, "DirectModification"));
+            }
+        }
+        if self.old.kind == STACK_TYPE
+            || (details.is_empty() && self.old.status == Status::UpdateFailed)
+        {
+            details.push(Detail::new("Properties", false, "Automatic"));
+        }
+        Ok(details)
+    }
+
+    fn property(&self, name: &str, new: &Value) -> Result<Vec<Detail>> {
+        let (id, old) = (&self.old.logical_id, &self.old.properties[name]);
+        let expression = &self.definition.resource(id)["Properties"][name];
+        let edited = !same(expression, &self.stack.definition.resource(id)["Properties"][name]);
+        let differs = !same(old, new);
+        let kind = resources::kind(&self.old.kind)?;
+        let detail = |certain, source: &str, cause: Option<String>, recreation| Detail {
+            property: Some(name.to_owned()),
+            recreation,
+            cause,
+            ..Detail::new(if name == "Tags" { "Tags" } else { "Properties" }, certain, source)
+        };
+        let (actual, possible) =
+            (kind.recreation_by(name, old, new), kind.recreation_by(name, old, &json!(UNKNOWN)));
+        // A property that is create-only in part is judged by what changes in it.
+        let possible = if kind.is_create_only(name) { possible } else { actual };
+        let mut details = Vec::new();
+        for used in self.scope.trace(expression)?.1 {
+            let change = used
+                .resource()
+                .and_then(|id| self.earlier.iter().find(|change| change.logical_id == id));
+            let replacement =
+                change.filter(|change| change.action == Action::Modify).map(Change::replacement);
+            let certain = replacement == Some(Recreation::Always);
+            match used {
+                Use::Parameter(key) if differs && self.parameter_changed(&key) => {
+                    details.push(detail(true, "ParameterReference", Some(key), actual));
+                }
+                Use::Resource(id) if replacement > Some(Recreation::Never) => {
+                    details.push(detail(certain, "ResourceReference", Some(id), possible));
+                }
+                // AWS cannot tell which attributes an update changes, so it lists all their readers.
+                Use::Attribute(id, attribute) if replacement.is_some() => {
+                    details.push(detail(
+                        certain,
+                        "ResourceAttribute",
+                        Some(format!("{id}.{attribute}")),
+                        possible,
+                    ));
+                }
+                _ => {}
+            }
+        }
+        let by_parameter =
+            details.iter().any(|detail| detail.source.as_deref() == Some("ParameterReference"));
+        if differs && edited {
+            details.insert(0, detail(true, "DirectModification", None, actual));
+        } else if by_parameter {
+            details.insert(0, detail(false, "DirectModification", None, actual));
+        } else if differs && !details.iter().any(|detail| detail.certain) {
+            // The stack's tags, a mapping or a condition.
+            details.push(detail(
+                !is_unknown(new),
+                if name == "Tags" { "" } else { "DirectModification" },
+                None,
+                actual,
+            ));
+        }
+        Ok(details)
+    }
+
+    fn parameter_changed(&self, name: &str) -> bool {
+        let value = |definition: &Definition| {
+            definition.parameters.get(name).map(|parameter| parameter.value())
+        };
+        value(self.definition) != value(&self.stack.definition)
+    }
+}
+
+/// The deepest paths at which two values differ, with the value on each side.
+pub fn differences<'a>(
+    path: String,
+    before: &'a Value,
+    after: &'a Value,
+) -> Vec<(String, &'a Value, &'a Value)> {
+    match (before, after) {
+        _ if same(before, after) => Vec::new(),
+        (Value::Object(_), Value::Object(_)) => keys_of_both(before, after)
+            .into_iter()
+            .flat_map(|key| differences(format!("{path}/{key}"), &before[key], &after[key]))
+            .collect(),
+        (Value::Array(a), Value::Array(b)) => (0..a.len().max(b.len()))
+            .flat_map(|i| differences(format!("{path}/{i}"), &before[i], &after[i]))
+            .collect(),
+        _ => vec![(path, before, after)],
+    }
+}
+
+impl Change {
+    pub fn describe(&self, with_values: bool) -> Value {
+        let replacement = (self.action == Action::Modify).then(|| match self.replacement() {
+            Recreation::Always => "True",
+            Recreation::Conditionally => "Conditional",
+            Recreation::Never => "False",
+        });
+        let fate = match self.policy.as_deref() {
+            Some("Retain" | "RetainExceptOnCreate") => "Retain",
+            Some("Snapshot") => "Snapshot",
+            _ => "Delete",
+        };
+        let policy_action = match self.action {
+            Action::Remove => Some(fate.to_owned()),
+            _ => (replacement == Some("True")).then(|| format!("ReplaceAnd{fate}")),
+        };
+        let scope: indexmap::IndexSet<_> =
+            self.details.iter().map(|detail| &detail.attribute).collect();
+        let details: Value = self
+            .details
+            .iter()
+            .flat_map(|detail| self.describe_detail(detail, with_values))
+            .collect();
+        let context = |side: &Value| {
+            (with_values && !side.is_null())
+                .then(|| crate::fields::without_nulls(side.clone()).to_string())
+        };
+        json!({"Type": "Resource", "ResourceChange": {
+            "Action": self.action, "LogicalResourceId": self.logical_id, "PhysicalResourceId": self.physical_id,
+            "ResourceType": self.kind, "Replacement": replacement, "PolicyAction": policy_action, "Scope": scope,
+            "Details": details, "ChangeSetId": self.nested,
+            "BeforeContext": context(&self.before), "AfterContext": context(&self.after),
+        }})
+    }
+
+    /// With values, a detail becomes one for each path that differs.
+    fn describe_detail(&self, detail: &Detail, with_values: bool) -> Vec<Value> {
+        let name = detail.property.as_ref().filter(|_| detail.attribute == "Properties");
+        let plain = json!({
+            "Target": {"Attribute": detail.attribute, "Name": name, "RequiresRecreation": detail.recreation},
+            "Evaluation": if detail.certain { "Static" } else { "Dynamic" },
+            "ChangeSource": detail.source, "CausingEntity": detail.cause,
+        });
+        if !with_values || detail.source.as_deref() == Some("Automatic") {
+            return vec![plain];
+        }
+        let path = detail
+            .property
+            .as_ref()
+            .map_or_else(|| format!("/{}", detail.attribute), |name| format!("/Properties/{name}"));
+        let [before, after] =
+            [&self.before, &self.after].map(|side| side.pointer(&path).unwrap_or(&Value::Null));
+        let unknown = json!(UNKNOWN);
+        let mut found = differences(path.clone(), before, after);
+        if found.is_empty() {
+            found.push((
+                path,
+                before,
+                if detail.cause.is_some() && !detail.certain { &unknown } else { after },
+            ));
+        }
+        let valued = found.into_iter().map(|(path, before, after)| {
+            let mut described = plain.clone();
+            let target = &mut described["Target"];
+            target.set("Path", path);
+            target.set("BeforeValue", (!before.is_null()).then(|| display(before)));
+            target.set("AfterValue", (!after.is_null()).then(|| display(after)));
+            target.set(
+                "AttributeChangeType",
+                if before.is_null() {
+                    "Add"
+                } else if after.is_null() {
+                    "Remove"
+                } else {
+                    "Modify"
+                },
+            );
+            described
+        });
+        valued.collect()
+    }
+}

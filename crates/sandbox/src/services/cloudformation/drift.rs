@@ -1,0 +1,169 @@
+//! Drift detection: a stack's resources against the other services' inventories.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::stack::{Resource, Stack, Status};
+use super::{diff, resources};
+use crate::clock::Time;
+use crate::error::{Result, invalid};
+use crate::fields::{Fields, display, page, page_size};
+use crate::services::Item;
+use crate::world::Cx;
+
+const DETECT_SECONDS: u32 = 10;
+const DETECTIONS_KEPT: usize = 200;
+
+#[derive(Serialize, Deserialize)]
+pub struct Detection {
+    stack_id: String,
+    /// In the shape of the API's `StackResourceDrift`.
+    resources: Vec<Value>,
+    started: Time,
+    done: Time,
+}
+
+impl Detection {
+    fn drifted(&self) -> usize {
+        self.resources
+            .iter()
+            .filter(|resource| resource["StackResourceDriftStatus"] != "IN_SYNC")
+            .count()
+    }
+
+    fn verdict(&self) -> &'static str {
+        if self.drifted() == 0 { "IN_SYNC" } else { "DRIFTED" }
+    }
+}
+
+fn latest<'a>(cx: &'a Cx, stack: &Stack) -> Option<&'a Detection> {
+    cx.cfn
+        .detections
+        .values()
+        .rfind(|detection| detection.stack_id == stack.id && cx.clock.reached(detection.done))
+}
+
+pub fn information(cx: &Cx, stack: &Stack) -> Value {
+    let latest = latest(cx, stack);
+    json!({
+        "StackDriftStatus": latest.map_or("NOT_CHECKED", Detection::verdict),
+        "LastCheckTimestamp": latest.map(|detection| detection.started.iso()),
+    })
+}
+
+pub fn detect(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let stack = cx.cfn.stack(&input.need("StackName")?)?;
+    if !matches!(
+        stack.status,
+        Status::CreateComplete
+            | Status::UpdateComplete
+            | Status::UpdateRollbackComplete
+            | Status::UpdateRollbackFailed
+    ) {
+        invalid!(
+            "Drift detection is not available for stack {} in state {}",
+            stack.name,
+            stack.status
+        );
+    }
+    let (inventory, only) = (cx.inventory(), input.texts("LogicalResourceIds"));
+    let asked =
+        stack.current().filter(|resource| only.is_empty() || only.contains(&resource.logical_id));
+    let resources = asked.filter_map(|resource| compare(cx, stack, resource, &inventory)).collect();
+    let detection = Detection {
+        stack_id: stack.id.clone(),
+        resources,
+        started: cx.clock.now,
+        done: cx.clock.after(DETECT_SECONDS),
+    };
+    if cx.cfn.detections.len() == DETECTIONS_KEPT {
+        cx.cfn.detections.shift_remove_index(0);
+    }
+    let id = cx.ids.uuid();
+    cx.cfn.detections.insert(id.clone(), detection);
+    Ok(json!({"StackDriftDetectionId": id}))
+}
+
+fn compare(cx: &Cx, stack: &Stack, resource: &Resource, inventory: &[Item]) -> Option<Value> {
+    let watched = resources::kind(&resource.kind).ok()?.drift?;
+    let live = inventory
+        .iter()
+        .find(|item| item.kind == resource.kind && Some(&item.id) == resource.physical_id.as_ref());
+    let declared = diff::masked(
+        cx,
+        stack,
+        &stack.definition,
+        &resource.logical_id,
+        json!({"Properties": resource.properties}),
+    );
+    let (mut expected, mut actual) = (json!({}), json!({}));
+    // As on AWS, only what the template sets is compared.
+    for (name, value) in declared["Properties"]
+        .entries()
+        .filter(|(name, value)| watched.split(' ').any(|w| w == *name) && **value != "****")
+    {
+        let found = live.map_or(&Value::Null, |item| &item.properties);
+        if name == "Tags" {
+            let mut tags = found.tags(name);
+            tags.retain(|key, _| !key.starts_with("aws:"));
+            expected.set(name, json!(resource.properties.tags(name)));
+            actual.set(name, json!(tags));
+        } else {
+            expected.set(name, value.clone());
+            actual.set(name, only_declared(&found[name], value));
+        }
+    }
+    let differences =
+        diff::differences(String::new(), &expected, &actual).into_iter().filter(|_| live.is_some());
+    let differences: Vec<_> = differences
+        .map(|(path, expected, actual)| {
+            let kind = if expected.is_null() { "ADD" } else if actual.is_null() { "REMOVE" } else { "NOT_EQUAL" };
+            json!({"PropertyPath": path, "ExpectedValue": display(expected), "ActualValue": display(actual), "DifferenceType": kind})
+        })
+        .collect();
+    let status = match live {
+        None => "DELETED",
+        Some(_) if differences.is_empty() => "IN_SYNC",
+        Some(_) => "MODIFIED",
+    };
+    Some(json!({
+        "StackId": stack.id, "LogicalResourceId": resource.logical_id, "PhysicalResourceId": resource.physical_id,
+        "ResourceType": resource.kind, "StackResourceDriftStatus": status, "Timestamp": cx.clock.now.iso(),
+        "ExpectedProperties": expected.to_string(), "ActualProperties": live.map(|_| actual.to_string()),
+        "PropertyDifferences": differences,
+    }))
+}
+
+fn only_declared(live: &Value, declared: &Value) -> Value {
+    match declared {
+        Value::Object(map) => {
+            map.iter().map(|(key, value)| (key.clone(), only_declared(&live[key], value))).collect()
+        }
+        _ => live.clone(),
+    }
+}
+
+pub fn status(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let id = input.need("StackDriftDetectionId")?;
+    let Some(detection) = cx.cfn.detections.get(&id) else {
+        invalid!("Drift detection {id} does not exist")
+    };
+    let done = cx.clock.reached(detection.done);
+    Ok(json!({
+        "StackId": detection.stack_id, "StackDriftDetectionId": id, "Timestamp": detection.started.iso(),
+        "DetectionStatus": if done { "DETECTION_COMPLETE" } else { "DETECTION_IN_PROGRESS" },
+        "StackDriftStatus": done.then(|| detection.verdict()), "DriftedStackResourceCount": done.then(|| detection.drifted()),
+    }))
+}
+
+pub fn resources(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let (stack, filter) =
+        (cx.cfn.stack(&input.need("StackName")?)?, input.texts("StackResourceDriftStatusFilters"));
+    let all = latest(cx, stack).into_iter().flat_map(|detection| &detection.resources);
+    let wanted = all.filter(|drift| {
+        filter.is_empty() || filter.contains(&drift.text_or("StackResourceDriftStatus", ""))
+    });
+    let (drifts, next) =
+        page(wanted, input.text("NextToken"), page_size(input, "MaxResults", 100))?;
+    Ok(json!({"StackResourceDrifts": drifts, "NextToken": next}))
+}

@@ -1,0 +1,183 @@
+//! Security groups and their rules. Rules are kept and checked for sense; they filter nothing.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::network::parse_cidr;
+use super::{Ec2, named};
+use crate::error::{Result, refuse};
+use crate::fields::{Fields, Tags};
+use crate::world::Cx;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Group {
+    pub vpc_id: String,
+    pub group_name: String,
+    pub group_description: String,
+    /// The rules that its own template declares, as written there.
+    pub security_group_ingress: Vec<Value>,
+    pub security_group_egress: Vec<Value>,
+}
+named!(Group, "security group", "InvalidGroup.NotFound");
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Rule {
+    pub group_id: String,
+    #[serde(flatten)]
+    pub traffic: Traffic,
+    pub description: Option<String>,
+    /// Declared within its group, and so not a resource of its own.
+    pub inline: bool,
+}
+named!(Rule, "security group rule", "InvalidSecurityGroupRuleId.NotFound");
+
+/// What makes two rules of a group the same.
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Traffic {
+    pub egress: bool,
+    pub ip_protocol: String,
+    pub from_port: Option<i64>,
+    pub to_port: Option<i64>,
+    pub cidr_ip: Option<String>,
+    pub cidr_ipv6: Option<String>,
+    pub prefix_list_id: Option<String>,
+    pub source_security_group_id: Option<String>,
+    pub destination_security_group_id: Option<String>,
+}
+
+impl Traffic {
+    pub fn read(input: &Value, egress: bool) -> Result<Traffic> {
+        let ip_protocol = input.need("IpProtocol")?;
+        let port = |key| input.int(key).filter(|_| ip_protocol != "-1");
+        Ok(Traffic {
+            egress,
+            from_port: port("FromPort"),
+            to_port: port("ToPort"),
+            ip_protocol,
+            cidr_ip: input.text("CidrIp"),
+            cidr_ipv6: input.text("CidrIpv6"),
+            prefix_list_id: input
+                .text("SourcePrefixListId")
+                .or_else(|| input.text("DestinationPrefixListId")),
+            source_security_group_id: input.text("SourceSecurityGroupId"),
+            destination_security_group_id: input.text("DestinationSecurityGroupId"),
+        })
+    }
+
+    pub fn peer_group(&self) -> Option<&str> {
+        self.source_security_group_id.as_deref().or(self.destination_security_group_id.as_deref())
+    }
+}
+
+impl Group {
+    pub fn is_default(&self) -> bool {
+        self.group_name == "default"
+    }
+}
+
+impl Rule {
+    pub fn resource_type(&self) -> Option<&'static str> {
+        let kind = if self.traffic.egress { "SecurityGroupEgress" } else { "SecurityGroupIngress" };
+        (!self.inline).then_some(kind)
+    }
+}
+
+fn check_description(text: &str) -> Result<()> {
+    let legal = |c: char| c.is_ascii_alphanumeric() || ". _-:/()#,@[]+=&;{}!$*".contains(c);
+    if text.len() > 255 || !text.chars().all(legal) {
+        refuse!(
+            "InvalidParameterValue",
+            "Invalid description. Valid descriptions are strings less than 256 characters from the following set:  a-zA-Z0-9. _-:/()#,@[]+=&;{{}}!$*"
+        );
+    }
+    Ok(())
+}
+
+pub fn create_group(
+    cx: &mut Cx,
+    vpc_id: &str,
+    name: &str,
+    description: &str,
+    tags: Tags,
+) -> Result<String> {
+    cx.ec2.vpcs.get(vpc_id)?;
+    check_description(description)?;
+    if cx.ec2.groups.any(|group| group.vpc_id == vpc_id && group.group_name == name) {
+        refuse!(
+            "InvalidGroup.Duplicate",
+            "The security group '{name}' already exists for VPC '{vpc_id}'"
+        );
+    }
+    let group = Group {
+        vpc_id: vpc_id.to_owned(),
+        group_name: name.to_owned(),
+        group_description: description.to_owned(),
+        security_group_ingress: Vec::new(),
+        security_group_egress: Vec::new(),
+    };
+    Ok(cx.ec2.groups.add(cx.ids.ec2("sg"), group, tags))
+}
+
+pub fn authorize(
+    cx: &mut Cx,
+    group_id: &str,
+    input: &Value,
+    egress: bool,
+    inline: bool,
+) -> Result<String> {
+    let traffic = Traffic::read(input, egress)?;
+    let vpc_id = &cx.ec2.groups.get(group_id)?.vpc_id;
+    if let Some(peer) = traffic.peer_group()
+        && cx.ec2.groups.get(peer)?.vpc_id != *vpc_id
+    {
+        refuse!(
+            "InvalidGroup.NotFound",
+            "You have specified two resources that belong to different networks."
+        );
+    }
+    let ranges = [&traffic.cidr_ip, &traffic.cidr_ipv6];
+    ranges.into_iter().flatten().try_for_each(|text| parse_cidr(text).map(drop))?;
+    let peers = ranges.into_iter().chain([&traffic.prefix_list_id]).flatten().count();
+    if peers + usize::from(traffic.peer_group().is_some()) != 1 {
+        refuse!(
+            "InvalidParameterValue",
+            "Exactly one of CidrIp, CidrIpv6, a security group ID and a prefix list ID must be specified and not empty"
+        );
+    }
+    if ["tcp", "udp"].contains(&traffic.ip_protocol.as_str())
+        && traffic.from_port.zip(traffic.to_port).is_none()
+    {
+        refuse!(
+            "InvalidParameterValue",
+            "Invalid value for portRange. Must specify both from and to ports with TCP/UDP."
+        );
+    }
+    let description = input.text("Description");
+    description.as_deref().map_or(Ok(()), check_description)?;
+    if cx.ec2.rules.any(|rule| rule.group_id == group_id && rule.traffic == traffic) {
+        refuse!("InvalidPermission.Duplicate", "the specified rule already exists");
+    }
+    let rule = Rule { group_id: group_id.to_owned(), traffic, description, inline };
+    Ok(cx.ec2.rules.add(cx.ids.ec2("sgr"), rule, Tags::new()))
+}
+
+impl Ec2 {
+    pub fn delete_group(&mut self, id: &str) -> Result<()> {
+        if self.groups.get(id)?.is_default() {
+            refuse!(
+                "CannotDelete",
+                "the specified group: \"{id}\" name: \"default\" cannot be deleted by a user"
+            );
+        }
+        if self.has_interface(id)
+            || self.rules.any(|rule| rule.group_id != id && rule.traffic.peer_group() == Some(id))
+        {
+            refuse!("DependencyViolation", "resource {id} has a dependent object");
+        }
+        self.rules.remove_if(|rule| rule.group_id == id);
+        self.groups.remove(id)
+    }
+}

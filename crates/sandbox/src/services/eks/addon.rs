@@ -1,0 +1,173 @@
+//! Add-ons.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::cluster::Cluster;
+use super::update::{Change, Target};
+use super::{Issue, Status, bad_parameter, check_tags, nodes, versions};
+use crate::clock::Time;
+use crate::error::{Result, refuse};
+use crate::fields::{Fields, Tags};
+use crate::world::Cx;
+
+const CREATE_SECONDS: u32 = 20;
+const UPDATE_SECONDS: u32 = 40;
+const DELETE_SECONDS: u32 = 15;
+/// These run as Deployments, and so are unhealthy until some node takes their pods.
+const NEED_A_NODE: [&str; 3] = ["coredns", "metrics-server", "aws-ebs-csi-driver"];
+
+#[derive(Serialize, Deserialize)]
+pub struct Addon {
+    pub name: String,
+    pub arn: String,
+    pub status: Status,
+    pub settings: Settings,
+    pub tags: Tags,
+    pub modified: Time,
+    created: Time,
+    due: Time,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Settings {
+    version: Option<String>,
+    role_arn: Option<String>,
+    values: Option<String>,
+}
+
+impl Settings {
+    /// These settings with whatever a request sets. An empty string clears one.
+    fn with(&self, name: &str, minor: u32, input: &Value) -> Result<Settings> {
+        let Some(offer) = versions::ADDONS.iter().find(|offer| offer.name == name) else {
+            bad_parameter!(
+                "Addon {name} specified is not supported in 1.{minor} kubernetes version"
+            );
+        };
+        let asked = input.text("addonVersion").or_else(|| self.version.clone());
+        let build = offer.builds.iter().find(|(version, fits, defaults)| match &asked {
+            Some(asked) => asked == version && fits.contains(&minor),
+            None => defaults.contains(&minor),
+        });
+        let Some((version, ..)) = build else {
+            bad_parameter!("Addon version specified is not supported");
+        };
+        if !["NONE", "OVERWRITE", "PRESERVE"]
+            .contains(&input.text_or("resolveConflicts", "NONE").as_str())
+        {
+            bad_parameter!("resolveConflicts must be one of NONE, OVERWRITE, PRESERVE");
+        }
+        let pick = |key, old: &Option<String>| {
+            input.text(key).or_else(|| old.clone()).filter(|text| !text.is_empty())
+        };
+        let values = pick("configurationValues", &self.values);
+        if values
+            .as_ref()
+            .is_some_and(|text| !serde_saphyr::from_str::<Value>(text).is_ok_and(|v| v.is_object()))
+        {
+            bad_parameter!(
+                "ConfigurationValue provided in request is not supported: it is not a JSON or YAML object"
+            );
+        }
+        Ok(Settings {
+            version: Some((*version).to_owned()),
+            role_arn: pick("serviceAccountRoleArn", &self.role_arn),
+            values,
+        })
+    }
+}
+
+pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<String> {
+    let name = input.need("addonName")?;
+    cluster.check_up()?;
+    if cluster.addons.contains_key(&name) {
+        refuse!(409 "ResourceInUseException", "Addon already exists.");
+    }
+    let addon = Addon {
+        settings: Settings::default().with(&name, cluster.minor, input)?,
+        arn: cx.region.arn("eks", &format!("addon/{}/{name}/{}", cluster.name, cx.ids.uuid())),
+        name: name.clone(),
+        status: Status::Creating,
+        tags: check_tags(input.tags("tags"))?,
+        modified: cx.clock.now,
+        created: cx.clock.now,
+        due: cx.clock.after(CREATE_SECONDS),
+    };
+    cluster.addons.insert(name.clone(), addon);
+    Ok(name)
+}
+
+pub fn update(cx: &mut Cx, cluster: &mut Cluster, name: &str, input: &Value) -> Result<Value> {
+    cluster.check_idle(&Target::Addon(name.to_owned()))?;
+    let minor = cluster.minor;
+    let addon = cluster.addon(name)?;
+    if !matches!(addon.status, Status::Active | Status::Degraded) {
+        refuse!(409 "ResourceInUseException", "Addon {name} cannot be updated in its current state");
+    }
+    let settings = addon.settings.with(name, minor, input)?;
+    addon.status = Status::Updating;
+    let params = [("AddonVersion", settings.version.clone().unwrap_or_default())];
+    Ok(cluster.start_update(
+        cx,
+        "AddonUpdate",
+        UPDATE_SECONDS,
+        Change::Addon(name.to_owned(), settings),
+        &params,
+    ))
+}
+
+/// With `preserve` the software stays in the cluster, no longer managed.
+pub fn delete(cx: &mut Cx, cluster: &mut Cluster, name: &str, preserve: bool) -> Result<()> {
+    let addon = cluster.addon(name)?;
+    if addon.status != Status::Deleting {
+        (addon.status, addon.due) = (Status::Deleting, cx.clock.after(DELETE_SECONDS));
+    }
+    if name == "vpc-cni" {
+        cluster.self_managed_addons = preserve;
+    }
+    Ok(())
+}
+
+pub fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
+    let takes_pods = |node: nodes::Node| {
+        let mut taints = node.group.settings.taints.iter();
+        node.problem.is_none()
+            && taints.all(|t| t.effect == "PREFER_NO_SCHEDULE" || t.key == "CriticalAddonsOnly")
+    };
+    let has_room = !cluster.addons.is_empty() && nodes::list(cx, cluster).any(takes_pods);
+    let mut progress = false;
+    cluster.addons.retain(|name, addon| {
+        let due = cx.clock.reached(addon.due);
+        let health = if has_room || !NEED_A_NODE.contains(&name.as_str()) {
+            Status::Active
+        } else {
+            Status::Degraded
+        };
+        match addon.status {
+            Status::Deleting if due => {
+                progress = true;
+                return false;
+            }
+            Status::Creating | Status::Active | Status::Degraded if due => {
+                progress |= std::mem::replace(&mut addon.status, health) != health;
+            }
+            _ => {}
+        }
+        true
+    });
+    progress
+}
+
+impl Addon {
+    pub fn describe(&self, cluster: &str) -> Value {
+        let issue = (self.status == Status::Degraded).then(|| {
+            Issue::new("InsufficientNumberOfReplicas", "The add-on is unhealthy because all deployments have all pods unscheduled: no nodes available to schedule pods")
+        });
+        json!({
+            "addonName": self.name, "addonArn": self.arn, "clusterName": cluster, "status": self.status,
+            "addonVersion": self.settings.version, "serviceAccountRoleArn": self.settings.role_arn,
+            "configurationValues": self.settings.values, "health": {"issues": issue.as_slice()},
+            "createdAt": self.created.epoch(), "modifiedAt": self.modified.epoch(), "tags": self.tags,
+        })
+    }
+}

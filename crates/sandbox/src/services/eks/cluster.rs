@@ -1,0 +1,384 @@
+//! A control plane: its creation, description and deletion.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::addon::Addon;
+use super::nodegroup::Nodegroup;
+use super::update::{Target, Update};
+use super::{Status, bad_parameter, check_name, check_tags, from_ec2, not_found, versions};
+use crate::clock::Time;
+use crate::error::{ApiError, Result, refuse};
+use crate::fields::{Fields, Tags};
+use crate::kubernetes::Endpoint;
+use crate::services::ec2::network::parse_cidr;
+use crate::services::ec2::security;
+use crate::world::Cx;
+
+const CREATE_SECONDS: u32 = 540;
+const DELETE_SECONDS: u32 = 180;
+pub const LOG_TYPES: [&str; 5] =
+    ["api", "audit", "authenticator", "controllerManager", "scheduler"];
+/// In the one order in which a cluster can move through them.
+pub const AUTHENTICATION_MODES: [&str; 3] = ["CONFIG_MAP", "API_AND_CONFIG_MAP", "API"];
+const ZONES_WITHOUT_EKS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
+/// Settings that are kept and described, and have no effect.
+pub const INERT_SETTINGS: [&str; 5] = [
+    "zonalShiftConfig",
+    "computeConfig",
+    "storageConfig",
+    "remoteNetworkConfig",
+    "controlPlaneScalingConfig",
+];
+
+#[derive(Serialize, Deserialize)]
+pub struct Cluster {
+    pub name: String,
+    pub arn: String,
+    pub status: Status,
+    pub minor: u32,
+    pub config: Config,
+    pub tags: Tags,
+    pub vpc_id: String,
+    pub security_group_id: String,
+    /// Whether it came with a CNI, without the add-on.
+    pub self_managed_addons: bool,
+    pub endpoint: Endpoint,
+    pub nodegroups: BTreeMap<String, Nodegroup>,
+    pub addons: BTreeMap<String, Addon>,
+    pub updates: Vec<Update>,
+    id: String,
+    role_arn: String,
+    ip_family: String,
+    service_cidr: String,
+    creator_is_admin: bool,
+    created: Time,
+    /// When its creation or deletion is done.
+    due: Time,
+}
+
+/// What `UpdateClusterConfig` can change.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Config {
+    pub subnet_ids: Vec<String>,
+    pub security_group_ids: Vec<String>,
+    pub public_access: bool,
+    pub private_access: bool,
+    pub public_cidrs: Vec<String>,
+    pub logging: BTreeSet<String>,
+    pub authentication_mode: String,
+    pub support_type: String,
+    pub deletion_protection: bool,
+    pub inert: Value,
+}
+
+impl Config {
+    /// This configuration with whatever a request sets.
+    pub fn with(&self, input: &Value) -> Result<Config> {
+        let (mut new, vpc) = (self.clone(), &input["resourcesVpcConfig"]);
+        for (key, list) in [
+            ("subnetIds", &mut new.subnet_ids),
+            ("securityGroupIds", &mut new.security_group_ids),
+            ("publicAccessCidrs", &mut new.public_cidrs),
+        ] {
+            if !vpc.list(key).is_empty() {
+                *list = vpc.texts(key);
+            }
+        }
+        new.public_access = vpc.flag("endpointPublicAccess").unwrap_or(new.public_access);
+        new.private_access = vpc.flag("endpointPrivateAccess").unwrap_or(new.private_access);
+        for setup in input["logging"].list("clusterLogging") {
+            for kind in setup.texts("types") {
+                if !LOG_TYPES.contains(&kind.as_str()) {
+                    bad_parameter!("The log type '{kind}' is not one of {}", LOG_TYPES.join(", "));
+                }
+                if setup.is("enabled") {
+                    new.logging.insert(kind)
+                } else {
+                    new.logging.remove(&kind)
+                };
+            }
+        }
+        new.authentication_mode =
+            input["accessConfig"].text_or("authenticationMode", &new.authentication_mode);
+        new.support_type = input["upgradePolicy"].text_or("supportType", &new.support_type);
+        new.deletion_protection =
+            input.flag("deletionProtection").unwrap_or(new.deletion_protection);
+        for key in INERT_SETTINGS.into_iter().filter(|key| input.has(key)) {
+            new.inert.set(key, input[key].clone());
+        }
+        Ok(new)
+    }
+
+    /// Returns the VPC that it is in.
+    pub fn check(&self, cx: &Cx, minor: u32) -> Result<String> {
+        if !self.public_access && !self.private_access {
+            bad_parameter!("Private and public endpoint access cannot both be false");
+        }
+        for text in &self.public_cidrs {
+            if matches!(parse_cidr(text).map_err(from_ec2)?, ipnet::IpNet::V4(net) if net.addr().is_private())
+            {
+                bad_parameter!(
+                    "The following CIDRs are not allowed in publicAccessCidrs: [{text}]"
+                );
+            }
+        }
+        if !AUTHENTICATION_MODES.contains(&self.authentication_mode.as_str()) {
+            bad_parameter!("The authentication mode {} is not valid", self.authentication_mode);
+        }
+        match self.support_type.as_str() {
+            "STANDARD" if versions::is_extended(minor) => {
+                bad_parameter!(
+                    "Kubernetes version 1.{minor} is in extended support, so its support type cannot be STANDARD"
+                )
+            }
+            "STANDARD" | "EXTENDED" => {}
+            other => bad_parameter!("The support type {other} is not valid"),
+        }
+        let subnets = self.subnet_ids.iter().map(|id| cx.ec2.subnets.get(id).map_err(from_ec2));
+        let subnets = subnets.collect::<Result<Vec<_>>>()?;
+        if let Some(subnet) =
+            subnets.iter().find(|s| ZONES_WITHOUT_EKS.contains(&s.availability_zone_id.as_str()))
+        {
+            refuse!(
+                "UnsupportedAvailabilityZoneException",
+                "Cannot create cluster because EKS does not support creating control plane instances in {}, the targeted availability zone.",
+                subnet.availability_zone
+            );
+        }
+        if subnets.iter().map(|subnet| &subnet.availability_zone).collect::<BTreeSet<_>>().len() < 2
+        {
+            bad_parameter!("Subnets specified must be in at least two different AZs");
+        }
+        let mut vpcs: BTreeSet<_> = subnets.iter().map(|subnet| &subnet.vpc_id).collect();
+        for id in &self.security_group_ids {
+            vpcs.insert(&cx.ec2.groups.get(id).map_err(from_ec2)?.vpc_id);
+        }
+        match vpcs.pop_first() {
+            Some(vpc) if vpcs.is_empty() => Ok(vpc.clone()),
+            _ => {
+                bad_parameter!("Subnets and security groups specified must belong to the same VPC")
+            }
+        }
+    }
+}
+
+pub fn create(cx: &mut Cx, input: &Value) -> Result<String> {
+    let name = input.need("name")?;
+    check_name("cluster", &name, 100)?;
+    if cx.eks.clusters.contains_key(&name) {
+        refuse!(409 "ResourceInUseException", "Cluster already exists with name: {name}");
+    }
+    let version = input.text_or("version", &versions::name(versions::DEFAULT));
+    let Some(minor) = versions::minor(&version).filter(|minor| versions::SUPPORTED.contains(minor))
+    else {
+        bad_parameter!("unsupported Kubernetes version {version}");
+    };
+    let role_arn = input.need("roleArn")?;
+    if !cx.iam.role_by_arn(&role_arn).is_some_and(|role| role.trusts("eks")) {
+        bad_parameter!(
+            "Role with arn: {role_arn}, could not be assumed because it does not exist or the trusted entity is not correct"
+        );
+    }
+    let defaults = Config {
+        subnet_ids: Vec::new(),
+        security_group_ids: Vec::new(),
+        public_access: true,
+        private_access: false,
+        public_cidrs: vec!["0.0.0.0/0".to_owned()],
+        logging: BTreeSet::new(),
+        authentication_mode: "CONFIG_MAP".to_owned(),
+        support_type: "EXTENDED".to_owned(),
+        deletion_protection: false,
+        inert: json!({"encryptionConfig": input["encryptionConfig"]}),
+    };
+    let config = defaults.with(input)?;
+    let vpc_id = config.check(cx, minor)?;
+    let network = &input["kubernetesNetworkConfig"];
+    let in_ten = cx.ec2.vpcs.get(&vpc_id)?.cidr_block.addr().octets()[0] == 10;
+    let service_cidr =
+        network.text_or("serviceIpv4Cidr", if in_ten { "172.20.0.0/16" } else { "10.100.0.0/16" });
+    let services = parse_cidr(&service_cidr).map_err(from_ec2)?;
+    if cx
+        .ec2
+        .ranges(&vpc_id)
+        .iter()
+        .any(|range| range.contains(&services) || services.contains(range))
+    {
+        bad_parameter!("The service CIDR {service_cidr} overlaps with a CIDR of the VPC");
+    }
+    let tags = check_tags(input.tags("tags"))?;
+
+    let cannot_serve = |error| {
+        ApiError::new("ServerException", format!("Cannot open a Kubernetes endpoint: {error}"))
+            .status(500)
+    };
+    let mut endpoint = Endpoint::generate().map_err(cannot_serve)?;
+    cx.listeners.push(endpoint.listen(cx.region, &name).map_err(cannot_serve)?);
+    let cluster = Cluster {
+        arn: cx.region.arn("eks", &format!("cluster/{name}")),
+        name: name.clone(),
+        status: Status::Creating,
+        minor,
+        config,
+        tags,
+        security_group_id: create_security_group(cx, &name, &vpc_id)?,
+        vpc_id,
+        self_managed_addons: input.flag("bootstrapSelfManagedAddons").unwrap_or(true),
+        endpoint,
+        nodegroups: BTreeMap::new(),
+        addons: BTreeMap::new(),
+        updates: Vec::new(),
+        id: cx.ids.uuid().replace('-', "").to_uppercase(),
+        role_arn,
+        ip_family: network.text_or("ipFamily", "ipv4"),
+        service_cidr,
+        creator_is_admin: input["accessConfig"]
+            .flag("bootstrapClusterCreatorAdminPermissions")
+            .unwrap_or(true),
+        created: cx.clock.now,
+        due: cx.clock.after(CREATE_SECONDS),
+    };
+    cluster.hold_interfaces(cx);
+    cx.eks.clusters.insert(name.clone(), cluster);
+    Ok(name)
+}
+
+fn create_security_group(cx: &mut Cx, cluster: &str, vpc_id: &str) -> Result<String> {
+    let name = format!("eks-cluster-sg-{cluster}-{}", cx.ids.suffix(9).to_lowercase());
+    let tags = Tags::from([
+        ("Name".to_owned(), name.clone()),
+        ("aws:eks:cluster-name".to_owned(), cluster.to_owned()),
+        (format!("kubernetes.io/cluster/{cluster}"), "owned".to_owned()),
+    ]);
+    let id = security::create_group(cx, vpc_id, &name, "EKS created security group", tags)?;
+    security::authorize(
+        cx,
+        &id,
+        &json!({"IpProtocol": "-1", "SourceSecurityGroupId": id}),
+        false,
+        true,
+    )?;
+    Ok(id)
+}
+
+pub fn delete(cx: &mut Cx, name: &str) -> Result<()> {
+    let cluster = cx.eks.cluster_mut(name)?;
+    if cluster.config.deletion_protection {
+        refuse!(
+            "InvalidRequestException",
+            "Cluster {name} has deletion protection enabled and cannot be deleted."
+        );
+    }
+    if !cluster.nodegroups.is_empty() {
+        refuse!(409 "ResourceInUseException", "Cluster has nodegroups attached");
+    }
+    if cluster.running_update(&Target::Cluster).is_some() {
+        refuse!(409 "ResourceInUseException", "Cannot delete because cluster {name} currently has an update in progress");
+    }
+    if cluster.status != Status::Deleting {
+        (cluster.status, cluster.due) = (Status::Deleting, cx.clock.after(DELETE_SECONDS));
+    }
+    Ok(())
+}
+
+pub fn tick(cx: &mut Cx, clusters: &mut BTreeMap<String, Cluster>) -> bool {
+    let mut progress = false;
+    clusters.retain(|_, cluster| {
+        let due = matches!(cluster.status, Status::Creating | Status::Deleting)
+            && cx.clock.reached(cluster.due);
+        progress |= due;
+        if due && cluster.status == Status::Deleting {
+            cx.ec2.interfaces.remove(&cluster.arn);
+            // As on AWS, a group that something still refers to is left behind.
+            cx.ec2.delete_group(&cluster.security_group_id).ok();
+            return false;
+        }
+        if due {
+            cluster.status = Status::Active;
+        }
+        true
+    });
+    progress
+}
+
+impl Cluster {
+    pub fn hold_interfaces(&self, cx: &mut Cx) {
+        let groups = self.config.security_group_ids.iter().chain([&self.security_group_id]);
+        cx.ec2.interfaces.insert(
+            self.arn.clone(),
+            self.config.subnet_ids.iter().chain(groups).cloned().collect(),
+        );
+    }
+
+    pub fn is_up(&self) -> bool {
+        matches!(self.status, Status::Active | Status::Updating)
+    }
+
+    pub fn check_up(&self) -> Result<()> {
+        if !self.is_up() {
+            refuse!("InvalidRequestException", "Cluster '{}' is not in ACTIVE status", self.name);
+        }
+        Ok(())
+    }
+
+    pub fn nodegroup(&self, name: &str) -> Result<&Nodegroup> {
+        self.nodegroups
+            .get(name)
+            .ok_or_else(|| not_found(format!("No node group found for name: {name}.")))
+    }
+
+    pub fn nodegroup_mut(&mut self, name: &str) -> Result<&mut Nodegroup> {
+        self.nodegroups
+            .get_mut(name)
+            .ok_or_else(|| not_found(format!("No node group found for name: {name}.")))
+    }
+
+    pub fn addon(&mut self, name: &str) -> Result<&mut Addon> {
+        self.addons
+            .get_mut(name)
+            .ok_or_else(|| not_found(format!("No addon: {name} found in cluster: {}", self.name)))
+    }
+
+    pub fn describe(&self, cx: &Cx) -> Value {
+        let config = &self.config;
+        let born = self.status != Status::Creating;
+        let (on, off): (Vec<&str>, Vec<&str>) =
+            LOG_TYPES.iter().partition(|kind| config.logging.contains(**kind));
+        let logging = [(on, true), (off, false)].into_iter().filter(|(types, _)| !types.is_empty());
+        let logging: Value =
+            logging.map(|(types, enabled)| json!({"types": types, "enabled": enabled})).collect();
+        let issuer = format!(
+            "https://oidc.eks.{}.{}/id/{}",
+            cx.region.name,
+            cx.region.url_suffix(),
+            self.id
+        );
+        let mut described = json!({
+            "name": self.name, "arn": self.arn, "createdAt": self.created.epoch(), "status": self.status,
+            "version": versions::name(self.minor), "platformVersion": "eks.1", "roleArn": self.role_arn,
+            "endpoint": born.then(|| self.endpoint.url()),
+            "certificateAuthority": {"data": born.then(|| self.endpoint.authority())},
+            "identity": born.then(|| json!({"oidc": {"issuer": issuer}})),
+            "resourcesVpcConfig": {
+                "vpcId": self.vpc_id, "subnetIds": config.subnet_ids, "securityGroupIds": config.security_group_ids,
+                "clusterSecurityGroupId": born.then_some(&self.security_group_id),
+                "endpointPublicAccess": config.public_access, "endpointPrivateAccess": config.private_access,
+                "publicAccessCidrs": config.public_cidrs,
+            },
+            "kubernetesNetworkConfig": {"serviceIpv4Cidr": self.service_cidr, "ipFamily": self.ip_family},
+            "logging": {"clusterLogging": logging},
+            // The creator's flag is write-only: only the reply to the creation has it.
+            "accessConfig": {
+                "authenticationMode": config.authentication_mode,
+                "bootstrapClusterCreatorAdminPermissions": (self.created == cx.clock.now).then_some(self.creator_is_admin),
+            },
+            "upgradePolicy": {"supportType": config.support_type}, "deletionProtection": config.deletion_protection,
+            "health": {"issues": []}, "tags": self.tags,
+        });
+        config.inert.entries().for_each(|(key, value)| described.set(key, value.clone()));
+        described
+    }
+}

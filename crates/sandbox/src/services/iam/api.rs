@@ -1,0 +1,107 @@
+//! IAM's actions.
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::{Role, create_policy, create_role, document, no_such};
+use crate::error::{ApiError, Result};
+use crate::fields::{Fields, page, page_size, tag_list};
+use crate::world::Cx;
+
+pub fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
+    let role_name = || input.need("RoleName");
+    let no_inline = |name| no_such(format!("The role policy with name {name} cannot be found."));
+    match action {
+        "CreateRole" => {
+            create_role(cx, &role_name()?, input)?;
+            return Ok(json!({"Role": describe(cx.iam.role(&role_name()?)?)}));
+        }
+        "GetRole" => return Ok(json!({"Role": describe(cx.iam.role(&role_name()?)?)})),
+        "ListRoles" => {
+            let prefix = input.text_or("PathPrefix", "/");
+            let roles = cx.iam.roles.values().filter(|role| role.entity.path.starts_with(&prefix));
+            return listing("Roles", roles.map(describe), input);
+        }
+        "ListAttachedRolePolicies" => {
+            let attached = cx.iam.role(&role_name()?)?.attached.iter();
+            let policies =
+                attached.map(|arn| json!({"PolicyArn": arn, "PolicyName": arn.rsplit('/').next()}));
+            return listing("AttachedPolicies", policies, input);
+        }
+        "ListRolePolicies" => {
+            return listing(
+                "PolicyNames",
+                cx.iam.role(&role_name()?)?.inline.keys().map(|n| json!(n)),
+                input,
+            );
+        }
+        "GetRolePolicy" => {
+            let name = input.need("PolicyName")?;
+            let policy = cx
+                .iam
+                .role(&role_name()?)?
+                .inline
+                .get(&name)
+                .ok_or_else(|| no_inline(name.clone()))?;
+            return Ok(
+                json!({"RoleName": role_name()?, "PolicyName": name, "PolicyDocument": encode(policy)}),
+            );
+        }
+        "CreatePolicy" => {
+            let arn = create_policy(cx, &input.need("PolicyName")?, input)?;
+            let policy = cx.iam.policies.get(&arn).map(|policy| &policy.entity).map(|entity| {
+                json!({
+                    "PolicyName": entity.name, "PolicyId": entity.id, "Arn": arn, "Path": entity.path,
+                    "DefaultVersionId": "v1", "IsAttachable": true, "CreateDate": entity.created.iso(),
+                })
+            });
+            return Ok(json!({"Policy": policy}));
+        }
+        "DeletePolicy" => cx.iam.delete_policy(&input.need("PolicyArn")?)?,
+        "DeleteRole" => cx.iam.delete_role(&role_name()?)?,
+        "AttachRolePolicy" => cx.iam.attach(cx.region, &role_name()?, &input.need("PolicyArn")?)?,
+        "DetachRolePolicy" => {
+            let arn = input.need("PolicyArn")?;
+            if !cx.iam.role(&role_name()?)?.attached.shift_remove(&arn) {
+                return Err(no_such(format!("Policy {arn} was not found.")));
+            }
+        }
+        "PutRolePolicy" => {
+            let policy = document(&input["PolicyDocument"])?;
+            cx.iam.role(&role_name()?)?.inline.insert(input.need("PolicyName")?, policy);
+        }
+        "DeleteRolePolicy" => {
+            let name = input.need("PolicyName")?;
+            cx.iam
+                .role(&role_name()?)?
+                .inline
+                .shift_remove(&name)
+                .ok_or_else(|| no_inline(name))?;
+        }
+        _ => return Err(ApiError::unknown_action(action)),
+    }
+    Ok(json!({}))
+}
+
+fn listing(key: &str, items: impl Iterator<Item = Value>, input: &Value) -> Result<Value> {
+    let (items, next) = page(items, input.text("Marker"), page_size(input, "MaxItems", 100))?;
+    Ok(json!({key: items, "IsTruncated": next.is_some(), "Marker": next}))
+}
+
+/// IAM returns documents percent-encoded.
+fn encode(document: &Value) -> String {
+    utf8_percent_encode(&document.to_string(), NON_ALPHANUMERIC).to_string()
+}
+
+fn describe(role: &Role) -> Value {
+    let boundary = role
+        .boundary
+        .as_ref()
+        .map(|arn| json!({"PermissionsBoundaryType": "Policy", "PermissionsBoundaryArn": arn}));
+    json!({
+        "RoleName": role.entity.name, "RoleId": role.entity.id, "Arn": role.entity.arn, "Path": role.entity.path,
+        "CreateDate": role.entity.created.iso(), "AssumeRolePolicyDocument": encode(&role.trust),
+        "Description": role.description, "MaxSessionDuration": role.session_seconds,
+        "PermissionsBoundary": boundary, "Tags": tag_list(&role.tags),
+    })
+}

@@ -1,0 +1,182 @@
+//! S3, as far as templates need it.
+
+pub mod wire;
+
+use std::collections::BTreeMap;
+
+use base64::prelude::*;
+use md5::{Digest, Md5};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Item, Service};
+use crate::clock::Time;
+use crate::error::{ApiError, Result, refuse};
+use crate::fields::{Fields, page, page_size};
+use crate::wire::{Protocol, decode_path};
+use crate::world::Cx;
+
+pub const SERVICE: Service =
+    Service { name: "s3", protocol: Protocol::S3, handle, tick: |_| false, inventory };
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct S3 {
+    pub buckets: BTreeMap<String, Bucket>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Bucket {
+    region: String,
+    /// Settings from a template. They are kept, and have no effect.
+    pub properties: Value,
+    objects: BTreeMap<String, Object>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Object {
+    base64: String,
+    size: usize,
+    etag: String,
+    modified: Time,
+}
+
+impl S3 {
+    pub fn bucket(&mut self, name: &str) -> Result<&mut Bucket> {
+        let missing =
+            || ApiError::new("NoSuchBucket", "The specified bucket does not exist").status(404);
+        self.buckets.get_mut(name).ok_or_else(missing)
+    }
+
+    pub fn delete_bucket(&mut self, name: &str) -> Result<()> {
+        if !self.bucket(name)?.objects.is_empty() {
+            refuse!(409 "BucketNotEmpty", "The bucket you tried to delete is not empty");
+        }
+        self.buckets.remove(name);
+        Ok(())
+    }
+
+    /// Reads the object that a URL names. Whatever its host, nothing is fetched.
+    pub fn read_url(&self, url: &str) -> Result<Vec<u8>, &'static str> {
+        const UNSUPPORTED: &str = "TemplateURL must be a supported URL.";
+        let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
+        let (host, path) = rest.and_then(|rest| rest.split_once('/')).ok_or(UNSUPPORTED)?;
+        let path = path.split('?').next().unwrap_or(path);
+        let on_aws = host.ends_with(".amazonaws.com") || host.ends_with(".amazonaws.com.cn");
+        let local = ["127.", "localhost", "[::1]"].iter().any(|start| host.starts_with(start));
+        let (bucket, key) = match host.rsplit_once(".s3.").or_else(|| host.rsplit_once(".s3-")) {
+            Some((bucket, _)) if on_aws => (bucket, path),
+            _ if local || (on_aws && host.starts_with("s3")) => {
+                path.split_once('/').ok_or(UNSUPPORTED)?
+            }
+            _ => return Err(UNSUPPORTED),
+        };
+        let bucket =
+            self.buckets.get(bucket).ok_or("S3 error: The specified bucket does not exist")?;
+        let object = bucket
+            .objects
+            .get(&decode_path(key))
+            .ok_or("S3 error: The specified key does not exist.")?;
+        Ok(BASE64_STANDARD.decode(&object.base64).unwrap_or_default())
+    }
+}
+
+pub fn create_bucket(cx: &mut Cx, name: &str, properties: Value) -> Result<()> {
+    let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-".contains(c);
+    if !(3..=63).contains(&name.len())
+        || !name.chars().all(legal)
+        || name.trim_matches(['.', '-']) != name
+    {
+        refuse!("InvalidBucketName", "The specified bucket is not valid.");
+    }
+    if cx.s3.buckets.contains_key(name) {
+        refuse!(409 "BucketAlreadyOwnedByYou", "{name} already exists");
+    }
+    let bucket = Bucket { region: cx.region.name.to_owned(), properties, objects: BTreeMap::new() };
+    cx.s3.buckets.insert(name.to_owned(), bucket);
+    Ok(())
+}
+
+fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
+    let (name, key) = (input.need("Bucket")?, input.need("Key")?);
+    if action == "CreateBucket" {
+        create_bucket(cx, &name, json!({}))?;
+        return Ok(json!({"Headers": {"location": format!("/{name}")}}));
+    }
+    let bucket = cx.s3.bucket(&name)?;
+    match action {
+        "HeadBucket" => Ok(json!({"Headers": {"x-amz-bucket-region": bucket.region}})),
+        "GetBucketLocation" => {
+            let region = if bucket.region == "us-east-1" { "" } else { &bucket.region };
+            Ok(json!({"Xml": {"LocationConstraint": region}}))
+        }
+        "DeleteBucket" => cx.s3.delete_bucket(&name).map(|()| json!({"Empty": true})),
+        "ListObjectsV2" => list(&name, bucket, input),
+        "PutObject" => {
+            if input.has("IfNoneMatch") && bucket.objects.contains_key(&key) {
+                refuse!(412 "PreconditionFailed", "At least one of the pre-conditions you specified did not hold");
+            }
+            let base64 = input.need("Body")?;
+            let bytes = BASE64_STANDARD.decode(&base64).unwrap_or_default();
+            let etag = format!("\"{}\"", hex::encode(Md5::digest(&bytes)));
+            let output = json!({"Headers": {"etag": etag}});
+            bucket
+                .objects
+                .insert(key, Object { base64, size: bytes.len(), etag, modified: cx.clock.now });
+            Ok(output)
+        }
+        "HeadObject" | "GetObject" => {
+            let Some(object) = bucket.objects.get(&key) else {
+                refuse!(404 "NoSuchKey", "The specified key does not exist.");
+            };
+            let modified =
+                object.modified.timestamp().strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
+            let headers = json!({"etag": object.etag, "last-modified": modified, "content-length": object.size});
+            Ok(json!({"Headers": headers, "Body": object.base64}))
+        }
+        "DeleteObject" => {
+            bucket.objects.remove(&key);
+            Ok(json!({"Empty": true}))
+        }
+        _ => Err(ApiError::unknown_action(action)),
+    }
+}
+
+fn list(name: &str, bucket: &Bucket, input: &Value) -> Result<Value> {
+    let (prefix, after) = (input.text_or("prefix", ""), input.text_or("start-after", ""));
+    let delimiter = input.text("delimiter").filter(|delimiter| !delimiter.is_empty());
+    // Keys that share a folder collapse into one entry, which has no object.
+    let mut entries = BTreeMap::new();
+    for (key, object) in bucket.objects.iter().filter(|(key, _)| **key > after) {
+        let Some(rest) = key.strip_prefix(&prefix) else { continue };
+        match delimiter.as_deref().and_then(|d| Some((rest.split_once(d)?.0, d))) {
+            Some((folder, delimiter)) => {
+                entries.insert(format!("{prefix}{folder}{delimiter}"), None)
+            }
+            None => entries.insert(key.clone(), Some(object)),
+        };
+    }
+    let size = page_size(input, "max-keys", 1000);
+    let (entries, next) = page(entries, input.text("continuation-token"), size)?;
+    let (mut contents, mut folders) = (Vec::new(), Vec::new());
+    for (key, object) in &entries {
+        match object {
+            Some(o) => contents.push(json!({"Key": key, "LastModified": o.modified.iso(), "ETag": o.etag, "Size": o.size})),
+            None => folders.push(json!({"Prefix": key})),
+        }
+    }
+    Ok(json!({"Xml": {"ListBucketResult": {
+        "Name": name, "Prefix": prefix, "KeyCount": entries.len(), "MaxKeys": size,
+        "IsTruncated": next.is_some(), "NextContinuationToken": next,
+        "Contents": contents, "CommonPrefixes": folders,
+    }}}))
+}
+
+fn inventory(cx: &Cx) -> Vec<Item> {
+    let here = cx.s3.buckets.iter().filter(|(_, bucket)| bucket.region == cx.region.name);
+    here.map(|(name, bucket)| {
+        let mut properties = bucket.properties.clone();
+        properties.set("BucketName", name.as_str());
+        Item::new("AWS::S3::Bucket", name, properties)
+    })
+    .collect()
+}

@@ -1,0 +1,100 @@
+//! AWS's wire protocols: from an HTTP request to a service's action, and back.
+
+mod http;
+mod protocol;
+mod query;
+pub mod xml;
+
+use serde_json::Value;
+
+pub use self::http::{Request, Response, decode_path};
+pub use self::protocol::{Protocol, Route};
+use crate::control::Call;
+use crate::error::ApiError;
+use crate::faults::Effect;
+use crate::fields::Fields;
+use crate::regions::Region;
+use crate::services::{SERVICES, Service};
+use crate::world::World;
+
+/// Answers one AWS request. There is no response if its reply is to be lost.
+pub fn dispatch(world: &mut World, request: &Request) -> (Option<Response>, Option<Call>) {
+    let (service, region) = match route(request) {
+        Ok(found) => found,
+        Err((protocol, error)) => return (Some(protocol.encode_error(&error)), None),
+    };
+    let protocol = service.protocol;
+    let (action, input) = match protocol.decode(request) {
+        Ok(decoded) => decoded,
+        Err(error) => return (Some(protocol.encode_error(&error)), None),
+    };
+    let reads = ["Describe", "Detect", "Get", "Head", "List", "Validate"];
+    let write = !reads.iter().any(|verb| action.starts_with(verb));
+    // Before the action runs, since it may delete the change set that names the stack.
+    let target = target(world, region, &input, service);
+    let effect = world.faults.affect_call(service.name, &action);
+    let result = match effect.and_then(|effect| protocol.injected(effect, service.name, &action)) {
+        Some(error) => Err(error),
+        None => (service.handle)(&mut world.region(region), &action, &input),
+    };
+    if write {
+        world.settle();
+    }
+    let response = match result {
+        Ok(output) => protocol.encode(&action, output),
+        Err(error) => protocol.encode_error(&error),
+    };
+    let call = Call {
+        service: service.name,
+        action,
+        region: region.name,
+        write,
+        status: response.status,
+        target,
+        at_ms: world.clock.now.millis(),
+    };
+    ((effect != Some(Effect::LostReply)).then_some(response), Some(call))
+}
+
+/// All services share a port, so the signature's scope is what tells them apart.
+fn route(request: &Request) -> Result<(&'static Service, &'static Region), (Protocol, ApiError)> {
+    let header = request.header("authorization").and_then(|h| h.split_once("Credential="));
+    let credential = header.and_then(|(_, rest)| rest.split(',').next());
+    let credential = credential.or_else(|| request.parameter("X-Amz-Credential")).unwrap_or("");
+    let scope: Vec<&str> = credential.rsplit('/').collect();
+    let [_, service, region, ..] = scope[..] else {
+        let error =
+            ApiError::new("MissingAuthenticationToken", "Request is missing Authentication Token");
+        return Err((Protocol::Query, error.status(403)));
+    };
+    let Some(service) = SERVICES.iter().find(|known| known.name == service) else {
+        let is_form = request.header("content-type").is_some_and(|t| t.contains("urlencoded"));
+        let message = format!("The sandbox does not implement the service {service}");
+        let protocol = if is_form { Protocol::Query } else { Protocol::Json };
+        return Err((protocol, ApiError::new("InvalidAction", message)));
+    };
+    let Some(region) = Region::find(region) else {
+        let message = format!("Credential should be scoped to a valid region, not '{region}'.");
+        return Err((
+            service.protocol,
+            ApiError::new("SignatureDoesNotMatch", message).status(403),
+        ));
+    };
+    Ok((service, region))
+}
+
+fn target(world: &mut World, region: &'static Region, input: &Value, service: &Service) -> String {
+    let named = match service.name {
+        "eks" => input
+            .text("clusterName")
+            .or_else(|| input.text("name"))
+            .or_else(|| input.text("resourceArn")),
+        _ => input.text("StackName").or_else(|| {
+            let cx = world.region(region);
+            Some(cx.cfn.change_sets.get(&input.text("ChangeSetName")?)?.stack_name.clone())
+        }),
+    };
+    // In the ARN of a stack, a cluster, or a part of a cluster, the name follows the first slash.
+    let named = named.unwrap_or_default();
+    named.split('/').nth(1).unwrap_or(&named).chars().take(128).collect()
+}
