@@ -2,29 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use keelctl_manifest::Problems;
-use keelctl_plan::{Failure, Plan};
+use keelctl_plan::{Failure, Plan, PlanError};
 use keelctl_stack::{LiveStack, Previews, Stacks};
 use serde_json::Value;
 
 use crate::observe::{Live, Observed};
 use crate::plan::{self, Draft};
 use crate::{Access, Cluster, ClusterStatus, Op, Options};
-
-/// Why there is no plan.
-#[derive(Debug)]
-pub enum PlanError {
-    /// The files ask for something that the cloud does not have or allow.
-    Files(Problems),
-    /// A call failed.
-    Cloud(Failure),
-}
-
-impl<E: Into<Failure>> From<E> for PlanError {
-    fn from(error: E) -> Self {
-        Self::Cloud(error.into())
-    }
-}
 
 /// The clusters of one region, as of one listing of its stacks.
 pub struct Engine<'a> {

@@ -17,7 +17,7 @@ mod version;
 
 pub use access::Access;
 pub use apply::Op;
-pub use engine::{Engine, PlanError};
+pub use engine::Engine;
 pub use plan::Options;
 pub use spec::{Cluster, KIND, is_region};
 pub use status::{AddonStatus, ClusterStatus, GroupStatus};

@@ -142,6 +142,13 @@ impl Fields {
             .collect()
     }
 
+    /// The fields of a thing that is being made, less those that are as in `usual`.
+    pub fn added_beyond(&self, usual: &Fields) -> Vec<FieldChange> {
+        let mut fields = self.added();
+        fields.retain(|field| self.0.get(&field.path) != usual.0.get(&field.path));
+        fields
+    }
+
     /// Every field, as for a thing that is being made.
     pub fn added(&self) -> Vec<FieldChange> {
         Fields::default().diff(self)

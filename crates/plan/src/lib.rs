@@ -4,6 +4,7 @@
 
 mod address;
 mod change;
+mod error;
 mod execute;
 mod failure;
 mod plan;
@@ -14,6 +15,7 @@ mod words;
 
 pub use address::{Address, Target};
 pub use change::{Action, Change, FieldChange, Fields};
+pub use error::PlanError;
 pub use execute::{Outcome, Stop, execute};
 pub use failure::{Failure, FailureKind};
 pub use plan::{Notice, Plan, Section};

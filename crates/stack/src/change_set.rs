@@ -77,6 +77,7 @@ impl Stacks {
             Previews::Discard => "plan",
             Previews::Keep => "apply",
         };
+        self.has_previewed.store(true, std::sync::atomic::Ordering::Relaxed);
         let change_set = self.change_set(deployment, &deployment.base, purpose).await?;
         if change_set.state == State::Empty {
             return Ok(Some(Preview::Unchanged));

@@ -1,7 +1,8 @@
 //! Each region's handle on CloudFormation.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use keelctl_aws::{Aws, Connection};
 
@@ -12,6 +13,7 @@ use crate::watch::Watcher;
 pub struct Stacks {
     pub(crate) aws: Aws,
     pub(crate) watcher: Watcher,
+    pub(crate) has_previewed: Arc<AtomicBool>,
 }
 
 impl Stacks {
@@ -38,11 +40,23 @@ impl Regions {
         &self.connection
     }
 
+    /// Whether planning has asked for a change set, so that cutting it off could leave one behind.
+    pub fn have_previewed(&self) -> bool {
+        let regions = self.regions.lock().unwrap_or_else(PoisonError::into_inner);
+        regions.values().any(|stacks| stacks.has_previewed.load(Ordering::Relaxed))
+    }
+
     /// The stacks of `region`.
     pub async fn get(&self, region: &str) -> Stacks {
         let aws = self.connection.region(region).await;
         let mut regions = self.regions.lock().unwrap_or_else(PoisonError::into_inner);
         let stacks = regions.entry(region.to_owned());
-        stacks.or_insert_with(|| Stacks { watcher: Watcher::spawn(aws.clone()), aws }).clone()
+        stacks
+            .or_insert_with(|| Stacks {
+                watcher: Watcher::spawn(aws.clone()),
+                has_previewed: Arc::default(),
+                aws,
+            })
+            .clone()
     }
 }

@@ -73,6 +73,7 @@ impl<'a> Subject<'a> {
                 .update
                 .ok_or_else(|| AwsError::incomplete(Eks, "DescribeUpdate", "update"))?;
         }
+        step.status("");
         if update.status() == Some(&UpdateStatus::Successful) {
             return Ok(());
         }
@@ -108,8 +109,10 @@ pub(super) async fn await_rest(
                 .filter(ControlPlane::is_busy)
                 .map(|it| it.status),
         };
-        let Some(status) = busy else { return Ok(()) };
-        step.status(status);
+        step.status(busy.clone().unwrap_or_default());
+        if busy.is_none() {
+            return Ok(());
+        }
         pace.wait().await;
     }
 }

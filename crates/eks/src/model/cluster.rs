@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ipnet::Ipv4Net;
-use keelctl_plan::Fields;
+use keelctl_plan::{FieldChange, Fields};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -147,18 +147,31 @@ impl Network {
     }
 }
 
-impl ClusterModel {
-    /// The control plane's fields.
-    pub fn fields(&self) -> Fields {
-        let Settings { endpoints, logging, support } = &self.settings;
-        let mut fields = Fields::default();
-        fields.set("version", self.version.to_string());
+impl Settings {
+    fn add_fields(&self, fields: &mut Fields) {
+        let Settings { endpoints, logging, support } = self;
         fields.set("clusterEndpoints.publicAccess", endpoints.public);
         fields.set("clusterEndpoints.privateAccess", endpoints.private);
         fields.set("clusterLogging.enableTypes", json!(unless_default(logging.clone())));
         fields.set("upgradePolicy.supportType", json!(support));
+    }
+}
+
+impl ClusterModel {
+    /// The control plane's fields.
+    pub fn fields(&self) -> Fields {
+        let mut fields = Fields::default();
+        fields.set("version", self.version.to_string());
+        self.settings.add_fields(&mut fields);
         fields.set_each("tags", &self.tags);
         fields
+    }
+
+    /// The fields of a new control plane, less the defaults that nobody needs to review.
+    pub fn new_fields(&self) -> Vec<FieldChange> {
+        let mut usual = Fields::default();
+        Settings::default().add_fields(&mut usual);
+        self.fields().added_beyond(&usual)
     }
 }
 

@@ -61,7 +61,7 @@ impl Planner<'_> {
         };
 
         let mut control_plane =
-            Change::new(address.clone(), Action::Create).with_fields(model.fields().added());
+            Change::new(address.clone(), Action::Create).with_fields(model.new_fields());
         if self.seen.catalog.versions.get(&model.version) == Some(&Support::Extended) {
             control_plane
                 .notes

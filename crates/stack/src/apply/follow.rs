@@ -150,6 +150,7 @@ impl Stacks {
             }
             let live = self.describe(&stack.id).await?;
             if live.as_ref().is_none_or(|live| live.status.phase() != Phase::Busy) {
+                step.status("");
                 return Ok(Ending { stack: live, ..ending });
             }
         }

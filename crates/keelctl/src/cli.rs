@@ -1,0 +1,201 @@
+//! Commands and flags.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0    done
+  1    error
+  2    changes pending (plan --detailed-exitcode)
+  3    refused by a safety rule, or not confirmed
+  4    timed out, while the cloud carries on
+  130  interrupted";
+
+/// Plan and apply for Kubernetes clusters and the cloud resources under them
+#[derive(Debug, Parser)]
+#[command(name = "keelctl", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The format of results
+    #[arg(short, long, global = true, value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
+    pub output: Format,
+    /// The AWS region, where the files name none
+    #[arg(short, long, global = true, value_parser = region)]
+    pub region: Option<String>,
+    /// A profile of the shared AWS configuration
+    #[arg(short, long, global = true, conflicts_with = "sandbox")]
+    pub profile: Option<String>,
+    /// The IAM role that CloudFormation uses
+    #[arg(long, global = true, value_name = "ARN")]
+    pub cfn_role_arn: Option<String>,
+    /// Use the built-in stand-in for AWS; no real credential or endpoint is touched
+    #[arg(long, global = true)]
+    pub sandbox: bool,
+    /// How long things take in the sandbox; 1 is AWS's pace [default: 0.01]
+    #[arg(long, global = true, value_name = "X")]
+    pub time_scale: Option<f64>,
+    /// Log each AWS call
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show what apply would change
+    Plan(PlanArgs),
+    /// Make the cloud what the files say
+    Apply(ApplyArgs),
+    /// Delete what the files describe
+    Destroy(DestroyArgs),
+    /// Show health and versions; without -f, of the region's clusters
+    Status(StatusArgs),
+    /// Check the files, offline
+    Validate(Files),
+    /// Write the templates that apply would send; only reads
+    Render(RenderArgs),
+    /// Add a cluster to your kubeconfig
+    Kubeconfig(KubeconfigArgs),
+    /// Print a token for a cluster's Kubernetes API, as kubectl asks for it
+    Token(OneCluster),
+    /// The built-in stand-in for AWS
+    #[command(subcommand)]
+    Sandbox(SandboxCommand),
+}
+
+#[derive(Debug, Args)]
+pub struct Files {
+    /// Files or folders to read; - is stdin
+    #[arg(short = 'f', long = "file", value_name = "PATH", required = true, num_args = 1..)]
+    pub paths: Vec<PathBuf>,
+}
+
+/// What a plan may take in beyond the files.
+#[derive(Clone, Copy, Debug, Default, Args)]
+pub struct Reach {
+    /// Remove what is missing from the lists that the files have
+    #[arg(long)]
+    pub prune: bool,
+    /// Take over same-named things that carry no tool's tags
+    #[arg(long)]
+    pub adopt: bool,
+}
+
+/// What a run that writes may do unasked, and for how long.
+#[derive(Debug, Args)]
+pub struct Permissions {
+    /// Do not ask for confirmation; does not cover what --allow-destroy does
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Allow removing or replacing a thing that may hold data or identity; globs allowed
+    #[arg(long, value_name = "ADDRESS")]
+    pub allow_destroy: Vec<String>,
+    /// How long to wait in all; the cloud carries on afterwards
+    #[arg(long, default_value = "90m", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub files: Files,
+    #[command(flatten)]
+    pub reach: Reach,
+    /// Exit with 2 if there are changes
+    #[arg(long)]
+    pub detailed_exitcode: bool,
+    /// Make no change set; the plan marks what it then cannot know
+    #[arg(long)]
+    pub read_only: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct ApplyArgs {
+    #[command(flatten)]
+    pub files: Files,
+    #[command(flatten)]
+    pub reach: Reach,
+    #[command(flatten)]
+    pub permissions: Permissions,
+}
+
+#[derive(Debug, Args)]
+pub struct DestroyArgs {
+    #[command(flatten)]
+    pub files: Files,
+    /// Only show what would be deleted
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub permissions: Permissions,
+}
+
+#[derive(Debug, Args)]
+pub struct StatusArgs {
+    /// Files or folders to read; - is stdin
+    #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1..)]
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct RenderArgs {
+    #[command(flatten)]
+    pub files: Files,
+    /// The folder to write to: one REGION/STACK.json for each stack
+    #[arg(long, value_name = "DIR")]
+    pub out_dir: PathBuf,
+}
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("which").required(true)))]
+pub struct OneCluster {
+    /// The cluster's name
+    #[arg(group = "which")]
+    pub cluster: Option<String>,
+    /// Files that describe one cluster
+    #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1.., group = "which")]
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct KubeconfigArgs {
+    #[command(flatten)]
+    pub which: OneCluster,
+    /// The file to merge into; - prints a kubeconfig instead [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "PATH")]
+    pub kubeconfig: Option<PathBuf>,
+    /// Leave the current context as it is
+    #[arg(long)]
+    pub keep_context: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum SandboxCommand {
+    /// Serve a new, empty sandbox until interrupted; prints its URL
+    Serve {
+        /// A loopback address; port 0 picks a free one
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4566")]
+        listen: SocketAddr,
+    },
+}
+
+fn region(text: &str) -> Result<String, &'static str> {
+    keelctl_eks::is_region(text).then(|| text.to_owned()).ok_or("a region looks like us-west-2")
+}

@@ -1,0 +1,109 @@
+//! Errors and warnings.
+
+use console::{Style, Term};
+use keelctl_manifest::Problems;
+use keelctl_plan::{Failure, FailureKind, Stop, count};
+use miette::{GraphicalReportHandler, GraphicalTheme};
+use serde_json::{Value, json};
+
+use super::text::{safe_lines, width, wrap};
+use crate::error::Error;
+
+fn labelled(label: &str, style: Style, text: &str) -> String {
+    let mut lines = String::new();
+    let room = if Term::stderr().is_term() {
+        width(&Term::stderr()) - label.len() - 2
+    } else {
+        usize::MAX
+    };
+    for (index, line) in wrap(&safe_lines(text), room).into_iter().enumerate() {
+        lines += &match index {
+            0 => format!(
+                "{} {line}\n",
+                style.clone().for_stderr().bold().apply_to(format!("{label}:"))
+            ),
+            _ => format!("{:indent$}{line}\n", "", indent = label.len() + 2),
+        };
+    }
+    lines
+}
+
+pub fn warning(text: &str) -> String {
+    labelled("warning", Style::new().yellow(), text)
+}
+
+pub fn failure(failure: &Failure) -> String {
+    let label = if failure.kind == FailureKind::Refused { "refused" } else { "error" };
+    let hint = failure
+        .hint
+        .as_ref()
+        .map(|hint| labelled(&format!("{:>1$}", "next", label.len()), Style::new().cyan(), hint));
+    labelled(label, Style::new().red(), &failure.message) + &hint.unwrap_or_default()
+}
+
+pub fn problems(problems: &Problems) -> String {
+    let theme = if console::colors_enabled_stderr() {
+        GraphicalTheme::unicode()
+    } else {
+        GraphicalTheme::unicode_nocolor()
+    };
+    let handler = GraphicalReportHandler::new_themed(theme)
+        .with_width(width(&Term::stderr()))
+        .with_wrap_lines(Term::stderr().is_term());
+    let mut text = String::new();
+    for problem in problems.iter() {
+        if handler.render_report(&mut text, problem).is_err() {
+            text += &format!("{problem}\n");
+        }
+        text.push('\n');
+    }
+    text
+}
+
+/// The closing words of a run that did not succeed.
+fn summary(error: &Error) -> Failure {
+    const RESUME: &str = "The cloud carries on. Run the same command again, here or anywhere, to pick up from there.";
+    match error {
+        Error::Failed(failure) => failure.clone(),
+        Error::Files(problems) => Failure::new(format!(
+            "{} in the files",
+            count(problems.iter().filter(|it| !it.is_warning()).count(), "fault")
+        )),
+        Error::Steps { failed, skipped } => {
+            let mut message = format!("{} failed, as shown above", count(failed.len(), "step"));
+            if *skipped > 0 {
+                message += &format!(", and {skipped} did not start");
+            }
+            failed.iter().for_each(|(step, _)| message += &format!("\n{step}"));
+            Failure::new(message)
+        }
+        Error::Stopped { why, running } => {
+            let word = if *why == Stop::TimedOut { "timed out" } else { "interrupted" };
+            if running.is_empty() {
+                return Failure::new(word);
+            }
+            let mut message =
+                format!("{word}, with {} still running", count(running.len(), "step"));
+            running.iter().for_each(|step| message += &format!("\n{step}"));
+            Failure::new(message).hint(RESUME)
+        }
+    }
+}
+
+pub fn render(error: &Error) -> String {
+    let details = match error {
+        Error::Files(found) => problems(found),
+        Error::Failed(Failure { kind: FailureKind::Error, .. }) => String::new(),
+        _ => "\n".to_owned(),
+    };
+    details + &failure(&summary(error))
+}
+
+pub fn to_json(error: &Error) -> Value {
+    let one = |failure: &Failure| json!({"severity": "error", "message": failure.message, "help": failure.hint});
+    match error {
+        Error::Files(problems) => json!(problems.iter().collect::<Vec<_>>()),
+        Error::Steps { failed, .. } => failed.iter().map(|(_, failure)| one(failure)).collect(),
+        other => json!([one(&summary(other))]),
+    }
+}

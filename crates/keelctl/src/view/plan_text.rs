@@ -1,0 +1,182 @@
+//! A plan as people read it.
+
+use console::{Style, Term, measure_text_width, pad_str};
+use keelctl_plan::{Action, Address, Change, Consent, FieldChange, Section, listed};
+use serde_json::Value;
+
+use super::text::{safe, width, wrap};
+use crate::engines::{Goal, Plan};
+
+const NARROWEST_LABEL: usize = 18;
+const WIDEST_LABEL: usize = 28;
+
+/// One thing's part of the plan: a sign, a label, and lines of detail beside them.
+struct Row {
+    sign: &'static str,
+    style: Style,
+    label: String,
+    details: Vec<(String, Style)>,
+    /// Short details that share lines, before the others.
+    packed: Vec<String>,
+}
+
+pub(super) fn sign(action: Action) -> (&'static str, Style) {
+    match action {
+        Action::Create => ("+", Style::new().green()),
+        Action::Update => ("~", Style::new().yellow()),
+        Action::Replace => ("±", Style::new().magenta()),
+        Action::Delete => ("-", Style::new().red()),
+        _ => ("…", Style::new().cyan()),
+    }
+}
+
+fn label(section: &Section, address: &Address) -> String {
+    let whole = if address.as_str().starts_with("cluster/") { "control plane" } else { "stack" };
+    safe(address.relative_to(&section.target.address).unwrap_or(whole))
+}
+
+fn value(value: &Value) -> String {
+    match value {
+        Value::Null => "(none)".to_owned(),
+        Value::String(text) if !text.is_empty() && text.trim() == text => text.clone(),
+        Value::Array(items) if items.iter().all(Value::is_string) => {
+            format!("[{}]", listed(items.iter().map(self::value)))
+        }
+        other => other.to_string(),
+    }
+}
+
+pub(super) fn field(action: Action, FieldChange { path, before, after }: &FieldChange) -> String {
+    match action {
+        Action::Create => format!("{path} {}", value(after)),
+        _ => format!("{path} {} → {}", value(before), value(after)),
+    }
+}
+
+fn change_row(section: &Section, change: &Change, consent: &Consent) -> Row {
+    let (sign, style) = sign(change.action);
+    let mut row = Row {
+        sign,
+        style,
+        label: label(section, &change.address),
+        details: Vec::new(),
+        packed: Vec::new(),
+    };
+    let fields = change.fields.iter().map(|it| safe(&field(change.action, it)));
+    match change.action {
+        Action::Create => row.packed.extend(fields),
+        _ => row.details.extend(fields.map(|text| (text, Style::new()))),
+    }
+    row.details.extend(change.notes.iter().map(|note| (safe(note), Style::new().dim())));
+    for loss in &change.destroys {
+        let needs = if consent.covers(loss) { "" } else { "; needs --allow-destroy" };
+        row.details.push((
+            safe(&format!("{} ({}) {}{needs}", loss.address, loss.kind, loss.fate.phrase())),
+            Style::new().red(),
+        ));
+    }
+    row
+}
+
+fn rows(section: &Section, consent: &Consent) -> Vec<Row> {
+    let row = |sign, style, address, details| Row {
+        sign,
+        style,
+        label: label(section, address),
+        details,
+        packed: Vec::new(),
+    };
+    let changes = section.changes.iter().map(|change| change_row(section, change, consent));
+    let notices = section.notices.iter().map(|it| {
+        row(" ", Style::new().dim(), &it.address, vec![(safe(&it.message), Style::new().dim())])
+    });
+    let refusals = section.refusals.iter().map(|it| {
+        let details = vec![
+            (format!("refused: {}", safe(&it.reason)), Style::new().red()),
+            (safe(&it.hint), Style::new()),
+        ];
+        row("!", Style::new().red().bold(), &it.address, details)
+    });
+    changes.chain(notices).chain(refusals).collect()
+}
+
+/// Joins `items` with commas into lines, and breaks none that fits on a line of its own.
+fn pack(items: &[String], room: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for item in items {
+        match lines.last_mut() {
+            Some(line) if measure_text_width(line) + measure_text_width(item) + 3 <= room => {
+                *line += &format!(", {item}")
+            }
+            last => {
+                last.into_iter().for_each(|line| line.push(','));
+                lines.extend(wrap(item, room - 1));
+            }
+        }
+    }
+    lines
+}
+
+fn write_row(text: &mut String, row: &Row, column: usize, room: usize) {
+    let mut lines = pack(&row.packed, room);
+    for (detail, style) in &row.details {
+        lines.extend(wrap(detail, room).into_iter().map(|line| style.apply_to(line).to_string()));
+    }
+    if lines.is_empty() || measure_text_width(&row.label) > column {
+        lines.insert(0, String::new());
+    }
+    for (index, line) in lines.iter().enumerate() {
+        let head = if index == 0 {
+            row.style.apply_to(format!("{} {}", row.sign, row.label)).to_string()
+        } else {
+            String::new()
+        };
+        *text += format!("  {} {line}", pad_str(&head, column + 2, console::Alignment::Left, None))
+            .trim_end();
+        text.push('\n');
+    }
+}
+
+/// `1 to add, 2 to change.`
+pub(super) fn summary(plan: &Plan, goal: Goal) -> String {
+    let verbs = [
+        (Action::Create, "add"),
+        (Action::Update, "change"),
+        (Action::Replace, "replace"),
+        (Action::Delete, "delete"),
+        (Action::Wait, "wait for"),
+    ];
+    let counts = verbs.map(|(action, verb)| {
+        (plan.changes().filter(|change| change.action == action).count(), format!("to {verb}"))
+    });
+    let counts = counts.into_iter().chain([(plan.refusals().count(), "refused".to_owned())]);
+    let parts: Vec<String> = counts
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("{count} {what}"))
+        .collect();
+    match goal {
+        _ if !parts.is_empty() => format!("{}.", parts.join(", ")),
+        Goal::Converge(_) => "No changes.".to_owned(),
+        Goal::Destroy => "Nothing to destroy.".to_owned(),
+    }
+}
+
+pub fn render(plan: &Plan, goal: Goal, consent: &Consent) -> String {
+    let mut text = String::new();
+    for section in &plan.sections {
+        let rows = rows(section, consent);
+        if rows.is_empty() {
+            continue;
+        }
+        let labels = rows
+            .iter()
+            .map(|row| measure_text_width(&row.label))
+            .filter(|width| *width <= WIDEST_LABEL);
+        let column = labels.max().unwrap_or(0).max(NARROWEST_LABEL);
+        let room = width(&Term::stdout()).saturating_sub(column + 5).max(20);
+        text += &format!("{}\n", Style::new().bold().apply_to(safe(&section.target.to_string())));
+        rows.iter().for_each(|row| write_row(&mut text, row, column, room));
+        text.push('\n');
+    }
+    text + &summary(plan, goal) + "\n"
+}
