@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelctl_plan::{Fields, digest};
+use keelctl_plan::{FieldChange, Fields, digest};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::cluster::unless_default;
 use super::{Layout, Subnet, Topology};
-use crate::spec::{PublicKey, Sizes, Taint, UpdateConfig, VolumeType};
+use crate::spec::{ManagedNodeGroup, PublicKey, Sizes, Taint, UpdateConfig, VolumeType};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupModel {
@@ -91,6 +91,26 @@ pub struct Volume {
     pub kms_key: Option<String>,
 }
 
+impl Volume {
+    /// The volume that a file asks for, with eksctl's defaults.
+    pub fn of(spec: &ManagedNodeGroup) -> Self {
+        let kind = spec.volume_type.unwrap_or_default();
+        let (iops, throughput) = match kind {
+            VolumeType::Gp3 => (Some(3000), Some(125)),
+            VolumeType::Io1 | VolumeType::Io2 => (Some(100), None),
+            _ => (None, None),
+        };
+        Self {
+            size: spec.volume_size.unwrap_or(80),
+            kind,
+            iops: spec.volume_iops.or(iops),
+            throughput: spec.volume_throughput.or(throughput),
+            encrypted: spec.volume_encrypted.unwrap_or_default(),
+            kms_key: spec.volume_kms_key_id.clone(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Key {
     /// A key pair that is already in EC2.
@@ -115,6 +135,18 @@ pub struct Role {
 
 impl Role {
     pub const AWS_POLICY: &str = "arn:${AWS::Partition}:iam::aws:policy/";
+
+    /// eksctl's.
+    pub fn default_policies() -> BTreeSet<String> {
+        [
+            "AmazonEC2ContainerRegistryPullOnly",
+            "AmazonEKSWorkerNodePolicy",
+            "AmazonEKS_CNI_Policy",
+            "AmazonSSMManagedInstanceCore",
+        ]
+        .map(|name| format!("{}{name}", Self::AWS_POLICY))
+        .into()
+    }
 
     /// The ARNs as IAM has them.
     pub fn arns(&self, partition: &str) -> BTreeSet<String> {
@@ -141,13 +173,27 @@ impl GroupModel {
         self.config.add_fields(&mut fields);
         fields.set_each("tags", &self.tags);
         self.launch.add_fields(&mut fields);
-        let names =
-            self.role.policies.iter().map(|arn| {
-                arn.split_once(":iam::aws:policy/").map_or(arn.as_str(), |(_, name)| name)
-            });
-        fields.set("iam.attachPolicyARNs", json!(names.collect::<BTreeSet<_>>()));
-        fields.set("iam.attachPolicy", self.role.inline_policy.clone());
+        self.role.add_fields(&mut fields);
         fields
+    }
+
+    /// The fields of a new group, less the defaults that nobody needs to review.
+    pub fn new_fields(&self, layout: &Layout, lists_types: bool) -> Vec<FieldChange> {
+        let mut usual = Fields::default();
+        Volume::of(&ManagedNodeGroup::default()).add_fields(&mut usual);
+        Role { policies: Role::default_policies(), inline_policy: None }.add_fields(&mut usual);
+        self.fields(layout, lists_types).added_beyond(&usual)
+    }
+}
+
+impl Role {
+    fn add_fields(&self, fields: &mut Fields) {
+        let names = self
+            .policies
+            .iter()
+            .map(|arn| arn.split_once(":iam::aws:policy/").map_or(arn.as_str(), |(_, name)| name));
+        fields.set("iam.attachPolicyARNs", json!(names.collect::<BTreeSet<_>>()));
+        fields.set("iam.attachPolicy", self.inline_policy.clone());
     }
 }
 
@@ -199,15 +245,20 @@ impl Config {
     }
 }
 
+impl Volume {
+    fn add_fields(&self, fields: &mut Fields) {
+        fields.set("volumeSize", self.size);
+        fields.set("volumeType", json!(self.kind));
+        fields.set("volumeIOPS", self.iops);
+        fields.set("volumeThroughput", self.throughput);
+        fields.set("volumeEncrypted", unless_default(self.encrypted));
+        fields.set("volumeKmsKeyID", self.kms_key.clone());
+    }
+}
+
 impl Launch {
     fn add_fields(&self, fields: &mut Fields) {
-        let volume = &self.volume;
-        fields.set("volumeSize", volume.size);
-        fields.set("volumeType", json!(volume.kind));
-        fields.set("volumeIOPS", volume.iops);
-        fields.set("volumeThroughput", volume.throughput);
-        fields.set("volumeEncrypted", unless_default(volume.encrypted));
-        fields.set("volumeKmsKeyID", volume.kms_key.clone());
+        self.volume.add_fields(fields);
         match &self.key {
             None => {}
             Some(Key::Named(name)) => fields.set("ssh.publicKeyName", name.as_str()),

@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
         let (change, template) = match old {
             None => (
                 Change::new(address.clone(), Action::Create)
-                    .with_fields(model.fields(layout, lists_types).added()),
+                    .with_fields(model.new_fields(layout, lists_types)),
                 model.render(layout),
             ),
             Some(old) => {

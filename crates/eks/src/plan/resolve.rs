@@ -12,15 +12,8 @@ use crate::model::{
     Config, Fixed, GroupMemo, GroupModel, Key, Launch, Role, SshSources, Subnet, Topology, Volume,
 };
 use crate::observe::EksGroup;
-use crate::spec::{AmiFamily, ManagedNodeGroup, NatMode, PublicKey, Sizes, VolumeType};
+use crate::spec::{AmiFamily, ManagedNodeGroup, NatMode, PublicKey, Sizes};
 use crate::template::without_nulls;
-
-const DEFAULT_POLICIES: [&str; 4] = [
-    "AmazonEC2ContainerRegistryPullOnly",
-    "AmazonEKSWorkerNodePolicy",
-    "AmazonEKS_CNI_Policy",
-    "AmazonSSMManagedInstanceCore",
-];
 
 /// A group in the file, and its place there.
 #[derive(Clone, Copy)]
@@ -49,23 +42,6 @@ pub(super) fn wanted_scaling(spec: &ManagedNodeGroup, last: Sizes, live: &EksGro
     Sizes { min, max, desired: edited.or((bounded != live.size()).then_some(bounded)) }
 }
 
-fn volume(spec: &ManagedNodeGroup) -> Volume {
-    let kind = spec.volume_type.unwrap_or_default();
-    let (iops, throughput) = match kind {
-        VolumeType::Gp3 => (Some(3000), Some(125)),
-        VolumeType::Io1 | VolumeType::Io2 => (Some(100), None),
-        _ => (None, None),
-    };
-    Volume {
-        size: spec.volume_size.unwrap_or(80),
-        kind,
-        iops: spec.volume_iops.or(iops),
-        throughput: spec.volume_throughput.or(throughput),
-        encrypted: spec.volume_encrypted.unwrap_or_default(),
-        kms_key: spec.volume_kms_key_id.clone(),
-    }
-}
-
 fn ami_type(spec: &ManagedNodeGroup, applied: Option<&Fixed>) -> String {
     let types = spec.instance_types();
     let is_arm = types
@@ -89,9 +65,7 @@ fn role(spec: &ManagedNodeGroup, applied: Option<&GroupModel>, partition: &str) 
         Some(applied) if chosen.is_empty() && !applied.memo.chose_policies => {
             applied.role.policies.clone()
         }
-        _ if chosen.is_empty() => {
-            DEFAULT_POLICIES.map(|name| format!("{}{name}", Role::AWS_POLICY)).into()
-        }
+        _ if chosen.is_empty() => Role::default_policies(),
         _ => chosen,
     };
     let inline_policy = iam
@@ -340,7 +314,7 @@ impl Planner<'_> {
         let blocks_pod_imds = spec.disable_pod_imds.unwrap_or_default();
         let is_bottlerocket = spec.ami_family() == Some(AmiFamily::Bottlerocket);
         Some(Launch {
-            volume: volume(spec),
+            volume: Volume::of(spec),
             key,
             ssh: ssh.is_allowed().then_some(sources),
             // Version 1 has no hop limit, so it would let pods through.
