@@ -119,7 +119,21 @@ pub fn run(cx: &mut Cx, stack: &mut Stack, operation: &mut Operation) -> bool {
             progress = true;
         }
     }
-    progress
+    progress || break_cycle(stack, operation)
+}
+
+/// After an unfinished update the resources come from two templates, which together may form a
+/// cycle. Their deletion then goes on with one resource's dependencies forgotten.
+fn break_cycle(stack: &mut Stack, operation: &Operation) -> bool {
+    if any_running(operation) || !operation.failed.is_empty() || operation.abort.is_some() {
+        return false;
+    }
+    let waiting = |key: &String| matches!(operation.tasks.get(key), Some(Task::Waiting));
+    let stuck = stack
+        .resources
+        .iter_mut()
+        .find(|(key, resource)| waiting(key) && !resource.depends_on.is_empty());
+    stuck.map(|(_, resource)| resource.depends_on.clear()).is_some()
 }
 
 fn is_ready(stack: &Stack, operation: &Operation, key: &str) -> bool {
@@ -132,12 +146,7 @@ fn is_ready(stack: &Stack, operation: &Operation, key: &str) -> bool {
         UpdateCompleteCleanupInProgress | UpdateRollbackCompleteCleanupInProgress
     );
     let Some(resource) = stack.resources.get(key) else { return true };
-    // A resource from before an unfinished update does not wait for one made by it, since the two
-    // templates together may form a cycle.
-    let needs_it = |other: &Resource| {
-        other.depends_on.contains(&resource.logical_id)
-            && !(other.fresh && resource.depends_on.contains(&other.logical_id))
-    };
+    let needs_it = |other: &Resource| other.depends_on.contains(&resource.logical_id);
     operation.tasks.iter().all(|(other, task)| match task {
         Task::Done => true,
         Task::Failed if cleaning => true,

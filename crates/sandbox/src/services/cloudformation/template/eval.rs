@@ -145,7 +145,8 @@ impl<'a> Scope<'a> {
             ("Fn::Or", _, items @ [_, _, ..]) => Ok(each(items)?.contains(&true)),
             ("Fn::Equals", _, [a, b]) => {
                 let (a, b) = (self.eval(a)?, self.eval(b)?);
-                if is_unknown(&a) || is_unknown(&b) {
+                let planning = self.definition.parameters.values().any(|p| p.given == UNKNOWN);
+                if (is_unknown(&a) || is_unknown(&b)) && !planning {
                     invalid!(
                         "Template format error: Cannot reference resources or imports in the Conditions block of the template"
                     );

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::UNKNOWN;
 use crate::error::{Result, invalid};
 use crate::fields::{Fields, display};
 use crate::services::ssm;
@@ -122,6 +123,10 @@ fn read(cx: &Cx, name: &str, spec: &Value, given: String) -> Result<Parameter> {
 }
 
 fn broken_rule(spec: &Value, kind: &str, value: &str) -> Option<String> {
+    // A nested stack is planned before its parent's new resources exist.
+    if value == UNKNOWN {
+        return None;
+    }
     let limit = |key| spec.text(key).and_then(|text| text.parse::<f64>().ok());
     let (number, length) = (value.parse::<f64>().ok(), value.chars().count() as f64);
     // Java's patterns are a superset. One that cannot be compiled here is not enforced.
