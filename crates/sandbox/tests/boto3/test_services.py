@@ -4,7 +4,7 @@ import urllib.error
 
 import pytest
 from botocore.exceptions import ConnectionClosedError
-from support import queue, ref, refused, resource, template
+from support import att, queue, ref, refused, resource, template
 
 TRUST = '{"Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole"}]}'
 
@@ -56,6 +56,25 @@ def test_what_others_put_in_a_vpc_blocks_its_deletion(aws):
     aws.delete("s", "DELETE_FAILED")
     assert "has dependencies" in aws.failures("s")[0][1]
     ec2.delete_subnet(SubnetId=subnet["SubnetId"])
+    aws.delete("s")
+    assert aws.resources() == []
+
+
+def test_a_subnet_takes_its_share_of_the_vpcs_ipv6_range(aws):
+    whole = {"Fn::Select": [0, att("V.Ipv6CidrBlocks")]}
+    share = {"Fn::Select": [1, {"Fn::Cidr": [whole, 8, 64]}]}
+    block = resource("EC2::SubnetCidrBlock", SubnetId=ref("S"), Ipv6CidrBlock=share)
+    body = template(
+        V=resource("EC2::VPC", CidrBlock="10.0.0.0/16"),
+        Six=resource(
+            "EC2::VPCCidrBlock", VpcId=ref("V"), AmazonProvidedIpv6CidrBlock=True
+        ),
+        S=resource("EC2::Subnet", VpcId=ref("V"), CidrBlock="10.0.0.0/24"),
+        Block={**block, "DependsOn": "Six"},
+    )
+    aws.create("s", body)
+    assert aws.properties("EC2::Subnet")[0]["Ipv6CidrBlock"].endswith(":1::/64")
+    assert aws.change_set("s", body)["Status"] == "FAILED"
     aws.delete("s")
     assert aws.resources() == []
 

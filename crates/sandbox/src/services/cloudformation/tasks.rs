@@ -346,11 +346,26 @@ fn advance(
         Ok(true) => {
             let attributes = (kind.read)(cx, &id, &work.properties).unwrap_or_default();
             stack.resources.get_mut(key)?.attributes = attributes;
+            reread_dependencies(cx, stack, key);
             stack.set_resource_status(cx, key, done, None);
             Some(Task::Done)
         }
         Err(_) if operation.force => Some(forget(cx, stack, key, DeleteSkipped)),
         Err(reason) => Some(fail(cx, stack, operation, key, failed, reason)),
+    }
+}
+
+/// A CIDR block, for one, shows up among the attributes of its VPC.
+fn reread_dependencies(cx: &mut Cx, stack: &mut Stack, key: &str) {
+    let needed = stack.resources.get(key).map(|resource| resource.depends_on.clone());
+    for id in needed.unwrap_or_default() {
+        if let Some(resource) = stack.resources.get_mut(&id)
+            && let Ok(kind @ Kind { extensible: true, .. }) = resources::kind(&resource.kind)
+            && let Some(physical_id) = &resource.physical_id
+            && let Ok(attributes) = (kind.read)(cx, physical_id, &resource.properties)
+        {
+            resource.attributes = attributes;
+        }
     }
 }
 

@@ -20,6 +20,7 @@ pub static KINDS: &[Kind] = &[
         name: "AWS::EC2::VPC",
         properties: "CidrBlock* EnableDnsHostnames EnableDnsSupport InstanceTenancy Ipv4IpamPoolId* Ipv4NetmaskLength* VpcEncryptionControl* Tags[",
         attributes: "VpcId CidrBlock Ipv6CidrBlocks DefaultSecurityGroup",
+        extensible: true,
         seconds: (12, 2, 2),
         create: |cx, job| network::create_vpc(cx, &job.stamped()),
         update: |cx, job| {
@@ -51,6 +52,7 @@ pub static KINDS: &[Kind] = &[
             "HostnameType EnableResourceNameDnsARecord EnableResourceNameDnsAAAARecord",
         )],
         attributes: "SubnetId VpcId CidrBlock AvailabilityZone AvailabilityZoneId Ipv6CidrBlocks",
+        extensible: true,
         drift: Some("Tags MapPublicIpOnLaunch"),
         seconds: (4, 2, 2),
         create: |cx, job| network::create_subnet(cx, &job.stamped()),

@@ -48,6 +48,8 @@ pub struct Kind {
     /// The same for the members of properties, by their dotted paths. Others are not checked.
     members: &'static [(&'static str, &'static str)],
     attributes: &'static str,
+    /// Whether the resources that depend on it can change its attributes.
+    pub extensible: bool,
     /// The properties that together are its name, and so cannot outlast a replacement.
     named_by: &'static str,
     /// The properties that drift detection compares, if it supports the type.
@@ -69,6 +71,7 @@ const BASE: Kind = Kind {
     properties: "",
     members: &[],
     attributes: "",
+    extensible: false,
     named_by: "",
     drift: Some("Tags"),
     seconds: (2, 2, 2),
