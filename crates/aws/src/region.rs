@@ -31,6 +31,19 @@ pub struct Identity {
     pub account: String,
 }
 
+/// Whether `text` has the shape of a region. It becomes part of host names.
+pub fn is_region(text: &str) -> bool {
+    let parts: Vec<&str> = text.split('-').collect();
+    let is_made_of = |part: &str, allowed: fn(&u8) -> bool| {
+        !part.is_empty() && part.as_bytes().iter().all(allowed)
+    };
+    parts.split_last().is_some_and(|(number, words)| {
+        words.len() >= 2
+            && is_made_of(number, u8::is_ascii_digit)
+            && words.iter().all(|w| is_made_of(w, u8::is_ascii_lowercase))
+    })
+}
+
 /// The ARN partition of `region`.
 pub fn partition(region: &str) -> &'static str {
     const PREFIXES: [(&str, &str); 7] = [
@@ -86,6 +99,33 @@ impl Aws {
     /// The EKS client.
     pub fn eks(&self) -> &aws_sdk_eks::Client {
         self.0.eks.get_or_init(|| aws_sdk_eks::Client::new(self.config()))
+    }
+
+    /// An S3 client. A stand-in for AWS has no host name for each bucket.
+    pub fn s3(&self) -> aws_sdk_s3::Client {
+        let config = aws_sdk_s3::config::Builder::from(self.config());
+        aws_sdk_s3::Client::from_conf(
+            config.force_path_style(self.config().endpoint_url().is_some()).build(),
+        )
+    }
+
+    /// The URL by which other services of this region read an S3 object.
+    pub fn object_url(&self, bucket: &str, key: &str) -> String {
+        let region = self.region();
+        let domain = match partition(region) {
+            "aws-cn" => "amazonaws.com.cn",
+            "aws-iso" => "c2s.ic.gov",
+            "aws-iso-b" => "sc2s.sgov.gov",
+            "aws-iso-e" => "cloud.adc-e.uk",
+            "aws-iso-f" => "csp.hci.ic.gov",
+            "aws-eusc" => "amazonaws.eu",
+            _ => "amazonaws.com",
+        };
+        let usual = format!("https://s3.{region}.{domain}");
+        format!(
+            "{}/{bucket}/{key}",
+            self.config().endpoint_url().unwrap_or(&usual).trim_end_matches('/')
+        )
     }
 
     /// How many CloudFormation attempts had to be repeated so far, mostly for throttling.

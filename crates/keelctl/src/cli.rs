@@ -197,5 +197,5 @@ pub enum SandboxCommand {
 }
 
 fn region(text: &str) -> Result<String, &'static str> {
-    keelctl_eks::is_region(text).then(|| text.to_owned()).ok_or("a region looks like us-west-2")
+    keelctl_aws::is_region(text).then(|| text.to_owned()).ok_or("a region looks like us-west-2")
 }

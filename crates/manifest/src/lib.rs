@@ -31,5 +31,5 @@ pub use kind::Kind;
 pub use load::{load, parse};
 pub use problem::Problem;
 pub use problems::Problems;
-pub use source::Location;
+pub use source::{Location, read_text};
 pub use spelling::closest;

@@ -56,6 +56,11 @@ impl Source {
     }
 }
 
+/// A file's text, decoded and limited in size like a manifest's.
+pub fn read_text(path: &Path) -> Result<String, Problem> {
+    Ok(Source::from_file(path)?.text.clone())
+}
+
 pub(crate) fn unreadable(name: &str, error: &io::Error) -> Problem {
     Problem::new(format!("cannot read {name}: {error}"))
 }

@@ -18,7 +18,7 @@ pub use change::{Action, Change, FieldChange, Fields};
 pub use error::PlanError;
 pub use execute::{Outcome, Stop, execute};
 pub use failure::{Failure, FailureKind};
-pub use plan::{Notice, Plan, Section};
+pub use plan::{Notice, Plan, Premise, Section};
 pub use progress::{Event, Progress, Silent, StepInfo};
 pub use safety::{Consent, Fate, Loss, Refusal};
 pub use step::{Input, Outputs, Step, StepContext, StepId};

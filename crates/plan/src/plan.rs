@@ -11,6 +11,19 @@ pub struct Plan<Op> {
     pub sections: Vec<Section>,
     /// What apply does. A plan with no changes may still have steps that only check health.
     pub steps: Vec<Step<Op>>,
+    /// What the plan was made against. If one of these has changed, the plan is stale.
+    pub premises: Vec<Premise>,
+}
+
+/// The revision of one thing at the time of planning.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Premise {
+    /// The top-level thing whose plan relies on it.
+    pub target: Target,
+    /// Its name in that region.
+    pub name: String,
+    /// Changes whenever it does. Unset if it did not exist.
+    pub revision: Option<String>,
 }
 
 /// The part of a plan about one top-level thing.
@@ -49,7 +62,7 @@ impl Section {
 
 impl<Op> Default for Plan<Op> {
     fn default() -> Self {
-        Self { sections: Vec::new(), steps: Vec::new() }
+        Self { sections: Vec::new(), steps: Vec::new(), premises: Vec::new() }
     }
 }
 
@@ -102,6 +115,7 @@ impl<Op> Plan<Op> {
     /// Appends another engine's plan.
     pub fn absorb<Other: Into<Op>>(&mut self, other: Plan<Other>) {
         self.sections.extend(other.sections);
+        self.premises.extend(other.premises);
         self.steps.extend(other.steps.into_iter().map(|step| Step {
             id: step.id,
             target: step.target,

@@ -2,6 +2,7 @@
 
 use keelctl_aws::Aws;
 use keelctl_plan::Failure;
+use serde::Serialize;
 
 use crate::Status;
 use crate::events::{self, NESTED_STACK, Since, StackEvent};
@@ -10,7 +11,8 @@ use crate::events::{self, NESTED_STACK, Since, StackEvent};
 const DEEPEST_NESTING: usize = 10;
 
 /// A resource that failed, in CloudFormation's words.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Cause {
     /// Its logical ID, after those of the nested stacks around it: `Network/Vpc`.
     pub path: String,
@@ -20,6 +22,10 @@ pub struct Cause {
     pub status: Status,
     /// AWS's reason.
     pub reason: String,
+    /// Where the resource, or the outermost nested stack around it, is in the template.
+    pub place: Option<String>,
+    /// The ARN of the stack that holds it.
+    pub stack_id: String,
 }
 
 /// Whether a resource failed for a reason of its own, not because another did.
@@ -49,12 +55,28 @@ impl Cause {
             resource_type: event.resource_type,
             status: event.status,
             reason: event.reason.unwrap_or_else(|| "AWS gave no reason".to_owned()),
+            place: None,
+            stack_id: event.stack_id,
         }
     }
 
-    /// `Queue (AWS::SQS::Queue) CREATE_FAILED: …`
+    /// `Queue (AWS::SQS::Queue, queue.yaml:12) CREATE_FAILED: …`
     pub fn describe(&self) -> String {
-        format!("{} ({}) {}: {}", self.path, self.resource_type, self.status, self.reason)
+        let place = self.place.as_ref().map(|place| format!(", {place}")).unwrap_or_default();
+        format!("{} ({}{place}) {}: {}", self.path, self.resource_type, self.status, self.reason)
+    }
+
+    /// Its logical ID, or that of the outermost nested stack around it.
+    pub fn outermost(&self) -> &str {
+        self.path.split('/').next().unwrap_or_default()
+    }
+
+    /// As ContinueUpdateRollback wants it: a nested resource goes by its stack's name.
+    pub(crate) fn name_for_skipping(&self) -> String {
+        match (self.path.rsplit_once('/'), self.stack_id.split('/').nth(1)) {
+            (Some((_, id)), Some(stack)) => format!("{stack}.{id}"),
+            _ => self.path.clone(),
+        }
     }
 
     /// The failure of `stack` that this causes.

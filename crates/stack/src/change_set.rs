@@ -1,13 +1,15 @@
 //! Making, reading and deleting change sets.
 
 use aws_sdk_cloudformation::types::{
-    ChangeSetStatus, ChangeSetType, ExecutionStatus, OnStackFailure, ResourceChange, Tag,
+    self as sdk, ChangeAction, ChangeSetStatus, ChangeSetType, ExecutionStatus, OnStackFailure,
+    ResourceChange, Tag,
 };
 use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{AwsError, ErrorClass, Found, Pace};
-use keelctl_plan::{Failure, digest};
+use keelctl_plan::{Failure, Fate, Input, digest};
 
-use crate::{Base, Deployment, Effect, Stacks};
+use crate::events::NESTED_STACK;
+use crate::{Base, Deployment, Effect, EffectKind, Parameter, Stacks};
 
 /// AWS has two ways of saying that a change set is empty.
 const NO_CHANGES: [&str; 2] = ["didn't contain changes", "No updates are to be performed"];
@@ -23,6 +25,8 @@ pub enum Previews {
     Discard,
     /// Make change sets and leave them for the apply that follows.
     Keep,
+    /// As `Discard`, but trust the operation just finished where the text can show no difference.
+    Verify,
 }
 
 /// What CloudFormation says a deployment would do.
@@ -51,16 +55,16 @@ pub(crate) enum State {
     Failed(String),
 }
 
-impl ChangeSet {
-    pub(crate) fn effects(&self) -> Vec<Effect> {
-        Effect::of_change_set(&self.changes)
-    }
-}
-
 /// The same request against the same stack has the same name, so a rerun finds its own change set.
 fn name_of(deployment: &Deployment, base: &Base, purpose: &str) -> String {
     let Deployment { template, tags, capabilities, role, .. } = deployment;
-    let request = serde_json::json!([base, tags, capabilities, role]).to_string();
+    // A hash of a secret would let anyone who can list change sets test guesses at it.
+    let plain: Vec<_> = deployment
+        .parameters
+        .iter()
+        .filter(|(_, value)| !matches!(value, Parameter::Secret(_)))
+        .collect();
+    let request = serde_json::json!([base, tags, capabilities, role, plain]).to_string();
     format!("keelctl-{purpose}-{}", digest([&request, template], 16))
 }
 
@@ -74,7 +78,7 @@ impl Stacks {
         // A plan deletes its change set, which must not be the one that an apply is about to run.
         let purpose = match previews {
             Previews::None => return Ok(None),
-            Previews::Discard => "plan",
+            Previews::Discard | Previews::Verify => "plan",
             Previews::Keep => "apply",
         };
         self.has_previewed.store(true, std::sync::atomic::Ordering::Relaxed);
@@ -82,12 +86,64 @@ impl Stacks {
         if change_set.state == State::Empty {
             return Ok(Some(Preview::Unchanged));
         }
-        let effects = change_set.effects();
-        match previews {
-            Previews::Keep => deployment.prepared = Some(change_set.id),
+        let effects = self.effects(&deployment.name, &change_set).await;
+        match (previews, &effects) {
+            (Previews::Keep, Ok(_)) => deployment.prepared = Some(change_set.id),
             _ => self.delete_change_set(&change_set.id).await?,
         }
-        Ok(Some(Preview::Changes(effects)))
+        Ok(Some(Preview::Changes(effects?)))
+    }
+
+    /// Makes the change set that a deployment would execute, and leaves it. `None` if it is empty.
+    pub async fn stage(&self, deployment: &Deployment) -> Result<Option<String>, Failure> {
+        let change_set = self.change_set(deployment, &deployment.base, "apply").await?;
+        Ok((change_set.state != State::Empty).then_some(change_set.id))
+    }
+
+    /// What a change set does, through nested stacks too.
+    pub(crate) async fn effects(
+        &self,
+        stack: &str,
+        change_set: &ChangeSet,
+    ) -> Result<Vec<Effect>, AwsError> {
+        let mut all = Vec::new();
+        for mut effect in Effect::of_change_set(&change_set.changes) {
+            let is_it =
+                |change: &&ResourceChange| change.logical_resource_id() == Some(&effect.path);
+            let nested = change_set
+                .changes
+                .iter()
+                .find(is_it)
+                .filter(|change| change.action() != Some(&ChangeAction::Remove));
+            if effect.resource_type != NESTED_STACK || effect.kind != EffectKind::Modify {
+                all.push(effect);
+                continue;
+            }
+            let inner = match nested.and_then(ResourceChange::change_set_id) {
+                Some(id) => self.settled_change_set(stack, id).await?,
+                None => None,
+            };
+            let inner = match inner {
+                Some(inner) if !matches!(inner.state, State::Failed(_)) => {
+                    Box::pin(self.effects(stack, &inner)).await?
+                }
+                // Nothing tells what happens inside it, so anything may.
+                _ => {
+                    effect.kind = EffectKind::Lose(Fate::MaybeReplaced);
+                    Vec::new()
+                }
+            };
+            // CloudFormation lists every nested stack as modified, just in case.
+            let is_idle = effect.kind == EffectKind::Modify
+                && inner.is_empty()
+                && effect.properties.iter().all(|name| name == "Properties");
+            let inner: Vec<_> = inner
+                .into_iter()
+                .map(|it| Effect { path: format!("{}/{}", effect.path, it.path), ..it })
+                .collect();
+            all.extend((!is_idle).then_some(effect).into_iter().chain(inner));
+        }
+        Ok(all)
     }
 
     /// Deletes the change set that planning kept for `deployment`, if it has not been executed.
@@ -110,10 +166,14 @@ impl Stacks {
     ) -> Result<ChangeSet, Failure> {
         let name = name_of(deployment, base, purpose);
         let mut prepared = deployment.prepared.clone();
+        let template = self.upload_if_large(deployment).await?;
         for _ in 0..ATTEMPTS {
             let (id, is_fresh) = match prepared.take() {
                 Some(id) => (id, true),
-                None => match self.create_change_set(deployment, base, &name).await {
+                None => match self
+                    .create_change_set(deployment, base, &name, template.as_deref())
+                    .await
+                {
                     Ok(id) => (id, true),
                     Err(error) if error.class == ErrorClass::AlreadyExists => (name.clone(), false),
                     Err(error) => return Err(rejected(deployment, error.into())),
@@ -122,14 +182,20 @@ impl Stacks {
             let Some(change_set) = self.settled_change_set(&deployment.name, &id).await? else {
                 continue;
             };
-            if matches!(change_set.state, State::Executable | State::Executed) {
-                return Ok(change_set);
-            }
+            let is_trusted = is_fresh || !deployment.is_opaque;
+            let details = match &change_set.state {
+                State::Executable if is_trusted => return Ok(change_set),
+                State::Executed => return Ok(change_set),
+                State::Failed(reason) if reason.contains("EarlyValidation") => {
+                    self.failed_validations(&change_set.id).await
+                }
+                _ => String::new(),
+            };
             self.delete_change_set(&change_set.id).await?;
             match &change_set.state {
                 State::Empty if is_fresh => return Ok(change_set),
                 State::Failed(reason) if is_fresh => {
-                    return Err(rejected(deployment, Failure::new(reason)));
+                    return Err(rejected(deployment, Failure::new(format!("{reason}{details}"))));
                 }
                 // An earlier run's failure says nothing about now.
                 _ => {}
@@ -139,12 +205,43 @@ impl Stacks {
             .hint("Let the other run finish, then run this again."))
     }
 
+    /// What pre-deployment validation found. It only adds detail, so a failure to ask is no error.
+    async fn failed_validations(&self, id: &str) -> String {
+        let request = self.aws.cloudformation().describe_events().change_set_name(id).send();
+        let events = self
+            .aws
+            .call(CloudFormation, "DescribeEvents", request)
+            .await
+            .ok()
+            .and_then(|reply| reply.operation_events);
+        let findings = events.into_iter().flatten().filter_map(|event| {
+            Some(format!(
+                "\n{}: {}",
+                event.validation_path.or(event.logical_resource_id)?,
+                event.validation_status_reason?
+            ))
+        });
+        findings.collect()
+    }
+
     async fn create_change_set(
         &self,
         deployment: &Deployment,
         base: &Base,
         name: &str,
+        template_url: Option<&str>,
     ) -> Result<String, AwsError> {
+        let parameters = deployment.parameters.iter().map(|(key, value)| {
+            let parameter = sdk::Parameter::builder().parameter_key(key);
+            match value {
+                Parameter::Plain(Input::Known(value)) | Parameter::Secret(value) => {
+                    parameter.parameter_value(value)
+                }
+                // Callers resolve the other kinds first.
+                _ => parameter.use_previous_value(true),
+            }
+            .build()
+        });
         let tags =
             deployment.tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
         let capabilities =
@@ -158,7 +255,10 @@ impl Stacks {
             // It covers this call's retries only. A token from the name would have AWS answer with
             // the change set that an earlier plan deleted.
             .client_token(uuid::Uuid::new_v4())
-            .template_body(&deployment.template)
+            .set_template_body(template_url.is_none().then(|| deployment.template.clone()))
+            .set_template_url(template_url.map(str::to_owned))
+            .set_parameters(Some(parameters.collect()))
+            .include_nested_stacks(deployment.may_nest)
             .set_tags(Some(tags.collect()))
             .set_capabilities(Some(capabilities.collect()))
             .set_role_arn(deployment.role.clone())
@@ -227,5 +327,12 @@ impl Stacks {
 }
 
 fn rejected(deployment: &Deployment, failure: Failure) -> Failure {
-    Failure { message: format!("stack {}: {}", deployment.name, failure.message), ..failure }
+    let lacks_capability = failure.message.contains("Requires capabilities");
+    let hint = lacks_capability
+        .then(|| "Name it in `capabilities`, or pass it with --capabilities.".to_owned());
+    Failure {
+        message: format!("stack {}: {}", deployment.name, failure.message),
+        hint: hint.or(failure.hint),
+        ..failure
+    }
 }

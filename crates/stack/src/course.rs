@@ -20,7 +20,11 @@ pub enum Course {
 impl Course {
     /// The course for a stack, or for none.
     pub fn of(stack: Option<&LiveStack>) -> Self {
+        let unfinished = stack.and_then(|stack| stack.unfinished.as_ref());
         match stack.map(|stack| stack.status.phase()) {
+            Some(Phase::UpdateFailed) if unfinished.is_some_and(|it| !it.was_ever_stable) => {
+                Course::Recreate
+            }
             None | Some(Phase::Shell | Phase::Deleted) => Course::Create,
             Some(Phase::NeverCreated | Phase::DeleteFailed) => Course::Recreate,
             Some(Phase::Stable) => Course::Update,
@@ -32,11 +36,13 @@ impl Course {
 }
 
 /// Plans bringing `stack` to rest. What it holds then is not known yet, so the plan is partial.
+/// `skip` names the resources that a continued rollback leaves as they are.
 pub fn plan_rest<Op: From<StackOp>>(
     plan: &mut Plan<Op>,
     section: &mut Section,
     address: &Address,
     stack: &LiveStack,
+    skip: &[String],
 ) {
     let recover =
         |how| StackOp::Recover { stack: stack.reference(), how, role: stack.role.clone() };
@@ -48,7 +54,7 @@ pub fn plan_rest<Op: From<StackOp>>(
         Phase::RollbackFailed => (
             "roll back",
             "finish the rollback",
-            recover(Recovery::ContinueRollback { skip: Vec::new() }),
+            recover(Recovery::ContinueRollback { skip: skip.to_vec() }),
         ),
         _ => {
             section.refusals.push(Refusal::new(
@@ -62,7 +68,13 @@ pub fn plan_rest<Op: From<StackOp>>(
             return;
         }
     };
-    let note = format!("stack {} is {}: {first}, then plan the rest", stack.name, stack.status);
-    section.changes.push(Change::new(address.clone(), Action::Wait).note(note));
+    let mut change = Change::new(address.clone(), Action::Wait)
+        .note(format!("stack {} is {}: first {first}", stack.name, stack.status));
+    change.notes.extend(
+        skip.iter().map(|id| format!("{id} is skipped, and then differs from the template")),
+    );
+    let undone = stack.unfinished.iter().flat_map(|unfinished| &unfinished.made);
+    change.destroys.extend(undone.filter_map(|resource| resource.loss(&stack.name)));
+    section.changes.push(change);
     plan.add_step(&section.target, format!("{verb} stack {}", stack.name), [], op);
 }

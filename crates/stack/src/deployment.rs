@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use keelctl_plan::Input;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -66,6 +67,40 @@ impl Base {
     }
 }
 
+/// A parameter's value on its way to CloudFormation.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Parameter {
+    /// A value that may be shown.
+    Plain(Input),
+    /// A NoEcho value. It is never serialised: see [`Parameter::Withheld`].
+    #[serde(skip)]
+    Secret(String),
+    /// A NoEcho value in a saved plan, to be read from the manifest again.
+    Withheld,
+    /// Whatever the stack has.
+    Previous,
+}
+
+impl std::fmt::Debug for Parameter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Parameter::Plain(input) => input.fmt(f),
+            Parameter::Secret(_) | Parameter::Withheld => f.write_str("Secret"),
+            Parameter::Previous => f.write_str("Previous"),
+        }
+    }
+}
+
+/// A place in S3 for large templates.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bucket {
+    /// The bucket's name.
+    pub name: String,
+    /// The folder in it.
+    pub prefix: Option<String>,
+}
+
 /// Everything needed to create or update one stack.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -76,6 +111,19 @@ pub struct Deployment {
     pub base: Base,
     /// The template, exactly as it is sent.
     pub template: String,
+    /// Set while a saved plan leaves the template out, because it holds a NoEcho default.
+    pub withheld_template: Option<String>,
+    /// The parameters that are sent. The others take their defaults.
+    pub parameters: BTreeMap<String, Parameter>,
+    /// Where a template over the inline limit goes.
+    pub bucket: Option<Bucket>,
+    /// Where each resource is in the user's file, as `file:line`.
+    pub places: BTreeMap<String, String>,
+    /// Whether the template may hold nested stacks.
+    pub may_nest: bool,
+    /// Whether its effect depends on things outside the request, or on secrets. A change set left by
+    /// another run then proves nothing, even under the same name.
+    pub is_opaque: bool,
     /// All the stack's tags.
     pub tags: Tags,
     /// What the template may do.
@@ -89,6 +137,11 @@ pub struct Deployment {
     /// A change set left from planning, which spares making another.
     #[serde(skip)]
     pub prepared: Option<String>,
+}
+
+/// `text` as GetTemplate gives it back: with `?` for each character that is not ASCII.
+pub fn as_returned(text: &str) -> String {
+    text.chars().map(|c| if c.is_ascii() { c } else { '?' }).collect()
 }
 
 /// Compact JSON with every other character escaped, since GetTemplate mangles what is not ASCII.

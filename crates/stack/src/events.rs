@@ -14,6 +14,8 @@ pub(crate) const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
 pub struct StackEvent {
     /// Its ID.
     pub id: String,
+    /// The stack's ARN.
+    pub stack_id: String,
     /// When it happened.
     pub time: DateTime,
     /// The resource's name in the template, or the stack's name.
@@ -45,6 +47,7 @@ impl StackEvent {
             && (physical_id.is_none() || physical_id == event.stack_id);
         Self {
             id: event.event_id.unwrap_or_default(),
+            stack_id: event.stack_id.unwrap_or_default(),
             time: event.timestamp.unwrap_or(DateTime::from_secs(0)),
             logical_id: event.logical_resource_id.unwrap_or_default(),
             physical_id,

@@ -1,4 +1,5 @@
-//! CloudFormation: the one change-set state machine, and the one watcher.
+//! CloudFormation: the one change-set state machine, the one watcher, and the engine for users' own
+//! stacks (spec, observe, plan, apply).
 //!
 //! Internal to keelctl: its interface may change in any release.
 
@@ -7,22 +8,42 @@ mod cause;
 mod change_set;
 mod course;
 mod deployment;
+mod drift;
 mod effect;
+mod engine;
+mod evaluate;
 mod events;
+mod inspect;
 mod observe;
+mod order;
+mod owner;
 mod patch;
+mod plan;
 mod region;
+mod saved;
+mod spec;
 mod stateless;
 mod status;
+mod upload;
 mod watch;
 
 pub use apply::{Deletion, Recovery, StackOp};
+pub use cause::Cause;
 pub use change_set::{Preview, Previews};
 pub use course::{Course, plan_rest};
-pub use deployment::{Base, Capability, Deployment, Tags, ascii_json};
+pub use deployment::{
+    Base, Bucket, Capability, Deployment, Parameter, Tags, as_returned, ascii_json,
+};
+pub use drift::Drift;
 pub use effect::{Effect, EffectKind, stack_address};
-pub use observe::{LiveResource, LiveStack, StackRef};
+pub use engine::Engine;
+pub use events::StackEvent;
+pub use observe::{LiveResource, LiveStack, StackRef, Unfinished};
+pub use order::check_order;
+pub use owner::manager;
 pub use patch::patch;
+pub use plan::{Named, Options, Outside};
 pub use region::{Regions, Stacks};
+pub use spec::{Flags, KIND, Stack};
 pub use stateless::is_stateless;
 pub use status::{Phase, Status};

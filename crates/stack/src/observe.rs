@@ -8,7 +8,7 @@ use keelctl_aws::{AwsError, Found};
 use keelctl_plan::{Fate, Loss, Outputs};
 use serde::{Deserialize, Serialize};
 
-use crate::{Phase, Stacks, Status, Tags, is_stateless, stack_address};
+use crate::{Phase, Stacks, Status, Tags, events, is_stateless, stack_address};
 
 /// One particular stack. A stack made later under the same name has another ID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,12 +44,31 @@ pub struct LiveStack {
     pub role: Option<String>,
     /// Whether it is nested in another stack.
     pub is_nested: bool,
+    /// The names of its exports.
+    pub exports: Vec<String>,
+    /// For a stack in UPDATE_FAILED, what a rollback would undo.
+    pub unfinished: Option<Unfinished>,
+}
+
+/// What has happened to a stack since it was last stable.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Unfinished {
+    /// If it never was, a rollback deletes the whole stack.
+    pub was_ever_stable: bool,
+    /// The resources made since, which a rollback deletes.
+    pub made: Vec<LiveResource>,
 }
 
 impl LiveStack {
     /// This very stack.
     pub fn reference(&self) -> StackRef {
         StackRef { name: self.name.clone(), id: self.id.clone() }
+    }
+
+    /// Changes with every operation. A shell has none: it is as good as absent.
+    pub fn revision(&self) -> Option<String> {
+        (self.status.phase() != Phase::Shell)
+            .then(|| format!("{} {} {}", self.id, self.changed_at, self.status))
     }
 
     /// The value of a tag.
@@ -62,7 +81,7 @@ impl LiveStack {
         let changed_at = stack.last_updated_time.or(stack.creation_time);
         let tags = stack.tags.into_iter().flatten();
         let parameters = stack.parameters.into_iter().flatten();
-        let outputs = stack.outputs.into_iter().flatten();
+        let outputs = stack.outputs.unwrap_or_default();
         Ok(Self {
             name: stack.stack_name.ok_or_else(|| missing("stack name"))?,
             id: stack.stack_id.ok_or_else(|| missing("stack ID"))?,
@@ -73,10 +92,15 @@ impl LiveStack {
             parameters: parameters
                 .filter_map(|p| Some((p.parameter_key?, p.parameter_value.unwrap_or_default())))
                 .collect(),
-            outputs: outputs.filter_map(|o| Some((o.output_key?, o.output_value?))).collect(),
+            exports: outputs.iter().filter_map(|output| output.export_name.clone()).collect(),
+            outputs: outputs
+                .into_iter()
+                .filter_map(|o| Some((o.output_key?, o.output_value?)))
+                .collect(),
             protected: stack.enable_termination_protection,
             role: stack.role_arn.filter(|role| !role.is_empty()),
             is_nested: stack.parent_id.is_some(),
+            unfinished: None,
         })
     }
 }
@@ -143,6 +167,46 @@ impl Stacks {
         let stack =
             stack.ok_or_else(|| AwsError::incomplete(CloudFormation, "DescribeStacks", "stack"))?;
         Ok(Some(LiveStack::from_sdk(stack)?).filter(|stack| stack.status.phase() != Phase::Deleted))
+    }
+
+    /// Fills in [`LiveStack::unfinished`], which planning needs and a listing does not give.
+    pub async fn look_into(&self, stack: &mut LiveStack) -> Result<(), AwsError> {
+        if stack.status.phase() != Phase::UpdateFailed {
+            return Ok(());
+        }
+        let mut was_ever_stable = false;
+        let since = events::read_while(&self.aws, &stack.id, |event, _| {
+            was_ever_stable = event.is_about_stack && event.status.phase() == Phase::Stable;
+            !was_ever_stable
+        });
+        let made = since
+            .await?
+            .into_iter()
+            .filter(|event| !event.is_about_stack && event.status.as_str() == "CREATE_COMPLETE");
+        let made = made.map(|event| LiveResource {
+            logical_id: event.logical_id,
+            physical_id: event.physical_id,
+            resource_type: event.resource_type,
+            status: event.status,
+            reason: None,
+        });
+        stack.unfinished = Some(Unfinished { was_ever_stable, made: made.collect() });
+        Ok(())
+    }
+
+    /// The stacks that import an export. None if that cannot be told, since CloudFormation itself
+    /// is the last guard of an export in use.
+    pub(crate) async fn importers(&self, export: &str) -> Vec<String> {
+        let request = self
+            .aws
+            .cloudformation()
+            .list_imports()
+            .export_name(export)
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect();
+        self.aws.call(CloudFormation, "ListImports", request).await.unwrap_or_default()
     }
 
     /// The template as it was sent, except that CloudFormation turns what is not ASCII into `?`.

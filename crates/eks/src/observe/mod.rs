@@ -42,7 +42,12 @@ impl Observed {
     ) -> Result<Self, Failure> {
         let aws = stacks.aws();
         let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
-        let live = Live::read(aws, listing, cluster.name(), &declared).await?;
+        let mut live = Live::read(aws, listing, cluster.name(), &declared).await?;
+        for stack in
+            live.stack.iter_mut().chain(live.groups.iter_mut().map(|group| &mut group.stack))
+        {
+            stacks.look_into(stack).await?;
+        }
 
         let groups =
             live.groups.iter().filter(|group| declared.contains(&group.declared_name.as_str()));
@@ -76,7 +81,7 @@ async fn template(stacks: &Stacks, stack: &LiveStack) -> Result<(String, Value),
     // GetTemplate turns what is not ASCII into `?`. The stack's tags still have the true spelling.
     for tag in stack.tags.iter().flat_map(|(key, value)| [key, value]).filter(|tag| !tag.is_ascii())
     {
-        let mangled: String = tag.chars().map(|c| if c.is_ascii() { c } else { '?' }).collect();
+        let mangled = keelctl_stack::as_returned(tag);
         text =
             text.replace(&Value::from(mangled).to_string(), &Value::from(tag.as_str()).to_string());
     }

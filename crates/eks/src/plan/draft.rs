@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use keelctl_nodes::ApiError;
-use keelctl_plan::{Action, Address, Plan, Refusal, Section, StepId, Target};
+use keelctl_plan::{Action, Address, Plan, Premise, Refusal, Section, StepId, Target};
 use keelctl_stack::{Base, Deployment, Effect, LiveStack, Preview, plan_rest};
 use serde_json::Value;
 
@@ -41,7 +41,17 @@ impl Draft {
     }
 
     pub(super) fn rest(&mut self, address: &Address, stack: &LiveStack) {
-        plan_rest(&mut self.plan, &mut self.section, address, stack);
+        plan_rest(&mut self.plan, &mut self.section, address, stack, &[]);
+    }
+
+    /// Binds the plan to a stack as it is now, or to there being none of that name.
+    pub(super) fn rely_on(&mut self, name: &str, stack: Option<&LiveStack>) {
+        let target = self.section.target.clone();
+        self.plan.premises.push(Premise {
+            target,
+            name: name.to_owned(),
+            revision: stack.and_then(LiveStack::revision),
+        });
     }
 
     pub(super) fn all_steps(&self) -> Vec<StepId> {

@@ -76,6 +76,11 @@ pub fn converge(cluster: &Cluster, seen: &Observed, options: &Options) -> Result
 
 impl Planner<'_> {
     fn plan(&mut self) {
+        let live = &self.seen.live;
+        self.draft.rely_on(&names::cluster_stack(self.cluster.name()), live.stack.as_ref());
+        live.groups
+            .iter()
+            .for_each(|group| self.draft.rely_on(&group.stack.name, Some(&group.stack)));
         let Some(ground) = self.cluster_stack() else { return };
         let addons = self.addons(&ground);
         let nodes: Vec<_> = self

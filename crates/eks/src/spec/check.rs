@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use keelctl_aws::is_region;
 use keelctl_manifest::{FieldPath, Problems};
 use keelctl_stack::Tags;
 
@@ -178,19 +179,6 @@ impl Checker<'_> {
             );
         }
     }
-}
-
-/// Whether `text` has the shape of a region. It becomes part of host names.
-pub fn is_region(text: &str) -> bool {
-    let parts: Vec<&str> = text.split('-').collect();
-    let is_made_of = |part: &str, allowed: fn(&u8) -> bool| {
-        !part.is_empty() && part.as_bytes().iter().all(allowed)
-    };
-    parts.split_last().is_some_and(|(number, words)| {
-        words.len() >= 2
-            && is_made_of(number, u8::is_ascii_digit)
-            && words.iter().all(|w| is_made_of(w, u8::is_ascii_lowercase))
-    })
 }
 
 pub(super) fn check(cluster: &Cluster, problems: &mut Problems) {

@@ -9,7 +9,6 @@ mod ssh_key;
 use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
 use keelctl_plan::Target;
 
-pub use self::check::is_region;
 pub use self::cluster::*;
 pub use self::group::*;
 pub use self::ssh_key::PublicKey;

@@ -18,6 +18,8 @@ pub struct Deletion {
     pub stack: StackRef,
     /// Whether to lift termination protection first.
     pub unprotect: bool,
+    /// Resources to let go of instead of deleting. CloudFormation takes these only in DELETE_FAILED.
+    pub retain: Vec<String>,
     /// The role that CloudFormation uses. Unset keeps the stack's.
     pub role: Option<String>,
 }
@@ -25,7 +27,7 @@ pub struct Deletion {
 impl Deletion {
     /// Deletes `stack`, protected or not.
     pub fn of(stack: &LiveStack, role: Option<String>) -> Self {
-        Self { stack: stack.reference(), unprotect: true, role }
+        Self { stack: stack.reference(), unprotect: true, retain: Vec::new(), role }
     }
 }
 
@@ -48,13 +50,18 @@ impl Stacks {
         }
         let newest = events::newest(&self.aws, &stack.id).await?;
         let token = request_token("delete", stack, newest.as_ref());
-        let request = self.aws.cloudformation().delete_stack().stack_name(&stack.id);
+        let request = self
+            .aws
+            .cloudformation()
+            .delete_stack()
+            .stack_name(&stack.id)
+            .set_retain_resources(Some(deletion.retain.clone()).filter(|ids| !ids.is_empty()));
         let request =
             request.set_role_arn(deletion.role.clone()).client_request_token(&token).send();
         let sent = self.aws.call(CloudFormation, "DeleteStack", request).await.found().map(drop);
         self.confirm_sent(sent, stack, &token).await?;
 
-        let ending = self.follow(stack, Since::after(newest.as_ref()), step, Alarm::AtOnce).await?;
+        let ending = self.follow(stack, Since::after(newest.as_ref()), step, Alarm::PLAIN).await?;
         match ending.phase() {
             Phase::Deleted => Ok(()),
             Phase::DeleteFailed => Err(ending.failure(&stack.name)),

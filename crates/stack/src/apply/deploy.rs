@@ -1,12 +1,12 @@
 //! Creating or updating a stack through a change set.
 
 use keelctl_aws::Service::CloudFormation;
-use keelctl_plan::{Failure, Outputs, StepContext, digest, listed};
+use keelctl_plan::{Failure, Input, Outputs, StepContext, digest, listed};
 
 use super::follow::Alarm;
 use crate::change_set::{ChangeSet, State};
 use crate::events::{self, Since};
-use crate::{Base, Deployment, LiveStack, Phase, StackRef, Stacks};
+use crate::{Base, Deployment, LiveStack, Parameter, Phase, StackRef, Stacks};
 
 impl Stacks {
     /// Creates or updates a stack, and gives its outputs.
@@ -15,13 +15,17 @@ impl Stacks {
         deployment: &Deployment,
         step: &StepContext,
     ) -> Result<Outputs, Failure> {
+        let deployment = &with_inputs(deployment, step)?;
         step.status("making a change set");
         let live = self.describe(&deployment.name).await?;
         let base = current_base(deployment, live.as_ref())?;
         let change_set = self.change_set(deployment, &base, "apply").await?;
         let stack = StackRef { name: deployment.name.clone(), id: change_set.stack_id.clone() };
         let since = match change_set.state {
-            State::Empty => return Ok(live.map(|live| live.outputs).unwrap_or_default()),
+            State::Empty => {
+                step.status("no changes");
+                return Ok(live.map(|live| live.outputs).unwrap_or_default());
+            }
             // Another run of the same plan got there first.
             State::Executed => Since::OperationStart,
             _ => {
@@ -29,7 +33,7 @@ impl Stacks {
                 self.execute(deployment, &change_set, &stack).await?
             }
         };
-        let ending = self.follow(&stack, since, step, Alarm::AtOnce).await?;
+        let ending = self.follow(&stack, since, step, Alarm::AtOnce(&deployment.places)).await?;
         match ending.stack {
             Some(live) if live.status.is_deployed() => {
                 for cause in &ending.causes {
@@ -51,7 +55,7 @@ impl Stacks {
         deployment: &Deployment,
         change_set: &ChangeSet,
     ) -> Result<(), Failure> {
-        let effects = change_set.effects();
+        let effects = self.effects(&deployment.name, change_set).await?;
         let unplanned =
             effects.iter().filter(|effect| !deployment.shown_losses.contains(&effect.path));
         let unplanned: Vec<String> = unplanned
@@ -98,6 +102,21 @@ impl Stacks {
         self.confirm_sent(sent, stack, &token).await?;
         Ok(Since::after(newest.as_ref()))
     }
+}
+
+/// `deployment` with the outputs of earlier steps filled in.
+fn with_inputs(deployment: &Deployment, step: &StepContext) -> Result<Deployment, Failure> {
+    let mut deployment = deployment.clone();
+    for (key, value) in &mut deployment.parameters {
+        match value {
+            Parameter::Plain(input) => *input = Input::Known(step.resolve(input)?),
+            Parameter::Withheld => {
+                return Err(Failure::new(format!("the plan has no value for parameter {key}")));
+            }
+            Parameter::Secret(_) | Parameter::Previous => {}
+        }
+    }
+    Ok(deployment)
 }
 
 /// The stack as it is now, if that is still the one that was planned against.

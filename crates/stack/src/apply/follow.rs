@@ -1,5 +1,7 @@
 //! Following one operation to its end, and saying what happens on the way.
 
+use std::collections::BTreeMap;
+
 use keelctl_aws::Found;
 use keelctl_plan::{Failure, StepContext};
 
@@ -8,10 +10,15 @@ use crate::events::{Since, StackEvent};
 use crate::{LiveStack, Phase, StackRef, Stacks};
 
 /// Whether a failed resource is this step's failure, to be told the moment it is seen.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Alarm {
-    AtOnce,
+#[derive(Clone, Copy)]
+pub(super) enum Alarm<'a> {
+    /// With each resource's place in the user's file, if there is one.
+    AtOnce(&'a BTreeMap<String, String>),
     Never,
+}
+
+impl Alarm<'_> {
+    pub(super) const PLAIN: Alarm<'static> = Alarm::AtOnce(&BTreeMap::new());
 }
 
 /// How an operation ended.
@@ -46,11 +53,19 @@ impl Ending {
             }
             failure.message += &format!("\nThe stack is {status}.");
         }
-        if self.phase() == Phase::RollbackFailed {
-            failure = failure
-                .hint("Fix what stops the rollback. The next apply finishes it and carries on.");
+        let stuck = self.causes.last().unwrap_or(first);
+        match self.phase() {
+            Phase::RollbackFailed => failure.hint(format!(
+                "Fix what stops the rollback; the next apply finishes it and carries on. To leave that resource as it is: keelctl stack recover {name} --skip {}",
+                stuck.name_for_skipping(),
+            )),
+            Phase::DeleteFailed => failure.hint(format!(
+                "{} To keep that resource instead: keelctl stack delete {name} --retain {}",
+                first.hint().unwrap_or("Remove what blocks it and run this again."),
+                first.outermost(),
+            )),
+            _ => failure,
         }
-        failure
     }
 }
 
@@ -108,7 +123,7 @@ impl Stacks {
         stack: &StackRef,
         since: Since,
         step: &StepContext,
-        alarm: Alarm,
+        alarm: Alarm<'_>,
     ) -> Result<Ending, Failure> {
         let mut news = self.watcher.follow(&stack.id, since);
         let mut ending = Ending { stack: None, causes: Vec::new(), reason: None };
@@ -134,10 +149,13 @@ impl Stacks {
                         event.logical_id, event.resource_type
                     ));
                 } else if is_real_failure(event) {
-                    let cause = Cause::behind(&self.aws, event, began).await;
-                    // An update succeeds even if its cleanup fails.
-                    if alarm == Alarm::AtOnce && ending.causes.is_empty() && !is_cleaning_up {
-                        step.cause(&cause.failure(&stack.name));
+                    let mut cause = Cause::behind(&self.aws, event, began).await;
+                    if let Alarm::AtOnce(places) = alarm {
+                        cause.place = places.get(&event.logical_id).cloned();
+                        // An update succeeds even if its cleanup fails.
+                        if ending.causes.is_empty() && !is_cleaning_up {
+                            step.cause(&cause.failure(&stack.name));
+                        }
                     }
                     if !ending.causes.contains(&cause) {
                         ending.causes.push(cause);

@@ -23,6 +23,13 @@ pub enum StackOp {
     Delete(Deletion),
     /// Wait for an operation that is already running, however that ends.
     Follow(StackRef),
+    /// Turn its termination protection on or off.
+    Protect {
+        /// The stack.
+        stack: StackRef,
+        /// Which.
+        on: bool,
+    },
     /// Bring it back from a failed update.
     Recover {
         /// The stack.
@@ -53,12 +60,23 @@ impl From<Deployment> for StackOp {
     }
 }
 
+impl StackOp {
+    /// The create or update that this is, if it is one.
+    pub fn deployment(&self) -> Option<&Deployment> {
+        match self {
+            StackOp::Deploy(deployment) => Some(deployment),
+            _ => None,
+        }
+    }
+}
+
 impl Stacks {
     /// Carries out `op`, and returns when the stack is at rest.
     pub async fn run(&self, op: &StackOp, step: &StepContext) -> Result<Outputs, Failure> {
         match op {
             StackOp::Deploy(deployment) => return self.deploy(deployment, step).await,
             StackOp::Delete(deletion) => self.delete(deletion, step).await?,
+            StackOp::Protect { stack, on } => self.set_protection(&stack.id, *on).await?,
             StackOp::Follow(stack) => self.attach(stack, step).await?,
             StackOp::Recover { stack, how, role } => self.recover(stack, how, role, step).await?,
         }
@@ -95,7 +113,7 @@ impl Stacks {
         };
         self.confirm_sent(sent, stack, &token).await?;
         let ending =
-            self.follow(stack, Since::after(newest.as_ref()), step, follow::Alarm::AtOnce).await?;
+            self.follow(stack, Since::after(newest.as_ref()), step, follow::Alarm::PLAIN).await?;
         match ending.phase() {
             Phase::Stable => Ok(()),
             _ => Err(ending.failure(&stack.name)),

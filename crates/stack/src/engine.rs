@@ -1,0 +1,363 @@
+//! Observing users' stacks and planning them, put together for the front ends.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::{join_all, try_join_all};
+use keelctl_manifest::template::Template;
+use keelctl_manifest::{FieldPath, Problems};
+use keelctl_plan::{Failure, Plan, PlanError, StepId};
+
+use crate::order::Order;
+use crate::owner::Object;
+use crate::plan::{self, Decided, Intent, Observed, Planner, Source, Sources};
+use crate::{
+    Course, LiveStack, Named, Options, Outside, Phase, Preview, Previews, Regions, Stack, StackOp,
+    Stacks,
+};
+
+/// Up to this many stacks in a region are asked for by name. More are found in one listing.
+const FEW: usize = 3;
+
+/// The engine for users' own stacks.
+pub struct Engine<'a> {
+    /// The way to each region.
+    pub regions: &'a Regions,
+    /// What the command line adds to the files.
+    pub options: &'a Options,
+}
+
+/// Live stacks by region and name.
+type Known = BTreeMap<(String, String), LiveStack>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Converge,
+    Remove,
+}
+
+impl Engine<'_> {
+    fn region_of<'s>(&'s self, stack: &'s Stack) -> &'s str {
+        stack.region().or(self.options.region.as_deref()).unwrap_or_default()
+    }
+
+    fn order(&self, stacks: &[Stack]) -> Result<Order, PlanError> {
+        Order::of(stacks, self.options.region.as_deref())
+            .map_err(|problem| PlanError::Files(problem.into()))
+    }
+
+    /// The stacks themselves and those that they refer to.
+    async fn find(&self, stacks: &[Stack]) -> Result<Known, Failure> {
+        let mut names: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        let mut by_tags = BTreeSet::new();
+        for stack in stacks {
+            let region = self.region_of(stack);
+            names.entry(region).or_default().insert(stack.name());
+            for (_, from) in stack.sources() {
+                names
+                    .entry(from.region.as_deref().unwrap_or(region))
+                    .or_default()
+                    .insert(&from.stack_name);
+            }
+            by_tags.extend((!stack.depends_on.is_empty()).then_some(region));
+        }
+        let by_tags = &by_tags;
+        let in_region = |(region, names): (&'_ str, BTreeSet<&'_ str>)| {
+            let (region, names) =
+                (region.to_owned(), names.into_iter().map(str::to_owned).collect::<Vec<_>>());
+            async move {
+                let api = self.regions.get(&region).await;
+                let found = match names.len() > FEW || by_tags.contains(region.as_str()) {
+                    true => api.list().await?,
+                    false => try_join_all(names.iter().map(|name| api.describe(name)))
+                        .await?
+                        .into_iter()
+                        .flatten()
+                        .collect(),
+                };
+                Ok::<_, Failure>(
+                    found
+                        .into_iter()
+                        .map(|stack| ((region.clone(), stack.name.clone()), stack))
+                        .collect::<Vec<_>>(),
+                )
+            }
+        };
+        let regions: Vec<_> = names.into_iter().map(in_region).collect();
+        Ok(try_join_all(regions).await?.into_iter().flatten().collect())
+    }
+
+    async fn observe_all(
+        &self,
+        stacks: &[Stack],
+        known: &Known,
+        purpose: Purpose,
+    ) -> Result<Vec<Observed>, Failure> {
+        let mut reads = Vec::new();
+        for stack in stacks {
+            let region = self.region_of(stack);
+            let live = known.get(&(region.to_owned(), stack.name().to_owned())).cloned();
+            let asks_protection = purpose == Purpose::Remove || stack.protection.is_some();
+            reads.push(async move {
+                observe(&self.regions.get(region).await, live, purpose, asks_protection).await
+            });
+        }
+        try_join_all(reads).await
+    }
+
+    /// Plans making the stacks what their descriptions say.
+    pub async fn plan(
+        &self,
+        stacks: &[Stack],
+        outside: &Outside,
+        previews: Previews,
+    ) -> Result<Plan<StackOp>, PlanError> {
+        let order = self.order(stacks)?;
+        let known = self.find(stacks).await?;
+        let observed = self.observe_all(stacks, &known, Purpose::Converge).await?;
+        let usable = known.iter().filter(|(_, live)| Course::of(Some(live)) == Course::Update);
+        let mut sources: Sources = usable
+            .map(|(key, live)| (key.clone(), Source::Settled(live.outputs.clone())))
+            .collect();
+        sources.extend(
+            outside.iter().map(|(key, step)| (key.clone(), Source::Changing(step.clone(), None))),
+        );
+
+        let mut plan = Plan::default();
+        let mut decided = vec![Decided::default(); stacks.len()];
+        let (mut problems, mut failure) = (self.missing_dependencies(stacks, &known), None);
+        for level in &order.levels {
+            let mut intents = Vec::new();
+            for &index in level {
+                let (stack, region) = (&stacks[index], self.region_of(&stacks[index]));
+                let earlier = || order.needs[index].iter().map(|other| &decided[*other]);
+                let read = outside
+                    .iter()
+                    .filter(|((there, name), _)| there == region && stack.reads_from(name, region));
+                let needs = Decided {
+                    done: earlier()
+                        .flat_map(|it| &it.done)
+                        .chain(read.map(|(_, step)| step))
+                        .cloned()
+                        .collect(),
+                    open: earlier().find_map(|it| it.open.clone()),
+                };
+                match (Planner {
+                    stack,
+                    region,
+                    seen: &observed[index],
+                    options: self.options,
+                    needs,
+                })
+                .intend(&sources)
+                {
+                    Ok(intent) => intents.push((index, intent)),
+                    Err(problem) => {
+                        problems.push(problem);
+                        decided[index].open = Some(stack.name().to_owned());
+                    }
+                }
+            }
+            // With a fault known, there will be no plan, and so nothing to ask about.
+            let previews =
+                if problems.has_errors() || failure.is_some() { Previews::None } else { previews };
+            let questions: Vec<_> =
+                intents.iter_mut().map(|(_, intent)| self.ask(intent, previews)).collect();
+            let answers = join_all(questions).await;
+            for ((index, intent), answer) in intents.into_iter().zip(answers) {
+                let preview = answer.unwrap_or_else(|error| {
+                    failure.get_or_insert(error);
+                    None
+                });
+                let (part, outcome) = self.decide(intent, preview, &mut sources).await;
+                plan.absorb(part);
+                decided[index] = outcome;
+            }
+        }
+
+        let error = if problems.has_errors() {
+            Some(PlanError::Files(problems))
+        } else {
+            failure.map(PlanError::Cloud)
+        };
+        let Some(error) = error else { return Ok(plan) };
+        for (region, deployment) in
+            plan.steps.iter().filter_map(|step| Some((&step.target.region, step.op.deployment()?)))
+        {
+            // The first error is the one to tell.
+            let _ = self.regions.get(region).await.discard(deployment).await;
+        }
+        Err(error)
+    }
+
+    async fn ask(
+        &self,
+        intent: &mut Intent<'_>,
+        previews: Previews,
+    ) -> Result<Option<Preview>, Failure> {
+        let (api, follows_changes) =
+            (self.regions.get(intent.region()).await, intent.follows_changes());
+        let Some(deployment) = intent.question(previews == Previews::Verify) else {
+            return Ok(None);
+        };
+        if !follows_changes {
+            return api.preview(deployment, previews).await;
+        }
+        // It may need an export that is not there yet. If it is wrong in itself, apply says so.
+        let previews = if previews == Previews::Keep { Previews::Discard } else { previews };
+        Ok(api.preview(deployment, previews).await.ok().flatten())
+    }
+
+    /// A change set that lists only idle nested stacks is executable, yet no step will use it.
+    async fn decide(
+        &self,
+        mut intent: Intent<'_>,
+        preview: Option<Preview>,
+        sources: &mut Sources,
+    ) -> (Plan<StackOp>, Decided) {
+        let api = self.regions.get(intent.region()).await;
+        let kept =
+            intent.question(false).filter(|deployment| deployment.prepared.is_some()).cloned();
+        let (plan, decided) = intent.decide(preview, sources);
+        if let Some(unused) =
+            kept.filter(|_| plan.steps.iter().all(|step| step.op.deployment().is_none()))
+        {
+            let _ = api.discard(&unused).await;
+        }
+        (plan, decided)
+    }
+
+    /// A `dependsOn` that names no document here must name one whose stack is deployed.
+    fn missing_dependencies(&self, stacks: &[Stack], known: &Known) -> Problems {
+        let deployed = known
+            .values()
+            .filter(|live| live.status.phase() == Phase::Stable)
+            .filter_map(Object::of);
+        let mut objects: BTreeMap<String, Vec<Object>> = BTreeMap::new();
+        for object in stacks.iter().filter_map(|stack| stack.object.clone()).chain(deployed) {
+            objects.entry(object.name.clone()).or_default().push(object);
+        }
+        let mut problems = Problems::default();
+        for stack in stacks.iter().filter(|stack| !stack.is_suspended) {
+            for (index, wanted) in stack.depends_on.iter().enumerate() {
+                if !objects
+                    .get(&wanted.name)
+                    .into_iter()
+                    .flatten()
+                    .any(|object| object.matches(wanted))
+                {
+                    let message = format!(
+                        "{wanted} is neither in these files nor deployed in {}",
+                        self.region_of(stack)
+                    );
+                    let problem =
+                        stack.problem(&FieldPath::dotted("spec.dependsOn").index(index), message);
+                    problems.push(problem.help("dependsOn takes a document's metadata.name. Add its manifest, or apply that first."));
+                }
+            }
+        }
+        problems
+    }
+
+    /// Plans deleting the stacks, each after those that need it.
+    pub async fn plan_destroy(&self, stacks: &[Stack]) -> Result<Plan<StackOp>, PlanError> {
+        let order = self.order(stacks)?;
+        let observed = self.observe_all(stacks, &self.find(stacks).await?, Purpose::Remove).await?;
+        let mut reads = Vec::new();
+        for (stack, seen) in stacks.iter().zip(&observed) {
+            reads.push(async move {
+                importers(&self.regions.get(self.region_of(stack)).await, seen).await
+            });
+        }
+        let importers = join_all(reads).await;
+        let going = stacks.iter().enumerate().filter(|(_, stack)| !stack.is_suspended);
+        let going: BTreeMap<_, _> =
+            going.map(|(index, stack)| ((self.region_of(stack), stack.name()), index)).collect();
+
+        let mut plan = Plan::default();
+        let mut after: Vec<BTreeSet<StepId>> = vec![BTreeSet::new(); stacks.len()];
+        let mut is_planned = vec![false; stacks.len()];
+        for &index in order.levels.iter().flatten().rev() {
+            let (stack, region) = (&stacks[index], self.region_of(&stacks[index]));
+            let goes_first = |name: &&String| {
+                going.get(&(region, name.as_str())).is_some_and(|other| is_planned[*other])
+            };
+            let staying: Vec<String> =
+                importers[index].iter().filter(|name| !goes_first(name)).cloned().collect();
+            let nothing = Observed::default();
+            let seen = if stack.is_suspended { &nothing } else { &observed[index] };
+            let options = Options {
+                role: stack.role.clone().or(self.options.role.clone()),
+                ..self.options.clone()
+            };
+            let mut part = plan::delete(
+                (stack.name(), region),
+                stack.object.as_ref(),
+                (seen, &staying),
+                &options,
+                after[index].iter().cloned().collect(),
+            );
+            for section in part.sections.iter_mut().filter(|_| stack.is_suspended) {
+                section.notice(&section.target.address.clone(), "suspended; left alone");
+            }
+            let done = part
+                .steps
+                .last()
+                .map_or_else(|| after[index].clone(), |step| [step.id.clone()].into());
+            order.needs[index]
+                .iter()
+                .for_each(|needed| after[*needed].extend(done.iter().cloned()));
+            is_planned[index] = true;
+            plan.absorb(part);
+        }
+        Ok(plan)
+    }
+
+    /// Plans what a verb asks of the stack that it names.
+    pub async fn plan_named(&self, name: &str, verb: &Named) -> Result<Plan<StackOp>, Failure> {
+        let region = self.options.region.as_deref().unwrap_or_default();
+        let api = self.regions.get(region).await;
+        let seen = observe(&api, api.describe(name).await?, Purpose::Remove, false).await?;
+        let importers = if matches!(verb, Named::Delete { .. }) {
+            importers(&api, &seen).await
+        } else {
+            Vec::new()
+        };
+        verb.plan((name, region), (&seen, &importers), self.options)
+    }
+}
+
+async fn observe(
+    api: &Stacks,
+    live: Option<LiveStack>,
+    purpose: Purpose,
+    asks_protection: bool,
+) -> Result<Observed, Failure> {
+    let live = match live {
+        // A listing does not say whether a stack is protected.
+        Some(live) if asks_protection && live.protected.is_none() => api.describe(&live.id).await?,
+        other => other,
+    };
+    let Some(mut live) = live else { return Ok(Observed::default()) };
+    api.look_into(&mut live).await?;
+    let course = Course::of(Some(&live));
+    let is_going = purpose == Purpose::Remove && course != Course::Create;
+    let mut seen = Observed::default();
+    if course == Course::Update || is_going {
+        // One that cannot be parsed here equals none of the user's, which is all that matters.
+        seen.template = Some(
+            Template::parse(&live.name, &api.template(&live.id).await?)
+                .map(|it| it.value().clone())
+                .unwrap_or_default(),
+        );
+    }
+    if course == Course::Recreate || is_going {
+        seen.resources = api.resources(&live.id).await?;
+    }
+    Ok(Observed { live: Some(live), ..seen })
+}
+
+async fn importers(api: &Stacks, seen: &Observed) -> Vec<String> {
+    let exports = seen.live.iter().flat_map(|live| &live.exports);
+    let asked: Vec<_> = exports.map(|export| api.importers(export)).collect();
+    join_all(asked).await.into_iter().flatten().collect::<BTreeSet<_>>().into_iter().collect()
+}

@@ -1,0 +1,265 @@
+//! As much of a template's meaning as can be worked out without CloudFormation.
+//!
+//! It serves to order stacks and to show what an edit changes. What it cannot know, and any NoEcho
+//! parameter, stays the function that it was. Whether a resource is replaced is never decided here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Map, Value, json};
+
+/// Nested substitutions can double a text at every level, so longer results stay unevaluated.
+const LONGEST_TEXT: usize = 16 * 1024;
+
+/// A scalar as CloudFormation reads it: as text.
+pub(crate) fn text_of(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+pub(crate) fn is_no_echo(declaration: &Value) -> bool {
+    text_of(&declaration["NoEcho"]).is_some_and(|text| text.eq_ignore_ascii_case("true"))
+}
+
+pub(crate) fn is_from_ssm(declaration: &Value) -> bool {
+    declaration["Type"].as_str().is_some_and(|kind| kind.starts_with("AWS::SSM::Parameter::Value<"))
+}
+
+pub(crate) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// A template with the values of its parameters.
+pub(crate) struct Scope<'a> {
+    template: &'a Value,
+    known: BTreeMap<String, Value>,
+    conditions: BTreeMap<&'a str, bool>,
+}
+
+impl<'a> Scope<'a> {
+    /// `values` has the parameters whose values are known, defaults included.
+    pub(crate) fn new(
+        template: &'a Value,
+        values: &BTreeMap<String, String>,
+        stack: &str,
+        region: Option<&str>,
+    ) -> Self {
+        let mut known = BTreeMap::from([
+            ("AWS::StackName".to_owned(), json!(stack)),
+            ("AWS::NoValue".to_owned(), Value::Null),
+        ]);
+        if let Some(region) = region {
+            known.insert("AWS::Region".to_owned(), json!(region));
+            known.insert("AWS::Partition".to_owned(), json!(keelctl_aws::partition(region)));
+        }
+        for (name, declaration) in entries(&template["Parameters"]) {
+            let Some(text) =
+                values.get(name).filter(|_| !is_no_echo(declaration) && !is_from_ssm(declaration))
+            else {
+                continue;
+            };
+            let is_list = declaration["Type"]
+                .as_str()
+                .is_some_and(|kind| kind == "CommaDelimitedList" || kind.starts_with("List<"));
+            known.insert(
+                name.clone(),
+                if is_list { text.split(',').map(str::trim).collect() } else { json!(text) },
+            );
+        }
+        let mut scope = Self { template, known, conditions: BTreeMap::new() };
+        // Conditions refer to each other in any order, so go round until no more are settled.
+        loop {
+            let open = entries(&template["Conditions"])
+                .filter(|(name, _)| !scope.conditions.contains_key(name.as_str()));
+            let settled: Vec<_> =
+                open.filter_map(|(name, test)| Some((name.as_str(), scope.truth(test)?))).collect();
+            if settled.is_empty() {
+                return scope;
+            }
+            scope.conditions.extend(settled);
+        }
+    }
+
+    fn truth(&self, test: &Value) -> Option<bool> {
+        let (function, argument) = entries(test).next()?;
+        let parts = || argument.as_array().into_iter().flatten().map(|part| self.truth(part));
+        match function.as_str() {
+            "Condition" => self.conditions.get(argument.as_str()?).copied(),
+            "Fn::Equals" => {
+                Some(text_of(&self.value(&argument[0]))? == text_of(&self.value(&argument[1]))?)
+            }
+            "Fn::Not" => self.truth(&argument[0]).map(|truth| !truth),
+            "Fn::And" | "Fn::Or" => {
+                let decisive = function == "Fn::Or";
+                let parts: Vec<Option<bool>> = parts().collect();
+                if parts.contains(&Some(decisive)) {
+                    Some(decisive)
+                } else {
+                    (!parts.contains(&None)).then_some(!decisive)
+                }
+            }
+            _ => None,
+        }
+    }
+
+    fn value(&self, value: &Value) -> Value {
+        match value {
+            Value::Array(items) => items.iter().map(|item| self.value(item)).collect(),
+            Value::Object(map) => {
+                let map: Map<String, Value> =
+                    map.iter().map(|(key, inner)| (key.clone(), self.value(inner))).collect();
+                let called = map
+                    .iter()
+                    .next()
+                    .filter(|_| map.len() == 1)
+                    .and_then(|(name, argument)| self.call(name, argument));
+                called.unwrap_or(Value::Object(map))
+            }
+            scalar => text_of(scalar).map_or(Value::Null, Value::String),
+        }
+    }
+
+    fn call(&self, function: &str, argument: &Value) -> Option<Value> {
+        let text = |index: usize| argument[index].as_str();
+        let result = match function {
+            "Ref" => self.known.get(argument.as_str()?)?.clone(),
+            "Fn::If" => argument.get(if *self.conditions.get(text(0)?)? { 1 } else { 2 })?.clone(),
+            "Fn::FindInMap" => {
+                self.value(self.template["Mappings"][text(0)?][text(1)?].get(text(2)?)?)
+            }
+            "Fn::Select" => argument[1].as_array()?.get(text(0)?.parse::<usize>().ok()?)?.clone(),
+            "Fn::Split" => {
+                text(1)?.split(text(0).filter(|separator| !separator.is_empty())?).collect()
+            }
+            "Fn::Join" => {
+                let parts = argument[1].as_array()?.iter().filter(|part| !part.is_null());
+                let (parts, separator) =
+                    (parts.map(Value::as_str).collect::<Option<Vec<_>>>()?, text(0)?);
+                (parts.len() * separator.len() <= LONGEST_TEXT)
+                    .then(|| parts.join(separator))?
+                    .into()
+            }
+            "Fn::Sub" => return self.substitute(argument),
+            _ => return None,
+        };
+        result.as_str().is_none_or(|text| text.len() <= LONGEST_TEXT).then_some(result)
+    }
+
+    /// A plain text if every variable is known, else the call with those filled in that are.
+    fn substitute(&self, argument: &Value) -> Option<Value> {
+        let mut rest = argument.as_str().or(argument[0].as_str())?;
+        let (mut text, mut is_whole) = (String::new(), true);
+        while let Some((before, (name, after))) =
+            rest.split_once("${").and_then(|(before, on)| Some((before, on.split_once('}')?)))
+        {
+            text += before;
+            match argument[1].get(name).or(self.known.get(name)).and_then(Value::as_str) {
+                Some(value) if text.len() + value.len() <= LONGEST_TEXT => text += value,
+                _ => {
+                    is_whole &= name.starts_with('!');
+                    text += &format!("${{{name}}}");
+                }
+            }
+            rest = after;
+        }
+        text += rest;
+        Some(match &argument[1] {
+            _ if is_whole => text.replace("${!", "${").into(),
+            Value::Null => json!({"Fn::Sub": text}),
+            variables => json!({"Fn::Sub": [text, variables]}),
+        })
+    }
+
+    /// The entries of a section, less those whose condition is known to be false.
+    fn section(&self, name: &str) -> Map<String, Value> {
+        let is_on = |entry: &Value| {
+            entry["Condition"].as_str().and_then(|name| self.conditions.get(name)) != Some(&false)
+        };
+        let present =
+            entries(&self.template[name]).filter(|(_, entry)| entry.is_object() && is_on(entry));
+        present.map(|(id, entry)| (id.clone(), self.value(entry))).collect()
+    }
+
+    /// The template's resources and outputs, evaluated.
+    pub(crate) fn evaluated(&self) -> Value {
+        json!({"Resources": self.section("Resources"), "Outputs": self.section("Outputs")})
+    }
+}
+
+/// The names that an evaluated template exports.
+pub(crate) fn exports(evaluated: &Value) -> BTreeSet<String> {
+    entries(&evaluated["Outputs"])
+        .filter_map(|(_, output)| text_of(&output["Export"]["Name"]))
+        .collect()
+}
+
+/// The names that an evaluated template imports.
+pub(crate) fn imports(evaluated: &Value) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    walk(evaluated, &mut |value| names.extend(text_of(&value["Fn::ImportValue"])));
+    names
+}
+
+/// Visits `value` and everything in it.
+pub(crate) fn walk(value: &Value, visit: &mut impl FnMut(&Value)) {
+    visit(value);
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| walk(item, visit)),
+        Value::Object(map) => map.values().for_each(|item| walk(item, visit)),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn properties(properties: Value) -> Value {
+        let template = json!({
+            "Parameters": {"Env": {"Type": "String"}, "Zones": {"Type": "CommaDelimitedList"}, "Password": {"Type": "String", "NoEcho": true}},
+            "Mappings": {"Sizes": {"prod": {"Disk": 100}}},
+            "Conditions": {
+                "IsDev": {"Fn::Not": [{"Condition": "IsProd"}]},
+                "IsProd": {"Fn::Equals": [{"Ref": "Env"}, "prod"]},
+                "Loop": {"Condition": "Loop"},
+            },
+            "Resources": {"It": {"Properties": properties}, "Debug": {"Condition": "IsDev"}},
+        });
+        let values = [("Env", "prod"), ("Zones", "a, b"), ("Password", "hunter2")]
+            .map(|(k, v)| (k.to_owned(), v.to_owned()));
+        let evaluated =
+            Scope::new(&template, &values.into(), "shop", Some("us-west-2")).evaluated();
+        assert!(evaluated["Resources"]["Debug"].is_null());
+        evaluated["Resources"]["It"]["Properties"].clone()
+    }
+
+    #[test]
+    fn what_is_known_is_filled_in() {
+        let result = properties(json!([
+            {"Fn::Sub": "${AWS::StackName}-${Env}-${!Literal}"},
+            {"Fn::If": ["IsProd", {"Fn::FindInMap": ["Sizes", {"Ref": "Env"}, "Disk"]}, 1]},
+            {"Fn::Join": ["-", [{"Ref": "AWS::Region"}, {"Fn::Select": [1, {"Ref": "Zones"}]}]]},
+        ]));
+        assert_eq!(result, json!(["shop-prod-${Literal}", "100", "us-west-2-b"]));
+    }
+
+    #[test]
+    fn secrets_and_the_unknown_stay_functions() {
+        let result = properties(
+            json!([{"Ref": "Password"}, {"Fn::Sub": "${Env}:${Password}"}, {"Fn::If": ["Loop", "a", "b"]}]),
+        );
+        assert_eq!(
+            result,
+            json!([{"Ref": "Password"}, {"Fn::Sub": "prod:${Password}"}, {"Fn::If": ["Loop", "a", "b"]}])
+        );
+    }
+
+    #[test]
+    fn a_doubling_substitution_stays_small() {
+        let nested =
+            (0..40).fold(json!("x"), |inner, _| json!({"Fn::Sub": ["${a}${a}", {"a": inner}]}));
+        assert!(properties(nested).to_string().len() < 10 * LONGEST_TEXT);
+    }
+}

@@ -1,0 +1,168 @@
+//! Whose a stack is, and which of its tags keelctl set.
+
+use keelctl_plan::digest;
+
+use crate::{LiveStack, Phase, Tags};
+
+/// The Flux controller's, which keelctl sets too, so that either takes over from the other.
+const OBJECT_NAME: &str = "cfn-flux-controller/name";
+const OBJECT_NAMESPACE: &str = "cfn-flux-controller/namespace";
+/// On every stack that keelctl made or adopted: the version of this set of tags.
+const FORMAT: &str = "keelctl/format";
+/// `v1:` and a short hash of each key that came from the user, so that a dropped one can be told
+/// from one that somebody else added. It changes only when those keys do.
+const OWN_KEYS: &str = "keelctl/tags";
+const OWN_KEYS_PREFIX: &str = "v1:";
+/// Fifty of these fit in a tag's value.
+const HASH_DIGITS: usize = 5;
+const EKSCTL_CLUSTER: [&str; 2] =
+    ["alpha.eksctl.io/cluster-name", "eksctl.cluster.k8s.io/v1alpha1/cluster-name"];
+
+/// The tags that a user may set, of CloudFormation's 50.
+pub(crate) const MOST_TAGS: usize = 45;
+
+pub(crate) fn is_reserved(key: &str) -> bool {
+    ["keelctl/", "cfn-flux-controller/", "aws:"]
+        .iter()
+        .any(|prefix| key.to_lowercase().starts_with(prefix))
+}
+
+/// A `CloudFormationStack` document's identity.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Object {
+    pub(crate) name: String,
+    /// Often left to kustomize, and then it matches any.
+    pub(crate) namespace: Option<String>,
+}
+
+impl Object {
+    pub(crate) fn of(stack: &LiveStack) -> Option<Self> {
+        Some(Self {
+            name: stack.tag(OBJECT_NAME)?.to_owned(),
+            namespace: stack.tag(OBJECT_NAMESPACE).map(str::to_owned),
+        })
+    }
+
+    pub(crate) fn matches(&self, other: &Object) -> bool {
+        self.name == other.name
+            && self.namespace.as_ref().zip(other.namespace.as_ref()).is_none_or(|(a, b)| a == b)
+    }
+}
+
+impl std::fmt::Display for Object {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.namespace.iter().try_for_each(|namespace| write!(f, "{namespace}/"))?;
+        f.write_str(&self.name)
+    }
+}
+
+fn cluster_of(stack: &LiveStack) -> Option<&str> {
+    EKSCTL_CLUSTER
+        .iter()
+        .find_map(|key| stack.tag(key))
+        .filter(|_| stack.name.starts_with("eksctl-"))
+}
+
+/// What a stack's tags say manages it, if it is one that keelctl counts as its own.
+pub fn manager(stack: &LiveStack) -> Option<String> {
+    match (cluster_of(stack), Object::of(stack)) {
+        (Some(cluster), _) => Some(format!("cluster/{cluster}")),
+        (None, Some(object)) => Some(format!("CloudFormationStack {object}")),
+        (None, None) => stack.tag(FORMAT).map(|_| "keelctl stack deploy".to_owned()),
+    }
+}
+
+/// How a live stack stands to a document, or to `stack deploy`, that names it.
+pub(crate) enum Claim {
+    Ours,
+    /// Ours only with `--adopt`, for this reason.
+    Adoptable(String),
+    /// Never ours, for this reason.
+    Foreign(String),
+}
+
+pub(crate) fn claim(stack: &LiveStack, object: Option<&Object>) -> Claim {
+    if stack.is_nested {
+        return Claim::Foreign("it is nested in another stack".to_owned());
+    }
+    if let Some(cluster) = cluster_of(stack) {
+        return Claim::Foreign(format!("it is part of cluster {cluster}"));
+    }
+    match (Object::of(stack), object) {
+        (Some(theirs), Some(ours)) if theirs.matches(ours) => Claim::Ours,
+        (Some(theirs), _) => {
+            Claim::Adoptable(format!("it belongs to the CloudFormationStack {theirs}"))
+        }
+        // A shell has no tags yet, and holds nothing.
+        (None, _) if stack.tag(FORMAT).is_some() || stack.status.phase() == Phase::Shell => {
+            Claim::Ours
+        }
+        (None, _) => {
+            Claim::Adoptable("it has neither keelctl's nor the Flux controller's tags".to_owned())
+        }
+    }
+}
+
+/// Marks `tags` as those of a stack that `object`, or `stack deploy`, manages.
+pub(crate) fn take(tags: &mut Tags, object: Option<&Object>) {
+    tags.retain(|key, _| ![OBJECT_NAME, OBJECT_NAMESPACE].contains(&key.as_str()));
+    tags.insert(FORMAT.to_owned(), "1".to_owned());
+    if let Some(Object { name, namespace }) = object {
+        tags.insert(OBJECT_NAME.to_owned(), name.clone());
+        tags.extend(
+            namespace.iter().map(|namespace| (OBJECT_NAMESPACE.to_owned(), namespace.clone())),
+        );
+    }
+}
+
+/// `live` with the user's tags made `wanted`. If that changes none, neither does our record.
+pub(crate) fn retag(live: &Tags, wanted: &Tags) -> Tags {
+    let hash = |key: &String| digest([key], HASH_DIGITS);
+    let record = live
+        .get(OWN_KEYS)
+        .and_then(|record| record.strip_prefix(OWN_KEYS_PREFIX))
+        .unwrap_or_default();
+    let is_ours = |key: &String| {
+        !is_reserved(key)
+            && record.as_bytes().chunks(HASH_DIGITS).any(|ours| ours == hash(key).as_bytes())
+    };
+    let mut tags = live.clone();
+    tags.retain(|key, _| !is_ours(key));
+    tags.extend(wanted.clone());
+    if tags != *live {
+        tags.remove(OWN_KEYS);
+        if !wanted.is_empty() {
+            tags.insert(
+                OWN_KEYS.to_owned(),
+                std::iter::once(OWN_KEYS_PREFIX.to_owned())
+                    .chain(wanted.keys().map(hash))
+                    .collect(),
+            );
+        }
+    }
+    tags
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn tags() -> impl Strategy<Value = Tags> {
+        prop::collection::btree_map("[a-e]", "[xy]", 0..5)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn edits_end_as_a_creation_would_and_keep_the_tags_of_others(first in tags(), second in tags()) {
+            let theirs = Tags::from([("owner".to_owned(), "someone".to_owned())]);
+            let edited = retag(&retag(&theirs, &first), &second);
+            prop_assert_eq!(&edited, &retag(&theirs, &second));
+            prop_assert_eq!(&edited, &retag(&edited, &second));
+            prop_assert!(edited.contains_key("owner"));
+        }
+    }
+}

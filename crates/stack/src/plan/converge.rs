@@ -1,0 +1,343 @@
+//! Planning one stack's way to its description.
+//!
+//! It takes two moves, with a change set between them if the first asks for one.
+
+use std::collections::BTreeSet;
+
+use keelctl_manifest::Problem;
+use keelctl_manifest::template::Template;
+use keelctl_plan::{Action, Change, FieldChange, Plan, Section, StepId, count};
+use serde_json::Value;
+
+use super::describe::{differences, resource_change};
+use super::request::{Request, Source, Sources, output_keys};
+use super::{Observed, Options, bound_plan, needs_adoption, section};
+use crate::evaluate::Scope;
+use crate::upload::{INLINE_LIMIT, needs_bucket};
+use crate::{
+    Course, Deletion, Deployment, Effect, EffectKind, LiveStack, Preview, Stack, StackOp,
+    as_returned, owner, plan_rest,
+};
+
+/// What the stacks that need this one have to know of its plan.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Decided {
+    /// The steps after which it, and all that it needs, is as described.
+    pub(crate) done: BTreeSet<StepId>,
+    /// The stack, this or one that it needs, whose future is open until a later plan.
+    pub(crate) open: Option<String>,
+}
+
+pub(crate) struct Planner<'a> {
+    pub(crate) stack: &'a Stack,
+    pub(crate) region: &'a str,
+    pub(crate) seen: &'a Observed,
+    pub(crate) options: &'a Options,
+    /// What it waits for.
+    pub(crate) needs: Decided,
+}
+
+/// A stack's plan before any change set.
+pub(crate) struct Intent<'a> {
+    planner: Planner<'a>,
+    plan: Plan<StackOp>,
+    section: Section,
+    request: Option<Request>,
+    is_adopted: bool,
+    text: Text,
+}
+
+/// What comparing the request with the deployed stack tells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Text {
+    Same,
+    /// It reads the same, but may not mean the same.
+    Silent,
+    Differs,
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn intend(self, sources: &Sources) -> Result<Intent<'a>, Problem> {
+        let (stack, live) = (self.stack, self.seen.live.as_ref());
+        let section = section(stack.name(), self.region);
+        let plan = bound_plan(&section, stack.name(), live);
+        let mut intent = Intent {
+            planner: self,
+            plan,
+            section,
+            request: None,
+            is_adopted: false,
+            text: Text::Differs,
+        };
+        if intent.is_held_up() {
+            return Ok(intent);
+        }
+        let Planner { region, seen, options, .. } = intent.planner;
+        let base = live.filter(|_| Course::of(live) == Course::Update);
+        let mut request = Request::new(stack, region, base, sources, options)?;
+        if intent.is_adopted || base.is_none() {
+            owner::take(&mut request.deployment.tags, stack.object.as_ref());
+        }
+        if let Some((live, deployed)) = base.zip(seen.template.as_ref()) {
+            intent.text = compare(stack, &request, live, deployed);
+        }
+        if intent.text != Text::Same
+            && options.bucket.is_none()
+            && stack.template.text().len() > INLINE_LIMIT
+        {
+            let failure = needs_bucket(stack.name(), stack.template.text());
+            return Err(Problem::new(failure.message).help(failure.hint.unwrap_or_default()));
+        }
+        intent.request = Some(request);
+        Ok(intent)
+    }
+}
+
+fn compare(stack: &Stack, request: &Request, live: &LiveStack, deployed: &Value) -> Text {
+    let is_mangled = || {
+        Template::parse("", &as_returned(stack.template.text()))
+            .is_ok_and(|it| it.value() == deployed)
+    };
+    let is_same_text = stack.template.value() == deployed;
+    let is_same_request = request.deployment.tags == live.tags
+        && request.differences(stack, Some(live), deployed).is_empty();
+    match () {
+        () if !is_same_request
+            || !(is_same_text || (!stack.template.text().is_ascii() && is_mangled())) =>
+        {
+            Text::Differs
+        }
+        () if is_same_text && !stack.is_opaque() && !request.awaits_outputs() => Text::Same,
+        () => Text::Silent,
+    }
+}
+
+impl Intent<'_> {
+    /// Whether the stack cannot be planned now. If so, the section says why.
+    fn is_held_up(&mut self) -> bool {
+        let Planner { stack, seen, options, .. } = self.planner;
+        let (address, live) = (self.section.target.address.clone(), seen.live.as_ref());
+        if stack.is_suspended {
+            self.section.notice(&address, "suspended; left alone");
+            return true;
+        }
+        match live.map(|live| needs_adoption(live, stack.object.as_ref(), options.adopt)) {
+            Some(Err(refusal)) => self.section.refusals.push(refusal),
+            Some(Ok(is_adopted)) => self.is_adopted = is_adopted,
+            None => {}
+        }
+        match (live, &self.planner.needs.open) {
+            _ if !self.section.refusals.is_empty() => {}
+            (Some(live), _) if Course::of(Some(live)) == Course::Rest => {
+                plan_rest(&mut self.plan, &mut self.section, &address, live, &[]);
+                let change = self.section.changes.first_mut();
+                change.into_iter().for_each(|it| {
+                    it.notes.push(
+                        "then update it as the files say; that is planned and shown next"
+                            .to_owned(),
+                    )
+                });
+            }
+            (_, Some(other)) => self.section.changes.push(
+                Change::new(address, Action::Wait)
+                    .note(format!("is planned once stack {other} is")),
+            ),
+            (_, None) => return false,
+        }
+        self.planner.needs.open.get_or_insert_with(|| stack.name().to_owned());
+        true
+    }
+
+    /// Whether something that it needs changes first, so that a change set made now may mislead.
+    pub(crate) fn follows_changes(&self) -> bool {
+        !self.planner.needs.done.is_empty()
+    }
+
+    pub(crate) fn region(&self) -> &str {
+        self.planner.region
+    }
+
+    /// The update that only a change set can tell the effects of. When verifying, the operation just
+    /// finished is trusted where the text shows no difference.
+    pub(crate) fn question(&mut self, is_verifying: bool) -> Option<&mut Deployment> {
+        if is_verifying && self.text == Text::Silent {
+            self.text = Text::Same;
+        }
+        let is_update = Course::of(self.planner.seen.live.as_ref()) == Course::Update;
+        let request = self
+            .request
+            .as_mut()
+            .filter(|request| is_update && self.text != Text::Same && !request.awaits_outputs());
+        request.map(|request| &mut request.deployment)
+    }
+
+    /// Completes the plan, and tells later stacks what becomes of this one.
+    pub(crate) fn decide(
+        mut self,
+        preview: Option<Preview>,
+        sources: &mut Sources,
+    ) -> (Plan<StackOp>, Decided) {
+        let Planner { stack, region, seen, .. } = self.planner;
+        if let Some(request) = self.request.take() {
+            let step = match (Course::of(seen.live.as_ref()), &seen.live) {
+                (Course::Update, Some(live)) => self.update(request, live, preview),
+                _ => Some(self.create(request)),
+            };
+            if let Some(step) = step {
+                sources.insert(
+                    (region.to_owned(), stack.name().to_owned()),
+                    Source::Changing(step.clone(), output_keys(stack)),
+                );
+                self.planner.needs.done = [step].into();
+            }
+        }
+        self.plan.sections.push(self.section);
+        (self.plan, self.planner.needs)
+    }
+
+    fn evaluated(&self, request: &Request) -> Value {
+        let Planner { stack, region, .. } = self.planner;
+        Scope::new(stack.template.value(), &request.values, stack.name(), Some(region)).evaluated()
+    }
+
+    fn create(&mut self, request: Request) -> StepId {
+        let Planner { stack, seen, .. } = self.planner;
+        let (name, target) = (stack.name(), self.section.target.clone());
+        let mut change = Change::new(target.address.clone(), Action::Create)
+            .with_fields(request.differences(stack, None, &Value::Null));
+        change.fields.extend(
+            request
+                .deployment
+                .role
+                .as_deref()
+                .map(|role| FieldChange::new("roleARN", Value::Null, role)),
+        );
+        change.fields.extend(
+            request
+                .deployment
+                .protect
+                .then(|| FieldChange::new("terminationProtection", Value::Null, true)),
+        );
+        change
+            .notes
+            .extend(stack.has_transform().then(|| "its transforms may add resources".to_owned()));
+        let mut after = self.planner.needs.done.clone();
+        if let Some(dead) =
+            seen.live.as_ref().filter(|live| Course::of(Some(live)) == Course::Recreate)
+        {
+            change.notes.push(format!("it is {}: it is deleted and made again", dead.status));
+            change
+                .destroys
+                .extend(seen.resources.iter().filter_map(|resource| resource.loss(name)));
+            let deletion = StackOp::Delete(Deletion::of(dead, request.deployment.role.clone()));
+            // What is left of it stays until its replacement can really start.
+            after.insert(self.plan.add_step(
+                &target,
+                "delete the failed stack",
+                after.clone(),
+                deletion,
+            ));
+        }
+        self.section.changes.push(change);
+        let template = self.evaluated(&request);
+        let effects = Effect::between(&Value::Null, &template);
+        self.section.changes.extend(
+            effects.iter().map(|effect| resource_change(name, effect, &Value::Null, &template)),
+        );
+        self.plan.add_step(&target, "create", after, request.deployment)
+    }
+
+    fn update(
+        &mut self,
+        mut request: Request,
+        live: &LiveStack,
+        preview: Option<Preview>,
+    ) -> Option<StepId> {
+        let Planner { stack, region, seen, .. } = self.planner;
+        let (name, target) = (stack.name(), self.section.target.clone());
+        let mut change = Change::new(target.address.clone(), Action::Update);
+        if let Some(on) = stack.protection.filter(|on| live.protected.unwrap_or_default() != *on) {
+            change.fields.push(FieldChange::new("terminationProtection", !on, on));
+            let title = format!("turn protection {}", if on { "on" } else { "off" });
+            self.plan.add_step(
+                &target,
+                title,
+                [],
+                StackOp::Protect { stack: live.reference(), on },
+            );
+        }
+        let role = request.deployment.role.clone().filter(|role| Some(role) != live.role.as_ref());
+        let is_idle = match &preview {
+            _ if self.text == Text::Same => true,
+            // What it reads from outside may be about to change.
+            _ if stack.is_opaque() && self.follows_changes() => false,
+            Some(Preview::Unchanged) => true,
+            Some(Preview::Changes(effects)) => {
+                effects.is_empty() && self.text == Text::Silent && stack.may_nest()
+            }
+            None => false,
+        };
+        if is_idle {
+            if self.text == Text::Differs {
+                self.section.notice(&target.address, "its files differ from the deployed stack, but in nothing that CloudFormation applies");
+            }
+            if role.is_some() {
+                self.section.notice(&target.address, "the new role takes effect with the next update; CloudFormation cannot change it alone");
+            }
+            self.section.changes.extend((!change.fields.is_empty()).then_some(change));
+            return None;
+        }
+
+        let deployed = seen.template.as_ref().unwrap_or(&Value::Null);
+        let (before, after) = (
+            Scope::new(deployed, &live.parameters, name, Some(region)).evaluated(),
+            self.evaluated(&request),
+        );
+        change.fields.extend(request.differences(stack, Some(live), deployed));
+        change.fields.extend(role.map(|role| FieldChange::new("roleARN", live.role.clone(), role)));
+        differences("outputs", &before["Outputs"], &after["Outputs"], &mut change.fields);
+        change.notes.extend(self.is_adopted.then(|| "it is adopted, and gets our tags".to_owned()));
+        let mut effects = match preview {
+            Some(Preview::Changes(effects)) => effects,
+            _ => {
+                let until = if self.follows_changes() {
+                    "until the stacks that it needs have changed"
+                } else {
+                    "without a change set"
+                };
+                change.notes.push(format!("its effects are unknown {until}; apply stops at any removal or replacement not shown here"));
+                Effect::between(&before, &after)
+            }
+        };
+        request.deployment.shown_losses = effects
+            .iter()
+            .filter(|effect| effect.fate().is_some())
+            .map(|effect| effect.path.clone())
+            .collect();
+
+        let all = effects.len();
+        let is_retagged = |it: &Effect| {
+            it.kind == EffectKind::Modify
+                && it.properties == ["Tags"]
+                && before["Resources"][&it.path] == after["Resources"][&it.path]
+        };
+        effects.retain(|effect| request.deployment.tags == live.tags || !is_retagged(effect));
+        change.notes.extend(
+            (effects.len() < all)
+                .then(|| format!("the tags reach {}", count(all - effects.len(), "resource"))),
+        );
+        if change.fields.is_empty() && change.notes.is_empty() && effects.is_empty() {
+            change.notes.push("no resource changes".to_owned());
+        }
+        self.section.changes.push(change);
+        self.section
+            .changes
+            .extend(effects.iter().map(|effect| resource_change(name, effect, &before, &after)));
+        Some(self.plan.add_step(
+            &target,
+            "update",
+            self.planner.needs.done.clone(),
+            request.deployment,
+        ))
+    }
+}

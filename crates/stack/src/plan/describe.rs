@@ -1,0 +1,87 @@
+//! From effects and templates to the changes that a plan shows, property by property.
+
+use keelctl_plan::{Action, Change, Fate, FieldChange};
+use serde_json::Value;
+
+use crate::evaluate::entries;
+use crate::{Effect, EffectKind, stack_address};
+
+/// Appends the leaves that differ. A function, and a list that changes its length, count as leaves.
+pub(super) fn differences(path: &str, before: &Value, after: &Value, found: &mut Vec<FieldChange>) {
+    let is_function =
+        |value: &Value| entries(value).any(|(key, _)| key == "Ref" || key.starts_with("Fn::"));
+    let is_plain_map =
+        |value: &Value| value.is_null() || (value.is_object() && !is_function(value));
+    match (before, after) {
+        _ if before == after => {}
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            for (index, (old, new)) in old.iter().zip(new).enumerate() {
+                differences(&format!("{path}[{index}]"), old, new, found);
+            }
+        }
+        _ if is_plain_map(before) && is_plain_map(after) => {
+            let dropped = entries(before).filter(|(key, _)| after.get(key).is_none());
+            for (key, _) in entries(after).chain(dropped) {
+                let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                differences(&path, &before[key], &after[key], found);
+            }
+        }
+        _ => found.push(FieldChange::new(path, before.clone(), after.clone())),
+    }
+}
+
+/// The properties of a resource, and its attributes such as `DeletionPolicy`, that differ.
+fn resource_differences(effect: &Effect, before: &Value, after: &Value) -> Vec<FieldChange> {
+    let mut fields = Vec::new();
+    differences(
+        "",
+        &before["Resources"][&effect.path],
+        &after["Resources"][&effect.path],
+        &mut fields,
+    );
+    for field in &mut fields {
+        field.path = field.path.strip_prefix("Properties.").unwrap_or(&field.path).to_owned();
+    }
+    // The templates do not show what comes from a secret, a macro, another resource or a nested stack.
+    let is_shown = |name: &String| {
+        fields.iter().any(|field| field.path.split(['.', '[']).next() == Some(name))
+    };
+    let unshown: Vec<_> =
+        effect.properties.iter().filter(|name| *name != "Properties" && !is_shown(name)).collect();
+    fields.extend(
+        unshown
+            .into_iter()
+            .map(|name| FieldChange::new(name, "(as deployed)", FieldChange::UNKNOWN)),
+    );
+    fields
+}
+
+/// One resource's change. `before` and `after` are the evaluated templates.
+pub(super) fn resource_change(
+    stack: &str,
+    effect: &Effect,
+    before: &Value,
+    after: &Value,
+) -> Change {
+    let (action, remark) = match effect.kind {
+        EffectKind::Add => (Action::Create, ""),
+        EffectKind::Modify => (Action::Update, ""),
+        EffectKind::Release => {
+            (Action::Delete, "; leaves the stack, but its DeletionPolicy keeps it")
+        }
+        EffectKind::Lose(Fate::Removed) => (Action::Delete, ""),
+        EffectKind::Lose(Fate::Replaced) => (Action::Replace, ""),
+        EffectKind::Lose(Fate::MaybeReplaced) => {
+            (Action::Replace, "; CloudFormation decides during the update")
+        }
+    };
+    let mut change = Change::new(stack_address(stack).join(&effect.path), action);
+    if matches!(action, Action::Update | Action::Replace) {
+        change.fields = resource_differences(effect, before, after);
+    }
+    change.destroys.extend(effect.loss(stack));
+    if change.destroys.is_empty() {
+        change.notes.push(format!("{}{remark}", effect.resource_type));
+    }
+    change
+}

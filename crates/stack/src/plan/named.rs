@@ -1,0 +1,204 @@
+//! Planning a stack's deletion or recovery, which need no template of the user's.
+
+use keelctl_plan::{Action, Change, Failure, Fate, Loss, Plan, Refusal, Section, StepId, listed};
+use serde_json::Value;
+
+use super::{Observed, Options, bound_plan, needs_adoption, section};
+use crate::owner::Object;
+use crate::{Course, Deletion, Effect, EffectKind, LiveStack, Phase, StackOp, manager, plan_rest};
+
+/// What a verb of `keelctl stack` asks of the stack that it names.
+#[derive(Clone, Debug)]
+pub enum Named {
+    /// Delete it.
+    Delete {
+        /// Resources to let go of instead, after a delete has failed on them.
+        retain: Vec<String>,
+    },
+    /// Bring it out of a failed state, without changing its template.
+    Recover {
+        /// Resources that a continued rollback leaves as they are.
+        skip: Vec<String>,
+    },
+}
+
+/// Plans deleting a document's stack. `importers` are the stacks that stay and use its exports.
+pub(crate) fn delete(
+    (name, region): (&str, &str),
+    object: Option<&Object>,
+    (seen, importers): (&Observed, &[String]),
+    options: &Options,
+    after: Vec<StepId>,
+) -> Plan<StackOp> {
+    let mut section = section(name, region);
+    let mut plan = bound_plan(&section, name, seen.live.as_ref());
+    if let Some(live) = &seen.live {
+        match needs_adoption(live, object, false) {
+            Err(refusal) => section.refusals.push(Refusal {
+                hint: "keelctl deletes only what is its own. `apply --adopt` takes a stack over."
+                    .to_owned(),
+                ..refusal
+            }),
+            Ok(_) => plan_deletion(
+                &mut plan,
+                &mut section,
+                (seen, importers),
+                Deletion::of(live, options.role.clone()),
+                after,
+            ),
+        }
+    }
+    plan.sections.push(section);
+    plan
+}
+
+fn plan_deletion(
+    plan: &mut Plan<StackOp>,
+    section: &mut Section,
+    (seen, importers): (&Observed, &[String]),
+    mut deletion: Deletion,
+    after: Vec<StepId>,
+) {
+    let Some(live) = &seen.live else { return };
+    let address = section.target.address.clone();
+    if !importers.is_empty() {
+        let reason = format!("its exports are imported by {}", listed(importers));
+        return section.refusals.push(Refusal::new(
+            &address,
+            reason,
+            "Delete or change those stacks first.",
+        ));
+    }
+    let mut change = Change::new(address.clone(), Action::Delete);
+    // A stack that was never made has nothing to protect.
+    let is_protected = live.protected == Some(true)
+        && Course::of(Some(live)) != Course::Create
+        && live.status.as_str() != "ROLLBACK_COMPLETE";
+    change.destroys.extend(
+        is_protected.then(|| {
+            Loss::new(address.clone(), "stack with termination protection", Fate::Removed)
+        }),
+    );
+    deletion.unprotect = live.protected == Some(true);
+    section.changes.push(change);
+
+    let effects = Effect::between(seen.template.as_ref().unwrap_or(&Value::Null), &Value::Null);
+    for resource in seen.resources.iter().filter(|resource| resource.exists()) {
+        let (id, kind) = (&resource.logical_id, &resource.resource_type);
+        let has_policy =
+            effects.iter().any(|effect| effect.path == *id && effect.kind == EffectKind::Release);
+        if has_policy || deletion.retain.contains(id) {
+            let why = if has_policy { "by its DeletionPolicy" } else { "as asked" };
+            section.notice(
+                &address.join(id),
+                format!(
+                    "{kind} {} is kept, {why}",
+                    resource.physical_id.as_deref().unwrap_or_default()
+                ),
+            );
+        } else {
+            let mut change = Change::new(address.join(id), Action::Delete).note(kind);
+            change.notes.extend(
+                resource
+                    .reason
+                    .iter()
+                    .filter(|_| resource.status.as_str() == "DELETE_FAILED")
+                    .map(|why| format!("last time: {why}")),
+            );
+            section.changes.push(change);
+        }
+    }
+    plan.add_step(&section.target, "delete", after, StackOp::Delete(deletion));
+}
+
+impl Named {
+    pub(crate) fn plan(
+        &self,
+        (name, region): (&str, &str),
+        (seen, importers): (&Observed, &[String]),
+        options: &Options,
+    ) -> Result<Plan<StackOp>, Failure> {
+        let mut section = section(name, region);
+        let mut plan = bound_plan(&section, name, seen.live.as_ref());
+        let address = section.target.address.clone();
+        match (self, &seen.live) {
+            (Named::Delete { .. }, None) => {}
+            (Named::Recover { .. }, None) => {
+                return Err(crate::inspect::no_such_stack(name, region));
+            }
+            (_, Some(live)) if live.is_nested => {
+                section.refusals.push(Refusal::new(
+                    &address,
+                    "it is nested in another stack",
+                    "Name the outermost stack instead.",
+                ));
+            }
+            (_, Some(live))
+                if manager(live).is_none()
+                    && live.status.phase() != Phase::Shell
+                    && !options.adopt =>
+            {
+                let reason = "it has none of keelctl's, eksctl's or the Flux controller's tags";
+                section.refusals.push(Refusal::new(
+                    &address,
+                    reason,
+                    "If it is meant, add --adopt.",
+                ));
+            }
+            (Named::Delete { retain }, Some(live)) => {
+                check_names("--retain", retain, live, Phase::DeleteFailed, seen)?;
+                let deletion =
+                    Deletion { retain: retain.clone(), ..Deletion::of(live, options.role.clone()) };
+                plan_deletion(&mut plan, &mut section, (seen, importers), deletion, Vec::new());
+            }
+            (Named::Recover { skip }, Some(live)) => match Course::of(Some(live)) {
+                Course::Rest => {
+                    check_names("--skip", skip, live, Phase::RollbackFailed, seen)?;
+                    plan_rest(&mut plan, &mut section, &address, live, skip);
+                }
+                Course::Update => {
+                    section.notice(&address, format!("it is {}, and takes updates", live.status))
+                }
+                Course::Create | Course::Recreate => {
+                    let hint = format!(
+                        "Deploying it makes it anew, and `keelctl stack delete {name}` removes it."
+                    );
+                    return Err(Failure::new(format!(
+                        "stack {name} is {}, with no good state to go back to",
+                        live.status
+                    ))
+                    .hint(hint));
+                }
+            },
+        }
+        plan.sections.push(section);
+        Ok(plan)
+    }
+}
+
+/// CloudFormation takes resources to skip or retain only in the one state that they are stuck in.
+fn check_names(
+    flag: &str,
+    names: &[String],
+    live: &LiveStack,
+    needed: Phase,
+    seen: &Observed,
+) -> Result<(), Failure> {
+    if !names.is_empty() && live.status.phase() != needed {
+        return Err(Failure::new(format!(
+            "stack {} is {}, where {flag} does not apply",
+            live.name, live.status
+        ))
+        .hint(format!("Try without {flag} first.")));
+    }
+    // A nested resource goes by its stack's name and a dot, which only CloudFormation can check.
+    let stuck: Vec<&String> =
+        seen.resources.iter().filter(|it| it.status.is_failed()).map(|it| &it.logical_id).collect();
+    match names.iter().find(|name| {
+        !name.contains('.') && !seen.resources.iter().any(|it| it.logical_id == **name)
+    }) {
+        Some(name) => Err(Failure::new(format!("stack {} has no resource {name}", live.name))
+            .hint(format!("It is stuck on {}.", listed(stuck)))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,168 @@
+//! What the user wants of a stack, from a `CloudFormationStack` document or from flags.
+
+mod check;
+mod document;
+mod flags;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelctl_manifest::template::Template;
+use keelctl_manifest::{Document, FieldPath, Kind, Problem};
+use serde_json::Value;
+
+pub(crate) use self::document::StackOutput;
+pub use self::flags::Flags;
+use crate::evaluate::{Scope, entries, imports, is_from_ssm, is_no_echo, text_of, walk};
+use crate::events::NESTED_STACK;
+use crate::owner::Object;
+use crate::{Capability, Tags};
+
+/// The documents that this engine reads.
+pub const KIND: Kind =
+    Kind { api_version: "cloudformation.contrib.fluxcd.io/v1alpha1", kind: "CloudFormationStack" };
+
+/// One stack, as the user describes it. It has no `Debug`: parameters may be secrets.
+#[derive(Clone)]
+pub struct Stack {
+    name: String,
+    region: Option<String>,
+    /// Unset for `stack deploy`.
+    document: Option<Document>,
+    pub(crate) object: Option<Object>,
+    pub(crate) template: std::sync::Arc<Template>,
+    pub(crate) parameters: BTreeMap<String, Given>,
+    /// Unset leaves them as they are.
+    pub(crate) tags: Option<Tags>,
+    pub(crate) capabilities: BTreeSet<Capability>,
+    pub(crate) role: Option<String>,
+    /// Unset leaves it as it is.
+    pub(crate) protection: Option<bool>,
+    pub(crate) depends_on: Vec<Object>,
+    pub(crate) is_suspended: bool,
+}
+
+/// A parameter as the user gives it, and where.
+#[derive(Clone)]
+pub(crate) struct Given {
+    pub(crate) value: GivenValue,
+    pub(crate) path: FieldPath,
+}
+
+#[derive(Clone)]
+pub(crate) enum GivenValue {
+    Text(String),
+    Output(StackOutput),
+}
+
+impl Stack {
+    /// The stack's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its region, if the user names one.
+    pub fn region(&self) -> Option<&str> {
+        self.region.as_deref()
+    }
+
+    /// A problem that points at a field of the document, if there is one.
+    pub fn problem(&self, path: &FieldPath, message: impl Into<String>) -> Problem {
+        let problem = Problem::new(message);
+        match &self.document {
+            Some(document) => problem.at(document.locate(path)),
+            None => problem,
+        }
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        self.document.as_ref().map_or_else(
+            || "the command line".to_owned(),
+            |it| format!("at {}", it.locate(&FieldPath::dotted("spec"))),
+        )
+    }
+
+    /// Only `stack deploy` keeps the value of a parameter that is left out.
+    pub(crate) fn keeps_previous_values(&self) -> bool {
+        self.document.is_none()
+    }
+
+    /// The template's parameters, each with its declaration.
+    pub(crate) fn declarations(&self) -> impl Iterator<Item = (&String, &Value)> {
+        entries(&self.template.value()["Parameters"])
+    }
+
+    pub(crate) fn is_secret(&self, key: &str) -> bool {
+        is_no_echo(&self.template.value()["Parameters"][key])
+    }
+
+    /// The parameters that come from other stacks.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (&Given, &StackOutput)> {
+        self.parameters.values().filter_map(|given| match &given.value {
+            GivenValue::Output(from) => Some((given, from)),
+            GivenValue::Text(_) => None,
+        })
+    }
+
+    /// The values that the files alone tell: those given as text, and the defaults of the omitted.
+    fn values(&self) -> BTreeMap<String, String> {
+        let value = |(key, declaration): (&String, &Value)| match self
+            .parameters
+            .get(key)
+            .map(|given| &given.value)
+        {
+            Some(GivenValue::Text(text)) => Some((key.clone(), text.clone())),
+            Some(GivenValue::Output(_)) => None,
+            None => Some((key.clone(), text_of(&declaration["Default"])?)),
+        };
+        self.declarations().filter_map(value).collect()
+    }
+
+    /// The NoEcho values, which must reach no output.
+    pub fn secrets(&self) -> Vec<String> {
+        self.values()
+            .into_iter()
+            .filter(|(key, _)| self.is_secret(key))
+            .map(|(_, value)| value)
+            .collect()
+    }
+
+    pub(crate) fn evaluated(&self, region: Option<&str>) -> Value {
+        Scope::new(self.template.value(), &self.values(), &self.name, region).evaluated()
+    }
+
+    /// Whether it takes an output, or imports an export, of a stack whose name starts with `prefix`.
+    /// For imports that holds where exports are named after their stack, as eksctl's are.
+    pub fn reads_from(&self, prefix: &str, region: &str) -> bool {
+        self.sources().any(|(_, from)| from.stack_name.starts_with(prefix))
+            || imports(&self.evaluated(Some(region))).iter().any(|name| name.starts_with(prefix))
+    }
+
+    pub(crate) fn has_transform(&self) -> bool {
+        let mut found = !self.template.value()["Transform"].is_null();
+        walk(self.template.value(), &mut |value| found |= !value["Fn::Transform"].is_null());
+        found
+    }
+
+    pub(crate) fn may_nest(&self) -> bool {
+        self.has_transform()
+            || entries(&self.template.value()["Resources"])
+                .any(|(_, resource)| resource["Type"] == NESTED_STACK)
+    }
+
+    /// Whether the same text and visible parameters can mean another stack than last time.
+    pub(crate) fn is_opaque(&self) -> bool {
+        self.may_nest()
+            || self.declarations().any(|(_, declaration)| is_no_echo(declaration) || is_from_ssm(declaration))
+            // SSM references with no version are read again at every update.
+            || self.template.text().contains("{{resolve:ssm:")
+    }
+
+    /// Where each resource is in the template's file.
+    pub(crate) fn places(&self) -> BTreeMap<String, String> {
+        let place = |id: &String| {
+            let location = self.template.locate(&FieldPath::dotted("Resources").key(id));
+            (id.clone(), format!("{}:{}", location.file(), location.line()))
+        };
+        entries(&self.template.value()["Resources"]).map(|(id, _)| place(id)).collect()
+    }
+}

@@ -1,0 +1,57 @@
+//! Sending a large template through S3.
+
+use aws_sdk_s3::primitives::ByteStream;
+use keelctl_aws::Service::S3;
+use keelctl_plan::{Failure, digest};
+
+use crate::{Bucket, Deployment, Stacks};
+
+/// The most bytes that CloudFormation takes in a request.
+pub(crate) const INLINE_LIMIT: usize = 51_200;
+
+pub(crate) fn needs_bucket(name: &str, template: &str) -> Failure {
+    let size = template.len();
+    Failure::new(format!(
+        "the template of stack {name} is {size} bytes; over {INLINE_LIMIT}, it has to go through S3"
+    ))
+    .hint("Pass --template-bucket with a bucket in the stack's region.")
+}
+
+impl Stacks {
+    /// The template's URL, if it is too large to be sent inline.
+    pub(crate) async fn upload_if_large(
+        &self,
+        deployment: &Deployment,
+    ) -> Result<Option<String>, Failure> {
+        let Deployment { name, template, bucket, .. } = deployment;
+        if template.len() <= INLINE_LIMIT {
+            return Ok(None);
+        }
+        let Bucket { name: bucket, prefix } =
+            bucket.as_ref().ok_or_else(|| needs_bucket(name, template))?;
+        let folder = prefix
+            .as_deref()
+            .map(|prefix| prefix.trim_matches('/'))
+            .filter(|prefix| !prefix.is_empty());
+        // Named by its content, so that a rerun overwrites it with the same, and nothing else does.
+        let key = format!("{}/{}.template", folder.unwrap_or("keelctl"), digest([template], 64));
+        let request = self
+            .aws
+            .s3()
+            .put_object()
+            .bucket(bucket)
+            .key(&key)
+            .body(ByteStream::from(template.clone().into_bytes()));
+        self.aws.call(S3, "PutObject", request.send()).await.map_err(|error| {
+            let failure = Failure::from(error);
+            Failure {
+                message: format!(
+                    "cannot put the template of stack {name} in bucket {bucket}: {}",
+                    failure.message
+                ),
+                ..failure
+            }
+        })?;
+        Ok(Some(self.aws.object_url(bucket, &key)))
+    }
+}
