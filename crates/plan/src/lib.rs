@@ -22,4 +22,4 @@ pub use plan::{Notice, Plan, Premise, Section};
 pub use progress::{Event, Progress, Silent, StepInfo};
 pub use safety::{Consent, Fate, Loss, Refusal};
 pub use step::{Input, Outputs, Step, StepContext, StepId};
-pub use words::{count, digest, listed};
+pub use words::{count, digest, listed, shell_word};

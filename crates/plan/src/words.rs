@@ -26,3 +26,9 @@ pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>, digits: usize) 
     text.truncate(digits);
     text
 }
+
+/// `text` as one word of a shell command.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.:=@".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

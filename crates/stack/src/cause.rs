@@ -72,7 +72,7 @@ impl Cause {
     }
 
     /// As ContinueUpdateRollback wants it: a nested resource goes by its stack's name.
-    pub(crate) fn name_for_skipping(&self) -> String {
+    pub fn name_for_skipping(&self) -> String {
         match (self.path.rsplit_once('/'), self.stack_id.split('/').nth(1)) {
             (Some((_, id)), Some(stack)) => format!("{stack}.{id}"),
             _ => self.path.clone(),

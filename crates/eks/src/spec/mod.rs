@@ -67,6 +67,11 @@ impl Cluster {
         Target { address: names::cluster_address(self.name()), region: self.region().to_owned() }
     }
 
+    /// What the names of all its stacks start with.
+    pub fn stack_prefix(&self) -> String {
+        format!("eksctl-{}-", self.name())
+    }
+
     /// The declared groups, each with its place in the file.
     pub(crate) fn groups(&self) -> impl Iterator<Item = (FieldPath, &ManagedNodeGroup)> {
         let list = FieldPath::dotted("managedNodeGroups");

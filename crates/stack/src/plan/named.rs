@@ -112,6 +112,11 @@ fn plan_deletion(
 }
 
 impl Named {
+    /// Drops the resources to skip or retain, which hold for one attempt only.
+    pub fn forget_names(&mut self) {
+        let (Named::Delete { retain: names } | Named::Recover { skip: names }) = self;
+        names.clear();
+    }
     pub(crate) fn plan(
         &self,
         (name, region): (&str, &str),

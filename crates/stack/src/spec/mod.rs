@@ -65,6 +65,11 @@ impl Stack {
         self.region.as_deref()
     }
 
+    /// Its template, as it is sent.
+    pub fn template_text(&self) -> &str {
+        self.template.text()
+    }
+
     /// A problem that points at a field of the document, if there is one.
     pub fn problem(&self, path: &FieldPath, message: impl Into<String>) -> Problem {
         let problem = Problem::new(message);

@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use keelctl_sandbox::{ACCESS_KEY_ID, SECRET_ACCESS_KEY};
 use serde_json::json;
 
-use crate::context::{Context, start_sandbox};
-use crate::error::Error;
-use crate::stop::Stopper;
+use crate::Error;
+use crate::cli::context::{Context, start_sandbox};
+use crate::cli::stop::Stopper;
 
 pub async fn serve(context: &Context<'_>, listen: SocketAddr) -> Result<(), Error> {
     let mut stopper = Stopper::new(None)?;

@@ -4,10 +4,13 @@ use console::{Style, Term, measure_text_width, pad_str};
 use keelctl_plan::{Action, Address, Change, Consent, FieldChange, Section, listed};
 use serde_json::Value;
 
+use super::Intent;
 use super::text::{safe, width, wrap};
-use crate::engines::{Goal, Plan};
+use crate::Plan;
 
-const NARROWEST_LABEL: usize = 18;
+/// JSON has values whole.
+const LONGEST_VALUE: usize = 240;
+const NARROWEST_LABEL: usize = 17;
 const WIDEST_LABEL: usize = 28;
 
 /// One thing's part of the plan: a sign, a label, and lines of detail beside them.
@@ -20,7 +23,7 @@ struct Row {
     packed: Vec<String>,
 }
 
-pub(super) fn sign(action: Action) -> (&'static str, Style) {
+fn sign(action: Action) -> (&'static str, Style) {
     match action {
         Action::Create => ("+", Style::new().green()),
         Action::Update => ("~", Style::new().yellow()),
@@ -32,10 +35,15 @@ pub(super) fn sign(action: Action) -> (&'static str, Style) {
 
 fn label(section: &Section, address: &Address) -> String {
     let whole = if address.as_str().starts_with("cluster/") { "control plane" } else { "stack" };
-    safe(address.relative_to(&section.target.address).unwrap_or(whole))
+    let inside = address.relative_to(&section.target.address);
+    safe(inside.unwrap_or(if *address == section.target.address {
+        whole
+    } else {
+        address.as_str()
+    }))
 }
 
-fn value(value: &Value) -> String {
+pub(super) fn value(value: &Value) -> String {
     match value {
         Value::Null => "(none)".to_owned(),
         Value::String(text) if !text.is_empty() && text.trim() == text => text.clone(),
@@ -46,10 +54,27 @@ fn value(value: &Value) -> String {
     }
 }
 
-pub(super) fn field(action: Action, FieldChange { path, before, after }: &FieldChange) -> String {
+/// Two long values, such as scripts, cut down to the place where they differ.
+fn excerpts(before: String, after: String) -> (String, String) {
+    let shared = before.chars().zip(after.chars()).take_while(|(a, b)| a == b).count();
+    let is_long = [&before, &after].iter().any(|text| text.chars().count() > LONGEST_VALUE);
+    let start = if is_long { shared.saturating_sub(LONGEST_VALUE / 8) } else { 0 };
+    let cut = |text: String| {
+        let rest: String = text.chars().skip(start).collect();
+        format!(
+            "{}{}",
+            if start > 0 { "…" } else { "" },
+            console::truncate_str(&safe(&rest), LONGEST_VALUE, "…")
+        )
+    };
+    (cut(before), cut(after))
+}
+
+fn field(action: Action, FieldChange { path, before, after }: &FieldChange) -> String {
+    let (before, after) = excerpts(value(before), value(after));
     match action {
-        Action::Create => format!("{path} {}", value(after)),
-        _ => format!("{path} {} → {}", value(before), value(after)),
+        Action::Create => format!("{path} {after}"),
+        _ => format!("{path} {before} → {after}"),
     }
 }
 
@@ -138,7 +163,7 @@ fn write_row(text: &mut String, row: &Row, column: usize, room: usize) {
 }
 
 /// `1 to add, 2 to change.`
-pub(super) fn summary(plan: &Plan, goal: Goal) -> String {
+pub(super) fn summary(plan: &Plan, intent: Intent) -> String {
     let verbs = [
         (Action::Create, "add"),
         (Action::Update, "change"),
@@ -154,29 +179,33 @@ pub(super) fn summary(plan: &Plan, goal: Goal) -> String {
         .filter(|(count, _)| *count > 0)
         .map(|(count, what)| format!("{count} {what}"))
         .collect();
-    match goal {
+    match intent {
         _ if !parts.is_empty() => format!("{}.", parts.join(", ")),
-        Goal::Converge(_) => "No changes.".to_owned(),
-        Goal::Destroy => "Nothing to destroy.".to_owned(),
+        Intent::Apply => "No changes.".to_owned(),
+        Intent::Destroy => "Nothing to destroy.".to_owned(),
     }
 }
 
-pub fn render(plan: &Plan, goal: Goal, consent: &Consent) -> String {
-    let mut text = String::new();
-    for section in &plan.sections {
-        let rows = rows(section, consent);
-        if rows.is_empty() {
-            continue;
-        }
-        let labels = rows
-            .iter()
-            .map(|row| measure_text_width(&row.label))
-            .filter(|width| *width <= WIDEST_LABEL);
-        let column = labels.max().unwrap_or(0).max(NARROWEST_LABEL);
-        let room = width(&Term::stdout()).saturating_sub(column + 5).max(20);
-        text += &format!("{}\n", Style::new().bold().apply_to(safe(&section.target.to_string())));
-        rows.iter().for_each(|row| write_row(&mut text, row, column, room));
-        text.push('\n');
+/// One top-level thing's heading and rows. Empty if there is nothing to say of it.
+pub(super) fn section_text(section: &Section, consent: &Consent, width: usize) -> String {
+    let rows = rows(section, consent);
+    if rows.is_empty() {
+        return String::new();
     }
-    text + &summary(plan, goal) + "\n"
+    let labels = rows.iter().map(|row| measure_text_width(&row.label));
+    let column =
+        labels.filter(|width| *width <= WIDEST_LABEL).max().unwrap_or(0).max(NARROWEST_LABEL) + 1;
+    let mut text = format!("{}\n", Style::new().bold().apply_to(safe(&section.target.to_string())));
+    rows.iter().for_each(|row| {
+        write_row(&mut text, row, column, width.saturating_sub(column + 5).max(20))
+    });
+    text
+}
+
+pub fn render(plan: &Plan, intent: Intent, consent: &Consent) -> String {
+    let width = width(&Term::stdout());
+    let sections = plan.sections().iter().map(|section| section_text(section, consent, width));
+    let sections: String =
+        sections.filter(|text| !text.is_empty()).map(|text| text + "\n").collect();
+    sections + &summary(plan, intent) + "\n"
 }

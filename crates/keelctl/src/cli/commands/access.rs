@@ -7,14 +7,14 @@ use keelctl_kubeconfig::Entry;
 use keelctl_plan::{Failure, listed};
 use serde_json::json;
 
-use crate::cli::{KubeconfigArgs, OneCluster};
-use crate::context::Context;
-use crate::error::Error;
+use crate::Error;
+use crate::cli::args::{KubeconfigArgs, OneCluster};
+use crate::cli::context::Context;
 
 /// The cluster's name and region.
 async fn locate(context: &Context<'_>, which: &OneCluster) -> Result<(String, String), Error> {
     if let Some(name) = &which.cluster {
-        return Ok((name.clone(), context.default_region().await?));
+        return Ok((name.clone(), context.session.default_region().await?));
     }
     match context.load(&which.paths)?.clusters.as_slice() {
         [cluster] => Ok((cluster.name().to_owned(), cluster.region().to_owned())),
@@ -30,7 +30,8 @@ async fn locate(context: &Context<'_>, which: &OneCluster) -> Result<(String, St
 
 pub async fn token(context: &Context<'_>, which: &OneCluster) -> Result<(), Error> {
     let (name, region) = locate(context, which).await?;
-    let token = context.regions.connection().region(&region).await.cluster_token(&name).await?;
+    let token =
+        context.session.regions.connection().region(&region).await.cluster_token(&name).await?;
     let credential = json!({
         "apiVersion": "client.authentication.k8s.io/v1",
         "kind": "ExecCredential",
@@ -42,7 +43,8 @@ pub async fn token(context: &Context<'_>, which: &OneCluster) -> Result<(), Erro
 
 pub async fn kubeconfig(context: &Context<'_>, args: &KubeconfigArgs) -> Result<(), Error> {
     let (name, region) = locate(context, &args.which).await?;
-    let access = Access::find(&context.regions.connection().region(&region).await, &name).await?;
+    let access =
+        Access::find(&context.session.regions.connection().region(&region).await, &name).await?;
     let entry = entry(context, access, &region);
     if context.global.sandbox {
         context.output.warn("this endpoint is up only while a --sandbox command runs; for kubectl, use `keelctl sandbox serve`");

@@ -3,7 +3,9 @@
 mod errors;
 mod lines;
 mod plan_json;
+mod plan_markdown;
 mod plan_text;
+pub mod stacks;
 mod status;
 mod steps;
 mod text;
@@ -15,15 +17,33 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use keelctl_manifest::Problems;
-use keelctl_plan::{Consent, Outcome, Progress};
+use keelctl_plan::{Consent, Progress};
 use serde_json::{Map, Value, json};
 
-pub use self::status::cluster_statuses;
-pub use self::text::shell_word;
+pub use self::status::status;
 use self::text::{duration, safe, safe_lines, to_stderr};
-use crate::cli::Format;
-use crate::engines::{Goal, Plan};
-use crate::error::{Error, Exit};
+use super::args::Format;
+use super::exit::Exit;
+use crate::front::Goal;
+use crate::{Error, Plan};
+
+/// Which words a plan is told in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    Apply,
+    Destroy,
+}
+
+impl Intent {
+    pub fn of(goal: &Goal) -> Self {
+        match goal {
+            Goal::Destroy | Goal::Named { verb: keelctl_stack::Named::Delete { .. }, .. } => {
+                Intent::Destroy
+            }
+            _ => Intent::Apply,
+        }
+    }
+}
 
 /// The version of every JSON result.
 const FORMAT_VERSION: u32 = 1;
@@ -39,6 +59,7 @@ struct State {
     json: Map<String, Value>,
     /// Whether stdout holds a document of another format, such as a kubeconfig.
     is_taken: bool,
+    has_shown_plan: bool,
     write_error: Option<std::io::Error>,
 }
 
@@ -110,31 +131,26 @@ impl Output {
         self.result("", json!({"warnings": problems.iter().collect::<Vec<_>>()}));
     }
 
-    pub fn plan(&self, plan: &Plan, goal: Goal, consent: &Consent) {
-        let text = plan_text::render(plan, goal, consent);
-        // Whoever is about to be asked must have seen the plan, wherever stdout goes.
-        if self.is_json() && is_live_terminal() {
-            to_stderr(&text);
+    pub fn plan(&self, plan: &Plan, intent: Intent, consent: &Consent) {
+        let mut text = match self.format {
+            Format::Markdown => plan_markdown::render(plan, intent, consent),
+            _ => plan_text::render(plan, intent, consent),
+        };
+        if std::mem::replace(&mut self.state().has_shown_plan, true) {
+            text.insert(0, '\n');
         }
         self.result(&text, plan_json::render(plan));
     }
 
-    /// What verification found still to do.
-    pub fn leftovers(&self, plan: &Plan, goal: Goal) {
-        to_stderr(&format!(
-            "\n{}",
-            console::strip_ansi_codes(&plan_text::render(plan, goal, &Consent::to(["*"])))
-        ));
-        self.result("", json!({"remaining": plan_json::render(plan)["changes"]}));
+    /// Whoever is about to be asked must have seen the plan, wherever stdout goes.
+    pub fn repeat_plan_if_unseen(&self, plan: &Plan, intent: Intent, consent: &Consent) {
+        if self.is_json() || !console::Term::stdout().is_term() {
+            to_stderr(&plan_text::render(plan, intent, consent));
+        }
     }
 
-    pub fn outcome(&self, outcome: &Outcome) {
-        let failed = outcome.failed.iter().map(|(step, failure)| json!({"step": step, "message": failure.message, "help": failure.hint}));
-        self.result("", json!({"failedSteps": failed.collect::<Value>(), "runningSteps": outcome.running, "skippedSteps": outcome.skipped}));
-    }
-
-    pub fn converged(&self, goal: Goal, has_written: bool, elapsed: Duration) {
-        let verb = if matches!(goal, Goal::Destroy) { "Destroyed" } else { "Applied" };
+    pub fn converged(&self, intent: Intent, has_written: bool, elapsed: Duration) {
+        let verb = if intent == Intent::Destroy { "Destroyed" } else { "Applied" };
         let text = if has_written {
             format!("\n{verb} and verified in {}.\n", duration(elapsed))
         } else {
@@ -166,7 +182,7 @@ impl Output {
 
     /// Reports how the command ended.
     pub fn finish(&self, result: Result<Exit, Error>) -> Exit {
-        let exit = result.as_ref().map_or_else(Error::exit, |exit| *exit);
+        let exit = result.as_ref().map_or_else(Exit::of, |exit| *exit);
         if let Err(error) = &result {
             to_stderr(&errors::render(error));
         }
@@ -174,6 +190,7 @@ impl Output {
             let mut document =
                 Map::from_iter([("formatVersion".to_owned(), FORMAT_VERSION.into())]);
             document.append(&mut self.state().json);
+            document.extend(result.as_ref().err().map(errors::details_json).unwrap_or_default());
             document.insert(
                 "errors".to_owned(),
                 result.as_ref().err().map_or(json!([]), errors::to_json),

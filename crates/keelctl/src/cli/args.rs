@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
+use super::stack_args::StackCommand;
+use crate::PlanOptions;
+
 const EXIT_CODES: &str = "\
 Exit codes:
   0    done
@@ -38,8 +41,14 @@ pub struct Global {
     #[arg(short, long, global = true, conflicts_with = "sandbox")]
     pub profile: Option<String>,
     /// The IAM role that CloudFormation uses
-    #[arg(long, global = true, value_name = "ARN")]
+    #[arg(long, visible_alias = "role-arn", global = true, value_name = "ARN")]
     pub cfn_role_arn: Option<String>,
+    /// The S3 bucket for templates over 51,200 bytes
+    #[arg(long, visible_alias = "s3-bucket", global = true, value_name = "BUCKET")]
+    pub template_bucket: Option<String>,
+    /// Where the templatePath of a document with a sourceRef starts [default: its git root]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub source_root: Option<PathBuf>,
     /// Use the built-in stand-in for AWS; no real credential or endpoint is touched
     #[arg(long, global = true)]
     pub sandbox: bool,
@@ -55,6 +64,7 @@ pub struct Global {
 pub enum Format {
     Text,
     Json,
+    Markdown,
 }
 
 #[derive(Debug, Subcommand)]
@@ -75,6 +85,9 @@ pub enum Command {
     Kubeconfig(KubeconfigArgs),
     /// Print a token for a cluster's Kubernetes API, as kubectl asks for it
     Token(OneCluster),
+    /// One CloudFormation stack by name, with no manifest
+    #[command(subcommand)]
+    Stack(StackCommand),
     /// The built-in stand-in for AWS
     #[command(subcommand)]
     Sandbox(SandboxCommand),
@@ -93,9 +106,15 @@ pub struct Reach {
     /// Remove what is missing from the lists that the files have
     #[arg(long)]
     pub prune: bool,
-    /// Take over same-named things that carry no tool's tags
+    /// Take over same-named things that are not ours
     #[arg(long)]
     pub adopt: bool,
+}
+
+impl Reach {
+    pub fn options(self) -> PlanOptions {
+        PlanOptions { prune: self.prune, adopt: self.adopt, ..PlanOptions::default() }
+    }
 }
 
 /// What a run that writes may do unasked, and for how long.
@@ -124,12 +143,23 @@ pub struct PlanArgs {
     /// Make no change set; the plan marks what it then cannot know
     #[arg(long)]
     pub read_only: bool,
+    /// Also report resources that were changed outside CloudFormation
+    #[arg(long)]
+    pub drift: bool,
+    /// Save the plan, for `apply --plan`
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
+#[command(group(ArgGroup::new("what").required(true)))]
 pub struct ApplyArgs {
-    #[command(flatten)]
-    pub files: Files,
+    /// Files or folders to read; - is stdin
+    #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1.., group = "what")]
+    pub paths: Vec<PathBuf>,
+    /// Run a plan that `plan --out` saved, unless it is stale
+    #[arg(long, value_name = "FILE", group = "what", conflicts_with_all = ["prune", "adopt"])]
+    pub plan: Option<PathBuf>,
     #[command(flatten)]
     pub reach: Reach,
     #[command(flatten)]
@@ -158,7 +188,7 @@ pub struct StatusArgs {
 pub struct RenderArgs {
     #[command(flatten)]
     pub files: Files,
-    /// The folder to write to: one REGION/STACK.json for each stack
+    /// The folder to write to: one file for each stack, under its region
     #[arg(long, value_name = "DIR")]
     pub out_dir: PathBuf,
 }

@@ -2,12 +2,13 @@
 
 use console::{Style, Term};
 use keelctl_manifest::Problems;
-use keelctl_plan::{Failure, FailureKind, Stop, count};
+use keelctl_plan::{Consent, Failure, FailureKind, count};
 use miette::{GraphicalReportHandler, GraphicalTheme};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::text::{safe_lines, width, wrap};
-use crate::error::Error;
+use super::{Intent, plan_json, plan_text};
+use crate::Error;
 
 fn labelled(label: &str, style: Style, text: &str) -> String {
     let mut lines = String::new();
@@ -71,14 +72,16 @@ fn summary(error: &Error) -> Failure {
         )),
         Error::Steps { failed, skipped } => {
             let mut message = format!("{} failed, as shown above", count(failed.len(), "step"));
-            if *skipped > 0 {
-                message += &format!(", and {skipped} did not start");
+            if !skipped.is_empty() {
+                message += &format!(", and {} did not start", skipped.len());
             }
             failed.iter().for_each(|(step, _)| message += &format!("\n{step}"));
             Failure::new(message)
         }
-        Error::Stopped { why, running } => {
-            let word = if *why == Stop::TimedOut { "timed out" } else { "interrupted" };
+        Error::NotConverged(_) => Failure::new(format!("{error}, as shown above"))
+            .hint("Something else may be changing the same things. Run this again."),
+        Error::Stopped { running, .. } => {
+            let word = error.to_string();
             if running.is_empty() {
                 return Failure::new(word);
             }
@@ -93,6 +96,10 @@ fn summary(error: &Error) -> Failure {
 pub fn render(error: &Error) -> String {
     let details = match error {
         Error::Files(found) => problems(found),
+        Error::NotConverged(plan) => format!(
+            "\n{}\n",
+            console::strip_ansi_codes(&plan_text::render(plan, Intent::Apply, &Consent::to(["*"])))
+        ),
         Error::Failed(Failure { kind: FailureKind::Error, .. }) => String::new(),
         _ => "\n".to_owned(),
     };
@@ -103,7 +110,18 @@ pub fn to_json(error: &Error) -> Value {
     let one = |failure: &Failure| json!({"severity": "error", "message": failure.message, "help": failure.hint});
     match error {
         Error::Files(problems) => json!(problems.iter().collect::<Vec<_>>()),
-        Error::Steps { failed, .. } => failed.iter().map(|(_, failure)| one(failure)).collect(),
+        Error::Steps { failed, .. } => failed.iter().map(|(step, it)| json!({"severity": "error", "message": it.message, "help": it.hint, "step": step})).collect(),
         other => json!([one(&summary(other))]),
     }
+}
+
+/// The keys that say where a run that failed or stopped stands.
+pub fn details_json(error: &Error) -> Map<String, Value> {
+    let detail = match error {
+        Error::Steps { skipped, .. } => Some(("skippedSteps", json!(skipped))),
+        Error::Stopped { running, .. } => Some(("runningSteps", json!(running))),
+        Error::NotConverged(plan) => Some(("remaining", plan_json::render(plan)["changes"].take())),
+        _ => None,
+    };
+    detail.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }

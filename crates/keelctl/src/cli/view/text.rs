@@ -19,12 +19,6 @@ pub fn safe_lines(text: &str) -> String {
     text.split('\n').map(safe).collect::<Vec<_>>().join("\n")
 }
 
-/// `text` as one word of a shell command.
-pub fn shell_word(text: &str) -> String {
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.:=@".contains(c));
-    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}
-
 /// The width to lay text out in.
 pub fn width(terminal: &console::Term) -> usize {
     terminal.size_checked().map_or(80, |(_, columns)| usize::from(columns).clamp(40, 110))

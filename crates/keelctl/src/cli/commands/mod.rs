@@ -4,11 +4,13 @@ mod access;
 mod change;
 mod inspect;
 mod sandbox;
+mod stack;
 
-use crate::cli::{Cli, Command, SandboxCommand};
-use crate::context::Context;
-use crate::error::{Error, Exit};
-use crate::view::Output;
+use super::args::{Cli, Command, Format, SandboxCommand};
+use super::context::Context;
+use super::exit::Exit;
+use super::view::Output;
+use crate::Error;
 
 pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
     let global = &cli.global;
@@ -16,13 +18,12 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
     {
         return Err(Error::new("--time-scale is for the sandbox; add --sandbox, or leave it out"));
     }
-    let context = match &cli.command {
-        Command::Validate(_) | Command::Token(_) | Command::Sandbox(_) => {
-            Context::unconnected(global, output)
-        }
-        _ => Context::connect(global, output).await?,
-    };
-    let done = |result: Result<(), Error>| result.map(|()| Exit::Done);
+    let only_plans = matches!(&cli.command, Command::Plan(_))
+        || matches!(&cli.command, Command::Destroy(args) if args.dry_run);
+    if global.output == Format::Markdown && !only_plans {
+        return Err(Error::new("-o markdown is for `plan` and `destroy --dry-run`"));
+    }
+    let context = Context::open(cli, output).await?;
     let result = match &cli.command {
         Command::Plan(args) => change::plan(&context, args).await,
         Command::Apply(args) => done(change::apply(&context, args).await),
@@ -32,10 +33,15 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         Command::Render(args) => done(inspect::render(&context, args).await),
         Command::Kubeconfig(args) => done(access::kubeconfig(&context, args).await),
         Command::Token(which) => done(access::token(&context, which).await),
+        Command::Stack(command) => stack::run(&context, command).await,
         Command::Sandbox(SandboxCommand::Serve { listen }) => {
             done(sandbox::serve(&context, *listen).await)
         }
     };
     let closed = context.close().await;
     result.and_then(|exit| closed.map(|()| exit))
+}
+
+fn done(result: Result<(), Error>) -> Result<Exit, Error> {
+    result.map(|()| Exit::Done)
 }

@@ -4,7 +4,7 @@ use keelctl_plan::Section;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::engines::Plan;
+use crate::Plan;
 
 #[derive(Serialize)]
 struct InRegion<'a, T> {
@@ -14,7 +14,7 @@ struct InRegion<'a, T> {
 }
 
 fn all<T: Serialize>(plan: &Plan, items: fn(&Section) -> &[T]) -> Value {
-    let placed = plan.sections.iter().flat_map(|section| {
+    let placed = plan.sections().iter().flat_map(|section| {
         items(section).iter().map(|item| InRegion { item, region: &section.target.region })
     });
     json!(placed.collect::<Vec<_>>())

@@ -6,7 +6,7 @@ use keelctl_plan::Stop;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::Instant;
 
-use crate::error::Error;
+use crate::Error;
 
 /// Tells when a run must stop. While one exists, a signal no longer ends the process by itself.
 pub struct Stopper {

@@ -1,0 +1,163 @@
+//! `keelctl stack`: one CloudFormation stack by name, with no manifest.
+
+use std::time::Duration;
+
+use keelctl_manifest::closest;
+use keelctl_plan::{Failure, listed};
+use keelctl_stack::{Flags, LiveStack, Named, Previews, Stacks};
+use serde_json::json;
+
+use super::change::{converge, show_plan};
+use super::done;
+use crate::cli::context::Context;
+use crate::cli::exit::Exit;
+use crate::cli::stack_args::{DeployArgs, NamedArgs, StackCommand};
+use crate::cli::stop::Stopper;
+use crate::cli::view::stacks as view;
+use crate::front::{Goal, Secrets};
+use crate::{Error, Manifests, PlanOptions, StackStatus};
+
+pub async fn run(context: &Context<'_>, command: &StackCommand) -> Result<Exit, Error> {
+    let goal =
+        |args: &NamedArgs, verb| Goal::Named { stack: args.name.clone(), verb, adopt: args.adopt };
+    let nothing = &Manifests::default();
+    match command {
+        StackCommand::Deploy(args) => done(deploy(context, args).await),
+        StackCommand::Recover { stack, skip } => done(
+            converge(
+                context,
+                (nothing, goal(stack, Named::Recover { skip: skip.clone() })),
+                &stack.permissions,
+            )
+            .await,
+        ),
+        StackCommand::Delete { stack, retain, dry_run } => {
+            let subject = (nothing, goal(stack, Named::Delete { retain: retain.clone() }));
+            match dry_run {
+                true => show_plan(context, subject, Previews::None, Some(&stack.permissions))
+                    .await
+                    .map(|_| Exit::Done),
+                false => done(converge(context, subject, &stack.permissions).await),
+            }
+        }
+        StackCommand::List => done(list(context).await),
+        StackCommand::Outputs { name, key } => done(outputs(context, name, key.as_deref()).await),
+        StackCommand::Events { name, limit } => {
+            let (stacks, live) = find(context, name).await?;
+            context.output.result("", json!({"events": []}));
+            stacks
+                .events(&live, *limit)
+                .await?
+                .iter()
+                .for_each(|event| view::event(context.output, event));
+            Ok(Exit::Done)
+        }
+        StackCommand::Watch { name, timeout } => done(watch(context, name, *timeout).await),
+        StackCommand::Explain { name } => {
+            let (stacks, live) = find(context, name).await?;
+            view::explanation(context.output, &live, &stacks.explain(&live).await?);
+            Ok(Exit::Done)
+        }
+        StackCommand::Drift { name, detailed_exitcode } => {
+            let (stacks, live) = find(context, name).await?;
+            let drifts = stacks.drift(&live).await?;
+            view::drifts(context.output, name, &drifts);
+            Ok(if *detailed_exitcode && !drifts.is_empty() {
+                Exit::ChangesPending
+            } else {
+                Exit::Done
+            })
+        }
+    }
+}
+
+async fn region(context: &Context<'_>) -> Result<Stacks, Error> {
+    Ok(context.session.regions.get(&context.session.default_region().await?).await)
+}
+
+async fn find(context: &Context<'_>, name: &str) -> Result<(Stacks, LiveStack), Error> {
+    let stacks = region(context).await?;
+    let live = stacks.require(name).await?;
+    Ok((stacks, live))
+}
+
+async fn deploy(context: &Context<'_>, args: &DeployArgs) -> Result<(), Error> {
+    let manifests = &Manifests::from_flags(&Flags {
+        name: args.name.clone().or(args.stack_name.clone()).unwrap_or_default(),
+        template_file: args.template_file.clone(),
+        parameter_overrides: args.parameter_overrides.clone(),
+        tags: args.tags.clone(),
+        capabilities: args.capabilities.clone(),
+    })?;
+    let subject =
+        (manifests, Goal::Converge(PlanOptions { adopt: args.adopt, ..PlanOptions::default() }));
+    if !args.no_execute_changeset {
+        return converge(context, subject, &args.permissions).await;
+    }
+
+    let plan = show_plan(context, subject, Previews::Keep, Some(&args.permissions)).await?;
+    let deployment = match plan.0.steps.as_slice() {
+        [] => return Ok(()),
+        [only] => only.op.deployment(),
+        _ => None,
+    };
+    let deployment = deployment.ok_or_else(|| {
+        Failure::new("the stack takes no change set in the state that it is in")
+            .hint("Leave --no-execute-changeset out, and keelctl deals with that first.")
+    })?;
+    let staged = region(context).await?.stage(deployment).await;
+    let id = staged.map_err(|failure| Secrets::of(manifests).hide_in_error(failure.into()))?;
+    id.iter().for_each(|id| context.output.line(&format!("Left for review, not executed: {id}")));
+    context.output.result("", json!({"changeSet": id}));
+    Ok(())
+}
+
+async fn list(context: &Context<'_>) -> Result<(), Error> {
+    let stacks = region(context).await?;
+    let region = stacks.aws().region();
+    let mut statuses: Vec<_> = stacks
+        .list()
+        .await?
+        .iter()
+        .map(|live| StackStatus::of(live, region, &Secrets::default()))
+        .collect();
+    statuses.sort_by(|a, b| a.name.cmp(&b.name));
+    view::listing(context.output, region, &statuses);
+    Ok(())
+}
+
+async fn outputs(context: &Context<'_>, name: &str, key: Option<&str>) -> Result<(), Error> {
+    let mut outputs = find(context, name).await?.1.outputs;
+    if let Some(key) = key.filter(|key| !outputs.contains_key(*key)) {
+        let hint = match closest(key, outputs.keys().map(String::as_str)) {
+            Some(guess) => format!("Did you mean `{guess}`?"),
+            None => format!(
+                "It has {}.",
+                if outputs.is_empty() { "none".to_owned() } else { listed(outputs.keys()) }
+            ),
+        };
+        return Err(Failure::new(format!("stack {name} has no output {key}")).hint(hint).into());
+    }
+    outputs.retain(|candidate, _| key.is_none_or(|key| key == candidate));
+    view::outputs(context.output, &outputs, key.is_some());
+    Ok(())
+}
+
+async fn watch(context: &Context<'_>, name: &str, timeout: Duration) -> Result<(), Error> {
+    let mut stopper = Stopper::new(Some(timeout))?;
+    let watching = async {
+        let (stacks, live) = find(context, name).await?;
+        let ended = stacks.watch(&live, |event| view::event(context.output, event)).await?;
+        context.output.result("", json!({"status": ended.as_ref().map_or("DELETE_COMPLETE", |live| live.status.as_str())}));
+        let Some(live) = ended.filter(|live| !live.status.is_deployed()) else { return Ok(()) };
+        let cause =
+            stacks.explain(&live).await?.first().map(|cause| format!(": {}", cause.describe()));
+        let failure =
+            Failure::new(format!("stack {name} is {}{}", live.status, cause.unwrap_or_default()));
+        Err(failure.hint(format!("`keelctl stack explain {name}` says what to do next.")).into())
+    };
+    tokio::select! {
+        result = watching => result,
+        why = stopper.stopped() => Err(why.into()),
+    }
+}

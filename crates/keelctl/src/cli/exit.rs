@@ -1,0 +1,26 @@
+//! The exit codes. Scripts rely on them.
+
+use keelctl_plan::Stop;
+
+use crate::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Error = 1,
+    ChangesPending = 2,
+    Refused = 3,
+    TimedOut = 4,
+    Interrupted = 130,
+}
+
+impl Exit {
+    pub fn of(error: &Error) -> Self {
+        match error {
+            Error::Stopped { why: Stop::TimedOut, .. } => Exit::TimedOut,
+            Error::Stopped { why: Stop::Interrupted, .. } => Exit::Interrupted,
+            _ if error.is_refusal() => Exit::Refused,
+            _ => Exit::Error,
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The command line: arguments, prompts and rendering.
+
+mod args;
+mod commands;
+mod context;
+mod exit;
+mod operator;
+mod stack_args;
+mod stop;
+mod view;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use self::args::Cli;
+use self::exit::Exit;
+use self::view::Output;
+use crate::Error;
+
+/// Runs the process's arguments as a command, and gives its exit code.
+pub fn run_command_line() -> i32 {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            // clap's own code for a usage error is 2, which here means "changes pending".
+            return if usage.use_stderr() { Exit::Error } else { Exit::Done } as i32;
+        }
+    };
+    // The SDK's own logs hold requests and credentials, so only ours can be turned on.
+    let filter =
+        EnvFilter::new(if cli.global.verbose { "off,keelctl=debug" } else { "off,keelctl=warn" });
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .init();
+
+    let output = Output::new(cli.global.output);
+    let result = tokio::runtime::Runtime::new()
+        .map_err(|error| Error::new(format!("cannot start: {error}")))
+        .and_then(|runtime| {
+            let result = runtime.block_on(Box::pin(commands::run(&cli, &output)));
+            // An interrupted prompt is still reading stdin, and must not hold up the exit.
+            runtime.shutdown_background();
+            result
+        });
+    output.finish(result) as i32
+}

@@ -1,0 +1,111 @@
+//! The user at the terminal, as the one who oversees a run.
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+use keelctl_plan::{Consent, Failure, Loss, Progress, Stop};
+
+use super::args::Permissions;
+use super::stop::Stopper;
+use super::view::{Intent, Output};
+use crate::front::{check_losses, check_refusals};
+use crate::{Error, Operator, Plan};
+
+pub struct Terminal<'a> {
+    output: &'a Output,
+    intent: Intent,
+    stopper: Stopper,
+    yes: bool,
+    /// From the flags, and from what the user has typed so far.
+    consent: Consent,
+    spinner: Option<ProgressBar>,
+}
+
+impl<'a> Terminal<'a> {
+    /// With no `permissions`, it is for a command that only plans.
+    pub fn new(
+        output: &'a Output,
+        intent: Intent,
+        permissions: Option<&Permissions>,
+    ) -> Result<Self, Error> {
+        let timeout: Option<Duration> = permissions.map(|it| it.timeout);
+        Ok(Self {
+            output,
+            intent,
+            stopper: Stopper::new(timeout)?,
+            yes: permissions.is_some_and(|it| it.yes),
+            consent: Consent::to(permissions.iter().flat_map(|it| &it.allow_destroy)),
+            spinner: None,
+        })
+    }
+
+    /// Shows a plan, and fails if it is refused.
+    pub fn show(&self, plan: &Plan) -> Result<(), Error> {
+        self.output.plan(plan, self.intent, &self.consent);
+        check_refusals(plan)
+    }
+
+    async fn confirm(&mut self, plan: &Plan) -> Result<(), Error> {
+        let not_confirmed = || Failure::refused("not confirmed, so none of the plan is applied");
+        if self.yes || !std::io::stdin().is_terminal() {
+            check_losses(plan, &self.consent)?;
+            let no_terminal = not_confirmed()
+                .hint("There is no terminal to ask on. Review the plan, then pass --yes.");
+            return if self.yes { Ok(()) } else { Err(no_terminal.into()) };
+        }
+        self.output.repeat_plan_if_unseen(plan, self.intent, &self.consent);
+        for Loss { address, kind, fate, .. } in plan.unasked_losses(&self.consent) {
+            if self
+                .ask(&format!(
+                    "{address} ({kind}) {}.\nType its address to allow that: ",
+                    fate.phrase()
+                ))
+                .await?
+                != address.as_str()
+            {
+                return Err(not_confirmed().into());
+            }
+            self.consent.add(address);
+        }
+        let (question, accepted): (_, &[&str]) = match self.intent {
+            Intent::Apply => ("Apply this plan? [y/N] ", &["y", "yes"]),
+            Intent::Destroy => {
+                ("This cannot be undone. Type yes to delete all of the above: ", &["yes"])
+            }
+        };
+        let answer = self.ask(question).await?.to_lowercase();
+        if accepted.contains(&answer.as_str()) { Ok(()) } else { Err(not_confirmed().into()) }
+    }
+
+    async fn ask(&mut self, question: &str) -> Result<String, Error> {
+        self.output.prompt(question);
+        let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next());
+        let answer = self.stopper.awaiting_user(read).await?;
+        // End of input, or input that cannot be read, is a no.
+        Ok(answer.ok().flatten().and_then(Result::ok).unwrap_or_default().trim().to_owned())
+    }
+}
+
+impl Operator for Terminal<'_> {
+    async fn review(&mut self, plan: &Plan) -> Result<Consent, Error> {
+        self.show(plan)?;
+        if plan.has_changes() {
+            self.confirm(plan).await?;
+        }
+        Ok(self.consent.clone())
+    }
+
+    fn progress(&mut self) -> Arc<dyn Progress> {
+        self.output.progress()
+    }
+
+    async fn stopped(&mut self) -> Stop {
+        self.stopper.stopped().await
+    }
+
+    fn planning(&mut self, is_planning: bool) {
+        self.spinner = is_planning.then(|| self.output.spinner("looking at the cloud"));
+    }
+}

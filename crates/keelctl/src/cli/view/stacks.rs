@@ -1,0 +1,162 @@
+//! The results of `keelctl stack`.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+
+use console::{Style, Term};
+use keelctl_stack::{Cause, Drift, LiveStack, Phase, StackEvent};
+use serde_json::json;
+
+use super::Output;
+use super::plan_text::value;
+use super::status::table;
+use super::text::{safe, width, wrap};
+use crate::StackStatus;
+
+fn paragraph(text: &str, indent: usize) -> String {
+    let room = if Term::stdout().is_term() { width(&Term::stdout()) - indent } else { usize::MAX };
+    wrap(&safe(text), room).iter().map(|line| format!("{:indent$}{line}\n", "")).collect()
+}
+
+/// To the second.
+fn moment(time: &str) -> String {
+    time.get(..19).map_or(time.to_owned(), |start| format!("{start}Z"))
+}
+
+pub fn listing(output: &Output, region: &str, stacks: &[StackStatus]) {
+    let row = |it: &StackStatus| {
+        let changed = moment(it.changed_at.as_deref().unwrap_or_default());
+        (
+            vec![
+                it.name.clone(),
+                it.status.clone(),
+                changed,
+                it.managed_by.clone().unwrap_or_default(),
+            ],
+            Vec::new(),
+        )
+    };
+    let text = if stacks.is_empty() {
+        format!("There is no stack in {region}.\n")
+    } else {
+        table(&stacks.iter().map(row).collect::<Vec<_>>(), "")
+    };
+    output.result(&text, json!({"stacks": stacks}));
+}
+
+pub fn outputs(output: &Output, outputs: &BTreeMap<String, String>, only_value: bool) {
+    let text = match outputs.values().next().filter(|_| only_value) {
+        // A script gets the value as it is, line breaks and all.
+        Some(value) if !std::io::stdout().is_terminal() => format!("{value}\n"),
+        Some(value) => format!("{}\n", safe(value)),
+        None => table(
+            &outputs
+                .iter()
+                .map(|(key, value)| (vec![key.clone(), value.clone()], Vec::new()))
+                .collect::<Vec<_>>(),
+            "",
+        ),
+    };
+    output.result(&text, json!({"outputs": outputs}));
+}
+
+pub fn event(output: &Output, event: &StackEvent) {
+    let style = match event.status.as_str() {
+        _ if event.status.is_failed() => Style::new().red(),
+        status if status.contains("ROLLBACK") => Style::new().yellow(),
+        _ if event.status.is_in_progress() => Style::new().dim(),
+        _ => Style::new().green(),
+    };
+    let time = event.time.to_string();
+    let mut text = format!(
+        "{}  {}  {}\n",
+        moment(&time),
+        style.apply_to(format!("{:<20}", safe(event.status.as_str()))),
+        safe(&event.logical_id)
+    );
+    let is_routine = |reason: &&String| {
+        ["User Initiated", "Resource creation Initiated"].contains(&reason.as_str())
+    };
+    text.extend(
+        event
+            .reason
+            .iter()
+            .filter(|reason| !is_routine(reason))
+            .map(|reason| paragraph(reason, 22)),
+    );
+    let StackEvent { logical_id, physical_id, resource_type, status, reason, .. } = event;
+    let event = json!({"time": time, "logicalId": logical_id, "physicalId": physical_id, "resourceType": resource_type, "status": status, "reason": reason});
+    output.result(&text, json!({"events": [event]}));
+}
+
+fn way_forward(LiveStack { name, status, .. }: &LiveStack, causes: &[Cause]) -> Option<String> {
+    let stuck = causes.last().map_or("LOGICAL_ID".to_owned(), Cause::name_for_skipping);
+    Some(match status.phase() {
+        Phase::Stable if status.is_deployed() => return None,
+        Phase::Stable => "It is back as it was. Fix the cause and deploy again.".to_owned(),
+        Phase::Busy => format!("`keelctl stack watch {name}` follows it."),
+        Phase::Shell => {
+            "It is an empty shell from a change set that was never executed. A deploy uses it."
+                .to_owned()
+        }
+        Phase::NeverCreated => {
+            "Fix the cause and deploy again: the stack is then deleted and made anew.".to_owned()
+        }
+        Phase::UpdateFailed => {
+            format!("`keelctl stack recover {name}` rolls it back, and so does the next deploy.")
+        }
+        Phase::RollbackFailed => format!(
+            "Fix the cause, then `keelctl stack recover {name}`. With `--skip {stuck}` it leaves that resource as it is."
+        ),
+        Phase::DeleteFailed => {
+            let blocker = causes.first().map_or("LOGICAL_ID", Cause::outermost);
+            format!(
+                "Remove what blocks it, then `keelctl stack delete {name}`. With `--retain {blocker}` it keeps that resource."
+            )
+        }
+        Phase::Deleted | Phase::Unknown => {
+            "keelctl knows no safe way from here. Repair or delete it in CloudFormation.".to_owned()
+        }
+    })
+}
+
+pub fn explanation(output: &Output, stack: &LiveStack, causes: &[Cause]) {
+    let mut text = format!(
+        "{}\n",
+        Style::new().bold().apply_to(safe(&format!("stack/{} is {}", stack.name, stack.status)))
+    );
+    if causes.is_empty() {
+        text += &paragraph(
+            stack.status_reason.as_deref().unwrap_or("No resource failed in its last operation."),
+            2,
+        );
+    }
+    for (index, cause) in causes.iter().enumerate() {
+        text += &paragraph(
+            &format!("{}{}", if index == 0 { "" } else { "then " }, cause.describe()),
+            2,
+        );
+        text.extend(cause.hint().map(|hint| paragraph(hint, 4)));
+    }
+    let next = way_forward(stack, causes);
+    text.extend(next.iter().map(|next| paragraph(next, 0)));
+    output.result(&text, json!({"status": stack.status, "reason": stack.status_reason, "causes": causes, "next": next}));
+}
+
+pub fn drifts(output: &Output, stack: &str, drifts: &[Drift]) {
+    let mut text = String::new();
+    for drift in drifts {
+        let state = if drift.deleted { "was deleted" } else { "was changed" };
+        text += &paragraph(
+            &format!("stack/{stack}/{} ({}) {state}", drift.logical_id, drift.resource_type),
+            0,
+        );
+        text.extend(drift.fields.iter().map(|it| {
+            paragraph(&format!("{} is {}, not {}", it.path, value(&it.after), value(&it.before)), 2)
+        }));
+    }
+    output.result(
+        if drifts.is_empty() { "No drift in what CloudFormation can check.\n" } else { &text },
+        json!({"drifts": drifts}),
+    );
+}

@@ -1,0 +1,261 @@
+//! All engines behind one plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::{join_all, try_join_all};
+use keelctl_plan::{Failure, Outputs, Step, StepContext};
+use keelctl_stack::{
+    Bucket, Deployment, LiveStack, Named, Outside, Previews, Regions, StackOp, Stacks,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Manifests, Plan, PlanOptions, Session};
+
+/// An operation of any engine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Op {
+    Eks(keelctl_eks::Op),
+    Stack(StackOp),
+}
+
+impl From<keelctl_eks::Op> for Op {
+    fn from(op: keelctl_eks::Op) -> Self {
+        Op::Eks(op)
+    }
+}
+
+impl From<StackOp> for Op {
+    fn from(op: StackOp) -> Self {
+        Op::Stack(op)
+    }
+}
+
+impl Op {
+    pub(crate) fn deployment(&self) -> Option<&Deployment> {
+        match self {
+            Op::Eks(op) => op.deployment(),
+            Op::Stack(op) => op.deployment(),
+        }
+    }
+}
+
+/// What a plan is for.
+#[derive(Clone, Debug)]
+pub(crate) enum Goal {
+    Converge(PlanOptions),
+    Destroy,
+    /// A verb of `keelctl stack`, which has no files.
+    Named {
+        stack: String,
+        verb: Named,
+        adopt: bool,
+    },
+}
+
+/// One listing of the stacks in each region, which all of its clusters share.
+pub(crate) struct Listings(BTreeMap<String, (Stacks, Vec<LiveStack>)>);
+
+impl Listings {
+    pub(crate) async fn read(regions: &Regions, names: BTreeSet<String>) -> Result<Self, Error> {
+        let list = |name: String| async move {
+            let stacks = regions.get(&name).await;
+            let listing = stacks.list().await?;
+            Ok::<_, Error>((name, (stacks, listing)))
+        };
+        Ok(Self(try_join_all(names.into_iter().map(list)).await?.into_iter().collect()))
+    }
+
+    pub(crate) async fn of(regions: &Regions, manifests: &Manifests) -> Result<Self, Error> {
+        Self::read(
+            regions,
+            manifests.clusters.iter().map(|cluster| cluster.region().to_owned()).collect(),
+        )
+        .await
+    }
+
+    pub(crate) fn eks(&self, region: &str) -> Result<keelctl_eks::Engine<'_>, Error> {
+        let (stacks, listing) =
+            self.0.get(region).ok_or_else(|| Error::new(format!("{region} was not listed")))?;
+        Ok(keelctl_eks::Engine { stacks, listing })
+    }
+}
+
+impl Session {
+    pub(crate) fn eks_options(&self, options: PlanOptions) -> keelctl_eks::Options {
+        keelctl_eks::Options {
+            prune: options.prune,
+            adopt: options.adopt,
+            role: self.settings.cloudformation_role.clone(),
+        }
+    }
+
+    /// It asks for the default region only if something needs it.
+    pub(crate) async fn stack_options(
+        &self,
+        needs_region: bool,
+        adopt: bool,
+    ) -> Result<keelctl_stack::Options, Error> {
+        let settings = &self.settings;
+        Ok(keelctl_stack::Options {
+            region: if needs_region { Some(self.default_region().await?) } else { None },
+            adopt,
+            role: settings.cloudformation_role.clone(),
+            bucket: settings
+                .template_bucket
+                .clone()
+                .map(|name| Bucket { name, prefix: settings.template_prefix.clone() }),
+        })
+    }
+
+    /// Observes and plans everything that the goal covers.
+    pub(crate) async fn plan_all(
+        &self,
+        manifests: &Manifests,
+        goal: &Goal,
+        previews: Previews,
+    ) -> Result<Plan, Error> {
+        let mut plan = Plan::default();
+        let planned = async {
+            self.plan_clusters(&mut plan, manifests, goal, previews).await?;
+            self.plan_stacks(&mut plan, manifests, goal, previews).await?;
+            if matches!(goal, Goal::Converge(options) if options.drift)
+                && previews != Previews::Verify
+            {
+                self.add_drift(&mut plan).await?;
+            }
+            plan.0.check_order().map_err(Error::new)
+        };
+        match planned.await {
+            Ok(()) => Ok(plan),
+            Err(error) => {
+                self.discard(&plan).await;
+                Err(error)
+            }
+        }
+    }
+
+    async fn plan_clusters(
+        &self,
+        plan: &mut Plan,
+        manifests: &Manifests,
+        goal: &Goal,
+        previews: Previews,
+    ) -> Result<(), Error> {
+        let listings = &Listings::of(&self.regions, manifests).await?;
+        let mut parts = Vec::new();
+        for cluster in &manifests.clusters {
+            parts.push(async move {
+                let engine = listings.eks(cluster.region())?;
+                Ok::<_, Error>(match goal {
+                    Goal::Converge(options) => {
+                        engine.plan(cluster, &self.eks_options(*options), previews).await?
+                    }
+                    _ => {
+                        engine
+                            .plan_destroy(cluster, &self.eks_options(PlanOptions::default()))
+                            .await?
+                    }
+                })
+            });
+        }
+        // Each part runs to its end, so that none is cut off between making and deleting a change set.
+        let mut failure = None;
+        for part in join_all(parts).await {
+            match (part, &mut failure) {
+                (Ok(part), _) => plan.0.absorb(part),
+                (Err(Error::Files(more)), Some(Error::Files(problems))) => problems.extend(more),
+                (Err(error), None) => failure = Some(error),
+                (Err(_), Some(_)) => {}
+            }
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// A stack may read a cluster's outputs, so it is made after the cluster and deleted before it.
+    async fn plan_stacks(
+        &self,
+        plan: &mut Plan,
+        manifests: &Manifests,
+        goal: &Goal,
+        previews: Previews,
+    ) -> Result<(), Error> {
+        let needs_region = matches!(goal, Goal::Named { .. })
+            || manifests.stacks.iter().any(|stack| stack.region().is_none());
+        let adopt = matches!(
+            goal,
+            Goal::Converge(PlanOptions { adopt: true, .. }) | Goal::Named { adopt: true, .. }
+        );
+        let options = &self.stack_options(needs_region, adopt).await?;
+        let engine = keelctl_stack::Engine { regions: &self.regions, options };
+        match goal {
+            Goal::Named { stack, verb, .. } => plan.0.absorb(engine.plan_named(stack, verb).await?),
+            Goal::Converge(_) => {
+                let deploys =
+                    plan.0.steps.iter().filter_map(|step| Some((step, step.op.deployment()?)));
+                let outside: Outside = deploys
+                    .map(|(step, it)| {
+                        ((step.target.region.clone(), it.name.clone()), step.id.clone())
+                    })
+                    .collect();
+                plan.0.absorb(engine.plan(&manifests.stacks, &outside, previews).await?);
+            }
+            Goal::Destroy => {
+                let mut clusters = std::mem::take(&mut plan.0);
+                plan.0.absorb(engine.plan_destroy(&manifests.stacks).await?);
+                for cluster in &manifests.clusters {
+                    let readers = manifests.stacks.iter().filter(|stack| {
+                        stack.reads_from(&cluster.stack_prefix(), cluster.region())
+                    });
+                    let readers: Vec<_> =
+                        readers.map(|stack| keelctl_stack::stack_address(stack.name())).collect();
+                    let first = || {
+                        plan.0
+                            .steps
+                            .iter()
+                            .filter(|step| readers.contains(&step.target.address))
+                            .map(|step| step.id.clone())
+                    };
+                    clusters
+                        .steps
+                        .iter_mut()
+                        .filter(|step| step.target == cluster.target())
+                        .for_each(|step| step.after.extend(first()));
+                }
+                plan.0.absorb(clusters);
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes the change sets that planning kept and no step used. One that stays does no harm,
+    /// and the next update of its stack removes it.
+    pub(crate) async fn discard(&self, plan: &Plan) {
+        let mut discards = Vec::new();
+        for step in &plan.0.steps {
+            if let Some(deployment) =
+                step.op.deployment().filter(|deployment| deployment.prepared.is_some())
+            {
+                discards.push(async move {
+                    if let Err(error) =
+                        self.regions.get(&step.target.region).await.discard(deployment).await
+                    {
+                        tracing::warn!(%error, stack = deployment.name, "a change set is left");
+                    }
+                });
+            }
+        }
+        join_all(discards).await;
+    }
+
+    pub(crate) async fn run_step(
+        &self,
+        step: &Step<Op>,
+        context: StepContext,
+    ) -> Result<Outputs, Failure> {
+        match &step.op {
+            Op::Eks(op) => op.run(&self.regions.get(&step.target.region).await, &context).await,
+            Op::Stack(op) => self.regions.get(&step.target.region).await.run(op, &context).await,
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The user's files, sorted by kind.
+
+use std::path::{Path, PathBuf};
+
+use keelctl_eks::Cluster;
+use keelctl_manifest::{Document, FieldPath, Kind, Problems};
+use keelctl_stack::{Flags, Stack};
+
+use crate::{Error, Settings};
+
+const KINDS: [Kind; 2] = [keelctl_eks::KIND, keelctl_stack::KIND];
+
+/// Files that have been read and checked. That takes no credentials and no network.
+#[derive(Clone, Default)]
+pub struct Manifests {
+    pub(crate) clusters: Vec<Cluster>,
+    pub(crate) stacks: Vec<Stack>,
+    pub(crate) paths: Vec<PathBuf>,
+    warnings: Problems,
+}
+
+impl Manifests {
+    /// Reads files, folders, and `-` for stdin. The error holds every fault.
+    pub fn load(paths: &[impl AsRef<Path>], settings: &Settings) -> Result<Self, Error> {
+        let paths: Vec<PathBuf> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
+        let (documents, problems) = keelctl_manifest::load(&paths, &KINDS);
+        Ok(Self { paths, ..Self::read(documents, problems, settings)? })
+    }
+
+    /// Reads text in memory. Problems call it `name`.
+    pub fn parse(name: &str, text: &str, settings: &Settings) -> Result<Self, Error> {
+        let (documents, problems) = keelctl_manifest::parse(name, text, &KINDS);
+        Self::read(documents, problems, settings)
+    }
+
+    /// What is worth knowing about the files, though it is no fault.
+    pub fn warnings(&self) -> &Problems {
+        &self.warnings
+    }
+
+    pub(crate) fn from_flags(flags: &Flags) -> Result<Self, Error> {
+        let mut problems = Problems::default();
+        let stacks = Stack::from_flags(flags, &mut problems).into_iter().collect();
+        Self { stacks, ..Self::default() }.unless_faulty(problems)
+    }
+
+    fn read(
+        mut documents: Vec<Document>,
+        mut problems: Problems,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        let mut of_kind =
+            |kind| documents.extract_if(.., |document| document.kind() == kind).collect();
+        let clusters = Cluster::read_all(of_kind(keelctl_eks::KIND), &mut problems);
+        let stacks = Stack::read_all(
+            of_kind(keelctl_stack::KIND),
+            settings.source_root.as_deref(),
+            &mut problems,
+        );
+        keelctl_stack::check_order(&stacks, settings.region.as_deref(), &mut problems);
+
+        // A ClusterConfig always names its region, so someone who passes another means something else.
+        for cluster in &clusters {
+            if let Some(region) =
+                settings.region.as_ref().filter(|region| *region != cluster.region())
+            {
+                let message = format!("--region is {region}, but the file says otherwise");
+                problems.push(
+                    cluster
+                        .problem(&FieldPath::dotted("metadata.region"), message)
+                        .help("Leave --region out, or change the file."),
+                );
+            }
+        }
+        Self { clusters, stacks, ..Self::default() }.unless_faulty(problems)
+    }
+
+    fn unless_faulty(self, problems: Problems) -> Result<Self, Error> {
+        if problems.has_errors() {
+            Err(Error::Files(problems))
+        } else {
+            Ok(Self { warnings: problems, ..self })
+        }
+    }
+}

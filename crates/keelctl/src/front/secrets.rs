@@ -1,0 +1,93 @@
+//! Taking known secrets out of what the cloud says. A service's error may quote its input.
+
+use std::sync::Arc;
+
+use keelctl_plan::{Event, Failure, FieldChange, Progress};
+use serde_json::Value;
+
+use crate::{Error, Manifests, Plan};
+
+/// Shorter ones would blot out ordinary words, and so give themselves away.
+const SHORTEST: usize = 4;
+
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Arc<[String]>);
+
+impl Secrets {
+    pub(crate) fn of(manifests: &Manifests) -> Self {
+        Self::new(manifests.stacks.iter().flat_map(|stack| stack.secrets()))
+    }
+
+    pub(crate) fn new(values: impl IntoIterator<Item = String>) -> Self {
+        let mut secrets: Vec<String> =
+            values.into_iter().filter(|secret| secret.len() >= SHORTEST).collect();
+        // The longest first, in case one holds another.
+        secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        secrets.dedup();
+        Self(secrets.into())
+    }
+
+    pub(crate) fn hide(&self, text: &mut String) {
+        for secret in self.0.iter() {
+            if text.contains(secret) {
+                *text = text.replace(secret, FieldChange::HIDDEN);
+            }
+        }
+    }
+
+    fn hide_in_value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.hide(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in_value(item)),
+            Value::Object(map) => map.values_mut().for_each(|item| self.hide_in_value(item)),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn hide_in_plan(&self, plan: &mut Plan) {
+        for section in &mut plan.0.sections {
+            section.notices.iter_mut().for_each(|notice| self.hide(&mut notice.message));
+            for change in &mut section.changes {
+                change.notes.iter_mut().for_each(|note| self.hide(note));
+                let values = change
+                    .fields
+                    .iter_mut()
+                    .flat_map(|field| [&mut field.before, &mut field.after]);
+                values.for_each(|value| self.hide_in_value(value));
+            }
+        }
+    }
+
+    pub(crate) fn hide_in_error(&self, mut error: Error) -> Error {
+        match &mut error {
+            Error::Failed(Failure { message, .. }) => self.hide(message),
+            Error::Steps { failed, .. } => {
+                failed.iter_mut().for_each(|(_, failure)| self.hide(&mut failure.message))
+            }
+            _ => {}
+        }
+        error
+    }
+
+    pub(crate) fn guard(&self, progress: Arc<dyn Progress>) -> Arc<dyn Progress> {
+        Arc::new(Guarded { secrets: self.clone(), progress })
+    }
+}
+
+struct Guarded {
+    secrets: Secrets,
+    progress: Arc<dyn Progress>,
+}
+
+impl Progress for Guarded {
+    fn report(&self, mut event: Event) {
+        match &mut event {
+            Event::Status { text, .. } | Event::Warning { text, .. } => self.secrets.hide(text),
+            Event::Cause { failure, .. } | Event::Failed { failure, .. } => {
+                self.secrets.hide(&mut failure.message)
+            }
+            _ => {}
+        }
+        self.progress.report(event);
+    }
+}
