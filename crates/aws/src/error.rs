@@ -118,6 +118,7 @@ fn class_of(service: Service, code: &str, message: &str) -> ErrorClass {
         (Service::Eks, "ResourceNotFoundException") => NotFound,
         (Service::Eks, "ResourceInUseException") => InUse,
         (Service::Ec2, _) if code.ends_with(".NotFound") => NotFound,
+        (Service::Ec2, _) if code.ends_with(".Duplicate") => AlreadyExists,
         (Service::S3, "NotFound" | "NoSuchKey" | "NoSuchBucket") => NotFound,
         (
             _,

@@ -6,7 +6,7 @@ use keelctl_plan::{Failure, Plan, PlanError};
 use keelctl_stack::{LiveStack, Previews, Stacks};
 use serde_json::Value;
 
-use crate::observe::{Live, Observed};
+use crate::observe::{KeyPair, Live, Observed};
 use crate::plan::{self, Draft};
 use crate::{Access, Cluster, ClusterStatus, Op, Options};
 
@@ -83,8 +83,12 @@ impl Engine<'_> {
         options: &Options,
     ) -> Result<Plan<Op>, Failure> {
         let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
-        let live = Live::read(self.stacks.aws(), self.listing, cluster.name(), &declared).await?;
-        Ok(plan::destroy(cluster, &live, options))
+        let aws = self.stacks.aws();
+        let (live, key_pairs) = tokio::try_join!(
+            Live::read(aws, self.listing, cluster.name(), &declared),
+            KeyPair::read_all(aws, cluster)
+        )?;
+        Ok(plan::destroy(cluster, &live, &key_pairs, options))
     }
 
     /// The health and versions of the cluster of this name, whoever made it.

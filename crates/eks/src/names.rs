@@ -12,7 +12,7 @@ pub mod tag {
     pub const OLD_GROUP: &str = "eksctl.io/v1alpha2/nodegroup-name";
     pub const EKSCTL_VERSION: &str = "alpha.eksctl.io/eksctl-version";
     pub const OIDC: &str = "alpha.eksctl.io/cluster-oidc-enabled";
-    /// On a successor's stack: the group's name in the file.
+    /// On a successor's stack, and on an imported key: the group's name in the file.
     pub const DECLARED_GROUP: &str = "keelctl/nodegroup";
     /// On our stacks: the version of this set of tags.
     pub const FORMAT: &str = "keelctl/format";

@@ -3,6 +3,7 @@
 mod addon;
 mod control_plane;
 mod group;
+mod key;
 mod nodes;
 mod update;
 
@@ -36,6 +37,10 @@ pub enum Op {
     RestoreGroup { cluster: String, group: String, config: Config },
     /// Put back tags that were changed outside the stack.
     Tag { arn: String, tags: Tags },
+    /// Import an SSH key into EC2.
+    ImportKey { name: String, public_key: String, tags: Tags },
+    /// Delete a key pair that keelctl imported.
+    DeleteKey { name: String },
     /// Replace a group's nodes.
     Roll(Roll),
     /// Wait until a group's nodes are Ready.
@@ -82,6 +87,10 @@ impl Op {
                 group::restore(aws, cluster, group, config, step).await?
             }
             Op::Tag { arn, tags } => tag(aws, arn, tags.clone()).await?,
+            Op::ImportKey { name, public_key, tags } => {
+                key::import(aws, name, public_key, tags).await?
+            }
+            Op::DeleteKey { name } => key::delete(aws, name).await?,
             Op::Roll(roll) => roll.run(aws, step).await?,
             Op::AwaitNodes(wait) => wait.run(aws, step).await?,
             Op::Addon(op) => op.run(aws, step).await?,

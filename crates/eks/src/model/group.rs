@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::cluster::unless_default;
 use super::{Layout, Subnet, Topology};
-use crate::spec::{ManagedNodeGroup, PublicKey, Sizes, Taint, UpdateConfig, VolumeType};
+use crate::spec::{ManagedNodeGroup, Sizes, Taint, UpdateConfig, VolumeType};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupModel {
@@ -73,7 +73,7 @@ pub struct Config {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
     pub volume: Volume,
-    pub key: Option<Key>,
+    pub key_name: Option<String>,
     /// Who may connect. Unset keeps the port closed.
     pub ssh: Option<SshSources>,
     pub allows_imds_v1: bool,
@@ -109,14 +109,6 @@ impl Volume {
             kms_key: spec.volume_kms_key_id.clone(),
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Key {
-    /// A key pair that is already in EC2.
-    Named(String),
-    /// A key pair that the stack imports.
-    Imported(PublicKey),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -259,20 +251,7 @@ impl Volume {
 impl Launch {
     fn add_fields(&self, fields: &mut Fields) {
         self.volume.add_fields(fields);
-        match &self.key {
-            None => {}
-            Some(Key::Named(name)) => fields.set("ssh.publicKeyName", name.as_str()),
-            Some(Key::Imported(key)) => {
-                let (kind, data) = key.as_str().split_once(' ').unwrap_or_default();
-                fields.set(
-                    "ssh.publicKey",
-                    format!(
-                        "{kind} ...{}",
-                        data.get(data.len().saturating_sub(12)..).unwrap_or(data)
-                    ),
-                );
-            }
-        }
+        fields.set("ssh.publicKeyName", self.key_name.clone());
         match &self.ssh {
             None => {}
             Some(SshSources::Anywhere) => fields.set("ssh.allow", "from anywhere"),

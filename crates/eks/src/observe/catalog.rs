@@ -1,4 +1,4 @@
-//! What the region offers: zones, instance types, versions and key pairs.
+//! What the region offers: zones, instance types and versions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,8 +28,6 @@ pub struct Catalog {
     pub versions: BTreeMap<Version, Support>,
     /// The default add-ons' versions, by add-on and Kubernetes version.
     pub addons: BTreeMap<(String, Version), AddonVersions>,
-    /// Those of the files' key pairs that exist.
-    pub key_pairs: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,10 +46,6 @@ impl Catalog {
     pub(super) async fn read(aws: &Aws, cluster: &Cluster, live: &Live) -> Result<Self, AwsError> {
         let types: BTreeSet<String> =
             cluster.groups().flat_map(|(_, group)| group.instance_types()).collect();
-        let keys: BTreeSet<&String> = cluster
-            .groups()
-            .filter_map(|(_, g)| g.ssh.as_ref()?.public_key_name.as_ref())
-            .collect();
         let is_new = live.control_plane.is_none();
         let names_version =
             matches!(cluster.config.metadata.version(), Some(VersionChoice::Exactly(_)));
@@ -62,7 +56,7 @@ impl Catalog {
         let addons =
             default_addons(cluster.region()).into_iter().map(|name| addon_versions(aws, name));
 
-        let (zones, offerings, versions, addons, key_pairs) = tokio::try_join!(
+        let (zones, offerings, versions, addons) = tokio::try_join!(
             read_if(is_new, zones(aws)),
             read_if(!types.is_empty(), offerings(aws, &types)),
             read_if(
@@ -70,15 +64,8 @@ impl Catalog {
                 versions(aws)
             ),
             read_if(is_new || names_version || owes_addons, try_join_all(addons)),
-            read_if(!keys.is_empty(), key_pairs(aws, &keys)),
         )?;
-        Ok(Self {
-            zones,
-            offerings,
-            versions,
-            addons: addons.into_iter().flatten().collect(),
-            key_pairs,
-        })
+        Ok(Self { zones, offerings, versions, addons: addons.into_iter().flatten().collect() })
     }
 
     /// Whether every one of `types` can be launched in `zone`.
@@ -172,11 +159,4 @@ async fn addon_versions(
         }
     }
     Ok(by_kubernetes)
-}
-
-async fn key_pairs(aws: &Aws, names: &BTreeSet<&String>) -> Result<BTreeSet<String>, AwsError> {
-    let request =
-        aws.ec2().describe_key_pairs().filters(filter("key-name", names.iter().copied())).send();
-    let pairs = aws.call(Ec2, "DescribeKeyPairs", request).await?.key_pairs;
-    Ok(pairs.into_iter().flatten().filter_map(|pair| pair.key_name).collect())
 }

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod eks;
+mod keys;
 mod live;
 mod network;
 
@@ -16,6 +17,7 @@ use serde_json::Value;
 
 pub use self::catalog::{Catalog, Support};
 pub use self::eks::{ControlPlane, EksGroup, addon, cluster_names};
+pub use self::keys::KeyPair;
 pub use self::live::{Live, LiveGroup};
 use self::network::LiveNetwork;
 use crate::spec::{Cluster, PublicKey};
@@ -30,6 +32,7 @@ pub struct Observed {
     pub remains: BTreeMap<String, Vec<LiveResource>>,
     pub network: LiveNetwork,
     pub catalog: Catalog,
+    pub key_pairs: Vec<KeyPair>,
     /// The SSH key files that the groups name, by path.
     pub key_files: BTreeMap<String, Result<PublicKey, String>>,
 }
@@ -57,11 +60,12 @@ impl Observed {
         let templates = on_course(Course::Update).map(|stack| template(stacks, stack));
         let remains = on_course(Course::Recreate)
             .map(|stack| stacks.resources(&stack.id).map_ok(|r| (stack.name.clone(), r)));
-        let (templates, remains, network, catalog) = tokio::try_join!(
+        let (templates, remains, network, catalog, key_pairs) = tokio::try_join!(
             try_join_all(templates),
             try_join_all(remains).err_into(),
             LiveNetwork::read(aws, &live).err_into(),
             Catalog::read(aws, cluster, &live).err_into(),
+            KeyPair::read_all(aws, cluster).err_into(),
         )?;
 
         let paths = cluster.groups().filter_map(|(_, group)| group.ssh.as_ref()?.key_file());
@@ -70,6 +74,7 @@ impl Observed {
             remains: remains.into_iter().collect(),
             network,
             catalog,
+            key_pairs,
             key_files: paths.map(|path| (path.to_owned(), PublicKey::read(path))).collect(),
             live,
         })

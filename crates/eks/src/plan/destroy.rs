@@ -5,11 +5,16 @@ use keelctl_stack::{Deletion, StackOp};
 
 use super::stacks::is_ours;
 use super::{Draft, Options};
-use crate::observe::{Live, LiveGroup};
+use crate::observe::{KeyPair, Live, LiveGroup};
 use crate::spec::Cluster;
 use crate::{Op, names};
 
-pub fn destroy(cluster: &Cluster, live: &Live, options: &Options) -> Plan<Op> {
+pub fn destroy(
+    cluster: &Cluster,
+    live: &Live,
+    key_pairs: &[KeyPair],
+    options: &Options,
+) -> Plan<Op> {
     let mut draft = Draft::new(cluster.target());
     draft.section.refusals = refusals(cluster.name(), live);
     if draft.is_refused() {
@@ -38,6 +43,7 @@ pub fn destroy(cluster: &Cluster, live: &Live, options: &Options) -> Plan<Op> {
             delete(&group.stack),
         ));
     }
+    key_pairs.iter().for_each(|pair| draft.delete_key(cluster.name(), pair, groups.clone()));
     if let Some(stack) = &live.stack {
         let addons = count(live.addons.len(), "add-on");
         let note = match live.control_plane {

@@ -22,6 +22,7 @@ pub(super) struct Nodes {
     pub(super) ready: StepId,
     /// Whether there are any, and pods without tolerations may run on them.
     pub(super) takes_any_pod: bool,
+    pub(super) key_name: Option<String>,
 }
 
 /// A group that EKS runs, with what its template says and what the file wants of it.
@@ -102,7 +103,11 @@ impl<'a> Planner<'a> {
             .taints
             .iter()
             .any(|taint| taint.effect != TaintEffect::PreferNoSchedule);
-        Some(Nodes { ready, takes_any_pod: carried.size > 0 && !repels })
+        Some(Nodes {
+            ready,
+            takes_any_pod: carried.size > 0 && !repels,
+            key_name: carried.model.launch.key_name,
+        })
     }
 
     pub(super) fn group_address(&self, name: &str) -> Address {
@@ -180,9 +185,9 @@ impl<'a> Planner<'a> {
                 self.succession(ground, old, &model, lists_types)
             }
         };
+        let mut after: Vec<StepId> =
+            ground.ready.iter().cloned().chain(self.import_key(&model)).collect();
         self.change(change);
-
-        let mut after: Vec<StepId> = ground.ready.iter().cloned().collect();
         let in_the_way = members.iter().find(|member| {
             member.stack.name == stack_name && Course::of(Some(&member.stack)) != Course::Create
         });

@@ -125,16 +125,15 @@ impl Planner<'_> {
         change.notes.extend(
             is_adopted.then(|| format!("stack {} is adopted, and gets our tags", stack.name)),
         );
-        if !edits_launch && template::drop_unused_ssh_resources(&mut deployed.clone()) {
-            change
-                .notes
-                .push("the SSH key or security group of earlier nodes is removed".to_owned());
+        if !edits_launch && template::drop_unused_ssh_group(&mut deployed.clone()) {
+            change.notes.push("the SSH security group of earlier nodes is removed".to_owned());
         }
         let carried = |last| Carried {
             size: configs.result.scaling.desired.unwrap_or_default(),
             model: result.clone(),
             last,
         };
+        let key = self.import_key(wanted);
         if change.fields.is_empty() && change.notes.is_empty() {
             return carried(None);
         }
@@ -152,7 +151,7 @@ impl Planner<'_> {
             }
             let step = self.update_stack(
                 format!("update node group {name}"),
-                last.into_iter().collect(),
+                last.into_iter().chain(key).collect(),
                 (&address, stack),
                 template,
                 Some(tags),
@@ -185,7 +184,7 @@ impl Planner<'_> {
             ));
         }
         let mut tidy = self.template_of(stack);
-        if template::drop_unused_ssh_resources(&mut tidy) {
+        if template::drop_unused_ssh_group(&mut tidy) {
             last = Some(self.update_stack(
                 format!("remove old SSH access to {name}"),
                 last.into_iter().collect(),

@@ -7,10 +7,13 @@ mod destroy;
 mod draft;
 mod group;
 mod group_edit;
+mod keys;
 mod resolve;
 mod stacks;
 #[cfg(test)]
 mod tests;
+
+use std::collections::BTreeMap;
 
 use keelctl_manifest::{FieldPath, Problems};
 use keelctl_plan::{Address, Change, Refusal, StepId};
@@ -23,7 +26,7 @@ use crate::Op;
 use crate::model::{Layout, Setting};
 use crate::names;
 use crate::observe::Observed;
-use crate::spec::{Cluster, NatMode};
+use crate::spec::{Cluster, NatMode, PublicKey};
 use crate::version::Version;
 
 /// What the command line adds to the files.
@@ -43,6 +46,8 @@ struct Planner<'a> {
     options: &'a Options,
     draft: Draft,
     problems: Problems,
+    /// The keys in the files, by the name of their key pair.
+    public_keys: BTreeMap<String, PublicKey>,
 }
 
 /// The cluster as add-ons and node groups will find it.
@@ -69,6 +74,7 @@ pub fn converge(cluster: &Cluster, seen: &Observed, options: &Options) -> Result
         options,
         draft: Draft::new(cluster.target()),
         problems: Problems::default(),
+        public_keys: BTreeMap::new(),
     };
     planner.plan();
     if planner.problems.has_errors() { Err(planner.problems) } else { Ok(planner.draft) }
@@ -94,6 +100,7 @@ impl Planner<'_> {
         }
         self.finish_addons(&ground, addons, &nodes);
         self.undeclared_groups(&ground, &nodes);
+        self.drop_unused_keys(&nodes);
         if let Some(setting) = ground.closing {
             let after = self.draft.all_steps();
             self.change_setting(setting, after);

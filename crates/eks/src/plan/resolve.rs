@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Ground, Planner};
 use crate::instance::{Architecture, InstanceType};
 use crate::model::{
-    Config, Fixed, GroupMemo, GroupModel, Key, Launch, Role, SshSources, Subnet, Topology, Volume,
+    Config, Fixed, GroupMemo, GroupModel, Launch, Role, SshSources, Subnet, Topology, Volume,
 };
 use crate::observe::EksGroup;
 use crate::spec::{AmiFamily, ManagedNodeGroup, NatMode, PublicKey, Sizes};
@@ -273,10 +273,10 @@ impl Planner<'_> {
         let spec = group.spec;
         let ssh = spec.ssh.clone().unwrap_or_default();
         let path = group.path.key("ssh");
-        let key = if let Some(name) = &ssh.public_key_name {
-            let key = Some(Key::Named(name.clone()));
-            if !self.seen.catalog.key_pairs.contains(name)
-                && applied.is_none_or(|applied| applied.launch.key != key)
+        let key_name = if let Some(name) = &ssh.public_key_name {
+            let key = Some(name.clone());
+            if self.seen.key_pairs.iter().all(|pair| pair.name != *name)
+                && applied.is_none_or(|applied| applied.launch.key_name != key)
             {
                 let help = "Import it into EC2, or give publicKeyPath instead.";
                 self.fault(
@@ -296,13 +296,15 @@ impl Planner<'_> {
                     "Set publicKeyPath, publicKey or publicKeyName.",
                 );
             };
-            Some(Key::Imported(read.inspect_err(report).ok()?))
+            let key = read.inspect_err(report).ok()?;
+            Some(self.key_name(&spec.name, key, applied))
         } else {
-            ssh.public_key
+            let key = ssh
+                .public_key
                 .as_deref()
                 .filter(|_| ssh.is_allowed())
-                .and_then(|text| PublicKey::parse(text).ok())
-                .map(Key::Imported)
+                .and_then(|text| PublicKey::parse(text).ok());
+            key.map(|key| self.key_name(&spec.name, key, applied))
         };
         let groups: BTreeSet<String> =
             ssh.source_security_group_ids.iter().flatten().cloned().collect();
@@ -315,7 +317,7 @@ impl Planner<'_> {
         let is_bottlerocket = spec.ami_family() == Some(AmiFamily::Bottlerocket);
         Some(Launch {
             volume: Volume::of(spec),
-            key,
+            key_name,
             ssh: ssh.is_allowed().then_some(sources),
             // Version 1 has no hop limit, so it would let pods through.
             allows_imds_v1: spec.disable_imds_v1 == Some(false) && !blocks_pod_imds,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::launch::{LAUNCH_TEMPLATE, drop_unused_ssh_resources, is_ssh_resource};
+use super::launch::{LAUNCH_TEMPLATE, SSH_GROUP, drop_unused_ssh_group};
 use super::role::NODE_ROLE;
 use super::{
     Builder, Unreadable, attribute, import, items, properties, recall, reference, scalar, typed,
@@ -20,15 +20,23 @@ pub const LAUNCH_VERSION_OUTPUT: &str = "LaunchTemplateVersion";
 /// Whether a resource is simply part of the group, so that removing the group covers it.
 pub fn is_own_group_resource(id: &str) -> bool {
     // The last four are in the stacks of self-managed groups.
-    [GROUP, LAUNCH_TEMPLATE, NODE_ROLE, "NodeInstanceProfile", "NodeGroup", "SG", "AccessEntry"]
-        .contains(&id)
-        || is_ssh_resource(id)
+    [
+        GROUP,
+        LAUNCH_TEMPLATE,
+        NODE_ROLE,
+        SSH_GROUP,
+        "NodeInstanceProfile",
+        "NodeGroup",
+        "SG",
+        "AccessEntry",
+    ]
+    .contains(&id)
 }
 
 /// Makes a group's patched template fit for a successor: nothing pinned to the old group's nodes
 /// stays. `rendered` is the successor's template as keelctl alone would write it.
 pub fn start_afresh(template: &mut Value, rendered: &Value) {
-    drop_unused_ssh_resources(template);
+    drop_unused_ssh_group(template);
     record_launch_version(template);
     for pointer in ["/Properties/LaunchTemplate", "/Properties/ScalingConfig"] {
         let pointer = format!("/Resources/{GROUP}{pointer}");
@@ -46,7 +54,7 @@ pub fn start_afresh(template: &mut Value, rendered: &Value) {
 }
 
 /// Readies a patched template for an edit of its launch template. The edit itself must roll no
-/// node, and must leave running nodes the key and security group that they have.
+/// node, and must leave running nodes the security group that they have.
 pub fn hold_nodes(template: &mut Value, deployed: &Value, live_version: u64) {
     record_launch_version(template);
     let version =
@@ -54,10 +62,10 @@ pub fn hold_nodes(template: &mut Value, deployed: &Value, live_version: u64) {
     if let Some(version) = version.filter(|version| version.is_object()) {
         *version = live_version.to_string().into();
     }
-    for (id, resource) in deployed["Resources"].as_object().into_iter().flatten() {
-        if is_ssh_resource(id) && template["Resources"][id].is_null() {
-            template["Resources"][id] = resource.clone();
-        }
+    if let Some(group) =
+        deployed["Resources"].get(SSH_GROUP).filter(|_| template["Resources"][SSH_GROUP].is_null())
+    {
+        template["Resources"][SSH_GROUP] = group.clone();
     }
 }
 

@@ -1,7 +1,7 @@
-//! A group's launch template, and the SSH resources that it refers to.
+//! A group's launch template, and the SSH security group that it refers to.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use keelctl_plan::digest;
+
 use keelctl_stack::Tags;
 use serde_json::{Map, Value, json};
 
@@ -9,13 +9,10 @@ use super::{
     Builder, Unreadable, import, in_stack_name, items, properties, reference, scalar, tag_list,
     typed,
 };
-use crate::model::{Fixed, GroupModel, Key, Launch, Layout, SshSources, Volume};
-use crate::spec::PublicKey;
+use crate::model::{Fixed, GroupModel, Launch, Layout, SshSources, Volume};
 
 pub(super) const LAUNCH_TEMPLATE: &str = "LaunchTemplate";
-const SSH_GROUP: &str = "SSH";
-/// Each key has a logical ID of its own, so that the old one can stay until the nodes have rolled.
-const SSH_KEY_PREFIX: &str = "SSHKey";
+pub(super) const SSH_GROUP: &str = "SSH";
 const ROOT_DEVICE: &str = "/dev/xvda";
 
 /// Bottlerocket keeps images and pods on a second disk.
@@ -23,23 +20,16 @@ fn data_device(fixed: &Fixed) -> &'static str {
     if fixed.is_bottlerocket() { "/dev/xvdb" } else { ROOT_DEVICE }
 }
 
-pub(super) fn is_ssh_resource(id: &str) -> bool {
-    id == SSH_GROUP || id.starts_with(SSH_KEY_PREFIX)
-}
-
 pub fn launch_data(template: &Value) -> &Value {
     &properties(template, LAUNCH_TEMPLATE)["LaunchTemplateData"]
 }
 
-/// Drops the SSH resources that only nodes from an earlier launch template use. True if any were.
-pub fn drop_unused_ssh_resources(template: &mut Value) -> bool {
-    let data = launch_data(template).to_string();
-    let Some(resources) = template.get_mut("Resources").and_then(Value::as_object_mut) else {
-        return false;
-    };
-    let before = resources.len();
-    resources.retain(|id, _| !is_ssh_resource(id) || data.contains(&reference(id).to_string()));
-    resources.len() < before
+/// Drops the SSH security group if only nodes from an earlier launch template use it. True if it did.
+pub fn drop_unused_ssh_group(template: &mut Value) -> bool {
+    let is_used = launch_data(template).to_string().contains(&reference(SSH_GROUP).to_string());
+    let resources =
+        template.get_mut("Resources").and_then(Value::as_object_mut).filter(|_| !is_used);
+    resources.is_some_and(|resources| resources.shift_remove(SSH_GROUP).is_some())
 }
 
 /// `None` if the settings hold something that TOML cannot, such as a null.
@@ -53,20 +43,12 @@ impl GroupModel {
         let mut security_groups = vec![import(&layout.cluster, "ClusterSecurityGroupId")];
         security_groups
             .extend(launch.ssh.as_ref().map(|sources| render_ssh_group(template, layout, sources)));
-        let key_name = launch.key.as_ref().map(|key| match key {
-            Key::Named(name) => json!(name),
-            Key::Imported(key) => {
-                let hash = digest([key.as_str()], 8);
-                let pair = json!({"KeyName": in_stack_name(&format!("-{hash}")), "PublicKeyMaterial": key.as_str()});
-                template.add(&format!("{SSH_KEY_PREFIX}{hash}"), "AWS::EC2::KeyPair", pair)
-            }
-        });
         let user_data = bottlerocket_user_data(&launch.bottlerocket)
             .filter(|_| !launch.bottlerocket.is_empty());
         let tags = tag_list(format!("{}-{}-Node", layout.cluster, self.name).into(), tags);
         let data = json!({
             "BlockDeviceMappings": launch.volume.render(&self.fixed),
-            "KeyName": key_name,
+            "KeyName": launch.key_name,
             "MetadataOptions": {
                 "HttpTokens": if launch.allows_imds_v1 { "optional" } else { "required" },
                 "HttpPutResponseHopLimit": if launch.blocks_pod_imds { 1 } else { 2 },
@@ -141,16 +123,11 @@ impl Launch {
         if data.is_null() {
             return Err("has no launch template of its own, which is not supported yet".to_owned());
         }
-        let imported_key = || {
-            let material =
-                &properties(template, data["KeyName"]["Ref"].as_str()?)["PublicKeyMaterial"];
-            PublicKey::parse(material.as_str()?).ok().map(Key::Imported)
-        };
         let has_ssh = items(&data["SecurityGroupIds"]).contains(&reference(SSH_GROUP));
         Ok(Self {
             volume: Volume::read(data, fixed)
                 .ok_or_else(|| format!("has no plain volume on {}", data_device(fixed)))?,
-            key: typed(&data["KeyName"]).map(Key::Named).or_else(imported_key),
+            key_name: typed(&data["KeyName"]),
             ssh: has_ssh.then(|| {
                 read_sources(items(&properties(template, SSH_GROUP)["SecurityGroupIngress"]))
             }),
