@@ -34,7 +34,10 @@ pub fn drop_unused_ssh_group(template: &mut Value) -> bool {
 
 /// `None` if the settings hold something that TOML cannot, such as a null.
 pub fn bottlerocket_user_data(settings: &Map<String, Value>) -> Option<String> {
-    toml::to_string(&json!({"settings": settings})).ok()
+    let mut document = json!({"settings": settings});
+    // The order of keys means nothing, and so must not make a new launch template.
+    document.sort_all_objects();
+    toml::to_string(&document).ok()
 }
 
 impl GroupModel {

@@ -64,10 +64,7 @@ impl Stack {
         self.check_tags(&in_spec("stackTags"), problems);
         self.check_template(problems);
         for (key, given) in &self.parameters {
-            // The line may hold a secret, even under a misspelt key.
-            self.check_parameter(key, given)
-                .into_iter()
-                .for_each(|problem| problems.push(problem.without_snippet()));
+            self.check_parameter(key, given).into_iter().for_each(|problem| problems.push(problem));
         }
         if !self.keeps_previous_values() {
             self.missing_parameters(|_| false)
@@ -205,6 +202,6 @@ impl Stack {
                 format!("stack {} needs a value for {lacking}", self.name()),
             )
         };
-        (!lacking.is_empty()).then(|| problem().help(help).without_snippet())
+        (!lacking.is_empty()).then(|| problem().help(help))
     }
 }

@@ -32,7 +32,7 @@ fn summary(cx: &Cx, stack: &Stack) -> Value {
     })
 }
 
-fn detail(cx: &Cx, stack: &Stack) -> Value {
+fn detail(cx: &Cx, stack: &Stack, is_named: bool) -> Value {
     let (mut described, definition) = (summary(cx, stack), &stack.definition);
     let more = json!({
         "Description": definition.template.text("Description"), "ChangeSetId": stack.cause.change_set_id,
@@ -41,20 +41,22 @@ fn detail(cx: &Cx, stack: &Stack) -> Value {
         "Capabilities": (!definition.capabilities.is_empty()).then_some(&definition.capabilities),
         "RoleARN": definition.role_arn, "NotificationARNs": definition.notification_arns,
         "DisableRollback": stack.cause.on_failure == OnFailure::DoNothing,
-        "EnableTerminationProtection": stack.protected,
+        // AWS leaves this out of a listing.
+        "EnableTerminationProtection": is_named.then_some(stack.protected),
     });
     more.entries().for_each(|(key, value)| described.set(key, value.clone()));
     described
 }
 
 pub fn stacks(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let is_named = input.text("StackName").is_some();
     let all = match input.text("StackName") {
         Some(name) => vec![cx.cfn.stack(&name)?],
         None => newest_first(cx.cfn.live()),
     };
     let (stacks, next) = page(all, input.text("NextToken"), PAGE)?;
     Ok(
-        json!({"Stacks": stacks.iter().map(|stack| detail(cx, stack)).collect::<Value>(), "NextToken": next}),
+        json!({"Stacks": stacks.iter().map(|stack| detail(cx, stack, is_named)).collect::<Value>(), "NextToken": next}),
     )
 }
 

@@ -1,0 +1,176 @@
+//! What keelctl must leave alone.
+
+use serde_json::{Value, json};
+
+use super::{HEAD, WEB, group_names, instances, live};
+use crate::support::{Cloud, eventually};
+
+const WEB_STACK: &str = "eksctl-shop-nodegroup-web";
+
+/// Updates a stack's template by hand.
+fn edit_template(cloud: &Cloud, stack: &str, edit: impl FnOnce(&mut Value)) {
+    cloud.run("render -f it.yaml --out-dir out").ok();
+    let mut template: Value =
+        serde_json::from_str(&cloud.read(&format!("out/us-west-2/{stack}.json"))).unwrap();
+    edit(&mut template);
+    let fields = [
+        ("StackName", stack),
+        ("TemplateBody", &template.to_string()),
+        ("Capabilities.member.1", "CAPABILITY_IAM"),
+    ];
+    cloud.query("cloudformation", "UpdateStack", &fields);
+    cloud.until_stack_is(stack, "UPDATE_COMPLETE");
+}
+
+#[test]
+fn nothing_is_written_without_confirmation() {
+    let cloud = live(WEB);
+    cloud.append("it.yaml", "    labels: {a: b}\n");
+    cloud.run("apply -f it.yaml").exits(3).says("pass --yes");
+    assert_eq!(
+        (cloud.all("CloudFormation::ChangeSet").len(), &cloud.stack(WEB_STACK)["StackStatus"]),
+        (0, &json!("CREATE_COMPLETE"))
+    );
+    cloud.without_writes(|| {
+        cloud.run("destroy -f it.yaml").exits(3);
+        cloud
+            .run("destroy -f it.yaml --dry-run --yes")
+            .ok()
+            .says("- nodegroup/web")
+            .says("- control plane");
+        cloud.run("plan -f it.yaml --read-only").ok().says("not checked by a change set");
+    });
+}
+
+#[test]
+fn destroy_needs_to_be_told_about_groups_that_the_files_leave_out() {
+    for address in ["cluster/shop", "cluster/shop/nodegroup/web"] {
+        let cloud = live(WEB);
+        cloud.write("it.yaml", HEAD);
+        cloud.without_writes(|| {
+            cloud
+                .run("destroy -f it.yaml --yes")
+                .exits(3)
+                .says("--allow-destroy cluster/shop/nodegroup/web")
+        });
+        cloud.run(&format!("destroy -f it.yaml --yes --allow-destroy {address}")).ok();
+        assert_eq!(cloud.all("CloudFormation::Stack").len(), 0);
+    }
+}
+
+#[test]
+fn clusters_and_groups_with_confusing_names_are_told_apart() {
+    let cloud = live("managedNodeGroups: [{name: x-cluster}]\n");
+    cloud.write("sibling.yaml", format!("{}{WEB}", HEAD.replace("shop", "shop-nodegroup-y")));
+    cloud.run("apply -f sibling.yaml --yes").ok();
+    cloud.write("clash.yaml", format!("{HEAD}managedNodeGroups: [{{name: y-cluster}}]\n"));
+    cloud.without_writes(|| {
+        cloud.run("apply -f clash.yaml --yes --adopt").exits(3).says("is not this group's")
+    });
+
+    cloud.run("destroy -f it.yaml --yes").ok();
+    assert_eq!(
+        (cloud.the("EKS::Cluster")["Name"].clone(), group_names(&cloud)),
+        (json!("shop-nodegroup-y"), vec!["web".to_owned()])
+    );
+}
+
+#[test]
+fn a_stack_without_our_tags_is_refused_until_adopted() {
+    let cloud = Cloud::with(HEAD);
+    cloud.run("render -f it.yaml --out-dir out").ok();
+    let template = cloud.read("out/us-west-2/eksctl-shop-cluster.json");
+    let fields = [
+        ("StackName", "eksctl-shop-cluster"),
+        ("TemplateBody", &template),
+        ("Capabilities.member.1", "CAPABILITY_IAM"),
+    ];
+    cloud.query("cloudformation", "CreateStack", &fields);
+    cloud.until_stack_is("eksctl-shop-cluster", "CREATE_COMPLETE");
+
+    cloud.without_writes(|| {
+        cloud.apply().exits(3).says("--adopt");
+        cloud.run("destroy -f it.yaml --yes --allow-destroy *").exits(3);
+    });
+    cloud.run("apply -f it.yaml --yes --adopt").ok().says("is adopted");
+    assert_eq!(cloud.planned(), [""; 0]);
+}
+
+#[test]
+fn a_cluster_or_group_that_no_stack_holds_is_never_touched() {
+    let cloud = live(WEB);
+    let (cluster, web) = (cloud.the("EKS::Cluster"), cloud.the("EKS::Nodegroup"));
+    cloud.eks("POST", "/clusters", json!({"name": "theirs", "roleArn": cluster["RoleArn"], "resourcesVpcConfig": {"subnetIds": web["Subnets"]}}));
+    cloud.eks(
+        "POST",
+        "/clusters/shop/node-groups",
+        json!({"nodegroupName": "manual", "nodeRole": web["NodeRole"], "subnets": web["Subnets"]}),
+    );
+    eventually("the group", || (instances(&cloud).len() == 4).then_some(()));
+    cloud.write("theirs.yaml", HEAD.replace("shop", "theirs"));
+    cloud.write("manual.yaml", format!("{HEAD}managedNodeGroups: [{{name: manual}}]\n"));
+
+    cloud.without_writes(|| {
+        cloud
+            .run("apply -f theirs.yaml --yes --adopt")
+            .exits(3)
+            .says("no stack of eksctl or keelctl holds it");
+        cloud.run("destroy -f theirs.yaml --yes --allow-destroy *").exits(3);
+        cloud.run("apply -f manual.yaml --yes --adopt").exits(3);
+        cloud
+            .run("apply -f it.yaml --yes --prune")
+            .ok()
+            .says("nodegroup/manual made by neither eksctl nor keelctl; left alone");
+        cloud.run("destroy -f it.yaml --yes --allow-destroy *").exits(3).says("nodegroup/manual");
+    });
+}
+
+#[test]
+fn resources_added_by_hand_survive_edits_and_are_not_lost_unasked() {
+    let cloud = live(WEB);
+    edit_template(&cloud, WEB_STACK, |template| {
+        template["Resources"]["Queue"] = json!({"Type": "AWS::SQS::Queue"})
+    });
+    let queue = cloud.ids("SQS::Queue");
+    cloud.append("it.yaml", "    volumeSize: 50\n");
+    cloud.converges();
+    assert_eq!(cloud.ids("SQS::Queue"), queue);
+
+    cloud.edit("it.yaml", "m5.large", "m6i.large");
+    cloud.without_writes(|| {
+        cloud.apply().exits(3).says(&format!("--allow-destroy stack/{WEB_STACK}/Queue"))
+    });
+}
+
+#[test]
+fn text_that_get_template_mangles_is_never_written_back() {
+    let cloud = live(WEB);
+    edit_template(&cloud, WEB_STACK, |template| {
+        template["Resources"]["Note"] = json!({"Type": "AWS::SSM::Parameter", "Properties": {"Type": "String", "Value": "café"}});
+    });
+    assert_eq!(cloud.planned(), [""; 0]);
+    cloud.append("it.yaml", "    labels: {a: b}\n");
+    cloud.without_writes(|| cloud.apply().exits(3).says("`caf?`"));
+}
+
+#[test]
+fn a_template_from_a_newer_keelctl_is_not_edited() {
+    let cloud = live(WEB);
+    edit_template(&cloud, WEB_STACK, |template| {
+        template["Resources"]["ManagedNodeGroup"]["Metadata"]["keelctl"]["formatVersion"] = json!(2)
+    });
+    cloud.without_writes(|| cloud.apply().exits(3).says("written by a newer keelctl"));
+}
+
+#[test]
+fn a_saved_plan_of_a_cluster_runs_as_reviewed_or_not_at_all() {
+    let cloud = Cloud::with(&format!("{HEAD}{WEB}"));
+    cloud.run("plan -f it.yaml --out create.plan").ok();
+    cloud.append("it.yaml", "    volumeSize: 50\n");
+    cloud.run("apply --plan create.plan --yes").ok();
+    cloud.without_writes(|| cloud.run("apply --plan create.plan --yes").exits(3).says("stale"));
+
+    cloud.run("plan -f it.yaml --out edit.plan").ok().says("volumeSize 80 → 50");
+    cloud.run("apply --plan edit.plan --yes").ok().says("roll nodes of web: done");
+    assert_eq!(cloud.planned(), [""; 0]);
+}

@@ -1,0 +1,7 @@
+//! The real binary, used as people use it, against a sandbox or an emulator on loopback.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod clusters;
+mod command_line;
+mod stacks;
+mod support;

@@ -1,0 +1,93 @@
+//! Other people's templates and manifests.
+
+use std::fs;
+
+use keelctl_manifest::template::Template;
+use serde_json::{Value, json};
+
+use super::{TEMPLATE, manifest};
+use crate::support::{Cloud, Home, Server, data};
+
+#[test]
+fn all_of_awss_sample_templates_validate_given_their_required_parameters() {
+    let Some(folder) = data("cloudformation") else { return };
+    let mut documents = Vec::new();
+    for (index, path) in
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).enumerate()
+    {
+        let template = Template::read(&path).unwrap();
+        let required = template.value()["Parameters"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, it)| it.get("Default").is_none());
+        let parameters: Value = required.map(|(key, it)| json!({"key": key, "value": it["AllowedValues"].get(0).unwrap_or(&json!("1"))})).collect();
+        // Twins export the same names, which is no fault in separate regions.
+        let region = format!("us-test-{index}");
+        documents.push(
+            manifest(&format!("s{index}"), &json!(path).to_string())
+                + &format!("  region: {region}\n  stackParameters: {parameters}\n"),
+        );
+    }
+    let home = Home::offline();
+    home.write("it.yaml", documents.concat());
+    assert_eq!(
+        home.run("validate -f it.yaml -o json").ok().json()["valid"].as_array().unwrap().len(),
+        170
+    );
+}
+
+#[test]
+fn the_flux_controllers_examples_apply_unchanged() {
+    let Some(flux) = data("flux") else { return };
+    let cloud = Cloud::new();
+    let run = |command: &str| {
+        let mut command = cloud.keelctl(command);
+        command
+            .arg("-f")
+            .arg(flux.join("my-flux-configuration"))
+            .arg("--source-root")
+            .arg(flux.join("my-cloudformation-templates"));
+        Server::start(&mut command).finish().ok()
+    };
+    run("apply --yes");
+    assert_eq!(
+        Cloud::tags(&cloud.stack("my-cfn-stack-deployed-by-flux"))["cfn-flux-controller/namespace"],
+        "flux-system"
+    );
+    cloud.without_writes(|| run("plan --detailed-exitcode"));
+    run("destroy --yes");
+}
+
+#[test]
+fn a_template_path_starts_at_the_manifest_or_with_a_source_at_the_git_root() {
+    let home = Home::offline();
+    let source = "  sourceRef: {kind: GitRepository, name: repo}\n  interval: 1h\n";
+    home.write("repo/templates/t.yaml", TEMPLATE);
+    home.write("repo/deploy/plain.yaml", manifest("a", "../templates/t.yaml"));
+    home.write("repo/deploy/flux.yaml", manifest("b", "./templates/t.yaml") + source);
+    home.run("validate -f repo").exits(1).says("in no git checkout").says("--source-root");
+    home.write("repo/.git/HEAD", "");
+    home.run("validate -f repo").ok().says("stack/a is valid.").says("stack/b is valid.");
+    home.write("repo/deploy/flux.yaml", manifest("b", "../repo/templates/t.yaml") + source);
+    home.run("validate -f repo").exits(1).says("templatePath leads out of the source");
+}
+
+#[test]
+fn faults_in_the_manifest_and_the_template_are_shown_together() {
+    let home = Home::offline();
+    home.write("t.yaml", "Parameters:\n  Env: {Type: String, AllowedValues: [dev, prod]}\n  Size: {Type: Number}\nResources:\n  Queue: {type: AWS::SQS::Queue}\nOuputs: {}\n");
+    home.write("it.yaml", manifest("shop", "t.yaml") + "  stackName: my_stack\n  interval: often\n  stackParameters: [{key: Env, value: prd}]\n  stacktags: []\n");
+    let errors = home.run("validate -f it.yaml -o json").exits(1).json()["errors"].clone();
+    let places: Vec<_> = errors
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| format!("{}:{}", it["file"].as_str().unwrap(), it["line"]))
+        .collect();
+    assert_eq!(
+        places,
+        ["it.yaml:7", "it.yaml:8", "it.yaml:9", "it.yaml:9", "it.yaml:10", "t.yaml:5", "t.yaml:6"],
+        "{errors:#}"
+    );
+}
