@@ -76,10 +76,11 @@ impl Engine<'_> {
         Ok((std::mem::take(&mut draft.templates), draft.into_plan()))
     }
 
-    /// Plans deleting the cluster.
+    /// Plans deleting the cluster. `going` names the other stacks that the same run deletes first.
     pub async fn plan_destroy(
         &self,
         cluster: &Cluster,
+        going: &[&str],
         options: &Options,
     ) -> Result<Plan<Op>, Failure> {
         let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
@@ -88,7 +89,15 @@ impl Engine<'_> {
             Live::read(aws, self.listing, cluster.name(), &declared),
             KeyPair::read_all(aws, cluster)
         )?;
-        Ok(plan::destroy(cluster, &live, &key_pairs, options))
+        let mut importers = self
+            .stacks
+            .importers(live.stack.iter().flat_map(|stack| &stack.exports).cloned().collect())
+            .await;
+        importers.retain(|name| {
+            !going.contains(&name.as_str())
+                && live.groups.iter().all(|group| group.stack.name != *name)
+        });
+        Ok(plan::destroy(cluster, &live, (&key_pairs, &importers), options))
     }
 
     /// The health and versions of the cluster of this name, whoever made it.

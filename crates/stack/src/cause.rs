@@ -5,10 +5,7 @@ use keelctl_plan::Failure;
 use serde::Serialize;
 
 use crate::Status;
-use crate::events::{self, NESTED_STACK, Since, StackEvent};
-
-/// CloudFormation allows no deeper nesting in practice, and a cycle must not hang us.
-const DEEPEST_NESTING: usize = 10;
+use crate::events::{self, DEEPEST_NESTING, NESTED_STACK, Since, StackEvent};
 
 /// A resource that failed, in CloudFormation's words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

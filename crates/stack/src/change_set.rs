@@ -34,6 +34,8 @@ pub enum Previews {
 pub enum Preview {
     /// Nothing.
     Unchanged,
+    /// It lists only nested stacks, in which nothing changes. Its own outputs still may.
+    IdleNestedStacks,
     /// This. The list is empty if only outputs or the like change.
     Changes(Vec<Effect>),
 }
@@ -53,6 +55,14 @@ pub(crate) enum State {
     Empty,
     Obsolete,
     Failed(String),
+}
+
+/// CloudFormation lists every nested stack as modified, just in case. An empty list, on the other
+/// hand, means that outputs change.
+fn is_idle(change_set: &ChangeSet, effects: &[Effect]) -> bool {
+    let lists_nested =
+        change_set.changes.iter().any(|change| change.resource_type() == Some(NESTED_STACK));
+    change_set.state == State::Empty || (lists_nested && effects.is_empty())
 }
 
 /// The same request against the same stack has the same name, so a rerun finds its own change set.
@@ -88,10 +98,15 @@ impl Stacks {
         }
         let effects = self.effects(&deployment.name, &change_set).await;
         match (previews, &effects) {
-            (Previews::Keep, Ok(_)) => deployment.prepared = Some(change_set.id),
+            (Previews::Keep, Ok(_)) => deployment.prepared = Some(change_set.id.clone()),
             _ => self.delete_change_set(&change_set.id).await?,
         }
-        Ok(Some(Preview::Changes(effects?)))
+        let effects = effects?;
+        Ok(Some(if is_idle(&change_set, &effects) {
+            Preview::IdleNestedStacks
+        } else {
+            Preview::Changes(effects)
+        }))
     }
 
     /// Makes the change set that a deployment would execute, and leaves it. `None` if it is empty.
@@ -123,20 +138,20 @@ impl Stacks {
                 Some(id) => self.settled_change_set(stack, id).await?,
                 None => None,
             };
-            let inner = match inner {
+            let (inner, is_inner_idle) = match inner {
                 Some(inner) if !matches!(inner.state, State::Failed(_)) => {
-                    Box::pin(self.effects(stack, &inner)).await?
+                    let effects = Box::pin(self.effects(stack, &inner)).await?;
+                    let is_idle = is_idle(&inner, &effects);
+                    (effects, is_idle)
                 }
                 // Nothing tells what happens inside it, so anything may.
                 _ => {
                     effect.kind = EffectKind::Lose(Fate::MaybeReplaced);
-                    Vec::new()
+                    (Vec::new(), false)
                 }
             };
-            // CloudFormation lists every nested stack as modified, just in case.
-            let is_idle = effect.kind == EffectKind::Modify
-                && inner.is_empty()
-                && effect.properties.iter().all(|name| name == "Properties");
+            let is_idle =
+                is_inner_idle && effect.properties.iter().all(|name| name == "Properties");
             let inner: Vec<_> = inner
                 .into_iter()
                 .map(|it| Effect { path: format!("{}/{}", effect.path, it.path), ..it })
@@ -167,11 +182,13 @@ impl Stacks {
         let name = name_of(deployment, base, purpose);
         let mut prepared = deployment.prepared.clone();
         let template = self.upload_if_large(deployment).await?;
-        for _ in 0..ATTEMPTS {
+        // A new stack has nothing to lose inside its nested ones.
+        let mut expands = deployment.may_nest && *base != Base::Absent;
+        for _ in 0..ATTEMPTS + usize::from(expands) {
             let (id, is_fresh) = match prepared.take() {
                 Some(id) => (id, true),
                 None => match self
-                    .create_change_set(deployment, base, &name, template.as_deref())
+                    .create_change_set(deployment, base, &name, template.as_deref(), expands)
                     .await
                 {
                     Ok(id) => (id, true),
@@ -179,9 +196,12 @@ impl Stacks {
                     Err(error) => return Err(rejected(deployment, error.into())),
                 },
             };
-            let Some(change_set) = self.settled_change_set(&deployment.name, &id).await? else {
-                continue;
-            };
+            let settled = self.settled_change_set(&deployment.name, &id).await;
+            if settled.is_err() && is_fresh {
+                // The error to tell is the read's.
+                let _ = self.delete_change_set(&id).await;
+            }
+            let Some(change_set) = settled? else { continue };
             let is_trusted = is_fresh || !deployment.is_opaque;
             let details = match &change_set.state {
                 State::Executable if is_trusted => return Ok(change_set),
@@ -194,6 +214,16 @@ impl Stacks {
             self.delete_change_set(&change_set.id).await?;
             match &change_set.state {
                 State::Empty if is_fresh => return Ok(change_set),
+                // AWS cannot expand some valid nested templates. Unexpanded, each counts as a possible loss.
+                State::Failed(reason)
+                    if is_fresh && expands && reason.to_lowercase().contains("nested") =>
+                {
+                    tracing::warn!(
+                        "stack {}: CloudFormation cannot show what happens in its nested stacks",
+                        deployment.name
+                    );
+                    expands = false;
+                }
                 State::Failed(reason) if is_fresh => {
                     return Err(rejected(deployment, Failure::new(format!("{reason}{details}"))));
                 }
@@ -230,6 +260,7 @@ impl Stacks {
         base: &Base,
         name: &str,
         template_url: Option<&str>,
+        expands: bool,
     ) -> Result<String, AwsError> {
         let parameters = deployment.parameters.iter().map(|(key, value)| {
             let parameter = sdk::Parameter::builder().parameter_key(key);
@@ -258,11 +289,11 @@ impl Stacks {
             .set_template_body(template_url.is_none().then(|| deployment.template.clone()))
             .set_template_url(template_url.map(str::to_owned))
             .set_parameters(Some(parameters.collect()))
-            .include_nested_stacks(deployment.may_nest)
+            .include_nested_stacks(expands)
             .set_tags(Some(tags.collect()))
             .set_capabilities(Some(capabilities.collect()))
             .set_role_arn(deployment.role.clone())
-            .on_stack_failure(OnStackFailure::Rollback)
+            .set_on_stack_failure((*base == Base::Absent).then_some(OnStackFailure::Rollback))
             .change_set_type(match base {
                 Base::Absent => ChangeSetType::Create,
                 Base::Stack { .. } => ChangeSetType::Update,

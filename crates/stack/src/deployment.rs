@@ -134,6 +134,8 @@ pub struct Deployment {
     pub protect: bool,
     /// The resources whose removal or replacement the plan showed. Any other stops the deployment.
     pub shown_losses: BTreeSet<String>,
+    /// Every resource that the plan showed as changing, if it knew them all. Any other stops it too.
+    pub shown_effects: Option<BTreeSet<String>>,
     /// A change set left from planning, which spares making another.
     #[serde(skip)]
     pub prepared: Option<String>,

@@ -32,6 +32,11 @@ pub fn stack_address(name: &str) -> Address {
     Address::new("stack", name)
 }
 
+/// Whether a resource of a template outlives its stack.
+pub(crate) fn is_retained(resource: &Value) -> bool {
+    matches!(resource["DeletionPolicy"].as_str(), Some("Retain" | "RetainExceptOnCreate"))
+}
+
 /// What happens to a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EffectKind {
@@ -89,8 +94,7 @@ impl Effect {
             Some(old) => (old != new).then(|| effect(id, new, EffectKind::Modify)),
         });
         let removed = before.iter().filter(|(id, _)| !after.contains_key(*id)).map(|(id, old)| {
-            let retained =
-                matches!(old["DeletionPolicy"].as_str(), Some("Retain" | "RetainExceptOnCreate"));
+            let retained = is_retained(old);
             effect(
                 id,
                 old,
@@ -108,9 +112,10 @@ impl Effect {
         // an ARN takes a replacement. Replacements spread, so go round until none is added.
         let mut renamed: HashSet<String> = HashSet::new();
         loop {
-            let lost = changes
-                .iter()
-                .filter(|c| !matches!(kind_of(c, &renamed), None | Some(EffectKind::Modify)));
+            let lost = changes.iter().filter(|change| {
+                is_renamed_in_place(change)
+                    || !matches!(kind_of(change, &renamed), None | Some(EffectKind::Modify))
+            });
             let lost: HashSet<String> = lost.map(id).collect();
             if lost.len() <= renamed.len() {
                 break;
@@ -138,6 +143,16 @@ impl Effect {
         });
         effects.collect()
     }
+}
+
+/// A few resources, such as IAM users, take a new name or path, and so a new ARN, in place.
+fn is_renamed_in_place(change: &ResourceChange) -> bool {
+    let names = change
+        .details()
+        .iter()
+        .filter(|it| it.evaluation() != Some(&EvaluationType::Dynamic))
+        .filter_map(|it| it.target()?.name());
+    names.into_iter().any(|name| name == "Path" || name.ends_with("Name"))
 }
 
 /// The details of `change`, less those that only read the name of a resource that keeps it.

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::{join_all, try_join_all};
 use keelctl_manifest::template::Template;
 use keelctl_manifest::{FieldPath, Problems};
-use keelctl_plan::{Failure, Plan, PlanError, StepId};
+use keelctl_plan::{Failure, Plan, PlanError, Premise, StepId, Target};
 
 use crate::order::Order;
 use crate::owner::Object;
 use crate::plan::{self, Decided, Intent, Observed, Planner, Source, Sources};
 use crate::{
     Course, LiveStack, Named, Options, Outside, Phase, Preview, Previews, Regions, Stack, StackOp,
-    Stacks,
+    Stacks, stack_address,
 };
 
 /// Up to this many stacks in a region are asked for by name. More are found in one listing.
@@ -98,7 +98,12 @@ impl Engine<'_> {
             let live = known.get(&(region.to_owned(), stack.name().to_owned())).cloned();
             let asks_protection = purpose == Purpose::Remove || stack.protection.is_some();
             reads.push(async move {
-                observe(&self.regions.get(region).await, live, purpose, asks_protection).await
+                let api = self.regions.get(region).await;
+                let mut seen = observe(&api, live, purpose, asks_protection).await?;
+                if let (Some(live), Some(_)) = (&seen.live, &seen.template) {
+                    seen.left_importers = api.importers(stack.dropped_exports(live, region)).await;
+                }
+                Ok::<_, Failure>(seen)
             });
         }
         try_join_all(reads).await
@@ -122,7 +127,7 @@ impl Engine<'_> {
             outside.iter().map(|(key, step)| (key.clone(), Source::Changing(step.clone(), None))),
         );
 
-        let mut plan = Plan::default();
+        let mut plan = Plan { premises: self.source_premises(stacks, &known), ..Plan::default() };
         let mut decided = vec![Decided::default(); stacks.len()];
         let (mut problems, mut failure) = (self.missing_dependencies(stacks, &known), None);
         for level in &order.levels {
@@ -147,6 +152,7 @@ impl Engine<'_> {
                     seen: &observed[index],
                     options: self.options,
                     needs,
+                    can_replan: previews == Previews::Keep,
                 })
                 .intend(&sources)
                 {
@@ -202,9 +208,37 @@ impl Engine<'_> {
         if !follows_changes {
             return api.preview(deployment, previews).await;
         }
-        // It may need an export that is not there yet. If it is wrong in itself, apply says so.
         let previews = if previews == Previews::Keep { Previews::Discard } else { previews };
-        Ok(api.preview(deployment, previews).await.ok().flatten())
+        // What it reads may be one of the things that are about to be made.
+        let is_early = |failure: &Failure| {
+            ["No export named", "Unable to fetch parameters"]
+                .iter()
+                .any(|words| failure.message.contains(words))
+        };
+        api.preview(deployment, previews)
+            .await
+            .or_else(|failure| if is_early(&failure) { Ok(None) } else { Err(failure) })
+    }
+
+    /// Binds a plan to the stacks that its parameters were read from.
+    fn source_premises(&self, stacks: &[Stack], known: &Known) -> Vec<Premise> {
+        let read = stacks.iter().flat_map(|stack| {
+            stack.sources().map(move |(_, from)| {
+                (from.region.as_deref().unwrap_or(self.region_of(stack)), &from.stack_name)
+            })
+        });
+        let premise = |(region, name): (&str, &String)| Premise {
+            target: Target { address: stack_address(name), region: region.to_owned() },
+            name: name.clone(),
+            revision: known.get(&(region.to_owned(), name.clone())).and_then(LiveStack::revision),
+        };
+        let own: BTreeSet<_> =
+            stacks.iter().map(|stack| (self.region_of(stack), stack.name())).collect();
+        read.collect::<BTreeSet<_>>()
+            .into_iter()
+            .filter(|(region, name)| !own.contains(&(*region, name.as_str())))
+            .map(premise)
+            .collect()
     }
 
     /// A change set that lists only idle nested stacks is executable, yet no step will use it.
@@ -334,7 +368,12 @@ async fn observe(
 ) -> Result<Observed, Failure> {
     let live = match live {
         // A listing does not say whether a stack is protected.
-        Some(live) if asks_protection && live.protected.is_none() => api.describe(&live.id).await?,
+        Some(live)
+            if (asks_protection || Course::of(Some(&live)) != Course::Update)
+                && live.protected.is_none() =>
+        {
+            api.describe(&live.id).await?
+        }
         other => other,
     };
     let Some(mut live) = live else { return Ok(Observed::default()) };
@@ -342,7 +381,7 @@ async fn observe(
     let course = Course::of(Some(&live));
     let is_going = purpose == Purpose::Remove && course != Course::Create;
     let mut seen = Observed::default();
-    if course == Course::Update || is_going {
+    if course == Course::Update && purpose == Purpose::Converge {
         // One that cannot be parsed here equals none of the user's, which is all that matters.
         seen.template = Some(
             Template::parse(&live.name, &api.template(&live.id).await?)
@@ -357,7 +396,5 @@ async fn observe(
 }
 
 async fn importers(api: &Stacks, seen: &Observed) -> Vec<String> {
-    let exports = seen.live.iter().flat_map(|live| &live.exports);
-    let asked: Vec<_> = exports.map(|export| api.importers(export)).collect();
-    join_all(asked).await.into_iter().flatten().collect::<BTreeSet<_>>().into_iter().collect()
+    api.importers(seen.live.as_ref().map(|live| live.exports.clone()).unwrap_or_default()).await
 }

@@ -9,6 +9,9 @@ use crate::{Phase, Status};
 
 pub(crate) const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
 
+/// CloudFormation allows no deeper nesting in practice, and a cycle must not hang us.
+pub(crate) const DEEPEST_NESTING: usize = 10;
+
 /// Something that happened to a stack or to one of its resources.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StackEvent {

@@ -48,7 +48,7 @@ impl Stacks {
         let mut news = self.watcher.follow(&stack.id, Since::OperationStart);
         while let Some(events) = news.recv().await.transpose().found()?.flatten() {
             events.iter().for_each(&mut on_event);
-            if events.iter().any(StackEvent::ends_operation) {
+            if events.is_empty() || events.iter().any(StackEvent::ends_operation) {
                 let live = self.describe(&stack.id).await?;
                 if live.as_ref().is_none_or(|live| live.status.phase() != Phase::Busy) {
                     return Ok(live);

@@ -1,14 +1,15 @@
 //! Reading stacks. Nothing here writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_cloudformation::types::{Stack, TemplateStage};
+use futures::future::join_all;
 use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{AwsError, Found};
-use keelctl_plan::{Fate, Loss, Outputs};
+use keelctl_plan::Outputs;
 use serde::{Deserialize, Serialize};
 
-use crate::{Phase, Stacks, Status, Tags, events, is_stateless, stack_address};
+use crate::{Phase, Stacks, Status, Tags, Unfinished};
 
 /// One particular stack. A stack made later under the same name has another ID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,17 +47,8 @@ pub struct LiveStack {
     pub is_nested: bool,
     /// The names of its exports.
     pub exports: Vec<String>,
-    /// For a stack in UPDATE_FAILED, what a rollback would undo.
+    /// For a stack whose update failed, what a rollback would undo.
     pub unfinished: Option<Unfinished>,
-}
-
-/// What has happened to a stack since it was last stable.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Unfinished {
-    /// If it never was, a rollback deletes the whole stack.
-    pub was_ever_stable: bool,
-    /// The resources made since, which a rollback deletes.
-    pub made: Vec<LiveResource>,
 }
 
 impl LiveStack {
@@ -105,41 +97,6 @@ impl LiveStack {
     }
 }
 
-/// A resource of a stack.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LiveResource {
-    /// Its name in the template.
-    pub logical_id: String,
-    /// Its name in its own service.
-    pub physical_id: Option<String>,
-    /// Its type.
-    pub resource_type: String,
-    /// Its status.
-    pub status: Status,
-    /// Why it has that status.
-    pub reason: Option<String>,
-}
-
-impl LiveResource {
-    /// Whether deleting the stack would delete something for it.
-    pub fn exists(&self) -> bool {
-        let gone =
-            matches!(self.status.as_str(), "CREATE_FAILED" | "DELETE_COMPLETE" | "DELETE_SKIPPED");
-        !gone && self.physical_id.is_some()
-    }
-
-    /// What deleting `stack` would lose of it, if it may hold data or identity.
-    pub fn loss(&self, stack: &str) -> Option<Loss> {
-        (self.exists() && !is_stateless(&self.resource_type)).then(|| {
-            Loss::new(
-                stack_address(stack).join(&self.logical_id),
-                &self.resource_type,
-                Fate::Removed,
-            )
-        })
-    }
-}
-
 impl Stacks {
     /// Every stack of the region that is not deleted. A page that fails, fails the listing.
     pub async fn list(&self) -> Result<Vec<LiveStack>, AwsError> {
@@ -169,44 +126,24 @@ impl Stacks {
         Ok(Some(LiveStack::from_sdk(stack)?).filter(|stack| stack.status.phase() != Phase::Deleted))
     }
 
-    /// Fills in [`LiveStack::unfinished`], which planning needs and a listing does not give.
-    pub async fn look_into(&self, stack: &mut LiveStack) -> Result<(), AwsError> {
-        if stack.status.phase() != Phase::UpdateFailed {
-            return Ok(());
-        }
-        let mut was_ever_stable = false;
-        let since = events::read_while(&self.aws, &stack.id, |event, _| {
-            was_ever_stable = event.is_about_stack && event.status.phase() == Phase::Stable;
-            !was_ever_stable
-        });
-        let made = since
-            .await?
-            .into_iter()
-            .filter(|event| !event.is_about_stack && event.status.as_str() == "CREATE_COMPLETE");
-        let made = made.map(|event| LiveResource {
-            logical_id: event.logical_id,
-            physical_id: event.physical_id,
-            resource_type: event.resource_type,
-            status: event.status,
-            reason: None,
-        });
-        stack.unfinished = Some(Unfinished { was_ever_stable, made: made.collect() });
-        Ok(())
-    }
-
-    /// The stacks that import an export. None if that cannot be told, since CloudFormation itself
-    /// is the last guard of an export in use.
-    pub(crate) async fn importers(&self, export: &str) -> Vec<String> {
-        let request = self
-            .aws
-            .cloudformation()
-            .list_imports()
-            .export_name(export)
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect();
-        self.aws.call(CloudFormation, "ListImports", request).await.unwrap_or_default()
+    /// The stacks that import any of `exports`. None where that cannot be told, since CloudFormation
+    /// itself is the last guard of an export in use.
+    pub async fn importers(&self, exports: Vec<String>) -> Vec<String> {
+        let of = |export: String| async move {
+            let request = self
+                .aws
+                .cloudformation()
+                .list_imports()
+                .export_name(export)
+                .into_paginator()
+                .items()
+                .send()
+                .try_collect();
+            self.aws.call(CloudFormation, "ListImports", request).await.unwrap_or_default()
+        };
+        let importers: BTreeSet<String> =
+            join_all(exports.into_iter().map(of)).await.into_iter().flatten().collect();
+        importers.into_iter().collect()
     }
 
     /// The template as it was sent, except that CloudFormation turns what is not ASCII into `?`.
@@ -217,20 +154,5 @@ impl Stacks {
         reply
             .template_body
             .ok_or_else(|| AwsError::incomplete(CloudFormation, "GetTemplate", "template"))
-    }
-
-    /// The stack's resources.
-    pub async fn resources(&self, stack_id: &str) -> Result<Vec<LiveResource>, AwsError> {
-        let request = self.aws.cloudformation().list_stack_resources().stack_name(stack_id);
-        let request = request.into_paginator().items().send().try_collect();
-        let summaries = self.aws.call(CloudFormation, "ListStackResources", request).await?;
-        let resources = summaries.into_iter().map(|summary| LiveResource {
-            logical_id: summary.logical_resource_id.unwrap_or_default(),
-            physical_id: summary.physical_resource_id.filter(|id| !id.is_empty()),
-            resource_type: summary.resource_type.unwrap_or_default(),
-            status: summary.resource_status.map(|s| Status::new(s.as_str())).unwrap_or_default(),
-            reason: summary.resource_status_reason.filter(|reason| !reason.is_empty()),
-        });
-        Ok(resources.collect())
     }
 }

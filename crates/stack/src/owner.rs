@@ -93,6 +93,9 @@ pub(crate) fn claim(stack: &LiveStack, object: Option<&Object>) -> Claim {
         (Some(theirs), _) => {
             Claim::Adoptable(format!("it belongs to the CloudFormationStack {theirs}"))
         }
+        (None, Some(_)) if stack.tag(FORMAT).is_some() => {
+            Claim::Adoptable("it was made by `keelctl stack deploy`".to_owned())
+        }
         // A shell has no tags yet, and holds nothing.
         (None, _) if stack.tag(FORMAT).is_some() || stack.status.phase() == Phase::Shell => {
             Claim::Ours

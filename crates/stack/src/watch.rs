@@ -22,6 +22,9 @@ const MOST_SLOWDOWN: f32 = 8.0;
 /// Polls in a row that may fail, each after the SDK's own retries, before a follower is told.
 const TOLERATED_FAILURES: u32 = 2;
 
+/// After this many reads with no event, the follower gets an empty batch, as a cue to look for itself.
+const SILENT_READS: u32 = 10;
+
 type News = Result<Vec<StackEvent>, AwsError>;
 
 /// A handle on the region's polling task, which ends with the last handle.
@@ -46,6 +49,7 @@ impl Watcher {
             pace: Pace::default(),
             read_at: Instant::now(),
             failures: 0,
+            silent_reads: 0,
             news,
         });
         receiver
@@ -60,6 +64,7 @@ struct Watched {
     pace: Pace,
     read_at: Instant,
     failures: u32,
+    silent_reads: u32,
     news: UnboundedSender<News>,
 }
 
@@ -72,7 +77,14 @@ impl Watched {
         match &news {
             Ok(events) => {
                 self.failures = 0;
-                let Some(newest) = events.last() else { return false };
+                let Some(newest) = events.last() else {
+                    self.silent_reads += 1;
+                    if self.silent_reads.is_multiple_of(SILENT_READS) {
+                        let _ = self.news.send(Ok(Vec::new()));
+                    }
+                    return false;
+                };
+                self.silent_reads = 0;
                 self.since = Since::after(Some(newest));
                 self.pace.news();
                 ended = events.iter().any(StackEvent::ends_operation);

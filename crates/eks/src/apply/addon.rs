@@ -86,7 +86,7 @@ impl AddonOp {
         let start = || async move {
             if observe::addon(aws, cluster, name)
                 .await?
-                .is_some_and(|live| live.version == *version)
+                .is_some_and(|live| live.version == *version && live.status != "UPDATE_FAILED")
             {
                 return Ok(None);
             }
@@ -130,17 +130,21 @@ async fn await_active(aws: &Aws, cluster: &str, name: &str) -> Result<(), Failur
     }
 }
 
-pub(super) async fn finish(
+pub(super) async fn check(
     aws: &Aws,
     cluster: &str,
     awaited: &[String],
+    records: bool,
     step: &StepContext,
 ) -> Result<(), Failure> {
     step.status("waiting for their pods");
-    let healthy = try_join_all(awaited.iter().map(|name| await_active(aws, cluster, name)));
-    let (_, control_plane) =
-        tokio::try_join!(healthy, async { Ok(ControlPlane::read(aws, cluster).await?) })?;
-    let arn = control_plane.ok_or_else(|| gone("cluster", cluster))?.arn;
+    try_join_all(awaited.iter().map(|name| await_active(aws, cluster, name))).await?;
     step.status(format!("{} active", awaited.len()));
-    super::tag(aws, &arn, Tags::from([(tag::DEFAULT_ADDONS.to_owned(), "v1".to_owned())])).await
+    if records {
+        let arn =
+            ControlPlane::read(aws, cluster).await?.ok_or_else(|| gone("cluster", cluster))?.arn;
+        super::tag(aws, &arn, Tags::from([(tag::DEFAULT_ADDONS.to_owned(), "v1".to_owned())]))
+            .await?;
+    }
+    Ok(())
 }

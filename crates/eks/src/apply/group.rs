@@ -1,7 +1,8 @@
 //! Changing a managed group through the EKS API.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use aws_sdk_eks::operation::update_nodegroup_config::builders::UpdateNodegroupConfigFluentBuilder as Request;
 use aws_sdk_eks::types::{
     self as sdk, LaunchTemplateSpecification, NodegroupScalingConfig, NodegroupUpdateConfig,
     UpdateLabelsPayload, UpdateTaintsPayload,
@@ -9,11 +10,12 @@ use aws_sdk_eks::types::{
 use keelctl_aws::Aws;
 use keelctl_aws::Service::Eks;
 use keelctl_plan::{Failure, Input, StepContext};
+use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
 use super::update::Subject;
-use crate::model::Config;
 use crate::observe::EksGroup;
+use crate::spec::{Sizes, Taint, UpdateConfig};
 use crate::version::Version;
 
 /// A rolling replacement of a group's nodes. EKS drains each, and stops at a disruption budget.
@@ -22,7 +24,7 @@ use crate::version::Version;
 pub struct Roll {
     pub cluster: String,
     pub group: String,
-    /// A new Kubernetes version.
+    /// The Kubernetes version. EKS takes none to mean the control plane's.
     pub version: Option<Version>,
     /// The AMI release to stay on.
     pub release: Option<String>,
@@ -67,42 +69,66 @@ impl Roll {
     }
 }
 
-/// Sends those parts of `config` that the group does not have. It removes nothing.
-pub(super) async fn restore(
-    aws: &Aws,
-    cluster: &str,
-    group: &str,
-    config: &Config,
-    step: &StepContext,
-) -> Result<(), Failure> {
-    let start = || async move {
-        let live = EksGroup::read(aws, cluster, group).await?.map(|live| live.config);
-        let Some(live) = live else { return Ok(None) };
-        let (sizes, now) = (config.scaling, live.scaling);
-        let scaling = ((sizes.min, sizes.max, sizes.desired.or(now.desired))
-            != (now.min, now.max, now.desired))
-            .then(|| {
-                let scaling = NodegroupScalingConfig::builder()
-                    .min_size(number(sizes.min))
-                    .max_size(number(sizes.max));
-                scaling.set_desired_size(sizes.desired.map(number)).build()
-            });
-        let update = (config.update != live.update).then(|| {
-            let update = NodegroupUpdateConfig::builder()
-                .set_max_unavailable(config.update.max_unavailable.map(number));
-            update
-                .set_max_unavailable_percentage(
-                    config.update.max_unavailable_percentage.map(number),
-                )
+/// Settings that go to a group through the EKS API. Only what it lacks is sent; nothing is removed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Adjustment {
+    /// With no `desired`, the size stays what it is by then, as far as the bounds allow.
+    pub scaling: Option<Sizes>,
+    pub update: Option<UpdateConfig>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: BTreeSet<Taint>,
+    pub tags: Tags,
+}
+
+impl Adjustment {
+    pub(super) async fn run(
+        &self,
+        aws: &Aws,
+        cluster: &str,
+        group: &str,
+        step: &StepContext,
+    ) -> Result<(), Failure> {
+        let start = || async move {
+            let Some(live) = EksGroup::read(aws, cluster, group).await? else { return Ok(None) };
+            if self.tags.iter().any(|(key, value)| live.tags.get(key) != Some(value)) {
+                super::tag(aws, &live.arn, self.tags.clone()).await?;
+            }
+            let request =
+                aws.eks().update_nodegroup_config().cluster_name(cluster).nodegroup_name(group);
+            match self.what_is_lacking(&live, request) {
+                Some(request) => {
+                    Ok(aws.call(Eks, "UpdateNodegroupConfig", request.send()).await?.update)
+                }
+                None => Ok(None),
+            }
+        };
+        Subject { group: Some(group), ..Subject::cluster(cluster) }.update(aws, step, start).await
+    }
+
+    fn what_is_lacking(&self, live: &EksGroup, request: Request) -> Option<Request> {
+        let now = &live.config;
+        let scaling = self.scaling.and_then(|Sizes { min, max, desired }| {
+            let size = desired.unwrap_or(live.size().max(min).min(max));
+            let scaling =
+                NodegroupScalingConfig::builder().min_size(number(min)).max_size(number(max));
+            let scaling =
+                scaling.set_desired_size((size != live.size()).then(|| number(size))).build();
+            (Sizes { min, max, desired: Some(size) } != now.scaling).then_some(scaling)
+        });
+        let update = self.update.filter(|update| *update != now.update).map(|update| {
+            let config = NodegroupUpdateConfig::builder()
+                .set_max_unavailable(update.max_unavailable.map(number));
+            config
+                .set_max_unavailable_percentage(update.max_unavailable_percentage.map(number))
                 .build()
         });
-        let labels =
-            config.labels.iter().filter(|(key, value)| live.labels.get(*key) != Some(value));
+        let labels = self.labels.iter().filter(|(key, value)| now.labels.get(*key) != Some(value));
         let labels: HashMap<_, _> =
             labels.map(|(key, value)| (key.clone(), value.clone())).collect();
         let labels = (!labels.is_empty())
             .then(|| UpdateLabelsPayload::builder().set_add_or_update_labels(Some(labels)).build());
-        let taints = config.taints.difference(&live.taints).map(|taint| {
+        let taints = self.taints.difference(&now.taints).map(|taint| {
             let value = Some(taint.value.clone()).filter(|value| !value.is_empty());
             sdk::Taint::builder()
                 .key(&taint.key)
@@ -113,17 +139,12 @@ pub(super) async fn restore(
         let taints: Vec<_> = taints.collect();
         let taints = (!taints.is_empty())
             .then(|| UpdateTaintsPayload::builder().set_add_or_update_taints(Some(taints)).build());
-        if scaling.is_none() && update.is_none() && labels.is_none() && taints.is_none() {
-            return Ok(None);
-        }
-        let request =
-            aws.eks().update_nodegroup_config().cluster_name(cluster).nodegroup_name(group);
-        let request = request
-            .set_scaling_config(scaling)
-            .set_update_config(update)
-            .set_labels(labels)
-            .set_taints(taints);
-        Ok(aws.call(Eks, "UpdateNodegroupConfig", request.send()).await?.update)
-    };
-    Subject { group: Some(group), ..Subject::cluster(cluster) }.update(aws, step, start).await
+        (scaling.is_some() || update.is_some() || labels.is_some() || taints.is_some()).then(|| {
+            request
+                .set_scaling_config(scaling)
+                .set_update_config(update)
+                .set_labels(labels)
+                .set_taints(taints)
+        })
+    }
 }

@@ -7,16 +7,16 @@ mod key;
 mod nodes;
 mod update;
 
-use keelctl_aws::Aws;
 use keelctl_aws::Service::Eks;
+use keelctl_aws::{Aws, AwsError};
 use keelctl_plan::{Address, Failure, Outputs, StepContext};
 use keelctl_stack::{Deployment, StackOp, Stacks, Tags};
 use serde::{Deserialize, Serialize};
 
 pub use self::addon::{AddonOp, AddonVerb};
-pub use self::group::Roll;
+pub use self::group::{Adjustment, Roll};
 pub use self::nodes::NodeWait;
-use crate::model::{Config, Setting};
+use crate::model::Setting;
 use crate::version::Version;
 
 /// One operation on a cluster.
@@ -33,8 +33,8 @@ pub enum Op {
     Upgrade { cluster: String, version: Version },
     /// Put back a setting of the control plane that was changed outside the stack.
     Configure { cluster: String, setting: Setting },
-    /// Put back a group's settings that were changed outside the stack.
-    RestoreGroup { cluster: String, group: String, config: Config },
+    /// Resize a group, or give it settings that its stack would not send.
+    AdjustGroup { cluster: String, group: String, adjustment: Adjustment },
     /// Put back tags that were changed outside the stack.
     Tag { arn: String, tags: Tags },
     /// Import an SSH key into EC2.
@@ -47,8 +47,8 @@ pub enum Op {
     AwaitNodes(NodeWait),
     /// Create or update an add-on.
     Addon(AddonOp),
-    /// Wait for these add-ons, then record that the default ones were all made.
-    FinishAddons { cluster: String, awaited: Vec<String> },
+    /// Wait until these add-ons are healthy, and with `records` note that the default ones were all made.
+    CheckAddons { cluster: String, awaited: Vec<String>, records: bool },
 }
 
 impl From<StackOp> for Op {
@@ -68,6 +68,14 @@ impl Op {
         }
     }
 
+    /// Whether it holds what must not be written to a file.
+    pub fn holds_secrets(&self) -> bool {
+        let template = self
+            .deployment()
+            .and_then(|deployment| serde_json::from_str(&deployment.template).ok());
+        template.is_some_and(|template| crate::template::has_secret_settings(&template))
+    }
+
     /// Carries it out, and returns when the cloud has finished.
     pub async fn run(&self, stacks: &Stacks, step: &StepContext) -> Result<Outputs, Failure> {
         let aws = stacks.aws();
@@ -83,8 +91,8 @@ impl Op {
             Op::Configure { cluster, setting } => {
                 control_plane::configure(aws, cluster, setting, step).await?
             }
-            Op::RestoreGroup { cluster, group, config } => {
-                group::restore(aws, cluster, group, config, step).await?
+            Op::AdjustGroup { cluster, group, adjustment } => {
+                adjustment.run(aws, cluster, group, step).await?
             }
             Op::Tag { arn, tags } => tag(aws, arn, tags.clone()).await?,
             Op::ImportKey { name, public_key, tags } => {
@@ -94,15 +102,15 @@ impl Op {
             Op::Roll(roll) => roll.run(aws, step).await?,
             Op::AwaitNodes(wait) => wait.run(aws, step).await?,
             Op::Addon(op) => op.run(aws, step).await?,
-            Op::FinishAddons { cluster, awaited } => {
-                addon::finish(aws, cluster, awaited, step).await?
+            Op::CheckAddons { cluster, awaited, records } => {
+                addon::check(aws, cluster, awaited, *records, step).await?
             }
         }
         Ok(Outputs::new())
     }
 }
 
-async fn tag(aws: &Aws, arn: &str, tags: Tags) -> Result<(), Failure> {
+async fn tag(aws: &Aws, arn: &str, tags: Tags) -> Result<(), AwsError> {
     let request =
         aws.eks().tag_resource().resource_arn(arn).set_tags(Some(tags.into_iter().collect()));
     aws.call(Eks, "TagResource", request.send()).await?;

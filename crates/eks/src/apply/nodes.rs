@@ -7,9 +7,10 @@ use keelctl_nodes::{ApiError, Readiness};
 use keelctl_plan::{Failure, StepContext, count, listed};
 use serde::{Deserialize, Serialize};
 
-use super::gone;
+use super::{Adjustment, gone};
 use crate::Access;
 use crate::observe::EksGroup;
+use crate::spec::Sizes;
 
 /// How long the number of Ready nodes may stand still.
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
@@ -27,17 +28,31 @@ pub struct NodeWait {
     pub needs_all: bool,
     /// Whether other nodes are removed on the strength of this check, so that it cannot be skipped.
     pub must_see_nodes: bool,
+    /// The groups that it takes over from. It is grown to the size that they have by then.
+    pub relieves: Vec<String>,
 }
 
 impl NodeWait {
     pub(super) async fn run(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
         let access = Access::find(aws, &self.cluster).await?;
         let mut pace = Pace::default();
-        let (mut most_ready, mut failures) = (0, 0);
+        let (mut most_ready, mut failures, mut growths) = (0, 0, 0);
         loop {
             let group = EksGroup::read(aws, &self.cluster, &self.group)
                 .await?
                 .ok_or_else(|| gone("node group", &self.group))?;
+            if let Some(size) = self.shortfall(aws, &group).await? {
+                growths += 1;
+                if growths > ATTEMPTS {
+                    return Err(Failure::new(format!("node group {} keeps falling short of the {size} nodes that it has to replace", self.group))
+                        .hint("No group was removed. Pause the autoscaler, and run this again."));
+                }
+                let scaling = Some(Sizes { desired: Some(size), ..group.config.scaling });
+                Adjustment { scaling, ..Adjustment::default() }
+                    .run(aws, &self.cluster, &self.group, step)
+                    .await?;
+                continue;
+            }
             let size = group.size() as usize;
             let needed = if self.needs_all {
                 size
@@ -49,7 +64,9 @@ impl NodeWait {
                 Ok(nodes) => {
                     failures = 0;
                     step.status(format!("{} of {size} Ready", nodes.ready));
-                    if nodes.ready >= needed && !group.status.ends_with("_FAILED") {
+                    let usable =
+                        nodes.ready - if self.relieves.is_empty() { 0 } else { nodes.cordoned };
+                    if usable >= needed && !group.status.ends_with("_FAILED") {
                         if nodes.ready < size || is_broken {
                             step.warn(self.trouble(&group, &nodes));
                         }
@@ -83,6 +100,16 @@ impl NodeWait {
             }
             pace.wait().await;
         }
+    }
+
+    /// The size that `group` must grow to, if a group that it relieves is larger.
+    async fn shortfall(&self, aws: &Aws, group: &EksGroup) -> Result<Option<u32>, Failure> {
+        let mut floor = 0;
+        for name in &self.relieves {
+            floor = floor
+                .max(EksGroup::read(aws, &self.cluster, name).await?.map_or(0, |old| old.size()));
+        }
+        Ok(Some(floor.min(group.config.scaling.max)).filter(|floor| *floor > group.size()))
     }
 
     fn trouble(&self, group: &EksGroup, nodes: &Readiness) -> String {

@@ -19,6 +19,7 @@ pub struct ControlPlane {
     pub server: Option<String>,
     pub authority: Option<String>,
     pub vpc_id: Option<String>,
+    pub is_protected: bool,
     pub settings: Settings,
     pub tags: Tags,
     pub issues: Vec<String>,
@@ -78,6 +79,7 @@ impl ControlPlane {
             server: cluster.endpoint.clone(),
             authority: cluster.certificate_authority().and_then(|authority| authority.data.clone()),
             vpc_id: vpc.vpc_id.clone(),
+            is_protected: cluster.deletion_protection == Some(true),
             settings: Settings {
                 endpoints: Endpoints {
                     public: vpc.endpoint_public_access,

@@ -15,11 +15,13 @@ use keelctl_plan::Failure;
 use keelctl_stack::{Course, LiveResource, LiveStack, Stacks};
 use serde_json::Value;
 
-pub use self::catalog::{Catalog, Support};
+pub use self::catalog::{AddonVersions, Catalog, Support};
 pub use self::eks::{ControlPlane, EksGroup, addon, cluster_names};
 pub use self::keys::KeyPair;
 pub use self::live::{Live, LiveGroup};
 use self::network::LiveNetwork;
+#[cfg(test)]
+pub use self::network::LiveSubnet;
 use crate::spec::{Cluster, PublicKey};
 
 /// A cluster and its surroundings, as far as its files need them.

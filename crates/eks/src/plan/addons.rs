@@ -3,14 +3,18 @@
 //! They belong to a cluster's creation: its template lists them, and a tag on the cluster says that
 //! they were all made. So an interrupted create is finished, and one that a user removes stays away.
 
+use std::collections::BTreeSet;
+
 use keelctl_manifest::FieldPath;
-use keelctl_plan::{Action, Change, FieldChange, StepId};
+use keelctl_plan::{Action, Change, Fate, FieldChange, Loss, StepId, listed};
 
 use super::group::Nodes;
 use super::{Ground, Planner};
-use crate::Op;
 use crate::apply::{AddonOp, AddonVerb};
 use crate::names;
+use crate::observe::{AddonVersions, EksGroup};
+use crate::spec::{Taint, TaintEffect};
+use crate::{AddonStatus, Op};
 
 /// These run on every node, so they are healthy even with none.
 const DAEMONS: [&str; 2] = ["vpc-cni", "kube-proxy"];
@@ -23,6 +27,20 @@ pub fn default_addons(region: &str) -> Vec<&'static str> {
         .chain(["coredns"])
         .chain(has_metrics_server.then_some("metrics-server"))
         .collect()
+}
+
+fn is_outdated(live: &AddonStatus, versions: &AddonVersions) -> bool {
+    let has_failed =
+        live.status == "UPDATE_FAILED" && versions.default.as_ref() == Some(&live.version);
+    has_failed || !versions.compatible.contains(&live.version)
+}
+
+/// Whether a group has nodes that run a pod which tolerates only the taints named.
+fn hosts(size: u32, taints: &BTreeSet<Taint>, tolerated: &[&str]) -> bool {
+    size > 0
+        && taints.iter().all(|taint| {
+            taint.effect == TaintEffect::PreferNoSchedule || tolerated.contains(&taint.key.as_str())
+        })
 }
 
 impl Planner<'_> {
@@ -43,8 +61,7 @@ impl Planner<'_> {
                 (AddonVerb::Recreate, Action::Replace, "create")
             }
             Some(live)
-                if ground.is_version_named
-                    && versions.is_some_and(|it| !it.compatible.contains(&live.version)) =>
+                if ground.is_version_named && versions.is_some_and(|it| is_outdated(live, it)) =>
             {
                 (AddonVerb::Update, Action::Update, "update")
             }
@@ -80,38 +97,91 @@ impl Planner<'_> {
         Some(self.step(format!("{word} add-on {name}"), ground.ready.clone(), Op::Addon(op)))
     }
 
-    /// Waits for the add-ons that need a node, and records that none is owed any more.
-    pub(super) fn finish_addons(&mut self, ground: &Ground, made: Vec<StepId>, groups: &[Nodes]) {
-        if ground.owed_addons.is_empty() {
-            return;
-        }
-        let address = self.address();
-        if made.is_empty() {
+    /// Waits for the add-ons that are new, or were healthy before nodes changed, and records that
+    /// none is owed any more. It comes after the steps for all groups.
+    pub(super) fn check_addons(&mut self, ground: &Ground, made: Vec<StepId>, groups: &[Nodes]) {
+        let records = !ground.owed_addons.is_empty();
+        if records && made.is_empty() {
             self.change(
-                Change::new(address.join("addon"), Action::Update)
+                Change::new(self.address().join("addon"), Action::Update)
                     .note("see the default add-ons to the end"),
             );
         }
-        let host = groups.iter().find(|nodes| nodes.takes_any_pod);
-        let (awaited, pending): (Vec<String>, Vec<String>) = ground
-            .owed_addons
-            .iter()
-            .cloned()
-            .partition(|name| host.is_some() || DAEMONS.contains(&name.as_str()));
-        for name in pending {
+        self.guard_dns(groups);
+        let host = groups.iter().find(|nodes| hosts(nodes.size, &nodes.taints, &[]));
+        let can_run = |name: &String| host.is_some() || DAEMONS.contains(&name.as_str());
+        let mut awaited = ground.owed_addons.clone();
+        for name in awaited.extract_if(.., |name| !can_run(name)) {
             self.notice(
                 &names::addon_address(self.cluster.name(), &name),
                 "cannot run until there is an untainted node",
             );
         }
-        let after = made
-            .into_iter()
-            .chain(host.map(|nodes| nodes.ready.clone()))
-            .chain(ground.ready.clone());
+        let disturbs = !made.is_empty()
+            || self.draft.removes_nodes()
+            || groups.iter().any(|nodes| nodes.is_changed);
+        let others =
+            self.seen.live.addons.iter().filter(|addon| !ground.owed_addons.contains(&addon.name));
+        for addon in others {
+            if ["ACTIVE", "UPDATING"].contains(&addon.status.as_str()) {
+                awaited.extend((disturbs && can_run(&addon.name)).then(|| addon.name.clone()));
+            } else if !addon.issues.is_empty() {
+                self.notice(
+                    &names::addon_address(self.cluster.name(), &addon.name),
+                    format!("is {}: {}", addon.status, listed(&addon.issues)),
+                );
+            }
+        }
+        // A new cluster's add-ons need one group. A live one's may suffer from any step.
+        let after = match records {
+            true => made
+                .into_iter()
+                .chain(host.map(|nodes| nodes.ready.clone()))
+                .chain(ground.ready.clone())
+                .collect(),
+            false if awaited.is_empty() => return,
+            false => self.draft.all_steps(),
+        };
         self.step(
             "check add-ons",
             after,
-            Op::FinishAddons { cluster: self.cluster.name().to_owned(), awaited },
+            Op::CheckAddons { cluster: self.cluster.name().to_owned(), awaited, records },
         );
+    }
+
+    /// Pruning or tainting the last nodes that coredns can run on takes the cluster's DNS with it.
+    fn guard_dns(&mut self, declared: &[Nodes]) {
+        const TOLERATED: [&str; 1] = ["CriticalAddonsOnly"];
+        let live = &self.seen.live;
+        let runs_dns = |group: &EksGroup| hosts(group.size(), &group.config.taints, &TOLERATED);
+        let is_declared =
+            |name: &String| self.cluster.groups().any(|(_, group)| group.name == *name);
+        let staying = live.groups.iter().filter(|it| {
+            !is_declared(&it.declared_name)
+                && !self.draft.removing.contains(&self.group_address(&it.declared_name))
+        });
+        let still_runs = declared.iter().any(|nodes| hosts(nodes.size, &nodes.taints, &TOLERATED))
+            || live.stackless_groups.iter().any(runs_dns)
+            || staying
+                .into_iter()
+                .any(|group| !group.is_managed || group.eks.as_ref().is_some_and(runs_dns));
+        // Scaling every group to nothing says clearly enough that nothing is to run.
+        let is_asked_for =
+            !self.draft.removes_nodes() && declared.iter().all(|nodes| nodes.size == 0);
+        if live.eks_groups().any(runs_dns) && !still_runs && !is_asked_for {
+            let loss = Loss::new(
+                self.address().join("dns"),
+                "the last place where coredns can run",
+                Fate::Removed,
+            );
+            let groups = self.address().join("nodegroup");
+            let cause = self
+                .draft
+                .section
+                .changes
+                .iter_mut()
+                .rfind(|change| change.address.relative_to(&groups).is_some());
+            cause.into_iter().for_each(|change| change.destroys.push(loss.clone()));
+        }
     }
 }

@@ -12,7 +12,7 @@ use super::{Ground, Planner, default_addons};
 use crate::model::{ClusterModel, Layout, Network, Settings};
 use crate::names;
 use crate::observe::Support;
-use crate::spec::{SupportType, VersionChoice};
+use crate::spec::{NatMode, SupportType, VersionChoice};
 use crate::template::CONTROL_PLANE;
 use crate::version::Version;
 
@@ -92,7 +92,7 @@ impl Planner<'_> {
             tags: model.tags,
             version: model.version,
             is_version_named: false,
-            nat: Some(network.nat),
+            lacks_way_out: network.nat == NatMode::Disable,
             owed_addons: model.default_addons,
             ready: Some(ready),
             closing: None,

@@ -43,12 +43,8 @@ impl Planner<'_> {
             )
         });
         let support = config.upgrade_policy.as_ref().map(|policy| policy.support_type);
-        let public = wanted(
-            endpoints.map(|it| it.public_access),
-            applied.endpoints.public,
-            live.endpoints.public,
-            true,
-        );
+        // Only the file's own word opens a cluster to the internet.
+        let public = endpoints.and_then(|it| it.public_access).unwrap_or(live.endpoints.public);
         let private = wanted(
             endpoints.map(|it| it.private_access),
             applied.endpoints.private,
@@ -57,7 +53,7 @@ impl Planner<'_> {
         );
         Settings {
             // One endpoint has to stay.
-            endpoints: Endpoints { public: public || !private, private },
+            endpoints: Endpoints { public, private: private || !public },
             logging: wanted(
                 logging,
                 applied.logging.clone(),
@@ -76,6 +72,21 @@ impl Planner<'_> {
         let layout = self.seen.network.layout(self.cluster, &stack.outputs);
 
         let settings = self.wanted_settings(&applied.settings, &live.settings);
+        let endpoints = self
+            .cluster
+            .config
+            .vpc
+            .as_ref()
+            .and_then(|vpc| vpc.cluster_endpoints)
+            .unwrap_or_default();
+        if endpoints.private_access == Some(false) && settings.endpoints.private {
+            let path = FieldPath::dotted("vpc.clusterEndpoints.privateAccess");
+            self.fault(
+                &path,
+                "the cluster would have no endpoint, since its public one is off",
+                "Set publicAccess: true too.",
+            );
+        }
         let version = self.wanted_version(live, settings.support);
         let network = self.wanted_network(&applied, &layout);
         let tags = self.cluster.config.metadata.tags.clone().unwrap_or_else(|| {
@@ -163,6 +174,9 @@ impl Planner<'_> {
             }
         }
 
+        let is_without_nat = |network: &Option<Network>| {
+            network.as_ref().is_some_and(|it| it.nat == NatMode::Disable)
+        };
         let is_owed = !live.tags.contains_key(tag::DEFAULT_ADDONS);
         Some(Ground {
             layout,
@@ -172,7 +186,7 @@ impl Planner<'_> {
                 self.cluster.config.metadata.version(),
                 Some(VersionChoice::Exactly(_))
             ),
-            nat: wanted.network.map(|network| network.nat),
+            lacks_way_out: is_without_nat(&wanted.network) && !is_without_nat(&applied.network),
             owed_addons: if is_owed { applied.default_addons } else { Vec::new() },
             ready,
             closing,

@@ -1,6 +1,6 @@
 //! Planning the deletion of a cluster.
 
-use keelctl_plan::{Action, Change, Fate, Loss, Plan, Refusal, count};
+use keelctl_plan::{Action, Change, Fate, Loss, Plan, Refusal, count, listed};
 use keelctl_stack::{Deletion, StackOp};
 
 use super::stacks::is_ours;
@@ -9,14 +9,15 @@ use crate::observe::{KeyPair, Live, LiveGroup};
 use crate::spec::Cluster;
 use crate::{Op, names};
 
+/// `importers` are the stacks that stay and use the cluster's exports.
 pub fn destroy(
     cluster: &Cluster,
     live: &Live,
-    key_pairs: &[KeyPair],
+    (key_pairs, importers): (&[KeyPair], &[String]),
     options: &Options,
 ) -> Plan<Op> {
     let mut draft = Draft::new(cluster.target());
-    draft.section.refusals = refusals(cluster.name(), live);
+    draft.section.refusals = refusals(cluster.name(), live, importers);
     if draft.is_refused() {
         return draft.into_plan();
     }
@@ -61,7 +62,7 @@ fn is_declared(cluster: &Cluster, group: &LiveGroup) -> bool {
 }
 
 /// Whatever would stop the deletion halfway is found before it starts.
-fn refusals(name: &str, live: &Live) -> Vec<Refusal> {
+fn refusals(name: &str, live: &Live, importers: &[String]) -> Vec<Refusal> {
     let address = names::cluster_address(name);
     let mut refusals = Vec::new();
     let stacks = live.stack.iter().chain(live.groups.iter().map(|group| &group.stack));
@@ -82,6 +83,17 @@ fn refusals(name: &str, live: &Live) -> Vec<Refusal> {
         );
         refusals.push(Refusal::new(&address, reason, "keelctl deletes only what is its own."));
         return refusals;
+    }
+    if !importers.is_empty() {
+        let reason = format!("its exports are imported by {}", listed(importers));
+        refusals.push(Refusal::new(&address, reason, "Delete or change those stacks first."));
+    }
+    if live.control_plane.as_ref().is_some_and(|control_plane| control_plane.is_protected) {
+        refusals.push(Refusal::new(
+            &address,
+            "EKS deletion protection is on",
+            "If the cluster is meant to go, turn that off in EKS first.",
+        ));
     }
     for group in &live.stackless_groups {
         let reason = "it was made by neither eksctl nor keelctl, and EKS deletes no cluster that has a group";

@@ -110,7 +110,7 @@ impl Draft {
                     deployment.shown_losses.extend(losses);
                 }
             }
-            Some(Preview::Unchanged) => {}
+            Some(Preview::Unchanged | Preview::IdleNestedStacks) => {}
             None if self.is_refused() => {}
             None => {
                 let change =

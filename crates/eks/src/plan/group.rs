@@ -1,9 +1,10 @@
 //! Which stack should carry a declared group, and what becomes of the others.
 
+use std::collections::BTreeSet;
+
 use keelctl_manifest::FieldPath;
 use keelctl_plan::{Action, Address, Change, Fate, Loss, StepId, count};
-use keelctl_stack::{Course, Effect, Tags};
-use serde_json::Value;
+use keelctl_stack::{Course, Tags};
 
 use super::resolve::{Declared, wanted_scaling};
 use super::stacks::retagged;
@@ -13,15 +14,15 @@ use crate::apply::NodeWait;
 use crate::model::GroupModel;
 use crate::names::{self, tag};
 use crate::observe::{EksGroup, LiveGroup};
-use crate::spec::{ManagedNodeGroup, Sizes, TaintEffect};
-use crate::template::{self, is_own_group_resource};
+use crate::spec::{ManagedNodeGroup, Sizes, Taint};
 
 /// A declared group's nodes, for the steps that need them.
 pub(super) struct Nodes {
     /// The step after which they are Ready.
     pub(super) ready: StepId,
-    /// Whether there are any, and pods without tolerations may run on them.
-    pub(super) takes_any_pod: bool,
+    pub(super) is_changed: bool,
+    pub(super) size: u32,
+    pub(super) taints: BTreeSet<Taint>,
     pub(super) key_name: Option<String>,
 }
 
@@ -82,30 +83,57 @@ impl<'a> Planner<'a> {
         let actual_name = &carried.model.actual_name;
         let others: Vec<_> =
             members.into_iter().filter(|member| member.actual_name != *actual_name).collect();
+        let mut last = carried.last.clone().or(ground.ready.clone());
+        for old in running.iter().filter(|it| it.live.actual_name != *actual_name) {
+            last = self.pass_on_additions(old, actual_name, last);
+        }
+        // A size that the file has changed since is what the user wants, whatever the old group has.
+        let is_resized = |name: &String| {
+            let old = running.iter().find(|it| it.live.actual_name == *name);
+            old.is_some_and(|old| {
+                spec.desired_capacity.is_some()
+                    && spec.desired_capacity != old.applied.memo.sizes.desired
+            })
+        };
+        let is_changed =
+            carried.last.is_some() || others.iter().any(|other| other.may_hold_nodes());
         let wait = NodeWait {
             cluster: self.cluster.name().to_owned(),
             group: actual_name.clone(),
-            needs_all: carried.last.is_some() || others.iter().any(|other| other.may_hold_nodes()),
+            needs_all: is_changed,
             must_see_nodes: false,
+            relieves: others
+                .iter()
+                .filter(|it| it.eks.is_some() && !is_resized(&it.actual_name))
+                .map(|it| it.actual_name.clone())
+                .collect(),
         };
-        let ready = self.step(
-            format!("check nodes of {actual_name}"),
-            carried.last.or(ground.ready.clone()),
-            Op::AwaitNodes(wait),
-        );
+        let relieved = others
+            .iter()
+            .filter(|it| wait.relieves.contains(&it.actual_name))
+            .filter_map(|it| it.eks.as_ref());
+        let size = relieved
+            .map(EksGroup::size)
+            .max()
+            .unwrap_or(0)
+            .min(carried.model.config.scaling.max)
+            .max(carried.size);
+        if size > carried.size {
+            self.notice(
+                &address,
+                format!("{actual_name} first grows to {}", count(size as usize, "node")),
+            );
+        }
+        let ready = self.step(format!("check nodes of {actual_name}"), last, Op::AwaitNodes(wait));
         for other in others {
             let is_shown = predecessor.is_some_and(|it| it.live.actual_name == other.actual_name);
             self.retire(&address, other, &ready, is_shown);
         }
-        let repels = carried
-            .model
-            .config
-            .taints
-            .iter()
-            .any(|taint| taint.effect != TaintEffect::PreferNoSchedule);
         Some(Nodes {
             ready,
-            takes_any_pod: carried.size > 0 && !repels,
+            is_changed,
+            size,
+            taints: carried.model.config.taints,
             key_name: carried.model.launch.key_name,
         })
     }
@@ -224,36 +252,6 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// A successor's template is the old one patched, so that what was added by hand carries over.
-    fn succession(
-        &mut self,
-        ground: &Ground,
-        old: &Running<'a>,
-        model: &GroupModel,
-        lists_types: bool,
-    ) -> (Change, Value) {
-        let (address, layout) = (self.group_address(&model.name), &ground.layout);
-        let mut template = self.patched(
-            &address,
-            &old.live.stack,
-            &old.applied.render(layout),
-            &model.render(layout),
-        );
-        template::start_afresh(&mut template, &model.render(layout));
-
-        let mut now = old.applied.clone();
-        now.config.scaling = old.eks.config.scaling;
-        let nodes = count(old.eks.size() as usize, "node");
-        let change = Change::new(address, Action::Replace)
-            .with_fields(now.fields(layout, lists_types).diff(&model.fields(layout, lists_types)))
-            .note(format!(
-                "{} first, then {} and its {nodes} removed",
-                model.actual_name, old.eks.name
-            ))
-            .note("the node role's ARN and the eks.amazonaws.com/nodegroup label change");
-        (change, template)
-    }
-
     fn check_name_is_free(
         &mut self,
         address: &Address,
@@ -295,49 +293,6 @@ impl<'a> Planner<'a> {
         };
         self.refuse(address, reason, "keelctl leaves that one alone. Choose another name.");
         None
-    }
-
-    /// What deleting a group's stack would lose of the resources that were added to it by hand.
-    fn foreign_losses(&self, group: &LiveGroup) -> Vec<Loss> {
-        let stack = &group.stack.name;
-        let remains = self
-            .seen
-            .remains
-            .get(stack)
-            .into_iter()
-            .flatten()
-            .filter(|it| !is_own_group_resource(&it.logical_id));
-        let effects =
-            Effect::between(self.seen.templates.get(stack).unwrap_or(&Value::Null), &Value::Null);
-        let deployed = effects.iter().filter(|effect| !is_own_group_resource(&effect.path));
-        remains
-            .filter_map(|it| it.loss(stack))
-            .chain(deployed.filter_map(|effect| effect.loss(stack)))
-            .collect()
-    }
-
-    /// Removes a stack that no longer carries its group, once the one that does is Ready.
-    fn retire(&mut self, address: &Address, old: &LiveGroup, ready: &StepId, is_shown: bool) {
-        if !is_shown {
-            let nodes = count(old.eks.as_ref().map_or(0, EksGroup::size) as usize, "node");
-            let note = format!(
-                "{}, left from an unfinished replacement; {nodes} removed",
-                old.actual_name
-            );
-            self.change(Change::new(address.clone(), Action::Delete).note(note));
-        }
-        let destroys = self.foreign_losses(old);
-        if let Some(change) =
-            self.draft.section.changes.iter_mut().rfind(|change| change.address == *address)
-        {
-            change.destroys.extend(destroys);
-        }
-        self.draft.removing.extend(old.eks.is_some().then(|| address.clone()));
-        self.delete_stack(
-            format!("delete node group {}", old.actual_name),
-            vec![ready.clone()],
-            &old.stack,
-        );
     }
 
     /// Lists the groups that the files leave out, and with `--prune` removes them.

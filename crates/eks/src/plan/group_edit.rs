@@ -1,16 +1,17 @@
 //! Planning the edits that EKS makes to a group in place.
 
-use keelctl_plan::{Action, Change, Input, StepId, count};
+use keelctl_plan::{Action, Change, Fate, Input, Loss, StepId, count, listed};
+use keelctl_stack::Tags;
 
 use super::group::{Carried, Running};
 use super::resolve::{Declared, wanted_scaling};
 use super::stacks::{drifted_tags, is_ours, retagged, tags_now};
 use super::{Ground, Planner};
 use crate::Op;
-use crate::apply::Roll;
-use crate::model::{Config, GroupModel};
+use crate::apply::{Adjustment, Roll};
+use crate::model::{Config, GroupModel, Role};
 use crate::names;
-use crate::spec::{ManagedNodeGroup, Sizes, Taint, UpdateConfig};
+use crate::spec::{ManagedNodeGroup, Sizes, Taint, TaintEffect, UpdateConfig};
 use crate::template::{self, LAUNCH_VERSION_OUTPUT};
 use crate::version::Version;
 
@@ -51,32 +52,45 @@ impl Configs {
             ..wanted.clone()
         };
         let is_size_edited = spec.desired_capacity.is_some_and(|size| Some(size) != last.desired);
+        let template = Config { scaling: Sizes { desired: None, ..template.scaling }, ..template };
         Self { now, result, template, is_size_edited }
     }
 
-    /// Whether the template has to change for EKS to.
+    /// Whether the template has to record something.
     fn need_template(&self, applied: &Config) -> bool {
-        let bounds = |config: &Config| Config {
-            scaling: Sizes { desired: None, ..config.scaling },
-            ..config.clone()
-        };
-        self.is_size_edited
-            || (self.now != self.result && bounds(applied) != bounds(&self.template))
+        let applied =
+            Config { scaling: Sizes { desired: None, ..applied.scaling }, ..applied.clone() };
+        self.is_size_edited || (self.now != self.result && applied != self.template)
     }
 
-    /// Whether something differs that CloudFormation, going from `applied` to `sent`, would not send.
-    fn have_drifted(&self, applied: &Config, sent: &Config) -> bool {
+    /// The sizes, and what has drifted: CloudFormation sends only what its template changes.
+    fn adjustment(&self, applied: &Config, tags: Tags) -> Adjustment {
         let (now, result) = (&self.now, &self.result);
-        (now.scaling != result.scaling && applied.scaling == sent.scaling)
-            || (now.update != result.update && applied.update == sent.update)
-            || result.labels.iter().any(|(key, value)| {
-                now.labels.get(key) != Some(value) && applied.labels.get(key) == Some(value)
-            })
-            || result
+        let desired = result.scaling.desired.filter(|_| self.is_size_edited);
+        Adjustment {
+            scaling: (now.scaling != result.scaling).then_some(Sizes { desired, ..result.scaling }),
+            update: (now.update != result.update && applied.update == self.template.update)
+                .then_some(result.update),
+            labels: drifted_tags(&result.labels, &applied.labels, &now.labels),
+            taints: result
                 .taints
-                .iter()
-                .any(|taint| !now.taints.contains(taint) && applied.taints.contains(taint))
+                .intersection(&applied.taints)
+                .filter(|taint| !now.taints.contains(taint))
+                .cloned()
+                .collect(),
+            tags,
+        }
     }
+}
+
+/// The policies without which running nodes stop working, though they stay Ready for a while.
+fn lost_essentials(before: &Role, after: &Role) -> Vec<&'static str> {
+    let has = |role: &Role, name: &str| {
+        role.policies.iter().any(|arn| arn.contains(&format!(":policy/{name}")))
+    };
+    let essentials =
+        ["AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2ContainerRegistry"];
+    essentials.into_iter().filter(|name| has(before, name) && !has(after, name)).collect()
 }
 
 impl Planner<'_> {
@@ -97,14 +111,15 @@ impl Planner<'_> {
         let touches_group = configs.need_template(&applied.config)
             || (&applied.tags, &applied.launch) != (&wanted.tags, &wanted.launch)
             || is_adopted;
-        // Any update of the group may send a DesiredSize that is in the template, so it is dropped
-        // with the first one. An edit of the role alone leaves the group as it is.
+        // An edit of the role alone leaves the group as it is.
         let mut next = GroupModel { config: configs.template.clone(), ..wanted.clone() };
         if !touches_group {
             next.config = applied.config.clone();
             next.memo.sizes = applied.memo.sizes;
         }
-        let (before, after) = (applied.render(layout), next.render_after(layout, Some(applied)));
+        let mut resized = applied.clone();
+        (resized.config.scaling, resized.memo.sizes) = (next.config.scaling, next.memo.sizes);
+        let (before, after) = (resized.render(layout), next.render_after(layout, Some(applied)));
         let edits_launch = template::launch_data(&before) != template::launch_data(&after);
         let drifted = drifted_tags(&wanted.tags, &applied.tags, &eks.tags);
         let mut roll = self.roll(ground, declared, group, edits_launch);
@@ -128,6 +143,25 @@ impl Planner<'_> {
         if !edits_launch && template::drop_unused_ssh_group(&mut deployed.clone()) {
             change.notes.push("the SSH security group of earlier nodes is removed".to_owned());
         }
+        let essentials = lost_essentials(&applied.role, &wanted.role);
+        if !essentials.is_empty() {
+            change
+                .notes
+                .push("attachPolicyARNs takes the place of the default policies".to_owned());
+            let what = format!("running nodes' access by {}", listed(essentials));
+            change.destroys.push(Loss::new(address.join("role"), what, Fate::Removed));
+        }
+
+        if result
+            .config
+            .taints
+            .difference(&now.config.taints)
+            .any(|taint| taint.effect == TaintEffect::NoExecute)
+        {
+            change.notes.push(
+                "a NoExecute taint evicts the running pods that do not tolerate it".to_owned(),
+            );
+        }
         let carried = |last| Carried {
             size: configs.result.scaling.desired.unwrap_or_default(),
             model: result.clone(),
@@ -140,7 +174,26 @@ impl Planner<'_> {
         self.change(change);
 
         let mut last: Option<StepId> = ground.ready.clone();
-        if touches_group || applied.role != next.role {
+        let adjustment = configs.adjustment(&applied.config, drifted);
+        if adjustment != Adjustment::default() {
+            let verb = if adjustment.scaling.is_some() { "resize" } else { "restore settings of" };
+            let op =
+                Op::AdjustGroup { cluster: cluster.to_owned(), group: name.clone(), adjustment };
+            last = Some(self.step(format!("{verb} {name}"), last, op));
+        }
+        // While the template holds a size, any rollback sends it and undoes the autoscaler's work. So
+        // it goes first, in an update that changes nothing in EKS and has no reason to fail.
+        if resized != *applied {
+            let template = self.patched(&address, stack, &applied.render(layout), &before);
+            last = Some(self.update_stack(
+                format!("record sizes of {name}"),
+                last.into_iter().collect(),
+                (&address, stack),
+                template,
+                None,
+            ));
+        }
+        if (GroupModel { memo: resized.memo.clone(), ..next.clone() }) != resized || is_adopted {
             let mut template = self.patched(&address, stack, &before, &after);
             if let (true, Some((_, version))) = (edits_launch, &eks.launch_template) {
                 template::hold_nodes(&mut template, &deployed, *version);
@@ -163,25 +216,8 @@ impl Planner<'_> {
             }
             last = Some(step);
         }
-        let updated = last.clone();
-        if configs.have_drifted(&applied.config, &next.config) {
-            let config = Config { scaling: configs.template.scaling, ..configs.result.clone() };
-            let op = Op::RestoreGroup { cluster: cluster.to_owned(), group: name.clone(), config };
-            last = Some(self.step(format!("restore settings of {name}"), last, op));
-        }
-        if !drifted.is_empty() {
-            last = Some(self.step(
-                format!("restore tags of {name}"),
-                last,
-                Op::Tag { arn: eks.arn.clone(), tags: drifted },
-            ));
-        }
         if let Some(roll) = roll {
-            last = Some(self.step(
-                format!("roll nodes of {name}"),
-                updated.into_iter().chain(last),
-                Op::Roll(roll),
-            ));
+            last = Some(self.step(format!("roll nodes of {name}"), last, Op::Roll(roll)));
         }
         let mut tidy = self.template_of(stack);
         if template::drop_unused_ssh_group(&mut tidy) {
@@ -227,7 +263,7 @@ impl Planner<'_> {
         (launch_template.is_some() || version.is_some()).then(|| Roll {
             cluster: self.cluster.name().to_owned(),
             group: eks.name.clone(),
-            version,
+            version: version.or(eks.version),
             // Left to itself, EKS would move the nodes to the newest AMI.
             release: eks.release.clone().filter(|_| version.is_none()),
             launch_template: launch_template.map(|(id, running)| {
@@ -256,7 +292,7 @@ impl Planner<'_> {
         if let Some(roll) = roll {
             let nodes = count(result.config.scaling.desired.unwrap_or_default() as usize, "node");
             let image =
-                if roll.version.is_some() { "that version's newest AMI" } else { "the same AMI" };
+                if roll.release.is_none() { "that version's newest AMI" } else { "the same AMI" };
             change.notes.push(format!("EKS drains and replaces {nodes}, on {image}"));
         }
         change

@@ -10,6 +10,7 @@ mod group_edit;
 mod keys;
 mod resolve;
 mod stacks;
+mod succession;
 #[cfg(test)]
 mod tests;
 
@@ -26,7 +27,7 @@ use crate::Op;
 use crate::model::{Layout, Setting};
 use crate::names;
 use crate::observe::Observed;
-use crate::spec::{Cluster, NatMode, PublicKey};
+use crate::spec::{Cluster, PublicKey};
 use crate::version::Version;
 
 /// What the command line adds to the files.
@@ -57,8 +58,9 @@ struct Ground {
     version: Version,
     /// Whether the file names the version, which the nodes and default add-ons then follow.
     is_version_named: bool,
-    /// Unset if the VPC is not ours to judge.
-    nat: Option<NatMode>,
+    /// Whether this plan leaves the private subnets with no NAT. If they had none before, someone may
+    /// have given them another route.
+    lacks_way_out: bool,
     /// The default add-ons that are still owed.
     owed_addons: Vec<String>,
     /// The step that leaves the control plane ready, if it needs one.
@@ -98,8 +100,8 @@ impl Planner<'_> {
         if self.draft.is_partial() {
             return;
         }
-        self.finish_addons(&ground, addons, &nodes);
         self.undeclared_groups(&ground, &nodes);
+        self.check_addons(&ground, addons, &nodes);
         self.drop_unused_keys(&nodes);
         if let Some(setting) = ground.closing {
             let after = self.draft.all_steps();

@@ -12,7 +12,7 @@ use crate::model::{
     Config, Fixed, GroupMemo, GroupModel, Launch, Role, SshSources, Subnet, Topology, Volume,
 };
 use crate::observe::EksGroup;
-use crate::spec::{AmiFamily, ManagedNodeGroup, NatMode, PublicKey, Sizes};
+use crate::spec::{AmiFamily, ManagedNodeGroup, PublicKey, Sizes};
 use crate::template::without_nulls;
 
 /// A group in the file, and its place there.
@@ -26,17 +26,13 @@ pub(super) struct Declared<'a> {
 pub(super) fn wanted_scaling(spec: &ManagedNodeGroup, last: Sizes, live: &EksGroup) -> Sizes {
     let (file, now) = (spec.sizes(), live.config.scaling);
     let edited = file.desired.filter(|_| file.desired != last.desired);
-    // A bound that the file omits follows the file only when its default moves.
-    let min = if spec.min_size.is_some() || file.min != last.min {
-        file.min
-    } else {
-        now.min.min(edited.unwrap_or(now.min))
-    };
-    let max = if spec.max_size.is_some() || file.max != last.max {
-        file.max
-    } else {
-        now.max.max(edited.unwrap_or(min))
-    };
+    // A bound that the file omits follows the file only when its default moves, and yields to the size.
+    let size = edited.unwrap_or(live.size());
+    let min =
+        spec.min_size.unwrap_or(if file.min == last.min { now.min } else { file.min }.min(size));
+    let max = spec
+        .max_size
+        .unwrap_or(if file.max == last.max { now.max } else { file.max }.max(size).max(min));
     let min = min.min(max);
     let bounded = live.size().clamp(min, max);
     Sizes { min, max, desired: edited.or((bounded != live.size()).then_some(bounded)) }
@@ -241,10 +237,7 @@ impl Planner<'_> {
                 format!("EC2 does not offer all of {types} in {}", listed(lacking)),
                 "Choose other types or zones.",
             );
-        } else if fixed.is_private()
-            && ground.nat == Some(NatMode::Disable)
-            && self.seen.live.control_plane.is_none()
-        {
+        } else if fixed.is_private() && ground.lacks_way_out {
             let help = "They could not join. Turn on vpc.nat, or make the group public.";
             self.fault(
                 &group.path.key("privateNetworking"),
@@ -319,8 +312,7 @@ impl Planner<'_> {
             volume: Volume::of(spec),
             key_name,
             ssh: ssh.is_allowed().then_some(sources),
-            // Version 1 has no hop limit, so it would let pods through.
-            allows_imds_v1: spec.disable_imds_v1 == Some(false) && !blocks_pod_imds,
+            allows_imds_v1: spec.disable_imds_v1 == Some(false),
             blocks_pod_imds,
             bottlerocket: if is_bottlerocket {
                 spec.bottlerocket_settings()

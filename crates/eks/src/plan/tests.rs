@@ -1,1 +1,309 @@
+//! Properties of the planner, on random pairs of files and a cloud that does just what a plan says.
 
+use std::collections::BTreeSet;
+
+use keelctl_manifest::Problems;
+use keelctl_plan::{Action, Plan};
+use keelctl_stack::{Deployment, LiveStack, StackOp, Status};
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use serde_json::{Value, json};
+
+use super::{Options, converge, default_addons};
+use crate::model::{ClusterModel, GroupModel, Layout};
+use crate::names::{self, tag};
+use crate::observe::{AddonVersions, ControlPlane, EksGroup, Live, LiveSubnet, Observed, Support};
+use crate::spec::Sizes;
+use crate::template::{LAUNCH_VERSION_OUTPUT, launch_data, without_nulls};
+use crate::version::Version;
+use crate::{Cluster, Op};
+
+const ZONES: [&str; 3] = ["us-west-2a", "us-west-2b", "us-west-2c"];
+const TYPES: [&str; 3] = ["m5.large", "m6i.large", "c5.large"];
+
+fn one_of(values: Value) -> impl Strategy<Value = Value> {
+    select(values.as_array().unwrap().clone())
+}
+
+fn object(fields: Vec<(&'static str, BoxedStrategy<Value>)>) -> impl Strategy<Value = Value> {
+    let (keys, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
+    values.prop_map(move |values| without_nulls(keys.iter().copied().zip(values).collect()))
+}
+
+fn tags() -> BoxedStrategy<Value> {
+    prop::collection::btree_map("[ab]", "[xé]", 0..3).prop_map(|tags| json!(tags)).boxed()
+}
+
+fn group() -> impl Strategy<Value = Value> {
+    let policy = json!({"Statement": [{"Effect": "Allow", "Action": "s3:Get?", "Resource": "*"}]});
+    let arns = json!(["arn:aws:iam::aws:policy/AmazonEKSWorkerNodePolicy"]);
+    object(vec![
+        ("name", Just(json!("web")).boxed()),
+        ("instanceTypes", one_of(json!([null, null, null, ["m5.large"], ["m6i.large", "c5.large"]])).boxed()),
+        ("spot", one_of(json!([null, null, null, null, false, true])).boxed()),
+        ("amiFamily", one_of(json!([null, null, null, "AmazonLinux2023", "Bottlerocket"])).boxed()),
+        ("privateNetworking", one_of(json!([null, null, null, null, true])).boxed()),
+        ("availabilityZones", option::weighted(0.15, subsequence(ZONES.to_vec(), 1..3)).prop_map(|it| json!(it)).boxed()),
+        ("minSize", one_of(json!([1, 2])).boxed()),
+        ("desiredCapacity", one_of(json!([2, 3])).boxed()),
+        ("maxSize", one_of(json!([3, 9])).boxed()),
+        ("volumeSize", one_of(json!([null, 80, 50])).boxed()),
+        ("volumeType", one_of(json!([null, "gp2", "io1"])).boxed()),
+        ("volumeEncrypted", one_of(json!([null, true])).boxed()),
+        ("labels", one_of(json!([null, {"a": "1"}, {"a": "2", "b": "1"}])).boxed()),
+        ("taints", one_of(json!([null, {"a": "1:NoSchedule"}, {"a": "2:NoSchedule", "b": "NoExecute"}])).boxed()),
+        ("tags", tags()),
+        ("updateConfig", one_of(json!([null, {"maxUnavailable": 2}, {"maxUnavailablePercentage": 50}])).boxed()),
+        ("ssh", one_of(json!([null, {"publicKeyName": "k"}, {"publicKeyName": "k", "sourceSecurityGroupIds": ["sg-1"]}])).boxed()),
+        ("iam", one_of(json!([null, {"attachPolicy": policy}, {"attachPolicyARNs": arns}])).boxed()),
+        ("disablePodIMDS", one_of(json!([null, true])).boxed()),
+    ])
+}
+
+/// A file that declares every section, so that nothing is left to an earlier one.
+fn file() -> impl Strategy<Value = Value> {
+    let vpc = object(vec![
+        ("nat", one_of(json!([null, {"gateway": "HighlyAvailable"}])).boxed()),
+        ("autoAllocateIPv6", one_of(json!([null, true])).boxed()),
+        ("hostnameType", one_of(json!([null, "resource-name"])).boxed()),
+        (
+            "clusterEndpoints",
+            one_of(json!([{"publicAccess": true}, {"publicAccess": false, "privateAccess": true}]))
+                .boxed(),
+        ),
+    ]);
+    let logs = one_of(json!([[], ["audit"], ["*"]]));
+    (tags(), vpc, logs, group()).prop_map(|(tags, vpc, logs, group)| {
+        json!({
+            "apiVersion": "eksctl.io/v1alpha5",
+            "kind": "ClusterConfig",
+            "metadata": {"name": "shop", "region": "us-west-2", "tags": tags},
+            "vpc": vpc,
+            "cloudWatch": {"clusterLogging": {"enableTypes": logs}},
+            "managedNodeGroups": [group],
+        })
+    })
+}
+
+fn read(file: &Value) -> Cluster {
+    let (documents, mut problems): (_, Problems) =
+        keelctl_manifest::parse("it", &file.to_string(), &[crate::KIND]);
+    let cluster = Cluster::read_all(documents, &mut problems).pop();
+    assert!(!problems.has_errors(), "{problems}");
+    cluster.unwrap()
+}
+
+#[derive(Clone, Default)]
+struct World {
+    seen: Observed,
+    stacks: Vec<LiveStack>,
+    groups: Vec<EksGroup>,
+}
+
+impl World {
+    fn new() -> Self {
+        let mut seen = Observed::default();
+        let zones: BTreeSet<String> = ZONES.map(String::from).into();
+        seen.catalog.offerings = TYPES.map(|name| (name.to_owned(), zones.clone())).into();
+        seen.catalog.zones = zones;
+        seen.catalog.versions.insert(Version::DEFAULT, Support::Standard);
+        let versions =
+            AddonVersions { default: Some("v1".into()), compatible: ["v1".to_owned()].into() };
+        seen.catalog.addons = default_addons("us-west-2")
+            .iter()
+            .map(|name| ((name.to_string(), Version::DEFAULT), versions.clone()))
+            .collect();
+        seen.key_pairs.push(crate::observe::KeyPair {
+            name: "k".into(),
+            public_key: None,
+            imported_for: None,
+        });
+        seen.network.cidr = "192.168.0.0/16".into();
+        for (half, zone) in
+            ["Public", "Private"].into_iter().flat_map(|half| ZONES.map(|zone| (half, zone)))
+        {
+            seen.network.subnets.insert(
+                format!("{half}-{zone}"),
+                LiveSubnet { zone: zone.into(), gives_public_addresses: half == "Public" },
+            );
+        }
+        Self { seen, ..Self::default() }
+    }
+
+    fn plan(&self, cluster: &Cluster) -> Plan<Op> {
+        converge(cluster, &self.seen, &Options::default()).unwrap().into_plan()
+    }
+
+    fn layout(&self, cluster: &Cluster) -> Layout {
+        self.seen.network.layout(cluster, &self.stacks[0].outputs)
+    }
+
+    fn group(&mut self, name: &str) -> &mut EksGroup {
+        self.groups.iter_mut().find(|group| group.name == name).unwrap()
+    }
+
+    fn apply(&mut self, cluster: &Cluster) -> Plan<Op> {
+        let plan = self.plan(cluster);
+        assert_eq!((plan.check_order(), plan.refusals().next()), (Ok(()), None));
+        for step in &plan.steps {
+            match &step.op {
+                Op::Stack(StackOp::Delete(deletion)) => {
+                    self.stacks.retain(|stack| stack.name != deletion.stack.name);
+                    self.groups.retain(|group| {
+                        names::group_stack("shop", &group.name) != deletion.stack.name
+                    });
+                    self.seen.templates.remove(&deletion.stack.name);
+                }
+                Op::AdjustGroup { group, adjustment, .. } => {
+                    let live = self.group(group);
+                    let sizes = adjustment.scaling.unwrap_or(live.config.scaling);
+                    live.config.scaling = Sizes {
+                        desired: sizes.desired.or(Some(live.size().clamp(sizes.min, sizes.max))),
+                        ..sizes
+                    };
+                }
+                Op::Roll(roll) => self.group(&roll.group).launch_template.as_mut().unwrap().1 += 1,
+                Op::CheckAddons { .. } => drop(
+                    self.seen
+                        .live
+                        .control_plane
+                        .as_mut()
+                        .unwrap()
+                        .tags
+                        .insert(tag::DEFAULT_ADDONS.into(), "v1".into()),
+                ),
+                op => op
+                    .deployment()
+                    .into_iter()
+                    .for_each(|deployment| self.deploy(cluster, deployment)),
+            }
+        }
+        let control_plane = self.seen.live.control_plane.take();
+        self.seen.live =
+            Live { control_plane, ..Live::from_listing(&self.stacks, "shop", &["web"]) };
+        for group in &mut self.seen.live.groups {
+            group.eks = self.groups.iter().find(|eks| eks.name == group.actual_name).cloned();
+        }
+        plan
+    }
+
+    fn deploy(&mut self, cluster: &Cluster, deployment: &Deployment) {
+        let name = &deployment.name;
+        let template: Value = serde_json::from_str(&deployment.template).unwrap();
+        let previous = self.seen.templates.insert(name.clone(), template.clone());
+        assert_ne!(previous.as_ref(), Some(&template), "an update that changes nothing");
+        if previous.is_none() {
+            let subnets = ["Public", "Private"].map(|half| {
+                (format!("Subnets{half}"), ZONES.map(|zone| format!("{half}-{zone}")).join(","))
+            });
+            let outputs =
+                subnets.into_iter().chain([(LAUNCH_VERSION_OUTPUT.into(), "1".into())]).collect();
+            self.stacks.push(LiveStack {
+                name: name.clone(),
+                status: Status::new("CREATE_COMPLETE"),
+                outputs,
+                ..LiveStack::default()
+            });
+        }
+        let stack = self.stacks.iter_mut().find(|stack| stack.name == *name).unwrap();
+        stack.tags = deployment.tags.clone();
+        if previous.is_some_and(|previous| launch_data(&previous) != launch_data(&template)) {
+            let version = stack.outputs.get_mut(LAUNCH_VERSION_OUTPUT).unwrap();
+            *version = (version.parse::<u64>().unwrap() + 1).to_string();
+        }
+
+        if let Ok(model) = ClusterModel::read(&template, "shop") {
+            let mut tags =
+                self.seen.live.control_plane.take().map(|it| it.tags).unwrap_or_default();
+            tags.extend(model.tags);
+            self.seen.live.control_plane = Some(ControlPlane {
+                name: model.name,
+                arn: String::new(),
+                status: "ACTIVE".into(),
+                version: model.version,
+                server: None,
+                authority: None,
+                vpc_id: None,
+                is_protected: false,
+                settings: model.settings,
+                tags,
+                issues: Vec::new(),
+            });
+            return;
+        }
+        let mut model = GroupModel::read(&template, &self.layout(cluster), "web").unwrap();
+        let old = self.groups.extract_if(.., |group| group.name == model.actual_name).next();
+        if let Some(old) = &old {
+            assert_eq!(model.config.scaling.desired, None, "an update must leave the size to EKS");
+            model.config.scaling.desired = Some(old.size());
+        }
+        self.groups.push(EksGroup {
+            name: model.actual_name,
+            arn: String::new(),
+            status: "ACTIVE".into(),
+            version: Some(Version::DEFAULT),
+            release: Some("r".into()),
+            instance_types: model.fixed.instance_types,
+            subnets: Vec::new(),
+            launch_template: old.map_or(Some(("lt".into(), 1)), |old| old.launch_template),
+            config: model.config,
+            tags: model.tags,
+            issues: Vec::new(),
+        });
+    }
+
+    /// What the stacks mean, and which resources they hold.
+    fn meaning(&self, cluster: &Cluster) -> impl PartialEq + std::fmt::Debug + use<> {
+        let templates: Vec<&Value> =
+            self.stacks.iter().map(|stack| &self.seen.templates[&stack.name]).collect();
+        let mut group = GroupModel::read(templates[1], &self.layout(cluster), "web").unwrap();
+        group.config = self.groups[0].config.clone();
+        let ids = templates
+            .iter()
+            .flat_map(|template| template["Resources"].as_object().unwrap().keys().cloned());
+        (
+            ClusterModel::read(templates[0], "shop"),
+            group.fields(&self.layout(cluster), true),
+            ids.collect::<BTreeSet<_>>(),
+        )
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn an_edit_ends_where_a_creation_would_and_the_next_plan_is_empty(first in file(), second in file()) {
+        let (first, second) = (read(&first), read(&second));
+        let (mut edited, mut created) = (World::new(), World::new());
+        edited.apply(&first);
+        prop_assert!(!edited.plan(&first).has_changes());
+        edited.apply(&second);
+        prop_assert_eq!(edited.plan(&second).changes().next().cloned(), None);
+        created.apply(&second);
+        prop_assert_eq!(edited.meaning(&second), created.meaning(&second));
+    }
+
+    #[test]
+    fn a_group_is_deleted_only_as_a_shown_replacement_after_a_check_that_cannot_be_skipped(first in file(), second in file()) {
+        let mut world = World::new();
+        world.apply(&read(&first));
+        let plan = world.plan(&read(&second));
+        let deletes: Vec<_> = plan.steps.iter().filter(|step| matches!(step.op, Op::Stack(StackOp::Delete(_)))).collect();
+        prop_assert_eq!(deletes.len(), plan.changes().filter(|change| change.action == Action::Replace).count());
+        for delete in deletes {
+            let check = plan.steps.iter().find(|step| delete.after.contains(&step.id)).map(|step| &step.op);
+            prop_assert!(matches!(check, Some(Op::AwaitNodes(wait)) if wait.must_see_nodes && wait.needs_all));
+        }
+    }
+
+    #[test]
+    fn a_file_that_only_names_the_cluster_changes_nothing(first in file()) {
+        let mut world = World::new();
+        world.apply(&read(&first));
+        let bare = json!({"apiVersion": first["apiVersion"], "kind": first["kind"], "metadata": {"name": "shop", "region": "us-west-2"}});
+        let plan = converge(&read(&bare), &world.seen, &Options { prune: true, ..Options::default() }).unwrap().into_plan();
+        prop_assert!(!plan.has_changes() && plan.steps.is_empty());
+    }
+}

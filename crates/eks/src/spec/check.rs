@@ -82,6 +82,7 @@ impl Checker<'_> {
     pub(super) fn tags(&mut self, path: &FieldPath, tags: &Tags) {
         let is_plain =
             |text: &str| text.chars().all(|c| c.is_alphanumeric() || " _.:/=+-@".contains(c));
+        let mut seen = BTreeSet::new();
         for (key, value) in tags {
             let path = path.key(key);
             if tag::is_reserved(key) || key.to_lowercase().starts_with("aws:") {
@@ -95,6 +96,12 @@ impl Checker<'_> {
                     &path,
                     "this tag is too long",
                     "AWS allows 1 to 128 characters in a key and 256 in a value.",
+                );
+            } else if !seen.insert(key.to_lowercase()) {
+                self.fault(
+                    &path,
+                    format!("the tag `{key}` differs from another only in letter case"),
+                    "IAM takes them for one. Keep one.",
                 );
             } else if !is_plain(key) || !is_plain(value) {
                 self.fault(

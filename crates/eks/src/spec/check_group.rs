@@ -56,6 +56,13 @@ impl Checker<'_> {
         self.taints(&path.key("taints"), group);
         self.image(path, group);
         self.policies(&path.key("iam"), group);
+        if (group.disable_imds_v1, group.disable_pod_imds) == (Some(false), Some(true)) {
+            self.fault(
+                &path.key("disableIMDSv1"),
+                "IMDSv1 would let pods past disablePodIMDS",
+                "Remove one of the two.",
+            );
+        }
         if let Some(ssh) = &group.ssh {
             self.ssh(&path.key("ssh"), ssh);
         }
@@ -203,7 +210,9 @@ impl Checker<'_> {
                 ),
                 _ => {}
             };
-        within("volumeSize", group.volume_size, Some(1..=65_536));
+        // The AL2023 image is 20 GiB. Bottlerocket's data disk starts empty.
+        let is_root = group.ami_family() != Some(AmiFamily::Bottlerocket);
+        within("volumeSize", group.volume_size, Some(if is_root { 20 } else { 1 }..=65_536));
         let iops = match kind {
             VolumeType::Gp3 => Some(3000..=80_000),
             VolumeType::Io1 => Some(100..=64_000),
@@ -216,6 +225,13 @@ impl Checker<'_> {
             group.volume_throughput,
             (kind == VolumeType::Gp3).then_some(125..=2000),
         );
+        if is_root && matches!(kind, VolumeType::Sc1 | VolumeType::St1) {
+            self.fault(
+                &path.key("volumeType"),
+                "EC2 cannot boot from this volumeType",
+                "Use gp3, gp2, io1 or io2.",
+            );
+        }
         if group.volume_kms_key_id.is_some() && group.volume_encrypted != Some(true) {
             self.fault(
                 &path.key("volumeKmsKeyID"),

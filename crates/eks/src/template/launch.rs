@@ -162,3 +162,21 @@ fn read_settings(user_data: &Value) -> Option<Map<String, Value>> {
     crate::spec::drop_empty_tables(&mut settings);
     Some(settings)
 }
+
+/// Whether a group's Bottlerocket settings use one of the keys that are meant for credentials.
+pub fn has_secret_settings(template: &Value) -> bool {
+    fn has_secret(value: &Value) -> bool {
+        const WORDS: [&str; 7] =
+            ["credentials", "user-data", "password", "token", "auth", "proxy", "config"];
+        let is_secret = |key: &str, inner: &Value| {
+            WORDS.iter().any(|word| key.contains(word)) && (inner.is_string() || inner.is_array())
+        };
+        value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .any(|(key, inner)| is_secret(key, inner) || has_secret(inner))
+    }
+    read_settings(&launch_data(template)["UserData"])
+        .is_some_and(|settings| has_secret(&settings.into()))
+}

@@ -14,7 +14,9 @@ use serde_json::{Map, Value, json};
 pub use self::group::{
     GROUP, LAUNCH_VERSION_OUTPUT, hold_nodes, is_own_group_resource, start_afresh,
 };
-pub use self::launch::{bottlerocket_user_data, drop_unused_ssh_group, launch_data};
+pub use self::launch::{
+    bottlerocket_user_data, drop_unused_ssh_group, has_secret_settings, launch_data,
+};
 use crate::model::MEMO_FORMAT;
 use crate::names;
 

@@ -9,7 +9,10 @@ mod stack_args;
 mod stop;
 mod view;
 
+use std::io::Write;
+
 use clap::Parser;
+use clap::error::ContextKind;
 use tracing_subscriber::EnvFilter;
 
 use self::args::Cli;
@@ -22,7 +25,7 @@ pub fn run_command_line() -> i32 {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(usage) => {
-            let _ = usage.print();
+            print_usage(&usage);
             // clap's own code for a usage error is 2, which here means "changes pending".
             return if usage.use_stderr() { Exit::Error } else { Exit::Done } as i32;
         }
@@ -46,4 +49,17 @@ pub fn run_command_line() -> i32 {
             result
         });
     output.finish(result) as i32
+}
+
+/// clap quotes the argument that it cannot place, which may be a parameter with a secret value.
+fn print_usage(usage: &clap::Error) {
+    let stray = usage.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let _ = match stray.split_once('=').filter(|_| !stray.starts_with('-')) {
+        Some((key, _)) => write!(
+            std::io::stderr(),
+            "{}",
+            usage.render().to_string().replace(&stray, &format!("{key}=…"))
+        ),
+        None => usage.print(),
+    };
 }

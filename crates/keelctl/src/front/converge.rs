@@ -75,7 +75,8 @@ impl<'a, O: Operator> Run<'a, O> {
 
     pub(crate) async fn converge(&mut self) -> Result<Applied, Error> {
         let mut changed = false;
-        for _ in 0..MOST_ROUNDS {
+        // Each stack that takes another's outputs may add one.
+        for _ in 0..MOST_ROUNDS + self.manifests.stacks.len() {
             let plan = self.plan(Previews::Keep).await?;
             self.carry_out(&plan).await?;
             changed |= plan.has_changes();

@@ -152,8 +152,17 @@ impl Session {
                         engine.plan(cluster, &self.eks_options(*options), previews).await?
                     }
                     _ => {
+                        let readers = manifests.stacks.iter().filter(|it| {
+                            it.reads_from(&cluster.stack_prefix(), cluster.region())
+                                && !it.is_suspended()
+                        });
+                        let going: Vec<&str> = readers.map(|stack| stack.name()).collect();
                         engine
-                            .plan_destroy(cluster, &self.eks_options(PlanOptions::default()))
+                            .plan_destroy(
+                                cluster,
+                                &going,
+                                &self.eks_options(PlanOptions::default()),
+                            )
                             .await?
                     }
                 })

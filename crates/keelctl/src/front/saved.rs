@@ -93,6 +93,16 @@ impl SavedPlan {
                 .hint("Let that end, or use `keelctl stack recover` or `keelctl apply -f`; then plan again.")
                 .into());
         }
+        if let Some(step) =
+            plan.0.steps.iter().find(|step| matches!(&step.op, Op::Eks(op) if op.holds_secrets()))
+        {
+            return Err(Failure::new(format!(
+                "this plan cannot be saved: `{}` holds Bottlerocket settings that may be secret",
+                step.title
+            ))
+            .hint("Use `keelctl apply -f`.")
+            .into());
+        }
         let mut plan = plan.0.clone();
         for (region, deployment) in own_deployments(&mut plan) {
             manifests

@@ -48,30 +48,37 @@ impl Stacks {
         if lifts_protection {
             self.set_protection(&stack.id, false).await?;
         }
+        let ending = match self.start_delete(deletion).await {
+            Ok(since) => self.follow(stack, since, step, Alarm::PLAIN).await?,
+            Err(failure) => return Err(self.reprotect(stack, lifts_protection, failure).await),
+        };
+        match ending.phase() {
+            Phase::Deleted => Ok(()),
+            Phase::DeleteFailed => Err(ending.failure(&stack.name)),
+            // CloudFormation called it off.
+            _ => Err(self.reprotect(stack, lifts_protection, ending.failure(&stack.name)).await),
+        }
+    }
+
+    async fn start_delete(&self, deletion: &Deletion) -> Result<Since, Failure> {
+        let stack = &deletion.stack;
         let newest = events::newest(&self.aws, &stack.id).await?;
         let token = request_token("delete", stack, newest.as_ref());
-        let request = self
-            .aws
-            .cloudformation()
-            .delete_stack()
-            .stack_name(&stack.id)
+        let request = self.aws.cloudformation().delete_stack().stack_name(&stack.id);
+        let request = request
             .set_retain_resources(Some(deletion.retain.clone()).filter(|ids| !ids.is_empty()));
         let request =
             request.set_role_arn(deletion.role.clone()).client_request_token(&token).send();
         let sent = self.aws.call(CloudFormation, "DeleteStack", request).await.found().map(drop);
         self.confirm_sent(sent, stack, &token).await?;
+        Ok(Since::after(newest.as_ref()))
+    }
 
-        let ending = self.follow(stack, Since::after(newest.as_ref()), step, Alarm::PLAIN).await?;
-        match ending.phase() {
-            Phase::Deleted => Ok(()),
-            Phase::DeleteFailed => Err(ending.failure(&stack.name)),
-            // CloudFormation called it off, so the stack lives on as it was.
-            _ => {
-                if lifts_protection {
-                    self.set_protection(&stack.id, true).await?;
-                }
-                Err(ending.failure(&stack.name))
-            }
+    /// A stack that lives on gets back the protection that was lifted to delete it.
+    async fn reprotect(&self, stack: &StackRef, was_lifted: bool, mut failure: Failure) -> Failure {
+        if was_lifted && let Err(error) = self.set_protection(&stack.id, true).await {
+            failure.message += &format!("\nIts termination protection is now off: {error}");
         }
+        failure
     }
 }

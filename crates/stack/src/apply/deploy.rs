@@ -6,7 +6,7 @@ use keelctl_plan::{Failure, Input, Outputs, StepContext, digest, listed};
 use super::follow::Alarm;
 use crate::change_set::{ChangeSet, State};
 use crate::events::{self, Since};
-use crate::{Base, Deployment, LiveStack, Parameter, Phase, StackRef, Stacks};
+use crate::{Base, Deployment, Effect, LiveStack, Parameter, Phase, StackRef, Stacks};
 
 impl Stacks {
     /// Creates or updates a stack, and gives its outputs.
@@ -19,7 +19,11 @@ impl Stacks {
         step.status("making a change set");
         let live = self.describe(&deployment.name).await?;
         let base = current_base(deployment, live.as_ref())?;
-        let change_set = self.change_set(deployment, &base, "apply").await?;
+        let change_set = self.change_set(deployment, &base, "apply").await;
+        if change_set.is_err() && live.is_none() {
+            self.remove_shell(&deployment.name).await;
+        }
+        let change_set = change_set?;
         let stack = StackRef { name: deployment.name.clone(), id: change_set.stack_id.clone() };
         let since = match change_set.state {
             State::Empty => {
@@ -49,18 +53,49 @@ impl Stacks {
         }
     }
 
-    /// Stops if the real change set loses anything that the plan did not show.
+    /// Deletes the empty stack that a failed change set leaves. If that fails, a later deploy uses it.
+    async fn remove_shell(&self, name: &str) {
+        let Ok(Some(shell)) = self.describe(name).await else { return };
+        let client = self.aws.cloudformation();
+        let others = self
+            .aws
+            .call(
+                CloudFormation,
+                "ListChangeSets",
+                client.list_change_sets().stack_name(&shell.id).send(),
+            )
+            .await;
+        if shell.status.phase() == Phase::Shell
+            && others.is_ok_and(|others| others.summaries().is_empty())
+        {
+            let _ = self
+                .aws
+                .call(
+                    CloudFormation,
+                    "DeleteStack",
+                    client.delete_stack().stack_name(&shell.id).send(),
+                )
+                .await;
+        }
+    }
+
+    /// Stops if the real change set does what the plan did not show.
     async fn check_effects(
         &self,
         deployment: &Deployment,
         change_set: &ChangeSet,
     ) -> Result<(), Failure> {
-        let effects = self.effects(&deployment.name, change_set).await?;
-        let unplanned =
-            effects.iter().filter(|effect| !deployment.shown_losses.contains(&effect.path));
-        let unplanned: Vec<String> = unplanned
-            .filter_map(|effect| Some(format!("{} {}", effect.path, effect.fate()?.phrase())))
-            .collect();
+        let unshown = |effect: &Effect| match (effect.fate(), &deployment.shown_effects) {
+            (Some(fate), _) if !deployment.shown_losses.contains(&effect.path) => {
+                Some(format!("{} {}", effect.path, fate.phrase()))
+            }
+            (_, Some(shown)) if !shown.contains(&effect.path) => {
+                Some(format!("{} changes", effect.path))
+            }
+            _ => None,
+        };
+        let unplanned: Vec<String> =
+            self.effects(&deployment.name, change_set).await?.iter().filter_map(unshown).collect();
         if unplanned.is_empty() {
             return Ok(());
         }
@@ -91,6 +126,9 @@ impl Stacks {
         let token = format!("keelctl-deploy-{}", digest([&change_set.id], 32));
         let request =
             self.aws.cloudformation().execute_change_set().change_set_name(&change_set.id);
+        // Its default is documented as true. A create says the same through OnStackFailure.
+        let request =
+            request.set_disable_rollback((deployment.base != Base::Absent).then_some(false));
         let request = request.client_request_token(&token).send();
         let sent = self.aws.call(CloudFormation, "ExecuteChangeSet", request).await.map(drop);
         if sent.is_err()

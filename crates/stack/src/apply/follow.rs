@@ -129,7 +129,7 @@ impl Stacks {
         let mut ending = Ending { stack: None, causes: Vec::new(), reason: None };
         let mut activity = Activity::default();
         let mut first: Option<StackEvent> = None;
-        let mut is_cleaning_up = false;
+        let (mut is_cleaning_up, mut has_ended) = (false, false);
         step.status(activity.describe());
         loop {
             let batch =
@@ -162,12 +162,14 @@ impl Stacks {
                     }
                 }
             }
-            if !events.iter().any(StackEvent::ends_operation) {
+            has_ended |= events.iter().any(StackEvent::ends_operation);
+            if !has_ended && !events.is_empty() {
                 step.status(activity.describe());
                 continue;
             }
+            // Events and status can each lag behind the other, and a deleted stack may say nothing.
             let live = self.describe(&stack.id).await?;
-            if live.as_ref().is_none_or(|live| live.status.phase() != Phase::Busy) {
+            if live.as_ref().is_none_or(|live| has_ended && live.status.phase() != Phase::Busy) {
                 step.status("");
                 return Ok(Ending { stack: live, ..ending });
             }

@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 
 use keelctl_manifest::Problem;
 use keelctl_manifest::template::Template;
-use keelctl_plan::{Action, Change, FieldChange, Plan, Section, StepId, count};
+use keelctl_plan::{Action, Change, FieldChange, Plan, Refusal, Section, StepId, count, listed};
 use serde_json::Value;
 
 use super::describe::{differences, resource_change};
+use super::named::protection_loss;
 use super::request::{Request, Source, Sources, output_keys};
 use super::{Observed, Options, bound_plan, needs_adoption, section};
 use crate::evaluate::Scope;
@@ -35,6 +36,8 @@ pub(crate) struct Planner<'a> {
     pub(crate) options: &'a Options,
     /// What it waits for.
     pub(crate) needs: Decided,
+    /// Whether another plan follows in the same run, so that this one need not guess.
+    pub(crate) can_replan: bool,
 }
 
 /// A stack's plan before any change set.
@@ -75,6 +78,15 @@ impl<'a> Planner<'a> {
         let Planner { region, seen, options, .. } = intent.planner;
         let base = live.filter(|_| Course::of(live) == Course::Update);
         let mut request = Request::new(stack, region, base, sources, options)?;
+        if base.is_some() && request.awaits_outputs() && intent.planner.can_replan {
+            let address = intent.section.target.address.clone();
+            intent.section.changes.push(
+                Change::new(address, Action::Wait)
+                    .note("is planned once the outputs that it takes are known"),
+            );
+            intent.planner.needs.open = Some(stack.name().to_owned());
+            return Ok(intent);
+        }
         if intent.is_adopted || base.is_none() {
             owner::take(&mut request.deployment.tags, stack.object.as_ref());
         }
@@ -125,6 +137,17 @@ impl Intent<'_> {
             Some(Err(refusal)) => self.section.refusals.push(refusal),
             Some(Ok(is_adopted)) => self.is_adopted = is_adopted,
             None => {}
+        }
+        if !seen.left_importers.is_empty() {
+            let reason = format!(
+                "the template drops an export that is imported by {}",
+                listed(&seen.left_importers)
+            );
+            self.section.refusals.push(Refusal::new(
+                &address,
+                reason,
+                "Apply those stacks without the import first, on their own.",
+            ));
         }
         match (live, &self.planner.needs.open) {
             _ if !self.section.refusals.is_empty() => {}
@@ -200,8 +223,12 @@ impl Intent<'_> {
         Scope::new(stack.template.value(), &request.values, stack.name(), Some(region)).evaluated()
     }
 
-    fn create(&mut self, request: Request) -> StepId {
+    fn create(&mut self, mut request: Request) -> StepId {
         let Planner { stack, seen, .. } = self.planner;
+        request.deployment.protect = stack
+            .protection
+            .or(seen.live.as_ref().and_then(|dead| dead.protected))
+            .unwrap_or_default();
         let (name, target) = (stack.name(), self.section.target.clone());
         let mut change = Change::new(target.address.clone(), Action::Create)
             .with_fields(request.differences(stack, None, &Value::Null));
@@ -226,9 +253,11 @@ impl Intent<'_> {
             seen.live.as_ref().filter(|live| Course::of(Some(live)) == Course::Recreate)
         {
             change.notes.push(format!("it is {}: it is deleted and made again", dead.status));
-            change
-                .destroys
-                .extend(seen.resources.iter().filter_map(|resource| resource.loss(name)));
+            change.destroys.extend(
+                protection_loss(dead)
+                    .into_iter()
+                    .chain(seen.resources.iter().filter_map(|it| it.loss(name))),
+            );
             let deletion = StackOp::Delete(Deletion::of(dead, request.deployment.role.clone()));
             // What is left of it stays until its replacement can really start.
             after.insert(self.plan.add_step(
@@ -272,10 +301,8 @@ impl Intent<'_> {
             // What it reads from outside may be about to change.
             _ if stack.is_opaque() && self.follows_changes() => false,
             Some(Preview::Unchanged) => true,
-            Some(Preview::Changes(effects)) => {
-                effects.is_empty() && self.text == Text::Silent && stack.may_nest()
-            }
-            None => false,
+            Some(Preview::IdleNestedStacks) => self.text == Text::Silent,
+            Some(Preview::Changes(_)) | None => false,
         };
         if is_idle {
             if self.text == Text::Differs {
@@ -297,8 +324,10 @@ impl Intent<'_> {
         change.fields.extend(role.map(|role| FieldChange::new("roleARN", live.role.clone(), role)));
         differences("outputs", &before["Outputs"], &after["Outputs"], &mut change.fields);
         change.notes.extend(self.is_adopted.then(|| "it is adopted, and gets our tags".to_owned()));
+        let is_exact = preview.is_some() && !self.follows_changes();
         let mut effects = match preview {
             Some(Preview::Changes(effects)) => effects,
+            Some(Preview::IdleNestedStacks) => Vec::new(),
             _ => {
                 let until = if self.follows_changes() {
                     "until the stacks that it needs have changed"
@@ -314,6 +343,9 @@ impl Intent<'_> {
             .filter(|effect| effect.fate().is_some())
             .map(|effect| effect.path.clone())
             .collect();
+
+        request.deployment.shown_effects =
+            is_exact.then(|| effects.iter().map(|effect| effect.path.clone()).collect());
 
         let all = effects.len();
         let is_retagged = |it: &Effect| {

@@ -36,8 +36,10 @@ pub type Outside = BTreeMap<(String, String), StepId>;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Observed {
     pub(crate) live: Option<LiveStack>,
-    /// Its template, if it can be updated or is to be deleted.
+    /// Its template, if it is to be updated.
     pub(crate) template: Option<serde_json::Value>,
+    /// The stacks that import an export which its new template drops.
+    pub(crate) left_importers: Vec<String>,
     /// Its resources, if it is to be deleted.
     pub(crate) resources: Vec<LiveResource>,
 }

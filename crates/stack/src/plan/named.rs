@@ -1,11 +1,10 @@
 //! Planning a stack's deletion or recovery, which need no template of the user's.
 
 use keelctl_plan::{Action, Change, Failure, Fate, Loss, Plan, Refusal, Section, StepId, listed};
-use serde_json::Value;
 
 use super::{Observed, Options, bound_plan, needs_adoption, section};
 use crate::owner::Object;
-use crate::{Course, Deletion, Effect, EffectKind, LiveStack, Phase, StackOp, manager, plan_rest};
+use crate::{Course, Deletion, LiveStack, Phase, StackOp, manager, plan_rest, stack_address};
 
 /// What a verb of `keelctl stack` asks of the stack that it names.
 #[derive(Clone, Debug)]
@@ -52,6 +51,15 @@ pub(crate) fn delete(
     plan
 }
 
+/// Lifting a stack's protection has to be asked for, unless the stack never held anything.
+pub(super) fn protection_loss(live: &LiveStack) -> Option<Loss> {
+    let is_empty =
+        live.status.phase() == Phase::Shell || live.status.as_str() == "ROLLBACK_COMPLETE";
+    (live.protected == Some(true) && !is_empty).then(|| {
+        Loss::new(stack_address(&live.name), "stack with termination protection", Fate::Removed)
+    })
+}
+
 fn plan_deletion(
     plan: &mut Plan<StackOp>,
     section: &mut Section,
@@ -70,25 +78,15 @@ fn plan_deletion(
         ));
     }
     let mut change = Change::new(address.clone(), Action::Delete);
-    // A stack that was never made has nothing to protect.
-    let is_protected = live.protected == Some(true)
-        && Course::of(Some(live)) != Course::Create
-        && live.status.as_str() != "ROLLBACK_COMPLETE";
-    change.destroys.extend(
-        is_protected.then(|| {
-            Loss::new(address.clone(), "stack with termination protection", Fate::Removed)
-        }),
-    );
+    change.destroys.extend(protection_loss(live));
     deletion.unprotect = live.protected == Some(true);
     section.changes.push(change);
 
-    let effects = Effect::between(seen.template.as_ref().unwrap_or(&Value::Null), &Value::Null);
     for resource in seen.resources.iter().filter(|resource| resource.exists()) {
         let (id, kind) = (&resource.logical_id, &resource.resource_type);
-        let has_policy =
-            effects.iter().any(|effect| effect.path == *id && effect.kind == EffectKind::Release);
-        if has_policy || deletion.retain.contains(id) {
-            let why = if has_policy { "by its DeletionPolicy" } else { "as asked" };
+        let is_asked = deletion.retain.iter().any(|kept| id.split('/').next() == Some(kept));
+        if resource.is_retained || is_asked {
+            let why = if resource.is_retained { "by its DeletionPolicy" } else { "as asked" };
             section.notice(
                 &address.join(id),
                 format!(

@@ -85,7 +85,7 @@ impl Request {
             tags,
             capabilities: stack.capabilities.clone(),
             role: stack.role.clone().or(options.role.clone()),
-            protect: stack.protection.unwrap_or_default(),
+
             bucket: options.bucket.clone(),
             places: stack.places(),
             may_nest: stack.may_nest(),

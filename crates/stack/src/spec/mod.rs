@@ -12,10 +12,10 @@ use serde_json::Value;
 
 pub(crate) use self::document::StackOutput;
 pub use self::flags::Flags;
-use crate::evaluate::{Scope, entries, imports, is_from_ssm, is_no_echo, text_of, walk};
+use crate::evaluate::{Scope, entries, exports, imports, is_from_ssm, is_no_echo, text_of, walk};
 use crate::events::NESTED_STACK;
 use crate::owner::Object;
-use crate::{Capability, Tags};
+use crate::{Capability, LiveStack, Tags};
 
 /// The documents that this engine reads.
 pub const KIND: Kind =
@@ -63,6 +63,11 @@ impl Stack {
     /// Its region, if the user names one.
     pub fn region(&self) -> Option<&str> {
         self.region.as_deref()
+    }
+
+    /// Whether it is to be left alone.
+    pub fn is_suspended(&self) -> bool {
+        self.is_suspended
     }
 
     /// Its template, as it is sent.
@@ -124,13 +129,17 @@ impl Stack {
         self.declarations().filter_map(value).collect()
     }
 
-    /// The NoEcho values, which must reach no output.
+    /// The NoEcho values, and the items of those that are lists. They must reach no output.
     pub fn secrets(&self) -> Vec<String> {
-        self.values()
-            .into_iter()
-            .filter(|(key, _)| self.is_secret(key))
-            .map(|(_, value)| value)
-            .collect()
+        let mut secrets = Vec::new();
+        for (key, value) in self.values().into_iter().filter(|(key, _)| self.is_secret(key)) {
+            let is_list = self.template.value()["Parameters"][&key]["Type"]
+                .as_str()
+                .is_some_and(|kind| kind.contains("List"));
+            secrets.extend(value.split(',').filter(|_| is_list).map(|item| item.trim().to_owned()));
+            secrets.push(value);
+        }
+        secrets
     }
 
     pub(crate) fn evaluated(&self, region: Option<&str>) -> Value {
@@ -142,6 +151,21 @@ impl Stack {
     pub fn reads_from(&self, prefix: &str, region: &str) -> bool {
         self.sources().any(|(_, from)| from.stack_name.starts_with(prefix))
             || imports(&self.evaluated(Some(region))).iter().any(|name| name.starts_with(prefix))
+    }
+
+    /// The exports of `live` that the template no longer has, as far as its text tells.
+    pub(crate) fn dropped_exports(&self, live: &LiveStack, region: &str) -> Vec<String> {
+        if live.exports.is_empty()
+            || self.has_transform()
+            || self.keeps_previous_values() && self.declarations().next().is_some()
+        {
+            return Vec::new();
+        }
+        let evaluated = self.evaluated(Some(region));
+        let is_told =
+            entries(&evaluated["Outputs"]).all(|(_, output)| !output["Export"]["Name"].is_object());
+        let kept = exports(&evaluated);
+        live.exports.iter().filter(|name| is_told && !kept.contains(*name)).cloned().collect()
     }
 
     pub(crate) fn has_transform(&self) -> bool {

@@ -44,6 +44,9 @@ pub async fn plan(context: &Context<'_>, args: &PlanArgs) -> Result<Exit, Error>
     let plan = show_plan(context, (manifests, goal), previews, None).await?;
     if let Some(path) = &args.out {
         SavedPlan::write(&context.session, manifests, &plan, path).await?;
+        if manifests.stacks.iter().any(|stack| !stack.secrets().is_empty()) {
+            context.output.say("The saved plan holds no NoEcho value; apply reads them from the files as they are then.");
+        }
     }
     Ok(if args.detailed_exitcode && plan.has_changes() { Exit::ChangesPending } else { Exit::Done })
 }

@@ -52,6 +52,7 @@ const FORMAT_VERSION: u32 = 1;
 pub struct Output {
     format: Format,
     state: Mutex<State>,
+    step_warnings: Arc<Mutex<Vec<Value>>>,
 }
 
 #[derive(Default)]
@@ -69,7 +70,7 @@ fn is_live_terminal() -> bool {
 
 impl Output {
     pub fn new(format: Format) -> Self {
-        Self { format, state: Mutex::default() }
+        Self { format, state: Mutex::default(), step_warnings: Arc::default() }
     }
 
     pub fn is_json(&self) -> bool {
@@ -161,11 +162,12 @@ impl Output {
 
     /// A live tree on a terminal, and plain lines elsewhere.
     pub fn progress(&self) -> Arc<dyn Progress> {
-        if is_live_terminal() {
+        let display: Arc<dyn Progress> = if is_live_terminal() {
             Arc::new(tree::Tree::default())
         } else {
             Arc::new(lines::Lines::default())
-        }
+        };
+        Arc::new(steps::Recorded { display, warnings: self.step_warnings.clone() })
     }
 
     /// Shows on a terminal that something is going on, until dropped.
@@ -187,6 +189,7 @@ impl Output {
             to_stderr(&errors::render(error));
         }
         if self.is_json() && !self.state().is_taken {
+            self.result("", json!({"warnings": *self.step_warnings.lock().unwrap_or_else(PoisonError::into_inner)}));
             let mut document =
                 Map::from_iter([("formatVersion".to_owned(), FORMAT_VERSION.into())]);
             document.append(&mut self.state().json);

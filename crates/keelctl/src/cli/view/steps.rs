@@ -1,9 +1,11 @@
 //! The state of a run's steps, which both progress displays draw from.
 
 use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use keelctl_plan::{Event, Failure, StepId, StepInfo};
+use keelctl_plan::{Event, Failure, Progress, StepId, StepInfo};
+use serde_json::{Value, json};
 
 use super::errors;
 use super::text::safe;
@@ -96,5 +98,21 @@ impl Steps {
             _ => {}
         }
         Some((step, message))
+    }
+}
+
+/// A display whose warnings are also kept, for the JSON result.
+pub(super) struct Recorded {
+    pub(super) display: Arc<dyn Progress>,
+    pub(super) warnings: Arc<Mutex<Vec<Value>>>,
+}
+
+impl Progress for Recorded {
+    fn report(&self, event: Event) {
+        if let Event::Warning { step, text } = &event {
+            let warning = json!({"severity": "warning", "message": text, "step": step});
+            self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
+        }
+        self.display.report(event);
     }
 }

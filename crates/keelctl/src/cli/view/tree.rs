@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use console::{Alignment, Style, Term, measure_text_width, pad_str, truncate_str};
-use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use keelctl_plan::{Event, Progress};
 
 use super::steps::{Stage, StepState, Steps};
@@ -44,6 +44,13 @@ impl Progress for Tree {
             Event::Began { .. } => {
                 to_stderr("\n");
                 self.bar.enable_steady_tick(FRAME);
+            }
+            // The terminal's echo of Ctrl-C has moved the cursor, so the last frame has to stay.
+            Event::Ended
+                if steps().all.iter().any(|step| matches!(step.stage, Stage::Running(_))) =>
+            {
+                self.bar.set_draw_target(ProgressDrawTarget::hidden());
+                to_stderr("\n");
             }
             Event::Ended => {
                 self.bar.finish_and_clear();
@@ -118,9 +125,6 @@ fn line(step: &StepState, is_last: bool, titles: usize, has_ended: bool) -> Stri
     let spinner = SPINNER[frame as usize % SPINNER.len()];
     let (mark, status) = match step.stage {
         Stage::Waiting => (dim.apply_to("·"), if has_ended { "not started" } else { "" }),
-        Stage::Running(_) if has_ended => {
-            (style.clone().yellow().apply_to("…"), step.status.as_str())
-        }
         Stage::Running(_) if step.is_doomed() => {
             (style.clone().red().apply_to(spinner), step.status.as_str())
         }

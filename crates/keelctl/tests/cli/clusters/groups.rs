@@ -52,7 +52,6 @@ fn a_bound_moves_the_size_and_the_plan_says_so() {
         "update cluster/shop/nodegroup/web: minSize 2 -> 3; desiredCapacity 2 -> 3",
     ]);
 
-    // The template now has the size that the file is about to name, so CloudFormation sends nothing.
     change_web(&cloud, json!({"scalingConfig": {"desiredSize": 4}}));
     cloud.append("it.yaml", "    desiredCapacity: 3\n");
     cloud.converges_by(&["update cluster/shop/nodegroup/web: desiredCapacity 4 -> 3"]);
@@ -228,4 +227,40 @@ fn groups_go_where_the_file_puts_them() {
     assert_eq!(group(&cloud, "zoned")["Subnets"], json!([subnet("us-west-2b", false)]));
     assert_eq!(group(&cloud, "by-id")["Subnets"], json!([subnet("us-west-2c", true)]));
     assert_eq!(group(&cloud, "by-id")["AmiType"], "AL2023_ARM_64_STANDARD");
+}
+
+#[test]
+fn a_rollback_does_not_undo_the_autoscalers_work() {
+    let cloud = live(WEB);
+    change_web(&cloud, json!({"scalingConfig": {"desiredSize": 4}}));
+    cloud.append("it.yaml", "    labels: {a: b}\n");
+    cloud.fault(json!({"kind": "resource", "logicalId": "ManagedNodeGroup", "operation": "update", "reason": "no", "skip": 1, "times": 1}));
+    cloud.apply().exits(1).says("record sizes of web: done");
+    let template =
+        cloud.query("cloudformation", "GetTemplate", &[("StackName", "eksctl-shop-nodegroup-web")]);
+    assert!(!template.contains("DesiredSize"));
+    assert_eq!(sizes(&cloud), json!([2, 4, 4]));
+}
+
+#[test]
+fn handing_the_size_to_the_autoscaler_moves_no_node() {
+    let cloud = live("managedNodeGroups:\n  - {name: web, minSize: 1, desiredCapacity: 3}\n");
+    cloud.edit("it.yaml", ", desiredCapacity: 3", "");
+    assert_eq!(cloud.planned(), [""; 0]);
+}
+
+#[test]
+fn a_roll_keeps_nodes_on_their_version_when_the_control_plane_is_ahead() {
+    let cloud = live(WEB);
+    cloud.eks_update("shop", ("/updates", ""), json!({"version": "1.35"}));
+    cloud.append("it.yaml", "    volumeSize: 100\n");
+    cloud.converges_by(&["update cluster/shop/nodegroup/web: volumeSize 80 -> 100"]);
+    assert_eq!(group(&cloud, "web")["Version"], "1.34");
+    cloud.edit("it.yaml", "m5.large", "m6i.large");
+    assert_eq!(
+        cloud.planned(),
+        [
+            "replace cluster/shop/nodegroup/web: instanceType m5.large -> m6i.large; version 1.34 -> 1.35"
+        ]
+    );
 }

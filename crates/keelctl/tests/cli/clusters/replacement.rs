@@ -165,3 +165,59 @@ fn an_omitted_group_is_listed_and_removed_only_by_prune_and_only_from_a_list_tha
         (vec!["web".to_owned()], 4, 0)
     );
 }
+
+fn scale(cloud: &Cloud, name: &str, size: u32) {
+    let paths = (format!("/node-groups/{name}/update-config"), format!("?nodegroupName={name}"));
+    cloud.eks_update("shop", (&paths.0, &paths.1), json!({"scalingConfig": {"desiredSize": size}}));
+}
+
+#[test]
+fn a_successor_grows_to_the_size_that_the_old_group_has_by_then() {
+    let cloud = live(&WEB.replace("minSize: 2", "minSize: 0"));
+    cloud.edit("it.yaml", "m5.large", "m6i.large");
+    cloud.run("plan -f it.yaml --out saved").ok();
+    scale(&cloud, "web", 4);
+    cloud.run("apply --plan saved --yes").ok().says("4 of 4 Ready");
+
+    // An autoscaler empties a successor whose nodes do not come up.
+    cloud.edit("it.yaml", "m6i.large", "m7i.large");
+    cloud.fault(json!({"kind": "call", "action": "DeleteStack", "effect": "accessDenied"}));
+    cloud.apply().exits(1);
+    cloud.heal();
+    assert_eq!(
+        cloud.stack(&format!("eksctl-shop-nodegroup-{SUCCESSOR}"))["EnableTerminationProtection"],
+        true
+    );
+    let newest = group_names(&cloud).into_iter().find(|name| name != SUCCESSOR).unwrap();
+    scale(&cloud, &newest, 0);
+    cloud.converges().says("first grows to 4 nodes");
+    assert_eq!((group_names(&cloud), instances(&cloud).len()), (vec![newest], 4));
+}
+
+#[test]
+fn a_half_deleted_group_that_is_wanted_again_is_replaced_at_its_size() {
+    let cloud = live(&format!("{WEB}  - name: other\n"));
+    scale(&cloud, "web", 4);
+    cloud.write("less.yaml", format!("{HEAD}managedNodeGroups: [{{name: other}}]\n"));
+    cloud.fault(json!({"kind": "resource", "logicalId": "ManagedNodeGroup", "operation": "delete", "reason": "no", "times": 1}));
+    cloud.run("apply -f less.yaml --yes --prune").exits(1);
+    cloud.converges().says("whose stack is DELETE_FAILED");
+    assert_eq!(instances(&cloud).len(), 6);
+}
+
+#[test]
+fn what_others_added_to_a_group_goes_to_its_successor() {
+    let cloud = live(WEB);
+    let taint = json!({"key": "theirs", "value": "x", "effect": "PREFER_NO_SCHEDULE"});
+    change_web(
+        &cloud,
+        json!({"labels": {"addOrUpdateLabels": {"theirs": "1"}}, "taints": {"addOrUpdateTaints": [taint]}}),
+    );
+    cloud.edit("it.yaml", "m5.large", "m6i.large");
+    cloud.converges().says("that others added are copied over");
+    let successor = group(&cloud, SUCCESSOR);
+    assert_eq!(
+        json!([successor["Labels"]["theirs"], successor["Taints"][0]["Key"]]),
+        json!(["1", "theirs"])
+    );
+}

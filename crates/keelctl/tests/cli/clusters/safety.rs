@@ -174,3 +174,61 @@ fn a_saved_plan_of_a_cluster_runs_as_reviewed_or_not_at_all() {
     cloud.run("apply --plan edit.plan --yes").ok().says("roll nodes of web: done");
     assert_eq!(cloud.planned(), [""; 0]);
 }
+
+#[test]
+fn edits_that_would_leave_ready_nodes_but_a_broken_cluster_have_to_be_allowed_by_name() {
+    let cloud = live(WEB);
+    let policies =
+        "    iam: {attachPolicyARNs: ['arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess']}\n";
+    for (groups, address) in [
+        (format!("{WEB}    taints: {{a: 'b:NoExecute'}}\n"), "cluster/shop/dns"),
+        (
+            "managedNodeGroups: [{name: renamed, minSize: 0, maxSize: 9}]\n".to_owned(),
+            "cluster/shop/dns",
+        ),
+        (format!("{WEB}{policies}"), "cluster/shop/nodegroup/web/role"),
+    ] {
+        cloud.write("it.yaml", format!("{HEAD}{groups}"));
+        cloud
+            .run("apply -f it.yaml --yes --prune")
+            .exits(3)
+            .says(&format!("--allow-destroy {address}"));
+    }
+    cloud.write(
+        "it.yaml",
+        format!("{HEAD}vpc: {{nat: {{gateway: Disable}}}}\n{WEB}    privateNetworking: true\n"),
+    );
+    cloud.without_writes(|| cloud.apply().exits(1).says("private nodes have no way out"));
+}
+
+#[test]
+fn only_the_files_own_word_opens_the_public_endpoint() {
+    let cloud = live("vpc: {clusterEndpoints: {publicAccess: false, privateAccess: true}}\n");
+    cloud.write("it.yaml", format!("{HEAD}vpc: {{nat: {{gateway: Single}}}}\n"));
+    assert_eq!(cloud.planned(), [""; 0]);
+    cloud.write("it.yaml", format!("{HEAD}vpc: {{clusterEndpoints: {{privateAccess: false}}}}\n"));
+    cloud.run("plan -f it.yaml").exits(1).says("would have no endpoint");
+}
+
+#[test]
+fn destroy_stops_before_the_nodes_if_another_stack_uses_the_cluster() {
+    let cloud = live(WEB);
+    let template = "Resources:\n  Group: {Type: AWS::EC2::SecurityGroup, Properties: {GroupDescription: x, VpcId: !ImportValue 'eksctl-shop-cluster::VPC'}}";
+    cloud.query(
+        "cloudformation",
+        "CreateStack",
+        &[("StackName", "database"), ("TemplateBody", template)],
+    );
+    cloud.until_stack_is("database", "CREATE_COMPLETE");
+    cloud.without_writes(|| {
+        cloud.run("destroy -f it.yaml --yes").exits(3).says("its exports are imported by database")
+    });
+}
+
+#[test]
+fn a_plan_with_registry_credentials_is_not_saved() {
+    let settings = "    amiFamily: Bottlerocket\n    bottlerocket: {settings: {container-registry: {credentials: [{registry: r, password: hunter2}]}}}\n";
+    let cloud = Cloud::with(&format!("{HEAD}{WEB}{settings}"));
+    cloud.run("plan -f it.yaml --out saved").exits(1).says("may be secret").never_says("hunter2");
+    assert!(!cloud.path("saved").exists());
+}

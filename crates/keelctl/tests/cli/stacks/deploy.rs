@@ -122,3 +122,17 @@ fn a_template_with_a_transform_is_settled_by_a_change_set() {
     cloud.edit("t.yaml", "[A, B]", "[A]");
     cloud.run(&deploy).exits(3).says("--allow-destroy stack/shop/TopicB");
 }
+
+#[test]
+fn a_manifest_takes_over_a_deployed_stack_only_when_told() {
+    let cloud = with_template(TEMPLATE);
+    cloud.run(DEPLOY).ok();
+    cloud.write("it.yaml", super::manifest("shop", "t.yaml"));
+    cloud.without_writes(|| {
+        cloud.run("destroy -f it.yaml --yes").exits(3).says("made by `keelctl stack deploy`")
+    });
+    cloud.run("apply -f it.yaml --yes --adopt").ok();
+    cloud.without_writes(|| {
+        cloud.run(DEPLOY).exits(3).says("belongs to the CloudFormationStack shop")
+    });
+}

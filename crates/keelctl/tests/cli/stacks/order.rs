@@ -130,3 +130,32 @@ fn a_stack_that_reads_a_clusters_export_is_made_after_it_and_deleted_before_it()
     cloud.converges();
     cloud.is_destroyed_whole();
 }
+
+#[test]
+fn an_export_in_use_is_not_dropped() {
+    let cloud = Cloud::new();
+    write_family(&cloud);
+    cloud.apply().ok();
+    cloud.edit("base.yaml", ", Export: {Name: !Sub '${AWS::StackName}-word'}", "");
+    cloud.without_writes(|| {
+        cloud.apply().exits(3).says("drops an export that is imported by importer")
+    });
+}
+
+#[test]
+fn a_replacement_that_an_output_causes_is_shown_and_can_be_allowed() {
+    let cloud = Cloud::new();
+    write_family(&cloud);
+    cloud.edit("taker.yaml", "'/${AWS::StackName}'", "'/${In}'");
+    cloud.apply().ok();
+    cloud.write("taker-only.yaml", manifest("taker", "taker.yaml") + FROM_BASE);
+    cloud.run("plan -f taker-only.yaml --out saved").ok();
+
+    cloud.edit("base.yaml", "first", "second");
+    cloud.run("plan -f it.yaml").ok().says("parameters.In first → (known after apply)");
+    cloud
+        .run("apply -f it.yaml --yes --allow-destroy stack/taker/Copy")
+        .ok()
+        .says("± Copy Name /first → /second");
+    cloud.run("apply --plan saved --yes").exits(3).says("stale");
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{TEMPLATE, TOPIC, change_sets, create_by_hand, described, live, manifest, status};
-use crate::support::Cloud;
+use crate::support::{Cloud, eventually};
 
 const SECRET: &str = "correct-horse-battery";
 const SECRET_TEMPLATE: &str = "\
@@ -258,4 +258,126 @@ fn markdown_keeps_text_from_the_files_inside_its_code_block() {
     );
     cloud.edit("t.yaml", "jobs", "tasks");
     insta::assert_snapshot!(cloud.run("plan -f it.yaml -o markdown").ok().stdout);
+}
+
+const BUCKET_THEN_TOPIC: &str =
+    "  Data: {Type: AWS::S3::Bucket}\n  Topic: {Type: AWS::SNS::Topic, DependsOn: Data}\n";
+
+#[test]
+fn data_in_the_nested_stack_of_a_failed_operation_is_not_deleted_unasked() {
+    for (action, state) in [("CreateStack", "CREATE_FAILED"), ("UpdateStack", "UPDATE_FAILED")] {
+        let cloud = nested();
+        if action == "UpdateStack" {
+            cloud.apply().ok();
+        }
+        cloud.s3("PUT", "/templates/leaf", &format!("{TEMPLATE}{BUCKET_THEN_TOPIC}"));
+        cloud.fault(json!({"kind": "resource", "logicalId": "Topic", "reason": "no", "times": 1}));
+        let template = cloud.read("t.yaml");
+        let tag =
+            [("Tags.member.1.Key", "cfn-flux-controller/name"), ("Tags.member.1.Value", "shop")];
+        cloud.query(
+            "cloudformation",
+            action,
+            &[
+                ("StackName", "shop"),
+                ("TemplateBody", &template),
+                ("DisableRollback", "true"),
+                tag[0],
+                tag[1],
+            ],
+        );
+        cloud.until_stack_is("shop", state);
+        cloud.without_writes(|| {
+            cloud.apply().exits(3).says("--allow-destroy stack/shop/Outer/Inner/Data")
+        });
+    }
+}
+
+#[test]
+fn finishing_a_rollback_that_would_delete_data_is_not_done_unasked() {
+    let cloud = live(TEMPLATE);
+    cloud.write(
+        "t.yaml",
+        format!(
+            "{}    DependsOn: Data\n  Data: {{Type: AWS::S3::Bucket}}\n",
+            TEMPLATE.replace("30", "60")
+        ),
+    );
+    cloud.fault(json!({"kind": "resource", "logicalId": "Queue", "operation": "update", "reason": "no", "times": 2}));
+    cloud.apply().exits(1);
+    cloud.without_writes(|| {
+        cloud.run("stack recover shop --yes").exits(3).says("--allow-destroy stack/shop/Data")
+    });
+}
+
+#[test]
+fn a_nested_stacks_outputs_change_and_its_kept_resources_are_listed() {
+    let cloud = nested();
+    let leaf = format!("{TEMPLATE}  Logs: {{Type: AWS::S3::Bucket, DeletionPolicy: Retain}}\n");
+    cloud.s3("PUT", "/templates/leaf", &leaf);
+    cloud.apply().ok();
+    cloud.s3(
+        "PUT",
+        "/templates/leaf",
+        &leaf.replace("Outputs:\n", "Outputs:\n  Word: {Value: hello}\n"),
+    );
+    cloud.converges().says("~ Outer/Inner");
+    cloud
+        .run("destroy -f it.yaml --yes")
+        .ok()
+        .says("- Outer/Inner/Queue")
+        .says("is kept, by its DeletionPolicy");
+}
+
+#[test]
+fn a_saved_plan_makes_nothing_that_was_not_reviewed() {
+    let cloud = nested();
+    cloud.apply().ok();
+    cloud.append("t.yaml", "Outputs:\n  Word: {Value: hello}\n");
+    cloud.run("plan -f it.yaml --out saved").ok();
+    cloud.s3("PUT", "/templates/leaf", &format!("{TEMPLATE}{TOPIC}"));
+    cloud
+        .run("apply --plan saved --yes")
+        .exits(3)
+        .says("Outer/Inner/Topic changes, which the plan did not show");
+}
+
+#[test]
+fn a_failed_create_keeps_its_protection_and_leaves_no_shell() {
+    let cloud = described(&TEMPLATE.replace("QueueName", "Nonsense"));
+    cloud.apply().exits(1).says("Nonsense");
+    eventually("the shell's deletion", || status(&cloud).is_null().then_some(()));
+
+    cloud.write("t.yaml", TEMPLATE);
+    cloud.fault(json!({"kind": "resource", "reason": "no", "times": 1}));
+    let settings = [
+        ("DisableRollback", "true"),
+        ("EnableTerminationProtection", "true"),
+        ("Tags.member.1.Key", "cfn-flux-controller/name"),
+        ("Tags.member.1.Value", "shop"),
+    ];
+    create_by_hand(&cloud, "shop", TEMPLATE, &settings);
+    cloud.until_stack_is("shop", "CREATE_FAILED");
+    cloud.without_writes(|| cloud.apply().exits(3).says("termination protection"));
+    cloud.run("apply -f it.yaml --yes --allow-destroy stack/shop*").ok();
+    assert_eq!(cloud.stack("shop")["EnableTerminationProtection"], true);
+}
+
+#[test]
+fn the_items_of_a_secret_list_and_a_misplaced_override_are_not_echoed() {
+    let cloud = described(&TEMPLATE.replace(
+        "Parameters:\n",
+        "Parameters:\n  Keys: {Type: CommaDelimitedList, NoEcho: true}\n",
+    ));
+    cloud.fault(json!({"kind": "resource", "reason": "second-key is wrong"}));
+    let deploy = "stack deploy shop --template-file t.yaml --yes";
+    cloud
+        .run(&format!("{deploy} --parameter-overrides Keys=first-key,second-key"))
+        .exits(1)
+        .says("(hidden) is wrong");
+    cloud
+        .run(&format!("{deploy} --parameter-overrides=Timeout=1 Keys=first-key"))
+        .exits(1)
+        .says("Keys=")
+        .never_says("first-key");
 }

@@ -57,8 +57,6 @@ pub fn version(cx: &mut Cx, cluster: &mut Cluster, name: &str, input: &Value) ->
     let mut group = idle(cluster, name)?.clone();
     let old = &group.release;
     let minor = match input.text("version").map(|version| (versions::minor(&version), version)) {
-        // A new launch template version alone keeps the group's Kubernetes version.
-        None if input.has("launchTemplate") => old.minor,
         None => cluster.minor,
         Some((Some(minor), _)) if minor == old.minor || minor == cluster.minor => minor,
         Some((_, version)) => bad_parameter!(

@@ -1,0 +1,172 @@
+//! What a stack holds, through its nested stacks, and what deleting or rolling it back would lose.
+
+use keelctl_aws::Service::CloudFormation;
+use keelctl_aws::{AwsError, Found};
+use keelctl_manifest::template::Template;
+use keelctl_plan::{Fate, Loss};
+
+use crate::effect::is_retained;
+use crate::events::{self, DEEPEST_NESTING, NESTED_STACK, Since, StackEvent};
+use crate::{LiveStack, Phase, Stacks, Status, is_stateless, stack_address};
+
+/// A resource of a stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LiveResource {
+    /// Its name in the template, after those of the nested stacks around it: `Network/Vpc`.
+    pub logical_id: String,
+    /// Its name in its own service.
+    pub physical_id: Option<String>,
+    /// Its type.
+    pub resource_type: String,
+    /// Its status.
+    pub status: Status,
+    /// Why it has that status.
+    pub reason: Option<String>,
+    /// Whether a DeletionPolicy keeps it when the stack goes.
+    pub is_retained: bool,
+}
+
+impl LiveResource {
+    /// Whether there may be something behind it. A database that failed to stabilise is still there.
+    pub fn exists(&self) -> bool {
+        self.physical_id.is_some()
+            && !matches!(self.status.as_str(), "DELETE_COMPLETE" | "DELETE_SKIPPED")
+    }
+
+    /// What deleting `stack` would lose of it, if it may hold data or identity.
+    pub fn loss(&self, stack: &str) -> Option<Loss> {
+        // A nested stack's own resources are listed, and speak for it.
+        let holds_data = !is_stateless(&self.resource_type) && self.resource_type != NESTED_STACK;
+        (self.exists() && holds_data && !self.is_retained).then(|| {
+            Loss::new(
+                stack_address(stack).join(&self.logical_id),
+                &self.resource_type,
+                Fate::Removed,
+            )
+        })
+    }
+
+    fn nested_stack(&self) -> Option<&String> {
+        self.physical_id.as_ref().filter(|_| self.resource_type == NESTED_STACK && self.exists())
+    }
+
+    fn inside(self, parent: &LiveResource) -> Self {
+        Self {
+            logical_id: format!("{}/{}", parent.logical_id, self.logical_id),
+            is_retained: self.is_retained || parent.is_retained,
+            ..self
+        }
+    }
+}
+
+/// What has happened to a stack since it was last stable.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Unfinished {
+    /// If it never was, a rollback deletes the whole stack.
+    pub was_ever_stable: bool,
+    /// The resources made since, which a rollback deletes.
+    pub made: Vec<LiveResource>,
+}
+
+impl Stacks {
+    /// The stack's resources, each nested stack followed by its own.
+    pub async fn resources(&self, stack_id: &str) -> Result<Vec<LiveResource>, AwsError> {
+        self.resources_down_to(stack_id, DEEPEST_NESTING).await
+    }
+
+    async fn resources_down_to(
+        &self,
+        stack_id: &str,
+        depth: usize,
+    ) -> Result<Vec<LiveResource>, AwsError> {
+        let request = self.aws.cloudformation().list_stack_resources().stack_name(stack_id);
+        let request = request.into_paginator().items().send().try_collect();
+        let (summaries, template) = tokio::try_join!(
+            self.aws.call(CloudFormation, "ListStackResources", request),
+            self.template(stack_id)
+        )?;
+        let template =
+            Template::parse(stack_id, &template).map(|it| it.value().clone()).unwrap_or_default();
+        let mut resources = Vec::new();
+        for summary in summaries {
+            let logical_id = summary.logical_resource_id.unwrap_or_default();
+            let resource = LiveResource {
+                is_retained: is_retained(&template["Resources"][&logical_id]),
+                logical_id,
+                physical_id: summary.physical_resource_id.filter(|id| !id.is_empty()),
+                resource_type: summary.resource_type.unwrap_or_default(),
+                status: summary
+                    .resource_status
+                    .map(|status| Status::new(status.as_str()))
+                    .unwrap_or_default(),
+                reason: summary.resource_status_reason.filter(|reason| !reason.is_empty()),
+            };
+            resources.push(resource.clone());
+            if let Some(child) = resource.nested_stack().filter(|_| depth > 0) {
+                let inner = Box::pin(self.resources_down_to(child, depth - 1)).await.found()?;
+                resources.extend(inner.into_iter().flatten().map(|inner| inner.inside(&resource)));
+            }
+        }
+        Ok(resources)
+    }
+
+    /// Fills in [`LiveStack::unfinished`], which planning needs and a listing does not give.
+    pub async fn look_into(&self, stack: &mut LiveStack) -> Result<(), AwsError> {
+        if !matches!(stack.status.phase(), Phase::UpdateFailed | Phase::RollbackFailed) {
+            return Ok(());
+        }
+        let mut was_ever_stable = false;
+        let since = events::read_while(&self.aws, &stack.id, |event, _| {
+            was_ever_stable = event.is_about_stack && event.status.phase() == Phase::Stable;
+            !was_ever_stable
+        });
+        let made = self.made_in(since.await?, DEEPEST_NESTING).await?;
+        stack.unfinished = Some(Unfinished { was_ever_stable, made });
+        Ok(())
+    }
+
+    /// The resources that `events`, and those of nested stacks in the same time, made and left.
+    async fn made_in(
+        &self,
+        events: Vec<StackEvent>,
+        depth: usize,
+    ) -> Result<Vec<LiveResource>, AwsError> {
+        let Some(began) = events.first().map(|event| event.time) else { return Ok(Vec::new()) };
+        let (mut made, mut children) = (Vec::<LiveResource>::new(), Vec::<LiveResource>::new());
+        for event in events.into_iter().filter(|event| !event.is_about_stack) {
+            let StackEvent { logical_id, physical_id, resource_type, status, .. } = event;
+            let resource = LiveResource {
+                logical_id,
+                physical_id,
+                resource_type,
+                status,
+                reason: None,
+                is_retained: false,
+            };
+            if resource.nested_stack().is_some()
+                && children.iter().all(|child| child.physical_id != resource.physical_id)
+            {
+                children.push(resource.clone());
+            }
+            match resource.status.as_str() {
+                "CREATE_COMPLETE" => made.push(resource),
+                "DELETE_COMPLETE" | "DELETE_SKIPPED" => {
+                    made.retain(|earlier| earlier.logical_id != resource.logical_id)
+                }
+                _ => {}
+            }
+        }
+        for child in children.iter().filter(|_| depth > 0) {
+            let id = child.physical_id.as_deref().unwrap_or_default();
+            let events =
+                events::read(&self.aws, id, &Since::Time(began)).await.found()?.unwrap_or_default();
+            made.extend(
+                Box::pin(self.made_in(events, depth - 1))
+                    .await?
+                    .into_iter()
+                    .map(|inner| inner.inside(child)),
+            );
+        }
+        Ok(made)
+    }
+}
