@@ -44,8 +44,10 @@ impl NodeWait {
             if let Some(size) = self.shortfall(aws, &group).await? {
                 growths += 1;
                 if growths > ATTEMPTS {
-                    return Err(Failure::new(format!("node group {} keeps falling short of the {size} nodes that it has to replace", self.group))
-                        .hint("No group was removed. Pause the autoscaler, and run this again."));
+                    let name = &self.group;
+                    let message = format!("node group {name} keeps falling short of {size} nodes");
+                    let hint = "No group was removed. Pause the autoscaler, and run this again.";
+                    return Err(Failure::new(message).hint(hint));
                 }
                 let scaling = Some(Sizes { desired: Some(size), ..group.config.scaling });
                 Adjustment { scaling, ..Adjustment::default() }
@@ -123,6 +125,7 @@ impl NodeWait {
     }
 
     fn failure(&self, group: &EksGroup, nodes: &Readiness) -> Failure {
-        Failure::new(self.trouble(group, nodes)).hint("`kubectl describe nodes` and `keelctl status` say more. Fix the cause and run this again.")
+        Failure::new(self.trouble(group, nodes))
+            .hint("`kubectl describe nodes` says more. Fix the cause and run this again.")
     }
 }

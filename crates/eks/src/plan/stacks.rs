@@ -68,12 +68,16 @@ impl Planner<'_> {
     pub(super) fn may_use(&mut self, address: &Address, stack: &LiveStack) -> bool {
         match names::owner(stack) {
             _ if is_ours(stack, self.cluster.name()) => return true,
-            Some(other) => self.refuse(address, format!("stack {} belongs to cluster {other}", stack.name), "Choose another name."),
+            Some(other) => self.refuse(
+                address,
+                format!("stack {} belongs to cluster {other}", stack.name),
+                "Choose another name.",
+            ),
             None if self.options.adopt && stack.status.phase() == Phase::Stable => return true,
             None => self.refuse(
                 address,
                 format!("stack {} has neither eksctl's nor keelctl's tags", stack.name),
-                "If it is this cluster's, and at rest, take it over with --adopt. If not, choose another name.",
+                "If it is this cluster's, take it over with --adopt once it is at rest.",
             ),
         }
         false
@@ -111,11 +115,13 @@ impl Planner<'_> {
         strings_with_question_marks(&template, &mut kept);
         strings_with_question_marks(after, &mut from_files);
         if let Some(text) = kept.difference(&from_files).next() {
-            self.refuse(
-                address,
-                format!("the template of stack {} has `{text}`, where `?` may stand for a character that CloudFormation does not give back", stack.name),
-                "Writing it back could corrupt it. Update the stack once by hand without that character.",
+            let reason = format!(
+                "the template of stack {} has `{text}`, where `?` may stand for a character that \
+                 CloudFormation does not give back",
+                stack.name
             );
+            let hint = "Writing it back could corrupt it. Remove that character by hand first.";
+            self.refuse(address, reason, hint);
         }
         template
     }

@@ -49,6 +49,8 @@ impl GroupModel {
         let user_data = bottlerocket_user_data(&launch.bottlerocket)
             .filter(|_| !launch.bottlerocket.is_empty());
         let tags = tag_list(format!("{}-{}-Node", layout.cluster, self.name).into(), tags);
+        let tagged = ["instance", "volume", "network-interface"]
+            .map(|kind| json!({"ResourceType": kind, "Tags": tags}));
         let data = json!({
             "BlockDeviceMappings": launch.volume.render(&self.fixed),
             "KeyName": launch.key_name,
@@ -57,7 +59,7 @@ impl GroupModel {
                 "HttpPutResponseHopLimit": if launch.blocks_pod_imds { 1 } else { 2 },
             },
             "SecurityGroupIds": security_groups,
-            "TagSpecifications": (["instance", "volume", "network-interface"].map(|kind| json!({"ResourceType": kind, "Tags": tags}))),
+            "TagSpecifications": tagged,
             "UserData": user_data.map(|text| BASE64_STANDARD.encode(text)),
         });
         let launch_template =

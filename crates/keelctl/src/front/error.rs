@@ -14,7 +14,7 @@ pub enum Error {
     #[error(transparent)]
     Failed(#[from] Failure),
     /// Steps of a plan failed. The others ran, unless they needed one of these.
-    #[error("{} failed{}", count(failed.len(), "step"), failed.first().map(|(_, first)| format!(": {first}")).unwrap_or_default())]
+    #[error("{}", describe(failed))]
     #[non_exhaustive]
     Steps {
         /// Each, with its cause.
@@ -34,6 +34,11 @@ pub enum Error {
     /// Every step succeeded, but a fresh look still finds these changes to make.
     #[error("every step succeeded, but a fresh look still shows differences")]
     NotConverged(Box<crate::Plan>),
+}
+
+fn describe(failed: &[(StepId, Failure)]) -> String {
+    let first = failed.first().map(|(_, first)| format!(": {first}")).unwrap_or_default();
+    format!("{} failed{first}", count(failed.len(), "step"))
 }
 
 impl Error {

@@ -362,9 +362,15 @@ impl Intent<'_> {
             change.notes.push("no resource changes".to_owned());
         }
         self.section.changes.push(change);
-        self.section
-            .changes
-            .extend(effects.iter().map(|effect| resource_change(name, effect, &before, &after)));
+        for effect in &effects {
+            let mut change = resource_change(name, effect, &before, &after);
+            change
+                .fields
+                .iter_mut()
+                .filter(|field| request.is_awaited(&field.after))
+                .for_each(|field| field.after = FieldChange::UNKNOWN.into());
+            self.section.changes.push(change);
+        }
         Some(self.plan.add_step(
             &target,
             "update",

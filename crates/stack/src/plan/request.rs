@@ -103,6 +103,19 @@ impl Request {
             .any(|value| matches!(value, Parameter::Plain(Input::Output { .. })))
     }
 
+    /// Whether an evaluated value reads such a parameter.
+    pub(super) fn is_awaited(&self, value: &Value) -> bool {
+        let text = value.to_string();
+        let mut awaited = self
+            .deployment
+            .parameters
+            .iter()
+            .filter(|(_, it)| matches!(it, Parameter::Plain(Input::Output { .. })));
+        awaited.any(|(key, _)| {
+            text.contains(&format!(r#""Ref":"{key}""#)) || text.contains(&format!("${{{key}}}"))
+        })
+    }
+
     /// How the stack's own settings differ from those of `live`, whose template is `deployed`.
     pub(super) fn differences(
         &self,

@@ -2,7 +2,7 @@
 
 use console::{Style, Term};
 use keelctl_manifest::Problems;
-use keelctl_plan::{Consent, Failure, FailureKind, count};
+use keelctl_plan::{Consent, Failure, FailureKind, StepId, count};
 use miette::{GraphicalReportHandler, GraphicalTheme};
 use serde_json::{Map, Value, json};
 
@@ -107,10 +107,15 @@ pub fn render(error: &Error) -> String {
 }
 
 pub fn to_json(error: &Error) -> Value {
-    let one = |failure: &Failure| json!({"severity": "error", "message": failure.message, "help": failure.hint});
+    let one = |it: &Failure| json!({"severity": "error", "kind": it.kind, "message": it.message, "help": it.hint});
+    let in_step = |(step, failure): &(StepId, Failure)| {
+        let mut entry = one(failure);
+        entry["step"] = json!(step);
+        entry
+    };
     match error {
         Error::Files(problems) => json!(problems.iter().collect::<Vec<_>>()),
-        Error::Steps { failed, .. } => failed.iter().map(|(step, it)| json!({"severity": "error", "message": it.message, "help": it.hint, "step": step})).collect(),
+        Error::Steps { failed, .. } => failed.iter().map(in_step).collect(),
         other => json!([one(&summary(other))]),
     }
 }

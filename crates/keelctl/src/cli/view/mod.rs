@@ -138,7 +138,7 @@ impl Output {
             _ => plan_text::render(plan, intent, consent),
         };
         if std::mem::replace(&mut self.state().has_shown_plan, true) {
-            text.insert(0, '\n');
+            text = format!("\n{}", text.replace("No changes.", "No further changes."));
         }
         self.result(&text, plan_json::render(plan));
     }

@@ -103,6 +103,12 @@ fn change_row(section: &Section, change: &Change, consent: &Consent) -> Row {
     row
 }
 
+/// A stack whose resources' rows say it all needs no row of its own.
+fn is_told(change: &Change) -> bool {
+    change.action != Action::Update
+        || !(change.fields.is_empty() && change.notes.is_empty() && change.destroys.is_empty())
+}
+
 fn rows(section: &Section, consent: &Consent) -> Vec<Row> {
     let row = |sign, style, address, details| Row {
         sign,
@@ -111,7 +117,11 @@ fn rows(section: &Section, consent: &Consent) -> Vec<Row> {
         details,
         packed: Vec::new(),
     };
-    let changes = section.changes.iter().map(|change| change_row(section, change, consent));
+    let changes = section
+        .changes
+        .iter()
+        .filter(|change| is_told(change))
+        .map(|change| change_row(section, change, consent));
     let notices = section.notices.iter().map(|it| {
         row(" ", Style::new().dim(), &it.address, vec![(safe(&it.message), Style::new().dim())])
     });
@@ -172,7 +182,10 @@ pub(super) fn summary(plan: &Plan, intent: Intent) -> String {
         (Action::Wait, "wait for"),
     ];
     let counts = verbs.map(|(action, verb)| {
-        (plan.changes().filter(|change| change.action == action).count(), format!("to {verb}"))
+        (
+            plan.changes().filter(|change| change.action == action && is_told(change)).count(),
+            format!("to {verb}"),
+        )
     });
     let counts = counts.into_iter().chain([(plan.refusals().count(), "refused".to_owned())]);
     let parts: Vec<String> = counts

@@ -85,7 +85,14 @@ pub fn event(output: &Output, event: &StackEvent) {
             .map(|reason| paragraph(reason, 22)),
     );
     let StackEvent { logical_id, physical_id, resource_type, status, reason, .. } = event;
-    let event = json!({"time": time, "logicalId": logical_id, "physicalId": physical_id, "resourceType": resource_type, "status": status, "reason": reason});
+    let event = json!({
+        "time": time,
+        "logicalId": logical_id,
+        "physicalId": physical_id,
+        "resourceType": resource_type,
+        "status": status,
+        "reason": reason,
+    });
     output.result(&text, json!({"events": [event]}));
 }
 
