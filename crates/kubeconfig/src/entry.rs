@@ -4,13 +4,13 @@ use std::fmt;
 
 use serde_json::{Map, Value, json};
 
-use crate::{Cause, emit};
+use crate::{Cause, emit, tree};
 
 const EXEC_API_VERSION: &str = "client.authentication.k8s.io/v1";
 
 type Mapping = Map<String, Value>;
 
-/// A cluster, a user who gets tokens from a command, and the context that joins them.
+/// A cluster, a user, and the context that joins them.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Entry {
     /// The name of the cluster, the user and the context.
@@ -25,6 +25,22 @@ pub struct Entry {
     pub args: Vec<String>,
     /// Its environment. Other variables in the file stay.
     pub env: Vec<(String, String)>,
+    /// What the user presents in place of running `command`.
+    pub credentials: Option<Credentials>,
+}
+
+/// Credentials that are kept in the file itself.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Credentials {
+    /// A client certificate and its key, in base64.
+    Certificate {
+        /// The certificate.
+        certificate_data: String,
+        /// Its private key.
+        key_data: String,
+    },
+    /// A bearer token.
+    Token(String),
 }
 
 // Not derived: the environment may hold credentials.
@@ -35,6 +51,42 @@ impl fmt::Debug for Entry {
 }
 
 impl Entry {
+    /// The current context of another program's kubeconfig, under a new name.
+    pub fn from_kubeconfig(name: &str, text: &str) -> Option<Self> {
+        let config = tree::parse(text).ok()?.value();
+        let find = |list: &str, name: &Value| {
+            let items = config[list].as_array()?;
+            items.iter().find(|item| name.is_null() || item["name"] == *name)
+        };
+        let context = &find("contexts", &config["current-context"])?["context"];
+        let cluster = &find("clusters", &context["cluster"])?["cluster"];
+        let user = &find("users", &context["user"])?["user"];
+
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let items = |key: &str| user["exec"][key].as_array().into_iter().flatten();
+        let credentials = text(&user["client-certificate-data"])
+            .zip(text(&user["client-key-data"]))
+            .map(|(certificate_data, key_data)| Credentials::Certificate {
+                certificate_data,
+                key_data,
+            })
+            .or_else(|| text(&user["token"]).map(Credentials::Token));
+        Some(Self {
+            name: name.to_owned(),
+            server: text(&cluster["server"])?,
+            certificate_authority_data: text(&cluster["certificate-authority-data"])
+                .unwrap_or_default(),
+            command: if credentials.is_some() {
+                String::new()
+            } else {
+                text(&user["exec"]["command"])?
+            },
+            args: items("args").filter_map(text).collect(),
+            env: items("env").filter_map(|it| text(&it["name"]).zip(text(&it["value"]))).collect(),
+            credentials,
+        })
+    }
+
     /// A whole kubeconfig with this entry as its current context.
     pub fn to_yaml(&self) -> String {
         let mut config = Value::Null;
@@ -62,7 +114,14 @@ impl Entry {
         set(context, "user", &self.name);
 
         let user = child(named(config, "users", &self.name)?, "user")?;
-        self.merge_exec(child(user, "exec")?)?;
+        match &self.credentials {
+            None => self.merge_exec(child(user, "exec")?)?,
+            Some(Credentials::Token(token)) => set(user, "token", token),
+            Some(Credentials::Certificate { certificate_data, key_data }) => {
+                set(user, "client-certificate-data", certificate_data);
+                set(user, "client-key-data", key_data);
+            }
+        }
 
         if make_current {
             set(config, "current-context", &self.name);

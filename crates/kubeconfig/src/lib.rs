@@ -19,7 +19,7 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-pub use entry::Entry;
+pub use entry::{Credentials, Entry};
 pub use error::{Cause, Error};
 
 /// The file that kubectl would write: the first in `KUBECONFIG` that exists, else the last one

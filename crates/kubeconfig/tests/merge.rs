@@ -73,6 +73,7 @@ fn entry() -> Entry {
         command: "keelctl".into(),
         args: ["token", "--cluster", "shop"].map(String::from).into(),
         env: vec![("AWS_PROFILE".into(), "0123".into())],
+        credentials: None,
     }
 }
 
@@ -269,4 +270,22 @@ fn concurrent_merges_all_arrive() {
         }
     });
     assert_eq!(fs::read_to_string(path).unwrap().matches("server:").count(), 4);
+}
+
+#[test]
+fn another_programs_kubeconfig_is_read_and_its_certificate_renewed() {
+    assert_eq!(Entry::from_kubeconfig("shop", &entry().to_yaml()), Some(entry()));
+
+    let issued = |key: &str| {
+        let text = format!(
+            "current-context: b
+contexts: [{{name: a, context: {{cluster: a, user: u}}}}, {{name: b, context: {{cluster: b, user: u}}}}]
+clusters: [{{name: a, cluster: {{server: inside}}}}, {{name: b, cluster: {{server: outside}}}}]
+users: [{{name: u, user: {{client-certificate-data: Q0VSVA==, client-key-data: {key}}}}}]"
+        );
+        Entry::from_kubeconfig("shoot", &text).unwrap()
+    };
+    let first = try_merge(OTHERS, &issued("T0xE"), true).unwrap();
+    assert!(first.contains("server: outside") && first.contains("client-key-data: T0xE"));
+    assert_eq!(try_merge(&first, &issued("TkVX"), true).unwrap(), first.replace("T0xE", "TkVX"));
 }

@@ -93,6 +93,7 @@ fn entry(context: &Context<'_>, access: Access, region: &str) -> Entry {
         command: own_command(),
         args,
         env: Vec::new(),
+        credentials: None,
     }
 }
 
