@@ -12,6 +12,8 @@ use crate::{Address, Loss};
 pub enum Action {
     /// It is made.
     Create,
+    /// It exists, and is taken into a state that does not know it. Its fields may change too.
+    Import,
     /// It is changed in place.
     Update,
     /// Another takes its place.

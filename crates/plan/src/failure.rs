@@ -11,6 +11,8 @@ pub enum FailureKind {
     Error,
     /// A safety rule stopped the work.
     Refused,
+    /// The cloud is no longer as the plan saw it. A new plan can finish the job.
+    Outdated,
 }
 
 /// A failure that names its cause and what to do next.
@@ -34,6 +36,11 @@ impl Failure {
     /// A stop for safety's sake.
     pub fn refused(message: impl Into<String>) -> Self {
         Self { kind: FailureKind::Refused, ..Self::new(message) }
+    }
+
+    /// A step that its plan's facts no longer fit.
+    pub fn outdated(message: impl Into<String>) -> Self {
+        Self { kind: FailureKind::Outdated, ..Self::new(message) }.hint("Plan again.")
     }
 
     /// Says what to do next.

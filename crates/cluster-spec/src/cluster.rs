@@ -1,0 +1,243 @@
+//! One cluster, as all the files that name it describe it.
+
+use std::cmp::Ordering;
+use std::path::{Path, PathBuf};
+
+use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
+use keelctl_plan::{Address, Fate, Fields, Loss, Refusal, Section, Target};
+
+use crate::{Aks, Gardener, Gke, Manifest, Module, Network, NodePool, Spec, Version, check};
+
+/// The documents that describe a [`Cluster`].
+pub const KIND: Kind = Kind { api_version: "keelctl/v1alpha1", kind: "Cluster" };
+
+/// How far a plan may reach.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Remove node pools that the files do not list.
+    pub prune: bool,
+    /// Take over what keelctl did not make.
+    pub adopt: bool,
+}
+
+/// What makes the cluster.
+#[derive(Clone, Debug)]
+pub enum Provider {
+    Gke(Gke),
+    Aks(Aks),
+    Gardener(Box<Gardener>),
+    Module(Module),
+}
+
+impl Provider {
+    /// Its key in the file.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Gke(_) => "gke",
+            Self::Aks(_) => "aks",
+            Self::Gardener(_) => "gardener",
+            Self::Module(_) => "module",
+        }
+    }
+
+    fn all_in(spec: &Spec) -> Vec<Self> {
+        let given = [
+            spec.gke.clone().map(Self::Gke),
+            spec.aks.clone().map(Self::Aks),
+            spec.gardener.clone().map(Box::new).map(Self::Gardener),
+            spec.module.clone().map(Self::Module),
+        ];
+        given.into_iter().flatten().collect()
+    }
+}
+
+/// A checked `Cluster` document.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    manifest: Manifest,
+    provider: Provider,
+    document: Document,
+}
+
+impl Cluster {
+    /// Merges the documents that name the same cluster and location, and reports every fault.
+    pub fn read_all(documents: Vec<Document>, problems: &mut Problems) -> Vec<Cluster> {
+        let identity = |document: &Document| {
+            let text = |path| document.text_at(&FieldPath::dotted(path)).map(str::to_owned);
+            text("metadata.name").map(|name| (name, text("spec.location")))
+        };
+        let mut merged: Vec<Document> = Vec::new();
+        for document in documents {
+            let id = identity(&document);
+            match merged.iter().position(|other| id.is_some() && identity(other) == id) {
+                Some(at) => {
+                    let first = merged.remove(at);
+                    merged.insert(at, first.merge(document, problems));
+                }
+                None => merged.push(document),
+            }
+        }
+        merged.into_iter().filter_map(|document| Self::read(document, problems)).collect()
+    }
+
+    fn read(document: Document, problems: &mut Problems) -> Option<Self> {
+        let mut faults = Problems::default();
+        let manifest: Option<Manifest> = document.read(&mut faults);
+        let was_faulty = faults.has_errors();
+        problems.extend(faults);
+        let manifest = manifest?;
+        match <[Provider; 1]>::try_from(Provider::all_in(&manifest.spec)) {
+            Ok([provider]) => {
+                let cluster = Self { manifest, provider, document };
+                check::check(&cluster, problems);
+                Some(cluster)
+            }
+            // The reader leaves out a section that it has found fault with.
+            Err(given) if given.is_empty() && was_faulty => None,
+            Err(_) => {
+                let message = "`spec` needs exactly one of `gke`, `aks`, `gardener` and `module`";
+                problems
+                    .push(Problem::new(message).at(document.locate(&FieldPath::dotted("spec"))));
+                None
+            }
+        }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.manifest.metadata.name
+    }
+
+    /// Its region or zone. Only a module may have none.
+    pub fn location(&self) -> &str {
+        self.spec().location.as_deref().unwrap_or("module")
+    }
+
+    /// Its address.
+    pub fn address(&self) -> Address {
+        Address::new("cluster", self.name())
+    }
+
+    /// The address of one of its node pools.
+    pub fn pool_address(&self, pool: &str) -> Address {
+        self.address().join("nodepool").join(pool)
+    }
+
+    /// Its address and location.
+    pub fn target(&self) -> Target {
+        Target { address: self.address(), region: self.location().to_owned() }
+    }
+
+    /// Its fields.
+    pub fn spec(&self) -> &Spec {
+        &self.manifest.spec
+    }
+
+    /// What makes it.
+    pub fn provider(&self) -> &Provider {
+        &self.provider
+    }
+
+    /// The declared node pools.
+    pub fn pools(&self) -> &[NodePool] {
+        self.spec().node_pools.as_deref().unwrap_or_default()
+    }
+
+    /// The declared node pool of this name.
+    pub fn pool(&self, name: &str) -> Option<&NodePool> {
+        self.pools().iter().find(|pool| pool.name == name)
+    }
+
+    /// Its network settings, of which any may be unset.
+    pub fn network(&self) -> Network {
+        self.spec().network.clone().unwrap_or_default()
+    }
+
+    /// `path`, which is relative to the file that sets `field`.
+    pub fn resolve(&self, field: &str, path: &Path) -> PathBuf {
+        let place = self.document.locate(&FieldPath::dotted(field));
+        let path = Path::new(place.file()).parent().unwrap_or(Path::new("")).join(path);
+        std::path::absolute(&path).unwrap_or(path)
+    }
+
+    /// A problem that points at a field, such as `spec.nodePools[0].name`.
+    pub fn problem(&self, field: &str, message: impl Into<String>) -> Problem {
+        Problem::new(message).at(self.document.locate(&FieldPath::dotted(field)))
+    }
+
+    /// The cluster-wide fields as a plan shows them.
+    pub fn fields(&self) -> Fields {
+        let (spec, network) = (self.spec(), self.network());
+        let mut fields = Fields::default();
+        fields.set("version", spec.version.as_ref().map(Version::to_string));
+        fields.set("network.name", network.name);
+        fields.set("network.subnet", network.subnet);
+        fields.set("network.nodeCIDR", network.node_cidr);
+        fields.set("network.podCIDR", network.pod_cidr);
+        fields.set("network.serviceCIDR", network.service_cidr);
+        fields.set("privateEndpoint", spec.private_endpoint);
+        fields.set_each("labels", spec.labels.iter().flatten());
+        fields
+    }
+
+    /// The version to upgrade to from `live`. Tells `section` of one that cannot be reached.
+    pub fn upgrade_from(&self, live: &str, section: &mut Section) -> Option<&Version> {
+        let wanted = self.spec().version.as_ref()?;
+        match wanted.compare(live) {
+            Some(Ordering::Equal) => None,
+            // These clouds upgrade clusters by themselves, which must not block every later apply.
+            Some(Ordering::Less) => {
+                let message =
+                    format!("runs {live}, newer than version {wanted}, and cannot be downgraded");
+                section.notice(&self.address(), message);
+                None
+            }
+            _ if wanted.skips_a_minor_from(live) => {
+                section.refusals.push(Refusal::new(
+                    &self.address(),
+                    format!("version {live} → {wanted} skips a minor version"),
+                    "Upgrade one minor version at a time.",
+                ));
+                None
+            }
+            _ => Some(wanted),
+        }
+    }
+
+    /// The refusal of an edit that only a new cluster could have.
+    pub fn refuse_replacement(&self, what: &str) -> Refusal {
+        Refusal::new(
+            &self.address(),
+            format!("changing {what} would replace the cluster, which apply never does"),
+            "Put back the live value, or make a cluster of another name and move over.",
+        )
+    }
+
+    /// Whether a live pool that the files do not list is removed. If not, tells `section` why.
+    pub fn prunes(
+        &self,
+        pool: &str,
+        is_ours: bool,
+        options: &Options,
+        section: &mut Section,
+    ) -> bool {
+        let way = match (&self.spec().node_pools, is_ours || options.adopt) {
+            (None, _) => "the files have no nodePools",
+            (_, true) if options.prune => return true,
+            _ if is_ours => "--prune removes it",
+            _ => "keelctl did not make it; --prune with --adopt removes it",
+        };
+        section.notice(&self.pool_address(pool), format!("not in these files; left alone ({way})"));
+        false
+    }
+
+    /// What must be asked for by name to destroy a cluster that has these pools.
+    pub fn undeclared_losses<'a>(&self, live: impl Iterator<Item = &'a str>) -> Vec<Loss> {
+        live.filter(|name| self.pool(name).is_none())
+            .map(|name| Loss {
+                part_of: Some(self.address()),
+                ..Loss::new(self.pool_address(name), "node pool not in these files", Fate::Removed)
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,15 @@
+//! The `Cluster` kind: its fields, its checks, and what its engines have in common.
+//!
+//! Internal to keelctl: its interface may change in any release.
+
+mod check;
+mod cluster;
+mod fields;
+pub mod owner;
+mod status;
+mod version;
+
+pub use cluster::{Cluster, KIND, Options, Provider};
+pub use fields::*;
+pub use status::{PoolStatus, Status};
+pub use version::Version;

@@ -1,0 +1,214 @@
+//! Writes a Shoot, and follows its operation to the end.
+
+use std::time::Duration;
+
+use keelctl_plan::{Failure, StepContext, digest};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use crate::observe::{Garden, Site, code, is_missing, patiently};
+use crate::shoot::{Operation, Shoot};
+
+const MANAGER: &str = "keelctl";
+const CONFIRM_DELETION: &str = "confirmation.gardener.cloud/deletion";
+const OPERATION: &str = "gardener.cloud/operation";
+/// Each status update is a new resource version, so a write may lose a few races.
+const MOST_CONFLICTS: usize = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// Health checks run on their own schedule, and trail the operation that they follow.
+const HEALTH_GRACE: Duration = Duration::from_secs(300);
+
+/// One step's work on a Shoot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Op {
+    pub(crate) site: Site,
+    pub(crate) task: Task,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Task {
+    Apply { shoot: Box<Shoot>, seen: Option<Seen>, retry: bool },
+    Check,
+    Delete { seen: Seen },
+    AwaitDeletion,
+}
+
+/// The Shoot that a plan was made from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seen {
+    uid: String,
+    spec: String,
+}
+
+impl Seen {
+    pub fn of(shoot: &Shoot) -> Self {
+        Self { uid: shoot.metadata.uid.clone(), spec: digest([json!(shoot.spec).to_string()], 16) }
+    }
+}
+
+impl Op {
+    /// Carries it out.
+    pub async fn run(&self, context: &StepContext) -> Result<(), Failure> {
+        let garden = &Garden::again(&self.site).await?;
+        match &self.task {
+            Task::Apply { shoot, seen, retry } => {
+                let before = apply(garden, shoot, seen.as_ref()).await?;
+                if *retry {
+                    annotate(garden, OPERATION, "retry").await?;
+                }
+                let failed =
+                    before.filter(Shoot::has_failed).and_then(|it| it.status.last_operation);
+                await_health(garden, failed.filter(|_| *retry), HEALTH_GRACE, context).await
+            }
+            Task::Check => await_health(garden, None, Duration::ZERO, context).await,
+            Task::Delete { seen } => delete(garden, seen, context).await,
+            Task::AwaitDeletion => await_deletion(garden, None, context).await,
+        }
+    }
+}
+
+fn outdated(site: &Site) -> Failure {
+    Failure::outdated(format!("Shoot {} has changed since the plan was made", site.name))
+}
+
+/// Applies `shoot` if the live one is still what the plan saw, and returns that one.
+async fn apply(
+    garden: &Garden,
+    shoot: &Shoot,
+    seen: Option<&Seen>,
+) -> Result<Option<Shoot>, Failure> {
+    // Forced, because the plan has shown each field that it takes from another manager.
+    let params = PatchParams::apply(MANAGER).force().validation_strict();
+    let (shoots, mut shoot) = (garden.shoots(), shoot.clone());
+    for _ in 0..MOST_CONFLICTS {
+        let live = garden.shoot().await?;
+        if live.as_ref().map(Seen::of).as_ref() != seen {
+            break;
+        }
+        // No live object has version 1, so a Shoot that appears meanwhile is not overwritten.
+        let version =
+            live.as_ref().map_or(Some("1".to_owned()), |it| it.metadata.resource_version.clone());
+        shoot.metadata.resource_version = version;
+        let patch = Patch::Apply(shoot.to_json());
+        match patiently(|| shoots.patch(&garden.site.name, &params, &patch)).await {
+            Ok(_) => return Ok(live),
+            Err(error) if code(&error) == Some(409) => {}
+            Err(error) => return Err(garden.failure("apply", &error)),
+        }
+    }
+    Err(outdated(&garden.site))
+}
+
+async fn annotate(garden: &Garden, key: &str, value: &str) -> Result<(), Failure> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
+    let (shoots, params) = (garden.shoots(), PatchParams::default());
+    let reply = patiently(|| shoots.patch(&garden.site.name, &params, &patch)).await;
+    reply.map(drop).map_err(|error| garden.failure("annotate", &error))
+}
+
+async fn delete(garden: &Garden, seen: &Seen, context: &StepContext) -> Result<(), Failure> {
+    let Some(live) = garden.shoot().await? else { return Ok(()) };
+    if Seen::of(&live) != *seen {
+        return Err(outdated(&garden.site));
+    }
+    if !live.is_deleting() {
+        annotate(garden, CONFIRM_DELETION, "true").await?;
+        let only_this = Preconditions { uid: Some(seen.uid.clone()), resource_version: None };
+        let (shoots, params) = (garden.shoots(), DeleteParams::default().preconditions(only_this));
+        match patiently(|| shoots.delete(&garden.site.name, &params)).await {
+            Err(error) if !is_missing(&error, &garden.site.name) => {
+                return Err(garden.failure("delete", &error));
+            }
+            _ => {}
+        }
+    } else if live.has_failed() {
+        annotate(garden, OPERATION, "retry").await?;
+    }
+    await_deletion(garden, live.status.last_operation, context).await
+}
+
+/// Polls a Shoot, and reports its progress.
+struct Follower<'a> {
+    garden: &'a Garden,
+    context: &'a StepContext,
+    /// An operation from before our write, which says nothing about it.
+    earlier: Option<Operation>,
+    pause: Duration,
+    told: Vec<String>,
+}
+
+impl<'a> Follower<'a> {
+    fn new(garden: &'a Garden, earlier: Option<Operation>, context: &'a StepContext) -> Self {
+        Self { garden, context, earlier, pause: Duration::ZERO, told: Vec::new() }
+    }
+
+    /// The Shoot after a pause, or the failure of its operation.
+    async fn next(&mut self) -> Result<Option<Shoot>, Failure> {
+        sleep(self.pause).await;
+        self.pause = (self.pause * 3 / 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        let Some(shoot) = self.garden.shoot().await? else { return Ok(None) };
+        let Some(operation) = shoot.operation().filter(|it| Some(*it) != self.earlier.as_ref())
+        else {
+            self.context.status("waiting for Gardener to start");
+            return Ok(Some(shoot));
+        };
+        self.earlier = None;
+        let (kind, errors) = (&operation.kind, shoot.errors());
+        if shoot.has_failed() {
+            let name = &self.garden.site.name;
+            return Err(Failure::new(format!(
+                "{kind} of Shoot {name} failed: {}",
+                errors.join("; ")
+            ))
+            .hint("Remove the cause, then run this again: it asks Gardener to retry."));
+        }
+        self.context.status(format!("{kind} {}%: {}", operation.progress, operation.description));
+        for error in errors {
+            if !self.told.contains(&error) {
+                self.context.warn(format!("Gardener tries again after: {error}"));
+                self.told.push(error);
+            }
+        }
+        Ok(Some(shoot))
+    }
+}
+
+async fn await_health(
+    garden: &Garden,
+    earlier: Option<Operation>,
+    grace: Duration,
+    context: &StepContext,
+) -> Result<(), Failure> {
+    let name = &garden.site.name;
+    let mut follower = Follower::new(garden, earlier, context);
+    let mut deadline = None;
+    while let Some(shoot) = follower.next().await?.filter(|shoot| !shoot.is_deleting()) {
+        if !shoot.has_succeeded() {
+            continue;
+        }
+        let issues = shoot.issues().join("; ");
+        if issues.is_empty() {
+            return Ok(());
+        }
+        if *deadline.get_or_insert(Instant::now() + grace) <= Instant::now() {
+            return Err(Failure::new(format!("Shoot {name} is not healthy: {issues}"))
+                .hint("Remove the cause, then run this again."));
+        }
+        context.status(issues);
+    }
+    Err(Failure::new(format!("someone else has deleted Shoot {name}")).hint("Plan again."))
+}
+
+async fn await_deletion(
+    garden: &Garden,
+    earlier: Option<Operation>,
+    context: &StepContext,
+) -> Result<(), Failure> {
+    let mut follower = Follower::new(garden, earlier, context);
+    while follower.next().await?.is_some_and(|shoot| shoot.is_deleting()) {}
+    Ok(())
+}

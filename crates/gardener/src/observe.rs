@@ -1,0 +1,182 @@
+//! The connection to a garden, and the one place where its errors are classified.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use base64::prelude::*;
+use keelctl_cluster_spec::{Cluster, Gardener};
+use keelctl_plan::Failure;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, PostParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::shoot::{self, Shoot};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// A working day. A garden may grant less.
+const ADMIN_ACCESS_SECONDS: u32 = 8 * 3600;
+
+/// Which Shoot, in which garden.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Site {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    /// Binds a plan to its garden, whatever the kubeconfig says later.
+    pub server: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+pub struct Garden {
+    pub site: Site,
+    client: kube::Client,
+}
+
+impl Garden {
+    pub async fn of(cluster: &Cluster, gardener: &Gardener) -> Result<Self, Failure> {
+        let path = gardener.kubeconfig.as_ref();
+        Self::connect(Site {
+            kubeconfig: path.map(|path| cluster.resolve("spec.gardener.kubeconfig", path)),
+            context: gardener.context.clone(),
+            server: String::new(),
+            namespace: (gardener.namespace.clone())
+                .unwrap_or_else(|| format!("garden-{}", gardener.project)),
+            name: cluster.name().to_owned(),
+        })
+        .await
+    }
+
+    /// Connects to the garden that a plan was made for.
+    pub async fn again(site: &Site) -> Result<Self, Failure> {
+        let garden = Self::connect(site.clone()).await?;
+        if garden.site.server != site.server {
+            let (planned, now) = (&site.server, &garden.site.server);
+            return Err(Failure::refused(format!(
+                "the plan is for the garden at {planned}, but the kubeconfig now names {now}"
+            ))
+            .hint("Plan again."));
+        }
+        Ok(garden)
+    }
+
+    async fn connect(mut site: Site) -> Result<Self, Failure> {
+        let unusable = |reason: &dyn Error| {
+            // A parser's further lines quote the file, which holds credentials.
+            let reason = reason.to_string();
+            let reason = reason.lines().next().unwrap_or_default();
+            Failure::new(format!("cannot use the garden's kubeconfig: {reason}"))
+                .hint("Name it in `spec.gardener.kubeconfig`, or in KUBECONFIG.")
+        };
+        let file = site.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let options = KubeConfigOptions { context: site.context.clone(), ..Default::default() };
+        let mut config =
+            kube::Config::from_custom_kubeconfig(file.map_err(|e| unusable(&e))?, &options)
+                .await
+                .map_err(|error| unusable(&error))?;
+        config.connect_timeout = Some(CALL_TIMEOUT);
+        config.read_timeout = Some(CALL_TIMEOUT);
+        // kubectl never sends loopback traffic to a proxy either.
+        if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+            config.proxy_url = None;
+        }
+        site.server = config.cluster_url.to_string();
+        let client = kube::Client::try_from(config).map_err(|error| unusable(&error))?;
+        Ok(Self { site, client })
+    }
+
+    pub fn shoots(&self) -> Api<DynamicObject> {
+        let kind = GroupVersionKind::gvk(shoot::GROUP, shoot::VERSION, "Shoot");
+        Api::namespaced_with(
+            self.client.clone(),
+            &self.site.namespace,
+            &ApiResource::from_gvk(&kind),
+        )
+    }
+
+    /// The Shoot, or `None` if the garden says that this very Shoot does not exist.
+    pub async fn shoot(&self) -> Result<Option<Shoot>, Failure> {
+        let (shoots, name) = (self.shoots(), &self.site.name);
+        match patiently(|| shoots.get(name)).await {
+            Ok(object) => serde_json::from_value(json!(object)).map(Some).map_err(|error| {
+                Failure::new(format!("cannot make sense of Shoot {name}: {error}"))
+            }),
+            Err(error) if is_missing(&error, name) => self.check_project().await.map(|()| None),
+            Err(error) => Err(self.failure("read", &error)),
+        }
+    }
+
+    /// A Shoot is "not found" in a project that does not exist, too.
+    async fn check_project(&self) -> Result<(), Failure> {
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Namespace"));
+        let namespaces: Api<DynamicObject> = Api::all_with(self.client.clone(), &kind);
+        match patiently(|| namespaces.get(&self.site.namespace)).await {
+            // One who may read Shoots there but not the namespace has a role in it, so it exists.
+            Err(error) if code(&error) != Some(403) => Err(self.failure("look for", &error)),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn admin_kubeconfig(&self) -> Result<String, Failure> {
+        let request = json!({
+            "apiVersion": "authentication.gardener.cloud/v1alpha1",
+            "kind": "AdminKubeconfigRequest",
+            "spec": {"expirationSeconds": ADMIN_ACCESS_SECONDS},
+        });
+        let (shoots, params) = (self.shoots(), PostParams::default());
+        let reply: Value = patiently(|| {
+            shoots.create_subresource("adminkubeconfig", &self.site.name, &params, &request)
+        })
+        .await
+        .map_err(|error| self.failure("get a kubeconfig for", &error))?;
+        let encoded = reply["status"]["kubeconfig"].as_str().unwrap_or_default();
+        Ok(String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap_or_default())
+            .into_owned())
+    }
+
+    pub fn failure(&self, verb: &str, error: &kube::Error) -> Failure {
+        let Site { server, namespace, name, .. } = &self.site;
+        let reason = match error {
+            kube::Error::Api(status) => status.message.trim().to_owned(),
+            other => {
+                let causes = std::iter::successors(Some(other as &dyn Error), |&it| it.source());
+                causes.last().unwrap_or(other).to_string()
+            }
+        };
+        Failure::new(format!("cannot {verb} Shoot {namespace}/{name} at {server}: {reason}")).hint(
+            match code(error) {
+                Some(401) => "Renew the credentials in the garden's kubeconfig.",
+                Some(403) => "Check your role in the project, and what its CloudProfile allows.",
+                Some(404) => "Check the project's name, and that the kubeconfig is the garden's.",
+                Some(400 | 422) => "Correct the file.",
+                _ => "Run this again once the garden answers.",
+            },
+        )
+    }
+}
+
+pub fn code(error: &kube::Error) -> Option<u16> {
+    match error {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+/// A server with no Shoot API answers 404 too, but names nothing.
+pub fn is_missing(error: &kube::Error, name: &str) -> bool {
+    matches!(error, kube::Error::Api(status)
+        if status.code == 404 && status.details.as_ref().is_some_and(|it| it.name == name))
+}
+
+/// Repeats a call that was throttled or got no answer, for about 15 seconds.
+pub async fn patiently<T, F: Future<Output = kube::Result<T>>>(
+    call: impl FnMut() -> F,
+) -> kube::Result<T> {
+    let is_passing = |error: &kube::Error| match error {
+        kube::Error::Api(status) => status.code == 429 || status.code >= 500,
+        other => matches!(other, kube::Error::Service(_) | kube::Error::HyperError(_)),
+    };
+    call.retry(ExponentialBuilder::default().with_max_times(4)).when(is_passing).await
+}

@@ -1,0 +1,171 @@
+//! Planning a user's module: fetch it, have tofu plan it, review that.
+
+use std::fs;
+
+use keelctl_cluster_spec::{Cluster, Module, Options};
+use keelctl_plan::{Failure, Plan, PlanError};
+
+use super::{Engine, Workspace, in_order};
+use crate::apply::Op;
+use crate::folder::{self, Stamp};
+use crate::plan::module as review;
+use crate::spec::{self, module::Source};
+use crate::tool::{Errors, Proposal, State, sounds_secret};
+
+impl Engine {
+    pub(crate) async fn open_module(
+        &self,
+        cluster: &Cluster,
+        module: &Module,
+    ) -> Result<Workspace, Failure> {
+        let source = Source::of(cluster, module)?;
+        let folder = self.lock(&spec::module::folder_name(cluster)).await?;
+        let mut tofu = self.tofu(&folder)?;
+        tofu.secrets.add_url(&source.address);
+        module
+            .variables
+            .iter()
+            .filter(|(name, _)| sounds_secret(name))
+            .for_each(|(_, it)| tofu.secrets.add(it));
+
+        let fetched = Stamp(folder.join("source"));
+        if fetched.read() != source.fingerprint || !tofu.dir.is_dir() {
+            // Tofu writes a state here when it cannot reach the backend.
+            let rescued = tofu.dir.join("errored.tfstate");
+            if rescued.exists() {
+                return Err(Failure::new(format!(
+                    "{} holds a state that was never saved",
+                    rescued.display()
+                ))
+                .hint("Send it to the backend with `tofu state push`, then remove it."));
+            }
+            folder::remove(&fetched.0)?;
+            folder::remove(&tofu.dir)?;
+            folder::make_dir(&tofu.dir)?;
+            tofu.init(&["-backend=false", &format!("-from-module={}", source.address)]).await?;
+            // A state that came along with a local folder is not this cluster's.
+            folder::remove(&tofu.dir.join(folder::STATE))?;
+            fetched.write(&source.fingerprint)?;
+        }
+        write_module(&tofu.dir, cluster, module, None)?;
+        let workspace = Workspace::open(cluster, folder, tofu, &source.fingerprint, &[]).await?;
+        check_state_has_moved(cluster, &workspace)?;
+        Ok(workspace)
+    }
+
+    pub(super) async fn plan_module(
+        &self,
+        cluster: &Cluster,
+        module: &Module,
+        options: &Options,
+    ) -> Result<Plan<Op>, PlanError> {
+        let mut workspace = self.open_module(cluster, module).await?;
+        let proposal = workspace.propose(cluster, module).await?;
+        review::check_variables(cluster, module, &proposal).map_err(PlanError::Files)?;
+        let mut section = workspace.section(cluster);
+        review::converge(cluster, module, &proposal, options, &mut section);
+        let task = workspace.keep_plan(&section)?;
+        Ok(in_order(section, task.map(|task| ("apply", task))))
+    }
+
+    pub(super) async fn plan_module_destroy(
+        &self,
+        cluster: &Cluster,
+        module: &Module,
+    ) -> Result<Plan<Op>, PlanError> {
+        let mut workspace = self.open_module(cluster, module).await?;
+        let mut section = workspace.section(cluster);
+        let target = format!("-target={}", module.address.as_deref().unwrap_or_default());
+        let mut title = "destroy";
+        if let Some(proposal) = workspace.propose_import(cluster, module, &[&target]).await? {
+            review::claim(cluster, module, &proposal, &mut section);
+            title = "import";
+        } else if !workspace.state.is_empty() {
+            let proposal = workspace.run_plan(cluster, module, None, &["-destroy"]).await??;
+            review::destroy(cluster, module, &proposal, &mut section);
+        } else if workspace.state.serial == 0 && module.import_id.is_none() {
+            section.refusals.push(review::cannot_find(cluster));
+        }
+        let task = workspace.keep_plan(&section)?;
+        Ok(in_order(section, task.map(|task| (title, task))))
+    }
+}
+
+type Import = Option<(String, String)>;
+
+fn write_module(
+    dir: &std::path::Path,
+    cluster: &Cluster,
+    module: &Module,
+    import: Import,
+) -> Result<(), Failure> {
+    let mut files = [spec::module::files(cluster, module), spec::backend(cluster)].concat();
+    files.extend(spec::imports(import.as_slice()));
+    folder::write_files(dir, &files)
+}
+
+/// A module's other resources cannot be imported again, so its state must not be left behind.
+fn check_state_has_moved(cluster: &Cluster, workspace: &Workspace) -> Result<(), Failure> {
+    let path = workspace.folder.join(folder::STATE);
+    let local = fs::read(&path).ok().and_then(|it| serde_json::from_slice::<State>(&it).ok());
+    if cluster.spec().backend.is_some()
+        && workspace.state.is_empty()
+        && local.is_some_and(|it| !it.is_empty())
+    {
+        let main = workspace.tofu.dir.display();
+        return Err(Failure::refused(format!(
+            "the backend's state is empty, but {} is not",
+            path.display()
+        ))
+        .hint(format!(
+            "Run `tofu -chdir={main} state push ../{}`, then move that file away.",
+            folder::STATE
+        )));
+    }
+    Ok(())
+}
+
+impl Workspace {
+    /// The outer error is ours, the inner one tofu's.
+    async fn run_plan(
+        &mut self,
+        cluster: &Cluster,
+        module: &Module,
+        import: Import,
+        options: &[&str],
+    ) -> Result<Result<Proposal, Errors>, Failure> {
+        write_module(&self.tofu.dir, cluster, module, import)?;
+        // Named, so that it outranks any variable file that the module brings.
+        let variables = format!("-var-file={}", spec::VARIABLES);
+        Ok(self.tofu.plan(&[options, &[&variables]].concat(), &self.folder.draft_plan()).await)
+    }
+
+    /// A plan that imports the cluster, if it exists and the state does not know it.
+    async fn propose_import(
+        &mut self,
+        cluster: &Cluster,
+        module: &Module,
+        options: &[&str],
+    ) -> Result<Option<Proposal>, Failure> {
+        let import = module.address.clone().zip(module.import_id.clone());
+        let Some((address, id)) = import.filter(|(address, _)| self.state.get(address).is_none())
+        else {
+            return Ok(None);
+        };
+        match self.run_plan(cluster, module, Some((address, id.clone())), options).await? {
+            Err(errors) if errors.diagnostics.iter().all(|it| it.says_absent(&id)) => Ok(None),
+            planned => Ok(Some(planned?)),
+        }
+    }
+
+    pub(crate) async fn propose(
+        &mut self,
+        cluster: &Cluster,
+        module: &Module,
+    ) -> Result<Proposal, Failure> {
+        match self.propose_import(cluster, module, &[]).await? {
+            Some(proposal) => Ok(proposal),
+            None => Ok(self.run_plan(cluster, module, None, &[]).await??),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! One cluster's folder: private, versioned, and locked while in use.
+//!
+//! ```text
+//! format              the version of this layout
+//! terraform.tfstate   the state, unless there is a backend
+//! main/               the root module
+//! lookup/             data sources alone, under a lock of their own
+//! plans/              tofu's saved plans, each named by its hash
+//! ```
+
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use keelctl_plan::{Failure, digest};
+use serde_json::{Map, Value};
+
+const FORMAT: &str = "1";
+pub const STATE: &str = "terraform.tfstate";
+const SET_ASIDE: &str = "terraform.tfstate.unreadable-";
+/// Plans that were made and never applied. They hold secrets, so they do not pile up.
+const MOST_PLANS: usize = 10;
+const PLAN_DIGITS: usize = 32;
+
+/// File names and their contents.
+pub type Files = Vec<(String, String)>;
+
+#[derive(Clone)]
+pub struct Folder {
+    path: PathBuf,
+}
+
+/// Names the file in an I/O error.
+pub fn at(path: &Path) -> impl Fn(io::Error) -> Failure + '_ {
+    move |error| Failure::new(format!("cannot use {}: {error}", path.display()))
+}
+
+pub fn make_dir(path: &Path) -> Result<(), Failure> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))
+}
+
+/// Removes a file or a folder that need not exist.
+pub fn remove(path: &Path) -> Result<(), Failure> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(at(path)(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Makes `files` the only ones in `dir` that keelctl wrote.
+pub fn write_files(dir: &Path, files: &Files) -> Result<(), Failure> {
+    make_dir(dir)?;
+    for old in entries(dir).filter(|path| name_of(path).starts_with("keelctl_")) {
+        remove(&old)?;
+    }
+    files.iter().try_for_each(|(name, text)| fs::write(dir.join(name), text).map_err(at(dir)))
+}
+
+fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+impl Folder {
+    pub fn open(state_dir: &Path, name: &str) -> Result<Self, Failure> {
+        // The name may come from a saved plan.
+        if name.starts_with('.') || name.contains('/') || name.is_empty() {
+            return Err(Failure::new(format!("`{name}` is not the name of a cluster's folder")));
+        }
+        let path = std::path::absolute(state_dir.join(name)).map_err(at(state_dir))?;
+        make_dir(&path)?;
+        fs::set_permissions(&path, Permissions::from_mode(0o700)).map_err(at(&path))?;
+        let marker = path.join("format");
+        match fs::read_to_string(&marker).unwrap_or_default().trim() {
+            FORMAT => {}
+            "" => fs::write(&marker, format!("{FORMAT}\n")).map_err(at(&marker))?,
+            _ => {
+                let message =
+                    format!("{} has a layout that this keelctl does not know", path.display());
+                return Err(Failure::new(message).hint("Use a newer keelctl."));
+            }
+        }
+        Ok(Self { path })
+    }
+
+    pub fn name(&self) -> &str {
+        name_of(&self.path)
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    /// A lock that lasts as long as the file, or `None` if someone else has it.
+    pub fn try_lock(&self, name: &str) -> Result<Option<File>, Failure> {
+        let path = self.join(name);
+        let file = File::create(&path).map_err(at(&path))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(at(&path)(error)),
+        }
+    }
+
+    pub fn in_use(&self) -> Failure {
+        Failure::new(format!("another keelctl is using {}", self.path.display()))
+            .hint("Let it finish, then run this again.")
+    }
+
+    /// Renames a state that is not a JSON object. One that is encrypted, or too new, is whole.
+    pub fn set_aside_unreadable_state(&self) -> Result<(), Failure> {
+        let state = self.join(STATE);
+        let bytes = match fs::read(&state) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            read => read.map_err(at(&state))?,
+        };
+        let is_state = |it: Map<String, Value>| {
+            it.contains_key("version") || it.contains_key("encrypted_data")
+        };
+        if bytes.is_empty() || serde_json::from_slice(&bytes).is_ok_and(is_state) {
+            return Ok(());
+        }
+        let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+        fs::rename(&state, self.join(&format!("{SET_ASIDE}{now}"))).map_err(at(&state))
+    }
+
+    /// The state that was last set aside, until a new one is written.
+    pub fn awaits_healing(&self) -> Option<PathBuf> {
+        let has_state = fs::metadata(self.join(STATE)).is_ok_and(|it| it.len() > 0);
+        entries(&self.path).filter(|path| !has_state && name_of(path).starts_with(SET_ASIDE)).max()
+    }
+
+    /// Where tofu writes the plan that it is making.
+    pub fn draft_plan(&self) -> PathBuf {
+        self.join("draft.tfplan")
+    }
+
+    /// Keeps the plan just made, and returns its hash.
+    pub fn keep_plan(&self) -> Result<String, Failure> {
+        let (draft, plans) = (self.draft_plan(), self.join("plans"));
+        let hash = digest([fs::read(&draft).map_err(at(&draft))?], PLAN_DIGITS);
+        make_dir(&plans)?;
+        let mut kept: Vec<PathBuf> = entries(&plans).collect();
+        kept.sort_by_key(|path| fs::metadata(path).and_then(|it| it.modified()).ok());
+        kept.iter().rev().skip(MOST_PLANS - 1).try_for_each(|path| remove(path))?;
+        fs::rename(&draft, plans.join(&hash)).map_err(at(&draft))?;
+        Ok(hash)
+    }
+
+    /// Takes out the plan of this hash, and drops all others, which applying it makes stale.
+    pub fn take_plan(&self, hash: &str) -> Result<Option<PathBuf>, Failure> {
+        let is_it =
+            |path: &PathBuf| fs::read(path).is_ok_and(|it| digest([it], PLAN_DIGITS) == hash);
+        let Some(kept) = entries(&self.join("plans")).find(is_it) else { return Ok(None) };
+        fs::rename(&kept, self.draft_plan()).map_err(at(&kept))?;
+        remove(&self.join("plans"))?;
+        Ok(Some(self.draft_plan()))
+    }
+}
+
+/// Records what a step such as `init` was last done for, so that it is not repeated.
+pub struct Stamp(pub PathBuf);
+
+impl Stamp {
+    pub fn read(&self) -> String {
+        fs::read_to_string(&self.0).unwrap_or_default()
+    }
+
+    pub fn write(&self, text: &str) -> Result<(), Failure> {
+        fs::write(&self.0, text).map_err(at(&self.0))
+    }
+
+    /// The stamp of `init` in a module's folder.
+    pub fn of_init(dir: &Path) -> Self {
+        Self(dir.join(".terraform").join("keelctl-init"))
+    }
+}

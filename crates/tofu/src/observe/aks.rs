@@ -1,0 +1,161 @@
+//! Reads an AKS cluster through the provider, and its health from its nodes.
+
+use keelctl_cluster_spec::Labels;
+use keelctl_kubeconfig::Entry;
+use keelctl_nodes::ClusterApi;
+use keelctl_plan::{Failure, count};
+use serde::{Deserialize, Deserializer};
+
+use super::{Access, Live, LivePool, Maker, Observer};
+use crate::folder::Folder;
+use crate::spec::{Site, aks::SPOT_KEY};
+use crate::tool::{Diagnostic, Errors};
+
+const CLUSTER: &str = "data.azurerm_kubernetes_cluster.this";
+
+#[derive(Deserialize)]
+struct Cluster {
+    id: String,
+    current_kubernetes_version: Option<String>,
+    kubernetes_version: Option<String>,
+    private_cluster_enabled: Option<bool>,
+    kube_config_raw: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    tags: Labels,
+    #[serde(deserialize_with = "or_default")]
+    kube_config: Vec<Login>,
+    #[serde(deserialize_with = "or_default")]
+    network_profile: Vec<Network>,
+    #[serde(deserialize_with = "or_default")]
+    agent_pool_profile: Vec<Pool>,
+}
+
+#[derive(Deserialize)]
+struct Login {
+    password: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Network {
+    pod_cidr: Option<String>,
+    service_cidr: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Pool {
+    name: String,
+    vm_size: String,
+    orchestrator_version: String,
+    auto_scaling_enabled: bool,
+    count: u32,
+    min_count: u32,
+    max_count: u32,
+    vnet_subnet_id: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    tags: Labels,
+    #[serde(deserialize_with = "or_default")]
+    node_labels: Labels,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+fn set(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+pub async fn read(
+    observer: &Observer,
+    folder: &Folder,
+    site: &Site,
+) -> Result<Option<Live>, Failure> {
+    let lookup = observer.lookup(folder, site).await?;
+    let is_about_cluster = |it: &Diagnostic| it.address.as_deref() == Some(CLUSTER);
+    let is_about_group = |it: &Diagnostic| {
+        it.address.as_ref().is_some_and(|it| it.starts_with("data.azurerm_resource_group"))
+    };
+    // The provider's words for a 404 of the cluster itself. It passes other errors on with a prefix.
+    let says_absent = |it: &Diagnostic| {
+        is_about_cluster(it)
+            && !it.summary.starts_with("retrieving")
+            && it.summary.ends_with("was not found")
+    };
+    let found = match lookup.found(&[]).await {
+        Err(errors) if errors.diagnostics.iter().all(says_absent) => return Ok(None),
+        // The cluster is there. A role may cover it and not its group.
+        Err(errors) if errors.diagnostics.iter().all(is_about_group) => {
+            lookup.found(&["-var=check_group=false"]).await?
+        }
+        Err(Errors { command, mut diagnostics }) => {
+            diagnostics.retain(|it| !says_absent(it));
+            return Err(Errors { command, diagnostics }.into());
+        }
+        Ok(found) => found,
+    };
+    // The parser's own message could quote a credential.
+    let cluster = serde_json::from_str(&found).map_err(|_| {
+        Failure::new("keelctl cannot read what the azurerm provider says of the cluster")
+    })?;
+    Ok(Some(live(site, cluster)))
+}
+
+fn live(site: &Site, cluster: Cluster) -> Live {
+    let pool = |pool: Pool| LivePool {
+        maker: Maker::of(&pool.tags),
+        name: pool.name,
+        machine_type: pool.vm_size,
+        version: pool.orchestrator_version,
+        min_size: Some(if pool.auto_scaling_enabled { pool.min_count } else { pool.count }),
+        max_size: Some(if pool.auto_scaling_enabled { pool.max_count } else { pool.count }),
+        is_spot: pool.node_labels.contains_key(SPOT_KEY),
+        subnet: set(pool.vnet_subnet_id),
+        ..LivePool::default()
+    };
+    let network = cluster.network_profile.into_iter().next();
+    let (pod_cidr, service_cidr) =
+        network.map(|it| (it.pod_cidr, it.service_cidr)).unwrap_or_default();
+    Live {
+        id: cluster.id,
+        status: "PRESENT".to_owned(),
+        version: set(cluster.current_kubernetes_version)
+            .or(cluster.kubernetes_version)
+            .unwrap_or_default(),
+        labels: cluster.tags,
+        is_private: cluster.private_cluster_enabled.unwrap_or_default(),
+        pod_cidr: set(pod_cidr),
+        service_cidr: set(service_cidr),
+        pools: cluster.agent_pool_profile.into_iter().map(pool).collect(),
+        access: Access {
+            entry: cluster
+                .kube_config_raw
+                .and_then(|text| Entry::from_kubeconfig(site.name(), &text)),
+            token: cluster.kube_config.into_iter().find_map(|login| set(login.password)),
+        },
+        ..Live::default()
+    }
+}
+
+/// What is wrong with pools that should each have so many Ready nodes, or why that is unknown.
+pub async fn check_nodes(access: &Access, pools: &[(String, u32)]) -> Result<Vec<String>, String> {
+    let (Some(entry), Some(token)) = (&access.entry, &access.token) else {
+        return Err("the cluster has no local account to ask its Kubernetes API with".to_owned());
+    };
+    let api = ClusterApi::new(&entry.server, &entry.certificate_authority_data, token).await;
+    let api = api.map_err(|error| error.to_string())?;
+    let mut issues = Vec::new();
+    for (name, least) in pools {
+        let nodes = api.readiness(&format!("kubernetes.azure.com/agentpool={name}")).await;
+        let nodes = nodes.map_err(|error| error.to_string())?;
+        if nodes.ready < *least as usize {
+            issues.push(format!(
+                "node pool {name} has {} Ready, of {least}",
+                count(nodes.ready, "node")
+            ));
+            issues.extend(nodes.not_ready);
+        }
+    }
+    Ok(issues)
+}

@@ -1,0 +1,187 @@
+//! Tofu's plan for a user's module, under the safety rules.
+
+use keelctl_cluster_spec::{Cluster, Labels, Module, Options, owner};
+use keelctl_manifest::Problems;
+use keelctl_plan::{Action, Address, Change, Fate, FieldChange, Loss, Refusal, Section, listed};
+use wildmatch::WildMatch;
+
+use super::{IMPORT_NOTE, forcing, wait};
+use crate::spec;
+use crate::tool::{Proposal, Resource};
+
+const CONTROL_PLANES: [&str; 6] = [
+    "*_kubernetes_cluster",
+    "google_container_cluster",
+    "aws_eks_cluster",
+    "oci_containerengine_cluster",
+    "linode_lke_cluster",
+    "scaleway_k8s_cluster",
+];
+const POOLS: [&str; 3] = ["*_node_pool", "*_node_group", "*_k8s_pool"];
+/// Types that hold neither data nor identity, besides pools. Every other type counts.
+const STATELESS: [&str; 13] = [
+    "null_resource",
+    "time_sleep",
+    "*_route",
+    "*_route_table_association",
+    "*_security_group_rule",
+    "*_security_rule",
+    "*_launch_template",
+    "*_instance_template",
+    "*_iam_member",
+    "*_role_policy",
+    "*_policy_attachment",
+    "google_compute_firewall",
+    "azurerm_role_assignment",
+];
+/// Where providers keep a cluster's labels.
+const LABEL_ATTRIBUTES: [&str; 5] =
+    ["effective_labels", "resource_labels", "labels", "tags", "freeform_tags"];
+
+fn is_among(patterns: &[&str], resource: &Resource) -> bool {
+    patterns.iter().any(|pattern| WildMatch::new(pattern).matches(&resource.kind))
+}
+
+fn is_named(module: &Module, resource: &Resource) -> bool {
+    module.address.as_ref() == Some(&resource.address)
+}
+
+fn address(cluster: &Cluster, module: &Module, resource: &Resource) -> Address {
+    if is_named(module, resource) {
+        cluster.address()
+    } else {
+        cluster.address().join(&resource.address)
+    }
+}
+
+/// Tofu only warns of a value for a variable that is not declared.
+pub fn check_variables(
+    cluster: &Cluster,
+    module: &Module,
+    proposal: &Proposal,
+) -> Result<(), Problems> {
+    let mut problems = Problems::default();
+    for (name, field) in spec::module::required_variables(cluster, module) {
+        if !proposal.declares(&name) {
+            let problem = cluster.problem(&field, format!("the module has no variable `{name}`"));
+            problems.push(
+                problem.help(format!("Declare it there, or remove `{field}`.")).without_snippet(),
+            );
+        }
+    }
+    if problems.has_errors() { Err(problems) } else { Ok(()) }
+}
+
+fn foreign(cluster: &Cluster, resource: &Resource, adopt: bool) -> Option<Refusal> {
+    let read =
+        |name: &&str| serde_json::from_value::<Labels>(resource.change.before[*name].clone()).ok();
+    let labels: Labels = LABEL_ATTRIBUTES.iter().filter_map(read).flatten().collect();
+    owner::refusal(&cluster.address(), &labels, adopt)
+}
+
+pub fn converge(
+    cluster: &Cluster,
+    module: &Module,
+    proposal: &Proposal,
+    options: &Options,
+    section: &mut Section,
+) {
+    for (resource, action) in proposal.changes() {
+        let address = address(cluster, module, resource);
+        let mut fields = proposal.fields(resource);
+        let cause = forcing(resource, &fields, str::to_owned);
+        let is_lost = matches!(action, Action::Replace | Action::Delete);
+        let refusal = if resource.is_imported() && is_named(module, resource) {
+            foreign(cluster, resource, options.adopt)
+        } else {
+            None
+        };
+        let refusal = refusal.or(match action {
+            Action::Replace
+                if is_named(module, resource) || is_among(&CONTROL_PLANES, resource) =>
+            {
+                Some(Refusal { address: address.clone(), ..cluster.refuse_replacement(&cause) })
+            }
+            Action::Delete if is_named(module, resource) || is_among(&CONTROL_PLANES, resource) => {
+                Some(Refusal::new(
+                    &address,
+                    "the module no longer has this cluster, and apply never deletes one",
+                    "If it was renamed, add a `moved` block. To delete it, use `keelctl destroy`.",
+                ))
+            }
+            Action::Replace if resource.is_imported() => Some(Refusal::new(
+                &address,
+                format!("importing it would replace it, because of {cause}"),
+                "Apply with the live value first, then make the edit.",
+            )),
+            Action::Delete if is_among(&POOLS, resource) && !options.prune => Some(Refusal::new(
+                &address,
+                "the module no longer has this node pool, so tofu would delete it",
+                "Put it back, or pass --prune.",
+            )),
+            _ => None,
+        });
+        if let Some(refusal) = refusal {
+            section.refusals.push(refusal);
+            continue;
+        }
+
+        fields.retain(|field| action == Action::Update || field.after != FieldChange::UNKNOWN);
+        let mut change = Change::new(address.clone(), action);
+        if action != Action::Delete && !resource.is_forgotten() {
+            change.fields = fields;
+        }
+        change.notes.extend(resource.is_imported().then(|| IMPORT_NOTE.to_owned()));
+        change
+            .notes
+            .extend(resource.previous_address.as_ref().map(|it| format!("moved from {it}")));
+        change.notes.extend(
+            resource.is_forgotten().then(|| "dropped from the state, not deleted".to_owned()),
+        );
+        change.notes.extend((action == Action::Replace).then(|| format!("because of {cause}")));
+        if is_lost && !is_among(&POOLS, resource) && !is_among(&STATELESS, resource) {
+            let fate = if action == Action::Delete { Fate::Removed } else { Fate::Replaced };
+            change.destroys.push(Loss::new(address, &resource.kind, fate));
+        }
+        section.changes.push(change);
+    }
+    let outputs = proposal.changed_outputs();
+    if section.changes.is_empty() && section.refusals.is_empty() && !outputs.is_empty() {
+        let change = Change::new(cluster.address().join("outputs"), Action::Update);
+        section.changes.push(change.note(listed(outputs)));
+    }
+}
+
+/// The import that comes before destroying a cluster which the state does not know.
+pub fn claim(cluster: &Cluster, module: &Module, proposal: &Proposal, section: &mut Section) {
+    for (resource, action) in proposal.changes() {
+        if is_named(module, resource) {
+            section.refusals.extend(foreign(cluster, resource, false));
+        }
+        if action != Action::Import {
+            section.refusals.push(Refusal::new(
+                &address(cluster, module, resource),
+                "the state does not know the cluster, and importing it would also make or replace this",
+                "Restore the state, or import the module's resources with tofu in the cluster's folder.",
+            ));
+        }
+    }
+    if section.refusals.is_empty() {
+        converge(cluster, module, proposal, &Options::default(), section);
+        section.changes.push(wait(cluster.address(), "it is deleted once it is imported"));
+    }
+}
+
+pub fn destroy(cluster: &Cluster, module: &Module, proposal: &Proposal, section: &mut Section) {
+    let change = |(resource, action)| Change::new(address(cluster, module, resource), action);
+    section.changes.extend(proposal.changes().map(change));
+}
+
+/// With no state and no ID, "nothing to destroy" would be a guess.
+pub fn cannot_find(cluster: &Cluster) -> Refusal {
+    Refusal::new(
+        &cluster.address(),
+        "there is no state, so keelctl cannot tell whether the cluster exists",
+        "Use the state that it was applied with, or set the module's `address` and `importID`.",
+    )
+}

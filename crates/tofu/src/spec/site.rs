@@ -1,0 +1,91 @@
+//! Where a GKE or AKS cluster lives, and what its parts are called there.
+
+use std::env;
+
+use keelctl_cluster_spec::{Cluster, Provider};
+use keelctl_plan::digest;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Templates, aks, gke};
+
+/// All that identifies a cluster in its cloud.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "cloud", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Site {
+    Gke { project: String, location: String, name: String },
+    Aks { subscription: Option<String>, resource_group: String, name: String },
+}
+
+impl Site {
+    pub fn of(cluster: &Cluster) -> Option<Self> {
+        let (name, location) = (cluster.name().to_owned(), cluster.location().to_owned());
+        match cluster.provider() {
+            Provider::Gke(gke) => Some(Self::Gke { project: gke.project.clone(), location, name }),
+            Provider::Aks(aks) => Some(Self::Aks {
+                subscription: (aks.subscription.clone())
+                    .or_else(|| env::var("ARM_SUBSCRIPTION_ID").ok().filter(|id| !id.is_empty())),
+                resource_group: aks.resource_group.clone(),
+                name,
+            }),
+            Provider::Gardener(_) | Provider::Module(_) => None,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        let (Self::Gke { name, .. } | Self::Aks { name, .. }) = self;
+        name
+    }
+
+    /// Same-named clusters elsewhere get other folders, so none is taken for another.
+    pub fn folder_name(&self) -> String {
+        match self {
+            Self::Gke { project, location, name } => {
+                format!("gke-{name}-{}", digest([project, location], 8))
+            }
+            Self::Aks { subscription, resource_group, name } => {
+                let place = [subscription.as_deref().unwrap_or_default(), resource_group];
+                format!("aks-{name}-{}", digest(place.map(str::to_lowercase), 8))
+            }
+        }
+    }
+
+    pub fn variables(&self) -> Value {
+        match self {
+            Self::Gke { project, location, name } => {
+                json!({"project": project, "location": location, "name": name})
+            }
+            Self::Aks { subscription, resource_group, name } => {
+                json!({"subscription": subscription, "resource_group": resource_group, "name": name})
+            }
+        }
+    }
+
+    pub fn templates(&self) -> &'static Templates {
+        match self {
+            Self::Gke { .. } => &gke::TEMPLATES,
+            Self::Aks { .. } => &aks::TEMPLATES,
+        }
+    }
+
+    pub fn cluster_resource(&self) -> &'static str {
+        match self {
+            Self::Gke { .. } => "google_container_cluster.this",
+            Self::Aks { .. } => "azurerm_kubernetes_cluster.this",
+        }
+    }
+
+    pub fn pool_resource(&self, pool: &str) -> String {
+        match self {
+            Self::Gke { .. } => format!("google_container_node_pool.pool_{pool}"),
+            Self::Aks { .. } => format!("azurerm_kubernetes_cluster_node_pool.pool_{pool}"),
+        }
+    }
+
+    pub fn pool_id(&self, cluster_id: &str, pool: &str) -> String {
+        match self {
+            Self::Gke { .. } => format!("{cluster_id}/nodePools/{pool}"),
+            Self::Aks { .. } => format!("{cluster_id}/agentPools/{pool}"),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The tofu or terraform binary, and the formats that it prints.
+
+mod process;
+mod proposal;
+mod secrets;
+mod state;
+mod stream;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use keelctl_plan::Failure;
+use serde::de::DeserializeOwned;
+
+pub use self::process::Processes;
+pub use self::proposal::{Proposal, Resource};
+pub use self::secrets::{Secrets, sounds_secret};
+pub use self::state::State;
+pub use self::stream::{Diagnostic, Errors, Message, Output};
+
+/// How long an interrupted apply may take to save its state.
+const SAVING_GRACE: Duration = Duration::from_secs(180);
+/// Other commands have only a lock to release.
+const READING_GRACE: Duration = Duration::from_secs(15);
+const MOST_COMPLAINT_LINES: usize = 12;
+
+/// The binary, at work in one folder.
+pub struct Tofu {
+    processes: Processes,
+    pub binary: PathBuf,
+    pub dir: PathBuf,
+    /// Every secret seen so far.
+    pub secrets: Secrets,
+}
+
+impl Tofu {
+    pub fn new(processes: &Processes, dir: PathBuf) -> Result<Self, Failure> {
+        let binary = process::find_binary()?;
+        Ok(Self { processes: processes.clone(), binary, dir, secrets: Secrets::default() })
+    }
+
+    fn errors(&self, args: &[&str], mut diagnostics: Vec<Diagnostic>) -> Errors {
+        for diagnostic in &mut diagnostics {
+            diagnostic.summary = self.secrets.scrub(&diagnostic.summary);
+            diagnostic.detail = self.secrets.scrub(&diagnostic.detail);
+        }
+        let name = self.binary.file_name().unwrap_or_default().to_string_lossy();
+        Errors { command: format!("{name} {}", args.first().unwrap_or(&"")), diagnostics }
+    }
+
+    fn error(&self, args: &[&str], summary: String) -> Errors {
+        self.errors(args, vec![Diagnostic { summary, ..Diagnostic::default() }])
+    }
+
+    async fn run(
+        &self,
+        args: &[&str],
+        grace: Duration,
+        on_line: impl FnMut(String),
+    ) -> Result<(), Errors> {
+        let mut all = vec![format!("-chdir={}", self.dir.display())];
+        all.extend(args.iter().map(|arg| (*arg).to_owned()));
+        match self.processes.run(&self.binary, &all, grace, on_line).await {
+            Ok(ended) if ended.is_success => Ok(()),
+            Ok(ended) => {
+                let complaints = self.secrets.scrub(&ended.stderr);
+                let lines = complaints.lines().map(str::trim).filter(|line| !line.is_empty());
+                let text = lines.take(MOST_COMPLAINT_LINES).collect::<Vec<_>>().join(" ");
+                Err(self.error(
+                    args,
+                    if text.is_empty() { "it gave no reason".to_owned() } else { text },
+                ))
+            }
+            Err(error) => {
+                Err(self.error(args, format!("cannot run {}: {error}", self.binary.display())))
+            }
+        }
+    }
+
+    /// Runs a command with `-json`, and prefers its diagnostics to whatever else it said.
+    async fn stream(
+        &self,
+        args: &[&str],
+        grace: Duration,
+        mut on: impl FnMut(Message),
+    ) -> Result<(), Errors> {
+        let mut diagnostics = Vec::new();
+        let read = |line: String| match serde_json::from_str(&line) {
+            Ok(Message::Diagnostic { diagnostic }) if diagnostic.severity == "error" => {
+                diagnostics.push(diagnostic);
+            }
+            Ok(message) => on(message),
+            Err(_) => {}
+        };
+        match self.run(args, grace, read).await {
+            Err(_) if !diagnostics.is_empty() => Err(self.errors(args, diagnostics)),
+            ended => ended,
+        }
+    }
+
+    /// Runs a command that prints one JSON document, or nothing.
+    async fn document<T: DeserializeOwned>(&self, args: &[&str]) -> Result<Option<T>, Errors> {
+        let mut text = String::new();
+        self.run(args, READING_GRACE, |line| text += &line).await?;
+        // Warnings may come first.
+        let Some(document) = text.find('{').and_then(|start| text.get(start..)) else {
+            return Ok(None);
+        };
+        let first = serde_json::Deserializer::from_str(document).into_iter().next().transpose();
+        // The parser's own message would quote the document.
+        first.map_err(|_| self.error(args, "keelctl cannot read what it printed".to_owned()))
+    }
+
+    pub async fn init(&self, options: &[&str]) -> Result<(), Errors> {
+        self.stream(&[&["init", "-json", "-no-color"], options].concat(), READING_GRACE, drop).await
+    }
+
+    pub async fn state(&mut self) -> Result<State, Errors> {
+        let state: State =
+            self.document(&["state", "pull", "-no-color"]).await?.unwrap_or_default();
+        state.add_secrets_to(&mut self.secrets);
+        Ok(state)
+    }
+
+    pub async fn plan(&mut self, options: &[&str], file: &Path) -> Result<Proposal, Errors> {
+        let out = format!("-out={}", file.display());
+        self.stream(
+            &[&["plan", "-json", "-no-color", &out], options].concat(),
+            READING_GRACE,
+            drop,
+        )
+        .await?;
+        self.show(file).await
+    }
+
+    pub async fn show(&mut self, file: &Path) -> Result<Proposal, Errors> {
+        let args = ["show", "-json", "-no-color", &file.to_string_lossy()];
+        let proposal: Option<Proposal> = self.document(&args).await?;
+        let mut proposal =
+            proposal.ok_or_else(|| self.error(&args, "it printed no plan".to_owned()))?;
+        proposal.share_secrets(&mut self.secrets);
+        Ok(proposal)
+    }
+
+    pub async fn apply(&self, file: &Path, on: impl FnMut(Message)) -> Result<(), Errors> {
+        self.stream(&["apply", "-json", "-no-color", &file.to_string_lossy()], SAVING_GRACE, on)
+            .await
+    }
+
+    /// The outputs of a configuration that has only data sources.
+    pub async fn look_up(&self, options: &[&str]) -> Result<BTreeMap<String, Output>, Errors> {
+        let mut found = BTreeMap::new();
+        let args =
+            [&["apply", "-json", "-no-color", "-auto-approve", "-backup=-"], options].concat();
+        let keep = |message| {
+            if let Message::Outputs { outputs } = message {
+                found = outputs;
+            }
+        };
+        match self.stream(&args, READING_GRACE, keep).await {
+            Ok(()) => Ok(found),
+            Err(errors) => Err(Errors { command: "looking the cluster up".to_owned(), ..errors }),
+        }
+    }
+
+    pub async fn untaint(&self, address: &str) -> Result<(), Errors> {
+        self.run(&["untaint", "-no-color", address], READING_GRACE, drop).await
+    }
+}

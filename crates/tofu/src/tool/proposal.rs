@@ -1,0 +1,213 @@
+//! What `show -json` prints of a plan.
+
+use std::collections::BTreeMap;
+
+use keelctl_plan::{Action, FieldChange};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Secrets;
+use super::stream::Output;
+
+/// What tofu proposes to do.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Proposal {
+    pub resource_changes: Vec<Resource>,
+    output_changes: BTreeMap<String, Delta>,
+    variables: BTreeMap<String, Output>,
+    configuration: Configuration,
+    #[serde(skip)]
+    secrets: Secrets,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Configuration {
+    root_module: RootModule,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RootModule {
+    variables: BTreeMap<String, Output>,
+}
+
+#[derive(Deserialize)]
+pub struct Resource {
+    pub address: String,
+    pub previous_address: Option<String>,
+    mode: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub action_reason: Option<String>,
+    pub change: Delta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Delta {
+    actions: Vec<Verb>,
+    pub before: Value,
+    pub after: Value,
+    after_unknown: Value,
+    before_sensitive: Value,
+    after_sensitive: Value,
+    replace_paths: Vec<Vec<Value>>,
+    importing: Option<Value>,
+}
+
+/// An unknown verb fails the whole plan, since it might destroy something.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Verb {
+    NoOp,
+    Read,
+    Open,
+    Create,
+    Update,
+    Delete,
+    Forget,
+}
+
+impl Resource {
+    pub fn is_imported(&self) -> bool {
+        self.change.importing.is_some()
+    }
+
+    pub fn is_forgotten(&self) -> bool {
+        self.change.actions.contains(&Verb::Forget)
+    }
+
+    pub fn is_deleted_first(&self) -> bool {
+        self.change.actions.first() == Some(&Verb::Delete)
+    }
+
+    pub fn action(&self) -> Option<Action> {
+        let has = |verb| self.change.actions.contains(&verb);
+        Some(match (has(Verb::Create), has(Verb::Delete)) {
+            _ if self.mode != "managed" => return None,
+            (true, true) => Action::Replace,
+            (true, false) => Action::Create,
+            (false, true) => Action::Delete,
+            _ if self.is_imported() => Action::Import,
+            _ if has(Verb::Update) || has(Verb::Forget) || self.previous_address.is_some() => {
+                Action::Update
+            }
+            _ => return None,
+        })
+    }
+
+    /// The dotted paths of the attributes that force a replacement.
+    pub fn forcing_paths(&self) -> Vec<String> {
+        let step = |step: &Value| step.as_str().map_or_else(|| step.to_string(), str::to_owned);
+        let dotted = |path: &Vec<Value>| path.iter().map(step).collect::<Vec<_>>().join(".");
+        self.change.replace_paths.iter().map(dotted).collect()
+    }
+}
+
+impl Proposal {
+    /// Takes note of the plan's secrets, and keeps all that are known for [`Self::fields`].
+    pub fn share_secrets(&mut self, secrets: &mut Secrets) {
+        let resources = self.resource_changes.iter().map(|resource| &resource.change);
+        for delta in resources.chain(self.output_changes.values()) {
+            secrets.add_marked(&delta.before, &delta.before_sensitive);
+            secrets.add_marked(&delta.after, &delta.after_sensitive);
+        }
+        for (name, variable) in &self.variables {
+            if self.configuration.root_module.variables.get(name).is_some_and(|it| it.sensitive) {
+                secrets.add(&variable.value);
+            }
+        }
+        self.secrets = secrets.clone();
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = (&Resource, Action)> {
+        self.resource_changes.iter().filter_map(|it| Some((it, it.action()?)))
+    }
+
+    pub fn get(&self, address: &str) -> Option<&Resource> {
+        self.resource_changes.iter().find(|resource| resource.address == address)
+    }
+
+    pub fn changed_outputs(&self) -> Vec<&String> {
+        let changed = self.output_changes.iter().filter(|(_, it)| it.actions != [Verb::NoOp]);
+        changed.map(|(name, _)| name).collect()
+    }
+
+    pub fn declares(&self, variable: &str) -> bool {
+        self.configuration.root_module.variables.contains_key(variable)
+    }
+
+    /// The attributes that change, by dotted path, with secrets hidden.
+    pub fn fields(&self, resource: &Resource) -> Vec<FieldChange> {
+        let delta = &resource.change;
+        let mut fields = Vec::new();
+        let values = [
+            &delta.before,
+            &delta.after,
+            &delta.after_unknown,
+            &delta.before_sensitive,
+            &delta.after_sensitive,
+        ];
+        self.compare("", values, &mut fields);
+        fields
+    }
+
+    fn compare(&self, path: &str, values: [&Value; 5], fields: &mut Vec<FieldChange>) {
+        let [before, after, unknown, before_marks, after_marks] = values;
+        let is_unknown = *unknown == true;
+        let is_container = |it: &Value| it.is_object() || it[0].is_object() || it[0].is_array();
+        let is_marked = *before_marks == true || *after_marks == true;
+        if !is_unknown && !is_marked && (is_container(before) || is_container(after)) {
+            let join = |step: &str| {
+                if path.is_empty() { step.to_owned() } else { format!("{path}.{step}") }
+            };
+            let keys = |value: &Value| {
+                value.as_object().into_iter().flat_map(|it| it.keys().cloned()).collect::<Vec<_>>()
+            };
+            let mut keys = [keys(before), keys(after), keys(unknown)].concat();
+            keys.sort();
+            keys.dedup();
+            for key in keys {
+                self.compare(&join(&self.secrets.scrub(&key)), values.map(|it| &it[&key]), fields);
+            }
+            let length = |value: &Value| value.as_array().map_or(0, Vec::len);
+            for at in 0..length(before).max(length(after)) {
+                self.compare(&join(&at.to_string()), values.map(|it| &it[at]), fields);
+            }
+            return;
+        }
+        if !is_unknown && (before == after || (is_unset(before) && is_unset(after))) {
+            return;
+        }
+        let is_secret = has_mark(before_marks) || has_mark(after_marks);
+        let shown = |value: &Value| {
+            let text = value.to_string();
+            match value {
+                _ if is_unset(value) && !value.is_boolean() && !value.is_number() => Value::Null,
+                _ if is_secret || self.secrets.scrub(&text) != text => FieldChange::HIDDEN.into(),
+                _ => value.clone(),
+            }
+        };
+        let after = if is_unknown { FieldChange::UNKNOWN.into() } else { shown(after) };
+        fields.push(FieldChange::new(path, shown(before), after));
+    }
+}
+
+/// Providers use null and a type's zero value for the same thing.
+fn is_unset(value: &Value) -> bool {
+    value.is_null()
+        || *value == ""
+        || *value == false
+        || *value == 0
+        || value.as_array().is_some_and(Vec::is_empty)
+}
+
+fn has_mark(marks: &Value) -> bool {
+    match marks {
+        Value::Array(items) => items.iter().any(has_mark),
+        Value::Object(entries) => entries.values().any(has_mark),
+        other => *other == true,
+    }
+}
