@@ -49,6 +49,9 @@ pub struct Global {
     /// Where the templatePath of a document with a sourceRef starts [default: its git root]
     #[arg(long, global = true, value_name = "DIR")]
     pub source_root: Option<PathBuf>,
+    /// Where each Cluster has its OpenTofu folder [default: ~/.local/state/keelctl/clusters]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
     /// Use the built-in stand-in for AWS; no real credential or endpoint is touched
     #[arg(long, global = true)]
     pub sandbox: bool,

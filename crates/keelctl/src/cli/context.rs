@@ -3,13 +3,13 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use etcetera::BaseStrategy;
 use keelctl_aws::Connection;
 use keelctl_sandbox::{ACCESS_KEY_ID, DEFAULT_TIME_SCALE, SECRET_ACCESS_KEY, Sandbox};
 
 use super::args::{Cli, Command, Global};
 use super::stack_args::StackCommand;
 use super::view::Output;
+use crate::front::state_folder;
 use crate::{Error, Manifests, Session, Settings};
 
 const SANDBOX_REGION: &str = "us-west-2";
@@ -34,6 +34,7 @@ impl<'a> Context<'a> {
                 _ => None,
             },
             source_root: global.source_root.clone(),
+            state_dir: global.state_dir.clone(),
         };
         if !global.sandbox {
             return Ok(Self { global, output, session: Session::new(settings), sandbox: None });
@@ -53,7 +54,8 @@ impl<'a> Context<'a> {
         let region = global.region.clone().unwrap_or_else(|| SANDBOX_REGION.to_owned());
         let endpoint = sandbox.as_ref().map(Sandbox::endpoint).unwrap_or_default();
         let connection = Connection::isolated(region, &endpoint, ACCESS_KEY_ID, SECRET_ACCESS_KEY);
-        Ok(Self { global, output, session: Session::over(connection, settings), sandbox })
+        let session = Session { is_sandbox: true, ..Session::over(connection, settings) };
+        Ok(Self { global, output, session, sandbox })
     }
 
     /// Reads the files, and shows their warnings.
@@ -79,11 +81,4 @@ pub async fn start_sandbox(
     let time_scale = global.time_scale.unwrap_or(DEFAULT_TIME_SCALE);
     let options = keelctl_sandbox::Options { listen, time_scale, state_dir };
     Sandbox::start(options).await.map_err(|error| Error::new(error.to_string()))
-}
-
-/// keelctl's own folder in the user's state folder.
-fn state_folder() -> Result<PathBuf, Error> {
-    let folders = etcetera::base_strategy::Xdg::new()
-        .map_err(|_| Error::new("there is no home folder to keep state in"))?;
-    Ok(folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("keelctl"))
 }

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use keelctl_plan::{Consent, Failure, Loss, Stop, count, shell_word};
 use keelctl_stack::Previews;
 
-use super::{Goal, Secrets};
+use super::{Clouds, Goal, Secrets};
 use crate::{Error, Manifests, Operator, Plan, Session};
 
 /// A plan is partial while something must come to rest first. A cluster and then its groups, each
@@ -29,6 +29,7 @@ pub(crate) struct Run<'a, O> {
     manifests: &'a Manifests,
     goal: Goal,
     secrets: Secrets,
+    clouds: Clouds,
     operator: &'a mut O,
 }
 
@@ -39,13 +40,21 @@ impl<'a, O: Operator> Run<'a, O> {
         goal: Goal,
         operator: &'a mut O,
     ) -> Self {
-        Self { session, manifests, goal, secrets: Secrets::of(manifests), operator }
+        Self {
+            clouds: Clouds::of(session),
+            session,
+            manifests,
+            goal,
+            secrets: Secrets::of(manifests),
+            operator,
+        }
     }
 
     pub(crate) async fn plan(&mut self, previews: Previews) -> Result<Plan, Error> {
         self.operator.planning(true);
         let planned = self.plan_unless_stopped(previews).await;
         self.operator.planning(false);
+        self.clouds.wind_down().await;
         let mut plan = planned.map_err(|error| self.secrets.hide_in_error(error))?;
         self.secrets.hide_in_plan(&mut plan);
         Ok(plan)
@@ -53,7 +62,8 @@ impl<'a, O: Operator> Run<'a, O> {
 
     async fn plan_unless_stopped(&mut self, previews: Previews) -> Result<Plan, Error> {
         let session = self.session;
-        let mut planning = pin!(session.plan_all(self.manifests, &self.goal, previews));
+        let mut planning =
+            pin!(session.plan_all(&self.clouds, self.manifests, &self.goal, previews));
         let why = tokio::select! {
             plan = &mut planning => return plan,
             why = self.operator.stopped() => why,
@@ -78,7 +88,10 @@ impl<'a, O: Operator> Run<'a, O> {
         // Each stack that takes another's outputs may add one.
         for _ in 0..MOST_ROUNDS + self.manifests.stacks.len() {
             let plan = self.plan(Previews::Keep).await?;
-            self.carry_out(&plan).await?;
+            match self.carry_out(&plan).await {
+                Err(error) if error.is_outdated() => continue,
+                result => result?,
+            }
             changed |= plan.has_changes();
             // What was named for one attempt does not hold for the state that it leads to.
             if let Goal::Named { verb, .. } = &mut self.goal {
@@ -114,11 +127,12 @@ impl<'a, O: Operator> Run<'a, O> {
         let (session, progress) = (self.session, self.secrets.guard(self.operator.progress()));
         let outcome = keelctl_plan::execute(
             &plan.0.steps,
-            |step, context| session.run_step(step, context).boxed(),
+            |step, context| session.run_step(&self.clouds, step, context).boxed(),
             progress,
             self.operator.stopped(),
         )
         .await;
+        self.clouds.wind_down().await;
         match outcome.stopped {
             Some(why) => Err(Error::Stopped { why, running: outcome.running }),
             None if outcome.is_success() => Ok(()),

@@ -9,6 +9,7 @@ use keelctl_stack::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::Clouds;
 use crate::{Error, Manifests, Plan, PlanOptions, Session};
 
 /// An operation of any engine.
@@ -17,6 +18,7 @@ use crate::{Error, Manifests, Plan, PlanOptions, Session};
 pub(crate) enum Op {
     Eks(keelctl_eks::Op),
     Stack(StackOp),
+    Cluster(keelctl_cluster::Op),
 }
 
 impl From<keelctl_eks::Op> for Op {
@@ -31,11 +33,18 @@ impl From<StackOp> for Op {
     }
 }
 
+impl From<keelctl_cluster::Op> for Op {
+    fn from(op: keelctl_cluster::Op) -> Self {
+        Op::Cluster(op)
+    }
+}
+
 impl Op {
     pub(crate) fn deployment(&self) -> Option<&Deployment> {
         match self {
             Op::Eks(op) => op.deployment(),
             Op::Stack(op) => op.deployment(),
+            Op::Cluster(_) => None,
         }
     }
 }
@@ -111,12 +120,14 @@ impl Session {
     /// Observes and plans everything that the goal covers.
     pub(crate) async fn plan_all(
         &self,
+        clouds: &Clouds,
         manifests: &Manifests,
         goal: &Goal,
         previews: Previews,
     ) -> Result<Plan, Error> {
         let mut plan = Plan::default();
         let planned = async {
+            let others = clouds.plan(&manifests.other_clusters, goal).await?;
             self.plan_clusters(&mut plan, manifests, goal, previews).await?;
             self.plan_stacks(&mut plan, manifests, goal, previews).await?;
             if matches!(goal, Goal::Converge(options) if options.drift)
@@ -124,6 +135,7 @@ impl Session {
             {
                 self.add_drift(&mut plan).await?;
             }
+            others.into_iter().for_each(|part| plan.0.absorb(part));
             plan.0.check_order().map_err(Error::new)
         };
         match planned.await {
@@ -259,12 +271,14 @@ impl Session {
 
     pub(crate) async fn run_step(
         &self,
+        clouds: &Clouds,
         step: &Step<Op>,
         context: StepContext,
     ) -> Result<Outputs, Failure> {
         match &step.op {
             Op::Eks(op) => op.run(&self.regions.get(&step.target.region).await, &context).await,
             Op::Stack(op) => self.regions.get(&step.target.region).await.run(op, &context).await,
+            Op::Cluster(op) => clouds.engine()?.run(op, &context).await,
         }
     }
 }

@@ -46,12 +46,19 @@ impl Error {
         Self::Failed(Failure::new(message))
     }
 
+    /// Whether steps failed only because the cloud moved on after they were planned.
+    pub(crate) fn is_outdated(&self) -> bool {
+        matches!(self, Error::Steps { failed, .. }
+            if failed.iter().all(|(_, failure)| failure.kind == FailureKind::Outdated))
+    }
+
     /// Whether a safety rule, and nothing else, stopped the work.
     pub fn is_refusal(&self) -> bool {
         match self {
             Error::Failed(failure) => failure.kind == FailureKind::Refused,
             Error::Steps { failed, .. } => {
                 failed.iter().all(|(_, failure)| failure.kind == FailureKind::Refused)
+                    || self.is_outdated()
             }
             _ => false,
         }

@@ -8,13 +8,14 @@ use keelctl_stack::{Flags, Stack};
 
 use crate::{Error, Settings};
 
-const KINDS: [Kind; 2] = [keelctl_eks::KIND, keelctl_stack::KIND];
+const KINDS: [Kind; 3] = [keelctl_eks::KIND, keelctl_stack::KIND, keelctl_cluster::KIND];
 
 /// Files that have been read and checked. That takes no credentials and no network.
 #[derive(Clone, Default)]
 pub struct Manifests {
     pub(crate) clusters: Vec<Cluster>,
     pub(crate) stacks: Vec<Stack>,
+    pub(crate) other_clusters: Vec<keelctl_cluster::Cluster>,
     pub(crate) paths: Vec<PathBuf>,
     warnings: Problems,
 }
@@ -57,6 +58,8 @@ impl Manifests {
             settings.source_root.as_deref(),
             &mut problems,
         );
+        let other_clusters =
+            keelctl_cluster::Cluster::read_all(of_kind(keelctl_cluster::KIND), &mut problems);
         keelctl_stack::check_order(&stacks, settings.region.as_deref(), &mut problems);
 
         // A ClusterConfig always names its region, so someone who passes another means something else.
@@ -72,7 +75,7 @@ impl Manifests {
                 );
             }
         }
-        Self { clusters, stacks, ..Self::default() }.unless_faulty(problems)
+        Self { clusters, stacks, other_clusters, ..Self::default() }.unless_faulty(problems)
     }
 
     fn unless_faulty(self, problems: Problems) -> Result<Self, Error> {

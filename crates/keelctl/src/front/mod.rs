@@ -1,5 +1,6 @@
 //! The library front: every kind behind one load, plan, apply, destroy and status.
 
+mod clouds;
 mod converge;
 mod drift;
 mod engines;
@@ -12,6 +13,7 @@ mod secrets;
 mod session;
 mod status;
 
+pub(crate) use self::clouds::{Clouds, state_folder};
 pub use self::converge::Applied;
 pub(crate) use self::converge::{Run, check_losses, check_refusals};
 pub(crate) use self::engines::{Goal, Listings};

@@ -24,12 +24,16 @@ pub struct Settings {
     pub template_prefix: Option<String>,
     /// Where the `templatePath` of a document with a `sourceRef` starts. By default, its git root.
     pub source_root: Option<PathBuf>,
+    /// Where each `Cluster` has its OpenTofu folder. By default, in the user's state folder.
+    pub state_dir: Option<PathBuf>,
 }
 
 /// Clients, call budgets and watchers, shared by all calls. It needs a Tokio runtime.
 pub struct Session {
     pub(crate) settings: Settings,
     pub(crate) regions: Regions,
+    /// Whether nothing real may be touched.
+    pub(crate) is_sandbox: bool,
 }
 
 impl Session {
@@ -43,7 +47,7 @@ impl Session {
     }
 
     pub(crate) fn over(connection: Connection, settings: Settings) -> Self {
-        Self { settings, regions: Regions::new(connection) }
+        Self { settings, regions: Regions::new(connection), is_sandbox: false }
     }
 
     pub(crate) async fn default_region(&self) -> Result<String, Error> {

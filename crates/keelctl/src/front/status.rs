@@ -7,7 +7,7 @@ use keelctl_eks::ClusterStatus;
 use keelctl_stack::{LiveStack, Phase, manager};
 use serde::Serialize;
 
-use super::{Listings, Secrets};
+use super::{Clouds, Listings, Secrets};
 use crate::{Error, Manifests, Session};
 
 /// What [`Session::status`] finds.
@@ -19,6 +19,8 @@ pub struct Status {
     pub clusters: Vec<ClusterStatus>,
     /// CloudFormation stacks.
     pub stacks: Vec<StackStatus>,
+    /// GKE, AKS and Gardener clusters, and those of modules.
+    pub other_clusters: Vec<keelctl_cluster::Status>,
 }
 
 /// One CloudFormation stack.
@@ -74,7 +76,8 @@ impl Session {
             stacks.push(self.stack_status(stack, &secrets));
         }
         let (clusters, stacks) = tokio::try_join!(try_join_all(clusters), try_join_all(stacks))?;
-        Ok(Status { clusters, stacks })
+        let other_clusters = Clouds::of(self).status(&manifests.other_clusters).await?;
+        Ok(Status { clusters, stacks, other_clusters })
     }
 
     /// The same for every EKS cluster of the default region, whoever made it.

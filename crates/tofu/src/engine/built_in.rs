@@ -64,7 +64,10 @@ impl Engine {
             let title = match next {
                 Next::Nothing => return Ok(in_order(section, [])),
                 Next::Settle => {
-                    return Ok(in_order(section, [("wait for the cluster", Task::Settle { site })]));
+                    return Ok(in_order(
+                        section,
+                        [("wait for the cluster", Task::Settle { site })],
+                    ));
                 }
                 Next::Untaint => {
                     return Ok(in_order(section, [("correct the state", Task::Untaint { site })]));

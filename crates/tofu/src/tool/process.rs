@@ -87,7 +87,10 @@ impl Processes {
     /// Interrupts whatever runs and has not been interrupted yet, and waits for all to end.
     pub async fn wind_down(&self) {
         self.stop.send_replace(());
-        self.stop.closed().await;
+        if tokio::time::timeout(Duration::from_secs(1), self.stop.closed()).await.is_err() {
+            tracing::warn!("waiting for tofu to save its state and stop");
+            self.stop.closed().await;
+        }
     }
 }
 

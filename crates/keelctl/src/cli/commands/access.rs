@@ -7,18 +7,28 @@ use keelctl_kubeconfig::Entry;
 use keelctl_plan::{Failure, listed};
 use serde_json::json;
 
-use crate::Error;
 use crate::cli::args::{KubeconfigArgs, OneCluster};
 use crate::cli::context::Context;
+use crate::front::Clouds;
+use crate::{Error, Manifests};
 
-/// The cluster's name and region.
-async fn locate(context: &Context<'_>, which: &OneCluster) -> Result<(String, String), Error> {
+/// What the files say. They are read once, since they may be stdin.
+fn load(context: &Context<'_>, which: &OneCluster) -> Result<Manifests, Error> {
+    if which.paths.is_empty() { Ok(Manifests::default()) } else { context.load(&which.paths) }
+}
+
+/// The EKS cluster's name and region.
+async fn locate(
+    context: &Context<'_>,
+    which: &OneCluster,
+    manifests: &Manifests,
+) -> Result<(String, String), Error> {
     if let Some(name) = &which.cluster {
         return Ok((name.clone(), context.session.default_region().await?));
     }
-    match context.load(&which.paths)?.clusters.as_slice() {
+    match manifests.clusters.as_slice() {
         [cluster] => Ok((cluster.name().to_owned(), cluster.region().to_owned())),
-        [] => Err(Error::new("the files describe no cluster")),
+        [] => Err(Error::new("the files describe no EKS cluster")),
         several => Err(Failure::new(format!(
             "the files describe {}",
             listed(several.iter().map(|cluster| cluster.target()))
@@ -29,7 +39,7 @@ async fn locate(context: &Context<'_>, which: &OneCluster) -> Result<(String, St
 }
 
 pub async fn token(context: &Context<'_>, which: &OneCluster) -> Result<(), Error> {
-    let (name, region) = locate(context, which).await?;
+    let (name, region) = locate(context, which, &load(context, which)?).await?;
     let token =
         context.session.regions.connection().region(&region).await.cluster_token(&name).await?;
     let credential = json!({
@@ -41,11 +51,26 @@ pub async fn token(context: &Context<'_>, which: &OneCluster) -> Result<(), Erro
     Ok(())
 }
 
-pub async fn kubeconfig(context: &Context<'_>, args: &KubeconfigArgs) -> Result<(), Error> {
-    let (name, region) = locate(context, &args.which).await?;
+async fn find_entry(context: &Context<'_>, which: &OneCluster) -> Result<Entry, Error> {
+    let manifests = load(context, which)?;
+    match (manifests.other_clusters.as_slice(), manifests.clusters.as_slice()) {
+        ([], _) => {}
+        ([cluster], []) => {
+            return Ok(Clouds::of(&context.session).engine()?.kubeconfig(cluster).await?);
+        }
+        _ => {
+            let several = Failure::new("the files describe several clusters");
+            return Err(several.hint("Give the files of one.").into());
+        }
+    }
+    let (name, region) = locate(context, which, &manifests).await?;
     let access =
         Access::find(&context.session.regions.connection().region(&region).await, &name).await?;
-    let entry = entry(context, access, &region);
+    Ok(entry(context, access, &region))
+}
+
+pub async fn kubeconfig(context: &Context<'_>, args: &KubeconfigArgs) -> Result<(), Error> {
+    let entry = find_entry(context, &args.which).await?;
     if context.global.sandbox {
         context.output.warn("this endpoint is up only while a --sandbox command runs; for kubectl, use `keelctl sandbox serve`");
     }

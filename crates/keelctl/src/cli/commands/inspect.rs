@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::cli::args::{Files, RenderArgs, StatusArgs};
 use crate::cli::context::Context;
 use crate::cli::view;
-use crate::front::{Listings, check_refusals};
+use crate::front::{Clouds, Listings, check_refusals};
 use crate::{Error, Manifests, Plan, PlanOptions, Session};
 
 pub async fn status(context: &Context<'_>, args: &StatusArgs) -> Result<(), Error> {
@@ -30,7 +30,8 @@ pub fn validate(context: &Context<'_>, files: &Files) -> Result<(), Error> {
     let manifests = context.load(&files.paths)?;
     let clusters = manifests.clusters.iter().map(|cluster| cluster.target().address);
     let stacks = manifests.stacks.iter().map(|stack| keelctl_stack::stack_address(stack.name()));
-    let addresses: Vec<_> = clusters.chain(stacks).collect();
+    let others = manifests.other_clusters.iter().map(|cluster| cluster.address());
+    let addresses: Vec<_> = clusters.chain(others).chain(stacks).collect();
     addresses.iter().for_each(|address| context.output.line(&format!("{address} is valid.")));
     context.output.result("", json!({"valid": addresses}));
     Ok(())
@@ -89,6 +90,10 @@ async fn rendered(
             PathBuf::from(region).join(format!("{}.{extension}", stack.name())),
             text.to_owned(),
         ));
+    }
+    let clouds = Clouds::of(session);
+    for cluster in &manifests.other_clusters {
+        files.extend(clouds.engine()?.render(cluster).await?);
     }
     Ok(files)
 }

@@ -26,6 +26,7 @@ struct Row {
 fn sign(action: Action) -> (&'static str, Style) {
     match action {
         Action::Create => ("+", Style::new().green()),
+        Action::Import => ("←", Style::new().cyan()),
         Action::Update => ("~", Style::new().yellow()),
         Action::Replace => ("±", Style::new().magenta()),
         Action::Delete => ("-", Style::new().red()),
@@ -176,6 +177,7 @@ fn write_row(text: &mut String, row: &Row, column: usize, room: usize) {
 pub(super) fn summary(plan: &Plan, intent: Intent) -> String {
     let verbs = [
         (Action::Create, "add"),
+        (Action::Import, "import"),
         (Action::Update, "change"),
         (Action::Replace, "replace"),
         (Action::Delete, "delete"),

@@ -108,5 +108,6 @@ fn stack(stack: &StackStatus) -> String {
 
 pub fn status(status: &Status) -> String {
     let parts = status.clusters.iter().map(cluster).chain(status.stacks.iter().map(stack));
+    let parts = parts.chain(status.other_clusters.iter().map(super::clouds::cluster));
     parts.collect::<Vec<_>>().join("\n")
 }
