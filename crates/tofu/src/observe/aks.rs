@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Access, Live, LivePool, Maker, Observer};
 use crate::folder::Folder;
-use crate::spec::{Site, aks::SPOT_KEY};
+use crate::spec::Site;
 use crate::tool::{Diagnostic, Errors};
 
 const CLUSTER: &str = "data.azurerm_kubernetes_cluster.this";
@@ -110,7 +110,7 @@ fn live(site: &Site, cluster: Cluster) -> Live {
         version: pool.orchestrator_version,
         min_size: Some(if pool.auto_scaling_enabled { pool.min_count } else { pool.count }),
         max_size: Some(if pool.auto_scaling_enabled { pool.max_count } else { pool.count }),
-        is_spot: pool.node_labels.contains_key(SPOT_KEY),
+        node_labels: pool.node_labels,
         subnet: set(pool.vnet_subnet_id),
         ..LivePool::default()
     };

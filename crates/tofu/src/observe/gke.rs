@@ -90,7 +90,7 @@ struct Pool {
 #[serde(default, rename_all = "camelCase")]
 struct NodeConfig {
     machine_type: String,
-    spot: bool,
+    labels: Labels,
     resource_labels: Labels,
 }
 
@@ -161,7 +161,7 @@ fn live(id: String, cluster: Cluster) -> Live {
         version: pool.version,
         min_size: pool.autoscaling.enabled.then_some(pool.autoscaling.min_node_count),
         max_size: pool.autoscaling.enabled.then_some(pool.autoscaling.max_node_count),
-        is_spot: pool.config.spot,
+        node_labels: pool.config.labels,
         subnet: None,
     };
     // gcloud's name for the context: gke_PROJECT_LOCATION_NAME.

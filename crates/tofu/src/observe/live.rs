@@ -42,7 +42,7 @@ pub struct LivePool {
     pub version: String,
     pub min_size: Option<u32>,
     pub max_size: Option<u32>,
-    pub is_spot: bool,
+    pub node_labels: Labels,
     pub subnet: Option<String>,
     pub issues: Vec<String>,
 }

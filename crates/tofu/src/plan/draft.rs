@@ -124,7 +124,7 @@ pub fn converge<'a>(
         },
         pools: separate
             .map(|pool| match site {
-                Site::Gke { .. } => (pool.name.as_str(), gke::pool(pool)),
+                Site::Gke { .. } => (pool.name.as_str(), gke::pool(pool, live)),
                 Site::Aks { .. } => (pool.name.as_str(), aks::pool(cluster, pool, live)),
             })
             .collect(),

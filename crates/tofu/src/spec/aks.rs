@@ -21,7 +21,7 @@ pub const TEMPLATES: Templates = Templates {
 /// The tag that lists, as short hashes, the keys of the tags that keelctl set.
 pub const APPLIED_TAGS: &str = "keelctl-tags-v1";
 /// AKS gives spot nodes this label and a taint of the same key.
-pub const SPOT_KEY: &str = "kubernetes.azure.com/scalesetpriority";
+const SPOT_KEY: &str = "kubernetes.azure.com/scalesetpriority";
 const SYSTEM_TAINT: &str = "CriticalAddonsOnly=true:NoSchedule";
 const SYSTEM_POOL: &str = "default_node_pool[0].";
 const LONGEST_DNS_PREFIX: usize = 54;
@@ -162,7 +162,8 @@ fn tags(wanted: Option<&Labels>, live: Option<&Live>) -> Labels {
 
 fn pool_variables(cluster: &Cluster, pool: &NodePool, live: Option<&Live>) -> Value {
     let running = live.and_then(|live| live.pool(&pool.name));
-    let is_spot = pool.spot.unwrap_or(running.is_some_and(|it| it.is_spot));
+    let is_spot =
+        pool.spot.unwrap_or(running.is_some_and(|it| it.node_labels.contains_key(SPOT_KEY)));
     let mut labels = pool.labels.clone();
     let mut taints: Vec<String> = pool.taints.iter().map(Taint::to_string).collect();
     if is_spot {

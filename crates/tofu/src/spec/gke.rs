@@ -3,7 +3,7 @@
 use keelctl_cluster_spec::{Cluster, Effect, Labels, NodePool, Taint, Version, owner};
 use serde_json::json;
 
-use super::{Ignored, Settings, Templates};
+use super::{Ignored, POOL_MARK, Settings, Templates};
 use crate::observe::Live;
 use crate::tool::State;
 
@@ -96,7 +96,13 @@ pub fn as_it_is(cluster: &Cluster, live: &Live, state: &State) -> Settings {
     Settings { variables, ignored }
 }
 
-pub fn pool(pool: &NodePool) -> Settings {
+pub fn pool(pool: &NodePool, live: Option<&Live>) -> Settings {
+    // The provider cannot remove a pool's last label, so one of ours takes its place.
+    let mut labels = pool.labels.clone();
+    let running = live.and_then(|live| live.pool(&pool.name));
+    if labels.is_empty() && running.is_some_and(|it| !it.node_labels.is_empty()) {
+        labels.insert(POOL_MARK.to_owned(), "v1".to_owned());
+    }
     let taint = |Taint { key, value, effect }: &Taint| {
         let effect = match effect {
             Effect::NoSchedule => "NO_SCHEDULE",
@@ -114,7 +120,7 @@ pub fn pool(pool: &NodePool) -> Settings {
         "disk_type": pool.disk_type,
         "zones": pool.zones,
         "spot": pool.spot,
-        "labels": pool.labels,
+        "labels": labels,
         "taints": pool.taints.iter().map(taint).collect::<Vec<_>>(),
     });
     let mut ignored = Ignored::default();
