@@ -1,0 +1,246 @@
+//! GKE through the real google provider.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::fakes::google::{CLUSTER_ID, Google};
+use crate::rig::{SECRET, eventually};
+
+const SPEC: &str = r#"version: "1.34"
+location: europe-west3-a
+gke: {project: p1}
+labels: {team: data}
+nodePools:
+- {name: main, machineType: e2-standard-4, minSize: 1, maxSize: 3, diskSizeGB: 100}"#;
+const BATCH: &str = "- {name: batch, machineType: e2-small, minSize: 2, maxSize: 2, spot: true, labels: {kind: batch}, taints: [{key: batch, value: only, effect: NoSchedule}]}";
+
+/// A cluster as `SPEC` describes it, with these labels.
+fn existing(labels: Value) -> Value {
+    let main = json!({
+        "name": "main", "initialNodeCount": 2,
+        "config": {"machineType": "e2-standard-4", "tags": ["by-hand"]},
+        "autoscaling": {"enabled": true, "minNodeCount": 1, "maxNodeCount": 3},
+    });
+    Google::make(
+        json!({"resourceLabels": labels, "nodePools": [main], "description": "by hand", "networkPolicy": {"enabled": true}}),
+    )
+}
+
+fn ours() -> Value {
+    existing(json!({"team": "data", "keelctl-managed": "v1"}))
+}
+
+fn lifecycle(binary: &str) {
+    let Some((rig, google)) = Google::start(binary) else { return };
+    rig.declare(&format!("{SPEC}\n{BATCH}"));
+    rig.run("apply --yes", 0).says("+ nodepool/main machineType e2-standard-4").says("3 to add.");
+    assert_eq!(
+        google.get().take_writes(),
+        ["POST clusters", "DELETE nodePools/default-pool", "POST nodePools", "POST nodePools"]
+    );
+    let batch = google.get().pool("batch").unwrap()["config"].clone();
+    assert_eq!((&batch["spot"], &batch["labels"]), (&json!(true), &json!({"kind": "batch"})));
+    assert_eq!(
+        batch["taints"],
+        json!([{"effect": "NO_SCHEDULE", "key": "batch", "value": "only"}])
+    );
+    assert_eq!(fs::metadata(rig.folder()).unwrap().permissions().mode() & 0o777, 0o700);
+    assert!(fs::read_to_string(rig.state()).unwrap().contains(SECRET));
+
+    // The autoscaler's size, and a label that someone else adds, are no change.
+    google.get().pool("main").unwrap()["size"] = json!(3);
+    google.get().cluster.as_mut().unwrap()["resourceLabels"]["cost"] = json!("42");
+    rig.run("plan --detailed-exitcode", 0).says("No changes.");
+
+    rig.edit("maxSize: 3", "maxSize: 5");
+    rig.edit("minSize: 2, maxSize: 2", "minSize: 4, maxSize: 4");
+    rig.edit(
+        ", labels: {kind: batch}, taints: [{key: batch, value: only, effect: NoSchedule}]",
+        "",
+    );
+    rig.edit("team: data", "tier: gold");
+    rig.edit("1.34", "1.35");
+    let applied = rig.run("apply --yes", 0);
+    applied.says("maxSize 3 → 5").says("size 2 → 4").says("version 1.34.1-gke.100 → 1.35");
+    let cluster = google.get().cluster.clone().unwrap();
+    assert_eq!(
+        cluster["resourceLabels"],
+        json!({"cost": "42", "keelctl-managed": "v1", "tier": "gold"})
+    );
+    assert_eq!(cluster["currentMasterVersion"], "1.35.0-gke.1");
+    assert_eq!(google.get().pool("main").unwrap()["autoscaling"]["maxNodeCount"], 5);
+    assert_eq!(google.get().pool("main").unwrap()["size"], 3);
+    assert_eq!(google.get().pool("batch").unwrap()["size"], 4);
+    assert_eq!(
+        google.get().pool("batch").unwrap()["config"]["labels"],
+        json!({"keelctl-pool": "v1"})
+    );
+    assert_eq!(google.get().pool("batch").unwrap()["config"]["taints"], Value::Null);
+
+    rig.run("destroy --yes", 0).says("1 to delete.");
+    assert!(google.get().cluster.is_none());
+    google.get().take_writes();
+    rig.run("destroy --yes", 0).says("Nothing to destroy.");
+    assert_eq!(google.get().take_writes(), [""; 0]);
+}
+
+#[test]
+fn a_lifecycle_with_opentofu() {
+    lifecycle("tofu");
+}
+
+#[test]
+fn a_lifecycle_with_terraform() {
+    lifecycle("terraform");
+}
+
+#[test]
+fn a_lost_state_and_a_lost_cluster_are_healed() {
+    let Some((rig, google)) = Google::start("tofu") else { return };
+    rig.declare(SPEC);
+    // It appears between the plan and the creation, which fails with "already exists".
+    google.get().rival = Some(ours());
+    rig.run("apply --yes", 0).says("2 to add.").says("2 to import.");
+
+    fs::remove_file(rig.state()).unwrap();
+    rig.run("plan --out saved.json", 0).says("2 to import.");
+    assert!(!rig.read("saved.json").contains(SECRET));
+    rig.run("apply --yes --plan saved.json", 0);
+    rig.run("apply --yes --plan saved.json", 3).says("stale");
+    assert_eq!(google.get().cluster, Some(ours()));
+
+    let state = fs::read(rig.state()).unwrap();
+    google.get().cluster = None;
+    google.get().project_is_gone = true;
+    rig.run("apply --yes", 1).says("Not found: project p1");
+    rig.run("destroy --yes", 1).says("Not found: project p1");
+    assert_eq!(fs::read(rig.state()).unwrap(), state);
+
+    google.get().project_is_gone = false;
+    rig.run("apply --yes", 0).says("it is gone; it is created again");
+    assert_eq!(google.get().pool_names(), ["main"]);
+
+    fs::write(rig.state(), "{\"version\": 4, \"cut off").unwrap();
+    rig.run("destroy --yes", 0).says("set aside").says("1 to import").says("1 to delete.");
+    assert!(google.get().cluster.is_none());
+    let files = fs::read_dir(rig.folder()).unwrap().flatten();
+    let mut kept = files.filter(|file| file.file_name().to_string_lossy().contains("unreadable"));
+    assert_eq!(
+        fs::read_to_string(kept.next().unwrap().path()).unwrap(),
+        "{\"version\": 4, \"cut off"
+    );
+}
+
+#[test]
+fn s19_a_creation_that_was_killed_is_imported_and_finished() {
+    let Some((rig, google)) = Google::start("tofu") else { return };
+    rig.declare(SPEC);
+    google.get().holds_creation = true;
+    let apply = rig.start("apply --yes");
+    eventually("the creation starts", || google.get().polls > 0);
+    rig.run("plan", 1).says("another keelctl is using");
+    apply.signal("KILL");
+    apply.finish(None);
+    eventually("tofu and its provider end", || rig.processes().is_empty());
+
+    rig.run("plan", 0).says("being created").never_says("to add");
+    google.get().holds_creation = false;
+    rig.run("apply --yes", 0).says("← control plane").says("left over").never_says("to replace");
+    assert_eq!(google.get().pool_names(), ["main"]);
+    assert_eq!(
+        google
+            .get()
+            .writes
+            .iter()
+            .filter(|it| it.contains(" clusters"))
+            .filter(|it| !it.contains("Labels"))
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn ctrl_c_reaches_tofu_once_and_it_saves_its_state() {
+    let Some((rig, google)) = Google::start("tofu") else { return };
+    rig.declare(SPEC);
+    google.get().holds_creation = true;
+    let apply = rig.start("apply --yes");
+    eventually("the creation starts", || google.get().polls > 0);
+    apply.signal("INT");
+    apply.signal("INT");
+    apply.finish(Some(130));
+    assert_eq!(rig.processes(), [""; 0]);
+    assert!(fs::read_to_string(rig.state()).unwrap().contains(CLUSTER_ID));
+
+    google.get().holds_creation = false;
+    rig.run("plan", 0).says("+ nodepool/main").never_says("control plane");
+}
+
+#[test]
+fn s19_a_foreign_cluster_is_refused_until_adopted_and_never_replaced() {
+    let Some((rig, google)) = Google::start("tofu") else { return };
+    rig.declare(&format!("{SPEC}\nnetwork: {{name: other}}"));
+    google.get().cluster = Some(existing(json!({"owner": "them"})));
+    google.get().add_pool(json!({"name": "default-pool"}));
+    rig.run("apply --yes", 3).says("--adopt");
+    rig.run("destroy --yes --allow-destroy *", 3).says("without the label");
+    rig.run("apply --yes --adopt --allow-destroy *", 3)
+        .says("network.name")
+        .says("would replace the cluster");
+    assert_eq!(google.get().take_writes(), [""; 0]);
+
+    rig.edit("name: other", "name: default");
+    rig.run("apply --yes --adopt", 0).says("labels.keelctl-managed (none) → v1");
+    assert_eq!(google.get().take_writes(), ["POST clusters/demo setResourceLabels"]);
+    let labels = json!({"keelctl-managed": "v1", "owner": "them", "team": "data"});
+    assert_eq!(google.get().cluster.as_ref().unwrap()["resourceLabels"], labels);
+    rig.run("plan --prune --detailed-exitcode", 0).says("keelctl did not make it");
+    rig.run("destroy --yes", 3).says("cluster/demo/nodepool/default-pool");
+}
+
+#[test]
+fn an_omitted_pool_stays_until_pruned_and_goes_after_its_successor_is_there() {
+    let Some((rig, google)) = Google::start("tofu") else { return };
+    rig.declare(SPEC);
+    google.get().cluster = Some(ours());
+    google
+        .get()
+        .add_pool(json!({"name": "old", "config": {"resourceLabels": {"keelctl-pool": "v1"}}}));
+    rig.run("apply --yes", 0)
+        .says("nodepool/old not in these files; left alone (--prune removes it)");
+    assert_eq!(google.get().pool_names(), ["main", "old"]);
+
+    google.get().take_writes();
+    rig.declare(&format!("{SPEC}\n{BATCH}"));
+    rig.run("apply --yes --prune", 0).says("- nodepool/old");
+    assert_eq!(google.get().take_writes(), ["POST nodePools", "DELETE nodePools/old"]);
+
+    let pool = json!({"status": "ERROR", "conditions": [{"message": "Quota CPUS exceeded"}]});
+    google
+        .get()
+        .pool("main")
+        .unwrap()
+        .as_object_mut()
+        .unwrap()
+        .extend(pool.as_object().unwrap().clone());
+    rig.run("apply --yes", 1).says("node pool main is ERROR: Quota CPUS exceeded");
+    let status = rig.run("status -o json", 0).json()["otherClusters"][0].clone();
+    assert_eq!((&status["healthy"], &status["version"]), (&json!(false), &json!("1.34.1-gke.100")));
+    rig.run("kubeconfig --kubeconfig -", 0)
+        .says("gke-gcloud-auth-plugin")
+        .says("https://192.0.2.1");
+    rig.run("render --out-dir out", 0);
+    assert!(
+        rig.read("out/europe-west3-a/demo/keelctl_.auto.tfvars.json").contains("e2-standard-4")
+    );
+}
+
+#[test]
+fn a_network_that_is_not_found_is_an_error_and_is_not_tried_again() {
+    let Some((rig, google)) = Google::start("tofu") else { return };
+    rig.declare(&format!("{SPEC}\nnetwork: {{name: nowhere}}\nprivateEndpoint: true"));
+    rig.run("apply --yes", 1).says("Not found: network");
+    assert_eq!(google.get().take_writes(), ["POST clusters"]);
+}
