@@ -165,18 +165,30 @@ impl Engine {
             live.pools.iter().filter(|pool| pools.iter().any(|(name, _)| *name == pool.name));
         let mut issues: Vec<String> =
             live.issues.iter().chain(declared.flat_map(|it| &it.issues)).cloned().collect();
-        let deadline = Instant::now() + grace;
-        while matches!(site, Site::Aks { .. }) {
-            issues = observe::check_nodes(&live.access, pools).await.unwrap_or_else(|reason| {
-                context.warn(format!("nodes were not checked: {reason}"));
-                Vec::new()
-            });
-            if issues.is_empty() || Instant::now() >= deadline {
-                break;
-            }
-            context.status(issues.join("; "));
-            sleep(LONGEST_PAUSE).await;
+        if let Site::Aks { .. } = site {
+            issues.extend(await_nodes(&live, pools, grace, context).await);
         }
         if issues.is_empty() { Ok(()) } else { Err(unhealthy(issues)) }
+    }
+}
+
+/// What is still wrong with the pools' nodes after `grace`.
+async fn await_nodes(
+    live: &Live,
+    pools: &[(String, u32)],
+    grace: Duration,
+    context: &StepContext,
+) -> Vec<String> {
+    let deadline = Instant::now() + grace;
+    loop {
+        let issues = observe::check_nodes(&live.access, pools).await.unwrap_or_else(|reason| {
+            context.warn(format!("nodes were not checked: {reason}"));
+            Vec::new()
+        });
+        if issues.is_empty() || Instant::now() >= deadline {
+            return issues;
+        }
+        context.status(issues.join("; "));
+        sleep(LONGEST_PAUSE).await;
     }
 }

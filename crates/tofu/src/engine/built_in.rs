@@ -90,7 +90,7 @@ impl Engine {
                         imported_system_pool = other;
                         continue;
                     }
-                    review::converge(facts, &proposal, &mut section)?;
+                    review::converge(facts, &root.removed, &proposal, &mut section)?;
                     let apply = workspace.keep_plan(&section)?;
                     let pools =
                         cluster.pools().iter().map(|it| (it.name.clone(), it.min_size)).collect();

@@ -36,6 +36,8 @@ struct Cluster {
     resource_labels: Labels,
     private_cluster_config: PrivateConfig,
     master_authorized_networks_config: Switch,
+    /// Supersedes the two above.
+    control_plane_endpoints_config: Endpoints,
     cluster_ipv4_cidr: Option<String>,
     services_ipv4_cidr: Option<String>,
     node_pools: Vec<Pool>,
@@ -65,6 +67,19 @@ struct MasterAuth {
 #[serde(default, rename_all = "camelCase")]
 struct PrivateConfig {
     enable_private_endpoint: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Endpoints {
+    ip_endpoints_config: IpEndpoints,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct IpEndpoints {
+    enable_public_endpoint: Option<bool>,
+    authorized_networks_config: Switch,
 }
 
 #[derive(Default, Deserialize)]
@@ -175,6 +190,7 @@ fn live(id: String, cluster: Cluster) -> Live {
         env: Vec::new(),
         credentials: None,
     });
+    let endpoints = cluster.control_plane_endpoints_config.ip_endpoints_config;
     Live {
         id,
         is_in_transit: cluster.health.is_in_transit(),
@@ -182,8 +198,10 @@ fn live(id: String, cluster: Cluster) -> Live {
         status: cluster.health.status,
         version: cluster.current_master_version,
         labels: cluster.resource_labels,
-        is_private: cluster.private_cluster_config.enable_private_endpoint,
-        limits_networks: cluster.master_authorized_networks_config.enabled,
+        is_private: cluster.private_cluster_config.enable_private_endpoint
+            || endpoints.enable_public_endpoint == Some(false),
+        limits_networks: cluster.master_authorized_networks_config.enabled
+            || endpoints.authorized_networks_config.enabled,
         pod_cidr: cluster.cluster_ipv4_cidr,
         service_cidr: cluster.services_ipv4_cidr,
         pools: cluster.node_pools.into_iter().map(pool).collect(),

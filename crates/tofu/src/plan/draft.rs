@@ -116,6 +116,7 @@ pub fn converge<'a>(
 
     let system_pool = facts.system_pool();
     let separate = cluster.pools().iter().filter(|pool| Some(pool.name.as_str()) != system_pool);
+    let (kept, removed) = sort_undeclared(facts, options, section);
     let mut root = Root {
         site,
         cluster: match system_pool {
@@ -128,7 +129,8 @@ pub fn converge<'a>(
                 Site::Aks { .. } => (pool.name.as_str(), aks::pool(cluster, pool, live)),
             })
             .collect(),
-        kept: keep_undeclared(facts, options, section),
+        kept,
+        removed,
         imports: facts.cluster_import(),
     };
     if let Some(live) = live {
@@ -202,14 +204,18 @@ fn note_older_pools(cluster: &Cluster, live: &Live, section: &mut Section) {
     }
 }
 
-/// The undeclared pools that the module holds. Tofu deletes any other that the state has.
-fn keep_undeclared<'a>(facts: Facts<'a>, options: &Options, section: &mut Section) -> Vec<&'a str> {
+/// The undeclared pools that the module holds as they are, and those that go now.
+fn sort_undeclared<'a>(
+    facts: Facts<'a>,
+    options: &Options,
+    section: &mut Section,
+) -> (Vec<&'a str>, Vec<&'a str>) {
     let cluster = facts.cluster;
     let awaits_pools = cluster
         .pools()
         .iter()
         .any(|it| facts.live.is_some_and(|live| live.pool(&it.name).is_none()));
-    let mut kept = Vec::new();
+    let (mut kept, mut removed) = (Vec::new(), Vec::new());
     for LivePool { name, maker, .. } in facts.undeclared() {
         let (address, is_known) = (cluster.pool_address(name), facts.knows_pool(name));
         if Some(name.as_str()) == facts.system_pool() {
@@ -234,9 +240,11 @@ fn keep_undeclared<'a>(facts: Facts<'a>, options: &Options, section: &mut Sectio
                 .changes
                 .push(wait(address, format!("{why}; it is removed once the rest is done")));
             kept.push(name.as_str());
+        } else {
+            removed.push(name.as_str());
         }
     }
-    kept
+    (kept, removed)
 }
 
 pub fn destroy<'a>(facts: Facts<'a>, section: &mut Section) -> Result<Next<'a>, Failure> {
@@ -252,6 +260,7 @@ pub fn destroy<'a>(facts: Facts<'a>, section: &mut Section) -> Result<Next<'a>, 
             None => gke::as_it_is(cluster, live, state),
         },
         pools: Vec::new(),
+        removed: Vec::new(),
         // Those that the state lacks go with the cluster.
         kept: live
             .pools

@@ -47,8 +47,10 @@ pub fn other_system_pool(facts: Facts<'_>, proposal: &Proposal) -> Option<String
     (theirs != ours && theirs != aks::spare_name(ours)).then(|| theirs.to_owned())
 }
 
+/// `removed` names the only pools that may be deleted.
 pub fn converge(
     facts: Facts<'_>,
+    removed: &[&str],
     proposal: &Proposal,
     section: &mut Section,
 ) -> Result<(), Failure> {
@@ -71,7 +73,12 @@ pub fn converge(
     }
     for (resource, action) in proposal.changes() {
         match resource.address.split_once(".pool_") {
-            Some((_, name)) => pool(facts, name, (resource, action), proposal, section)?,
+            Some((_, name)) if action == Action::Delete && removed.contains(&name) => {
+section.changes.push(Change::new(cluster.pool_address(name), action));
+}
+Some((_, name)) if action == Action::Delete => section.refusals.push(Refusal::new(
+&cluster.pool_address(name), "tofu would delete it, which nobody asked for", "Run this again. If it stays so, move the state away to have the cluster imported afresh.")),
+Some((_, name)) => pool(facts, name, (resource, action), proposal, section)?,
             None if resource.address == site.cluster_resource() => {
                 control_plane(facts, (resource, action), proposal, section);
             }
@@ -163,10 +170,6 @@ fn pool(
     let fields = proposal.fields(resource);
     match (action, facts.cluster.pool(name)) {
         (Action::Create, Some(pool)) => section.changes.push(new_pool(facts, pool)),
-        // Only a pool that the draft saw, and left out on purpose, may go.
-        (Action::Delete, None) if facts.live.is_some_and(|live| live.pool(name).is_some()) => {
-            section.changes.push(Change::new(address, action));
-        }
         (Action::Replace, Some(_)) if resource.is_imported() => {
             section.refusals.push(import_would_replace(
                 facts,

@@ -60,6 +60,8 @@ pub struct Root<'a> {
     pub pools: Vec<(&'a str, Settings)>,
     /// Pools to hold in the state as they are.
     pub kept: Vec<&'a str>,
+    /// Pools that are left out so that tofu deletes them.
+    pub removed: Vec<&'a str>,
     /// Addresses and IDs.
     pub imports: Vec<(String, String)>,
 }
