@@ -140,3 +140,21 @@ fn s20_a_foreign_cluster_is_adopted_and_only_its_pool_is_ever_replaced() {
     rig.run("kubeconfig --kubeconfig config", 0);
     assert!(rig.read("config").contains("client-key-data"));
 }
+
+#[test]
+fn an_import_leaves_undeclared_pools_alone_and_stops_short_of_a_replacement() {
+    let Some((rig, arm)) = Arm::start() else { return };
+    arm.get().put_cluster(existing(json!({"keelctl-managed": "v1"})));
+    for name in ["apps", "old"] {
+        let tags = json!({"keelctl-pool": "v1"});
+        arm.get().put_pool(json!({"name": name, "mode": "User", "vmSize": "Standard_D2s_v5", "count": 1, "tags": tags}));
+    }
+    // The system pool is neither listed first by AKS nor in the file.
+    arm.get().pools.reverse();
+    rig.declare(&SPEC.replace("main", "apps"));
+    let plan = rig.run("plan", 0);
+    plan.says("3 to import.").says("it is the system pool").says("--prune removes it");
+
+    rig.edit("Standard_D2s_v5", "Standard_D8s_v5");
+    rig.run("plan", 3).says("importing it would replace it, because of machineType");
+}

@@ -176,6 +176,13 @@ fn ctrl_c_reaches_tofu_once_and_it_saves_its_state() {
 
     google.get().holds_creation = false;
     rig.run("plan", 0).says("+ nodepool/main").never_says("control plane");
+
+    // Tofu would replace a cluster whose creation it saw fail, though GKE has finished it.
+    let state = fs::read_to_string(rig.state()).unwrap();
+    let tainted =
+        state.replacen("\"schema_version\"", "\"status\":\"tainted\",\"schema_version\"", 1);
+    fs::write(rig.state(), tainted).unwrap();
+    rig.run("plan", 0).says("the state is corrected first").never_says("to replace");
 }
 
 #[test]
@@ -238,9 +245,24 @@ fn an_omitted_pool_stays_until_pruned_and_goes_after_its_successor_is_there() {
 }
 
 #[test]
-fn a_network_that_is_not_found_is_an_error_and_is_not_tried_again() {
+fn a_private_cluster_is_made_once_its_network_is_found() {
     let Some((rig, google)) = Google::start("tofu") else { return };
     rig.declare(&format!("{SPEC}\nnetwork: {{name: nowhere}}\nprivateEndpoint: true"));
     rig.run("apply --yes", 1).says("Not found: network");
     assert_eq!(google.get().take_writes(), ["POST clusters"]);
+
+    rig.edit("name: nowhere", "name: shared, podCIDR: 10.4.0.0/14");
+    rig.run("apply --yes", 0);
+    let cluster = google.get().cluster.clone().unwrap();
+    assert_eq!(
+        cluster["controlPlaneEndpointsConfig"]["ipEndpointsConfig"]["enablePublicEndpoint"],
+        false
+    );
+    assert_eq!(
+        (&cluster["network"], &cluster["clusterIpv4Cidr"]),
+        (&json!("shared"), &json!("10.4.0.0/14"))
+    );
+    rig.edit("10.4.0.0", "10.8.0.0");
+    rig.run("plan", 3)
+        .says("network.podCIDR (10.4.0.0/14 → 10.8.0.0/14) would replace the cluster");
 }

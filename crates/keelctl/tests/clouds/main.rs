@@ -1,7 +1,7 @@
 //! The `Cluster` kind through the real binary, OpenTofu, Terraform, providers and kube-apiserver.
 //!
 //! `scripts/test` installs those programs. A test whose program is missing says so and passes,
-//! unless `CI` is set.
+//! unless `CI` is `true`.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 

@@ -47,7 +47,7 @@ impl Google {
             "name": "demo", "location": ZONE, "locations": [ZONE], "status": "RUNNING",
             "currentMasterVersion": version, "currentNodeVersion": version, "endpoint": "192.0.2.1",
             "masterAuth": {"clusterCaCertificate": "Q0E=", "clientKey": format!("{SECRET}-client-key")},
-            "network": network,
+            "network": network, "clusterIpv4Cidr": cluster["ipAllocationPolicy"]["clusterIpv4CidrBlock"],
             "networkConfig": {
                 "network": format!("projects/p1/global/networks/{network}"),
                 "subnetwork": "projects/p1/regions/europe-west3/subnetworks/default",
@@ -155,10 +155,10 @@ fn error(code: u16, message: &str) -> Response {
 
 impl Service for Google {
     fn answer(&mut self, call: &Call) -> Response {
-        if !call
+        if call
             .headers
             .get("authorization")
-            .is_some_and(|it| *it == format!("Bearer {SECRET}-token"))
+            .is_none_or(|it| *it != format!("Bearer {SECRET}-token"))
         {
             return error(401, "Request had invalid authentication credentials.");
         }
@@ -200,6 +200,10 @@ impl Service for Google {
                 } else if let Some(name) = update["desiredNodePoolId"].as_str() {
                     self.pool(name).unwrap()["autoscaling"] =
                         update["desiredNodePoolAutoscaling"].clone();
+                } else if update["desiredEnablePrivateEndpoint"] == true {
+                    let endpoints =
+                        &mut self.cluster.as_mut().unwrap()["controlPlaneEndpointsConfig"];
+                    endpoints["ipEndpointsConfig"]["enablePublicEndpoint"] = false.into();
                 } else {
                     return error(400, &format!("the fake has no such update: {update}"));
                 }
