@@ -185,7 +185,7 @@ async fn await_health(
 ) -> Result<(), Failure> {
     let name = &garden.site.name;
     let mut follower = Follower::new(garden, earlier, context);
-    let mut deadline = None;
+    let mut unhealthy_since = None;
     while let Some(shoot) = follower.next().await?.filter(|shoot| !shoot.is_deleting()) {
         if !shoot.has_succeeded() {
             continue;
@@ -194,7 +194,8 @@ async fn await_health(
         if issues.is_empty() {
             return Ok(());
         }
-        if *deadline.get_or_insert(Instant::now() + grace) <= Instant::now() {
+        let grace = if shoot.is_only_progressing() { HEALTH_GRACE } else { grace };
+        if unhealthy_since.get_or_insert_with(Instant::now).elapsed() >= grace {
             return Err(Failure::new(format!("Shoot {name} is not healthy: {issues}"))
                 .hint("Remove the cause, then run this again."));
         }

@@ -67,9 +67,7 @@ pub fn converge(
     if retry {
         change = change.note(format!("retries what failed: {}", live.errors().join("; ")));
     }
-    if live.spec.provider != desired.spec.provider
-        && live.spec.maintenance.confine_spec_update_rollout
-    {
+    if live.spec != desired.spec && live.spec.maintenance.confine_spec_update_rollout {
         section.notice(&address, "Gardener rolls changes out only in its maintenance window");
     }
     if retry || !change.fields.is_empty() {

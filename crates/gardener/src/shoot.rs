@@ -266,9 +266,14 @@ impl Shoot {
     /// Errors, and the health checks that do not pass.
     pub fn issues(&self) -> Vec<String> {
         let failing = (self.status.conditions.iter())
-            .filter(|it| !self.status.hibernated && !matches!(&*it.status, "True" | "Progressing"))
+            .filter(|it| !self.status.hibernated && it.status != "True")
             .map(|it| format!("{} is {}: {}", it.kind, it.status, it.message));
         self.errors().into_iter().chain(failing).collect()
+    }
+
+    /// Whether each health check that does not pass is one that Gardener is still giving time.
+    pub fn is_only_progressing(&self) -> bool {
+        self.status.conditions.iter().all(|it| matches!(&*it.status, "True" | "Progressing"))
     }
 
     pub fn endpoint(&self) -> Option<String> {

@@ -181,7 +181,7 @@ async fn await_nodes(
 ) -> Vec<String> {
     let deadline = Instant::now() + grace;
     loop {
-        let issues = observe::check_nodes(&live.access, pools).await.unwrap_or_else(|reason| {
+        let issues = observe::check_nodes(live, pools).await.unwrap_or_else(|reason| {
             context.warn(format!("nodes were not checked: {reason}"));
             Vec::new()
         });

@@ -141,6 +141,13 @@ impl Workspace {
                 format!("its state cannot be read, and is set aside as {}", path.display());
             section.notice(&cluster.address(), message);
         }
+        if let Some(path) = self.state.is_empty().then(|| self.folder.namesake()).flatten() {
+            let message = format!(
+                "a cluster of this name in another place stays as it is; its folder is {}",
+                path.display()
+            );
+            section.notice(&cluster.address(), message);
+        }
         section
     }
 

@@ -16,8 +16,12 @@ use std::path::{Path, PathBuf};
 use keelctl_plan::{Failure, digest};
 use serde_json::{Map, Value};
 
+use crate::tool::State;
+
 const FORMAT: &str = "1";
 pub const STATE: &str = "terraform.tfstate";
+/// A hash of the backend in which a module's resources were last seen.
+pub const LAST_BACKEND: &str = "backend";
 const SET_ASIDE: &str = "terraform.tfstate.unreadable-";
 /// Plans that were made and never applied. They hold secrets, so they do not pile up.
 const MOST_PLANS: usize = 10;
@@ -51,14 +55,23 @@ pub fn remove(path: &Path) -> Result<(), Failure> {
 /// Makes `files` the only ones in `dir` that keelctl wrote.
 pub fn write_files(dir: &Path, files: &Files) -> Result<(), Failure> {
     make_dir(dir)?;
-    for old in entries(dir).filter(|path| name_of(path).starts_with("keelctl_")) {
-        remove(&old)?;
-    }
+    our_files(dir).try_for_each(|old| remove(&old))?;
     files.iter().try_for_each(|(name, text)| fs::write(dir.join(name), text).map_err(at(dir)))
+}
+
+/// The files in a root module whose names are keelctl's to use.
+pub fn our_files(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(dir).filter(|path| name_of(path).starts_with("keelctl_"))
 }
 
 fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Whether the state in a cluster's folder lists anything.
+pub fn has_local_resources(folder: &Path) -> bool {
+    let bytes = fs::read(folder.join(STATE)).unwrap_or_default();
+    serde_json::from_slice::<State>(&bytes).is_ok_and(|state| !state.is_empty())
 }
 
 fn name_of(path: &Path) -> &str {
@@ -132,6 +145,15 @@ impl Folder {
     pub fn awaits_healing(&self) -> Option<PathBuf> {
         let has_state = fs::metadata(self.join(STATE)).is_ok_and(|it| it.len() > 0);
         entries(&self.path).filter(|path| !has_state && name_of(path).starts_with(SET_ASIDE)).max()
+    }
+
+    /// The folder of a cluster that has the same name and another place, and has resources.
+    pub fn namesake(&self) -> Option<PathBuf> {
+        let stem = |path: &Path| name_of(path).rsplit_once('-').map(|(stem, _)| stem.to_owned());
+        let has_resources =
+            |path: &Path| path.join(LAST_BACKEND).exists() || has_local_resources(path);
+        entries(self.path.parent()?)
+            .find(|it| *it != self.path && stem(it) == stem(&self.path) && has_resources(it))
     }
 
     /// Where tofu writes the plan that it is making.

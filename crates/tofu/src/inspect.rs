@@ -39,7 +39,7 @@ impl Engine {
                 .iter()
                 .map(|it| (it.name.clone(), it.min_size.unwrap_or_default()))
                 .collect();
-            match observe::check_nodes(&live.access, &pools).await {
+            match observe::check_nodes(&live, &pools).await {
                 Ok(issues) => status.issues.extend(issues),
                 Err(reason) => status.nodes_not_checked = Some(reason),
             }

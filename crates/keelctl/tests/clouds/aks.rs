@@ -137,6 +137,8 @@ fn s20_a_foreign_cluster_is_adopted_and_only_its_pool_is_ever_replaced() {
     rig.edit("privateEndpoint: true", "privateEndpoint: false");
     arm.get().nodes_are_broken = true;
     rig.run("apply --yes", 1).says("0 nodes Ready").says("cni plugin not initialized");
+    arm.get().api_is_down = true;
+    rig.run("status", 0).says("not healthy").says("its nodes cannot be listed");
     rig.run("kubeconfig --kubeconfig config", 0);
     assert!(rig.read("config").contains("client-key-data"));
 }
@@ -157,4 +159,18 @@ fn an_import_leaves_undeclared_pools_alone_and_stops_short_of_a_replacement() {
 
     rig.edit("Standard_D2s_v5", "Standard_D8s_v5");
     rig.run("plan", 3).says("importing it would replace it, because of machineType");
+}
+
+#[test]
+fn a_pool_is_not_pruned_while_the_nodes_that_stay_are_not_ready() {
+    let Some((rig, arm)) = Arm::start() else { return };
+    arm.get().put_cluster(existing(json!({"keelctl-managed": "v1"})));
+    let tags = json!({"keelctl-pool": "v1"});
+    arm.get()
+        .put_pool(json!({"name": "old", "mode": "User", "vmSize": "x", "count": 1, "tags": tags}));
+    rig.declare(SPEC);
+    rig.run("apply --yes", 0);
+    arm.get().nodes_are_broken = true;
+    rig.run("apply --yes --prune", 1).says("0 nodes Ready");
+    assert!(arm.get().pool("old").is_some());
 }

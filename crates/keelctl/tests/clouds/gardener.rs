@@ -135,6 +135,9 @@ fn a_foreign_shoot_a_failed_operation_and_a_sick_cluster() {
     garden.report("Reconcile", "Succeeded", "done");
     garden.patch(json!({"status": {"conditions": [{"type": "EveryNodeReady", "status": "False", "message": "2 are not"}]}}));
     rig.run("apply --yes", 1).says("EveryNodeReady is False: 2 are not");
+    let progressing = json!({"type": "EveryNodeReady", "status": "Progressing", "message": "wait"});
+    garden.patch(json!({"status": {"conditions": [progressing]}}));
+    rig.run("apply --yes --timeout 3s", 4);
 }
 
 /// The one part of Gardener's API that a CRD cannot have.

@@ -266,3 +266,19 @@ fn a_private_cluster_is_made_once_its_network_is_found() {
     rig.run("plan", 3)
         .says("network.podCIDR (10.4.0.0/14 → 10.8.0.0/14) would replace the cluster");
 }
+
+#[test]
+fn a_pool_is_not_pruned_while_its_successor_is_broken() {
+    let Some((rig, google)) = Google::start("tofu") else { return };
+    rig.declare(&SPEC.replace("name: main", "name: default-pool"));
+    rig.run("plan", 1).says("temporary pool").says("c.yaml:10");
+
+    rig.declare(SPEC);
+    google.get().cluster = Some(ours());
+    let config = json!({"resourceLabels": {"keelctl-pool": "v1"}});
+    google.get().add_pool(json!({"name": "old", "config": config}));
+    rig.run("apply --yes", 0);
+    google.get().pool("main").unwrap()["status"] = json!("ERROR");
+    rig.run("apply --yes --prune", 1).says("node pool main is ERROR");
+    assert_eq!(google.get().pool_names(), ["main", "old"]);
+}

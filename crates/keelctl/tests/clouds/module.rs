@@ -133,6 +133,9 @@ fn a_backend_holds_the_state_and_a_local_one_is_not_left_behind() {
 
     fs::rename(rig.state(), &remote).unwrap();
     rig.run("plan --detailed-exitcode", 0);
+    rig.edit("remote.tfstate", "typo.tfstate");
+    rig.run("apply --yes", 3).says("`backend` has changed");
+    rig.edit("typo.tfstate", "remote.tfstate");
     rig.run("destroy --yes", 0).says("2 to delete.");
     assert!(!rig.state().exists() && !rig.read("remote.tfstate").contains("terraform_data"));
 }
@@ -162,4 +165,51 @@ resource "google_container_cluster" "main" {
     google.get().cluster = Some(Google::make(json!({"resourceLabels": {"keelctl-managed": "v1"}})));
     rig.run("destroy --yes", 0).says("1 to import").says("1 to delete.");
     assert!(google.get().cluster.is_none());
+}
+
+#[test]
+fn a_state_that_is_not_this_clusters_is_neither_changed_nor_destroyed() {
+    let Some(rig) = with_module("") else { return };
+    let remote = rig.path("remote.tfstate");
+    let backend = format!("  backend: {{type: local, config: {{path: {remote:?}}}}}\n  module:");
+    rig.edit("  module:", &backend);
+    rig.run("apply --yes", 0);
+    let state = rig.read("remote.tfstate");
+
+    rig.edit("{name: demo}", "{name: copy}");
+    rig.run("apply --yes", 3).says("holds the state of cluster").says("/demo");
+    rig.run("destroy --yes --allow-destroy *", 3).says("holds the state of cluster");
+    assert_eq!(rig.read("remote.tfstate"), state);
+
+    rig.write("remote.tfstate", &state.replace("keelctl_cluster", "theirs"));
+    rig.run("destroy --yes", 3).says("--allow-destroy");
+    rig.run("apply --yes", 3).says("a state that keelctl did not write");
+    rig.run("apply --yes --adopt", 0);
+    rig.run("destroy --yes", 0).says("2 to delete.");
+}
+
+#[test]
+fn what_does_not_match_the_module_is_named() {
+    let Some(rig) = with_module("location: here") else { return };
+    rig.edit("terraform_data.cluster", "terraform_data.clustre");
+    rig.run("apply --yes", 1).says("no resource `terraform_data.clustre`").says("c.yaml:7");
+    rig.edit("clustre", "cluster");
+    rig.write("mod/keelctl_data.tf", "resource \"terraform_data\" \"data\" {}");
+    rig.run("apply --yes", 1).says("the module has a file keelctl_data.tf");
+    fs::rename(rig.path("mod/keelctl_data.tf"), rig.path("mod/data.tf")).unwrap();
+    rig.run("apply --yes", 0).says("3 to add.");
+
+    let rescued = rig.folder().join("main/errored.tfstate");
+    fs::write(&rescued, "{}").unwrap();
+    rig.run("apply --yes", 1).says("a state that was never saved");
+    fs::remove_file(rescued).unwrap();
+
+    rig.edit("location: here", "location: there");
+    rig.run("plan", 0).says("a cluster of this name in another place");
+    rig.edit("location: there", "location: here");
+
+    fs::remove_file(rig.path("mod/data.tf")).unwrap();
+    rig.run("destroy --yes", 3).says("cluster/demo/terraform_data.data");
+    rig.run("destroy --yes --allow-destroy cluster/demo/terraform_data.data", 0)
+        .says("3 to delete.");
 }

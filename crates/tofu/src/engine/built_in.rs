@@ -91,14 +91,21 @@ impl Engine {
                         continue;
                     }
                     review::converge(facts, &root.removed, &proposal, &mut section)?;
+                    let removes_pools = !root.removed.is_empty();
                     let apply = workspace.keep_plan(&section)?;
-                    let pools =
-                        cluster.pools().iter().map(|it| (it.name.clone(), it.min_size)).collect();
-                    let check = Task::Check { site, pools, follows_write: apply.is_some() };
-                    let tasks = apply
-                        .map(|task| ("apply", task))
-                        .into_iter()
-                        .chain([("check health", check)]);
+                    let check = |follows_write| Task::Check {
+                        site: site.clone(),
+                        pools: cluster
+                            .pools()
+                            .iter()
+                            .map(|it| (it.name.clone(), it.min_size))
+                            .collect(),
+                        follows_write,
+                    };
+                    let before = removes_pools.then(|| ("check the pools that stay", check(false)));
+                    let after = ("check health", check(apply.is_some()));
+                    let tasks =
+                        before.into_iter().chain(apply.map(|task| ("apply", task))).chain([after]);
                     return Ok(in_order(section, tasks));
                 }
             };

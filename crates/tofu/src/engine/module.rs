@@ -1,16 +1,14 @@
 //! Planning a user's module: fetch it, have tofu plan it, review that.
 
-use std::fs;
-
 use keelctl_cluster_spec::{Cluster, Module, Options};
-use keelctl_plan::{Failure, Plan, PlanError};
+use keelctl_plan::{Failure, Plan, PlanError, digest};
 
 use super::{Engine, Workspace, in_order};
 use crate::apply::Op;
 use crate::folder::{self, Stamp};
-use crate::plan::module as review;
+use crate::plan::module::{self as review, Holder};
 use crate::spec::{self, module::Source};
-use crate::tool::{Errors, Proposal, State, sounds_secret};
+use crate::tool::{Errors, Proposal, sounds_secret};
 
 impl Engine {
     pub(crate) async fn open_module(
@@ -28,23 +26,28 @@ impl Engine {
             .filter(|(name, _)| sounds_secret(name))
             .for_each(|(_, it)| tofu.secrets.add(it));
 
+        // Tofu writes a state here when it cannot reach the backend.
+        let rescued = tofu.dir.join("errored.tfstate");
+        if rescued.exists() {
+            let message = format!("{} holds a state that was never saved", rescued.display());
+            return Err(Failure::new(message)
+                .hint("Send it to the backend with `tofu state push`, then remove it."));
+        }
         let fetched = Stamp(folder.join("source"));
         if fetched.read() != source.fingerprint || !tofu.dir.is_dir() {
-            // Tofu writes a state here when it cannot reach the backend.
-            let rescued = tofu.dir.join("errored.tfstate");
-            if rescued.exists() {
-                return Err(Failure::new(format!(
-                    "{} holds a state that was never saved",
-                    rescued.display()
-                ))
-                .hint("Send it to the backend with `tofu state push`, then remove it."));
-            }
             folder::remove(&fetched.0)?;
             folder::remove(&tofu.dir)?;
             folder::make_dir(&tofu.dir)?;
             tofu.init(&["-backend=false", &format!("-from-module={}", source.address)]).await?;
             // A state that came along with a local folder is not this cluster's.
             folder::remove(&tofu.dir.join(folder::STATE))?;
+            if let Some(name) =
+                folder::our_files(&tofu.dir).find_map(|it| it.file_name().map(ToOwned::to_owned))
+            {
+                let message = format!("the module has a file {}", name.display());
+                return Err(Failure::new(message)
+                    .hint("Rename it: keelctl writes the files whose names start with keelctl_."));
+            }
             fetched.write(&source.fingerprint)?;
         }
         write_module(&tofu.dir, cluster, module, None)?;
@@ -60,9 +63,14 @@ impl Engine {
         options: &Options,
     ) -> Result<Plan<Op>, PlanError> {
         let mut workspace = self.open_module(cluster, module).await?;
-        let proposal = workspace.propose(cluster, module).await?;
-        review::check_variables(cluster, module, &proposal).map_err(PlanError::Files)?;
         let mut section = workspace.section(cluster);
+        let holder = Holder::of(cluster, module, &workspace.state);
+        if let Some(refusal) = holder.refusal(cluster).filter(|_| !options.adopt) {
+            section.refusals.push(refusal);
+            return Ok(in_order(section, []));
+        }
+        let proposal = workspace.propose(cluster, module).await?;
+        review::check_files(cluster, module, &proposal).map_err(PlanError::Files)?;
         review::converge(cluster, module, &proposal, options, &mut section);
         let task = workspace.keep_plan(&section)?;
         Ok(in_order(section, task.map(|task| ("apply", task))))
@@ -76,13 +84,17 @@ impl Engine {
         let mut workspace = self.open_module(cluster, module).await?;
         let mut section = workspace.section(cluster);
         let target = format!("-target={}", module.address.as_deref().unwrap_or_default());
+        let holder = Holder::of(cluster, module, &workspace.state);
         let mut title = "destroy";
-        if let Some(proposal) = workspace.propose_import(cluster, module, &[&target]).await? {
+        if let Holder::Other(_) = holder {
+            section.refusals.extend(holder.refusal(cluster));
+        } else if let Some(proposal) = workspace.propose_import(cluster, module, &[&target]).await?
+        {
             review::claim(cluster, module, &proposal, &mut section);
             title = "import";
         } else if !workspace.state.is_empty() {
             let proposal = workspace.run_plan(cluster, module, None, &["-destroy"]).await??;
-            review::destroy(cluster, module, &proposal, &mut section);
+            review::destroy(cluster, module, &holder, &proposal, &mut section);
         } else if workspace.state.serial == 0 && module.import_id.is_none() {
             section.refusals.push(review::cannot_find(cluster));
         }
@@ -107,10 +119,10 @@ fn write_module(
 /// A module's other resources cannot be imported again, so its state must not be left behind.
 fn check_state_has_moved(cluster: &Cluster, workspace: &Workspace) -> Result<(), Failure> {
     let path = workspace.folder.join(folder::STATE);
-    let local = fs::read(&path).ok().and_then(|it| serde_json::from_slice::<State>(&it).ok());
+
     if cluster.spec().backend.is_some()
         && workspace.state.is_empty()
-        && local.is_some_and(|it| !it.is_empty())
+        && path.parent().is_some_and(folder::has_local_resources)
     {
         let main = workspace.tofu.dir.display();
         return Err(Failure::refused(format!(
@@ -122,7 +134,19 @@ fn check_state_has_moved(cluster: &Cluster, workspace: &Workspace) -> Result<(),
             folder::STATE
         )));
     }
-    Ok(())
+
+    let last = Stamp(workspace.folder.join(folder::LAST_BACKEND));
+    let backend = digest(spec::backend(cluster).into_iter().map(|(_, text)| text), 16);
+    if !workspace.state.is_empty() {
+        return last.write(&backend);
+    }
+    if last.0.exists() && last.read() != backend {
+        let path = last.0.display();
+        return Err(Failure::refused("`backend` has changed, and the state there is empty").hint(
+            format!("Put `backend` back, or copy the state over. To start afresh, remove {path}."),
+        ));
+    }
+    folder::remove(&last.0)
 }
 
 impl Workspace {

@@ -19,6 +19,7 @@ struct Cluster {
     current_kubernetes_version: Option<String>,
     kubernetes_version: Option<String>,
     private_cluster_enabled: Option<bool>,
+    api_server_authorized_ip_ranges: Option<Vec<String>>,
     kube_config_raw: Option<String>,
     #[serde(deserialize_with = "or_default")]
     tags: Labels,
@@ -125,6 +126,7 @@ fn live(site: &Site, cluster: Cluster) -> Live {
             .unwrap_or_default(),
         labels: cluster.tags,
         is_private: cluster.private_cluster_enabled.unwrap_or_default(),
+        limits_networks: cluster.api_server_authorized_ip_ranges.is_some_and(|it| !it.is_empty()),
         pod_cidr: set(pod_cidr),
         service_cidr: set(service_cidr),
         pools: cluster.agent_pool_profile.into_iter().map(pool).collect(),
@@ -139,10 +141,24 @@ fn live(site: &Site, cluster: Cluster) -> Live {
 }
 
 /// What is wrong with pools that should each have so many Ready nodes, or why that is unknown.
-pub async fn check_nodes(access: &Access, pools: &[(String, u32)]) -> Result<Vec<String>, String> {
-    let (Some(entry), Some(token)) = (&access.entry, &access.token) else {
+pub async fn check_nodes(live: &Live, pools: &[(String, u32)]) -> Result<Vec<String>, String> {
+    let (Some(entry), Some(token)) = (&live.access.entry, &live.access.token) else {
         return Err("the cluster has no local account to ask its Kubernetes API with".to_owned());
     };
+    match ask_for_nodes(entry, token, pools).await {
+        // An API that is open to all has no excuse.
+        Err(reason) if !live.is_private && !live.limits_networks => {
+            Ok(vec![format!("its nodes cannot be listed: {reason}")])
+        }
+        answer => answer,
+    }
+}
+
+async fn ask_for_nodes(
+    entry: &Entry,
+    token: &str,
+    pools: &[(String, u32)],
+) -> Result<Vec<String>, String> {
     let api = ClusterApi::new(&entry.server, &entry.certificate_authority_data, token).await;
     let api = api.map_err(|error| error.to_string())?;
     let mut issues = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use keelctl_cluster_spec::{Cluster, Options, Version, owner};
+use keelctl_cluster_spec::{Cluster, NodePool, Options, Version, owner};
 use keelctl_manifest::Problems;
 use keelctl_plan::{Action, Change, Failure, PlanError, Refusal, Section};
 
@@ -38,6 +38,16 @@ pub enum Next<'a> {
 impl<'a> Facts<'a> {
     fn knows_pool(&self, name: &str) -> bool {
         self.state.get(&self.site.pool_resource(name)).is_some()
+    }
+
+    /// Whether a declared pool can take over workloads, as far as the cloud and the state tell.
+    fn is_in_service(&self, pool: &NodePool) -> bool {
+        let known = self.state.get(&self.site.pool_resource(&pool.name));
+        let works = |live: &LivePool| {
+            live.issues.is_empty() && live.min_size.is_none_or(|size| size >= pool.min_size)
+        };
+        self.live.and_then(|live| live.pool(&pool.name)).is_some_and(works)
+            && !known.is_some_and(|known| known.is_tainted())
     }
 
     /// The pool that azurerm keeps inside the cluster's resource. It is the first only at creation.
@@ -151,6 +161,9 @@ fn check_files(facts: Facts<'_>) -> Result<(), Problems> {
         let problem = facts.cluster.problem("spec", "a new cluster needs a node pool");
         problems.push(problem.help("Add one to `spec.nodePools`."));
     }
+    if let Site::Gke { .. } = facts.site {
+        gke::check_pool_names(facts.cluster, facts.live, &mut problems);
+    }
     if let Some(name) = facts.system_pool() {
         aks::check_system_pool(facts.cluster, name, &mut problems);
     }
@@ -211,10 +224,7 @@ fn sort_undeclared<'a>(
     section: &mut Section,
 ) -> (Vec<&'a str>, Vec<&'a str>) {
     let cluster = facts.cluster;
-    let awaits_pools = cluster
-        .pools()
-        .iter()
-        .any(|it| facts.live.is_some_and(|live| live.pool(&it.name).is_none()));
+    let awaits_pools = !cluster.pools().iter().all(|pool| facts.is_in_service(pool));
     let (mut kept, mut removed) = (Vec::new(), Vec::new());
     for LivePool { name, maker, .. } in facts.undeclared() {
         let (address, is_known) = (cluster.pool_address(name), facts.knows_pool(name));

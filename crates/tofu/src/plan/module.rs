@@ -3,11 +3,12 @@
 use keelctl_cluster_spec::{Cluster, Labels, Module, Options, owner};
 use keelctl_manifest::Problems;
 use keelctl_plan::{Action, Address, Change, Fate, FieldChange, Loss, Refusal, Section, listed};
+use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::{IMPORT_NOTE, forcing, wait};
 use crate::spec;
-use crate::tool::{Proposal, Resource};
+use crate::tool::{Proposal, Resource, State};
 
 const CONTROL_PLANES: [&str; 6] = [
     "*_kubernetes_cluster",
@@ -54,8 +55,8 @@ fn address(cluster: &Cluster, module: &Module, resource: &Resource) -> Address {
     }
 }
 
-/// Tofu only warns of a value for a variable that is not declared.
-pub fn check_variables(
+/// Tofu only warns of a value for a variable that is not declared, and never sees `address`.
+pub fn check_files(
     cluster: &Cluster,
     module: &Module,
     proposal: &Proposal,
@@ -69,14 +70,55 @@ pub fn check_variables(
             );
         }
     }
+    if let Some(address) = module.address.as_ref().filter(|it| proposal.get(it).is_none()) {
+        let message = format!("the module has no resource `{address}`");
+        let problem = cluster.problem("spec.module.address", message).without_snippet();
+        problems.push(problem.help("Give the cluster's address as `tofu state list` prints it."));
+    }
     if problems.has_errors() { Err(problems) } else { Ok(()) }
 }
 
+fn labels(attributes: &Value) -> Labels {
+    let read = |name: &&str| serde_json::from_value::<Labels>(attributes[*name].clone()).ok();
+    LABEL_ATTRIBUTES.iter().filter_map(read).flatten().collect()
+}
+
 fn foreign(cluster: &Cluster, resource: &Resource, adopt: bool) -> Option<Refusal> {
-    let read =
-        |name: &&str| serde_json::from_value::<Labels>(resource.change.before[*name].clone()).ok();
-    let labels: Labels = LABEL_ATTRIBUTES.iter().filter_map(read).flatten().collect();
-    owner::refusal(&cluster.address(), &labels, adopt)
+    owner::refusal(&cluster.address(), &labels(&resource.change.before), adopt)
+}
+
+/// Whose a state is. One in the cluster's own folder can be nobody else's.
+pub enum Holder {
+    Us,
+    /// Plain tofu wrote it, or a deletion that failed has already dropped its outputs.
+    Unknown,
+    Other(String),
+}
+
+impl Holder {
+    pub fn of(cluster: &Cluster, module: &Module, state: &State) -> Self {
+        let named = module.address.as_ref().and_then(|address| state.get(address));
+        match state.outputs.get(spec::module::OWNER).and_then(|it| it.value.as_str()) {
+            _ if cluster.spec().backend.is_none() || state.is_empty() => Self::Us,
+            Some(mark) if mark == spec::module::owner_mark(cluster) => Self::Us,
+            Some(mark) => Self::Other(mark.strip_prefix("v1:").unwrap_or(mark).to_owned()),
+            None if named.is_some_and(|it| labels(&it.attributes).contains_key(owner::KEY)) => {
+                Self::Us
+            }
+            None => Self::Unknown,
+        }
+    }
+
+    /// Why the state may not be used without `--adopt`.
+    pub fn refusal(&self, cluster: &Cluster) -> Option<Refusal> {
+        let reason = match self {
+            Self::Us => return None,
+            Self::Unknown => "the backend holds a state that keelctl did not write".to_owned(),
+            Self::Other(other) => format!("the backend holds the state of cluster {other}"),
+        };
+        let hint = "Give each cluster a state of its own, or take it over with `apply --adopt`.";
+        Some(Refusal::new(&cluster.address(), reason, hint))
+    }
 }
 
 pub fn converge(
@@ -172,9 +214,22 @@ pub fn claim(cluster: &Cluster, module: &Module, proposal: &Proposal, section: &
     }
 }
 
-pub fn destroy(cluster: &Cluster, module: &Module, proposal: &Proposal, section: &mut Section) {
-    let change = |(resource, action)| Change::new(address(cluster, module, resource), action);
-    section.changes.extend(proposal.changes().map(change));
+/// Deleting what the files do not account for must be asked for by name.
+pub fn destroy(
+    cluster: &Cluster,
+    module: &Module,
+    holder: &Holder,
+    proposal: &Proposal,
+    section: &mut Section,
+) {
+    for (resource, action) in proposal.changes() {
+        let address = address(cluster, module, resource);
+        let mut change = Change::new(address.clone(), action);
+        if !matches!(holder, Holder::Us) || !proposal.has_block_for(resource) {
+            change.destroys.push(Loss::new(address, &resource.kind, Fate::Removed));
+        }
+        section.changes.push(change);
+    }
 }
 
 /// With no state and no ID, "nothing to destroy" would be a guess.

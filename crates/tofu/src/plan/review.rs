@@ -74,11 +74,14 @@ pub fn converge(
     for (resource, action) in proposal.changes() {
         match resource.address.split_once(".pool_") {
             Some((_, name)) if action == Action::Delete && removed.contains(&name) => {
-section.changes.push(Change::new(cluster.pool_address(name), action));
-}
-Some((_, name)) if action == Action::Delete => section.refusals.push(Refusal::new(
-&cluster.pool_address(name), "tofu would delete it, which nobody asked for", "Run this again. If it stays so, move the state away to have the cluster imported afresh.")),
-Some((_, name)) => pool(facts, name, (resource, action), proposal, section)?,
+                section.changes.push(Change::new(cluster.pool_address(name), action));
+            }
+            Some((_, name)) if action == Action::Delete => section.refusals.push(Refusal::new(
+                &cluster.pool_address(name),
+                "tofu would delete it, which nobody asked for",
+                "Run this again. If it stays so, move the state away to import the cluster afresh.",
+            )),
+            Some((_, name)) => pool(facts, name, (resource, action), proposal, section)?,
             None if resource.address == site.cluster_resource() => {
                 control_plane(facts, (resource, action), proposal, section);
             }

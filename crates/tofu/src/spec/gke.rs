@@ -1,10 +1,11 @@
 //! The settings of the built-in GKE module.
 
 use keelctl_cluster_spec::{Cluster, Effect, Labels, NodePool, Taint, Version, owner};
+use keelctl_manifest::Problems;
 use serde_json::json;
 
 use super::{Ignored, POOL_MARK, Settings, Templates};
-use crate::observe::Live;
+use crate::observe::{Live, Maker};
 use crate::tool::State;
 
 pub const TEMPLATES: Templates = Templates {
@@ -45,6 +46,18 @@ const UNMANAGED_IN_NODES: &str = "
 const MANAGED: &str = "
     min_master_version network subnetwork resource_labels private_cluster_config
     master_authorized_networks_config";
+
+/// GKE starts a cluster with a temporary pool, which must not be taken for a declared one.
+pub fn check_pool_names(cluster: &Cluster, live: Option<&Live>, problems: &mut Problems) {
+    const TEMPORARY: &str = "default-pool";
+    let is_taken =
+        live.is_none_or(|live| live.pool(TEMPORARY).is_some_and(|it| it.maker == Maker::Bootstrap));
+    if let Some(at) = cluster.pools().iter().position(|it| is_taken && it.name == TEMPORARY) {
+        let message = format!("GKE gives the name {TEMPORARY} to a new cluster's temporary pool");
+        let problem = cluster.problem(&format!("spec.nodePools[{at}].name"), message);
+        problems.push(problem.help("Choose another name."));
+    }
+}
 
 /// `version` is the one to create or upgrade to.
 pub fn cluster(

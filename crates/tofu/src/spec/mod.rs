@@ -103,8 +103,13 @@ fn json_file(name: &str, value: &Value) -> (String, String) {
     (name.to_owned(), format!("{value:#}\n"))
 }
 
+/// Strings in a `.tf.json` file are templates.
+fn literal(text: &str) -> String {
+    text.replace("${", "$${").replace("%{", "%%{")
+}
+
 pub fn imports(imports: &[(String, String)]) -> Option<(String, String)> {
-    let block = |(to, id): &(String, String)| json!({"to": to, "id": id.replace("${", "$${").replace("%{", "%%{")});
+    let block = |(to, id): &(String, String)| json!({"to": to, "id": literal(id)});
     let blocks: Vec<Value> = imports.iter().map(block).collect();
     (!blocks.is_empty()).then(|| json_file("keelctl_import.tf.json", &json!({"import": blocks})))
 }

@@ -8,8 +8,16 @@ use keelctl_plan::{Failure, digest};
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use super::{VARIABLES, json_file};
+use super::{VARIABLES, json_file, literal};
 use crate::folder::Files;
+
+/// The output that says whose a state is.
+pub const OWNER: &str = "keelctl_cluster";
+
+/// The value of [`OWNER`], which starts with its format's version.
+pub fn owner_mark(cluster: &Cluster) -> String {
+    format!("v1:{}/{}", cluster.location(), cluster.name())
+}
 
 pub fn folder_name(cluster: &Cluster) -> String {
     format!("module-{}-{}", cluster.name(), digest([cluster.location()], 8))
@@ -84,7 +92,8 @@ pub fn files(cluster: &Cluster, module: &Module) -> Files {
     variables.extend(
         common.into_iter().filter(|(_, it)| !it.is_null()).map(|(name, it)| (name.to_owned(), it)),
     );
-    vec![json_file(VARIABLES, &variables.into())]
+    let owner = json!({"output": {OWNER: {"value": literal(&owner_mark(cluster))}}});
+    vec![json_file(VARIABLES, &variables.into()), json_file("keelctl_owner.tf.json", &owner)]
 }
 
 fn pool(pool: &NodePool) -> Value {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use keelctl_plan::{Action, FieldChange};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Secrets;
@@ -31,6 +32,13 @@ struct Configuration {
 #[serde(default)]
 struct RootModule {
     variables: BTreeMap<String, Output>,
+    resources: Vec<Block>,
+    module_calls: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Block {
+    address: String,
 }
 
 #[derive(Deserialize)]
@@ -137,6 +145,16 @@ impl Proposal {
 
     pub fn declares(&self, variable: &str) -> bool {
         self.configuration.root_module.variables.contains_key(variable)
+    }
+
+    /// Whether the root module has this resource's block, or calls the module that it is in.
+    pub fn has_block_for(&self, resource: &Resource) -> bool {
+        let root = &self.configuration.root_module;
+        let block = resource.address.split('[').next().unwrap_or_default();
+        match block.strip_prefix("module.").and_then(|rest| rest.split('.').next()) {
+            Some(call) => root.module_calls.contains_key(call),
+            None => root.resources.iter().any(|it| it.address == block),
+        }
     }
 
     /// The attributes that change, by dotted path, with secrets hidden.

@@ -46,8 +46,12 @@ pub struct Diagnostic {
 
 // Providers give no codes, only their cloud's own words.
 impl Diagnostic {
+    fn text(&self) -> String {
+        format!("{} {}", self.summary, self.detail).to_lowercase()
+    }
+
     fn mentions(&self, phrases: &[&str]) -> bool {
-        let text = format!("{} {}", self.summary, self.detail).to_lowercase();
+        let text = self.text();
         phrases.iter().any(|phrase| text.contains(phrase))
     }
 
@@ -63,8 +67,14 @@ impl Diagnostic {
     pub fn says_absent(&self, id: &str) -> bool {
         let tail: Vec<&str> = id.rsplit('/').take(2).collect();
         let name = tail.into_iter().rev().collect::<Vec<_>>().join("/").to_lowercase();
+        let text = self.text();
+        let continues_name = |it: char| it.is_alphanumeric() || "-_".contains(it);
+        let names_it = text.match_indices(&name).any(|(at, _)| {
+            !text[..at].ends_with(continues_name)
+                && !text[at + name.len()..].starts_with(|it| continues_name(it) || it == '/')
+        });
         self.mentions(&["cannot import non-existent remote object"])
-            || (self.says_not_found() && self.mentions(&[&name]))
+            || (self.says_not_found() && names_it)
     }
 
     pub fn says_stale(&self) -> bool {
@@ -103,5 +113,24 @@ impl From<Errors> for Failure {
             message += &parts.join(": ");
         }
         Failure::new(message).hint(diagnostics.into_iter().next().unwrap_or_default().hint())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Diagnostic;
+
+    #[test]
+    fn only_the_whole_name_counts_as_absent() {
+        for (summary, id, is_absent) in [
+            ("Error 404: Not found: projects/p/clusters/demo.", "projects/p/clusters/demo", true),
+            ("cluster \"demo\" not found", "demo", true),
+            ("Not found: project demo-prod", "demo", false),
+            ("Not found: network my_demo", "demo", false),
+            ("Not found: clusters/demo/nodePools/a", "projects/p/clusters/demo", false),
+        ] {
+            let diagnostic = Diagnostic { summary: summary.to_owned(), ..Diagnostic::default() };
+            assert_eq!(diagnostic.says_absent(id), is_absent, "{summary}");
+        }
     }
 }

@@ -23,6 +23,7 @@ pub struct Arm {
     /// An operation stays in progress while this is set.
     pub holds_operations: bool,
     pub nodes_are_broken: bool,
+    pub api_is_down: bool,
     pub group_is_gone: bool,
 }
 
@@ -213,6 +214,7 @@ impl Service for Arm {
                 let status = if self.holds_operations { "InProgress" } else { "Succeeded" };
                 ([("retry-after", "1")], reply(200, json!({"status": status}))).into_response()
             }
+            "/api/v1/nodes" if self.api_is_down => reply(503, json!({})),
             "/api/v1/nodes" => self.nodes(call.uri.query().unwrap_or_default()),
             _ if self.group_is_gone => not_found("ResourceGroupNotFound"),
             _ if path.eq_ignore_ascii_case(&group_id()) => {
