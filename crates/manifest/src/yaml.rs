@@ -202,6 +202,12 @@ impl<'a> Builder<'a> {
             )),
             None => reason.contains("tab").then(|| "indent with spaces, not tabs".to_owned()),
         };
+        // It looks like a space, and the parser often stumbles only on a later line.
+        let mut lines = self.source.text.lines().take(location.line());
+        let help = help.or_else(|| {
+            let at = lines.position(|line| line.contains('\u{a0}'))?;
+            Some(format!("line {} has a no-break space (U+00A0); type a plain one", at + 1))
+        });
         Problem::new(format!("invalid YAML: {reason}")).at(location).maybe_help(help)
     }
 }

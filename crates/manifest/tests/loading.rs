@@ -52,6 +52,7 @@ fn a_near_miss_in_a_folder_is_an_error() {
         ("kind: ClusterConfig", "has no `apiVersion`"),
         ("apiVersion: eksctl.io/v1alpha5\nkind: clusterconfig", "did you mean `ClusterConfig`?"),
         ("kind: ClusterConfig\na: [", "invalid YAML"),
+        ("apiVersion:\u{a0}eksctl.io/v1alpha5\nkind: ClusterConfig", "line 1 has a no-break space"),
     ] {
         let folder = folder(&[("good.yaml", HEADER), ("near.yaml", text)]);
         assert_says(&load(&[folder.path().into()], KINDS).1, expected);
