@@ -11,20 +11,30 @@ use keelctl_plan::Failure;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Service {
+    AutoScaling,
     CloudFormation,
     Ec2,
     Eks,
+    Elb,
+    Iam,
+    Logs,
     S3,
+    Ssm,
     Sts,
 }
 
 impl fmt::Display for Service {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Service::AutoScaling => "autoscaling",
             Service::CloudFormation => "cloudformation",
             Service::Ec2 => "ec2",
             Service::Eks => "eks",
+            Service::Elb => "elasticloadbalancing",
+            Service::Iam => "iam",
+            Service::Logs => "logs",
             Service::S3 => "s3",
+            Service::Ssm => "ssm",
             Service::Sts => "sts",
         })
     }
@@ -119,6 +129,12 @@ fn class_of(service: Service, code: &str, message: &str) -> ErrorClass {
         (Service::Eks, "ResourceInUseException") => InUse,
         (Service::Ec2, _) if code.ends_with(".NotFound") => NotFound,
         (Service::Ec2, _) if code.ends_with(".Duplicate") => AlreadyExists,
+        (Service::Elb, "LoadBalancerNotFound" | "TargetGroupNotFound") => NotFound,
+        (Service::Iam, "NoSuchEntity") => NotFound,
+        (Service::Iam, "EntityAlreadyExists") => AlreadyExists,
+        (Service::Logs, "ResourceNotFoundException") => NotFound,
+        (Service::Logs, "ResourceAlreadyExistsException") => AlreadyExists,
+        (Service::Ssm, "ParameterNotFound") => NotFound,
         (Service::S3, "NotFound" | "NoSuchKey" | "NoSuchBucket") => NotFound,
         (
             _,

@@ -22,6 +22,12 @@ struct Shared {
     cloudformation: OnceLock<aws_sdk_cloudformation::Client>,
     ec2: OnceLock<aws_sdk_ec2::Client>,
     eks: OnceLock<aws_sdk_eks::Client>,
+    autoscaling: OnceLock<aws_sdk_autoscaling::Client>,
+    elb: OnceLock<aws_sdk_elasticloadbalancing::Client>,
+    elbv2: OnceLock<aws_sdk_elasticloadbalancingv2::Client>,
+    iam: OnceLock<aws_sdk_iam::Client>,
+    logs: OnceLock<aws_sdk_cloudwatchlogs::Client>,
+    ssm: OnceLock<aws_sdk_ssm::Client>,
 }
 
 /// Who is calling.
@@ -29,6 +35,8 @@ struct Shared {
 pub struct Identity {
     /// The account's number.
     pub account: String,
+    /// The user's ARN, or that of the role's session.
+    pub arn: String,
 }
 
 /// Whether `text` has the shape of a region. It becomes part of host names.
@@ -69,6 +77,12 @@ impl Aws {
             cloudformation: OnceLock::new(),
             ec2: OnceLock::new(),
             eks: OnceLock::new(),
+            autoscaling: OnceLock::new(),
+            elb: OnceLock::new(),
+            elbv2: OnceLock::new(),
+            iam: OnceLock::new(),
+            logs: OnceLock::new(),
+            ssm: OnceLock::new(),
         }))
     }
 
@@ -99,6 +113,36 @@ impl Aws {
     /// The EKS client.
     pub fn eks(&self) -> &aws_sdk_eks::Client {
         self.0.eks.get_or_init(|| aws_sdk_eks::Client::new(self.config()))
+    }
+
+    /// The Auto Scaling client.
+    pub fn autoscaling(&self) -> &aws_sdk_autoscaling::Client {
+        self.0.autoscaling.get_or_init(|| aws_sdk_autoscaling::Client::new(self.config()))
+    }
+
+    /// The classic load balancing client.
+    pub fn elb(&self) -> &aws_sdk_elasticloadbalancing::Client {
+        self.0.elb.get_or_init(|| aws_sdk_elasticloadbalancing::Client::new(self.config()))
+    }
+
+    /// The application and network load balancing client.
+    pub fn elbv2(&self) -> &aws_sdk_elasticloadbalancingv2::Client {
+        self.0.elbv2.get_or_init(|| aws_sdk_elasticloadbalancingv2::Client::new(self.config()))
+    }
+
+    /// The IAM client.
+    pub fn iam(&self) -> &aws_sdk_iam::Client {
+        self.0.iam.get_or_init(|| aws_sdk_iam::Client::new(self.config()))
+    }
+
+    /// The CloudWatch Logs client.
+    pub fn logs(&self) -> &aws_sdk_cloudwatchlogs::Client {
+        self.0.logs.get_or_init(|| aws_sdk_cloudwatchlogs::Client::new(self.config()))
+    }
+
+    /// The Systems Manager client.
+    pub fn ssm(&self) -> &aws_sdk_ssm::Client {
+        self.0.ssm.get_or_init(|| aws_sdk_ssm::Client::new(self.config()))
     }
 
     /// An S3 client. A stand-in for AWS has no host name for each bucket.
@@ -157,8 +201,11 @@ impl Aws {
         let ask = || async {
             let request = aws_sdk_sts::Client::new(self.config()).get_caller_identity().send();
             let reply = self.call(Service::Sts, "GetCallerIdentity", request).await?;
-            let incomplete = || AwsError::incomplete(Service::Sts, "GetCallerIdentity", "account");
-            Ok(Identity { account: reply.account.ok_or_else(incomplete)? })
+            let incomplete = |part| AwsError::incomplete(Service::Sts, "GetCallerIdentity", part);
+            Ok(Identity {
+                account: reply.account.ok_or_else(|| incomplete("account"))?,
+                arn: reply.arn.ok_or_else(|| incomplete("ARN"))?,
+            })
         };
         self.0.identity.get_or_try_init(ask).await
     }

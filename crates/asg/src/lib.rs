@@ -1,0 +1,3 @@
+//! The engine for `AutoScalingGroup`.
+//!
+//! Internal to keelctl: its interface may change in any release.

@@ -1,0 +1,3 @@
+//! The Kubernetes controller for `CloudFormationStack`.
+//!
+//! Internal to keelctl: its interface may change in any release.
