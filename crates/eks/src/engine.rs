@@ -37,10 +37,11 @@ impl Engine<'_> {
         previews: Previews,
     ) -> Result<Plan<Op>, PlanError> {
         let (mut draft, observed) = self.draft(cluster, options).await?;
-        if let (true, Some(control_plane)) = (draft.removes_nodes(), &observed.live.control_plane) {
+        if let (true, Some(control_plane)) = (draft.uses_kubernetes(), &observed.live.control_plane)
+        {
             let access = Access::of(control_plane)?;
             if let Err(reason) = access.probe(self.stacks.aws()).await? {
-                draft.refuse_node_removal(&reason);
+                draft.refuse_without_kubernetes(&reason);
             }
         }
         // A refused plan is never applied, so it must leave no change set behind.

@@ -19,5 +19,5 @@ pub use access::Access;
 pub use apply::Op;
 pub use engine::Engine;
 pub use plan::Options;
-pub use spec::{Cluster, KIND};
+pub use spec::{Cluster, Edit, KIND};
 pub use status::{AddonStatus, ClusterStatus, GroupStatus};

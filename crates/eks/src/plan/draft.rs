@@ -17,8 +17,10 @@ pub struct Draft {
     pub(super) section: Section,
     /// The template that each stack ends with.
     pub templates: BTreeMap<String, Value>,
-    /// The groups whose nodes this plan takes away.
-    pub(super) removing: Vec<Address>,
+    /// The changes that cannot be made without the Kubernetes API, each with what it does there.
+    kubernetes_uses: Vec<(Address, String)>,
+    /// Whether any node is taken away, on the strength of others being Ready.
+    removes_nodes: bool,
 }
 
 impl Draft {
@@ -27,7 +29,8 @@ impl Draft {
             plan: Plan::default(),
             section: Section::new(target),
             templates: BTreeMap::new(),
-            removing: Vec::new(),
+            kubernetes_uses: Vec::new(),
+            removes_nodes: false,
         }
     }
 
@@ -75,15 +78,29 @@ impl Draft {
         !self.section.refusals.is_empty()
     }
 
-    pub fn removes_nodes(&self) -> bool {
-        !self.removing.is_empty()
+    /// Marks a change that calls the Kubernetes API. `why` is a clause, as in "aws-auth is edited".
+    pub(super) fn needs_kubernetes(&mut self, address: &Address, why: impl Into<String>) {
+        let usage = (address.clone(), why.into());
+        if !self.kubernetes_uses.contains(&usage) {
+            self.kubernetes_uses.push(usage);
+        }
     }
 
-    /// Without the Kubernetes API, nothing tells that the remaining nodes can take the pods.
-    pub fn refuse_node_removal(&mut self, reason: &ApiError) {
-        self.section.refusals.extend(self.removing.iter().map(|address| {
-            let hint = "Run this from where the cluster's endpoint can be reached, as a caller that may list nodes.";
-            Refusal::new(address, format!("its nodes would be removed, but {reason}"), hint)
+    /// Marks a change that takes nodes away. They are drained, and the others must be seen to be Ready.
+    pub(super) fn removes_nodes(&mut self, address: &Address) {
+        self.removes_nodes = true;
+        self.needs_kubernetes(address, "its nodes would be removed");
+    }
+
+    pub fn uses_kubernetes(&self) -> bool {
+        !self.kubernetes_uses.is_empty()
+    }
+
+    /// Refuses the changes that need the Kubernetes API, before any write.
+    pub fn refuse_without_kubernetes(&mut self, reason: &ApiError) {
+        self.section.refusals.extend(self.kubernetes_uses.iter().map(|(address, why)| {
+            let hint = "Run this from where the cluster's endpoint can be reached, as a caller that administers it.";
+            Refusal::new(address, format!("{why}, but {reason}"), hint)
         }));
     }
 
@@ -152,7 +169,7 @@ impl Draft {
     }
 
     pub fn into_plan(mut self) -> Plan<Op> {
-        if self.removes_nodes() {
+        if self.removes_nodes {
             for step in &mut self.plan.steps {
                 if let Op::AwaitNodes(wait) = &mut step.op {
                     wait.must_see_nodes = true;

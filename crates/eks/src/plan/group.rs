@@ -327,7 +327,9 @@ impl<'a> Planner<'a> {
                     Change::new(address.clone(), Action::Delete)
                         .note(format!("not in these files; {nodes} removed")),
                 );
-                self.draft.removing.extend(group.eks.is_some().then_some(address));
+                if group.eks.is_some() {
+                    self.draft.removes_nodes(&address);
+                }
                 // The groups that stay must be able to take its pods.
                 let after = declared
                     .iter()

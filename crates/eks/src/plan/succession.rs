@@ -145,7 +145,9 @@ impl<'a> Planner<'a> {
         {
             change.destroys.extend(destroys);
         }
-        self.draft.removing.extend(old.eks.is_some().then(|| address.clone()));
+        if old.eks.is_some() {
+            self.draft.removes_nodes(address);
+        }
         self.delete_stack(
             format!("delete node group {}", old.actual_name),
             vec![ready.clone()],

@@ -3,6 +3,7 @@
 mod check;
 mod check_group;
 mod cluster;
+mod edit;
 mod group;
 mod ssh_key;
 
@@ -10,6 +11,7 @@ use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
 use keelctl_plan::Target;
 
 pub use self::cluster::*;
+pub use self::edit::Edit;
 pub use self::group::*;
 pub use self::ssh_key::PublicKey;
 use crate::names;
