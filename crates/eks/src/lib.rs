@@ -10,6 +10,7 @@ mod model;
 mod names;
 mod observe;
 mod plan;
+mod policies;
 mod spec;
 mod status;
 mod template;

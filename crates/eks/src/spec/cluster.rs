@@ -12,8 +12,8 @@ use crate::version::Version;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(extend("x-not-yet" = [
-    "accessConfig", "addons", "addonsConfig", "autoModeConfig", "capabilities",
-    "controlPlaneScalingConfig", "fargateProfiles", "gitops", "iam", "iamIdentityMappings",
+    "addons", "addonsConfig", "autoModeConfig", "capabilities",
+    "controlPlaneScalingConfig", "gitops", "iamIdentityMappings",
     "identityProviders", "karpenter", "kubeAPIServerConfig", "kubeControllerManagerConfig",
     "kubeSchedulerConfig", "kubernetesNetworkConfig", "localZones", "outpost", "privateCluster",
     "remoteNetworkConfig", "secretsEncryption", "zonalShiftConfig"
@@ -24,6 +24,13 @@ pub struct ClusterConfig {
     pub vpc: Option<Vpc>,
     pub cloud_watch: Option<CloudWatch>,
     pub upgrade_policy: Option<UpgradePolicy>,
+    /// The cluster's own roles, and the roles that its pods assume.
+    pub iam: Option<super::ClusterIam>,
+    /// How IAM principals are admitted, and which.
+    pub access_config: Option<super::AccessConfig>,
+    /// Which pods run on Fargate.
+    #[schemars(extend("x-edit" = super::Edit::Replaces))]
+    pub fargate_profiles: Option<Vec<super::FargateProfile>>,
     pub managed_node_groups: Option<Vec<ManagedNodeGroup>>,
     /// Self-managed groups. Only an empty list is supported.
     pub node_groups: Option<Vec<serde_json::Value>>,

@@ -1,18 +1,24 @@
 //! What the files say: eksctl's `ClusterConfig`, read, merged and checked.
 
+mod access;
 mod check;
 mod check_group;
 mod cluster;
 mod edit;
+mod fargate;
 mod group;
+mod iam;
 mod ssh_key;
 
 use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
 use keelctl_plan::Target;
 
+pub use self::access::*;
 pub use self::cluster::*;
 pub use self::edit::Edit;
+pub use self::fargate::*;
 pub use self::group::*;
+pub use self::iam::*;
 pub use self::ssh_key::PublicKey;
 use crate::names;
 

@@ -1,0 +1,102 @@
+//! Who may use the cluster: `accessConfig`, `iamIdentityMappings` and `identityProviders`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Edit;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct AccessConfig {
+    /// Whether access entries, the aws-auth ConfigMap or both admit IAM principals.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub authentication_mode: Option<AuthenticationMode>,
+    /// Whether whoever creates the cluster becomes its administrator. On by default.
+    #[schemars(extend("x-edit" = Edit::Refused))]
+    pub bootstrap_cluster_creator_admin_permissions: Option<bool>,
+    /// IAM principals, and what each may do in the cluster.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub access_entries: Option<Vec<AccessEntry>>,
+}
+
+/// In the one order in which EKS lets a cluster move between them.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum AuthenticationMode {
+    ConfigMap,
+    #[default]
+    ApiAndConfigMap,
+    Api,
+}
+
+impl AuthenticationMode {
+    pub fn has_access_entries(self) -> bool {
+        self != Self::ConfigMap
+    }
+
+    pub fn has_aws_auth(self) -> bool {
+        self != Self::Api
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct AccessEntry {
+    /// The IAM user or role.
+    #[serde(default, rename = "principalARN")]
+    #[schemars(extend("x-edit" = Edit::Replaces))]
+    pub principal_arn: String,
+    /// `STANDARD` for people and programs, or the kind of node that uses the role.
+    #[serde(rename = "type")]
+    #[schemars(extend("x-edit" = Edit::Replaces))]
+    pub entry_type: Option<EntryType>,
+    /// The groups that RBAC sees.
+    pub kubernetes_groups: Option<Vec<String>>,
+    /// The user name that RBAC sees. It may hold `{{SessionName}}`.
+    #[schemars(extend("x-verbatim" = true))]
+    pub kubernetes_username: Option<String>,
+    /// EKS access policies, each with its scope.
+    pub access_policies: Option<Vec<AccessPolicy>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum EntryType {
+    #[default]
+    Standard,
+    Ec2,
+    Ec2Linux,
+    Ec2Windows,
+    FargateLinux,
+    HybridLinux,
+    HyperpodLinux,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct AccessPolicy {
+    /// The policy, such as `arn:aws:eks::aws:cluster-access-policy/AmazonEKSViewPolicy`.
+    #[serde(rename = "policyARN")]
+    pub policy_arn: String,
+    /// Where it holds.
+    pub access_scope: AccessScope,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AccessScope {
+    /// The whole cluster, or some namespaces.
+    #[serde(rename = "type")]
+    pub scope_type: ScopeType,
+    /// The namespaces, which may end in `*`.
+    pub namespaces: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ScopeType {
+    Cluster,
+    Namespace,
+}

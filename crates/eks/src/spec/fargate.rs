@@ -1,0 +1,40 @@
+//! `fargateProfiles`.
+
+use std::collections::BTreeMap;
+
+use keelctl_stack::Tags;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Edit;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct FargateProfile {
+    /// Its name.
+    #[serde(default)]
+    pub name: String,
+    /// Which pods run on Fargate.
+    pub selectors: Option<Vec<Selector>>,
+    /// The role that starts the pods. The default is the cluster's.
+    #[serde(rename = "podExecutionRoleARN")]
+    pub pod_execution_role_arn: Option<String>,
+    /// The IDs of private subnets for the pods. The default is all of the cluster's.
+    pub subnets: Option<Vec<String>>,
+    /// Its tags.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub tags: Option<Tags>,
+    /// What eksctl prints about a live profile. A file may not set it.
+    #[schemars(extend("x-edit" = Edit::Refused))]
+    pub status: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Selector {
+    /// The pods' namespace, which may hold `*` and `?`.
+    pub namespace: String,
+    /// Labels that the pods must all have.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+}
