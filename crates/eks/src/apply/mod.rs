@@ -5,6 +5,8 @@ mod control_plane;
 mod group;
 mod key;
 mod nodes;
+#[allow(dead_code, reason = "its users are being written")]
+mod subnet;
 mod update;
 
 use keelctl_aws::Service::Eks;
@@ -16,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::addon::{AddonOp, AddonVerb};
 pub use self::group::{Adjustment, Roll};
 pub use self::nodes::NodeWait;
+pub use self::subnet::SubnetId;
 use crate::model::Setting;
 use crate::version::Version;
 

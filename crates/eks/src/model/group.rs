@@ -39,6 +39,7 @@ impl Fixed {
     pub fn digest(&self) -> String {
         let subnets = self.subnets.iter().map(|subnet| match subnet {
             Subnet::Exported(topology, index) => format!("{}{index}", topology.word()),
+            Subnet::Local(topology, index) => format!("Local{}{index}", topology.word()),
             Subnet::Id(id) => id.clone(),
         });
         let others = [self.instance_types.join(","), self.spot.to_string(), self.ami_type.clone()];
@@ -54,7 +55,7 @@ impl Fixed {
     }
 
     pub fn is_private(&self) -> bool {
-        self.subnets.iter().any(|subnet| matches!(subnet, Subnet::Exported(Topology::Private, _)))
+        self.subnets.iter().any(|subnet| subnet.topology() == Some(Topology::Private))
     }
 }
 

@@ -4,9 +4,12 @@
 
 mod cluster;
 mod group;
+#[allow(dead_code, reason = "its users are being written")]
+mod layout;
 
 pub use self::cluster::*;
 pub use self::group::*;
+pub use self::layout::*;
 
 /// The version of what keelctl records in a template's `Metadata`.
 pub const MEMO_FORMAT: u32 = 1;

@@ -7,7 +7,7 @@ use keelctl_stack::Tags;
 
 use crate::AddonStatus;
 use crate::model::{Config, Endpoints, LogType, Settings};
-use crate::spec::{Sizes, SupportType, Taint, TaintEffect, UpdateConfig};
+use crate::spec::{AuthenticationMode, Sizes, SupportType, Taint, TaintEffect, UpdateConfig};
 use crate::version::Version;
 
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct ControlPlane {
     pub server: Option<String>,
     pub authority: Option<String>,
     pub vpc_id: Option<String>,
+    pub service_cidr: Option<String>,
+    pub authentication: AuthenticationMode,
     pub is_protected: bool,
     pub settings: Settings,
     pub tags: Tags,
@@ -79,6 +81,16 @@ impl ControlPlane {
             server: cluster.endpoint.clone(),
             authority: cluster.certificate_authority().and_then(|authority| authority.data.clone()),
             vpc_id: vpc.vpc_id.clone(),
+            service_cidr: cluster
+                .kubernetes_network_config()
+                .and_then(|it| it.service_ipv6_cidr.clone().or(it.service_ipv4_cidr.clone())),
+            authentication: match cluster.access_config().and_then(|it| it.authentication_mode()) {
+                Some(sdk::AuthenticationMode::Api) => AuthenticationMode::Api,
+                Some(sdk::AuthenticationMode::ApiAndConfigMap) => {
+                    AuthenticationMode::ApiAndConfigMap
+                }
+                _ => AuthenticationMode::ConfigMap,
+            },
             is_protected: cluster.deletion_protection == Some(true),
             settings: Settings {
                 endpoints: Endpoints {

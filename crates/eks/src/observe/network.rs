@@ -64,6 +64,7 @@ impl LiveNetwork {
             ids.map(|id| ExportedSubnet {
                 id: Some(id.to_owned()),
                 zone: self.subnets.get(id).map_or(id, |subnet| &subnet.zone).to_owned(),
+                alias: None,
             })
             .collect()
         };
@@ -73,6 +74,7 @@ impl LiveNetwork {
             cidr: self.cidr.clone(),
             public: exported(Topology::Public),
             private: exported(Topology::Private),
+            ..Layout::default()
         }
     }
 }

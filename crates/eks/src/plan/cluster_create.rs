@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use ipnet::Ipv4Net;
 use keelctl_manifest::FieldPath;
-use keelctl_plan::{Action, Change, listed};
+use keelctl_plan::{Action, Change, Input, listed};
 use keelctl_stack::{Course, Tags};
 
+use super::ground::StackOutputs;
 use super::stacks::retagged;
 use super::{Ground, Planner, default_addons};
 use crate::model::{ClusterModel, Layout, Network, Settings};
 use crate::names;
 use crate::observe::Support;
-use crate::spec::{NatMode, SupportType, VersionChoice};
+use crate::spec::{AuthenticationMode, NatMode, SupportType, VersionChoice};
 use crate::template::CONTROL_PLANE;
 use crate::version::Version;
 
@@ -87,7 +88,19 @@ impl Planner<'_> {
         let ready =
             self.create_stack(title, after, &names::cluster_stack(name), model.render(), tags);
 
+        let output = |name: &str| Input::Output { step: ready.clone(), name: name.to_owned() };
+        let service_cidr =
+            if network.cidr.addr().octets()[0] == 10 { "172.20.0.0/16" } else { "10.100.0.0/16" };
         Some(Ground {
+            goal: model.version,
+            endpoint: output("Endpoint"),
+            authority: output("CertificateAuthorityData"),
+            service_cidr: Input::Known(service_cidr.to_owned()),
+            authentication: AuthenticationMode::ApiAndConfigMap,
+            is_fully_private: false,
+            is_auto_mode: false,
+            fargate_role: None,
+            outputs: StackOutputs { step: Some(ready.clone()), ..StackOutputs::default() },
             layout: Layout::planned(name, keelctl_aws::partition(self.cluster.region()), &network),
             tags: model.tags,
             version: model.version,

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use keelctl_manifest::FieldPath;
-use keelctl_plan::{Action, Change, StepId, listed};
+use keelctl_plan::{Action, Change, Input, StepId, listed};
 use keelctl_stack::LiveStack;
 
+use super::ground::StackOutputs;
 use super::stacks::{drifted_tags, is_ours, retagged, tags_now};
 use super::{Ground, Planner};
 use crate::Op;
@@ -178,7 +179,24 @@ impl Planner<'_> {
             network.as_ref().is_some_and(|it| it.nat == NatMode::Disable)
         };
         let is_owed = !live.tags.contains_key(tag::DEFAULT_ADDONS);
+        let known = |value: &Option<String>| Input::Known(value.clone().unwrap_or_default());
         Some(Ground {
+            goal: version,
+            endpoint: known(&live.server),
+            authority: known(&live.authority),
+            service_cidr: known(&live.service_cidr),
+            authentication: live.authentication,
+            is_fully_private: stack
+                .outputs
+                .get("ClusterFullyPrivate")
+                .is_some_and(|it| it == "true"),
+            is_auto_mode: false,
+            fargate_role: stack
+                .outputs
+                .get("FargatePodExecutionRoleARN")
+                .cloned()
+                .map(Input::Known),
+            outputs: StackOutputs { known: stack.outputs.clone(), step: None },
             layout,
             tags: wanted.tags,
             version,

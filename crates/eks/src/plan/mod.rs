@@ -5,6 +5,8 @@ mod cluster_create;
 mod cluster_edit;
 mod destroy;
 mod draft;
+#[allow(dead_code, reason = "its users are being written")]
+mod ground;
 mod group;
 mod group_edit;
 mod keys;
@@ -18,17 +20,16 @@ use std::collections::BTreeMap;
 
 use keelctl_manifest::{FieldPath, Problems};
 use keelctl_plan::{Address, Change, Refusal, StepId};
-use keelctl_stack::{Course, Tags};
+use keelctl_stack::Course;
 
 pub use self::addons::default_addons;
 pub use self::destroy::destroy;
 pub use self::draft::Draft;
+use self::ground::Ground;
 use crate::Op;
-use crate::model::{Layout, Setting};
 use crate::names;
 use crate::observe::Observed;
 use crate::spec::{Cluster, PublicKey};
-use crate::version::Version;
 
 /// What the command line adds to the files.
 #[derive(Clone, Debug, Default)]
@@ -49,24 +50,6 @@ struct Planner<'a> {
     problems: Problems,
     /// The keys in the files, by the name of their key pair.
     public_keys: BTreeMap<String, PublicKey>,
-}
-
-/// The cluster as add-ons and node groups will find it.
-struct Ground {
-    layout: Layout,
-    tags: Tags,
-    version: Version,
-    /// Whether the file names the version, which the nodes and default add-ons then follow.
-    is_version_named: bool,
-    /// Whether this plan leaves the private subnets with no NAT. If they had none before, someone may
-    /// have given them another route.
-    lacks_way_out: bool,
-    /// The default add-ons that are still owed.
-    owed_addons: Vec<String>,
-    /// The step that leaves the control plane ready, if it needs one.
-    ready: Option<StepId>,
-    /// Closing the public endpoint, which waits until nothing needs the Kubernetes API.
-    closing: Option<Setting>,
 }
 
 pub fn converge(cluster: &Cluster, seen: &Observed, options: &Options) -> Result<Draft, Problems> {

@@ -225,6 +225,8 @@ impl World {
                 server: None,
                 authority: None,
                 vpc_id: None,
+                service_cidr: None,
+                authentication: crate::spec::AuthenticationMode::ApiAndConfigMap,
                 is_protected: false,
                 settings: model.settings,
                 tags,

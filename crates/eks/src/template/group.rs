@@ -1,15 +1,13 @@
 //! A managed node group's stack.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::launch::{LAUNCH_TEMPLATE, SSH_GROUP, drop_unused_ssh_group};
 use super::role::NODE_ROLE;
-use super::{
-    Builder, Unreadable, attribute, import, items, properties, recall, reference, scalar, typed,
-};
-use crate::model::{Config, Fixed, GroupMemo, GroupModel, Launch, Layout, Role, Subnet, Topology};
+use super::{Builder, Unreadable, attribute, items, properties, recall, reference, scalar, typed};
+use crate::model::{Config, Fixed, GroupMemo, GroupModel, Launch, Layout, Role};
 use crate::names::tag;
 use crate::spec::{Sizes, Taint, TaintEffect, UpdateConfig};
 
@@ -75,10 +73,6 @@ fn record_launch_version(template: &mut Value) {
         json!({"Value": attribute(LAUNCH_TEMPLATE, "LatestVersionNumber")});
 }
 
-fn exported_list(layout: &Layout, topology: Topology) -> Value {
-    json!({"Fn::Split": [",", import(&layout.cluster, &topology.output())]})
-}
-
 impl GroupModel {
     /// The template of a new stack.
     pub fn render(&self, layout: &Layout) -> Value {
@@ -114,7 +108,7 @@ impl GroupModel {
             "ClusterName": layout.cluster,
             "NodegroupName": self.actual_name,
             "NodeRole": attribute(NODE_ROLE, "Arn"),
-            "Subnets": self.fixed.render_subnets(layout),
+            "Subnets": layout.render_subnets(&self.fixed.subnets),
             "InstanceTypes": self.fixed.instance_types,
             "CapacityType": self.fixed.spot.then_some("SPOT"),
             "AmiType": self.fixed.ami_type,
@@ -150,7 +144,7 @@ impl GroupModel {
             spot: group["CapacityType"] == "SPOT",
             ami_type: typed(&group["AmiType"])
                 .ok_or("uses a custom AMI, which is not supported yet")?,
-            subnets: read_subnets(&group["Subnets"], layout).ok_or_else(|| lacks("Subnets"))?,
+            subnets: layout.read_subnets(&group["Subnets"]).ok_or_else(|| lacks("Subnets"))?,
         };
         let users_entries = |key: &str, is_ours: fn(&str) -> bool| -> BTreeMap<String, String> {
             let entries =
@@ -190,41 +184,4 @@ impl GroupModel {
             }),
         })
     }
-}
-
-impl Fixed {
-    fn render_subnets(&self, layout: &Layout) -> Value {
-        let is_all_of = |topology: &Topology| {
-            layout.exported(*topology).map(|(subnet, _)| subnet).eq(self.subnets.iter().cloned())
-        };
-        if let Some(topology) = [Topology::Public, Topology::Private].into_iter().find(is_all_of) {
-            return exported_list(layout, topology);
-        }
-        let one = |subnet: &Subnet| match subnet {
-            Subnet::Exported(topology, index) => {
-                json!({"Fn::Select": [index, exported_list(layout, *topology)]})
-            }
-            Subnet::Id(id) => json!(id),
-        };
-        self.subnets.iter().map(one).collect()
-    }
-}
-
-fn read_subnets(subnets: &Value, layout: &Layout) -> Option<BTreeSet<Subnet>> {
-    let topology_of = |list: &Value| {
-        [Topology::Public, Topology::Private]
-            .into_iter()
-            .find(|t| *list == exported_list(layout, *t))
-    };
-    if let Some(topology) = topology_of(subnets) {
-        return Some(layout.exported(topology).map(|(subnet, _)| subnet).collect());
-    }
-    let one = |subnet: &Value| match subnet.as_str() {
-        Some(id) => Some(layout.by_id(id)),
-        None => Some(Subnet::Exported(
-            topology_of(&subnet["Fn::Select"][1])?,
-            scalar(&subnet["Fn::Select"][0])?,
-        )),
-    };
-    subnets.as_array()?.iter().map(one).collect()
 }

@@ -3,6 +3,8 @@
 mod cluster;
 mod group;
 mod launch;
+#[allow(dead_code, reason = "its users are being written")]
+mod layout;
 mod network;
 mod role;
 
