@@ -51,6 +51,8 @@ pub enum ErrorClass {
     AlreadyDone,
     /// Another operation holds the thing, or for an EKS create, it exists.
     InUse,
+    /// The request names an IAM object that may be too new for this service to see.
+    NotYetVisible,
     /// Still throttled after all retries.
     Throttled,
     /// The caller lacks a permission.
@@ -125,6 +127,29 @@ fn class_of(service: Service, code: &str, message: &str) -> ErrorClass {
         (Service::CloudFormation, "ChangeSetNotFound" | "ChangeSetNotFoundException") => NotFound,
         (Service::CloudFormation, "AlreadyExistsException") => AlreadyExists,
         (Service::CloudFormation, "TokenAlreadyExistsException") => AlreadyDone,
+        // So has Auto Scaling. A missing launch template or subnet is not the group's absence.
+        (Service::AutoScaling, "ValidationError") => {
+            let says = |words: &str| message.to_lowercase().contains(words);
+            if says("invalid iam instance profile") || says("invalid iaminstanceprofile") {
+                NotYetVisible
+            } else if ["group name not found", "instance id not found", "no lifecycle hook found"]
+                .into_iter()
+                .any(says)
+                || (message.starts_with("Group ") && message.ends_with(" not found"))
+            {
+                NotFound
+            } else {
+                Other
+            }
+        }
+        (Service::AutoScaling, "AlreadyExists") => AlreadyExists,
+        (
+            Service::AutoScaling,
+            "ResourceContention"
+            | "ScalingActivityInProgress"
+            | "ResourceInUse"
+            | "InstanceRefreshInProgress",
+        ) => InUse,
         (Service::Eks, "ResourceNotFoundException") => NotFound,
         (Service::Eks, "ResourceInUseException") => InUse,
         (Service::Ec2, _) if code.ends_with(".NotFound") => NotFound,
