@@ -19,8 +19,8 @@ pub struct Draft {
     pub templates: BTreeMap<String, Value>,
     /// The changes that cannot be made without the Kubernetes API, each with what it does there.
     kubernetes_uses: Vec<(Address, String)>,
-    /// Whether any node is taken away, on the strength of others being Ready.
-    removes_nodes: bool,
+    /// The groups whose nodes this plan takes away.
+    pub(super) removing: Vec<Address>,
 }
 
 impl Draft {
@@ -30,7 +30,7 @@ impl Draft {
             section: Section::new(target),
             templates: BTreeMap::new(),
             kubernetes_uses: Vec::new(),
-            removes_nodes: false,
+            removing: Vec::new(),
         }
     }
 
@@ -87,9 +87,13 @@ impl Draft {
     }
 
     /// Marks a change that takes nodes away. They are drained, and the others must be seen to be Ready.
-    pub(super) fn removes_nodes(&mut self, address: &Address) {
-        self.removes_nodes = true;
+    pub(super) fn remove_nodes(&mut self, address: &Address) {
+        self.removing.push(address.clone());
         self.needs_kubernetes(address, "its nodes would be removed");
+    }
+
+    pub(super) fn removes_nodes(&self) -> bool {
+        !self.removing.is_empty()
     }
 
     pub fn uses_kubernetes(&self) -> bool {
@@ -169,7 +173,7 @@ impl Draft {
     }
 
     pub fn into_plan(mut self) -> Plan<Op> {
-        if self.removes_nodes {
+        if self.removes_nodes() {
             for step in &mut self.plan.steps {
                 if let Op::AwaitNodes(wait) = &mut step.op {
                     wait.must_see_nodes = true;

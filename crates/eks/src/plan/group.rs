@@ -328,7 +328,7 @@ impl<'a> Planner<'a> {
                         .note(format!("not in these files; {nodes} removed")),
                 );
                 if group.eks.is_some() {
-                    self.draft.removes_nodes(&address);
+                    self.draft.remove_nodes(&address);
                 }
                 // The groups that stay must be able to take its pods.
                 let after = declared

@@ -146,7 +146,7 @@ impl<'a> Planner<'a> {
             change.destroys.extend(destroys);
         }
         if old.eks.is_some() {
-            self.draft.removes_nodes(address);
+            self.draft.remove_nodes(address);
         }
         self.delete_stack(
             format!("delete node group {}", old.actual_name),
