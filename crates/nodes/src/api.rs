@@ -1,29 +1,39 @@
 //! The connection to one cluster's Kubernetes API.
 
 use std::error::Error;
+use std::fmt::Debug;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Node;
+use backon::{ExponentialBuilder, Retryable};
+use keelctl_plan::Failure;
 use kube::api::{Api, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde::de::DeserializeOwned;
 use serde_json::json;
-
-use crate::Readiness;
 
 /// A private endpoint swallows packets, so only a timeout tells that it is out of reach.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE_SIZE: u32 = 500;
+/// Long work rides out about a quarter of a minute of failed calls.
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(6);
 
-/// Why the Kubernetes API gave no answer.
+/// Why the Kubernetes API did not do what was asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
     /// No connection, or no usable reply.
     #[error("the Kubernetes API cannot be reached from here ({0})")]
     Unreachable(String),
     /// It does not let this caller in.
-    #[error("the Kubernetes API does not let this caller list nodes ({0})")]
+    #[error("the Kubernetes API does not let this caller in ({0})")]
     Denied(String),
+    /// The object changed between the read and the write.
+    #[error("something else keeps changing a Kubernetes object ({0})")]
+    Conflict(String),
+    /// It understood the request, and will not have it.
+    #[error("the Kubernetes API refused a request ({0})")]
+    Refused(String),
 }
 
 impl ApiError {
@@ -35,16 +45,49 @@ impl ApiError {
 
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
-        match &error {
-            kube::Error::Api(status) if matches!(status.code, 401 | 403) => {
-                Self::Denied(status.message.clone())
-            }
-            other => Self::unreachable(other),
+        let kube::Error::Api(status) = &error else { return Self::unreachable(&error) };
+        let message = status.message.clone();
+        match status.code {
+            401 | 403 => Self::Denied(message),
+            409 => Self::Conflict(message),
+            429 | 500.. => Self::Unreachable(message),
+            _ => Self::Refused(message),
+        }
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Failure::new(error.to_string()).hint("Run this again; it carries on where it stopped.")
+    }
+}
+
+/// A source of clients, for work that can outlast a token.
+pub trait Connect: Sync {
+    /// A client whose token is good for some minutes yet.
+    fn api(&self) -> impl Future<Output = Result<ClusterApi, ApiError>> + Send;
+
+    /// Makes calls that are safe to repeat, again if they fail for a passing reason.
+    fn patiently<T: Send, F: Future<Output = Result<T, ApiError>> + Send>(
+        &self,
+        calls: impl Fn(ClusterApi) -> F + Send + Sync,
+    ) -> impl Future<Output = Result<T, ApiError>> + Send {
+        async move {
+            let attempt = || async {
+                let work = calls(self.api().await?);
+                let timed = tokio::time::timeout(CALL_TIMEOUT, work).await;
+                timed.map_err(|elapsed| ApiError::unreachable(&elapsed))?
+            };
+            let may_pass = |error: &ApiError| {
+                matches!(error, ApiError::Unreachable(_) | ApiError::Conflict(_))
+            };
+            attempt.retry(RETRIES).when(may_pass).await
         }
     }
 }
 
 /// A client for one cluster. It lives no longer than its token.
+#[derive(Clone)]
 pub struct ClusterApi(kube::Client);
 
 impl ClusterApi {
@@ -62,6 +105,9 @@ impl ClusterApi {
                 .await
                 .map_err(|error| ApiError::unreachable(&error))?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
+        config.read_timeout = Some(CALL_TIMEOUT);
+        // A 429 is how a disruption budget says no, and that has to be told at once.
+        config.default_retry = false;
         // kubectl never sends loopback traffic to a proxy either.
         if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
             config.proxy_url = None;
@@ -69,20 +115,32 @@ impl ClusterApi {
         Ok(Self(kube::Client::try_from(config)?))
     }
 
-    /// How ready the nodes that match a label selector are.
-    pub async fn readiness(&self, selector: &str) -> Result<Readiness, ApiError> {
-        let nodes: Api<Node> = Api::all(self.0.clone());
-        let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
-        let mut readiness = Readiness::default();
-        loop {
-            let page = tokio::time::timeout(CALL_TIMEOUT, nodes.list(&params))
-                .await
-                .map_err(|elapsed| ApiError::unreachable(&elapsed))??;
-            page.items.iter().for_each(|node| readiness.add(node));
-            match page.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => params = params.continue_token(&token),
-                None => return Ok(readiness),
-            }
+    /// The client, for objects that this crate does not know.
+    pub fn client(&self) -> kube::Client {
+        self.0.clone()
+    }
+}
+
+/// All pages of a listing.
+pub(crate) async fn list_all<K: Clone + DeserializeOwned + Debug>(
+    api: Api<K>,
+    params: ListParams,
+) -> Result<Vec<K>, ApiError> {
+    let (mut params, mut all) = (params.limit(PAGE_SIZE), Vec::new());
+    loop {
+        let page = api.list(&params).await?;
+        all.extend(page.items);
+        match page.metadata.continue_.filter(|token| !token.is_empty()) {
+            Some(token) => params = params.continue_token(&token),
+            None => return Ok(all),
         }
+    }
+}
+
+/// Turns "not found", and nothing else, into `None`.
+pub(crate) fn found<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        other => other.map(Some),
     }
 }

@@ -1,9 +1,24 @@
-//! A cluster's nodes, as its Kubernetes API sees them.
+//! A cluster's nodes, as its Kubernetes API sees them: readiness, drain and rolling replacement.
 //!
 //! Internal to keelctl: its interface may change in any release.
 
 mod api;
+mod cordon;
+mod drain;
+mod fleet;
+mod lease;
+mod limits;
+mod node;
 mod readiness;
+mod roll;
+mod support;
 
-pub use api::{ApiError, ClusterApi};
+pub use api::{ApiError, ClusterApi, Connect};
+pub use cordon::restore;
+pub use drain::evacuate;
+pub use fleet::{Census, Fleet, Member, Surge};
+pub use lease::{Claim, Lease};
+pub use limits::{Amount, Limits};
 pub use readiness::Readiness;
+pub use roll::{Goal, roll};
+pub use support::Support;

@@ -1,6 +1,7 @@
 //! Which nodes are Ready, and why the others are not.
 
-use k8s_openapi::api::core::v1::Node;
+use crate::node::NodeState;
+use crate::{ApiError, ClusterApi};
 
 /// The state of a set of nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,21 +15,34 @@ pub struct Readiness {
 }
 
 impl Readiness {
-    pub(crate) fn add(&mut self, node: &Node) {
-        let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        let name = node.metadata.name.as_deref().unwrap_or("a node");
-        match conditions.into_iter().find(|condition| condition.type_ == "Ready") {
-            Some(condition) if condition.status == "True" => {
+    fn add(&mut self, node: &NodeState) {
+        match &node.trouble {
+            None => {
                 self.ready += 1;
-                self.cordoned += usize::from(
-                    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
-                );
+                self.cordoned += usize::from(node.is_cordoned);
             }
-            Some(condition) => {
-                let reason = condition.message.as_deref().or(condition.reason.as_deref());
-                self.not_ready.push(format!("{name}: {}", reason.unwrap_or("NotReady")));
-            }
-            None => self.not_ready.push(format!("{name}: its kubelet has not reported yet")),
+            Some(trouble) => self.not_ready.push(format!("{}: {trouble}", node.name)),
         }
+    }
+}
+
+impl ClusterApi {
+    /// How ready the nodes that match a label selector are.
+    pub async fn readiness(&self, selector: &str) -> Result<Readiness, ApiError> {
+        let mut readiness = Readiness::default();
+        self.nodes(selector).await?.values().for_each(|node| readiness.add(node));
+        Ok(readiness)
+    }
+
+    /// How ready the nodes of these instances are.
+    pub async fn readiness_of(&self, instances: &[String]) -> Result<Readiness, ApiError> {
+        let (nodes, mut readiness) = (self.nodes("").await?, Readiness::default());
+        for id in instances {
+            match nodes.get(id) {
+                Some(node) => readiness.add(node),
+                None => readiness.not_ready.push(format!("instance {id} has not joined")),
+            }
+        }
+        Ok(readiness)
     }
 }

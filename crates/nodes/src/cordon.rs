@@ -1,0 +1,110 @@
+//! Keeping pods off nodes that are going, in a way that can be undone.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::ResourceExt;
+use kube::api::{Api, Patch, PatchParams};
+use serde_json::{Value, json};
+
+use crate::api::found;
+use crate::node::NodeState;
+use crate::{ApiError, Connect};
+
+/// On every node that is due to go, so that an evicted pod prefers one that stays.
+const TAINT: &str = "keelctl/leaving";
+/// On a node that keelctl cordoned. One that was cordoned already is never uncordoned.
+const CORDONED: &str = "keelctl/cordoned";
+/// Takes a node out of Services' load balancers.
+const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// The value of our taint and annotation, which is their format's version.
+const FORMAT: &str = "1";
+/// The value of [`EXCLUDED`] when keelctl set it.
+const OURS: &str = "keelctl";
+const PATCHES_AT_ONCE: usize = 8;
+
+fn taints(node: &Node) -> impl Iterator<Item = &Taint> {
+    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten())
+}
+
+pub(crate) fn is_marked(node: &Node) -> bool {
+    taints(node).any(|taint| taint.key == TAINT)
+}
+
+fn others_taints(node: &Node) -> Vec<Value> {
+    taints(node).filter(|taint| taint.key != TAINT).map(|taint| json!(taint)).collect()
+}
+
+/// Patches a node on the strength of one read of it. A node that has gone needs nothing.
+async fn edit(
+    cluster: &impl Connect,
+    name: &str,
+    patch: fn(&Node) -> Value,
+) -> Result<(), ApiError> {
+    cluster
+        .patiently(|api| async move {
+            let nodes = Api::<Node>::all(api.client());
+            let Some(node) = nodes.get_opt(name).await? else { return Ok(()) };
+            let mut patch = patch(&node);
+            patch["metadata"]["resourceVersion"] = json!(node.resource_version());
+            found(nodes.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await)?;
+            Ok(())
+        })
+        .await
+}
+
+async fn edit_all(
+    cluster: &impl Connect,
+    names: Vec<String>,
+    patch: fn(&Node) -> Value,
+) -> Result<(), ApiError> {
+    let edits = stream::iter(names).map(|name| async move { edit(cluster, &name, patch).await });
+    edits.buffer_unordered(PATCHES_AT_ONCE).try_collect().await
+}
+
+fn marked(node: &Node) -> Value {
+    let mut taints = others_taints(node);
+    taints.push(json!({"key": TAINT, "value": FORMAT, "effect": "PreferNoSchedule"}));
+    json!({"spec": {"taints": taints}})
+}
+
+fn cordoned(node: &Node) -> Value {
+    let mut patch = marked(node);
+    if node.spec.as_ref().is_none_or(|spec| spec.unschedulable != Some(true)) {
+        patch["spec"]["unschedulable"] = true.into();
+        patch["metadata"]["annotations"][CORDONED] = FORMAT.into();
+    }
+    if !node.labels().contains_key(EXCLUDED) {
+        patch["metadata"]["labels"][EXCLUDED] = OURS.into();
+    }
+    patch
+}
+
+fn restored(node: &Node) -> Value {
+    let mut patch = json!({"spec": {"taints": others_taints(node)}});
+    if node.annotations().contains_key(CORDONED) {
+        patch["spec"]["unschedulable"] = Value::Null;
+        patch["metadata"]["annotations"][CORDONED] = Value::Null;
+    }
+    if node.labels().get(EXCLUDED).is_some_and(|value| value == OURS) {
+        patch["metadata"]["labels"][EXCLUDED] = Value::Null;
+    }
+    patch
+}
+
+/// Taints those of `nodes` that are not yet.
+pub(crate) async fn mark(cluster: &impl Connect, nodes: Vec<&NodeState>) -> Result<(), ApiError> {
+    let names = nodes.iter().filter(|node| !node.is_marked).map(|node| node.name.clone()).collect();
+    edit_all(cluster, names, marked).await
+}
+
+pub(crate) async fn cordon(cluster: &impl Connect, node: &str) -> Result<(), ApiError> {
+    edit(cluster, node, cordoned).await
+}
+
+/// Takes keelctl's taint and cordon off the nodes of these instances.
+pub async fn restore(cluster: &impl Connect, instances: &[String]) -> Result<(), ApiError> {
+    let nodes = cluster.patiently(|api| async move { api.nodes("").await }).await?;
+    let ours = instances.iter().filter_map(|id| nodes.get(id)).filter(|node| node.is_marked);
+    let names = ours.map(|node| node.name.clone()).collect();
+    edit_all(cluster, names, restored).await
+}

@@ -1,0 +1,87 @@
+//! The Node behind each instance, and the pods on it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::ResourceExt;
+use kube::api::{Api, ListParams};
+
+use crate::api::list_all;
+use crate::cordon::is_marked;
+use crate::{ApiError, ClusterApi};
+
+/// What matters of a Node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct NodeState {
+    pub name: String,
+    /// Why it is not Ready.
+    pub trouble: Option<String>,
+    pub is_cordoned: bool,
+    /// Whether it has our taint.
+    pub is_marked: bool,
+}
+
+/// Nodes by the ID of their instance.
+pub(crate) type NodesByInstance = BTreeMap<String, NodeState>;
+
+impl NodeState {
+    fn of(node: &Node) -> Self {
+        let mut conditions = node.status.iter().flat_map(|it| it.conditions.iter().flatten());
+        let trouble = match conditions.find(|condition| condition.type_ == "Ready") {
+            Some(ready) if ready.status == "True" => None,
+            Some(ready) => {
+                ready.message.as_deref().or(ready.reason.as_deref()).or(Some("NotReady"))
+            }
+            None => Some("its kubelet has not reported yet"),
+        };
+        Self {
+            name: node.name_any(),
+            trouble: trouble.map(str::to_owned),
+            is_cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
+            is_marked: is_marked(node),
+        }
+    }
+}
+
+pub(crate) fn pod_name(pod: &Pod) -> String {
+    format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any())
+}
+
+pub(crate) fn has_ended(pod: &Pod) -> bool {
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    matches!(phase, Some("Succeeded" | "Failed"))
+}
+
+impl ClusterApi {
+    /// The nodes that match a label selector. One that names no instance goes by its own name.
+    pub(crate) async fn nodes(&self, selector: &str) -> Result<NodesByInstance, ApiError> {
+        let params = ListParams::default();
+        let params = if selector.is_empty() { params } else { params.labels(selector) };
+        let nodes = list_all(Api::<Node>::all(self.client()), params).await?;
+        let keyed = nodes.iter().map(|node| {
+            let provider = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
+            let instance = provider.and_then(|id| id.rsplit('/').next());
+            (instance.map_or_else(|| node.name_any(), str::to_owned), NodeState::of(node))
+        });
+        Ok(keyed.collect())
+    }
+
+    pub(crate) async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ApiError> {
+        let params = ListParams::default().fields(&format!("spec.nodeName={node}"));
+        list_all(Api::all(self.client()), params).await
+    }
+
+    /// A pod that the node cannot work without and that is not ready, such as its CNI's.
+    pub(crate) async fn sick_system_pod(&self, node: &str) -> Result<Option<String>, ApiError> {
+        let is_critical = |pod: &&Pod| {
+            let class = pod.spec.as_ref().and_then(|spec| spec.priority_class_name.as_deref());
+            class == Some("system-node-critical") && !has_ended(pod)
+        };
+        let is_ready = |pod: &&Pod| {
+            let mut conditions = pod.status.iter().flat_map(|it| it.conditions.iter().flatten());
+            conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+        };
+        let pods = self.pods_on(node).await?;
+        Ok(pods.iter().filter(is_critical).find(|pod| !is_ready(pod)).map(pod_name))
+    }
+}

@@ -1,0 +1,224 @@
+//! Rolling replacement: surge, wait for health, drain, terminate, and look again.
+
+mod moves;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::try_join_all;
+use keelctl_aws::Pace;
+use keelctl_plan::{Failure, StepContext, count};
+use serde::{Deserialize, Serialize};
+
+use self::moves::{Health, Move};
+use crate::cordon::mark;
+use crate::drain::{drain, give_back};
+use crate::node::NodesByInstance;
+use crate::{ApiError, Census, Connect, Fleet, Limits, Member, restore};
+
+/// The same move this many times in a row means that something else undoes it.
+const MOST_REPEATS: u32 = 20;
+const REASONS_SHOWN: usize = 3;
+
+/// What a roll is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Goal {
+    /// Replace the outdated members.
+    Renew,
+    /// Replace none, but give back an unfinished roll's surge.
+    Trim {
+        /// A size to shrink to as well.
+        size: Option<u32>,
+    },
+}
+
+struct Roller<'a, C, F> {
+    cluster: &'a C,
+    fleet: &'a F,
+    limits: &'a Limits,
+    step: &'a StepContext,
+    /// Terminated by this run. The cloud may list them a little longer.
+    gone: BTreeSet<String>,
+    /// The new members whose system pods were seen to be ready.
+    proven: BTreeSet<String>,
+}
+
+/// One look at a group and its nodes.
+struct View {
+    census: Census,
+    nodes: NodesByInstance,
+    health: BTreeMap<String, Health>,
+    /// Why each new member that is not usable is not.
+    troubles: Vec<String>,
+}
+
+/// Takes a group to `goal`, from wherever an earlier run left it.
+pub async fn roll(
+    cluster: &impl Connect,
+    fleet: &impl Fleet,
+    goal: Goal,
+    limits: &Limits,
+    step: &StepContext,
+) -> Result<(), Failure> {
+    let (gone, proven) = Default::default();
+    Roller { cluster, fleet, limits, step, gone, proven }.run(goal).await
+}
+
+impl<C: Connect, F: Fleet> Roller<'_, C, F> {
+    async fn run(&mut self, goal: Goal) -> Result<(), Failure> {
+        let (mut pace, mut last, mut repeats) = (Pace::default(), Move::Done, 0);
+        let mut launch_failure = None;
+        loop {
+            let view = self.look().await?;
+            let next = moves::next(&view.census, &view.health, goal, self.limits);
+            repeats = if next == last && next != Move::Wait { repeats + 1 } else { 0 };
+            if repeats > MOST_REPEATS {
+                return Err(Failure::new("something else keeps resizing the group")
+                    .hint("Pause the autoscaler, and run this again."));
+            }
+            match &next {
+                // A write takes a moment to show in reads.
+                _ if repeats % 4 != 0 => pace.wait().await,
+                Move::Record(surge) => self.fleet.record(Some(*surge)).await?,
+                Move::Resize { size, max } => self.fleet.resize(*size, *max).await?,
+                Move::Retire(members) => self.retire(&view, members, goal).await?,
+                Move::Forget => {
+                    restore(self.cluster, &ids(&view.census)).await?;
+                    self.fleet.record(None).await?;
+                }
+                Move::Done => {
+                    let verb = if goal == Goal::Renew { "replaced" } else { "removed" };
+                    self.step.status(format!("{} {verb}", count(self.gone.len(), "node")));
+                    return Ok(());
+                }
+                Move::Wait => {
+                    if view.census.members.len() < view.census.size as usize {
+                        let failure = self.fleet.launch_failure().await?;
+                        if let Some(reason) = failure.as_ref().filter(|_| launch_failure.is_none())
+                        {
+                            self.step.warn(format!("the group cannot launch a node: {reason}"));
+                        }
+                        launch_failure = failure.or(launch_failure);
+                    }
+                    let reason = waiting_for(&view, launch_failure.as_deref());
+                    if pace.quiet_for() > self.limits.join_timeout {
+                        return Err(self.gave_up(&reason));
+                    }
+                    self.step.status(format!("{}; {reason}", self.progress(&view.census)));
+                    pace.wait().await;
+                }
+            }
+            if next != Move::Wait {
+                pace.news();
+                launch_failure = None;
+            }
+            last = next;
+        }
+    }
+
+    async fn look(&mut self) -> Result<View, Failure> {
+        let mut census = self.fleet.census().await?;
+        census.members.retain(|member| !self.gone.contains(&member.id));
+        let nodes = self.cluster.patiently(|api| async move { api.nodes("").await }).await?;
+        let (mut health, mut troubles) = (BTreeMap::new(), Vec::new());
+        for member in &census.members {
+            let trouble = self.trouble(member, &nodes).await?;
+            if nodes.contains_key(&member.id) {
+                let state = if trouble.is_none() { Health::Usable } else { Health::Unusable };
+                health.insert(member.id.clone(), state);
+            }
+            troubles.extend(trouble.filter(|_| !member.is_outdated));
+        }
+        Ok(View { census, nodes, health, troubles })
+    }
+
+    async fn trouble(
+        &mut self,
+        member: &Member,
+        nodes: &NodesByInstance,
+    ) -> Result<Option<String>, ApiError> {
+        let id = &member.id;
+        let Some(node) = nodes.get(id) else {
+            return Ok(Some(format!("instance {id} has not joined the cluster")));
+        };
+        let name = node.name.as_str();
+        if let Some(trouble) = &node.trouble {
+            return Ok(Some(format!("node {name} is not Ready: {trouble}")));
+        } else if node.is_cordoned {
+            return Ok(Some(format!("node {name} is cordoned")));
+        } else if !member.is_in_service {
+            return Ok(Some(format!("instance {id} is not in service")));
+        } else if member.is_outdated || self.proven.contains(id) {
+            return Ok(None);
+        }
+        let sick = self.cluster.patiently(|api| async move { api.sick_system_pod(name).await });
+        let sick = sick.await?;
+        self.proven.extend(sick.is_none().then(|| id.clone()));
+        Ok(sick.map(|pod| format!("pod {pod} on node {name} is not ready")))
+    }
+
+    async fn retire(
+        &mut self,
+        view: &View,
+        members: &[(String, bool)],
+        goal: Goal,
+    ) -> Result<(), Failure> {
+        let (cluster, fleet, limits, step) = (self.cluster, self.fleet, self.limits, self.step);
+        step.status(self.progress(&view.census));
+        if view.census.surge.is_none() {
+            // The record is also how a later plan learns that nodes may be left cordoned.
+            let Census { size, max, .. } = view.census;
+            fleet.record(Some(crate::Surge { size, extra: 0, max })).await?;
+        }
+        if goal == Goal::Renew && members.iter().any(|(id, _)| view.nodes.contains_key(id)) {
+            let old = view.census.members.iter().filter(|member| member.is_outdated);
+            let old = old.filter_map(|member| view.nodes.get(&member.id)).collect();
+            mark(cluster, old).await?;
+        }
+        let mut retirements = Vec::new();
+        for (id, shrinks) in members {
+            retirements.push(async move {
+                if let Some(node) = view.nodes.get(id) {
+                    drain(cluster, node, limits, step).await?;
+                }
+                fleet.terminate(id, *shrinks).await
+            });
+        }
+        if let Err(failure) = try_join_all(retirements).await {
+            give_back(cluster, &ids(&view.census), step).await;
+            return Err(failure);
+        }
+        self.gone.extend(members.iter().map(|(id, _)| id.clone()));
+        Ok(())
+    }
+
+    fn progress(&self, census: &Census) -> String {
+        let left = census.members.iter().filter(|member| member.is_outdated).count();
+        format!("{} gone, {left} outdated", self.gone.len())
+    }
+
+    fn gave_up(&self, reason: &str) -> Failure {
+        let so_far = match self.gone.len() {
+            0 => "No node was drained.".to_owned(),
+            gone => format!("It stopped after {}.", count(gone, "node")),
+        };
+        Failure::new(format!("new nodes are not healthy in time: {reason}")).hint(format!(
+            "{so_far} `aws ec2 get-console-output` shows an instance's boot. Fix the cause, or raise --node-timeout, and run this again."
+        ))
+    }
+}
+
+fn ids(census: &Census) -> Vec<String> {
+    census.members.iter().map(|member| member.id.clone()).collect()
+}
+
+fn waiting_for(view: &View, launch_failure: Option<&str>) -> String {
+    let (has, size) = (view.census.members.len(), view.census.size);
+    match launch_failure {
+        Some(reason) if has < size as usize => format!("the group cannot launch a node: {reason}"),
+        _ if view.troubles.is_empty() => format!("the group has {has} of its {size} instances"),
+        _ => view.troubles.iter().take(REASONS_SHOWN).cloned().collect::<Vec<_>>().join("; "),
+    }
+}

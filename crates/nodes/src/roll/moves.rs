@@ -1,0 +1,143 @@
+//! The next move of a roll, as a pure function of what is there. So a killed roll needs no journal.
+
+use std::collections::BTreeMap;
+
+use super::Goal;
+use crate::{Census, Limits, Member, Surge};
+
+/// How a member's node is. One that has not joined has no entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Health {
+    /// NotReady or cordoned, so that taking it away costs no capacity.
+    Unusable,
+    Usable,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Move {
+    Record(Surge),
+    Resize {
+        size: Option<u32>,
+        max: u32,
+    },
+    /// Drain and terminate these, each with whether the group shrinks by it.
+    Retire(Vec<(String, bool)>),
+    /// The group or its new nodes are not there yet.
+    Wait,
+    /// Drop the record of the surge.
+    Forget,
+    Done,
+}
+
+struct Board<'a> {
+    census: &'a Census,
+    health: &'a BTreeMap<String, Health>,
+    limits: &'a Limits,
+    /// The size that the group ends with.
+    base: u32,
+    /// Both with the least useful first.
+    old: Vec<&'a Member>,
+    new: Vec<&'a Member>,
+}
+
+pub(super) fn next(
+    census: &Census,
+    health: &BTreeMap<String, Health>,
+    goal: Goal,
+    limits: &Limits,
+) -> Move {
+    let own_size = census.surge.map_or(census.size, |surge| surge.own_size(census.size));
+    let mut members: Vec<&Member> = census.members.iter().collect();
+    members.sort_by_key(|member| (health.get(&member.id), !member.is_outdated));
+    let (base, (old, new)) = match goal {
+        Goal::Renew => (own_size, members.into_iter().partition(|member| member.is_outdated)),
+        Goal::Trim { size } => (own_size.min(size.unwrap_or(u32::MAX)), (Vec::new(), members)),
+    };
+    let board = Board { census, health, limits, base, old, new };
+    if board.missing() == 0 && census.members.len() > census.size as usize {
+        // The group is about to terminate one of its own choosing.
+        Move::Wait
+    } else if !board.old.is_empty() {
+        board.surge().unwrap_or_else(|| board.replace())
+    } else if board.extra() > 0 {
+        board.trim()
+    } else if goal == Goal::Renew && !board.is_settled() {
+        Move::Wait
+    } else {
+        match census.surge {
+            Some(surge) if surge.max != census.max => Move::Resize { size: None, max: surge.max },
+            Some(_) => Move::Forget,
+            None => Move::Done,
+        }
+    }
+}
+
+impl Board<'_> {
+    fn extra(&self) -> usize {
+        (self.census.size - self.base) as usize
+    }
+
+    fn missing(&self) -> usize {
+        (self.census.size as usize).saturating_sub(self.census.members.len())
+    }
+
+    fn is_usable(&self, member: &Member) -> bool {
+        member.is_in_service && self.health.get(&member.id) == Some(&Health::Usable)
+    }
+
+    /// Whether everything that was asked for is there and healthy.
+    fn is_settled(&self) -> bool {
+        self.missing() == 0 && self.new.iter().all(|member| self.is_usable(member))
+    }
+
+    /// The record comes first, so that no kill leaves a surge that nothing knows of.
+    fn surge(&self) -> Option<Move> {
+        let Census { size, max, surge, .. } = *self.census;
+        let wanted = self.limits.surge_of(self.base).min(self.old.len().try_into().ok()?);
+        let extra = wanted.max(size - self.base);
+        if surge.is_none_or(|surge| surge.size != self.base || surge.extra < extra) {
+            let max = surge.map_or(max, |surge| surge.max);
+            return Some(Move::Record(Surge { size: self.base, extra, max }));
+        }
+        let grown = self.base + wanted;
+        (size < grown).then_some(Move::Resize { size: Some(grown), max: max.max(grown) })
+    }
+
+    fn replace(&self) -> Move {
+        let usable = self.census.members.iter().filter(|member| self.is_usable(member)).count();
+        let floor = self.base.saturating_sub(self.limits.unavailable_of(self.base));
+        let spare = usable.saturating_sub(floor as usize);
+        let (sound, unsound): (Vec<&Member>, Vec<&Member>) =
+            self.old.iter().partition(|member| self.is_usable(member));
+        let is_proven = self.new.iter().any(|member| self.is_usable(member));
+        let most = match is_proven {
+            true => self.limits.at_once(self.base),
+            // No surge, or one that older nodes have filled: a single node makes room for the first.
+            false => usize::from(self.new.is_empty() && self.missing() == 0),
+        };
+        // A node that is cordoned or NotReady may still hold pods, which need somewhere to go.
+        let may_go = |member: &&Member| self.is_settled() || !self.health.contains_key(&member.id);
+        let mut going: Vec<&Member> = unsound.into_iter().filter(may_go).take(most).collect();
+        if going.is_empty() {
+            going = sound.into_iter().take(most.min(spare)).collect();
+        }
+        let unneeded = self.extra().saturating_sub(self.old.len() - going.len());
+        retire(going, unneeded)
+    }
+
+    /// Gives back what is beyond the group's size.
+    fn trim(&self) -> Move {
+        if self.missing() > 0 {
+            let unlaunched = self.missing().min(self.extra());
+            let size = self.census.size - u32::try_from(unlaunched).unwrap_or_default();
+            return Move::Resize { size: Some(size), max: self.census.max };
+        }
+        let most = self.extra().min(self.limits.at_once(self.census.size));
+        retire(self.new.iter().copied().take(most).collect(), most)
+    }
+}
+
+fn retire(members: Vec<&Member>, shrinking: usize) -> Move {
+    let ids = members.iter().enumerate().map(|(at, member)| (member.id.clone(), at < shrinking));
+    if members.is_empty() { Move::Wait } else { Move::Retire(ids.collect()) }
+}

@@ -1,0 +1,149 @@
+//! The moves of a roll, played against a simulated group.
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::Goal;
+use super::moves::{Health, Move, next};
+use crate::{Amount, Census, Limits, Member, Surge};
+
+struct Group {
+    census: Census,
+    health: BTreeMap<String, Health>,
+    launched: u32,
+    /// Whether new members ever join.
+    is_bootable: bool,
+}
+
+impl Group {
+    fn outdated(size: u32, max: u32) -> Self {
+        let member = |n| Member { id: format!("old-{n}"), is_outdated: true, is_in_service: true };
+        let members: Vec<Member> = (0..size).map(member).collect();
+        let health = members.iter().map(|member| (member.id.clone(), Health::Usable)).collect();
+        Self {
+            census: Census { size, max, surge: None, members },
+            health,
+            launched: 0,
+            is_bootable: true,
+        }
+    }
+
+    fn usable(&self) -> u32 {
+        self.health.values().filter(|health| **health == Health::Usable).count() as u32
+    }
+
+    /// One thing that the cloud does by itself.
+    fn tick(&mut self) {
+        let unjoined =
+            |member: &&Member| !member.is_outdated && !self.health.contains_key(&member.id);
+        if self.census.members.len() < self.census.size as usize {
+            self.launched += 1;
+            let id = format!("new-{}", self.launched);
+            self.census.members.push(Member { id, is_outdated: false, is_in_service: true });
+        } else if let Some(member) =
+            self.census.members.iter().find(unjoined).filter(|_| self.is_bootable)
+        {
+            self.health.insert(member.id.clone(), Health::Usable);
+        }
+    }
+
+    /// With `is_killed`, the run ends after it has cordoned its nodes.
+    fn play(&mut self, goal: Goal, limits: &Limits, is_killed: bool) -> Move {
+        let chosen = next(&self.census, &self.health, goal, limits);
+        match &chosen {
+            Move::Record(surge) => self.census.surge = Some(*surge),
+            Move::Forget => self.census.surge = None,
+            Move::Resize { size, max } => {
+                (self.census.size, self.census.max) = (size.unwrap_or(self.census.size), *max);
+                // Anything else makes the cloud terminate a node that was not drained.
+                assert!(self.census.members.len() as u32 <= self.census.size);
+                assert!(self.census.size <= self.census.max);
+            }
+            Move::Retire(members) if is_killed => members.iter().for_each(|(id, _)| {
+                self.health.entry(id.clone()).and_modify(|health| *health = Health::Unusable);
+            }),
+            Move::Retire(members) => members.iter().for_each(|(id, shrinks)| {
+                self.census.members.retain(|member| member.id != *id);
+                self.health.remove(id);
+                self.census.size -= u32::from(*shrinks);
+            }),
+            Move::Wait => self.tick(),
+            Move::Done => {}
+        }
+        chosen
+    }
+
+    fn finish(&mut self, goal: Goal, limits: &Limits) {
+        assert!((0..1000).any(|_| self.play(goal, limits, false) == Move::Done), "it never ends");
+    }
+}
+
+fn limits() -> impl Strategy<Value = Limits> {
+    let amount =
+        || prop_oneof![(0..4u32).prop_map(Amount::Nodes), (0..=100u32).prop_map(Amount::Percent)];
+    (amount(), amount()).prop_map(|(surge, unavailable)| Limits {
+        surge,
+        unavailable,
+        ..Limits::default()
+    })
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_roll_keeps_its_limits_however_often_it_is_killed(
+        size in 1..12u32,
+        room in 0..3u32,
+        limits in limits(),
+        dice in prop::collection::vec((any::<bool>(), any::<bool>()), 0..40),
+    ) {
+        let mut group = Group::outdated(size, size + room);
+        for (is_killed, cloud_acts) in dice.into_iter().chain(std::iter::repeat_n((false, false), 1000)) {
+            if cloud_acts {
+                group.tick();
+            }
+            if group.play(Goal::Renew, &limits, is_killed) == Move::Done {
+                break;
+            }
+            prop_assert!(group.usable() + limits.unavailable_of(size) >= size);
+            prop_assert!(group.census.size <= size + limits.surge_of(size));
+        }
+        prop_assert_eq!((group.census.size, group.census.max, group.census.surge), (size, size + room, None));
+        prop_assert!(group.census.members.iter().all(|member| !member.is_outdated));
+        prop_assert_eq!((group.usable(), group.launched), (size, size));
+    }
+
+    #[test]
+    fn nodes_that_never_join_cost_no_old_one_and_the_surge_can_be_given_back(
+        size in 1..12u32,
+        limits in limits(),
+    ) {
+        let mut group = Group { is_bootable: false, ..Group::outdated(size, size) };
+        (0..100).for_each(|_| drop(group.play(Goal::Renew, &limits, false)));
+        // With no surge, the first new node needs an old one's place.
+        prop_assert_eq!(group.usable(), size - u32::from(limits.surge_of(size) == 0));
+        let usable = group.usable();
+        group.finish(Goal::Trim { size: None }, &limits);
+        prop_assert_eq!((group.census.size, group.census.max, group.usable()), (size, size, usable));
+    }
+}
+
+#[test]
+fn a_size_that_the_autoscaler_raised_meanwhile_stays() {
+    let (mut group, limits) = (Group::outdated(4, 10), Limits::default());
+    (0..6).for_each(|_| drop(group.play(Goal::Renew, &limits, false)));
+    group.census.size += 3;
+    group.finish(Goal::Renew, &limits);
+    assert_eq!((group.census.size, group.usable()), (7, 7));
+}
+
+#[test]
+fn a_surge_reads_back() {
+    let surge = Surge { size: 6, extra: 2, max: 9 };
+    assert_eq!(surge.to_string(), "v1 size=6 extra=2 max=9");
+    assert_eq!(Surge::parse("v1 size=6 extra=2 max=9"), Some(surge));
+    assert_eq!(Surge::parse("v2 size=6 extra=2 max=9"), None);
+}

@@ -1,0 +1,179 @@
+//! What some nodes need in the cluster before they are of use: device plugins, and Windows addressing.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
+use kube::api::{Api, Patch, PatchParams, PostParams};
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{ApiError, ClusterApi};
+
+const NAMESPACE: &str = "kube-system";
+/// On the objects that keelctl made, with the version of their shape.
+const FORMAT_LABEL: &str = "keelctl/format";
+const NVIDIA_IMAGE: &str = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0";
+const NEURON_IMAGE: &str = "public.ecr.aws/neuron/neuron-device-plugin:2.23.30.0";
+const EFA_IMAGE: &str = "eks/aws-efa-k8s-device-plugin:v0.5.4";
+const PLUGIN_FOLDER: &str = "/var/lib/kubelet/device-plugins";
+const TYPES_POINTER: &str = "/spec/template/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchExpressions/0/values";
+
+/// One such thing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Support {
+    /// NVIDIA's device plugin.
+    Nvidia,
+    /// The device plugin for Inferentia and Trainium.
+    Neuron,
+    /// The device plugin for Elastic Fabric Adapters.
+    Efa {
+        /// The host of the region's registry of EKS images.
+        registry: String,
+    },
+    /// Pod addresses for Windows nodes.
+    Windows,
+}
+
+impl Support {
+    /// Its name in a plan.
+    pub fn title(&self) -> &'static str {
+        match self {
+            Self::Nvidia => "the NVIDIA device plugin",
+            Self::Neuron => "the Neuron device plugin",
+            Self::Efa { .. } => "the EFA device plugin",
+            Self::Windows => "Windows pod addressing",
+        }
+    }
+
+    /// Makes sure of it for these instance types. A plugin that someone else installed is left as it is.
+    pub async fn install(&self, api: &ClusterApi, types: &[String]) -> Result<(), ApiError> {
+        // The names are eksctl's, so that a cluster never runs one plugin twice.
+        let (name, image, folders, mut pod): (_, _, &[&str], _) = match self {
+            Self::Windows => return enable_windows(api).await,
+            Self::Nvidia => {
+                ("nvidia-device-plugin-daemonset", NVIDIA_IMAGE.to_owned(), &[], json!({}))
+            }
+            Self::Efa { registry } => (
+                "aws-efa-k8s-device-plugin",
+                format!("{registry}/{EFA_IMAGE}"),
+                &["/dev/infiniband"],
+                json!({"hostNetwork": true}),
+            ),
+            Self::Neuron => {
+                let name = "neuron-device-plugin";
+                let_read_nodes(api, name).await?;
+                (
+                    name,
+                    NEURON_IMAGE.to_owned(),
+                    &["/run", "/opt/aws"],
+                    json!({"serviceAccountName": name}),
+                )
+            }
+        };
+        let folders = || [PLUGIN_FOLDER].into_iter().chain(folders.iter().copied()).enumerate();
+        let security = match self {
+            Self::Efa { .. } => json!({"privileged": true}),
+            _ => json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}),
+        };
+        let on_types =
+            json!({"key": "node.kubernetes.io/instance-type", "operator": "In", "values": types});
+        pod["priorityClassName"] = "system-node-critical".into();
+        pod["tolerations"] = json!([{"operator": "Exists"}]);
+        pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
+            json!({"nodeSelectorTerms": [{"matchExpressions": [on_types]}]});
+        pod["volumes"] = folders()
+            .map(|(at, path)| json!({"name": format!("host{at}"), "hostPath": {"path": path}}))
+            .collect();
+        pod["containers"] = json!([{
+            "name": "plugin",
+            "image": image,
+            "securityContext": security,
+            "env": [
+                // A group may mix types with and without the device.
+                {"name": "FAIL_ON_INIT_ERROR", "value": "false"},
+                {"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+            ],
+            "volumeMounts": folders().map(|(at, path)| json!({"name": format!("host{at}"), "mountPath": path})).collect::<Value>(),
+        }]);
+        let labels = json!({"name": name});
+        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+        let sets = Api::<DaemonSet>::namespaced(api.client(), NAMESPACE);
+        match create_if_absent(&sets, name, json!({"spec": spec})).await? {
+            Some(set) if set.labels().contains_key(FORMAT_LABEL) => {
+                add_types(&sets, set, types).await
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn typed<K: DeserializeOwned>(object: Value) -> Result<K, ApiError> {
+    serde_json::from_value(object).map_err(|error| ApiError::Refused(error.to_string()))
+}
+
+/// Gives the object that was there already, if one was.
+async fn create_if_absent<K>(
+    api: &Api<K>,
+    name: &str,
+    mut object: Value,
+) -> Result<Option<K>, ApiError>
+where
+    K: Resource + Clone + std::fmt::Debug + Serialize + DeserializeOwned,
+{
+    let existing = api.get_opt(name).await?;
+    if existing.is_none() {
+        object["metadata"] = json!({"name": name, "labels": {FORMAT_LABEL: "1"}});
+        api.create(&PostParams::default(), &typed(object)?).await?;
+    }
+    Ok(existing)
+}
+
+async fn add_types(
+    sets: &Api<DaemonSet>,
+    set: DaemonSet,
+    types: &[String],
+) -> Result<(), ApiError> {
+    let mut object = json!(set);
+    let Some(values) = object.pointer_mut(TYPES_POINTER) else { return Ok(()) };
+    let had: BTreeSet<String> = typed(values.take())?;
+    if types.iter().any(|name| !had.contains(name)) {
+        *values = json!(had.iter().chain(types).collect::<BTreeSet<_>>());
+        sets.replace(&set.name_any(), &PostParams::default(), &typed(object)?).await?;
+    }
+    Ok(())
+}
+
+/// The Neuron plugin writes each node's devices into its status, and each pod's into its annotations.
+async fn let_read_nodes(api: &ClusterApi, name: &str) -> Result<(), ApiError> {
+    let rule = |resource: &str, verbs: &[&str]| json!({"apiGroups": [""], "resources": [resource], "verbs": verbs});
+    let rules = [
+        rule("nodes", &["get", "list", "watch"]),
+        rule("nodes/status", &["patch", "update"]),
+        rule("pods", &["get", "list", "watch", "patch", "update"]),
+        rule("events", &["create", "patch"]),
+    ];
+    let binding = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name},
+        "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": name}],
+    });
+    create_if_absent(&Api::<ServiceAccount>::namespaced(api.client(), NAMESPACE), name, json!({}))
+        .await?;
+    create_if_absent(&Api::<ClusterRole>::all(api.client()), name, json!({"rules": rules})).await?;
+    create_if_absent(&Api::<ClusterRoleBinding>::all(api.client()), name, binding).await?;
+    Ok(())
+}
+
+async fn enable_windows(api: &ClusterApi) -> Result<(), ApiError> {
+    const NAME: &str = "amazon-vpc-cni";
+    let maps = Api::<ConfigMap>::namespaced(api.client(), NAMESPACE);
+    let setting = json!({"data": {"enable-windows-ipam": "true"}});
+    if create_if_absent(&maps, NAME, setting.clone()).await?.is_some() {
+        maps.patch(NAME, &PatchParams::default(), &Patch::Merge(setting)).await?;
+    }
+    Ok(())
+}
