@@ -181,15 +181,3 @@ pub enum IpFamily {
     #[serde(rename = "IPv6")]
     V6,
 }
-
-/// Where the cluster looks up who may use it, in the one order in which it can move through them.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum AuthenticationMode {
-    ConfigMap,
-    #[default]
-    ApiAndConfigMap,
-    Api,
-}
