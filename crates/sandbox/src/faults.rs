@@ -72,6 +72,15 @@ pub enum Fault {
         skip: u64,
         times: Option<u64>,
     },
+    Join {
+        #[serde(default)]
+        nodegroup: Glob,
+    },
+    Launch {
+        #[serde(default)]
+        nodegroup: Glob,
+        reason: Option<String>,
+    },
     Nodes {
         #[serde(default)]
         nodegroup: Glob,
@@ -123,6 +132,23 @@ impl Faults {
             };
             let hit = service.matches(to) && action.matches(name) && past(skip);
             (hit && rng.random_bool(probability.unwrap_or(1.0)) && spend(times)).then_some(*effect)
+        })
+    }
+
+    /// Whether new instances of the group with these names fail to join their cluster.
+    pub fn blocks_join(&self, names: &[String]) -> bool {
+        self.0.iter().any(|(fault, _)| {
+            matches!(fault, Fault::Join { nodegroup } if names.iter().any(|it| nodegroup.matches(it)))
+        })
+    }
+
+    /// The reason with which a launch in the group with these names is to fail, if it is.
+    pub fn fail_launch(&self, names: &[String]) -> Option<&str> {
+        self.0.iter().find_map(|(fault, _)| match fault {
+            Fault::Launch { nodegroup, reason } if names.iter().any(|it| nodegroup.matches(it)) => {
+                Some(reason.as_deref().unwrap_or("We currently do not have sufficient capacity."))
+            }
+            _ => None,
         })
     }
 

@@ -44,6 +44,8 @@ pub struct Options {
     pub time_scale: f64,
     /// Where to keep state between runs. Without it, state lives in memory.
     pub state_dir: Option<PathBuf>,
+    /// Runs a real Kubernetes control plane for each cluster, from programs on `PATH`.
+    pub kubernetes: bool,
 }
 
 /// Why a sandbox did not start.
@@ -53,6 +55,8 @@ pub enum StartError {
     NotLoopback(SocketAddr),
     #[error("the time scale must be a number above 0, not {0}")]
     TimeScale(f64),
+    #[error("a real Kubernetes control plane needs {0}, which is not on PATH")]
+    MissingProgram(&'static str),
     #[error("cannot listen on {address}")]
     Listen { address: SocketAddr, source: std::io::Error },
     #[error("cannot keep the sandbox's state in {}", dir.display())]
@@ -72,7 +76,10 @@ pub struct Sandbox {
 impl Sandbox {
     /// Loads the state, if any, and starts serving on the current tokio runtime.
     pub async fn start(options: Options) -> Result<Sandbox, StartError> {
-        let Options { listen, time_scale, state_dir } = options;
+        let Options { listen, time_scale, state_dir, kubernetes } = options;
+        if kubernetes && let Some(program) = kubernetes::real::missing_program() {
+            return Err(StartError::MissingProgram(program));
+        }
         if !listen.ip().is_loopback() {
             return Err(StartError::NotLoopback(listen));
         }
@@ -83,6 +90,7 @@ impl Sandbox {
         let saved = store.as_ref().map(Store::load).transpose()?;
         let mut world = saved.flatten().unwrap_or_default();
         world.clock.scale = time_scale;
+        world.has_real_kubernetes = kubernetes;
 
         let cannot_listen = |source| StartError::Listen { address: listen, source };
         // Kubernetes ports go first, so that port 0 cannot take one that a kubeconfig names.

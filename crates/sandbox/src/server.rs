@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::body::Body;
+use axum::http;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -13,8 +14,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 use crate::clock::Time;
-use crate::control::{self, Calls};
-use crate::kubernetes::{self, Listener, Site};
+use crate::control::{self, Call, Calls};
+use crate::kubernetes::{self, Listener};
 use crate::store::Store;
 use crate::wire::{self, Request, Response};
 use crate::world::World;
@@ -22,7 +23,7 @@ use crate::world::World;
 const LARGEST_BODY: usize = 64 << 20;
 
 pub struct Server {
-    address: SocketAddr,
+    pub address: SocketAddr,
     state: Mutex<State>,
 }
 
@@ -49,7 +50,7 @@ impl Server {
         let this = Arc::clone(&server);
         tasks.spawn(accept(listener, move |stream| {
             let this = Arc::clone(&this);
-            serve(stream, move |request| this.answer(&request))
+            serve(stream, move |request| Arc::clone(&this).answer(request))
         }));
         server.lock().tasks = Some(tasks);
         // Faults are not saved, so whatever one held up in the last run is free to go on.
@@ -77,7 +78,8 @@ impl Server {
         for listener in std::mem::take(&mut state.world.listeners) {
             // A cluster's keys and port are not reproducible.
             state.unsaved = true;
-            state.tasks.as_mut()?.spawn(Arc::clone(self).serve_cluster(listener));
+            let is_real = state.world.has_real_kubernetes;
+            state.tasks.as_mut()?.spawn(Arc::clone(self).serve_cluster(listener, is_real));
         }
         if std::mem::take(&mut state.unsaved)
             && let Some(Err(error)) = state.store.as_ref().map(|store| store.save(&state.world))
@@ -87,7 +89,32 @@ impl Server {
         Some(result)
     }
 
-    fn answer(self: &Arc<Self>, request: &Request) -> Option<Response> {
+    pub fn with_world<T>(self: &Arc<Self>, work: impl FnOnce(&mut World) -> T) -> Option<T> {
+        self.with_state(|state| work(&mut state.world))
+    }
+
+    /// Logs a call that was answered outside the lock, given the time.
+    pub fn record(self: &Arc<Self>, call: impl FnOnce(i64) -> Call) {
+        self.with_state(|state| {
+            let call = call(state.world.clock.now.millis());
+            state.unsaved = call.write;
+            state.calls.record(call);
+        });
+    }
+
+    async fn answer(self: Arc<Self>, mut request: Request) -> Option<http::Response<Body>> {
+        let inner =
+            request.path.strip_prefix("/_sandbox/kubernetes/").and_then(|it| it.split_once('/'));
+        if let Some((cluster, path)) = inner
+            && let Some(site) = self.with_world(|world| world.site_of(cluster))?
+        {
+            request.path = format!("/{path}");
+            return kubernetes::inside(self, Arc::new(site), request).await;
+        }
+        self.answer_aws(&request)?.into_http().ok()
+    }
+
+    fn answer_aws(self: &Arc<Self>, request: &Request) -> Option<Response> {
         self.with_state(|state| {
             if request.path.starts_with("/_sandbox/") {
                 return Some(control::handle(&mut state.world, &mut state.calls, request));
@@ -104,9 +131,12 @@ impl Server {
     fn serve_cluster(
         self: Arc<Self>,
         listener: Listener,
+        is_real: bool,
     ) -> impl Future<Output = ()> + Send + 'static {
-        let Listener { socket, tls, site, closed } = listener;
+        let Listener { socket, tls, site, credentials, closed } = listener;
         let site = Arc::new(site);
+        let control_plane =
+            kubernetes::real::run(Arc::clone(&self), Arc::clone(&site), credentials);
         let connection = move |stream| {
             let (this, tls, site) = (Arc::clone(&self), tls.clone(), Arc::clone(&site));
             async move {
@@ -115,7 +145,9 @@ impl Server {
                 if reachable == Some(true)
                     && let Ok(stream) = tls.accept(stream).await
                 {
-                    serve(stream, move |request| this.answer_cluster(&site, &request)).await;
+                    let answer =
+                        move |request| kubernetes::outside(this.clone(), site.clone(), request);
+                    serve(stream, answer).await;
                 }
             }
         };
@@ -124,21 +156,12 @@ impl Server {
             match TcpListener::from_std(socket) {
                 Ok(listener) => tokio::select! {
                     () = accept(listener, connection) => {}
+                    () = control_plane, if is_real => {}
                     _ = closed => {}
                 },
                 Err(error) => tracing::warn!(%error, "cannot serve a Kubernetes endpoint"),
             }
         }) as std::pin::Pin<Box<dyn Future<Output = ()> + Send>>
-    }
-
-    fn answer_cluster(self: &Arc<Self>, site: &Site, request: &Request) -> Option<Response> {
-        self.with_state(|state| {
-            let (response, call) =
-                kubernetes::handle(&mut state.world, site, self.address, request)?;
-            state.unsaved = call.write;
-            state.calls.record(call);
-            Some(response)
-        })?
     }
 }
 
@@ -163,9 +186,9 @@ where
 }
 
 /// Serves one connection. An answer of `None` drops it.
-async fn serve(
+async fn serve<F: Future<Output = Option<http::Response<Body>>>>(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    answer: impl Fn(Request) -> Option<Response> + Clone,
+    answer: impl Fn(Request) -> F + Clone,
 ) {
     let service = hyper::service::service_fn(move |request: hyper::Request<Incoming>| {
         let answer = answer.clone();
@@ -173,8 +196,7 @@ async fn serve(
             let (parts, body) = request.into_parts();
             let body = axum::body::to_bytes(Body::new(body), LARGEST_BODY).await;
             let request = Request::new(parts, body.map_err(io::Error::other)?);
-            let response = answer(request).ok_or(io::ErrorKind::ConnectionAborted)?;
-            response.into_http().map_err(io::Error::other)
+            answer(request).await.ok_or(io::Error::from(io::ErrorKind::ConnectionAborted))
         }
     });
     let connection = hyper::server::conn::http1::Builder::new();

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::StartError;
 use crate::world::World;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const FILE: &str = "world.json";
 
 #[derive(Serialize, Deserialize)]

@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 use crate::clock::{Clock, Time};
 use crate::faults::Faults;
 use crate::ids::Ids;
-use crate::kubernetes::Listener;
+use crate::kubernetes::{self, Apis, Listener, Site};
 use crate::regions::Region;
+use crate::services::autoscaling::AutoScaling;
 use crate::services::cloudformation::CloudFormation;
 use crate::services::ec2::Ec2;
 use crate::services::eks::Eks;
+use crate::services::elb::Elb;
 use crate::services::iam::Iam;
 use crate::services::inert::Inert;
 use crate::services::s3::S3;
@@ -31,11 +33,17 @@ pub struct World {
     /// Kubernetes ports that are bound, and that the server has yet to accept on.
     #[serde(skip)]
     pub listeners: Vec<Listener>,
+    /// Whether each cluster gets a real control plane.
+    #[serde(skip)]
+    pub has_real_kubernetes: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Regional {
+    apis: Apis,
+    autoscaling: AutoScaling,
+    elb: Elb,
     cfn: CloudFormation,
     ec2: Ec2,
     eks: Eks,
@@ -50,6 +58,10 @@ pub struct Cx<'a> {
     pub ids: &'a mut Ids,
     pub faults: &'a mut Faults,
     pub listeners: &'a mut Vec<Listener>,
+    pub has_real_kubernetes: bool,
+    pub apis: &'a mut Apis,
+    pub autoscaling: &'a mut AutoScaling,
+    pub elb: &'a mut Elb,
     pub iam: &'a mut Iam,
     pub s3: &'a mut S3,
     pub cfn: &'a mut CloudFormation,
@@ -61,7 +73,7 @@ pub struct Cx<'a> {
 
 impl World {
     pub fn region(&mut self, region: &'static Region) -> Cx<'_> {
-        let Regional { cfn, ec2, eks, ssm, inert } =
+        let Regional { apis, autoscaling, elb, cfn, ec2, eks, ssm, inert } =
             self.regions.entry(region.name.to_owned()).or_default();
         Cx {
             region,
@@ -69,6 +81,10 @@ impl World {
             ids: &mut self.ids,
             faults: &mut self.faults,
             listeners: &mut self.listeners,
+            has_real_kubernetes: self.has_real_kubernetes,
+            apis,
+            autoscaling,
+            elb,
             iam: &mut self.iam,
             s3: &mut self.s3,
             cfn,
@@ -94,7 +110,9 @@ impl World {
     pub fn settle(&mut self) {
         for region in self.regions_in_use() {
             let mut cx = self.region(region);
-            while SERVICES.iter().any(|service| (service.tick)(&mut cx)) {}
+            while SERVICES.iter().any(|service| (service.tick)(&mut cx))
+                || kubernetes::tick(&mut cx)
+            {}
         }
     }
 
@@ -104,6 +122,12 @@ impl World {
             all.extend(self.region(region).inventory().into_iter().map(|item| (region.name, item)));
         }
         all
+    }
+
+    /// The cluster of this name, in the first region that has one.
+    pub fn site_of(&self, cluster: &str) -> Option<Site> {
+        let (region, _) = self.regions.iter().find(|(_, it)| it.eks.cluster(cluster).is_ok())?;
+        Some(Site { region: Region::find(region)?, cluster: cluster.to_owned() })
     }
 
     /// Binds the Kubernetes ports of the clusters in a world that was just loaded.

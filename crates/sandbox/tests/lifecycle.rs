@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 fn options(state_dir: Option<&Path>, time_scale: f64) -> Options {
     Options {
+        kubernetes: false,
         listen: "127.0.0.1:0".parse().unwrap(),
         time_scale,
         state_dir: state_dir.map(Path::to_owned),

@@ -226,6 +226,9 @@ pub enum SandboxCommand {
         /// A loopback address; port 0 picks a free one
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4566")]
         listen: SocketAddr,
+        /// Run a real etcd, kube-apiserver, kube-controller-manager and kube-scheduler, from PATH, for each cluster
+        #[arg(long)]
+        kubernetes: bool,
     },
 }
 

@@ -47,6 +47,7 @@ impl<'a> Context<'a> {
                     global,
                     ([127, 0, 0, 1], 0).into(),
                     Some(state_folder()?.join("sandbox")),
+                    false,
                 )
                 .await?,
             ),
@@ -77,8 +78,9 @@ pub async fn start_sandbox(
     global: &Global,
     listen: SocketAddr,
     state_dir: Option<PathBuf>,
+    kubernetes: bool,
 ) -> Result<Sandbox, Error> {
     let time_scale = global.time_scale.unwrap_or(DEFAULT_TIME_SCALE);
-    let options = keelctl_sandbox::Options { listen, time_scale, state_dir };
+    let options = keelctl_sandbox::Options { listen, time_scale, state_dir, kubernetes };
     Sandbox::start(options).await.map_err(|error| Error::new(error.to_string()))
 }

@@ -21,12 +21,18 @@ use crate::regions::Region;
 #[derive(Serialize, Deserialize)]
 pub struct Endpoint {
     port: u16,
-    authority_pem: String,
-    certificate_pem: String,
-    key_pem: String,
+    #[serde(flatten)]
+    credentials: Credentials,
     /// Dropped with the cluster, which closes the port.
     #[serde(skip)]
     open: Option<oneshot::Sender<()>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Credentials {
+    pub authority_pem: String,
+    pub certificate_pem: String,
+    pub key_pem: String,
 }
 
 /// Which cluster a port belongs to.
@@ -40,6 +46,7 @@ pub struct Listener {
     pub socket: TcpListener,
     pub tls: TlsAcceptor,
     pub site: Site,
+    pub credentials: Credentials,
     pub closed: oneshot::Receiver<()>,
 }
 
@@ -63,13 +70,9 @@ impl Endpoint {
         server.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let certificate_pem = server.signed_by(&key, &Issuer::new(authority, authority_key))?.pem();
-        Ok(Endpoint {
-            port: 0,
-            authority_pem,
-            certificate_pem,
-            key_pem: key.serialize_pem(),
-            open: None,
-        })
+        let credentials =
+            Credentials { authority_pem, certificate_pem, key_pem: key.serialize_pem() };
+        Ok(Endpoint { port: 0, credentials, open: None })
     }
 
     /// Binds the port that it had, so that kubeconfigs keep working, or else a free one.
@@ -78,10 +81,11 @@ impl Endpoint {
         let socket = bind(self.port).or_else(|_| bind(0))?;
         socket.set_nonblocking(true)?;
         self.port = socket.local_addr()?.port();
-        let certificate = CertificateDer::from_pem_slice(self.certificate_pem.as_bytes())
+        let credentials = self.credentials.clone();
+        let certificate = CertificateDer::from_pem_slice(credentials.certificate_pem.as_bytes())
             .map_err(io::Error::other)?;
-        let key =
-            PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes()).map_err(io::Error::other)?;
+        let key = PrivateKeyDer::from_pem_slice(credentials.key_pem.as_bytes())
+            .map_err(io::Error::other)?;
         let config =
             ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
                 .with_safe_default_protocol_versions()
@@ -92,15 +96,20 @@ impl Endpoint {
         let (open, closed) = oneshot::channel();
         self.open = Some(open);
         let site = Site { region, cluster: cluster.to_owned() };
-        Ok(Listener { socket, tls: Arc::new(config).into(), site, closed })
+        Ok(Listener { socket, tls: Arc::new(config).into(), site, credentials, closed })
     }
 
     pub fn url(&self) -> String {
         format!("https://127.0.0.1:{}", self.port)
     }
 
+    /// What a kubelet must know: the URL and the CA.
+    pub fn address(&self) -> (String, String) {
+        (self.url(), self.authority())
+    }
+
     /// The CA certificate as kubeconfigs and EKS carry it.
     pub fn authority(&self) -> String {
-        BASE64_STANDARD.encode(&self.authority_pem)
+        BASE64_STANDARD.encode(&self.credentials.authority_pem)
     }
 }

@@ -1,8 +1,10 @@
 //! One module for each AWS service. To add one, write its `SERVICE` and list it here.
 
+pub mod autoscaling;
 pub mod cloudformation;
 pub mod ec2;
 pub mod eks;
+pub mod elb;
 pub mod iam;
 pub mod inert;
 pub mod s3;
@@ -17,6 +19,8 @@ use crate::world::Cx;
 
 pub static SERVICES: &[Service] = &[
     ec2::SERVICE,
+    autoscaling::SERVICE,
+    elb::SERVICE,
     eks::SERVICE,
     cloudformation::SERVICE,
     iam::SERVICE,

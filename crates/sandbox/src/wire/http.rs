@@ -25,6 +25,23 @@ impl Request {
         }
     }
 
+    /// A request of the sandbox's own. A `PATCH` is a merge patch.
+    pub fn json(method: &str, target: &str, body: &Value) -> Request {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let kind =
+            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        Request {
+            method: method.to_owned(),
+            path: path.to_owned(),
+            query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
+            body: if body.is_null() { Bytes::new() } else { body.to_string().into() },
+            headers: HeaderMap::from_iter([(
+                http::header::CONTENT_TYPE,
+                http::HeaderValue::from_static(kind),
+            )]),
+        }
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }

@@ -89,6 +89,9 @@ fn target(world: &mut World, region: &'static Region, input: &Value, service: &S
             .text("clusterName")
             .or_else(|| input.text("name"))
             .or_else(|| input.text("resourceArn")),
+        "autoscaling" => {
+            input.text("AutoScalingGroupName").or_else(|| input["Tags"][0].text("ResourceId"))
+        }
         _ => input.text("StackName").or_else(|| {
             let cx = world.region(region);
             Some(cx.cfn.change_sets.get(&input.text("ChangeSetName")?)?.stack_name.clone())

@@ -34,8 +34,8 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         Command::Kubeconfig(args) => done(access::kubeconfig(&context, args).await),
         Command::Token(which) => done(access::token(&context, which).await),
         Command::Stack(command) => stack::run(&context, command).await,
-        Command::Sandbox(SandboxCommand::Serve { listen }) => {
-            done(sandbox::serve(&context, *listen).await)
+        Command::Sandbox(SandboxCommand::Serve { listen, kubernetes }) => {
+            done(sandbox::serve(&context, *listen, *kubernetes).await)
         }
     };
     let closed = context.close().await;

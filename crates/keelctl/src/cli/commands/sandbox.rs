@@ -9,9 +9,13 @@ use crate::Error;
 use crate::cli::context::{Context, start_sandbox};
 use crate::cli::stop::Stopper;
 
-pub async fn serve(context: &Context<'_>, listen: SocketAddr) -> Result<(), Error> {
+pub async fn serve(
+    context: &Context<'_>,
+    listen: SocketAddr,
+    kubernetes: bool,
+) -> Result<(), Error> {
     let mut stopper = Stopper::new(None)?;
-    let sandbox = start_sandbox(context.global, listen, None).await?;
+    let sandbox = start_sandbox(context.global, listen, None, kubernetes).await?;
     let endpoint = sandbox.endpoint();
     let text = if context.output.is_json() {
         json!({"formatVersion": 1, "endpoint": endpoint}).to_string()

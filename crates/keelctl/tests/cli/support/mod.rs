@@ -1,6 +1,7 @@
 //! A home folder, a cloud, and a way to run keelctl in them.
 
 mod cloud;
+mod kubernetes;
 mod process;
 
 use std::path::{Path, PathBuf};

@@ -115,6 +115,7 @@ pub fn changes(cx: &Cx, stack: &Stack, definition: &Definition) -> Result<Vec<Ch
         let after = json!({
             "Properties": properties, "Metadata": scope.eval(&declared["Metadata"])?,
             "DeletionPolicy": declared["DeletionPolicy"], "UpdateReplacePolicy": declared["UpdateReplacePolicy"],
+            "UpdatePolicy": declared["UpdatePolicy"],
         });
         if let Some(old) = old {
             change.details =
@@ -162,6 +163,7 @@ fn context(resource: &Resource) -> Value {
     json!({
         "Properties": resource.properties, "Metadata": resource.metadata,
         "DeletionPolicy": resource.deletion_policy, "UpdateReplacePolicy": resource.replace_policy,
+        "UpdatePolicy": resource.update_policy,
     })
 }
 
@@ -204,7 +206,7 @@ impl Comparison<'_> {
         for name in keys_of_both(&after["Properties"], &before["Properties"]) {
             details.extend(self.property(name, &after["Properties"][name])?);
         }
-        for attribute in ["Metadata", "DeletionPolicy", "UpdateReplacePolicy"] {
+        for attribute in ["Metadata", "DeletionPolicy", "UpdateReplacePolicy", "UpdatePolicy"] {
             if !same(&before[attribute], &after[attribute]) {
                 details.push(Detail::new(attribute, true, "DirectModification"));
             }

@@ -112,6 +112,7 @@ pub struct Resource {
     pub attributes: Value,
     pub depends_on: Vec<String>,
     pub deletion_policy: Option<String>,
+    pub update_policy: Value,
     pub replace_policy: Option<String>,
     /// Made by the update that is under way, or being rolled back.
     pub fresh: bool,

@@ -187,6 +187,7 @@ fn converge(cx: &mut Cx, stack: &mut Stack, operation: &mut Operation, id: &str)
     });
     resource.depends_on = definition.graph.get(id).cloned().unwrap_or_default();
     resource.deletion_policy = declared.text("DeletionPolicy");
+    resource.update_policy = declared["UpdatePolicy"].clone();
     resource.replace_policy = declared.text("UpdateReplacePolicy");
     let old = resource.clone();
     let exists = old.physical_id.is_some();

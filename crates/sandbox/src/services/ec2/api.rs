@@ -4,7 +4,7 @@ use base64::prelude::*;
 use serde_json::{Value, json};
 
 use super::compute::{self, specified_tags};
-use super::{catalogue, describe, network, security};
+use super::{catalogue, describe, instances, network, security};
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, glob, page, page_size, scalar};
 use crate::world::Cx;
@@ -129,7 +129,7 @@ const LISTINGS: &[Listing] = &[
     Listing {
         action: "DescribeInstances",
         set: "reservationSet",
-        rows: describe::instances,
+        rows: instances::describe,
         selectors: &[("InstanceId", "instanceId", "InvalidInstanceID.NotFound")],
         filters: "instance-id instance-type image-id key-name subnet-id vpc-id private-dns-name private-ip-address instance-lifecycle instance-state-name=instanceState.name availability-zone=placement.availabilityZone instance.group-id=groupSet.groupId",
     },
@@ -181,6 +181,7 @@ pub fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
             let fingerprint = &cx.ec2.key_pairs.get(&id)?.key_fingerprint;
             return Ok(json!({"keyName": name, "keyPairId": id, "keyFingerprint": fingerprint}));
         }
+        "TerminateInstances" => return instances::terminate_all(cx, input),
         "DeleteKeyPair" => match input.text("KeyName") {
             Some(name) => cx.ec2.key_pairs.remove_if(|key| key.key_name == name),
             None => cx.ec2.key_pairs.remove(&input.need("KeyPairId")?)?,
@@ -268,7 +269,7 @@ impl Listing {
             }
         }
         if self.action == "DescribeInstances" {
-            rows = rows.into_iter().map(describe::reservation).collect();
+            rows = rows.into_iter().map(instances::reservation).collect();
         }
         let (rows, next) =
             page(rows, input.text("NextToken"), page_size(input, "MaxResults", 1000))?;

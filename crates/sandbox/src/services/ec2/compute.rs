@@ -42,31 +42,6 @@ pub struct KeyPair {
 }
 named!(KeyPair, "key pair", "InvalidKeyPair.NotFound");
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Instance {
-    pub image_id: String,
-    pub instance_type: String,
-    pub subnet_id: String,
-    pub availability_zone: String,
-    pub private_ip_address: Ipv4Addr,
-    pub private_dns_name: String,
-    pub key_name: Option<String>,
-    pub block_device_mappings: Value,
-    pub metadata_options: Value,
-    pub user_data: Option<String>,
-    pub security_group_ids: Vec<String>,
-    pub launch_template_id: Option<String>,
-    pub launch_template_version: Option<String>,
-    pub spot: bool,
-    pub cluster_name: String,
-    pub nodegroup_name: String,
-    pub kubernetes_version: String,
-    pub launched_at: Time,
-    pub booted_at: Time,
-}
-named!(Instance, "instance", "InvalidInstanceID.NotFound");
-
 impl Version {
     pub fn read(input: &Value, now: Time) -> Result<Version> {
         let data = &input["LaunchTemplateData"];

@@ -253,30 +253,6 @@ fn with_set_names(value: Value) -> Value {
     }
 }
 
-pub fn instances(cx: &Cx, _: &Value) -> Rows {
-    rows(&cx.ec2.instances, |id, instance| {
-        let (code, state) =
-            if cx.clock.reached(instance.booted_at) { (16, "running") } else { (0, "pending") };
-        json!({
-            "instanceId": id, "imageId": instance.image_id, "instanceType": instance.instance_type,
-            "instanceState": {"code": code, "name": state}, "keyName": instance.key_name,
-            "launchTime": instance.launched_at.iso(), "subnetId": instance.subnet_id,
-            "vpcId": cx.ec2.subnets.get(&instance.subnet_id).ok().map(|subnet| &subnet.vpc_id),
-            "placement": {"availabilityZone": instance.availability_zone},
-            "privateIpAddress": instance.private_ip_address, "privateDnsName": instance.private_dns_name,
-            "architecture": catalogue::find(&instance.instance_type).map(|kind| kind.architecture()),
-            "instanceLifecycle": instance.spot.then_some("spot"),
-            "metadataOptions": camel(&instance.metadata_options),
-            "groupSet": instance.security_group_ids.iter().map(|id| json!({"groupId": id})).collect::<Value>(),
-        })
-    })
-}
-
-pub fn reservation(instance: Value) -> Value {
-    let id = instance.text_or("instanceId", "").replacen("i-", "r-", 1);
-    json!({"reservationId": id, "ownerId": ACCOUNT, "instancesSet": [instance]})
-}
-
 pub fn key_pairs(cx: &Cx, input: &Value) -> Rows {
     rows(&cx.ec2.key_pairs, |id, key| {
         // EC2 returns a public key with the pair's name in place of its comment.

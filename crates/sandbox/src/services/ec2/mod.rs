@@ -6,16 +6,19 @@ mod api;
 pub mod catalogue;
 pub mod compute;
 mod describe;
+pub mod instances;
 pub mod network;
 pub mod routing;
 pub mod security;
+pub mod user_data;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::compute::{Instance, KeyPair, LaunchTemplate};
+use self::compute::{KeyPair, LaunchTemplate};
+use self::instances::Instance;
 use self::network::{CidrBlock, Subnet, Vpc};
 use self::routing::{Address, Association, Gateway, NatGateway, Route, RouteTable};
 use self::security::{Group, Rule};
@@ -29,7 +32,7 @@ pub const SERVICE: Service = Service {
     name: "ec2",
     protocol: Protocol::Ec2,
     handle: api::handle,
-    tick: |_| false,
+    tick: instances::tick,
     inventory,
 };
 
@@ -50,6 +53,8 @@ pub struct Ec2 {
     pub launch_templates: Table<LaunchTemplate>,
     pub key_pairs: Table<KeyPair>,
     pub instances: Table<Instance>,
+    /// Instances that are gone, but still listed.
+    terminated: Table<Instance>,
     /// The subnets and security groups in which other services hold network interfaces, by holder.
     pub interfaces: BTreeMap<String, Vec<String>>,
     /// How many addresses have been handed out.
@@ -148,6 +153,7 @@ impl Ec2 {
             &mut self.launch_templates.tags,
             &mut self.key_pairs.tags,
             &mut self.instances.tags,
+            &mut self.terminated.tags,
         ];
         match tables.into_iter().find_map(|tags| tags.get_mut(id)) {
             Some(tags) => Ok(tags),
@@ -229,7 +235,7 @@ fn inventory(cx: &Cx) -> Vec<Item> {
         list(&ec2.rules, Rule::resource_type),
         templates,
         key_pairs,
-        list(&ec2.instances, |_| Some("Instance")),
+        list(&ec2.instances, |instance| instance.ends_at.is_none().then_some("Instance")),
     ];
     all.into_iter().flatten().collect()
 }

@@ -129,12 +129,7 @@ pub fn delete(cx: &mut Cx, cluster: &mut Cluster, name: &str, preserve: bool) ->
 }
 
 pub fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
-    let takes_pods = |node: nodes::Node| {
-        let mut taints = node.group.settings.taints.iter();
-        node.problem.is_none()
-            && taints.all(|t| t.effect == "PREFER_NO_SCHEDULE" || t.key == "CriticalAddonsOnly")
-    };
-    let has_room = !cluster.addons.is_empty() && nodes::list(cx, cluster).any(takes_pods);
+    let has_room = !cluster.addons.is_empty() && nodes::has_room(cx, cluster);
     let mut progress = false;
     cluster.addons.retain(|name, addon| {
         let due = cx.clock.reached(addon.due);

@@ -12,7 +12,7 @@ use super::{Status, bad_parameter, check_name, check_tags, from_ec2, not_found, 
 use crate::clock::Time;
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, Tags};
-use crate::kubernetes::Endpoint;
+use crate::kubernetes::{self, Endpoint};
 use crate::services::ec2::network::parse_cidr;
 use crate::services::ec2::security;
 use crate::world::Cx;
@@ -288,7 +288,8 @@ pub fn tick(cx: &mut Cx, clusters: &mut BTreeMap<String, Cluster>) -> bool {
     let mut progress = false;
     clusters.retain(|_, cluster| {
         let due = matches!(cluster.status, Status::Creating | Status::Deleting)
-            && cx.clock.reached(cluster.due);
+            && cx.clock.reached(cluster.due)
+            && kubernetes::has_started(cx, &cluster.name);
         progress |= due;
         if due && cluster.status == Status::Deleting {
             cx.ec2.interfaces.remove(&cluster.arn);

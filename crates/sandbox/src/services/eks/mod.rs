@@ -8,6 +8,7 @@ pub mod images;
 pub mod nodegroup;
 pub mod nodegroup_update;
 pub mod nodes;
+mod scaling;
 pub mod update;
 pub mod versions;
 

@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 use super::cluster::Cluster;
 use super::update::Target;
 use super::{
-    Issue, Status, bad_parameter, check_name, check_tags, from_ec2, images, nodes, versions,
+    Issue, Status, bad_parameter, check_name, check_tags, from_ec2, images, nodes, scaling,
+    versions,
 };
 use crate::clock::Time;
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags};
-use crate::services::ec2::catalogue;
+use crate::services::ec2::{catalogue, instances};
 use crate::world::Cx;
 
-const BOOT_SECONDS: u32 = 110;
 const CREATE_SECONDS: u32 = 150;
 const GIVE_UP_SECONDS: u32 = 1200;
 const DELETE_SECONDS: u32 = 150;
@@ -38,7 +38,7 @@ pub struct Nodegroup {
     pub disk_size: Option<i64>,
     pub remote_access: Value,
     pub modified: Time,
-    node_role: String,
+    pub node_role: String,
     created: Time,
     /// The earliest end of its creation, or the end of its deletion.
     due: Time,
@@ -306,7 +306,7 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
         gives_up: cx.clock.after(GIVE_UP_SECONDS),
     };
     group.check(cx, cluster)?;
-    if let Err(issue) = nodes::scale(cx, cluster, &group, BOOT_SECONDS) {
+    if let Err(issue) = scaling::scale(cx, cluster, &group) {
         (group.issue, group.gives_up) = (Some(issue), cx.clock.after(60));
     }
     cluster.nodegroups.insert(name.clone(), group);
@@ -323,20 +323,20 @@ pub fn delete(cx: &mut Cx, cluster: &mut Cluster, name: &str) -> Result<()> {
 }
 
 pub fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
-    let (name, has_cni) = (&cluster.name, nodes::has_cni(cluster));
+    let (endpoint, has_cni) = (cluster.endpoint.address(), nodes::has_cni(cluster));
     let mut progress = false;
     cluster.nodegroups.retain(|_, group| {
         if group.status == Status::Deleting && cx.clock.reached(group.due) {
-            cx.ec2
-                .instances
-                .remove_if(|i| i.cluster_name == *name && i.nodegroup_name == group.name);
+            scaling::remove(cx, group);
             progress = true;
             return false;
         }
+        scaling::follow(cx, group);
         if group.status == Status::Creating
             && (cx.clock.reached(group.due) || cx.clock.reached(group.gives_up))
         {
-            match group.issue.clone().or_else(|| nodes::obstacle(cx, name, &group.name, has_cni)) {
+            let obstacle = || nodes::obstacle(cx, group.instances(cx), &endpoint, has_cni);
+            match group.issue.clone().or_else(obstacle) {
                 None => group.status = Status::Active,
                 issue if cx.clock.reached(group.gives_up) => {
                     (group.status, group.issue) = (Status::CreateFailed, issue)
@@ -365,12 +365,7 @@ impl Nodegroup {
     }
 
     pub fn security_groups(&self) -> Vec<String> {
-        let on_interfaces = self
-            .data()
-            .list("NetworkInterfaces")
-            .iter()
-            .flat_map(|interface| interface.texts("Groups"));
-        self.data().texts("SecurityGroupIds").into_iter().chain(on_interfaces).collect()
+        instances::security_groups(self.data())
     }
 
     /// What EKS refuses at once. Other faults show only when instances launch.

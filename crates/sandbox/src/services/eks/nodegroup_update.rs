@@ -5,14 +5,13 @@ use serde_json::Value;
 use super::cluster::Cluster;
 use super::nodegroup::{Nodegroup, Release, Settings, Taint, Template};
 use super::update::{Change, Target};
-use super::{Issue, Status, bad_parameter, nodes, versions};
+use super::{Issue, Status, bad_parameter, scaling, versions};
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
 use crate::world::Cx;
 
 const CONFIG_SECONDS: u32 = 30;
 const VERSION_SECONDS: u32 = 420;
-const BOOT_SECONDS: u32 = 60;
 
 fn idle<'a>(cluster: &'a Cluster, name: &str) -> Result<&'a Nodegroup> {
     let group = cluster.nodegroup(name)?;
@@ -97,7 +96,7 @@ pub fn apply_settings(
     let Some(mut group) = cluster.nodegroups.remove(name) else { return Ok(()) };
     group.settings = settings;
     // The update only sets the size. Instances that cannot launch are a matter of health.
-    group.issue = nodes::scale(cx, cluster, &group, BOOT_SECONDS).err();
+    group.issue = scaling::scale(cx, cluster, &group).err();
     finish(cx, cluster, group);
     Ok(())
 }
@@ -112,7 +111,7 @@ pub fn apply_release(
     let mut result = Ok(());
     if release != group.release {
         let previous = std::mem::replace(&mut group.release, release);
-        result = nodes::replace(cx, cluster, &group);
+        result = scaling::replace(cx, cluster, &group);
         match result {
             Ok(()) => group.issue = None,
             Err(_) => group.release = previous,

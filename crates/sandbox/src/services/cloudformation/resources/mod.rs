@@ -1,9 +1,11 @@
 //! Resource types. To add some, write a module with a `KINDS` list and name it in [`kind`].
 
+mod autoscaling;
 mod ec2_compute;
 mod ec2_network;
 mod eks_cluster;
 mod eks_parts;
+mod elb;
 mod iam;
 pub mod nested;
 mod storage;
@@ -24,6 +26,8 @@ pub const IAM_NAMES: [&str; 3] = ["RoleName", "ManagedPolicyName", "InstanceProf
 
 pub fn kind(name: &str) -> Result<&'static Kind> {
     let all = [
+        autoscaling::KINDS,
+        elb::KINDS,
         ec2_network::KINDS,
         ec2_compute::KINDS,
         eks_cluster::KINDS,
@@ -196,6 +200,17 @@ impl Kind {
             return properties;
         };
         let is_map = marks.contains('{');
+        // Auto Scaling's tags have a third member.
+        if self.schema_at("Tags").is_some()
+            && (!properties.has("Tags") || properties["Tags"].is_array())
+        {
+            let own = properties.tags("Tags");
+            let inherited = stack_tags.iter().filter(|(key, _)| !own.contains_key(*key));
+            let inherited = inherited
+                .map(|(key, value)| json!({"Key": key, "Value": value, "PropagateAtLaunch": true}));
+            properties["Tags"] = properties.list("Tags").iter().cloned().chain(inherited).collect();
+            return properties;
+        }
         // Tags of the wrong shape are left for validation to find.
         if !properties.has("Tags")
             || (if is_map { properties["Tags"].is_object() } else { properties["Tags"].is_array() })

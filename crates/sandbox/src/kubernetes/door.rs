@@ -1,0 +1,141 @@
+//! A request's way to a cluster: reachability, its token, injected faults and the call log.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http;
+use tokio::time::Instant;
+
+use super::real::Upstream;
+use super::store::{self, Answer, Watch, failure};
+use super::{Site, token};
+use crate::control::Call;
+use crate::faults::Effect;
+use crate::server::Server;
+use crate::services::eks::cluster::Cluster;
+use crate::wire::{Request, Response};
+use crate::world::World;
+
+/// The world moves only when it is looked at, so a watch has to keep looking.
+const WATCH_PAUSE: Duration = Duration::from_millis(50);
+
+pub type Shared = Arc<Server>;
+
+/// `None` drops the connection.
+type Reply = Option<http::Response<Body>>;
+
+/// Callers are outside the VPC, so an endpoint without public access is out of their reach.
+pub fn reachable(world: &mut World, site: &Site) -> bool {
+    let cx = world.region(site.region);
+    let open = |cluster: &Cluster| cluster.is_up() && cluster.config.public_access;
+    !cx.faults.kubernetes_down() && cx.eks.cluster(&site.cluster).is_ok_and(open)
+}
+
+/// Answers a request that came to the cluster's own port.
+pub async fn outside(server: Shared, site: Arc<Site>, request: Request) -> Reply {
+    let action: String = format!("{} {}", request.method, request.path).chars().take(256).collect();
+    let address = server.address;
+    let (refusal, effect) = server.with_world(|world| {
+        reachable(world, &site).then(|| screen(world, &site, address, &request, &action))
+    })??;
+    let write = request.method != "GET";
+    let reply = match refusal {
+        Some(refusal) => refusal.into_http().ok()?,
+        None => inside(server.clone(), site.clone(), request).await?,
+    };
+    server.record(|at_ms| Call {
+        service: "kubernetes",
+        action,
+        region: site.region.name,
+        write,
+        status: reply.status().as_u16(),
+        target: site.cluster.clone(),
+        at_ms,
+    });
+    (effect != Some(Effect::LostReply)).then_some(reply)
+}
+
+fn screen(
+    world: &mut World,
+    site: &Site,
+    sandbox: SocketAddr,
+    request: &Request,
+    action: &str,
+) -> (Option<Response>, Option<Effect>) {
+    let bearer = request.header("authorization").and_then(|header| header.strip_prefix("Bearer "));
+    let now = world.clock.now.timestamp();
+    if let Err(problem) = token::check(bearer.unwrap_or(""), site, sandbox, now) {
+        tracing::debug!(problem, "refused a Kubernetes token");
+        return (Some(failure(401, "Unauthorized", "Unauthorized")), None);
+    }
+    let effect = world.faults.affect_call("kubernetes", action);
+    let refusal = effect.and_then(|effect| match effect {
+        Effect::Throttle => {
+            let message = "Too many requests, please try again later.";
+            Some(failure(429, "TooManyRequests", message).header("retry-after", "1"))
+        }
+        Effect::ServerError => Some(failure(500, "InternalError", "etcdserver: leader changed")),
+        Effect::AccessDenied => {
+            Some(failure(403, "Forbidden", &format!("User \"sandbox\" cannot {action}")))
+        }
+        Effect::LostReply => None,
+    });
+    (refusal, effect)
+}
+
+enum Route {
+    Own(Answer),
+    Real(Upstream),
+}
+
+/// Answers a request that needs no token.
+pub async fn inside(server: Shared, site: Arc<Site>, request: Request) -> Reply {
+    let route = server.with_world(|world| {
+        let cx = world.region(site.region);
+        let minor = cx.eks.cluster(&site.cluster).ok()?.minor;
+        let api = cx.apis.get_mut(&site.cluster)?;
+        let unavailable =
+            |why: &str| Route::Own(Answer::Whole(failure(503, "ServiceUnavailable", why)));
+        let route = match &api.real {
+            Some(Ok(upstream)) => Route::Real(upstream.clone()),
+            Some(Err(problem)) => unavailable(problem),
+            None if cx.has_real_kubernetes => unavailable("the API server is still starting"),
+            None => Route::Own(store::answer(&mut api.store, minor, cx.clock.now, &request)),
+        };
+        if request.method != "GET" {
+            world.settle();
+        }
+        Some(route)
+    })??;
+    match route {
+        Route::Own(Answer::Whole(response)) => response.into_http().ok(),
+        Route::Own(Answer::Stream(watch)) => stream(server, site, watch),
+        Route::Real(upstream) => upstream.forward(&request).await,
+    }
+}
+
+fn stream(server: Shared, site: Arc<Site>, watch: Watch) -> Reply {
+    let end = Instant::now() + Duration::from_secs(watch.timeout_seconds.unwrap_or(3600).min(3600));
+    let lines = futures::stream::unfold(watch, move |mut watch| {
+        let (server, site) = (server.clone(), site.clone());
+        async move {
+            while !watch.is_over && Instant::now() < end {
+                let news = server.with_world(|world| {
+                    let is_reachable = reachable(world, &site);
+                    let api = world.region(site.region).apis.get(&site.cluster);
+                    api.filter(|_| is_reachable).map(|api| watch.news(&api.store))
+                })??;
+                if !news.is_empty() {
+                    return Some((Ok::<_, Infallible>(news), watch));
+                }
+                tokio::time::sleep(WATCH_PAUSE).await;
+            }
+            None
+        }
+    });
+    let reply = http::Response::builder().header("content-type", "application/json");
+    reply.body(Body::from_stream(lines)).ok()
+}

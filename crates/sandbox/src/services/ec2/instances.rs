@@ -1,0 +1,265 @@
+//! Instances, from launch to termination.
+
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::compute::specified_tags;
+use super::user_data::Kubelet;
+use super::{Ec2, catalogue, named};
+use crate::clock::Time;
+use crate::error::{Result, refuse};
+use crate::fields::{Fields, Tags, camel};
+use crate::regions::ACCOUNT;
+use crate::services::eks::versions;
+use crate::world::Cx;
+
+pub const START_SECONDS: u32 = 30;
+const BOOT_SECONDS: u32 = 60;
+const END_SECONDS: u32 = 30;
+/// How long a terminated instance is still listed.
+const LISTED_SECONDS: u32 = 3600;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Instance {
+    pub image_id: String,
+    pub instance_type: String,
+    pub subnet_id: String,
+    pub availability_zone: String,
+    pub private_ip_address: Ipv4Addr,
+    pub private_dns_name: String,
+    pub has_public_address: bool,
+    pub key_name: Option<String>,
+    pub block_device_mappings: Value,
+    pub metadata_options: Value,
+    pub user_data: Option<String>,
+    pub security_group_ids: Vec<String>,
+    pub launch_template_id: String,
+    pub launch_template_version: String,
+    pub spot: bool,
+    /// The ARN of its instance profile's role.
+    pub role: Option<String>,
+    pub kubelet: Option<Kubelet>,
+    pub kubernetes_version: String,
+    /// The names by which faults know its group.
+    pub group_names: Vec<String>,
+    /// Whether it launched under a `join` fault.
+    pub is_kept_out: bool,
+    /// Whether it is in a warm pool, where it joins no cluster.
+    pub is_warm: bool,
+    pub is_stopped: bool,
+    pub launched_at: Time,
+    running_at: Time,
+    pub booted_at: Time,
+    /// Once it is shutting down, when it will be gone.
+    pub ends_at: Option<Time>,
+}
+named!(Instance, "instance", "InvalidInstanceID.NotFound");
+
+/// What to launch.
+pub struct Order<'a> {
+    /// A launch template's data, its ID and its version.
+    pub template: (&'a Value, &'a str, &'a str),
+    pub instance_type: &'a str,
+    pub subnet_id: &'a str,
+    pub spot: bool,
+    pub tags: Tags,
+    pub group_names: Vec<String>,
+}
+
+pub fn security_groups(data: &Value) -> Vec<String> {
+    let on_interfaces = data.list("NetworkInterfaces").iter().flat_map(|it| it.texts("Groups"));
+    let mut groups: Vec<String> = data.texts("SecurityGroupIds");
+    for group in on_interfaces {
+        if !groups.contains(&group) {
+            groups.push(group);
+        }
+    }
+    groups
+}
+
+/// Checks what EC2 checks of any launch from `data`, and gives the ARN of the instances' role.
+pub fn check(cx: &Cx, data: &Value, subnet_id: &str) -> Result<Option<String>> {
+    if !data.has("ImageId") {
+        refuse!("MissingParameter", "The request must contain the parameter ImageId");
+    }
+    data.text("KeyName").map_or(Ok(()), |name| cx.ec2.key_pair(&name).map(drop))?;
+    let vpc_id = &cx.ec2.subnets.get(subnet_id)?.vpc_id;
+    for id in security_groups(data) {
+        if cx.ec2.groups.get(&id)?.vpc_id != *vpc_id {
+            refuse!(
+                "InvalidParameter",
+                "Security group {id} and subnet {subnet_id} belong to different networks."
+            );
+        }
+    }
+    let given = &data["IamInstanceProfile"];
+    let Some((key, value)) =
+        ["Arn", "Name"].into_iter().find_map(|key| Some((key, given.text(key)?)))
+    else {
+        return Ok(None);
+    };
+    let mut profiles = cx.iam.profiles.values();
+    let Some(profile) = profiles
+        .find(|it| value == if key == "Arn" { &it.entity.arn } else { &it.entity.name }.as_str())
+    else {
+        let (parameter, what) = if key == "Arn" { ("arn", "ARN") } else { ("name", "name") };
+        refuse!(
+            "InvalidParameterValue",
+            "Value ({value}) for parameter iamInstanceProfile.{parameter} is invalid. Invalid IAM Instance Profile {what}"
+        );
+    };
+    let role = profile.roles.first().and_then(|name| cx.iam.roles.get(name));
+    Ok(role.map(|role| role.entity.arn.clone()))
+}
+
+pub fn launch(cx: &mut Cx, order: Order) -> Result<String> {
+    let Order { template: (data, template_id, version), subnet_id, group_names, .. } = order;
+    let role = check(cx, data, subnet_id)?;
+    if let Some(reason) = cx.faults.fail_launch(&group_names) {
+        refuse!(500 "InsufficientInstanceCapacity", "{reason}");
+    }
+    let (id, ip) = (cx.ids.ec2("i"), cx.ec2.private_address(subnet_id)?);
+    let subnet = cx.ec2.subnets.get(subnet_id)?;
+    let host = match subnet.private_dns_name_options_on_launch["HostnameType"].as_str() {
+        Some("resource-name") => id.clone(),
+        _ => format!("ip-{}", ip.to_string().replace('.', "-")),
+    };
+    let domain = match cx.region.name {
+        "us-east-1" => "ec2.internal".to_owned(),
+        region => format!("{region}.compute.internal"),
+    };
+    let kubelet = data.text("UserData").and_then(|text| Kubelet::read(&text));
+    let cluster = kubelet.as_ref().and_then(|kubelet| cx.eks.clusters.get(&kubelet.cluster));
+    let asks_for_address = data["NetworkInterfaces"][0].flag("AssociatePublicIpAddress");
+    let instance = Instance {
+        image_id: data.need("ImageId")?,
+        instance_type: order.instance_type.to_owned(),
+        subnet_id: subnet_id.to_owned(),
+        availability_zone: subnet.availability_zone.clone(),
+        private_ip_address: ip,
+        private_dns_name: format!("{host}.{domain}"),
+        has_public_address: asks_for_address.unwrap_or(subnet.map_public_ip_on_launch),
+        key_name: data.text("KeyName"),
+        block_device_mappings: data["BlockDeviceMappings"].clone(),
+        metadata_options: data["MetadataOptions"].clone(),
+        user_data: data.text("UserData"),
+        security_group_ids: security_groups(data),
+        launch_template_id: template_id.to_owned(),
+        launch_template_version: version.to_owned(),
+        spot: order.spot || data["InstanceMarketOptions"]["MarketType"] == "spot",
+        role,
+        kubernetes_version: cluster
+            .map(|cluster| versions::patch(cluster.minor))
+            .unwrap_or_default(),
+        kubelet,
+        is_kept_out: cx.faults.blocks_join(&group_names),
+        group_names,
+        is_warm: false,
+        is_stopped: false,
+        launched_at: cx.clock.now,
+        running_at: cx.clock.after(START_SECONDS),
+        booted_at: cx.clock.after(BOOT_SECONDS),
+        ends_at: None,
+    };
+    let mut tags = specified_tags(data.list("TagSpecifications"), "instance");
+    tags.extend(order.tags);
+    tags.insert("aws:ec2launchtemplate:id".to_owned(), template_id.to_owned());
+    tags.insert("aws:ec2launchtemplate:version".to_owned(), version.to_owned());
+    Ok(cx.ec2.instances.add(id, instance, tags))
+}
+
+/// Starts an instance's shutdown.
+pub fn terminate(cx: &mut Cx, id: &str) {
+    if let Ok(instance) = cx.ec2.instances.get_mut(id) {
+        instance.ends_at.get_or_insert_with(|| cx.clock.after(END_SECONDS));
+    }
+}
+
+/// Ends an instance now.
+pub fn finish(cx: &mut Cx, id: &str) {
+    if let Ok(instance) = cx.ec2.instances.get(id) {
+        let listed = Instance { ends_at: Some(cx.clock.after(LISTED_SECONDS)), ..instance.clone() };
+        cx.ec2.terminated.add(id.to_owned(), listed, cx.ec2.instances.tags(id));
+        cx.ec2.instances.remove(id).ok();
+    }
+}
+
+pub fn tick(cx: &mut Cx) -> bool {
+    let now = cx.clock.now;
+    let is_due = |instance: &Instance| instance.ends_at.is_some_and(|due| due <= now);
+    if cx.ec2.terminated.any(is_due) {
+        cx.ec2.terminated.remove_if(is_due);
+    }
+    let ended = cx.ec2.instances.iter().filter(|(_, instance)| is_due(instance));
+    let ended: Vec<String> = ended.map(|(id, _)| id.clone()).collect();
+    ended.iter().for_each(|id| finish(cx, id));
+    !ended.is_empty()
+}
+
+impl Ec2 {
+    fn instance_or_remains(&self, id: &str) -> Result<&Instance> {
+        self.instances.get(id).or_else(|_| self.terminated.get(id))
+    }
+}
+
+fn state(cx: &Cx, id: &str) -> Value {
+    let (code, name) = match cx.ec2.instances.get(id) {
+        Err(_) => (48, "terminated"),
+        Ok(instance) if instance.ends_at.is_some() => (32, "shutting-down"),
+        Ok(instance) if instance.is_stopped => (80, "stopped"),
+        Ok(instance) if cx.clock.reached(instance.running_at) => (16, "running"),
+        Ok(_) => (0, "pending"),
+    };
+    json!({"code": code, "name": name})
+}
+
+pub fn terminate_all(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let ids = input.texts("InstanceId");
+    if ids.is_empty() {
+        refuse!("InvalidParameterCombination", "No instances specified");
+    }
+    ids.iter().try_for_each(|id| cx.ec2.instance_or_remains(id).map(drop))?;
+    let change = |id: &String| {
+        let before = state(cx, id);
+        terminate(cx, id);
+        json!({"instanceId": id, "previousState": before, "currentState": state(cx, id)})
+    };
+    Ok(json!({"instancesSet": ids.iter().map(change).collect::<Value>()}))
+}
+
+pub fn describe(cx: &Cx, _: &Value) -> Result<Vec<Value>> {
+    let tables = [&cx.ec2.instances, &cx.ec2.terminated];
+    let all =
+        tables.into_iter().flat_map(|table| table.iter().map(|(id, it)| (id, it, table.tags(id))));
+    let row = |(id, instance, tags): (&String, &Instance, Tags)| {
+        let mut row = json!({
+            "instanceId": id, "imageId": instance.image_id, "instanceType": instance.instance_type,
+            "instanceState": state(cx, id), "keyName": instance.key_name,
+            "launchTime": instance.launched_at.iso(), "privateDnsName": "",
+            "placement": {"availabilityZone": instance.availability_zone},
+            "architecture": catalogue::find(&instance.instance_type).map(|kind| kind.architecture()),
+            "instanceLifecycle": instance.spot.then_some("spot"),
+            "metadataOptions": camel(&instance.metadata_options),
+            "tagSet": tags.iter().map(|(key, value)| json!({"key": key, "value": value})).collect::<Value>(),
+        });
+        if cx.ec2.instances.get(id).is_ok() {
+            let network = json!({
+                "subnetId": instance.subnet_id,
+                "vpcId": cx.ec2.subnets.get(&instance.subnet_id).ok().map(|subnet| &subnet.vpc_id),
+                "privateIpAddress": instance.private_ip_address, "privateDnsName": instance.private_dns_name,
+                "groupSet": instance.security_group_ids.iter().map(|id| json!({"groupId": id})).collect::<Value>(),
+            });
+            json_patch::merge(&mut row, &network);
+        }
+        row
+    };
+    Ok(all.map(row).collect())
+}
+
+pub fn reservation(instance: Value) -> Value {
+    let id = instance.text_or("instanceId", "").replacen("i-", "r-", 1);
+    json!({"reservationId": id, "ownerId": ACCOUNT, "instancesSet": [instance]})
+}
