@@ -86,6 +86,17 @@ pub enum Fault {
         nodegroup: Glob,
     },
     Kubernetes {},
+    Insight(Insight),
+}
+
+/// What EKS finds when it checks whether clusters are ready for a version.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Insight {
+    pub version: String,
+    pub status: String,
+    pub name: String,
+    pub reason: Option<String>,
 }
 
 #[derive(Default)]
@@ -156,6 +167,13 @@ impl Faults {
         self.0
             .iter()
             .any(|(f, _)| matches!(f, Fault::Nodes { nodegroup } if nodegroup.matches(name)))
+    }
+
+    pub fn insights(&self) -> impl Iterator<Item = &Insight> {
+        self.0.iter().filter_map(|(fault, _)| match fault {
+            Fault::Insight(insight) => Some(insight),
+            _ => None,
+        })
     }
 
     pub fn kubernetes_down(&self) -> bool {

@@ -22,6 +22,13 @@ const fn region(name: &'static str, code: &'static str, zones: &'static str) -> 
 
 const THREE: &str = "a1 b2 c3";
 
+const LOCAL_ZONES: [(&str, &str); 4] = [
+    ("us-east-1-bos-1a", "use1-bos1-az1"),
+    ("us-west-2-den-1a", "usw2-den1-az1"),
+    ("us-west-2-lax-1a", "usw2-lax1-az1"),
+    ("us-west-2-lax-1b", "usw2-lax1-az2"),
+];
+
 static REGIONS: &[Region] = &[
     region("af-south-1", "afs1", THREE),
     region("ap-east-1", "ape1", THREE),
@@ -92,6 +99,12 @@ impl Region {
         self.zones.split(' ').filter_map(|zone| zone.split_at_checked(1)).map(|(letter, number)| {
             Zone { name: format!("{}{letter}", self.name), id: format!("{}-az{number}", self.code) }
         })
+    }
+
+    /// The local zones that the account has opted in to.
+    pub fn local_zones(&self) -> impl Iterator<Item = Zone> {
+        let own = LOCAL_ZONES.iter().filter(|(name, _)| name.starts_with(self.name));
+        own.map(|(name, id)| Zone { name: (*name).to_owned(), id: (*id).to_owned() })
     }
 
     pub fn zone_names(&self) -> Vec<String> {

@@ -7,6 +7,7 @@ pub mod eks;
 pub mod elb;
 pub mod iam;
 pub mod inert;
+pub mod logs;
 pub mod s3;
 pub mod ssm;
 mod sts;
@@ -24,6 +25,7 @@ pub static SERVICES: &[Service] = &[
     eks::SERVICE,
     cloudformation::SERVICE,
     iam::SERVICE,
+    logs::SERVICE,
     s3::SERVICE,
     ssm::SERVICE,
     sts::SERVICE,

@@ -106,6 +106,20 @@ const LISTINGS: &[Listing] = &[
         filters: "internet-gateway-id owner-id attachment.vpc-id=attachmentSet.vpcId attachment.state=attachmentSet.state",
     },
     Listing {
+        action: "DescribeVpcEndpointServices",
+        set: "serviceDetailSet",
+        rows: super::links::describe_services,
+        selectors: &[("ServiceName", "serviceName", "InvalidServiceName")],
+        filters: "service-name owner service-type=serviceType.serviceType",
+    },
+    Listing {
+        action: "DescribeVpcEndpoints",
+        set: "vpcEndpointSet",
+        rows: super::links::describe_endpoints,
+        selectors: &[("VpcEndpointId", "vpcEndpointId", "InvalidVpcEndpointId.NotFound")],
+        filters: "vpc-endpoint-id vpc-id service-name vpc-endpoint-type vpc-endpoint-state=state",
+    },
+    Listing {
         action: "DescribeLaunchTemplates",
         set: "launchTemplates",
         rows: describe::launch_templates,

@@ -13,7 +13,7 @@ use crate::world::Cx;
 
 type Rows = Result<Vec<Value>>;
 
-fn rows<T: Named>(table: &Table<T>, shape: impl Fn(&str, &T) -> Value) -> Rows {
+pub(super) fn rows<T: Named>(table: &Table<T>, shape: impl Fn(&str, &T) -> Value) -> Rows {
     let row = |(id, object): (&String, &T)| {
         let mut row = shape(id, object);
         let tags =
@@ -33,14 +33,25 @@ pub fn zones(cx: &Cx, _: &Value) -> Rows {
             "optInStatus": "opt-in-not-required",
         })
     });
-    Ok(zones.collect())
+    let local = cx.region.local_zones().map(|zone| {
+        let group = zone.name.trim_end_matches(char::is_alphabetic);
+        json!({
+            "zoneName": zone.name, "zoneId": zone.id, "zoneState": "available", "zoneType": "local-zone",
+            "regionName": region, "groupName": group, "networkBorderGroup": group, "optInStatus": "opted-in",
+        })
+    });
+    Ok(zones.chain(local).collect())
 }
 
 pub fn offerings(cx: &Cx, input: &Value) -> Rows {
     let by = input.text_or("LocationType", "region");
     let mut rows = Vec::new();
     for kind in types_asked_for(input) {
-        let zones = cx.region.zones().filter(|zone| kind.offered_in(&zone.id));
+        let zones = cx
+            .region
+            .zones()
+            .chain(cx.region.local_zones())
+            .filter(|zone| kind.offered_in(&zone.id));
         let locations = match by.as_str() {
             "region" => vec![cx.region.name.to_owned()],
             "availability-zone" => zones.map(|zone| zone.name).collect(),

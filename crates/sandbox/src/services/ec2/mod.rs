@@ -7,6 +7,7 @@ pub mod catalogue;
 pub mod compute;
 mod describe;
 pub mod instances;
+pub mod links;
 pub mod network;
 pub mod routing;
 pub mod security;
@@ -19,6 +20,7 @@ use serde_json::json;
 
 use self::compute::{KeyPair, LaunchTemplate};
 use self::instances::Instance;
+use self::links::{Endpoint, Link};
 use self::network::{CidrBlock, Subnet, Vpc};
 use self::routing::{Address, Association, Gateway, NatGateway, Route, RouteTable};
 use self::security::{Group, Rule};
@@ -48,6 +50,8 @@ pub struct Ec2 {
     pub associations: Table<Association>,
     pub addresses: Table<Address>,
     pub nat_gateways: Table<NatGateway>,
+    pub endpoints: Table<Endpoint>,
+    pub links: Table<Link>,
     pub groups: Table<Group>,
     pub rules: Table<Rule>,
     pub launch_templates: Table<LaunchTemplate>,
@@ -149,6 +153,8 @@ impl Ec2 {
             &mut self.route_tables.tags,
             &mut self.addresses.tags,
             &mut self.nat_gateways.tags,
+            &mut self.endpoints.tags,
+            &mut self.links.tags,
             &mut self.groups.tags,
             &mut self.launch_templates.tags,
             &mut self.key_pairs.tags,
@@ -165,6 +171,7 @@ impl Ec2 {
     fn has_interface(&self, id: &str) -> bool {
         self.interfaces.values().flatten().any(|held| held == id)
             || self.nat_gateways.any(|nat| nat.subnet_id == id)
+            || self.is_linked(id)
             || self
                 .instances
                 .any(|i| i.subnet_id == id || i.security_group_ids.iter().any(|g| g == id))
@@ -233,6 +240,8 @@ fn inventory(cx: &Cx) -> Vec<Item> {
         list(&ec2.nat_gateways, |_| Some("NatGateway")),
         list(&ec2.groups, |group| (!group.is_default()).then_some("SecurityGroup")),
         list(&ec2.rules, Rule::resource_type),
+        list(&ec2.endpoints, |_| Some("VPCEndpoint")),
+        list(&ec2.links, |link| Some(link.kind.resource_type())),
         templates,
         key_pairs,
         list(&ec2.instances, |instance| instance.ends_at.is_none().then_some("Instance")),

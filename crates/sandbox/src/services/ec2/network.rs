@@ -113,7 +113,7 @@ pub fn create_subnet(cx: &mut Cx, input: &Value) -> Result<String> {
     let vpc_id = input.need("VpcId")?;
     cx.ec2.vpcs.get(&vpc_id)?;
     let (name, id) = (input.text("AvailabilityZone"), input.text("AvailabilityZoneId"));
-    let zone = cx.region.zones().find(|zone| {
+    let zone = cx.region.zones().chain(cx.region.local_zones()).find(|zone| {
         name.as_ref().is_none_or(|name| *name == zone.name)
             && id.as_ref().is_none_or(|id| *id == zone.id)
     });
@@ -202,6 +202,7 @@ impl Ec2 {
     pub fn delete_vpc(&mut self, id: &str) -> Result<()> {
         if self.subnets.any(|subnet| subnet.vpc_id == id)
             || self.gateways.any(|gateway| gateway.vpc_id.as_deref() == Some(id))
+            || self.is_linked(id)
             || self.route_tables.any(|table| table.vpc_id == id && !table.main)
             || self.groups.any(|group| group.vpc_id == id && !group.is_default())
         {

@@ -37,6 +37,8 @@ pub struct Route {
     pub destination_ipv6_cidr_block: Option<String>,
     pub gateway_id: Option<String>,
     pub nat_gateway_id: Option<String>,
+    pub egress_only_internet_gateway_id: Option<String>,
+    pub transit_gateway_id: Option<String>,
 }
 named!(Route, "route", "InvalidRoute.NotFound");
 
@@ -184,18 +186,29 @@ impl Ec2 {
             destination_ipv6_cidr_block: input.text("DestinationIpv6CidrBlock"),
             gateway_id: input.text("GatewayId"),
             nat_gateway_id: input.text("NatGatewayId"),
+            egress_only_internet_gateway_id: input.text("EgressOnlyInternetGatewayId"),
+            transit_gateway_id: input.text("TransitGatewayId"),
         };
         let table = &route.route_table_id;
-        let network = Some(&self.route_tables.get(table)?.vpc_id);
-        let (target, its_network) = match (&route.gateway_id, &route.nat_gateway_id) {
-            (Some(id), None) => (id, self.gateways.get(id)?.vpc_id.as_ref()),
-            (None, Some(id)) => (id, Some(&self.nat_gateways.get(id)?.vpc_id)),
-            _ => refuse!(
+        let network = &self.route_tables.get(table)?.vpc_id;
+        let targets = [
+            &route.gateway_id,
+            &route.nat_gateway_id,
+            &route.egress_only_internet_gateway_id,
+            &route.transit_gateway_id,
+        ];
+        let [target] = targets.into_iter().flatten().collect::<Vec<_>>()[..] else {
+            refuse!(
                 "InvalidParameterCombination",
-                "A route in the sandbox needs exactly one of GatewayId and NatGatewayId"
-            ),
+                "A route in the sandbox needs exactly one gateway"
+            );
         };
-        if its_network != network {
+        let is_attached = match target.split('-').next() {
+            Some("igw") => self.gateways.get(target)?.vpc_id.as_ref() == Some(network),
+            Some("nat") => self.nat_gateways.get(target)?.vpc_id == *network,
+            _ => self.links.get(target)?.reaches(network),
+        };
+        if !is_attached {
             refuse!(
                 "InvalidParameterValue",
                 "route table {table} and network gateway {target} belong to different networks"
@@ -211,13 +224,16 @@ impl Ec2 {
         Ok(self.routes.add(id, route, Tags::new()))
     }
 
-    fn default_route(&self, subnet_id: &str) -> Option<&Route> {
+    pub(super) fn table_of(&self, subnet_id: &str) -> Option<&String> {
         let vpc_id = &self.subnets.get(subnet_id).ok()?.vpc_id;
-        let table = match self.associations.find(|association| association.subnet_id == subnet_id) {
-            Some((_, association)) => &association.route_table_id,
-            None => self.route_tables.find(|table| table.main && table.vpc_id == *vpc_id)?.0,
-        };
-        self.routes.get(&format!("{table}|0.0.0.0/0")).ok()
+        match self.associations.find(|association| association.subnet_id == subnet_id) {
+            Some((_, association)) => Some(&association.route_table_id),
+            None => Some(self.route_tables.find(|table| table.main && table.vpc_id == *vpc_id)?.0),
+        }
+    }
+
+    fn default_route(&self, subnet_id: &str) -> Option<&Route> {
+        self.routes.get(&format!("{}|0.0.0.0/0", self.table_of(subnet_id)?)).ok()
     }
 
     pub fn is_public(&self, subnet_id: &str) -> bool {
@@ -226,9 +242,11 @@ impl Ec2 {
             .is_some_and(|id| self.gateways.get(id).is_ok_and(|gateway| gateway.vpc_id.is_some()))
     }
 
+    /// Or the endpoints that stand in for it, which is all the same to a node.
     pub fn reaches_internet(&self, subnet_id: &str) -> bool {
         let nat = self.default_route(subnet_id).and_then(|route| route.nat_gateway_id.as_ref());
         let nat = nat.and_then(|id| self.nat_gateways.get(id).ok());
         self.is_public(nat.map_or(subnet_id, |nat| &nat.subnet_id))
+            || self.has_node_endpoints(subnet_id)
     }
 }

@@ -24,6 +24,8 @@ pub const ROUTES: &[Route] = &[
     ("DELETE", "/clusters/{clusterName}", "DeleteCluster"),
     ("POST", "/clusters/{clusterName}/updates", "UpdateClusterVersion"),
     ("POST", "/clusters/{clusterName}/update-config", "UpdateClusterConfig"),
+    ("POST", "/clusters/{clusterName}/encryption-config/associate", "AssociateEncryptionConfig"),
+    ("POST", "/clusters/{clusterName}/insights", "ListInsights"),
     ("GET", "/clusters/{clusterName}/updates", "ListUpdates"),
     ("GET", "/clusters/{clusterName}/updates/{updateId}", "DescribeUpdate"),
     ("POST", "/clusters/{clusterName}/node-groups", "CreateNodegroup"),
@@ -111,6 +113,10 @@ fn in_cluster(cx: &mut Cx, cluster: &mut Cluster, action: &str, input: &Value) -
         }
         "UpdateClusterVersion" => cluster_update::version(cx, cluster, input).map(update_reply),
         "UpdateClusterConfig" => cluster_update::config(cx, cluster, input).map(update_reply),
+        "AssociateEncryptionConfig" => {
+            cluster_update::encrypt(cx, cluster, input).map(update_reply)
+        }
+        "ListInsights" => listing("insights", cluster_update::insights(cx, cluster, input), input),
         "ListNodegroups" => listing("nodegroups", cluster.nodegroups.keys(), input),
         "CreateNodegroup" => {
             nodegroup::create(cx, cluster, input).and_then(|_| group_reply(cluster))

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::addon::Addon;
+pub use super::cluster_config::Config;
+use super::cluster_config::{check_key, inert_defaults};
 use super::nodegroup::Nodegroup;
 use super::update::{Target, Update};
 use super::{Status, bad_parameter, check_name, check_tags, from_ec2, not_found, versions};
@@ -23,15 +25,6 @@ pub const LOG_TYPES: [&str; 5] =
     ["api", "audit", "authenticator", "controllerManager", "scheduler"];
 /// In the one order in which a cluster can move through them.
 pub const AUTHENTICATION_MODES: [&str; 3] = ["CONFIG_MAP", "API_AND_CONFIG_MAP", "API"];
-const ZONES_WITHOUT_EKS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
-/// Settings that are kept and described, and have no effect.
-pub const INERT_SETTINGS: [&str; 5] = [
-    "zonalShiftConfig",
-    "computeConfig",
-    "storageConfig",
-    "remoteNetworkConfig",
-    "controlPlaneScalingConfig",
-];
 
 #[derive(Serialize, Deserialize)]
 pub struct Cluster {
@@ -50,119 +43,13 @@ pub struct Cluster {
     pub addons: BTreeMap<String, Addon>,
     pub updates: Vec<Update>,
     id: String,
-    role_arn: String,
+    pub role_arn: String,
     ip_family: String,
     service_cidr: String,
     creator_is_admin: bool,
     created: Time,
     /// When its creation or deletion is done.
     due: Time,
-}
-
-/// What `UpdateClusterConfig` can change.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Config {
-    pub subnet_ids: Vec<String>,
-    pub security_group_ids: Vec<String>,
-    pub public_access: bool,
-    pub private_access: bool,
-    pub public_cidrs: Vec<String>,
-    pub logging: BTreeSet<String>,
-    pub authentication_mode: String,
-    pub support_type: String,
-    pub deletion_protection: bool,
-    pub inert: Value,
-}
-
-impl Config {
-    /// This configuration with whatever a request sets.
-    pub fn with(&self, input: &Value) -> Result<Config> {
-        let (mut new, vpc) = (self.clone(), &input["resourcesVpcConfig"]);
-        for (key, list) in [
-            ("subnetIds", &mut new.subnet_ids),
-            ("securityGroupIds", &mut new.security_group_ids),
-            ("publicAccessCidrs", &mut new.public_cidrs),
-        ] {
-            if !vpc.list(key).is_empty() {
-                *list = vpc.texts(key);
-            }
-        }
-        new.public_access = vpc.flag("endpointPublicAccess").unwrap_or(new.public_access);
-        new.private_access = vpc.flag("endpointPrivateAccess").unwrap_or(new.private_access);
-        for setup in input["logging"].list("clusterLogging") {
-            for kind in setup.texts("types") {
-                if !LOG_TYPES.contains(&kind.as_str()) {
-                    bad_parameter!("The log type '{kind}' is not one of {}", LOG_TYPES.join(", "));
-                }
-                if setup.is("enabled") {
-                    new.logging.insert(kind)
-                } else {
-                    new.logging.remove(&kind)
-                };
-            }
-        }
-        new.authentication_mode =
-            input["accessConfig"].text_or("authenticationMode", &new.authentication_mode);
-        new.support_type = input["upgradePolicy"].text_or("supportType", &new.support_type);
-        new.deletion_protection =
-            input.flag("deletionProtection").unwrap_or(new.deletion_protection);
-        for key in INERT_SETTINGS.into_iter().filter(|key| input.has(key)) {
-            new.inert.set(key, input[key].clone());
-        }
-        Ok(new)
-    }
-
-    /// Returns the VPC that it is in.
-    pub fn check(&self, cx: &Cx, minor: u32) -> Result<String> {
-        if !self.public_access && !self.private_access {
-            bad_parameter!("Private and public endpoint access cannot both be false");
-        }
-        for text in &self.public_cidrs {
-            if matches!(parse_cidr(text).map_err(from_ec2)?, ipnet::IpNet::V4(net) if net.addr().is_private())
-            {
-                bad_parameter!(
-                    "The following CIDRs are not allowed in publicAccessCidrs: [{text}]"
-                );
-            }
-        }
-        if !AUTHENTICATION_MODES.contains(&self.authentication_mode.as_str()) {
-            bad_parameter!("The authentication mode {} is not valid", self.authentication_mode);
-        }
-        match self.support_type.as_str() {
-            "STANDARD" if versions::is_extended(minor) => {
-                bad_parameter!(
-                    "Kubernetes version 1.{minor} is in extended support, so its support type cannot be STANDARD"
-                )
-            }
-            "STANDARD" | "EXTENDED" => {}
-            other => bad_parameter!("The support type {other} is not valid"),
-        }
-        let subnets = self.subnet_ids.iter().map(|id| cx.ec2.subnets.get(id).map_err(from_ec2));
-        let subnets = subnets.collect::<Result<Vec<_>>>()?;
-        if let Some(subnet) =
-            subnets.iter().find(|s| ZONES_WITHOUT_EKS.contains(&s.availability_zone_id.as_str()))
-        {
-            refuse!(
-                "UnsupportedAvailabilityZoneException",
-                "Cannot create cluster because EKS does not support creating control plane instances in {}, the targeted availability zone.",
-                subnet.availability_zone
-            );
-        }
-        if subnets.iter().map(|subnet| &subnet.availability_zone).collect::<BTreeSet<_>>().len() < 2
-        {
-            bad_parameter!("Subnets specified must be in at least two different AZs");
-        }
-        let mut vpcs: BTreeSet<_> = subnets.iter().map(|subnet| &subnet.vpc_id).collect();
-        for id in &self.security_group_ids {
-            vpcs.insert(&cx.ec2.groups.get(id).map_err(from_ec2)?.vpc_id);
-        }
-        match vpcs.pop_first() {
-            Some(vpc) if vpcs.is_empty() => Ok(vpc.clone()),
-            _ => {
-                bad_parameter!("Subnets and security groups specified must belong to the same VPC")
-            }
-        }
-    }
 }
 
 pub fn create(cx: &mut Cx, input: &Value) -> Result<String> {
@@ -192,23 +79,25 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<String> {
         authentication_mode: "CONFIG_MAP".to_owned(),
         support_type: "EXTENDED".to_owned(),
         deletion_protection: false,
-        inert: json!({"encryptionConfig": input["encryptionConfig"]}),
+        egress_mode: None,
+        load_balancing: false,
+        inert: inert_defaults(),
     };
-    let config = defaults.with(input)?;
+    let mut config = defaults.with(input)?;
+    if !input.list("encryptionConfig").is_empty() {
+        check_key(cx, &input["encryptionConfig"])?;
+        config.inert.set("encryptionConfig", input["encryptionConfig"].clone());
+    }
+    if config.authentication_mode == "CONFIG_MAP"
+        && input["accessConfig"].flag("bootstrapClusterCreatorAdminPermissions") == Some(false)
+    {
+        bad_parameter!(
+            "bootstrapClusterCreatorAdminPermissions must be true if cluster authentication mode is set to CONFIG_MAP"
+        );
+    }
     let vpc_id = config.check(cx, minor)?;
     let network = &input["kubernetesNetworkConfig"];
-    let in_ten = cx.ec2.vpcs.get(&vpc_id)?.cidr_block.addr().octets()[0] == 10;
-    let service_cidr =
-        network.text_or("serviceIpv4Cidr", if in_ten { "172.20.0.0/16" } else { "10.100.0.0/16" });
-    let services = parse_cidr(&service_cidr).map_err(from_ec2)?;
-    if cx
-        .ec2
-        .ranges(&vpc_id)
-        .iter()
-        .any(|range| range.contains(&services) || services.contains(range))
-    {
-        bad_parameter!("The service CIDR {service_cidr} overlaps with a CIDR of the VPC");
-    }
+    let service_cidr = service_cidr(cx, network, &config, &vpc_id)?;
     let tags = check_tags(input.tags("tags"))?;
 
     let cannot_serve = |error| {
@@ -241,9 +130,36 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<String> {
         created: cx.clock.now,
         due: cx.clock.after(CREATE_SECONDS),
     };
-    cluster.hold_interfaces(cx);
+    cluster.take_effect(cx);
     cx.eks.clusters.insert(name.clone(), cluster);
     Ok(name)
+}
+
+fn service_cidr(cx: &Cx, network: &Value, config: &Config, vpc_id: &str) -> Result<String> {
+    if network["ipFamily"] == "ipv6" {
+        let lacks_range =
+            |id: &&String| cx.ec2.subnets.get(id).is_ok_and(|it| it.ipv6_cidr_block.is_none());
+        if let Some(id) = config.subnet_ids.iter().find(lacks_range) {
+            bad_parameter!("The subnet {id} has no IPv6 CIDR block, which the ipv6 family needs");
+        }
+        if network.has("serviceIpv4Cidr") {
+            bad_parameter!("serviceIpv4Cidr cannot be given for the ipv6 family");
+        }
+        return Ok("fd12:3456:789a::/108".to_owned());
+    }
+    let in_ten = cx.ec2.vpcs.get(vpc_id)?.cidr_block.addr().octets()[0] == 10;
+    let text =
+        network.text_or("serviceIpv4Cidr", if in_ten { "172.20.0.0/16" } else { "10.100.0.0/16" });
+    let services = parse_cidr(&text).map_err(from_ec2)?;
+    if cx
+        .ec2
+        .ranges(vpc_id)
+        .iter()
+        .any(|range| range.contains(&services) || services.contains(range))
+    {
+        bad_parameter!("The service CIDR {text} overlaps with a CIDR of the VPC");
+    }
+    Ok(text)
 }
 
 fn create_security_group(cx: &mut Cx, cluster: &str, vpc_id: &str) -> Result<String> {
@@ -306,7 +222,13 @@ pub fn tick(cx: &mut Cx, clusters: &mut BTreeMap<String, Cluster>) -> bool {
 }
 
 impl Cluster {
-    pub fn hold_interfaces(&self, cx: &mut Cx) {
+    /// Does in other services what its configuration implies.
+    pub fn take_effect(&self, cx: &mut Cx) {
+        if !self.config.logging.is_empty() {
+            // As on AWS, it outlives the cluster, and so may be there already.
+            crate::services::logs::create_group(cx, &format!("/aws/eks/{}/cluster", self.name))
+                .ok();
+        }
         let groups = self.config.security_group_ids.iter().chain([&self.security_group_id]);
         cx.ec2.interfaces.insert(
             self.arn.clone(),
@@ -357,6 +279,7 @@ impl Cluster {
             cx.region.url_suffix(),
             self.id
         );
+        let services = if self.ip_family == "ipv6" { "serviceIpv6Cidr" } else { "serviceIpv4Cidr" };
         let mut described = json!({
             "name": self.name, "arn": self.arn, "createdAt": self.created.epoch(), "status": self.status,
             "version": versions::name(self.minor), "platformVersion": "eks.1", "roleArn": self.role_arn,
@@ -368,8 +291,12 @@ impl Cluster {
                 "clusterSecurityGroupId": born.then_some(&self.security_group_id),
                 "endpointPublicAccess": config.public_access, "endpointPrivateAccess": config.private_access,
                 "publicAccessCidrs": config.public_cidrs,
+                "controlPlaneEgressMode": config.egress_mode.as_deref().unwrap_or("AWS_MANAGED"),
             },
-            "kubernetesNetworkConfig": {"serviceIpv4Cidr": self.service_cidr, "ipFamily": self.ip_family},
+            "kubernetesNetworkConfig": {
+                services: self.service_cidr, "ipFamily": self.ip_family,
+                "elasticLoadBalancing": {"enabled": config.load_balancing},
+            },
             "logging": {"clusterLogging": logging},
             // The creator's flag is write-only: only the reply to the creation has it.
             "accessConfig": {

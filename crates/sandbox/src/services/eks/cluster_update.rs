@@ -1,8 +1,11 @@
 //! What EKS lets change in a control plane, and how.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 
 use super::cluster::{AUTHENTICATION_MODES, Cluster, Config};
+use super::cluster_config::check_key;
 use super::update::{Change, Target};
 use super::{Status, bad_parameter, versions};
 use crate::error::{Result, refuse};
@@ -41,6 +44,18 @@ pub fn version(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Valu
             group.name
         );
     }
+    if !input.is("force")
+        && cx.faults.insights().any(|it| it.status == "ERROR" && it.version == version)
+    {
+        refuse!(
+            "InvalidRequestException",
+            "The cluster has upgrade insights in ERROR. Resolve them, or use force."
+        );
+    }
+    if input["rollbackConfig"].int("timeoutMinutes").is_some_and(|it| !(120..=10080).contains(&it))
+    {
+        bad_parameter!("timeoutMinutes must be between 120 and 10080");
+    }
     cluster.status = Status::Updating;
     Ok(cluster.start_update(
         cx,
@@ -72,6 +87,14 @@ pub fn kinds(input: &Value) -> Vec<(&'static str, u32)> {
         ("AutoModeUpdate", 120, input.has("computeConfig") || input.has("storageConfig")),
         ("RemoteNetworkConfigUpdate", 120, input.has("remoteNetworkConfig")),
         ("ControlPlaneScalingConfigUpdate", 120, input.has("controlPlaneScalingConfig")),
+        ("ControlPlaneEgressUpdate", 240, vpc.has("controlPlaneEgressMode")),
+        (
+            "ControlPlaneComponentConfigUpdate",
+            240,
+            input
+                .entries()
+                .any(|(key, _)| key.starts_with("kube") && key != "kubernetesNetworkConfig"),
+        ),
     ];
     all.into_iter().filter(|(.., asked)| *asked).map(|(kind, seconds, _)| (kind, seconds)).collect()
 }
@@ -93,6 +116,7 @@ pub fn config(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Value
     if new.check(cx, cluster.minor)? != cluster.vpc_id {
         bad_parameter!("Subnets specified must belong to the VPC {}", cluster.vpc_id);
     }
+    check_transition(cx, cluster, &new)?;
     let step = |config: &Config| {
         AUTHENTICATION_MODES.iter().take_while(|mode| **mode != config.authentication_mode).count()
     };
@@ -105,4 +129,57 @@ pub fn config(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Value
     }
     // The status stays ACTIVE, so only DescribeUpdate tells a caller when the next update may start.
     Ok(cluster.start_update(cx, kind, seconds, Change::Config(new), &[]))
+}
+
+fn check_transition(cx: &Cx, cluster: &Cluster, new: &Config) -> Result<()> {
+    let old = &cluster.config;
+    let zones = |config: &Config| -> BTreeSet<&String> {
+        let subnets = config.subnet_ids.iter().filter_map(|id| cx.ec2.subnets.get(id).ok());
+        subnets.map(|subnet| &subnet.availability_zone).collect()
+    };
+    if zones(old) != zones(new) {
+        bad_parameter!(
+            "Provided subnets belong to other AZs than the exact set provided during cluster creation"
+        );
+    }
+    if old.egress_mode.as_deref() == Some("CUSTOMER_ROUTED") && new.egress_mode != old.egress_mode {
+        bad_parameter!("The control plane egress mode cannot be changed from CUSTOMER_ROUTED");
+    }
+    let role = |config: &Config| config.inert["computeConfig"].text("nodeRoleArn");
+    if role(old).zip(role(new)).is_some_and(|(old, new)| old != new) {
+        bad_parameter!("The nodeRoleArn cannot be changed after the compute capability is enabled");
+    }
+    Ok(())
+}
+
+pub fn encrypt(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Value> {
+    check_ready(cluster)?;
+    if cluster.config.inert.has("encryptionConfig") {
+        bad_parameter!("Encryption is already enabled for cluster {}", cluster.name);
+    }
+    check_key(cx, &input["encryptionConfig"])?;
+    let mut new = cluster.config.clone();
+    new.inert.set("encryptionConfig", input["encryptionConfig"].clone());
+    Ok(cluster.start_update(cx, "AssociateEncryptionConfig", 900, Change::Config(new), &[]))
+}
+
+/// There are only those that a test has asked for, and each is about a version still to come.
+pub fn insights(cx: &Cx, cluster: &Cluster, input: &Value) -> Vec<Value> {
+    let passes = |key: &str, value: &str| {
+        let asked = input["filter"].texts(key);
+        asked.is_empty() || asked.iter().any(|it| it == value)
+    };
+    let insights = cx.faults.insights().filter(|it| {
+        versions::minor(&it.version) > Some(cluster.minor)
+            && passes("categories", "UPGRADE_READINESS")
+            && passes("kubernetesVersions", &it.version)
+            && passes("statuses", &it.status)
+    });
+    let row = |(index, it): (usize, &crate::faults::Insight)| {
+        json!({
+            "id": index.to_string(), "name": it.name, "category": "UPGRADE_READINESS",
+            "kubernetesVersion": it.version, "insightStatus": {"status": it.status, "reason": it.reason},
+        })
+    };
+    insights.enumerate().map(row).collect()
 }

@@ -3,6 +3,7 @@
 pub mod addon;
 mod api;
 pub mod cluster;
+pub mod cluster_config;
 pub mod cluster_update;
 pub mod images;
 pub mod nodegroup;

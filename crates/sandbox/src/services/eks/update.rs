@@ -133,7 +133,7 @@ fn apply(cx: &mut Cx, cluster: &mut Cluster, change: Change) -> Result<(), Issue
         Change::Version(minor) => (cluster.minor, cluster.status) = (minor, Status::Active),
         Change::Config(config) => {
             cluster.config = config;
-            cluster.hold_interfaces(cx);
+            cluster.take_effect(cx);
         }
         Change::NodegroupSettings(name, settings) => {
             return nodegroup_update::apply_settings(cx, cluster, &name, settings);

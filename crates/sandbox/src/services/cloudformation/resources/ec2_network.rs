@@ -97,6 +97,13 @@ pub static KINDS: &[Kind] = &[
         name: "AWS::EC2::VPCGatewayAttachment",
         properties: "VpcId!* InternetGatewayId VpnGatewayId",
         create: |cx, job| {
+            if let Some(gateway) = job.new.text("VpnGatewayId") {
+                let vpc = job.new.need("VpcId")?;
+                return cx
+                    .ec2
+                    .attach_link(&gateway, &vpc, Vec::new())
+                    .map(|()| format!("VGW|{vpc}"));
+            }
             let (gateway, vpc) = (job.new.need("InternetGatewayId")?, job.new.need("VpcId")?);
             // Where the VPC is being replaced, the gateway moves over from the old one.
             if job.stack.stable.is_some() {
@@ -106,7 +113,11 @@ pub static KINDS: &[Kind] = &[
         },
         update: |cx, job| {
             detach(cx, job)?;
-            cx.ec2.attach_gateway(&job.new.need("InternetGatewayId")?, &job.new.need("VpcId")?)
+            let vpc = job.new.need("VpcId")?;
+            match job.new.text("VpnGatewayId") {
+                Some(gateway) => cx.ec2.attach_link(&gateway, &vpc, Vec::new()),
+                None => cx.ec2.attach_gateway(&job.new.need("InternetGatewayId")?, &vpc),
+            }
         },
         delete: detach,
         ..BASE
@@ -174,7 +185,11 @@ pub static KINDS: &[Kind] = &[
 ];
 
 fn detach(cx: &mut Cx, job: &Job) -> Result<()> {
-    cx.ec2.detach_gateway(&job.old.need("InternetGatewayId")?, &job.old.need("VpcId")?)
+    let vpc = job.old.need("VpcId")?;
+    match job.old.text("VpnGatewayId") {
+        Some(gateway) => cx.ec2.detach_link(&gateway, &vpc),
+        None => cx.ec2.detach_gateway(&job.old.need("InternetGatewayId")?, &vpc),
+    }
 }
 
 fn read_vpc(cx: &mut Cx, id: &str, _: &Value) -> Result<Value> {

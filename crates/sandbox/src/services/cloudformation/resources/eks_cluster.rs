@@ -7,7 +7,8 @@ use crate::clock::Time;
 use crate::error::{Result, refuse};
 use crate::faults::Verb;
 use crate::fields::{Fields, camel, same};
-use crate::services::eks::cluster::{self, Cluster, INERT_SETTINGS, LOG_TYPES};
+use crate::services::eks::cluster::{self, Cluster, LOG_TYPES};
+use crate::services::eks::cluster_config::INERT_SETTINGS;
 use crate::services::eks::cluster_update::{self, ONE_KIND};
 use crate::services::eks::update::Target;
 use crate::services::eks::{Status, versions, with_cluster};
@@ -16,7 +17,8 @@ use crate::world::Cx;
 pub static KINDS: &[Kind] = &[Kind {
     name: "AWS::EKS::Cluster",
     properties: "Name* RoleArn!* ResourcesVpcConfig!{ Version Logging{ AccessConfig{ UpgradePolicy{ KubernetesNetworkConfig{ BootstrapSelfManagedAddons* \
-        EncryptionConfig*[ OutpostConfig* DeletionProtection ComputeConfig StorageConfig ZonalShiftConfig RemoteNetworkConfig ControlPlaneScalingConfig Force Tags[",
+        EncryptionConfig*[ OutpostConfig* DeletionProtection ComputeConfig StorageConfig ZonalShiftConfig RemoteNetworkConfig ControlPlaneScalingConfig \
+        KubeApiServerConfig{ KubeSchedulerConfig{ KubeControllerManagerConfig{ RollbackConfig Force Tags[",
     members: &[
         (
             "ResourcesVpcConfig",
@@ -29,7 +31,8 @@ pub static KINDS: &[Kind] = &[Kind {
         ("Logging.ClusterLogging", "EnabledTypes["),
         ("Logging.ClusterLogging.EnabledTypes", "Type"),
     ],
-    attributes: "Arn Endpoint CertificateAuthorityData ClusterSecurityGroupId OpenIdConnectIssuerUrl EncryptionConfigKeyArn",
+    attributes: "Arn Endpoint CertificateAuthorityData ClusterSecurityGroupId OpenIdConnectIssuerUrl EncryptionConfigKeyArn \
+        KubernetesNetworkConfig.ServiceIpv6Cidr",
     named_by: "Name",
     drift: Some("Tags Version"),
     create: |cx, job| {
@@ -50,6 +53,7 @@ pub static KINDS: &[Kind] = &[Kind {
             "Arn": cluster["arn"], "Endpoint": cluster["endpoint"],
             "CertificateAuthorityData": cluster["certificateAuthority"]["data"],
             "ClusterSecurityGroupId": cluster["resourcesVpcConfig"]["clusterSecurityGroupId"],
+            "KubernetesNetworkConfig.ServiceIpv6Cidr": cluster["kubernetesNetworkConfig"].text_or("serviceIpv6Cidr", ""),
             "OpenIdConnectIssuerUrl": cluster["identity"]["oidc"]["issuer"],
             "EncryptionConfigKeyArn": cluster["encryptionConfig"][0]["provider"].text_or("keyArn", ""),
         }))
@@ -102,9 +106,15 @@ fn update(cx: &mut Cx, cluster: &mut Cluster, job: &Job) -> Result<()> {
     let differing = |old: &Value, new: &Value, key: &str| {
         (new.has(key) && !same(&old[key], &new[key])).then(|| (key.to_owned(), new[key].clone()))
     };
-    let keys = ["logging", "accessConfig", "upgradePolicy", "deletionProtection"]
-        .into_iter()
-        .chain(INERT_SETTINGS);
+    let keys = [
+        "logging",
+        "accessConfig",
+        "upgradePolicy",
+        "deletionProtection",
+        "kubernetesNetworkConfig",
+    ]
+    .into_iter()
+    .chain(INERT_SETTINGS);
     let mut input: Value = keys.filter_map(|key| differing(&old, &new, key)).collect();
     let (old_vpc, new_vpc) = (&old["resourcesVpcConfig"], &new["resourcesVpcConfig"]);
     input.set(

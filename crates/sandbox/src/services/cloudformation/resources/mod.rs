@@ -2,6 +2,7 @@
 
 mod autoscaling;
 mod ec2_compute;
+mod ec2_links;
 mod ec2_network;
 mod eks_cluster;
 mod eks_parts;
@@ -9,6 +10,7 @@ mod elb;
 mod iam;
 pub mod nested;
 mod storage;
+mod trust;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -29,6 +31,8 @@ pub fn kind(name: &str) -> Result<&'static Kind> {
         autoscaling::KINDS,
         elb::KINDS,
         ec2_network::KINDS,
+        ec2_links::KINDS,
+        trust::KINDS,
         ec2_compute::KINDS,
         eks_cluster::KINDS,
         eks_parts::KINDS,

@@ -6,13 +6,13 @@ use super::{BASE, Job, Kind};
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::Fields;
 use crate::regions::ACCOUNT;
+use crate::services::logs::LOG_GROUP;
 use crate::services::{s3, ssm};
 use crate::world::Cx;
 
 const QUEUE: &str = "AWS::SQS::Queue";
 const TOPIC: &str = "AWS::SNS::Topic";
 const TABLE: &str = "AWS::DynamoDB::Table";
-const LOG_GROUP: &str = "AWS::Logs::LogGroup";
 
 pub static KINDS: &[Kind] = &[
     Kind {
@@ -160,12 +160,12 @@ pub static KINDS: &[Kind] = &[
     },
 ];
 
-fn put(cx: &mut Cx, kind: &str, job: &Job) -> Result<()> {
+pub(super) fn put(cx: &mut Cx, kind: &str, job: &Job) -> Result<()> {
     cx.inert.put(kind, job.id, job.new);
     Ok(())
 }
 
-fn remove(cx: &mut Cx, kind: &str, job: &Job) -> Result<()> {
+pub(super) fn remove(cx: &mut Cx, kind: &str, job: &Job) -> Result<()> {
     if job.old.is("DeletionProtectionEnabled") {
         refuse!(
             "ValidationException",
