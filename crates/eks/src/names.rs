@@ -19,6 +19,9 @@ pub mod tag {
     /// On the EKS cluster, once its default add-ons are in place.
     pub const DEFAULT_ADDONS: &str = "keelctl/default-addons";
 
+    /// On the EKS cluster, while its logs have a retention that keelctl set.
+    pub const LOG_RETENTION: &str = "keelctl/log-retention";
+
     /// Whether the tools set this key, and so a file may not.
     pub fn is_reserved(key: &str) -> bool {
         ["alpha.eksctl.io/", "eksctl.cluster.k8s.io/", "eksctl.io/", "keelctl/"]
@@ -43,6 +46,10 @@ pub fn group_address(cluster: &str, group: &str) -> Address {
 
 pub fn addon_address(cluster: &str, addon: &str) -> Address {
     cluster_address(cluster).join("addon").join(addon)
+}
+
+pub fn log_group(cluster: &str) -> String {
+    format!("/aws/eks/{cluster}/cluster")
 }
 
 pub fn cluster_stack(cluster: &str) -> String {

@@ -17,9 +17,17 @@ impl Version {
     /// The last one with an Amazon Linux 2 image.
     pub const LAST_WITH_AL2: Version = Version { minor: 32 };
 
+    /// The oldest that EKS offered when this was written. Only EKS knows today's.
+    pub const OLDEST: Version = Version { minor: 32 };
+
     /// Reads `1.34`.
     pub fn parse(text: &str) -> Option<Self> {
         Some(Self { minor: text.strip_prefix("1.")?.parse().ok()? })
+    }
+
+    /// How many minor versions it is behind `other`.
+    pub fn behind(self, other: Self) -> u16 {
+        other.minor.saturating_sub(self.minor)
     }
 
     /// The following minor version.

@@ -16,11 +16,11 @@ use keelctl_stack::{Deployment, StackOp, Stacks, Tags};
 use serde::{Deserialize, Serialize};
 
 pub use self::addon::{AddonOp, AddonVerb};
+pub use self::control_plane::Upgrade;
 pub use self::group::{Adjustment, Roll};
 pub use self::nodes::NodeWait;
 pub use self::subnet::SubnetId;
 use crate::model::Setting;
-use crate::version::Version;
 
 /// One operation on a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,8 +33,14 @@ pub enum Op {
     /// Wait until EKS has finished with the control plane, or with one group.
     AwaitRest { cluster: String, group: Option<String> },
     /// Upgrade the control plane by one minor version.
-    Upgrade { cluster: String, version: Version },
-    /// Put back a setting of the control plane that was changed outside the stack.
+    Upgrade(Upgrade),
+    /// Have a live cluster encrypt its secrets with a KMS key.
+    Encrypt { cluster: String, key_arn: String },
+    /// Set how long the control plane's logs are kept. With no `days`, for ever.
+    RetainLogs { cluster: String, days: Option<u16> },
+    /// Have these subnets give new instances public addresses.
+    GivePublicAddresses { subnets: Vec<String> },
+    /// Give the control plane a setting that its stack would not send.
     Configure { cluster: String, setting: Setting },
     /// Resize a group, or give it settings that its stack would not send.
     AdjustGroup { cluster: String, group: String, adjustment: Adjustment },
@@ -88,8 +94,15 @@ impl Op {
             Op::AwaitRest { cluster, group } => {
                 update::await_rest(aws, cluster, group.as_deref(), step).await?
             }
-            Op::Upgrade { cluster, version } => {
-                control_plane::upgrade(aws, cluster, *version, step).await?
+            Op::Upgrade(upgrade) => upgrade.run(aws, step).await?,
+            Op::Encrypt { cluster, key_arn } => {
+                control_plane::encrypt(aws, cluster, key_arn, step).await?
+            }
+            Op::RetainLogs { cluster, days } => {
+                control_plane::retain_logs(aws, cluster, *days).await?
+            }
+            Op::GivePublicAddresses { subnets } => {
+                control_plane::give_public_addresses(aws, subnets).await?
             }
             Op::Configure { cluster, setting } => {
                 control_plane::configure(aws, cluster, setting, step).await?

@@ -11,6 +11,8 @@ pub enum Topology {
 }
 
 impl Topology {
+    /// What the oldest stacks call their list of public subnets.
+    pub const OLD_PUBLIC_OUTPUT: &str = "Subnets";
     pub const BOTH: [Self; 2] = [Self::Public, Self::Private];
 
     /// As it appears in logical IDs and output names.
@@ -18,6 +20,14 @@ impl Topology {
         match self {
             Topology::Public => "Public",
             Topology::Private => "Private",
+        }
+    }
+
+    /// As it appears in files.
+    pub fn key(self) -> &'static str {
+        match self {
+            Topology::Public => "public",
+            Topology::Private => "private",
         }
     }
 
@@ -96,24 +106,44 @@ pub struct Layout {
     pub private: Vec<ExportedSubnet>,
     pub local_public: Vec<ExportedSubnet>,
     pub local_private: Vec<ExportedSubnet>,
+    /// Those that the file lists, but the stack does not. Only groups that name them use them.
+    pub unlisted: Vec<(Topology, ExportedSubnet)>,
 }
 
 impl Layout {
     /// The layout that `network` will have.
     pub fn planned(cluster: &str, partition: &'static str, network: &Network) -> Self {
-        let subnets: Vec<_> = network
-            .zones
-            .iter()
-            .map(|zone| ExportedSubnet { zone: zone.clone(), ..ExportedSubnet::default() })
-            .collect();
+        let subnets = |half, zones: &[String]| {
+            let zones = zones.iter().filter(|_| network.has(half));
+            zones
+                .map(|zone| ExportedSubnet { zone: zone.clone(), ..ExportedSubnet::default() })
+                .collect()
+        };
         Self {
             cluster: cluster.to_owned(),
             partition,
             cidr: network.cidr.to_string(),
-            public: subnets.clone(),
-            private: subnets,
+            public: subnets(Topology::Public, &network.zones),
+            private: subnets(Topology::Private, &network.zones),
+            local_public: subnets(Topology::Public, &network.local_zones),
+            local_private: subnets(Topology::Private, &network.local_zones),
             ..Self::default()
         }
+    }
+
+    /// Gives the subnet that `is_it` picks out the name that the file has for it. False if there is none.
+    pub fn set_alias(
+        &mut self,
+        half: Topology,
+        alias: &str,
+        is_it: impl Fn(&ExportedSubnet) -> bool,
+    ) -> bool {
+        let (regular, local) = match half {
+            Topology::Public => (&mut self.public, &mut self.local_public),
+            Topology::Private => (&mut self.private, &mut self.local_private),
+        };
+        let subnet = regular.iter_mut().chain(local).find(|subnet| is_it(subnet));
+        subnet.map(|subnet| subnet.alias = Some(alias.to_owned())).is_some()
     }
 
     /// The subnets of one export, in its order. None is in a local zone of our own VPC.
@@ -140,12 +170,16 @@ impl Layout {
             let half = self.exported(topology).chain(self.local(topology));
             half.filter(|(_, it)| matches(it)).map(|(subnet, _)| subnet).collect()
         };
-        let in_zone = matching(&|it| it.zone == place);
-        if in_zone.is_empty() {
-            matching(&|it| [&it.alias, &it.id].iter().any(|name| name.as_deref() == Some(place)))
-        } else {
-            in_zone
-        }
+        let is_named = |it: &ExportedSubnet| {
+            [&it.alias, &it.id].iter().any(|name| name.as_deref() == Some(place))
+        };
+        let unlisted = self
+            .unlisted
+            .iter()
+            .filter(|(half, it)| *half == topology && (is_named(it) || it.zone == place));
+        let unlisted = unlisted.filter_map(|(_, it)| it.id.clone().map(Subnet::Id)).collect();
+        let tries = [matching(&|it| it.zone == place), matching(&is_named), unlisted];
+        tries.into_iter().find(|subnets| !subnets.is_empty()).unwrap_or_default()
     }
 
     pub fn by_id(&self, id: &str) -> Subnet {

@@ -74,7 +74,7 @@ impl Catalog {
     }
 }
 
-async fn read_if<T: Default>(
+pub(super) async fn read_if<T: Default>(
     needed: bool,
     read: impl Future<Output = Result<T, AwsError>>,
 ) -> Result<T, AwsError> {

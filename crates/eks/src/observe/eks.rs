@@ -6,8 +6,8 @@ use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_stack::Tags;
 
 use crate::AddonStatus;
-use crate::model::{Config, Endpoints, LogType, Settings};
-use crate::spec::{AuthenticationMode, Sizes, SupportType, Taint, TaintEffect, UpdateConfig};
+use crate::model::{Config, Settings};
+use crate::spec::{IpFamily, Sizes, Taint, TaintEffect, UpdateConfig};
 use crate::version::Version;
 
 #[derive(Clone, Debug)]
@@ -20,7 +20,10 @@ pub struct ControlPlane {
     pub authority: Option<String>,
     pub vpc_id: Option<String>,
     pub service_cidr: Option<String>,
-    pub authentication: AuthenticationMode,
+    pub ip_family: IpFamily,
+    pub role_arn: Option<String>,
+    /// The KMS key that its secrets are encrypted with.
+    pub key_arn: Option<String>,
     pub is_protected: bool,
     pub settings: Settings,
     pub tags: Tags,
@@ -64,11 +67,6 @@ impl ControlPlane {
         let missing = |what| AwsError::incomplete(Eks, "DescribeCluster", what);
         let cluster = reply.cluster.ok_or_else(|| missing("cluster"))?;
         let vpc = cluster.resources_vpc_config().ok_or_else(|| missing("VPC settings"))?;
-        let log_setups = cluster.logging().into_iter().flat_map(sdk::Logging::cluster_logging);
-        let log_types =
-            log_setups.filter(|setup| setup.enabled == Some(true)).flat_map(sdk::LogSetup::types);
-        let is_standard = cluster.upgrade_policy().and_then(|policy| policy.support_type())
-            == Some(&sdk::SupportType::Standard);
         let issues = cluster.health().into_iter().flat_map(sdk::ClusterHealth::issues);
         Ok(Some(Self {
             name: name.to_owned(),
@@ -84,22 +82,17 @@ impl ControlPlane {
             service_cidr: cluster
                 .kubernetes_network_config()
                 .and_then(|it| it.service_ipv6_cidr.clone().or(it.service_ipv4_cidr.clone())),
-            authentication: match cluster.access_config().and_then(|it| it.authentication_mode()) {
-                Some(sdk::AuthenticationMode::Api) => AuthenticationMode::Api,
-                Some(sdk::AuthenticationMode::ApiAndConfigMap) => {
-                    AuthenticationMode::ApiAndConfigMap
-                }
-                _ => AuthenticationMode::ConfigMap,
+            ip_family: match cluster.kubernetes_network_config().and_then(|it| it.ip_family()) {
+                Some(sdk::IpFamily::Ipv6) => IpFamily::V6,
+                _ => IpFamily::V4,
             },
+            role_arn: cluster.role_arn.clone(),
+            key_arn: cluster
+                .encryption_config()
+                .iter()
+                .find_map(|it| it.provider()?.key_arn.clone()),
             is_protected: cluster.deletion_protection == Some(true),
-            settings: Settings {
-                endpoints: Endpoints {
-                    public: vpc.endpoint_public_access,
-                    private: vpc.endpoint_private_access,
-                },
-                logging: log_types.filter_map(|kind| LogType::parse(kind.as_str())).collect(),
-                support: if is_standard { SupportType::Standard } else { SupportType::Extended },
-            },
+            settings: Settings::of(&cluster, vpc),
             tags: cluster.tags.clone().into_iter().flatten().collect(),
             issues: issues
                 .map(|i| issue(i.code().map(|code| code.as_str()), i.message()))

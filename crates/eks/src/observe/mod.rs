@@ -4,12 +4,14 @@ mod catalog;
 mod eks;
 mod keys;
 mod live;
+mod logs;
 mod network;
+mod settings;
 
 use std::collections::BTreeMap;
 
 use futures::TryFutureExt;
-use futures::future::try_join_all;
+use futures::future::{try_join, try_join_all};
 use keelctl_manifest::template::Template;
 use keelctl_plan::Failure;
 use keelctl_stack::{Course, LiveResource, LiveStack, Stacks};
@@ -19,8 +21,8 @@ pub use self::catalog::{AddonVersions, Catalog, Support};
 pub use self::eks::{ControlPlane, EksGroup, addon, cluster_names};
 pub use self::keys::KeyPair;
 pub use self::live::{Live, LiveGroup};
+use self::logs::LogGroup;
 use self::network::LiveNetwork;
-#[cfg(test)]
 pub use self::network::LiveSubnet;
 use crate::spec::{Cluster, PublicKey};
 
@@ -33,6 +35,7 @@ pub struct Observed {
     /// What is left in the stacks that can only be deleted, by stack name.
     pub remains: BTreeMap<String, Vec<LiveResource>>,
     pub network: LiveNetwork,
+    pub log_group: Option<LogGroup>,
     pub catalog: Catalog,
     pub key_pairs: Vec<KeyPair>,
     /// The SSH key files that the groups name, by path.
@@ -62,10 +65,11 @@ impl Observed {
         let templates = on_course(Course::Update).map(|stack| template(stacks, stack));
         let remains = on_course(Course::Recreate)
             .map(|stack| stacks.resources(&stack.id).map_ok(|r| (stack.name.clone(), r)));
-        let (templates, remains, network, catalog, key_pairs) = tokio::try_join!(
+        let (templates, remains, (network, log_group), catalog, key_pairs) = tokio::try_join!(
             try_join_all(templates),
             try_join_all(remains).err_into(),
-            LiveNetwork::read(aws, &live).err_into(),
+            try_join(LiveNetwork::read(aws, cluster, &live), LogGroup::read(aws, cluster, &live))
+                .err_into(),
             Catalog::read(aws, cluster, &live).err_into(),
             KeyPair::read_all(aws, cluster).err_into(),
         )?;
@@ -75,6 +79,7 @@ impl Observed {
             templates: templates.into_iter().collect(),
             remains: remains.into_iter().collect(),
             network,
+            log_group,
             catalog,
             key_pairs,
             key_files: paths.map(|path| (path.to_owned(), PublicKey::read(path))).collect(),

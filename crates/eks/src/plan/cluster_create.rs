@@ -1,23 +1,31 @@
 //! Planning a new cluster. This is the only place where the cluster's defaults are chosen.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::Ipv4Net;
 use keelctl_manifest::FieldPath;
-use keelctl_plan::{Action, Change, Input, listed};
+use keelctl_plan::{Action, Change, Input, Outputs, listed};
 use keelctl_stack::{Course, Tags};
 
+use super::cluster_settings::Views;
 use super::ground::StackOutputs;
 use super::stacks::retagged;
 use super::{Ground, Planner, default_addons};
-use crate::model::{ClusterModel, Layout, Network, Settings};
+use crate::model::{
+    Birth, ClusterModel, ClusterRoles, DEFAULT_CIDR, Endpoints, Ipv6, Layout, Link, Links, Network,
+    Placement, RoleSource, Security, Setting, Settings, Site, Slots, Topology,
+};
 use crate::names;
 use crate::observe::Support;
-use crate::spec::{AuthenticationMode, NatMode, SupportType, VersionChoice};
-use crate::template::CONTROL_PLANE;
+use crate::spec::{IpFamily, NatMode, SupportType, VersionChoice, Vpc, given, ipv4_net, overlap};
+use crate::template::{
+    AUTHORITY_OUTPUT, CONTROL_PLANE, CONTROL_PLANE_GROUP, ENDPOINT_OUTPUT, IPV6_SERVICES_OUTPUT,
+    SHARED_GROUP,
+};
 use crate::version::Version;
 
-const DEFAULT_CIDR: Ipv4Net = Ipv4Net::new_assert(std::net::Ipv4Addr::new(192, 168, 0, 0), 16);
+/// The ranges that EKS chooses from for Services.
+const SERVICE_CIDRS: [&str; 2] = ["10.100.0.0/16", "172.20.0.0/16"];
 
 impl Planner<'_> {
     pub(super) fn create_cluster(&mut self) -> Option<Ground> {
@@ -47,22 +55,30 @@ impl Planner<'_> {
             return None;
         }
 
-        let settings = self.wanted_settings(&Settings::default(), &Settings::default());
-        let network = self.new_network()?;
-        let model = ClusterModel {
-            name: name.to_owned(),
-            version: self.new_version(settings.support)?,
-            network: Some(network.clone()),
-            settings,
-            tags: self.cluster.config.metadata.tags.clone().unwrap_or_default(),
-            default_addons: default_addons(self.cluster.region())
-                .into_iter()
-                .map(str::to_owned)
-                .collect(),
-        };
+        let views = self.default_cluster()?;
+        let mut model = self.wanted_model(&views);
+        model.version = self.new_version(model.settings.support)?;
+        model.birth.service_cidr = self.new_service_cidr(&model);
+        let layout = self.new_layout(&model);
 
         let mut control_plane =
-            Change::new(address.clone(), Action::Create).with_fields(model.new_fields());
+            Change::new(address.clone(), Action::Create).with_fields(model.new_fields(&views.live));
+        self.show_risks(&views, &model.settings, &mut control_plane);
+        let retention = self.log_retention(&mut control_plane);
+        // Like eksctl, so that a caller outside the new VPC can set the cluster up.
+        let mut closing = Vec::new();
+        let asks_closed = self
+            .cluster
+            .config
+            .vpc
+            .as_ref()
+            .is_some_and(|it| it.cluster_endpoints.unwrap_or_default().public_access.is_some());
+        if model.is_fully_private && !asks_closed {
+            let open = Endpoints::new(true, true, BTreeSet::new());
+            closing
+                .push(Setting::Endpoints(std::mem::replace(&mut model.settings.endpoints, open)));
+            control_plane.notes.push("its public endpoint is on until all else is made".to_owned());
+        }
         if self.seen.catalog.versions.get(&model.version) == Some(&Support::Extended) {
             control_plane
                 .notes
@@ -79,37 +95,210 @@ impl Planner<'_> {
                 .extend(remains.iter().filter_map(|resource| resource.loss(&stack.name)));
             after.push(self.delete_stack("delete the failed stack".to_owned(), Vec::new(), stack));
         }
-        self.change(
-            Change::new(address.join("vpc"), Action::Create).with_fields(network.fields().added()),
-        );
-        self.change(control_plane);
+        let mut vpc = Change::new(address.join("vpc"), Action::Create)
+            .with_fields(model.vpc_fields().added());
+        if model.site.is_given() {
+            vpc.notes.push(
+                "the VPC is yours: only security groups and any endpoints are put in it".to_owned(),
+            );
+        }
+        let changes =
+            [vpc, control_plane].into_iter().chain(self.fargate_role_change(None, &model.roles));
+        changes.for_each(|change| self.change(change));
+        self.give_public_addresses(&views, None);
         let tags = retagged(names::cluster_stack_tags(name), &Tags::new(), &model.tags);
-        let title = "create VPC and control plane".to_owned();
-        let ready =
-            self.create_stack(title, after, &names::cluster_stack(name), model.render(), tags);
+        let title = if model.site.is_given() {
+            "create control plane"
+        } else {
+            "create VPC and control plane"
+        };
+        let ready = self.create_stack(
+            title.to_owned(),
+            after,
+            &names::cluster_stack(name),
+            model.render(),
+            tags,
+        );
+        self.retain_logs(retention, Some(ready.clone()));
 
-        let output = |name: &str| Input::Output { step: ready.clone(), name: name.to_owned() };
-        let service_cidr =
-            if network.cidr.addr().octets()[0] == 10 { "172.20.0.0/16" } else { "10.100.0.0/16" };
+        let outputs = StackOutputs { step: Some(ready.clone()), ..StackOutputs::default() };
+        let services = model.birth.service_cidr.map(|cidr| Input::Known(cidr.to_string()));
         Some(Ground {
-            goal: model.version,
-            endpoint: output("Endpoint"),
-            authority: output("CertificateAuthorityData"),
-            service_cidr: Input::Known(service_cidr.to_owned()),
-            authentication: AuthenticationMode::ApiAndConfigMap,
-            is_fully_private: false,
-            is_auto_mode: false,
-            fargate_role: None,
-            outputs: StackOutputs { step: Some(ready.clone()), ..StackOutputs::default() },
-            layout: Layout::planned(name, keelctl_aws::partition(self.cluster.region()), &network),
-            tags: model.tags,
+            layout,
             version: model.version,
+            goal: model.version,
             is_version_named: false,
-            lacks_way_out: network.nat == NatMode::Disable,
+            endpoint: outputs.get(ENDPOINT_OUTPUT)?,
+            authority: outputs.get(AUTHORITY_OUTPUT)?,
+            service_cidr: services.or(outputs.get(IPV6_SERVICES_OUTPUT))?,
+            authentication: model.settings.authentication,
+            is_fully_private: model.is_fully_private,
+            is_auto_mode: model.settings.auto_mode.is_some(),
+            fargate_role: self.fargate_role(&model.roles, &outputs),
+            lacks_way_out: !model.is_fully_private
+                && model.network.is_some_and(|it| it.nat == NatMode::Disable),
+            tags: model.tags,
             owed_addons: model.default_addons,
+            outputs,
             ready: Some(ready),
-            closing: None,
+            closing,
         })
+    }
+
+    /// The cluster with all that is settled at creation, and the defaults for the rest.
+    fn default_cluster(&mut self) -> Option<Views> {
+        let (config, region) = (&self.cluster.config, self.cluster.region());
+        let (vpc, iam) =
+            (config.vpc.clone().unwrap_or_default(), config.iam.clone().unwrap_or_default());
+        let network = if vpc.is_given() { None } else { Some(self.new_network(&vpc)?) };
+        let site = network.as_ref().map(Network::site).or_else(|| self.given_site(&vpc))?;
+        let link = |id: Option<&String>, own| id.cloned().map_or(Link::own(own), Link::Given);
+        let first_group = vpc.control_plane_security_group_ids.iter().flatten().next();
+        let control_plane = link(given(&vpc.security_group).or(first_group), CONTROL_PLANE_GROUP);
+        let mut roles = ClusterRoles {
+            service: given(&iam.service_role_arn)
+                .cloned()
+                .map_or(RoleSource::Own { boundary: None }, RoleSource::Given),
+            service_policies: Vec::new(),
+            tags_sessions: true,
+            auto_mode_nodes: None,
+            fargate: None,
+        };
+        roles.set_policy(ClusterRoles::CLUSTER_POLICY, true);
+        roles.set_policy(ClusterRoles::VPC_CONTROLLER_POLICY, true);
+        let placement = Placement {
+            subnets: self.new_control_plane_subnets(&vpc, &site)?,
+            groups: [control_plane.clone()].into(),
+        };
+        let settings = Settings { placement, ..Settings::default() };
+        let creator = config
+            .access_config
+            .as_ref()
+            .and_then(|it| it.bootstrap_cluster_creator_admin_permissions);
+        let applied = ClusterModel {
+            name: self.cluster.name().to_owned(),
+            partition: keelctl_aws::partition(region),
+            version: Version::DEFAULT,
+            site,
+            network,
+            security: Security {
+                control_plane,
+                shared: link(given(&vpc.shared_node_security_group), SHARED_GROUP),
+                joins_groups: true,
+                extra: Slots::default(),
+                extra_ipv6: Slots::default(),
+            },
+            is_fully_private: config.is_fully_private(),
+            endpoints: BTreeMap::new(),
+            hybrid: None,
+            roles,
+            birth: Birth {
+                ip_family: Some(config.ip_family().unwrap_or_default()),
+                service_cidr: None,
+                creator_is_admin: Some(creator.unwrap_or(true)),
+                key_arn: config.secrets_encryption.as_ref().and_then(|it| it.key_arn.clone()),
+            },
+            settings: settings.clone(),
+            tags: Tags::new(),
+            default_addons: default_addons(region).into_iter().map(str::to_owned).collect(),
+            choices: BTreeSet::new(),
+        };
+        Some(Views { applied, live: settings, links: Links::default(), is_new: true })
+    }
+
+    fn new_control_plane_subnets(&mut self, vpc: &Vpc, site: &Site) -> Option<BTreeSet<Link>> {
+        if !site.is_given() {
+            let public = site.public.iter().filter(|_| !self.cluster.config.is_auto_mode());
+            return Some(public.chain(&site.private).cloned().collect());
+        }
+        // Some of the user's subnets may be in zones where EKS puts no control plane.
+        let zone = |link: &Link| {
+            Some(&self.seen.network.subnets.get(link.given()?)?.zone)
+                .filter(|it| self.seen.catalog.zones.contains(*it))
+        };
+        let subnets: BTreeSet<Link> = site
+            .public
+            .iter()
+            .chain(&site.private)
+            .filter(|it| zone(it).is_some())
+            .cloned()
+            .collect();
+        if subnets.iter().filter_map(zone).collect::<BTreeSet<_>>().len() < 2 {
+            let path =
+                FieldPath::dotted(if vpc.subnets.is_some() { "vpc.subnets" } else { "vpc.id" });
+            let help = format!(
+                "List subnets in vpc.subnets, in two or more of {}.",
+                listed(&self.seen.catalog.zones)
+            );
+            self.fault(&path, "a cluster in a VPC of yours needs subnets in two zones", help);
+            return None;
+        }
+        Some(subnets)
+    }
+
+    /// It is spelt out, where eksctl leaves it to EKS, so that nodes can be planned before the cluster exists.
+    fn new_service_cidr(&mut self, model: &ClusterModel) -> Option<Ipv4Net> {
+        let (addresses, path) = (
+            self.cluster.config.kubernetes_network_config.clone().unwrap_or_default(),
+            FieldPath::dotted("kubernetesNetworkConfig"),
+        );
+        if addresses.ip_family == Some(IpFamily::V6) {
+            if given(&addresses.service_ipv6_cidr).is_some() {
+                self.fault(
+                    &path.key("serviceIPv6CIDR"),
+                    "EKS chooses a new cluster's IPv6 range for Services",
+                    "Remove this field.",
+                );
+            }
+            return None;
+        }
+        let (ranges, remote) = (self.vpc_ranges(model), &model.settings.remote);
+        let mut choices: Vec<Ipv4Net> = SERVICE_CIDRS.into_iter().filter_map(ipv4_net).collect();
+        if ranges.iter().any(|range| range.to_string().starts_with("10.")) {
+            choices.reverse();
+        }
+        let choices = given(&addresses.service_ipv4_cidr)
+            .and_then(|it| ipv4_net(it))
+            .map_or(choices, |it| vec![it]);
+        let is_free = |choice: &&Ipv4Net| {
+            !ranges.iter().chain(&remote.nodes).chain(&remote.pods).any(|it| overlap(*it, **choice))
+        };
+        let cidr = choices.iter().find(is_free).copied();
+        if cidr.is_none() {
+            let message = format!(
+                "Services cannot have {}, which the VPC or a remote network overlaps",
+                listed(choices)
+            );
+            self.fault(&path.key("serviceIPv4CIDR"), message, "Give serviceIPv4CIDR a free range.");
+        }
+        cidr
+    }
+
+    fn new_layout(&mut self, model: &ClusterModel) -> Layout {
+        let mut layout = match &model.network {
+            Some(network) => Layout::planned(&model.name, model.partition, network),
+            None => {
+                let list = |half| {
+                    model
+                        .site
+                        .half(half)
+                        .iter()
+                        .filter_map(Link::given)
+                        .cloned()
+                        .collect::<Vec<_>>()
+                        .join(",")
+                };
+                let outputs: Outputs = Topology::BOTH
+                    .map(|half| (half.output(), list(half)))
+                    .into_iter()
+                    .filter(|it| !it.1.is_empty())
+                    .collect();
+                self.seen.network.layout(self.cluster, &outputs)
+            }
+        };
+        layout.ip_family = model.birth.ip_family.unwrap_or_default();
+        self.name_subnets(&mut layout);
+        layout
     }
 
     fn new_version(&mut self, support: SupportType) -> Option<Version> {
@@ -151,15 +340,66 @@ impl Planner<'_> {
         false
     }
 
-    fn new_network(&mut self) -> Option<Network> {
-        let vpc = self.cluster.config.vpc.clone().unwrap_or_default();
-        Some(Network {
+    fn new_network(&mut self, vpc: &Vpc) -> Option<Network> {
+        let (config, region) = (&self.cluster.config, self.cluster.region());
+        let (is_private, is_ipv6) =
+            (config.is_fully_private(), config.ip_family() == Some(IpFamily::V6));
+        let pool = given(&vpc.ipv6_cidr).cloned().zip(given(&vpc.ipv6_pool).cloned());
+        for (field, is_set) in [
+            ("vpc.ipv6Cidr", pool.is_some()),
+            ("vpc.extraIPv6CIDRs", vpc.extra_ipv6_cidrs.iter().flatten().count() > 0),
+        ] {
+            if is_set && !is_ipv6 {
+                self.fault(
+                    &FieldPath::dotted(field),
+                    "this is for an IPv6 cluster",
+                    "Set kubernetesNetworkConfig.ipFamily: IPv6, or remove it.",
+                );
+            }
+        }
+        let drawn = vpc.subnets().filter_map(|(half, key, spec)| {
+            Some(((half, spec.zone(key, region)?.to_owned()), spec.cidr()?))
+        });
+        let mut network = Network {
             cidr: vpc.cidr().unwrap_or(DEFAULT_CIDR),
-            zones: self.new_zones()?,
-            nat: vpc.nat_mode().unwrap_or_default(),
-            ipv6: vpc.auto_allocate_ipv6.unwrap_or_default(),
+            zones: Vec::new(),
+            local_zones: Vec::new(),
+            subnets: drawn.collect(),
+            nat: if is_private { NatMode::Disable } else { NatMode::Single },
+            ipv6: if is_ipv6 { Ipv6::Family(pool) } else { Ipv6::None },
             hostname_type: vpc.hostname_type.unwrap_or_default(),
-        })
+        };
+        let halves = if is_private { &[Topology::Private][..] } else { &Topology::BOTH };
+        if network.subnets.is_empty() {
+            (network.zones, network.local_zones) =
+                (self.new_zones()?, config.local_zones.clone().unwrap_or_default());
+            network.cut(halves);
+        } else {
+            // In the order in which the template will be read back.
+            let first = network.subnets.iter().filter(|((half, _), _)| *half == halves[0]);
+            network.zones = first
+                .map(|((_, zone), cidr)| (cidr, zone.clone()))
+                .collect::<BTreeMap<_, _>>()
+                .into_values()
+                .collect();
+            for zone in network.zones.iter().filter(|zone| !self.seen.catalog.zones.contains(*zone))
+            {
+                let help = format!("It can use {}.", listed(&self.seen.catalog.zones));
+                self.fault(
+                    &FieldPath::dotted("vpc.subnets"),
+                    format!("EKS cannot use {zone}"),
+                    help,
+                );
+            }
+        }
+        if network.subnets.values().any(|subnet| subnet.prefix_len() > 28) {
+            self.fault(
+                &FieldPath::dotted("vpc.cidr"),
+                format!("{} is too small for so many zones", network.cidr),
+                "Use a larger range.",
+            );
+        }
+        Some(network)
     }
 
     fn new_zones(&mut self) -> Option<Vec<String>> {

@@ -1,159 +1,87 @@
 //! Planning edits to a live cluster's VPC and control plane.
 
-use std::collections::BTreeSet;
+use keelctl_plan::{Action, Address, Change, Fields, Input, Outputs, StepId, listed};
+use keelctl_stack::{LiveStack, Tags};
+use serde_json::Value;
 
-use keelctl_manifest::FieldPath;
-use keelctl_plan::{Action, Change, Input, StepId, listed};
-use keelctl_stack::LiveStack;
-
+use super::cluster_settings::Views;
 use super::ground::StackOutputs;
 use super::stacks::{drifted_tags, is_ours, retagged, tags_now};
 use super::{Ground, Planner};
 use crate::Op;
+use crate::apply::Upgrade;
 use crate::model::{
-    ClusterModel, Endpoints, Layout, LogType, Network, Setting, Settings, Subnet, Topology,
+    ClusterModel, ClusterRoles, ExportedSubnet, Layout, Links, Setting, Settings, Topology, word,
 };
 use crate::names::{self, tag};
 use crate::observe::ControlPlane;
-use crate::spec::{NatMode, SupportType, VersionChoice};
-use crate::version::Version;
+use crate::spec::{AuthenticationMode, NatMode, VersionChoice};
 
-/// What a field should be. Omitted from a declared section, it returns to its default if the
-/// template set it, and is otherwise someone else's to set.
-fn wanted<T: PartialEq>(in_file: Option<Option<T>>, applied: T, live: T, default: T) -> T {
-    match in_file {
-        Some(Some(value)) => value,
-        Some(None) if applied != default => default,
-        _ => live,
-    }
-}
-
-impl Planner<'_> {
-    pub(super) fn wanted_settings(&self, applied: &Settings, live: &Settings) -> Settings {
-        let config = &self.cluster.config;
-        let default = Settings::default();
-        let endpoints = config.vpc.as_ref().map(|vpc| vpc.cluster_endpoints.unwrap_or_default());
-        let logging = config.cloud_watch.as_ref().map(|section| {
-            let choices = section.cluster_logging.as_ref()?.enable_types.as_ref()?;
-            Some(
-                choices
-                    .iter()
-                    .flat_map(|choice| LogType::chosen_by(*choice))
-                    .copied()
-                    .collect::<BTreeSet<_>>(),
-            )
-        });
-        let support = config.upgrade_policy.as_ref().map(|policy| policy.support_type);
-        // Only the file's own word opens a cluster to the internet.
-        let public = endpoints.and_then(|it| it.public_access).unwrap_or(live.endpoints.public);
-        let private = wanted(
-            endpoints.map(|it| it.private_access),
-            applied.endpoints.private,
-            live.endpoints.private,
-            false,
-        );
-        Settings {
-            // One endpoint has to stay.
-            endpoints: Endpoints { public, private: private || !public },
-            logging: wanted(
-                logging,
-                applied.logging.clone(),
-                live.logging.clone(),
-                default.logging,
-            ),
-            support: wanted(support, applied.support, live.support, default.support),
+impl<'a> Planner<'a> {
+    /// What the file asks of the cluster's stack, bar the version.
+    pub(super) fn wanted_model(&mut self, views: &Views) -> ClusterModel {
+        let (applied, metadata) = (&views.applied, &self.cluster.config.metadata);
+        if metadata.tags.is_none() && !applied.tags.is_empty() {
+            self.notice(
+                &self.address(),
+                "its tags are not in these files; left alone (`tags: {}` removes them)",
+            );
+        }
+        if metadata.annotations.as_ref().is_some_and(|it| !it.is_empty()) {
+            self.notice(
+                &self.address(),
+                "its annotations are not managed: AWS has no place for them",
+            );
+        }
+        let settings = self.wanted_settings(views);
+        ClusterModel {
+            network: self.wanted_network(views),
+            security: self.wanted_security(views),
+            endpoints: self.wanted_vpc_endpoints(views, &settings),
+            hybrid: self.wanted_hybrid(views),
+            roles: self.wanted_roles(views, &settings),
+            tags: metadata.tags.as_ref().unwrap_or(&applied.tags).clone(),
+            choices: self.choices(applied),
+            settings,
+            ..applied.clone()
         }
     }
 
     pub(super) fn edit_cluster(&mut self, stack: &LiveStack) -> Option<Ground> {
-        let address = self.address();
         let applied = self.applied_cluster(stack)?;
         let live = self.resting_control_plane(stack)?;
-        self.draft.templates.insert(stack.name.clone(), self.template_of(stack));
-        let layout = self.seen.network.layout(self.cluster, &stack.outputs);
-
-        let settings = self.wanted_settings(&applied.settings, &live.settings);
-        let endpoints = self
-            .cluster
-            .config
-            .vpc
-            .as_ref()
-            .and_then(|vpc| vpc.cluster_endpoints)
-            .unwrap_or_default();
-        if endpoints.private_access == Some(false) && settings.endpoints.private {
-            let path = FieldPath::dotted("vpc.clusterEndpoints.privateAccess");
-            self.fault(
-                &path,
-                "the cluster would have no endpoint, since its public one is off",
-                "Set publicAccess: true too.",
-            );
-        }
-        let version = self.wanted_version(live, settings.support);
-        let network = self.wanted_network(&applied, &layout);
-        let tags = self.cluster.config.metadata.tags.clone().unwrap_or_else(|| {
-            if !applied.tags.is_empty() {
-                self.notice(
-                    &address,
-                    "its tags are not in these files; left alone (`tags: {}` removes them)",
-                );
-            }
-            applied.tags.clone()
-        });
-        let drifted = drifted_tags(
-            self.cluster.config.metadata.tags.as_ref().unwrap_or(&Default::default()),
-            &applied.tags,
-            &live.tags,
-        );
-
-        let now = ClusterModel {
-            version: live.version,
-            settings: live.settings.clone(),
-            tags: tags_now(&applied.tags, &drifted, &live.tags),
-            ..applied.clone()
+        let deployed = self.template_of(stack);
+        let links = Links::of(&deployed, &stack.outputs);
+        self.draft.templates.insert(stack.name.clone(), deployed.clone());
+        let views = Views {
+            live: live.settings.relinked(|it| links.logical(it)),
+            applied,
+            links,
+            is_new: false,
         };
-        let wanted = ClusterModel { version, settings, network, tags, ..applied.clone() };
-        let is_adopted = !is_ours(stack, self.cluster.name());
-        let mut control_plane = Change::new(address.clone(), Action::Update)
-            .with_fields(now.fields().diff(&wanted.fields()));
-        control_plane.notes.extend(
-            is_adopted.then(|| format!("stack {} is adopted, and gets our tags", stack.name)),
-        );
-        if !control_plane.fields.is_empty() || is_adopted {
-            self.change(control_plane);
-        }
-        let vpc = applied
-            .network
-            .as_ref()
-            .zip(wanted.network.as_ref())
-            .map(|(a, w)| a.fields().diff(&w.fields()));
-        let vpc = vpc
-            .filter(|fields| !fields.is_empty())
-            .map(|fields| Change::new(address.join("vpc"), Action::Update).with_fields(fields));
-        let serves = vpc.as_ref().map_or(address, |change| change.address.clone());
-        vpc.into_iter().for_each(|change| self.change(change));
 
+        let mut wanted = self.wanted_model(&views);
+        let layout = self.live_layout(&views, &wanted, live, &stack.outputs);
+        self.check_fixed(&views, live, &layout);
+        let (version, goal) = self.wanted_version(live, wanted.settings.support);
+        wanted.version = version;
+
+        let mut change = self.describe_control_plane(&views, &wanted, live, stack);
+        let (encryption, retention) =
+            (self.encryption(&views, live, &mut change), self.log_retention(&mut change));
+        if !(change.fields.is_empty() && change.notes.is_empty()) {
+            self.change(change);
+        }
+
+        // Access entries, which other steps make, need this first.
+        let opened = wanted.settings.authentication.min(AuthenticationMode::ApiAndConfigMap);
         let mut ready = None;
-        let next = ClusterModel {
-            network: wanted.network.clone(),
-            tags: wanted.tags.clone(),
-            ..applied.clone()
-        };
-        if next != applied || is_adopted {
-            let template =
-                self.patched(&serves, stack, &applied.render(), &next.render_after(Some(&applied)));
-            let mut tags = retagged(stack.tags.clone(), &applied.tags, &next.tags);
-            if is_adopted {
-                tags.extend(names::cluster_stack_tags(self.cluster.name()));
-            }
-            let title = if next.network == applied.network { "update tags" } else { "update VPC" };
-            ready = Some(self.update_stack(
-                title.to_owned(),
-                Vec::new(),
-                (&serves, stack),
-                template,
-                Some(tags),
-            ));
+        if views.live.authentication < opened {
+            ready = self.change_setting(Setting::Authentication(opened), Vec::new());
         }
+        let deploying = self.update_resources(&views, &wanted, stack, ready.clone());
+        ready = self.give_public_addresses(&views, deploying.clone().or(ready));
+        let drifted = self.drifted_cluster_tags(&views.applied, live);
         if !drifted.is_empty() {
             ready = Some(self.step(
                 "restore tags",
@@ -162,201 +90,316 @@ impl Planner<'_> {
             ));
         }
         if version != live.version {
-            let op = Op::Upgrade { cluster: live.name.clone(), version };
-            ready = Some(self.step(format!("upgrade control plane to {version}"), ready, op));
+            let metadata = &self.cluster.config.metadata;
+            let upgrade = Upgrade {
+                cluster: live.name.clone(),
+                version,
+                force: metadata.force_update_version == Some(true),
+                rollback_minutes: metadata
+                    .rollback_config
+                    .as_ref()
+                    .and_then(|it| it.timeout_minutes),
+            };
+            ready = Some(self.step(
+                format!("upgrade control plane to {version}"),
+                ready,
+                Op::Upgrade(upgrade),
+            ));
         }
-        let mut closing = None;
-        for setting in
-            wanted.settings.each().into_iter().filter(|setting| !live.settings.has(setting))
-        {
-            match setting {
-                Setting::Endpoints(Endpoints { public: false, .. }) => closing = Some(setting),
+        if let Some(op) = encryption {
+            ready = Some(self.step("encrypt secrets", ready, op));
+        }
+        let mut closing = Vec::new();
+        for setting in wanted.settings.each().into_iter().filter(|it| !views.live.has(it)) {
+            match &setting {
+                Setting::Authentication(AuthenticationMode::Api) => closing.push(setting),
+                Setting::Authentication(_) => {}
+                // EKS takes STANDARD only from a version that is in standard support.
+                Setting::Support(_) if version < goal => {}
+                Setting::Endpoints(next) if views.live.endpoints.is_narrowed_by(next) => {
+                    closing.push(setting)
+                }
                 _ => ready = self.change_setting(setting, ready.into_iter().collect()),
             }
         }
+        ready = self.drop_auto_mode_roles(&wanted.roles, stack, ready);
+        self.retain_logs(retention, ready.clone());
 
-        let is_without_nat = |network: &Option<Network>| {
-            network.as_ref().is_some_and(|it| it.nat == NatMode::Disable)
+        let template = self.template_of(stack);
+        let mut known = stack.outputs.clone();
+        known.retain(|name, _| deployed["Outputs"][name] == template["Outputs"][name]);
+        let outputs = StackOutputs { known, step: deploying };
+        let is_without_nat = |model: &ClusterModel| {
+            model.network.as_ref().is_some_and(|it| it.nat == NatMode::Disable)
         };
-        let is_owed = !live.tags.contains_key(tag::DEFAULT_ADDONS);
         let known = |value: &Option<String>| Input::Known(value.clone().unwrap_or_default());
+        let is_owed = !live.tags.contains_key(tag::DEFAULT_ADDONS);
         Some(Ground {
-            goal: version,
-            endpoint: known(&live.server),
-            authority: known(&live.authority),
-            service_cidr: known(&live.service_cidr),
-            authentication: live.authentication,
-            is_fully_private: stack
-                .outputs
-                .get("ClusterFullyPrivate")
-                .is_some_and(|it| it == "true"),
-            is_auto_mode: false,
-            fargate_role: stack
-                .outputs
-                .get("FargatePodExecutionRoleARN")
-                .cloned()
-                .map(Input::Known),
-            outputs: StackOutputs { known: stack.outputs.clone(), step: None },
             layout,
-            tags: wanted.tags,
             version,
+            goal,
             is_version_named: matches!(
                 self.cluster.config.metadata.version(),
                 Some(VersionChoice::Exactly(_))
             ),
-            lacks_way_out: is_without_nat(&wanted.network) && !is_without_nat(&applied.network),
-            owed_addons: if is_owed { applied.default_addons } else { Vec::new() },
+            endpoint: known(&live.server),
+            authority: known(&live.authority),
+            service_cidr: known(&live.service_cidr),
+            authentication: wanted.settings.authentication,
+            is_fully_private: wanted.is_fully_private,
+            is_auto_mode: wanted.settings.auto_mode.is_some(),
+            fargate_role: self.fargate_role(&wanted.roles, &outputs),
+            lacks_way_out: is_without_nat(&wanted) && !is_without_nat(&views.applied),
+            owed_addons: if is_owed { wanted.default_addons } else { Vec::new() },
+            tags: wanted.tags,
+            outputs,
             ready,
             closing,
         })
     }
 
+    fn live_layout(
+        &mut self,
+        views: &Views,
+        wanted: &ClusterModel,
+        live: &ControlPlane,
+        outputs: &Outputs,
+    ) -> Layout {
+        let mut layout =
+            Layout { ip_family: live.ip_family, ..self.seen.network.layout(self.cluster, outputs) };
+        let was = views.applied.network.as_ref().map(|it| &it.local_zones);
+        if let Some(network) = wanted.network.as_ref().filter(|it| Some(&it.local_zones) != was) {
+            [layout.local_public, layout.local_private] = Topology::BOTH.map(|half| {
+                let subnet = |zone: &String| {
+                    let id = views.links.real(&network.subnet(half, zone)).given().cloned();
+                    ExportedSubnet { id, zone: zone.clone(), alias: None }
+                };
+                network.local_zones.iter().map(subnet).collect()
+            });
+        }
+        self.name_subnets(&mut layout);
+        layout
+    }
+
+    fn drifted_cluster_tags(&self, applied: &ClusterModel, live: &ControlPlane) -> Tags {
+        let in_file = self.cluster.config.metadata.tags.as_ref();
+        in_file.map(|tags| drifted_tags(tags, &applied.tags, &live.tags)).unwrap_or_default()
+    }
+
+    fn describe_control_plane(
+        &mut self,
+        views: &Views,
+        wanted: &ClusterModel,
+        live: &ControlPlane,
+        stack: &LiveStack,
+    ) -> Change {
+        let applied = &views.applied;
+        let now = ClusterModel {
+            version: live.version,
+            settings: views.live.clone(),
+            tags: tags_now(&applied.tags, &self.drifted_cluster_tags(applied, live), &live.tags),
+            ..applied.clone()
+        };
+        let fields = now.fields(&views.links).diff(&wanted.fields(&views.links));
+        let mut change = Change::new(self.address(), Action::Update).with_fields(fields);
+        if !is_ours(stack, self.cluster.name()) {
+            change.notes.push(format!("stack {} is adopted, and gets our tags", stack.name));
+        }
+        self.show_risks(views, &wanted.settings, &mut change);
+        change
+    }
+
+    /// The change to the Fargate role in the stack, if there is one.
+    pub(super) fn fargate_role_change(
+        &self,
+        applied: Option<&ClusterRoles>,
+        wanted: &ClusterRoles,
+    ) -> Option<Change> {
+        let (was, role) = (applied.and_then(|it| it.fargate.as_ref()), wanted.fargate.as_ref()?);
+        let [before, after] = [was, Some(role)].map(|role| {
+            let (mut fields, names) = (
+                Fields::default(),
+                ["fargatePodExecutionRoleARN", "fargatePodExecutionRolePermissionsBoundary"],
+            );
+            role.into_iter().for_each(|role| role.add_fields(&mut fields, names));
+            fields
+        });
+        let action = if was.is_some() { Action::Update } else { Action::Create };
+        let mut change = Change::new(self.address().join("fargate-role"), action)
+            .with_fields(before.diff(&after));
+        change.notes.extend(
+            (was.is_none() && applied.is_some()).then(|| "added to the cluster's stack".to_owned()),
+        );
+        (was != Some(role)).then_some(change)
+    }
+
+    /// One update for all in the stack that is no setting of the control plane.
+    fn update_resources(
+        &mut self,
+        views: &Views,
+        wanted: &ClusterModel,
+        stack: &LiveStack,
+        after: Option<StepId>,
+    ) -> Option<StepId> {
+        let applied = self.applied_cluster(stack)?;
+        let mut next = ClusterModel {
+            version: applied.version,
+            settings: applied.settings.clone(),
+            choices: applied.choices.clone(),
+            ..wanted.clone()
+        };
+        // EKS needs these until it has finished turning Auto Mode off.
+        if wanted.settings.auto_mode.is_none() && views.live.auto_mode.is_some() {
+            next.roles.auto_mode_nodes.clone_from(&applied.roles.auto_mode_nodes);
+            let held = ClusterRoles::AUTO_MODE_POLICIES
+                .into_iter()
+                .filter(|name| applied.roles.has_policy(name));
+            held.for_each(|name| next.roles.set_policy(name, true));
+        }
+        // A template that still has Auto Mode on refers to the role, whatever EKS says.
+        if wanted.settings.auto_mode.is_none()
+            && views.live.auto_mode.is_none()
+            && next.roles != applied.roles
+        {
+            next.settings.auto_mode = None;
+        }
+        let mut template = self.template_of(stack);
+        let vpc = applied.vpc_fields().diff(&wanted.vpc_fields());
+        let vpc = (!vpc.is_empty())
+            .then(|| Change::new(self.address().join("vpc"), Action::Update).with_fields(vpc));
+        let title = if vpc.is_some() { "update VPC" } else { "update cluster stack" };
+        let fargate = self.fargate_role_change(Some(&applied.roles), &wanted.roles);
+        if next.render() != applied.render() {
+            next.choices.extend(wanted.choices.iter().copied());
+            template = self.patched_cluster(&self.address(), stack, &applied, &next);
+        }
+        let changes: Vec<Change> = vpc
+            .into_iter()
+            .chain(fargate)
+            .chain(self.migrate(views, wanted, &mut template))
+            .collect();
+        let serves = changes.first().map_or(self.address(), |change| change.address.clone());
+        changes.into_iter().for_each(|change| self.change(change));
+
+        let mut tags = retagged(stack.tags.clone(), &applied.tags, &next.tags);
+        if !is_ours(stack, self.cluster.name()) {
+            tags.extend(names::cluster_stack_tags(self.cluster.name()));
+        }
+        let is_changed = template != self.template_of(stack) || tags != stack.tags;
+        is_changed.then(|| {
+            self.update_stack(
+                title.to_owned(),
+                after.into_iter().collect(),
+                (&serves, stack),
+                template,
+                Some(tags),
+            )
+        })
+    }
+
+    fn drop_auto_mode_roles(
+        &mut self,
+        wanted: &ClusterRoles,
+        stack: &LiveStack,
+        after: Option<StepId>,
+    ) -> Option<StepId> {
+        let (address, applied) = (self.address(), self.applied_cluster(stack)?);
+        let keeps = |name: &&str| wanted.has_policy(name) == applied.roles.has_policy(name);
+        if applied.roles.auto_mode_nodes == wanted.auto_mode_nodes
+            && ClusterRoles::AUTO_MODE_POLICIES.iter().all(keeps)
+        {
+            return after;
+        }
+        let template = self.patched_cluster(
+            &address,
+            stack,
+            &applied,
+            &ClusterModel { roles: wanted.clone(), ..applied.clone() },
+        );
+        Some(self.update_stack(
+            "remove Auto Mode's roles".to_owned(),
+            after.into_iter().collect(),
+            (&address, stack),
+            template,
+            None,
+        ))
+    }
+
     fn applied_cluster(&mut self, stack: &LiveStack) -> Option<ClusterModel> {
-        let read = ClusterModel::read(&self.template_of(stack), self.cluster.name());
+        let read = ClusterModel::read(
+            &self.template_of(stack),
+            self.cluster.name(),
+            self.cluster.region(),
+        );
         read.inspect_err(|reason| self.unreadable(&self.address(), stack, reason)).ok()
     }
 
-    /// One step for one kind of update: through the template, unless that says so already.
+    fn patched_cluster(
+        &mut self,
+        address: &Address,
+        stack: &LiveStack,
+        applied: &ClusterModel,
+        next: &ClusterModel,
+    ) -> Value {
+        self.patched(address, stack, &applied.render(), &next.render_after(Some(applied)))
+    }
+
+    /// One kind of update: through the template, and through the EKS API for what that does not send.
     pub(super) fn change_setting(
         &mut self,
         setting: Setting,
-        after: Vec<StepId>,
+        mut after: Vec<StepId>,
     ) -> Option<StepId> {
-        let (address, stack) = (self.address(), self.seen.live.stack.as_ref()?);
-        let title = format!("update {}", setting.name());
-        let applied = self.applied_cluster(stack)?;
-        if applied.settings.has(&setting) {
-            return Some(self.step(title, after, Op::Configure { cluster: applied.name, setting }));
-        }
+        let (address, cluster) = (self.address(), self.cluster.name().to_owned());
+        let title = match &setting {
+            Setting::Authentication(mode) => format!("set {} to {}", setting.name(), word(mode)),
+            _ => format!("update {}", setting.name()),
+        };
+        let (Some(stack), Some(live)) = (&self.seen.live.stack, &self.seen.live.control_plane)
+        else {
+            return Some(self.step(title, after, Op::Configure { cluster, setting }));
+        };
+        let (applied, links) =
+            (self.applied_cluster(stack)?, Links::of(&self.template_of(stack), &stack.outputs));
         let mut next = applied.clone();
-        next.settings.set(setting);
-        let template =
-            self.patched(&address, stack, &applied.render(), &next.render_after(Some(&applied)));
-        Some(self.update_stack(title, after, (&address, stack), template, None))
-    }
-
-    fn wanted_version(&mut self, live: &ControlPlane, support: SupportType) -> Version {
-        let (current, address) = (live.version, self.address());
-        let wanted = match self.cluster.config.metadata.version() {
-            Some(VersionChoice::Exactly(version)) => version,
-            _ => current,
-        };
-        let path = FieldPath::dotted("metadata.version");
-        let behind: Vec<_> = self
-            .seen
-            .live
-            .eks_groups()
-            .filter(|group| group.version.is_some_and(|v| v < current))
-            .map(|g| &g.name)
-            .collect();
-        if wanted < current {
-            let hint = format!("Set metadata.version to \"{current}\", or leave it out.");
-            self.refuse(
-                &address,
-                format!("it runs Kubernetes {current}, and cannot go back to {wanted}"),
-                hint,
-            );
-        } else if wanted > current.next() {
-            let help = format!(
-                "EKS goes one minor version at a time. Apply \"{}\" first.",
-                current.next()
-            );
-            self.fault(
-                &path,
-                format!("the cluster runs {current}, and cannot go straight to {wanted}"),
-                help,
-            );
-        } else if wanted > current && !behind.is_empty() {
-            let help = format!("Apply version \"{current}\" with those groups in the files first.");
-            self.fault(
-                &path,
-                format!("the nodes of {} are not on {current} yet", listed(behind)),
-                help,
-            );
-        } else if (wanted == current && support == live.settings.support)
-            || self.check_version(wanted, support)
-        {
-            return wanted;
+        next.settings.set(setting.clone());
+        let real = |settings: &Settings| settings.relinked(|it| links.real(it)).like(&setting);
+        let op = Op::Configure { cluster, setting: real(&next.settings)? };
+        if next.settings == applied.settings {
+            return Some(self.step(title, after, op));
         }
-        current
-    }
-
-    fn wanted_network(&mut self, applied: &ClusterModel, layout: &Layout) -> Option<Network> {
-        let (config, address) = (&self.cluster.config, self.address().join("vpc"));
-        const NEW_CLUSTER: &str =
-            "keelctl never replaces one. Put the value back, or make a cluster of another name.";
-        if let Some(cidr) = config
-            .vpc
-            .as_ref()
-            .and_then(|vpc| vpc.cidr())
-            .filter(|cidr| cidr.to_string() != layout.cidr)
-        {
-            let reason = format!(
-                "changing vpc.cidr from {} to {cidr} would replace the control plane",
-                layout.cidr
-            );
-            self.refuse(&address, reason, NEW_CLUSTER);
+        // CloudFormation sends only the parts that differ between its templates.
+        let has_parts = matches!(
+            setting,
+            Setting::Endpoints(_)
+                | Setting::Placement(_)
+                | Setting::ApiServer(_)
+                | Setting::Scoring(_)
+                | Setting::Remote(_)
+        );
+        let has_drifted =
+            has_parts && real(&applied.settings).is_some_and(|it| !live.settings.has(&it));
+        if matches!(setting, Setting::Placement(_)) {
+            next.choices = self.choices(&applied);
         }
-        // Their order mattered only when the subnets were cut.
-        let zones: BTreeSet<&String> =
-            layout.public.iter().chain(&layout.private).map(|subnet| &subnet.zone).collect();
-        if let Some(wanted) =
-            config.zones().filter(|wanted| wanted.iter().collect::<BTreeSet<_>>() != zones)
-        {
-            let reason = format!(
-                "changing availabilityZones from {} to {} would replace the control plane",
-                listed(&zones),
-                listed(wanted)
-            );
-            self.refuse(&address, reason, NEW_CLUSTER);
-        }
-
-        let Some(vpc) = &config.vpc else { return applied.network.clone() };
-        let Some(network) = &applied.network else {
-            if vpc.nat_mode().is_some()
-                || vpc.auto_allocate_ipv6.is_some()
-                || vpc.hostname_type.is_some()
-            {
-                let hint = "Remove nat, autoAllocateIPv6 and hostnameType from `vpc`.";
-                self.refuse(
-                    &address,
-                    "this VPC is not in the cluster's stack, or not laid out as keelctl does it",
-                    hint,
-                );
-            }
-            return None;
-        };
-        let nat = vpc.nat_mode().unwrap_or_default();
-        let is_private =
-            |id: &String| matches!(layout.by_id(id), Subnet::Exported(Topology::Private, _));
-        let stranded: Vec<_> = self
-            .seen
-            .live
-            .eks_groups()
-            .filter(|group| group.subnets.iter().any(is_private))
-            .map(|g| &g.name)
-            .collect();
-        if nat == NatMode::Disable && network.nat != nat && !stranded.is_empty() {
-            let reason = format!(
-                "without NAT, the private nodes of {} would lose their way out",
-                listed(stranded)
-            );
-            self.refuse(
-                &address,
-                reason,
-                "Move or remove those groups in one apply, and disable NAT in the next.",
-            );
-        }
-        Some(Network {
-            nat,
-            ipv6: vpc.auto_allocate_ipv6.unwrap_or_default(),
-            hostname_type: vpc.hostname_type.unwrap_or_default(),
-            ..network.clone()
+        let template = self.patched_cluster(&address, stack, &applied, &next);
+        let step =
+            self.update_stack(title, std::mem::take(&mut after), (&address, stack), template, None);
+        Some(if has_drifted {
+            self.step(format!("restore {}", setting.name()), [step], op)
+        } else {
+            step
         })
     }
-}
 
-impl<'a> Planner<'a> {
+    /// The updates that could cut this run off from the cluster, after all else.
+    pub(super) fn close_cluster(&mut self, ground: &Ground) {
+        for setting in ground.closing.clone() {
+            let after = self.draft.all_steps();
+            self.change_setting(setting, after);
+        }
+    }
+
     fn resting_control_plane(&mut self, stack: &LiveStack) -> Option<&'a ControlPlane> {
         let address = self.address();
         let start_over = "`keelctl destroy` removes what is left; then apply again.";

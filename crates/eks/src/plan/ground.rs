@@ -38,8 +38,8 @@ pub(super) struct Ground {
     pub(super) outputs: StackOutputs,
     /// The step that leaves the control plane ready, if it needs one.
     pub(super) ready: Option<StepId>,
-    /// Narrowing the public endpoint, which waits until nothing needs the Kubernetes API.
-    pub(super) closing: Option<Setting>,
+    /// The settings that narrow access, and so wait until nothing needs the Kubernetes API.
+    pub(super) closing: Vec<Setting>,
 }
 
 /// The outputs of the cluster's stack.

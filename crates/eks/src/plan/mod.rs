@@ -3,18 +3,26 @@
 mod addons;
 mod cluster_create;
 mod cluster_edit;
+mod cluster_fixed;
+mod cluster_network;
+mod cluster_risks;
+mod cluster_roles;
+mod cluster_settings;
 mod destroy;
 mod draft;
+mod given_vpc;
 #[allow(dead_code, reason = "its users are being written")]
 mod ground;
 mod group;
 mod group_edit;
 mod keys;
+mod migration;
 mod resolve;
 mod stacks;
 mod succession;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 use std::collections::BTreeMap;
 
@@ -86,10 +94,7 @@ impl Planner<'_> {
         self.undeclared_groups(&ground, &nodes);
         self.check_addons(&ground, addons, &nodes);
         self.drop_unused_keys(&nodes);
-        if let Some(setting) = ground.closing {
-            let after = self.draft.all_steps();
-            self.change_setting(setting, after);
-        }
+        self.close_cluster(&ground);
     }
 
     fn cluster_stack(&mut self) -> Option<Ground> {

@@ -125,7 +125,11 @@ impl World {
         {
             seen.network.subnets.insert(
                 format!("{half}-{zone}"),
-                LiveSubnet { zone: zone.into(), gives_public_addresses: half == "Public" },
+                LiveSubnet {
+                    zone: zone.into(),
+                    gives_public_addresses: half == "Public",
+                    ..LiveSubnet::default()
+                },
             );
         }
         Self { seen, ..Self::default() }
@@ -213,7 +217,7 @@ impl World {
             *version = (version.parse::<u64>().unwrap() + 1).to_string();
         }
 
-        if let Ok(model) = ClusterModel::read(&template, "shop") {
+        if let Ok(model) = ClusterModel::read(&template, "shop", "us-west-2") {
             let mut tags =
                 self.seen.live.control_plane.take().map(|it| it.tags).unwrap_or_default();
             tags.extend(model.tags);
@@ -226,7 +230,9 @@ impl World {
                 authority: None,
                 vpc_id: None,
                 service_cidr: None,
-                authentication: crate::spec::AuthenticationMode::ApiAndConfigMap,
+                ip_family: crate::spec::IpFamily::V4,
+                role_arn: None,
+                key_arn: None,
                 is_protected: false,
                 settings: model.settings,
                 tags,
@@ -265,7 +271,7 @@ impl World {
             .iter()
             .flat_map(|template| template["Resources"].as_object().unwrap().keys().cloned());
         (
-            ClusterModel::read(templates[0], "shop"),
+            ClusterModel::read(templates[0], "shop", "us-west-2"),
             group.fields(&self.layout(cluster), true),
             ids.collect::<BTreeSet<_>>(),
         )

@@ -28,6 +28,15 @@ impl Checker<'_> {
         self.problems.push(self.cluster.problem(path, message).help(help));
     }
 
+    pub(super) fn warn(
+        &mut self,
+        path: &FieldPath,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) {
+        self.problems.push(self.cluster.problem(path, message).help(help).warning());
+    }
+
     /// Whether a required field has a value. The reader has reported one that it left out.
     pub(super) fn is_given(&mut self, path: &FieldPath, value: &str, help: &str) -> bool {
         if value.is_empty() && self.cluster.document.text_at(path).is_none_or(str::is_empty) {
@@ -142,56 +151,13 @@ impl Checker<'_> {
             }
         }
     }
-
-    fn network(&mut self) {
-        let config = &self.cluster.config;
-        if let Some(zones) = config.zones() {
-            let path = FieldPath::dotted("availabilityZones");
-            if !(2..=8).contains(&zones.len()) {
-                self.fault(
-                    &path,
-                    "a cluster needs 2 to 8 zones",
-                    "Or leave the field out, and keelctl picks them.",
-                );
-            }
-            self.distinct(&path, zones);
-            zones.iter().enumerate().for_each(|(index, zone)| self.zone(&path.index(index), zone));
-        }
-        let Some(vpc) = &config.vpc else { return };
-        if let Some(text) = &vpc.cidr {
-            let path = FieldPath::dotted("vpc.cidr");
-            match vpc.cidr() {
-                None => self.fault(
-                    &path,
-                    format!("`{text}` is not an IPv4 CIDR"),
-                    "Write it like 10.10.0.0/16.",
-                ),
-                Some(cidr) if !(16..=24).contains(&cidr.prefix_len()) => {
-                    self.fault(
-                        &path,
-                        format!("a VPC cannot be a /{}", cidr.prefix_len()),
-                        "Use a prefix from /16 to /24.",
-                    );
-                }
-                Some(_) => {}
-            }
-        }
-        let endpoints = vpc.cluster_endpoints.unwrap_or_default();
-        if endpoints.public_access == Some(false) && endpoints.private_access != Some(true) {
-            let path = FieldPath::dotted("vpc.clusterEndpoints.publicAccess");
-            self.fault(
-                &path,
-                "the cluster would have no endpoint",
-                "Set privateAccess: true, or leave publicAccess on.",
-            );
-        }
-    }
 }
 
 pub(super) fn check(cluster: &Cluster, problems: &mut Problems) {
     let mut checker = Checker { cluster, problems };
     checker.metadata();
     checker.network();
+    checker.control_plane();
     if cluster.config.node_groups.as_ref().is_some_and(|groups| !groups.is_empty()) {
         checker.fault(
             &FieldPath::dotted("nodeGroups"),

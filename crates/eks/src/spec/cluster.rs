@@ -1,28 +1,75 @@
 //! The cluster-wide fields. Each `x-not-yet` lists eksctl's other fields, which are refused by name.
 
-use ipnet::Ipv4Net;
 use keelctl_stack::Tags;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::ManagedNodeGroup;
+use super::{
+    AutoModeConfig, CloudWatch, ControlPlaneScaling, Edit, KubeApiServer, KubeControllerManager,
+    KubeScheduler, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, SecretsEncryption,
+    UpgradePolicy, Vpc, ZonalShift,
+};
 use crate::version::Version;
 
 /// An EKS cluster, in eksctl's format.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(extend("x-not-yet" = [
-    "addons", "addonsConfig", "autoModeConfig", "capabilities",
-    "controlPlaneScalingConfig", "gitops", "iamIdentityMappings",
-    "identityProviders", "karpenter", "kubeAPIServerConfig", "kubeControllerManagerConfig",
-    "kubeSchedulerConfig", "kubernetesNetworkConfig", "localZones", "outpost", "privateCluster",
-    "remoteNetworkConfig", "secretsEncryption", "zonalShiftConfig"
+    "addons", "addonsConfig", "capabilities",
+    "gitops", "iamIdentityMappings",
+    "identityProviders", "karpenter",
+    "outpost",
+
 ]))]
 pub struct ClusterConfig {
+    /// The cluster's name, region, version and tags.
     pub metadata: Metadata,
+    /// The zones of a new VPC's subnets. By default keelctl picks three.
+    #[schemars(extend("x-edit" = Edit::Refused))]
     pub availability_zones: Option<Vec<String>>,
+    /// Local zones that get subnets too, for self-managed groups.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub local_zones: Option<Vec<String>>,
+    /// The network, and how the control plane sits in it.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
     pub vpc: Option<Vpc>,
+    /// A cluster with no way to the internet, which reaches AWS through VPC endpoints.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub private_cluster: Option<PrivateCluster>,
+    /// The addresses of pods and Services.
+    #[schemars(extend("x-edit" = Edit::Refused))]
+    pub kubernetes_network_config: Option<KubernetesNetwork>,
+    /// Nodes outside AWS, and their networks.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub remote_network_config: Option<RemoteNetworkConfig>,
+    /// Encryption with a key of yours. It can be turned on later, but never changed or turned off.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub secrets_encryption: Option<SecretsEncryption>,
+    /// Nodes, storage and load balancers that EKS runs.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub auto_mode_config: Option<AutoModeConfig>,
+    /// Moving traffic away from an impaired zone.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub zonal_shift_config: Option<ZonalShift>,
+    /// Capacity reserved for the control plane.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub control_plane_scaling_config: Option<ControlPlaneScaling>,
+    /// Settings of kube-apiserver.
+    #[serde(rename = "kubeAPIServerConfig")]
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub kube_api_server_config: Option<KubeApiServer>,
+    /// Settings of kube-scheduler.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub kube_scheduler_config: Option<KubeScheduler>,
+    /// Settings of kube-controller-manager.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub kube_controller_manager_config: Option<KubeControllerManager>,
+    /// The control plane's logs.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
     pub cloud_watch: Option<CloudWatch>,
+    /// What happens when the version's standard support ends.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
     pub upgrade_policy: Option<UpgradePolicy>,
     /// The cluster's own roles, and the roles that its pods assume.
     pub iam: Option<super::ClusterIam>,
@@ -37,6 +84,27 @@ pub struct ClusterConfig {
 }
 
 impl ClusterConfig {
+    pub fn is_fully_private(&self) -> bool {
+        self.private_cluster.as_ref().is_some_and(|it| it.enabled == Some(true))
+    }
+
+    /// The services that a fully private cluster is to get endpoints for, if it is to get any.
+    pub fn endpoint_services(&self) -> Option<std::collections::BTreeSet<&str>> {
+        let private = self
+            .private_cluster
+            .as_ref()
+            .filter(|it| self.is_fully_private() && it.skip_endpoint_creation != Some(true))?;
+        let further = private.additional_endpoint_services.iter().flatten().map(String::as_str);
+        Some(["ec2", "ecr.api", "ecr.dkr", "s3", "sts"].into_iter().chain(further).collect())
+    }
+
+    pub fn is_auto_mode(&self) -> bool {
+        self.auto_mode_config.as_ref().is_some_and(|it| it.enabled == Some(true))
+    }
+
+    pub fn ip_family(&self) -> Option<super::IpFamily> {
+        self.kubernetes_network_config.as_ref()?.ip_family
+    }
     /// The zones, if the file names any.
     pub fn zones(&self) -> Option<&[String]> {
         self.availability_zones.as_deref().filter(|zones| !zones.is_empty())
@@ -45,15 +113,38 @@ impl ClusterConfig {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("x-not-yet" = ["annotations", "forceUpdateVersion", "rollbackConfig"]))]
 pub struct Metadata {
     // Optional to serde only, so that their absence does not hide the file's other faults.
+    /// Its name. Another name is another cluster.
     #[serde(default)]
+    #[schemars(extend("x-edit" = Edit::Refused))]
     pub name: String,
+    /// Its AWS region. Another region is another cluster.
     #[serde(default)]
+    #[schemars(extend("x-edit" = Edit::Refused))]
     pub region: String,
+    /// Its Kubernetes minor version. Raising it upgrades the control plane, add-ons and nodes.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
     pub version: Option<String>,
+    /// Tags for all that is made for it.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
     pub tags: Option<Tags>,
+    /// Notes for people and other tools. Nothing is sent to AWS.
+    #[schemars(extend("x-edit" = Edit::NotManaged))]
+    pub annotations: Option<Tags>,
+    /// Whether to upgrade although an EKS upgrade insight reports an error.
+    #[schemars(extend("x-edit" = Edit::OnUse))]
+    pub force_update_version: Option<bool>,
+    /// What EKS is told, with each upgrade, about going back.
+    #[schemars(extend("x-edit" = Edit::OnUse))]
+    pub rollback_config: Option<RollbackConfig>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct RollbackConfig {
+    /// The minutes after which EKS cancels a rollback, from 120 to 10080.
+    pub timeout_minutes: Option<u16>,
 }
 
 /// What `metadata.version` asks for.
@@ -73,111 +164,4 @@ impl Metadata {
             Some(text) => Version::parse(text).map(VersionChoice::Exactly),
         }
     }
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("x-not-yet" = [
-    "controlPlaneEgressMode", "controlPlaneOnPrivateSubnets", "controlPlaneSecurityGroupIDs",
-    "controlPlaneSubnetIDs", "extraCIDRs", "extraIPv6CIDRs", "id", "ipv6Cidr", "ipv6Pool",
-    "manageSharedNodeSecurityGroupRules", "publicAccessCIDRs", "securityGroup",
-    "sharedNodeSecurityGroup", "subnets"
-]))]
-pub struct Vpc {
-    pub cidr: Option<String>,
-    #[serde(rename = "autoAllocateIPv6")]
-    pub auto_allocate_ipv6: Option<bool>,
-    pub hostname_type: Option<HostnameType>,
-    pub nat: Option<Nat>,
-    pub cluster_endpoints: Option<ClusterEndpoints>,
-}
-
-impl Vpc {
-    /// Like eksctl, this reads 10.1.2.3/16 as the network 10.1.0.0/16.
-    pub fn cidr(&self) -> Option<Ipv4Net> {
-        Some(self.cidr.as_ref()?.parse::<Ipv4Net>().ok()?.trunc())
-    }
-
-    pub fn nat_mode(&self) -> Option<NatMode> {
-        self.nat.as_ref()?.gateway
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum HostnameType {
-    #[default]
-    IpName,
-    ResourceName,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Nat {
-    pub gateway: Option<NatMode>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum NatMode {
-    #[default]
-    Single,
-    HighlyAvailable,
-    Disable,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct ClusterEndpoints {
-    pub public_access: Option<bool>,
-    pub private_access: Option<bool>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct CloudWatch {
-    pub cluster_logging: Option<ClusterLogging>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("x-not-yet" = ["logRetentionInDays"]))]
-pub struct ClusterLogging {
-    pub enable_types: Option<Vec<LogChoice>>,
-}
-
-/// An entry of `enableTypes`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum LogChoice {
-    Api,
-    Audit,
-    Authenticator,
-    ControllerManager,
-    Scheduler,
-    All,
-    #[serde(rename = "*")]
-    Star,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct UpgradePolicy {
-    pub support_type: Option<SupportType>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum SupportType {
-    Standard,
-    #[default]
-    Extended,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum IpFamily {
-    #[default]
-    #[serde(rename = "IPv4")]
-    V4,
-    #[serde(rename = "IPv6")]
-    V6,
 }

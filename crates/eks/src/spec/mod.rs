@@ -2,24 +2,31 @@
 
 mod access;
 mod check;
+mod check_control_plane;
 mod check_group;
+mod check_network;
 mod cluster;
+mod control_plane;
 mod edit;
 mod fargate;
 mod group;
 mod iam;
 mod ssh_key;
+mod vpc;
 
 use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
 use keelctl_plan::Target;
 
 pub use self::access::*;
+pub use self::check_network::subnet_path;
 pub use self::cluster::*;
+pub use self::control_plane::*;
 pub use self::edit::Edit;
 pub use self::fargate::*;
 pub use self::group::*;
 pub use self::iam::*;
 pub use self::ssh_key::PublicKey;
+pub use self::vpc::*;
 use crate::names;
 
 /// The documents that this engine reads.

@@ -1,21 +1,32 @@
-//! The cluster stack: VPC, security groups, service role and control plane.
+//! The cluster stack as a whole, and its control plane.
 
-use keelctl_stack::Tags;
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::role::{policy_arn, trust};
+use super::connections::read_endpoints;
 use super::{
     Builder, CONTROL_PLANE, Unreadable, attribute, items, properties, recall, reference, scalar,
     typed,
 };
-use crate::model::{ClusterModel, Endpoints, LogType, Network, Role, Settings, Topology};
+use crate::model::{
+    Birth, Choice, ClusterModel, ClusterRoles, Export, Hybrid, Network, Security, Settings, Site,
+    Topology, word,
+};
+use crate::spec::IpFamily;
 use crate::version::Version;
+
+pub const ENDPOINT_OUTPUT: &str = "Endpoint";
+pub const AUTHORITY_OUTPUT: &str = "CertificateAuthorityData";
+pub const IPV6_SERVICES_OUTPUT: &str = "ServiceIpv6Cidr";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Memo {
     default_addons: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    choices: BTreeSet<Choice>,
 }
 
 impl ClusterModel {
@@ -30,119 +41,90 @@ impl ClusterModel {
         if let Some(network) = &self.network {
             network.render(&mut template, was.and_then(|was| was.network.as_ref()));
         }
-        render_security_groups(&mut template);
+        self.site.render(&mut template);
+        self.render_security_groups(&mut template);
+        self.render_endpoints(&mut template);
+        self.render_remote_routes(&mut template);
         self.render_control_plane(&mut template, was);
         template.output("ClusterStackName", reference("AWS::StackName"));
         template.finish("EKS cluster with its VPC and role [made by keelctl]")
     }
 
     fn render_control_plane(&self, template: &mut Builder, was: Option<&ClusterModel>) {
-        let policies = ["AmazonEKSClusterPolicy", "AmazonEKSVPCResourceController"];
-        let role = json!({
-            "AssumeRolePolicyDocument": trust("eks.amazonaws.com", &["sts:AssumeRole", "sts:TagSession"]),
-            "ManagedPolicyArns": policies.map(|name| policy_arn(&format!("{}{name}", Role::AWS_POLICY))),
-        });
-        template.add_named("ServiceRole", "AWS::IAM::Role", role, &Tags::new());
-
-        let Settings { endpoints, logging, support } = &self.settings;
-        let spells_logging =
-            !logging.is_empty() || was.is_some_and(|was| !was.settings.logging.is_empty());
-        let log_types: Value = logging.iter().map(|kind| json!({"Type": kind})).collect();
-        let subnets = self
-            .network
-            .iter()
-            .flat_map(|network| [Topology::Public, Topology::Private].map(|t| network.subnets(t)));
-        let control_plane = json!({
-            "Name": self.name,
-            "Version": self.version,
-            "RoleArn": attribute("ServiceRole", "Arn"),
-            "ResourcesVpcConfig": {
-                "SubnetIds": subnets.flatten().collect::<Value>(),
-                "SecurityGroupIds": [reference("ControlPlaneSecurityGroup")],
-                "EndpointPublicAccess": endpoints.public,
-                "EndpointPrivateAccess": endpoints.private,
-            },
-            "KubernetesNetworkConfig": {"IpFamily": "ipv4"},
-            "AccessConfig": {"AuthenticationMode": "API_AND_CONFIG_MAP", "BootstrapClusterCreatorAdminPermissions": true},
-            "BootstrapSelfManagedAddons": false,
-            "Logging": spells_logging.then(|| json!({"ClusterLogging": {"EnabledTypes": log_types}})),
-            "UpgradePolicy": {"SupportType": support},
-        });
-        template.add_named(CONTROL_PLANE, "AWS::EKS::Cluster", control_plane, &self.tags);
-        template.remember(CONTROL_PLANE, &Memo { default_addons: self.default_addons.clone() });
-
-        template.export("ARN", attribute(CONTROL_PLANE, "Arn"));
-        template.export("Endpoint", attribute(CONTROL_PLANE, "Endpoint"));
-        template
-            .export("ClusterSecurityGroupId", attribute(CONTROL_PLANE, "ClusterSecurityGroupId"));
-        template.export("ServiceRoleARN", attribute("ServiceRole", "Arn"));
-        template.output(
-            "CertificateAuthorityData",
-            attribute(CONTROL_PLANE, "CertificateAuthorityData"),
+        let birth = &self.birth;
+        let mut cluster = self.settings.render(was.map(|was| &was.settings));
+        cluster["Name"] = json!(self.name);
+        cluster["Version"] = json!(self.version);
+        cluster["RoleArn"] = self.render_roles(template);
+        cluster["BootstrapSelfManagedAddons"] = false.into();
+        cluster["AccessConfig"]["BootstrapClusterCreatorAdminPermissions"] =
+            json!(birth.creator_is_admin);
+        cluster["KubernetesNetworkConfig"]["IpFamily"] =
+            json!(birth.ip_family.map(|it| word(it).to_lowercase()));
+        cluster["KubernetesNetworkConfig"]["ServiceIpv4Cidr"] = json!(birth.service_cidr);
+        let encryption = |arn| json!([{"Resources": ["secrets"], "Provider": {"KeyArn": arn}}]);
+        cluster["EncryptionConfig"] = birth.key_arn.as_ref().map(encryption).into();
+        template.add_named(CONTROL_PLANE, "AWS::EKS::Cluster", cluster, &self.tags);
+        template.remember(
+            CONTROL_PLANE,
+            &Memo { default_addons: self.default_addons.clone(), choices: self.choices.clone() },
         );
+
+        let of_cluster = |name| attribute(CONTROL_PLANE, name);
+        template.export("ARN", of_cluster("Arn"));
+        template.export(ENDPOINT_OUTPUT, of_cluster("Endpoint"));
+        template
+            .export(Export::ClusterSecurityGroup.output(), of_cluster("ClusterSecurityGroupId"));
+        template.output(AUTHORITY_OUTPUT, of_cluster("CertificateAuthorityData"));
+        if birth.ip_family == Some(IpFamily::V6) {
+            template.output(
+                IPV6_SERVICES_OUTPUT,
+                of_cluster("KubernetesNetworkConfig.ServiceIpv6Cidr"),
+            );
+        }
     }
 
     /// What a deployed template says.
-    pub fn read(template: &Value, name: &str) -> Result<Self, Unreadable> {
-        let control_plane = properties(template, CONTROL_PLANE);
+    pub fn read(template: &Value, name: &str, region: &str) -> Result<Self, Unreadable> {
+        let cluster = properties(template, CONTROL_PLANE);
         if template["Resources"][CONTROL_PLANE]["Type"] != "AWS::EKS::Cluster"
-            || control_plane["Name"] != name
+            || cluster["Name"] != name
         {
             return Err(format!("has no {CONTROL_PLANE} named {name}"));
         }
-        let vpc = &control_plane["ResourcesVpcConfig"];
-        let log_types = items(&control_plane["Logging"]["ClusterLogging"]["EnabledTypes"]);
-        let tags = items(&control_plane["Tags"]).iter();
+        let Memo { default_addons, choices } = recall(template, CONTROL_PLANE)?.unwrap_or_default();
+        let (network, addresses) = (Network::read(template), &cluster["KubernetesNetworkConfig"]);
+        let site = Site::read(template).ok_or("has no output that names its VPC")?;
+        let tags = items(&cluster["Tags"]).iter();
         Ok(Self {
             name: name.to_owned(),
-            version: typed(&control_plane["Version"]).unwrap_or(Version::DEFAULT),
-            network: Network::read(template),
-            settings: Settings {
-                endpoints: Endpoints {
-                    public: scalar(&vpc["EndpointPublicAccess"]).unwrap_or(true),
-                    private: scalar(&vpc["EndpointPrivateAccess"]).unwrap_or(false),
-                },
-                logging: log_types
-                    .iter()
-                    .filter_map(|entry| LogType::parse(entry["Type"].as_str()?))
-                    .collect(),
-                support: typed(&control_plane["UpgradePolicy"]["SupportType"]).unwrap_or_default(),
+            partition: keelctl_aws::partition(region),
+            version: typed(&cluster["Version"]).unwrap_or(Version::DEFAULT),
+            // eksctl leaves the output out for IPv6.
+            is_fully_private: scalar(&template["Outputs"]["ClusterFullyPrivate"]["Value"])
+                == Some(true)
+                || network.as_ref().is_some_and(|it| !it.has(Topology::Public)),
+            site,
+            network,
+            security: Security::read(template),
+            endpoints: read_endpoints(template, region),
+            hybrid: Hybrid::read(template),
+            roles: ClusterRoles::read(template)
+                .ok_or("does not say which role the control plane has")?,
+            birth: Birth {
+                ip_family: addresses["IpFamily"]
+                    .as_str()
+                    .map(|it| if it == "ipv6" { IpFamily::V6 } else { IpFamily::V4 }),
+                service_cidr: scalar(&addresses["ServiceIpv4Cidr"]),
+                creator_is_admin: scalar(
+                    &cluster["AccessConfig"]["BootstrapClusterCreatorAdminPermissions"],
+                ),
+                key_arn: typed(&cluster["EncryptionConfig"][0]["Provider"]["KeyArn"]),
             },
+            settings: Settings::read(cluster),
             tags: tags.filter_map(|tag| typed(&tag["Key"]).zip(typed(&tag["Value"]))).collect(),
-            default_addons: recall::<Memo>(template, CONTROL_PLANE)?
-                .unwrap_or_default()
-                .default_addons,
+            default_addons,
+            choices,
         })
     }
-}
-
-fn render_security_groups(template: &mut Builder) {
-    let mut group = |id, description| {
-        let group = json!({"GroupDescription": description, "VpcId": reference("VPC")});
-        template.add_named(id, "AWS::EC2::SecurityGroup", group, &Tags::new())
-    };
-    let control_plane =
-        group("ControlPlaneSecurityGroup", "Traffic between the control plane and nodes");
-    let shared = group("ClusterSharedNodeSecurityGroup", "Traffic among all nodes");
-    let made_by_eks = attribute(CONTROL_PLANE, "ClusterSecurityGroupId");
-    for (id, to, from, description) in [
-        ("IngressInterNodeGroupSG", &shared, &shared, "From self-managed nodes to each other"),
-        (
-            "IngressDefaultClusterToNodeSG",
-            &shared,
-            &made_by_eks,
-            "From managed to self-managed nodes",
-        ),
-        (
-            "IngressNodeToDefaultClusterSG",
-            &made_by_eks,
-            &shared,
-            "From self-managed nodes to the cluster",
-        ),
-    ] {
-        let rule = json!({"GroupId": to, "SourceSecurityGroupId": from, "Description": description, "IpProtocol": "-1"});
-        template.add(id, "AWS::EC2::SecurityGroupIngress", rule);
-    }
-    template.export("SecurityGroup", control_plane);
-    template.export("SharedNodeSecurityGroup", shared);
 }

@@ -1,24 +1,33 @@
 //! Models to CloudFormation templates in eksctl's layout, and back.
 
 mod cluster;
+mod cluster_roles;
+mod connections;
 mod group;
 mod launch;
 #[allow(dead_code, reason = "its users are being written")]
 mod layout;
+mod link;
+mod migration;
 mod network;
 mod role;
+mod settings;
 
 use keelctl_stack::Tags;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+pub use self::cluster::{AUTHORITY_OUTPUT, ENDPOINT_OUTPUT, IPV6_SERVICES_OUTPUT};
+pub use self::cluster_roles::{AUTO_MODE_ROLE, FARGATE_OUTPUT};
+pub use self::connections::{CONTROL_PLANE_GROUP, SHARED_GROUP};
 pub use self::group::{
     GROUP, LAUNCH_VERSION_OUTPUT, hold_nodes, is_own_group_resource, start_afresh,
 };
 pub use self::launch::{
     bottlerocket_user_data, drop_unused_ssh_group, has_secret_settings, launch_data,
 };
+pub use self::network::private_route_table;
 use crate::model::MEMO_FORMAT;
 use crate::names;
 

@@ -68,7 +68,11 @@ impl Cloud {
     #[track_caller]
     pub fn is_destroyed_whole(&self) {
         self.run("destroy -f it.yaml --yes").ok();
-        assert_eq!(self.control("GET", "resources", ""), json!([]));
+        let mut left: Vec<Value> =
+            serde_json::from_value(self.control("GET", "resources", "")).unwrap();
+        // A control plane's logs are meant to outlive it.
+        left.retain(|it| !it["id"].as_str().unwrap().starts_with("/aws/eks/"));
+        assert_eq!(json!(left), json!([]));
     }
 
     /// Runs `action`, and checks that it sent no write.

@@ -199,7 +199,7 @@ impl Ec2 {
     }
 
     /// Whether a subnet has endpoints for all that a node needs in order to join a cluster.
-    pub(super) fn has_node_endpoints(&self, subnet_id: &str) -> bool {
+    pub fn has_node_endpoints(&self, subnet_id: &str) -> bool {
         let Ok(subnet) = self.subnets.get(subnet_id) else { return false };
         let table = self.table_of(subnet_id);
         [".ec2", ".ecr.api", ".ecr.dkr", ".s3"].iter().all(|service| {

@@ -242,11 +242,9 @@ impl Ec2 {
             .is_some_and(|id| self.gateways.get(id).is_ok_and(|gateway| gateway.vpc_id.is_some()))
     }
 
-    /// Or the endpoints that stand in for it, which is all the same to a node.
     pub fn reaches_internet(&self, subnet_id: &str) -> bool {
         let nat = self.default_route(subnet_id).and_then(|route| route.nat_gateway_id.as_ref());
         let nat = nat.and_then(|id| self.nat_gateways.get(id).ok());
         self.is_public(nat.map_or(subnet_id, |nat| &nat.subnet_id))
-            || self.has_node_endpoints(subnet_id)
     }
 }

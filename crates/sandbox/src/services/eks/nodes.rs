@@ -78,7 +78,8 @@ pub fn has_room(cx: &Cx, cluster: &Cluster) -> bool {
 
 fn has_route(cx: &Cx, instance: &Instance) -> bool {
     let subnet = &instance.subnet_id;
-    cx.ec2.reaches_internet(subnet) && (instance.has_public_address || !cx.ec2.is_public(subnet))
+    let has_address = instance.has_public_address || !cx.ec2.is_public(subnet);
+    (cx.ec2.reaches_internet(subnet) && has_address) || cx.ec2.has_node_endpoints(subnet)
 }
 
 fn has_node_entry(_cluster: &Cluster, _role_arn: &str) -> bool {
