@@ -5,10 +5,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
+use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{AppName, BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_smithy_async::time::SharedTimeSource;
 use keelctl_plan::Failure;
 use tokio::sync::OnceCell;
 
@@ -31,13 +33,15 @@ pub struct Connection {
     settings: Settings,
     /// Set when the environment must play no part.
     isolated: Option<SdkConfig>,
+/// The role that the credentials are traded for.
+role: Option<String>,
     regions: Mutex<HashMap<String, Arc<OnceCell<Aws>>>>,
 }
 
 impl Connection {
     /// Uses the SDK's settings: profiles, SSO, `AWS_REGION`, `AWS_ENDPOINT_URL` and the rest.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, isolated: None, regions: Mutex::default() }
+        Self { settings, isolated: None, role: None, regions: Mutex::default() }
     }
 
     /// Uses one plain-HTTP endpoint and fixed keys, and reads no setting, credential or proxy.
@@ -46,11 +50,21 @@ impl Connection {
         let config = SdkConfig::builder()
             .behavior_version(BehaviorVersion::latest())
             .endpoint_url(endpoint)
+.time_source(SharedTimeSource::default())
             .credentials_provider(SharedCredentialsProvider::new(credentials))
             .http_client(aws_smithy_http_client::Builder::new().build_http())
             .build();
         let settings = Settings { profile: None, region: Some(region) };
-        Self { settings, isolated: Some(config), regions: Mutex::default() }
+        Self { settings, isolated: Some(config), role: None, regions: Mutex::default() } }
+
+    /// A connection with the same settings and clients of its own, which assumes `role` if given.
+    pub fn assuming(&self, role: Option<&str>) -> Self {
+        Self {
+            settings: self.settings.clone(),
+            isolated: self.isolated.clone(),
+            role: role.map(str::to_owned),
+            regions: Mutex::default(),
+        }
     }
 
     /// The region for things that name none.
@@ -105,6 +119,11 @@ impl Connection {
             )
             .timeout_config(timeouts.build());
         config.set_app_name(AppName::new(concat!("keelctl-", env!("CARGO_PKG_VERSION"))).ok());
-        config.build()
+        let config = config.build();
+        let Some(role) = &self.role else { return config };
+        // The SDK renews the role's keys before they expire.
+        let provider = AssumeRoleProvider::builder(role).session_name("keelctl").configure(&config);
+        let provider = SharedCredentialsProvider::new(provider.build().await);
+        config.into_builder().credentials_provider(provider).build()
     }
 }

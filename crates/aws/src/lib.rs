@@ -12,5 +12,5 @@ mod token;
 pub use connection::{Connection, Settings};
 pub use error::{AwsError, ErrorClass, Found, Service};
 pub use pace::Pace;
-pub use region::{Aws, Identity, is_region, partition};
+pub use region::{Aws, Identity, is_region, is_role, partition};
 pub use token::ClusterToken;

@@ -52,6 +52,12 @@ pub fn is_region(text: &str) -> bool {
     })
 }
 
+/// Whether `text` has the shape of an IAM role's ARN.
+pub fn is_role(text: &str) -> bool {
+    let parts: Vec<&str> = text.splitn(6, ':').collect();
+    matches!(parts[..], ["arn", _, "iam", "", _, resource] if resource.starts_with("role/"))
+}
+
 /// The ARN partition of `region`.
 pub fn partition(region: &str) -> &'static str {
     const PREFIXES: [(&str, &str); 7] = [

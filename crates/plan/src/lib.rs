@@ -10,6 +10,7 @@ mod failure;
 mod plan;
 mod progress;
 mod safety;
+mod secrets;
 mod step;
 mod words;
 
@@ -21,5 +22,6 @@ pub use failure::{Failure, FailureKind};
 pub use plan::{Notice, Plan, Premise, Section};
 pub use progress::{Event, Progress, Silent, StepInfo};
 pub use safety::{Consent, Fate, Loss, Refusal};
+pub use secrets::Secrets;
 pub use step::{Input, Outputs, Step, StepContext, StepId};
 pub use words::{count, digest, listed, shell_word};

@@ -111,7 +111,11 @@ impl Stacks {
 
     /// Makes the change set that a deployment would execute, and leaves it. `None` if it is empty.
     pub async fn stage(&self, deployment: &Deployment) -> Result<Option<String>, Failure> {
-        let change_set = self.change_set(deployment, &deployment.base, "apply").await?;
+        let change_set = self.change_set(deployment, &deployment.base, "apply").await;
+        if change_set.is_err() && deployment.base == Base::Absent {
+            self.remove_shell(&deployment.name).await;
+        }
+        let change_set = change_set?;
         Ok((change_set.state != State::Empty).then_some(change_set.id))
     }
 
@@ -179,7 +183,10 @@ impl Stacks {
         base: &Base,
         purpose: &str,
     ) -> Result<ChangeSet, Failure> {
-        let name = name_of(deployment, base, purpose);
+        let chosen = deployment.change_set_name.clone();
+        // Only a hash tells that a change set found under the name is for this very request.
+        let is_hashed = chosen.is_none();
+        let name = chosen.unwrap_or_else(|| name_of(deployment, base, purpose));
         let mut prepared = deployment.prepared.clone();
         let template = self.upload_if_large(deployment).await?;
         // A new stack has nothing to lose inside its nested ones.
@@ -202,10 +209,10 @@ impl Stacks {
                 let _ = self.delete_change_set(&id).await;
             }
             let Some(change_set) = settled? else { continue };
-            let is_trusted = is_fresh || !deployment.is_opaque;
+            let is_trusted = is_fresh || (is_hashed && !deployment.is_opaque);
             let details = match &change_set.state {
                 State::Executable if is_trusted => return Ok(change_set),
-                State::Executed => return Ok(change_set),
+                State::Executed if is_fresh || is_hashed => return Ok(change_set),
                 State::Failed(reason) if reason.contains("EarlyValidation") => {
                     self.failed_validations(&change_set.id).await
                 }

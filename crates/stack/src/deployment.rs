@@ -139,6 +139,12 @@ pub struct Deployment {
     /// A change set left from planning, which spares making another.
     #[serde(skip)]
     pub prepared: Option<String>,
+    /// A name for the change set, instead of a hash of the request.
+    #[serde(skip)]
+    pub change_set_name: Option<String>,
+    /// How the key of a large template starts, instead of with the bucket's folder.
+    #[serde(skip)]
+    pub key_prefix: Option<String>,
 }
 
 /// `text` as GetTemplate gives it back: with `?` for each character that is not ASCII.

@@ -45,7 +45,7 @@ impl Stacks {
             self.events(stack, None).await?.iter().for_each(on_event);
             return Ok(Some(stack.clone()));
         }
-        let mut news = self.watcher.follow(&stack.id, Since::OperationStart);
+        let mut news = self.watcher.follow(&stack.id, Since::OperationStart, None);
         while let Some(events) = news.recv().await.transpose().found()?.flatten() {
             events.iter().for_each(&mut on_event);
             if events.is_empty() || events.iter().any(StackEvent::ends_operation) {

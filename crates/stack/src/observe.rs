@@ -43,7 +43,9 @@ pub struct LiveStack {
     pub protected: Option<bool>,
     /// The role that CloudFormation uses for it.
     pub role: Option<String>,
-    /// Whether it is nested in another stack.
+    /// The ARN of the change set behind its last operation, if there was one.
+pub change_set: Option<String>,
+/// Whether it is nested in another stack.
     pub is_nested: bool,
     /// The names of its exports.
     pub exports: Vec<String>,
@@ -91,7 +93,8 @@ impl LiveStack {
                 .collect(),
             protected: stack.enable_termination_protection,
             role: stack.role_arn.filter(|role| !role.is_empty()),
-            is_nested: stack.parent_id.is_some(),
+            change_set: stack.change_set_id.filter(|id| !id.is_empty()),
+is_nested: stack.parent_id.is_some(),
             unfinished: None,
         })
     }

@@ -7,6 +7,7 @@ use crate::{LiveStack, Phase, Tags};
 /// The Flux controller's, which keelctl sets too, so that either takes over from the other.
 const OBJECT_NAME: &str = "cfn-flux-controller/name";
 const OBJECT_NAMESPACE: &str = "cfn-flux-controller/namespace";
+const CONTROLLER_VERSION: &str = "cfn-flux-controller/version";
 /// On every stack that keelctl made or adopted: the version of this set of tags.
 const FORMAT: &str = "keelctl/format";
 /// `v1:` and a short hash of each key that came from the user, so that a dropped one can be told
@@ -21,7 +22,8 @@ const EKSCTL_CLUSTER: [&str; 2] =
 /// The tags that a user may set, of CloudFormation's 50.
 pub(crate) const MOST_TAGS: usize = 45;
 
-pub(crate) fn is_reserved(key: &str) -> bool {
+/// Whether a tag is for AWS or keelctl alone to set.
+pub fn is_reserved_tag(key: &str) -> bool {
     ["keelctl/", "cfn-flux-controller/", "aws:"]
         .iter()
         .any(|prefix| key.to_lowercase().starts_with(prefix))
@@ -29,14 +31,16 @@ pub(crate) fn is_reserved(key: &str) -> bool {
 
 /// A `CloudFormationStack` document's identity.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Object {
-    pub(crate) name: String,
+pub struct Object {
+/// Its name.
+pub name: String,
     /// Often left to kustomize, and then it matches any.
-    pub(crate) namespace: Option<String>,
+    pub namespace: Option<String>,
 }
 
 impl Object {
-    pub(crate) fn of(stack: &LiveStack) -> Option<Self> {
+    /// The object that a stack's tags name.
+pub fn of(stack: &LiveStack) -> Option<Self> {
         Some(Self {
             name: stack.tag(OBJECT_NAME)?.to_owned(),
             namespace: stack.tag(OBJECT_NAMESPACE).map(str::to_owned),
@@ -118,6 +122,12 @@ pub(crate) fn take(tags: &mut Tags, object: Option<&Object>) {
     }
 }
 
+/// The Flux controller's third tag. It is never updated, so that an upgrade touches no resource.
+pub(crate) fn mark_controlled(tags: &mut Tags) {
+    let version = concat!("keelctl-", env!("CARGO_PKG_VERSION"));
+    tags.entry(CONTROLLER_VERSION.to_owned()).or_insert_with(|| version.to_owned());
+}
+
 /// `live` with the user's tags made `wanted`. If that changes none, neither does our record.
 pub(crate) fn retag(live: &Tags, wanted: &Tags) -> Tags {
     let hash = |key: &String| digest([key], HASH_DIGITS);
@@ -126,7 +136,7 @@ pub(crate) fn retag(live: &Tags, wanted: &Tags) -> Tags {
         .and_then(|record| record.strip_prefix(OWN_KEYS_PREFIX))
         .unwrap_or_default();
     let is_ours = |key: &String| {
-        !is_reserved(key)
+        !is_reserved_tag(key)
             && record.as_bytes().chunks(HASH_DIGITS).any(|ours| ours == hash(key).as_bytes())
     };
     let mut tags = live.clone();

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use keelctl_aws::{Aws, Connection};
+use tokio::sync::Notify;
 
 use crate::watch::Watcher;
 
@@ -14,9 +16,23 @@ pub struct Stacks {
     pub(crate) aws: Aws,
     pub(crate) watcher: Watcher,
     pub(crate) has_previewed: Arc<AtomicBool>,
+    pub(crate) following: Option<Arc<Following>>,
+}
+
+/// A caller's say in how an operation is followed.
+#[derive(Debug)]
+pub struct Following {
+    /// The pause between polls, instead of the watcher's own pace. Its budget still holds.
+    pub pause: Duration,
+    /// Told when the request is sent, and all that is left is to wait.
+    pub began: Notify,
 }
 
 impl Stacks {
+    /// The same stacks, with operations followed in this way.
+    pub fn following(&self, following: Arc<Following>) -> Self {
+        Self { following: Some(following), ..self.clone() }
+    }
     /// The region's clients.
     pub fn aws(&self) -> &Aws {
         &self.aws
@@ -55,6 +71,7 @@ impl Regions {
             .or_insert_with(|| Stacks {
                 watcher: Watcher::spawn(aws.clone()),
                 has_previewed: Arc::default(),
+following: None,
                 aws,
             })
             .clone()

@@ -62,8 +62,7 @@ impl Deployment {
                         .await?;
                     source.and_then(|mut source| source.outputs.remove(&from.output_key))
                 }
-                None => None,
-            };
+                Some(GivenValue::InCluster(..)) | None => None, };
             *value = Parameter::Secret(secret.ok_or_else(|| stale(&format!("parameter {key}")))?);
         }
         Ok(())

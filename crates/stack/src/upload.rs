@@ -7,7 +7,8 @@ use keelctl_plan::{Failure, digest};
 use crate::{Bucket, Deployment, Stacks};
 
 /// The most bytes that CloudFormation takes in a request.
-pub(crate) const INLINE_LIMIT: usize = 51_200;
+pub const INLINE_LIMIT: usize = 51_200;
+pub(crate) const CANNOT_PUT: &str = "cannot put the template";
 
 pub(crate) fn needs_bucket(name: &str, template: &str) -> Failure {
     let size = template.len();
@@ -33,8 +34,10 @@ impl Stacks {
             .as_deref()
             .map(|prefix| prefix.trim_matches('/'))
             .filter(|prefix| !prefix.is_empty());
+        let start = deployment.key_prefix.clone();
+        let start = start.unwrap_or_else(|| format!("{}/", folder.unwrap_or("keelctl")));
         // Named by its content, so that a rerun overwrites it with the same, and nothing else does.
-        let key = format!("{}/{}.template", folder.unwrap_or("keelctl"), digest([template], 64));
+        let key = format!("{start}{}.template", digest([template], 64));
         let request = self
             .aws
             .s3()
@@ -46,7 +49,7 @@ impl Stacks {
             let failure = Failure::from(error);
             Failure {
                 message: format!(
-                    "cannot put the template of stack {name} in bucket {bucket}: {}",
+                    "{CANNOT_PUT} of stack {name} in bucket {bucket}: {}",
                     failure.message
                 ),
                 ..failure

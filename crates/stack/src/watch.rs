@@ -39,7 +39,7 @@ impl Watcher {
     }
 
     /// Delivers the stack's events in batches until the receiver is dropped.
-    pub(crate) fn follow(&self, stack_id: &str, since: Since) -> UnboundedReceiver<News> {
+    pub(crate) fn follow(&self, stack_id: &str, since: Since, pause: Option<Duration>) -> UnboundedReceiver<News> {
         let (news, receiver) = unbounded_channel();
         // If the task is gone, so is `news`, and the follower sees the channel close.
         let _ = self.0.send(Watched {
@@ -47,6 +47,7 @@ impl Watcher {
             since,
             status: None,
             pace: Pace::default(),
+pause,
             read_at: Instant::now(),
             failures: 0,
             silent_reads: 0,
@@ -62,7 +63,9 @@ struct Watched {
     /// Its status in the last listing.
     status: Option<Status>,
     pace: Pace,
-    read_at: Instant,
+/// Overrules the pace.
+pause: Option<Duration>,
+read_at: Instant,
     failures: u32,
     silent_reads: u32,
     news: UnboundedSender<News>,
@@ -121,7 +124,7 @@ async fn poll(aws: Aws, mut arrivals: UnboundedReceiver<Watched>) {
     let mut budget_allows_at = polled_at;
     loop {
         watched.retain(|stack| !stack.news.is_closed());
-        let pause = watched.iter().map(|stack| stack.pace.pause()).min();
+        let pause = watched.iter().map(|stack| stack.pause.unwrap_or(stack.pace.pause())).min();
         let due = pause.map(|pause| budget_allows_at.max(polled_at + pause.mul_f32(slowdown)));
         tokio::select! {
             biased;
@@ -148,9 +151,8 @@ async fn poll_once(aws: &Aws, watched: &mut [Watched]) -> u32 {
     let listing = match watched.len() {
         0 | 1 => None,
         _ => {
-            polls += 1;
             // Without a listing, the rotation alone still sees every stack end.
-            in_progress(aws).await.inspect_err(|error| tracing::debug!(%error, "no listing")).ok()
+            in_progress(aws, &mut polls).await.inspect_err(|error| tracing::debug!(%error, "no listing")).ok()
         }
     };
     let turn =
@@ -163,15 +165,24 @@ async fn poll_once(aws: &Aws, watched: &mut [Watched]) -> u32 {
     polls + join_all(reads).await.into_iter().map(|ended| u32::from(!ended)).sum::<u32>()
 }
 
-async fn in_progress(aws: &Aws) -> Result<HashMap<String, Status>, AwsError> {
+/// Each page is a poll.
+async fn in_progress(aws: &Aws, polls: &mut u32) -> Result<HashMap<String, Status>, AwsError> {
     let busy = StackStatus::values()
         .iter()
         .filter(|status| Status::new(status).phase() == crate::Phase::Busy);
     let request = aws.cloudformation().list_stacks();
     let request =
         request.set_stack_status_filter(Some(busy.map(|&status| status.into()).collect()));
-    let request = request.into_paginator().items().send().try_collect();
-    let summaries = aws.call(CloudFormation, "ListStacks", request).await?;
+    let mut pages = request.into_paginator().send();
+    let mut summaries = Vec::new();
+    loop {
+        *polls += 1;
+        let Some(page) = aws.call(CloudFormation, "ListStacks", pages.try_next()).await? else { break };
+        summaries.extend(page.stack_summaries.into_iter().flatten());
+        if page.next_token.is_none_or(|token| token.is_empty()) {
+            break;
+        }
+    }
     let statuses = summaries
         .into_iter()
         .filter_map(|s| Some((s.stack_id?, Status::new(s.stack_status?.as_str()))));

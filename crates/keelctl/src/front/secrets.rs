@@ -2,16 +2,12 @@
 
 use std::sync::Arc;
 
-use keelctl_plan::{Event, Failure, FieldChange, Progress};
-use serde_json::Value;
+use keelctl_plan::{Event, Failure, Progress};
 
 use crate::{Error, Manifests, Plan};
 
-/// Shorter ones would blot out ordinary words, and so give themselves away.
-const SHORTEST: usize = 4;
-
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Arc<[String]>);
+pub(crate) struct Secrets(keelctl_plan::Secrets);
 
 impl Secrets {
     pub(crate) fn of(manifests: &Manifests) -> Self {
@@ -19,29 +15,11 @@ impl Secrets {
     }
 
     pub(crate) fn new(values: impl IntoIterator<Item = String>) -> Self {
-        let mut secrets: Vec<String> =
-            values.into_iter().filter(|secret| secret.len() >= SHORTEST).collect();
-        // The longest first, in case one holds another.
-        secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-        secrets.dedup();
-        Self(secrets.into())
+        Self(keelctl_plan::Secrets::new(values))
     }
 
     pub(crate) fn hide(&self, text: &mut String) {
-        for secret in self.0.iter() {
-            if text.contains(secret) {
-                *text = text.replace(secret, FieldChange::HIDDEN);
-            }
-        }
-    }
-
-    fn hide_in_value(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => self.hide(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in_value(item)),
-            Value::Object(map) => map.values_mut().for_each(|item| self.hide_in_value(item)),
-            _ => {}
-        }
+        self.0.hide(text);
     }
 
     pub(crate) fn hide_in_plan(&self, plan: &mut Plan) {
@@ -53,7 +31,7 @@ impl Secrets {
                     .fields
                     .iter_mut()
                     .flat_map(|field| [&mut field.before, &mut field.after]);
-                values.for_each(|value| self.hide_in_value(value));
+                values.for_each(|value| self.0.hide_in_value(value));
             }
         }
     }

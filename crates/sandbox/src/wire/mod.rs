@@ -28,7 +28,7 @@ pub fn dispatch(world: &mut World, request: &Request) -> (Option<Response>, Opti
         Ok(decoded) => decoded,
         Err(error) => return (Some(protocol.encode_error(&error)), None),
     };
-    let reads = ["Describe", "Detect", "Get", "Head", "List", "Validate"];
+    let reads = ["Assume", "Describe", "Detect", "Get", "Head", "List", "Validate"];
     let write = !reads.iter().any(|verb| action.starts_with(verb));
     // Before the action runs, since it may delete the change set that names the stack.
     let target = target(world, region, &input, service);

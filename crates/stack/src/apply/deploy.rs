@@ -54,7 +54,7 @@ impl Stacks {
     }
 
     /// Deletes the empty stack that a failed change set leaves. If that fails, a later deploy uses it.
-    async fn remove_shell(&self, name: &str) {
+    pub async fn remove_shell(&self, name: &str) {
         let Ok(Some(shell)) = self.describe(name).await else { return };
         let client = self.aws.cloudformation();
         let others = self

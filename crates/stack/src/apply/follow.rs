@@ -125,7 +125,9 @@ impl Stacks {
         step: &StepContext,
         alarm: Alarm<'_>,
     ) -> Result<Ending, Failure> {
-        let mut news = self.watcher.follow(&stack.id, since);
+        let pause = self.following.as_ref().map(|following| following.pause);
+        let mut news = self.watcher.follow(&stack.id, since, pause);
+        self.following.iter().for_each(|following| following.began.notify_one());
         let mut ending = Ending { stack: None, causes: Vec::new(), reason: None };
         let mut activity = Activity::default();
         let mut first: Option<StackEvent> = None;

@@ -89,6 +89,9 @@ impl<'a> Planner<'a> {
         }
         if intent.is_adopted || base.is_none() {
             owner::take(&mut request.deployment.tags, stack.object.as_ref());
+            if stack.controlled.is_some() {
+                owner::mark_controlled(&mut request.deployment.tags);
+            }
         }
         if let Some((live, deployed)) = base.zip(seen.template.as_ref()) {
             intent.text = compare(stack, &request, live, deployed);
@@ -135,8 +138,23 @@ impl Intent<'_> {
         }
         match live.map(|live| needs_adoption(live, stack.object.as_ref(), options.adopt)) {
             Some(Err(refusal)) => self.section.refusals.push(refusal),
+            // The controller asks only if it must: to it, a stack tagged with no namespace is nobody's.
+            Some(Ok(_)) if stack.controlled.is_some() => self.is_adopted = options.adopt,
             Some(Ok(is_adopted)) => self.is_adopted = is_adopted,
             None => {}
+        }
+        let course = Course::of(live);
+        for (key, holder) in stack.in_cluster().filter(|_| course != Course::Rest) {
+            let origin = format!("parameter {key} comes from {holder}, which only the controller reads");
+            if course == Course::Update && live.is_some_and(|live| live.parameters.contains_key(key)) {
+                self.section.notice(&address, format!("{origin}; it keeps its deployed value"));
+            } else {
+                self.section.refusals.push(Refusal::new(
+                    &address,
+                    format!("{origin}, and it has no deployed value to keep"),
+                    "Let the controller deploy it first, or give it a `value`.",
+                ));
+            }
         }
         if !seen.left_importers.is_empty() {
             let reason = format!(

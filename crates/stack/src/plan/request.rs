@@ -39,7 +39,8 @@ impl Request {
         options: &Options,
     ) -> Result<Self, Problem> {
         let previous = |key: &str| {
-            live.filter(|_| stack.keeps_previous_values()).and_then(|live| live.parameters.get(key))
+            let is_kept = stack.keeps_previous_values() || stack.in_cluster().any(|(it, _)| it == key);
+live.filter(|_| is_kept).and_then(|live| live.parameters.get(key))
         };
         if let Some(problem) = stack.missing_parameters(|key| previous(key).is_some()) {
             return Err(problem);
@@ -53,8 +54,7 @@ impl Request {
                 Some(given @ Given { value: GivenValue::Output(from), .. }) => {
                     Some(output(stack, given, from, region, sources)?)
                 }
-                None => None,
-            };
+                Some(Given { value: GivenValue::InCluster(..), .. }) | None => None, };
             let value = match &input {
                 Some(Input::Known(text)) => Some(text.clone()),
                 Some(Input::Output { .. }) => None,
@@ -76,6 +76,7 @@ impl Request {
         let mut tags = live.map(|live| live.tags.clone()).unwrap_or_default();
         if let Some(wanted) = &stack.tags {
             tags = owner::retag(&tags, wanted);
+stack.controlled.iter().for_each(|it| it.retag(&mut tags, wanted));
         }
         let deployment = Deployment {
             name: stack.name().to_owned(),
@@ -90,6 +91,8 @@ impl Request {
             places: stack.places(),
             may_nest: stack.may_nest(),
             is_opaque: stack.is_opaque(),
+change_set_name: stack.controlled.as_ref().map(|it| it.change_set_name.clone()),
+key_prefix: stack.controlled.as_ref().map(|it| it.key_prefix.clone()),
             ..Deployment::default()
         };
         Ok(Self { deployment, values })
@@ -140,7 +143,7 @@ impl Request {
                 self.values.get(key).map_or(unknown, String::as_str),
             );
         }
-        let users = |(key, _): &(&String, &String)| !owner::is_reserved(key);
+        let users = |(key, _): &(&String, &String)| !owner::is_reserved_tag(key);
         before.set_each("tags", live.iter().flat_map(|live| &live.tags).filter(users));
         after.set_each("tags", self.deployment.tags.iter().filter(users));
         before.diff(&after)

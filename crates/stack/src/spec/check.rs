@@ -5,7 +5,7 @@ use keelctl_plan::listed;
 
 use super::{Given, GivenValue, Stack};
 use crate::evaluate::{entries, text_of};
-use crate::owner::{MOST_TAGS, is_reserved};
+use crate::owner::{MOST_TAGS, is_reserved_tag};
 
 const LARGEST_TEMPLATE: usize = 1_000_000;
 const LONGEST_PARAMETER: usize = 4096;
@@ -54,12 +54,11 @@ impl Stack {
                     .help("Give one such as us-west-2."),
             );
         }
-        if let Some(role) =
-            self.role.as_ref().filter(|role| !(role.starts_with("arn:") && role.contains(":role/")))
-        {
-            let problem =
-                self.problem(&in_spec("roleARN"), format!("`{role}` is not a role's ARN"));
-            problems.push(problem.help("Write it like arn:aws:iam::123456789012:role/deploy."));
+        for (field, role) in [("roleARN", &self.role), ("assumeRoleARN", &self.assumed_role)] {
+            if let Some(role) = role.as_ref().filter(|role| !keelctl_aws::is_role(role)) {
+                let problem = self.problem(&in_spec(field), format!("`{role}` is not a role's ARN"));
+                problems.push(problem.help("Write it like arn:aws:iam::123456789012:role/deploy."));
+            }
         }
         self.check_tags(&in_spec("stackTags"), problems);
         self.check_template(problems);
@@ -82,7 +81,7 @@ impl Stack {
             );
         }
         for (key, value) in tags {
-            if is_reserved(key) {
+            if is_reserved_tag(key) {
                 problems.push(
                     self.problem(path, format!("the tag `{key}` is reserved"))
                         .help("AWS or keelctl sets it. Remove it."),

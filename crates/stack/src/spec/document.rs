@@ -1,4 +1,4 @@
-//! The `CloudFormationStack` document: the Flux controller's fields, and a few of our own.
+//! Reading the `CloudFormationStack` document.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Component, Path, PathBuf};
@@ -10,9 +10,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::fields::{Holder, Origin, Reference, Spec, StackTag, path_in_source};
 use super::{Given, GivenValue, Stack};
-use crate::Capability;
-use crate::owner::Object;
+use crate::{Capability, Object, Tags};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,90 +27,6 @@ struct CloudFormationStack {
 /// Beyond these two, metadata is Kubernetes' business.
 #[derive(Deserialize, JsonSchema)]
 struct Metadata {
-    name: String,
-    namespace: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Spec {
-    stack_name: Option<String>,
-    template_path: Option<String>,
-    source_ref: Option<SourceRef>,
-    stack_parameters: Option<Vec<StackParameter>>,
-    stack_tags: Option<Vec<StackTag>>,
-    depends_on: Option<Vec<Reference>>,
-    suspend: Option<bool>,
-    region: Option<String>,
-    #[serde(rename = "roleARN")]
-    role_arn: Option<String>,
-    capabilities: Option<Vec<Capability>>,
-    termination_protection: Option<bool>,
-    // These say when a controller acts. The command line acts when it is run.
-    interval: Option<String>,
-    poll_interval: Option<String>,
-    retry_interval: Option<String>,
-    #[serde(rename = "destroyStackOnDeletion")]
-    _destroy_stack_on_deletion: Option<bool>,
-}
-
-/// On the command line, the source is the checkout at `--source-root`.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct SourceRef {
-    #[serde(rename = "apiVersion")]
-    _api_version: Option<String>,
-    #[serde(rename = "kind")]
-    _kind: SourceKind,
-    #[serde(rename = "name")]
-    _name: String,
-    #[serde(rename = "namespace")]
-    _namespace: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-enum SourceKind {
-    GitRepository,
-    Bucket,
-    #[serde(rename = "OCIRepository")]
-    OciRepository,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct StackParameter {
-    key: String,
-    #[schemars(extend("x-verbatim" = true))]
-    value: Option<String>,
-    value_from: Option<ValueFrom>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct ValueFrom {
-    stack_output: StackOutput,
-}
-
-/// An output of another stack.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct StackOutput {
-    pub(crate) stack_name: String,
-    pub(crate) output_key: String,
-    /// By default, that of the stack that takes it.
-    pub(crate) region: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct StackTag {
-    key: String,
-    value: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Reference {
     name: String,
     namespace: Option<String>,
 }
@@ -132,7 +48,7 @@ impl Stack {
             let has_parameters =
                 document.text_at(&FieldPath::dotted("spec.stackParameters[0].key")).is_some();
             let mut found = Problems::default();
-            stacks.extend(read(document, source_root, &mut templates, &mut found));
+            stacks.extend(read(&document, source_root, &mut templates, &mut found));
             found.iter().cloned().for_each(|it| {
                 problems.push(if has_parameters { it.without_snippet() } else { it })
             });
@@ -141,95 +57,150 @@ impl Stack {
     }
 }
 
+/// A spec that is checked as far as it can be without its template.
+pub(super) struct Written<'a> {
+    spec: &'a Spec,
+    document: Option<&'a Document>,
+    parameters: BTreeMap<String, Given>,
+    tags: Tags,
+}
+
+fn in_spec(field: &str) -> FieldPath {
+    FieldPath::dotted(&format!("spec.{field}"))
+}
+
+impl<'a> Written<'a> {
+    pub(super) fn check(
+        spec: &'a Spec,
+        document: Option<&'a Document>,
+        problems: &mut Problems,
+    ) -> Self {
+        let mut fault = |path: &FieldPath, message: String, help: &str| {
+            let problem = Problem::new(message).help(help);
+            problems.push(match document {
+                Some(document) => problem.at(document.locate(path)),
+                None => problem,
+            })
+        };
+        for (field, text) in [
+            ("interval", spec.interval.as_ref()),
+            ("pollInterval", spec.poll_interval.as_ref()),
+            ("retryInterval", spec.retry_interval.as_ref()),
+            (
+                "driftDetection.interval",
+                spec.drift_detection.as_ref().and_then(|it| it.interval.as_ref()),
+            ),
+        ] {
+            if let Some(text) = text.filter(|text| humantime::parse_duration(text).is_err()) {
+                let message = format!("`{text}` is not a duration");
+                fault(&in_spec(field), message, &format!("Write {field} like 5m or 1h30m."));
+            }
+        }
+        let mut parameters = BTreeMap::new();
+        for (index, parameter) in spec.stack_parameters.iter().flatten().enumerate() {
+            let (path, key) = (in_spec("stackParameters").index(index), &parameter.key);
+            let origin = parameter.value_from.as_ref().map(|from| from.origin());
+            let value = match (&parameter.value, origin) {
+                (Some(text), None) => GivenValue::Text(text.clone()),
+                (None, Some(Some(Origin::Stack(from)))) => GivenValue::Output(from.clone()),
+                (None, Some(Some(Origin::Cluster(holder, from)))) => {
+                    GivenValue::InCluster(holder, from.name.clone())
+                }
+                (None, Some(None)) => {
+                    let message = format!("the valueFrom of parameter {key} must name one thing");
+                    fault(&path, message, "Give stackOutput, secretKeyRef or configMapKeyRef.");
+                    continue;
+                }
+                _ => {
+                    let message = format!("parameter {key} needs either `value` or `valueFrom`");
+                    fault(&path, message, "For an empty value, write value: \"\".");
+                    continue;
+                }
+            };
+            if parameters.insert(key.clone(), Given { value, path: path.clone() }).is_some() {
+                fault(&path, format!("parameter {key} is given twice"), "Remove one.");
+            }
+        }
+        let mut tags = Tags::new();
+        for (index, StackTag { key, value }) in spec.stack_tags.iter().flatten().enumerate() {
+            if tags.insert(key.clone(), value.clone()).is_some() {
+                let path = in_spec("stackTags").index(index);
+                fault(&path, format!("the tag {key} is given twice"), "Remove one.");
+            }
+        }
+        Self { spec, document, parameters, tags }
+    }
+
+    pub(super) fn into_stack(
+        self,
+        object: Object,
+        template: Arc<Template>,
+        problems: &mut Problems,
+    ) -> Stack {
+        let Self { spec, document, parameters, tags } = self;
+        let in_namespace = |Reference { name, namespace }: &Reference| Object {
+            name: name.clone(),
+            namespace: namespace.clone().or(object.namespace.clone()),
+        };
+        // The Flux controller grants them all.
+        let all = [Capability::Iam, Capability::NamedIam, Capability::AutoExpand];
+        let stack = Stack {
+            name: spec.stack_name.clone().unwrap_or_else(|| object.name.clone()),
+            region: spec.region.clone(),
+            template,
+            parameters,
+            tags: Some(tags),
+            capabilities: spec.capabilities.as_deref().unwrap_or(&all).iter().copied().collect(),
+            role: spec.role_arn.clone(),
+            assumed_role: spec.assume_role_arn.clone(),
+            protection: spec.termination_protection,
+            depends_on: spec.depends_on.iter().flatten().map(in_namespace).collect(),
+            is_suspended: spec.suspend.unwrap_or_default(),
+            object: Some(object),
+            document: document.cloned(),
+            controlled: None,
+        };
+        for (key, _) in stack.declarations().filter(|(key, _)| !stack.is_secret(key)) {
+            if let Some(Given { value: GivenValue::InCluster(Holder::Secret, name), path }) =
+                stack.parameters.get(key)
+            {
+                let message = format!("parameter {key} comes from Secret {name}, but is not NoEcho");
+                let help = "CloudFormation would show it to all. Declare it with NoEcho: true.";
+                problems.push(stack.problem(path, message).help(help));
+            }
+        }
+        stack
+    }
+}
+
 fn read(
-    document: Document,
+    document: &Document,
     source_root: Option<&Path>,
     templates: &mut Templates,
     problems: &mut Problems,
 ) -> Option<Stack> {
     let CloudFormationStack { metadata, spec, .. } = document.read(problems)?;
-    let at = |path: &FieldPath, message: String| Problem::new(message).at(document.locate(path));
-    let in_spec = |field: &str| FieldPath::dotted("spec").key(field);
-
-    for (field, text) in [
-        ("interval", &spec.interval),
-        ("pollInterval", &spec.poll_interval),
-        ("retryInterval", &spec.retry_interval),
-    ] {
-        if let Some(text) = text.as_ref().filter(|text| humantime::parse_duration(text).is_err()) {
-            problems.push(
-                at(&in_spec(field), format!("`{text}` is not a duration"))
-                    .help("Write it like 5m or 1h30m."),
-            );
-        }
-    }
-    let mut parameters = BTreeMap::new();
-    for (index, parameter) in spec.stack_parameters.iter().flatten().enumerate() {
-        let (path, key) = (in_spec("stackParameters").index(index), &parameter.key);
-        let value = match (&parameter.value, &parameter.value_from) {
-            (Some(text), None) => GivenValue::Text(text.clone()),
-            (None, Some(from)) => GivenValue::Output(from.stack_output.clone()),
-            _ => {
-                let problem =
-                    at(&path, format!("parameter {key} needs either `value` or `valueFrom`"));
-                problems
-                    .push(problem.help("For an empty value, write value: \"\".").without_snippet());
-                continue;
-            }
-        };
-        if parameters.insert(key.clone(), Given { value, path: path.clone() }).is_some() {
-            problems.push(
-                at(&path, format!("parameter {key} is given twice"))
-                    .help("Remove one.")
-                    .without_snippet(),
-            );
-        }
-    }
-    let mut tags = BTreeMap::new();
-    for (index, StackTag { key, value }) in spec.stack_tags.iter().flatten().enumerate() {
-        if tags.insert(key.clone(), value.clone()).is_some() {
-            problems.push(
-                at(&in_spec("stackTags").index(index), format!("the tag {key} is given twice"))
-                    .help("Remove one."),
-            );
-        }
-    }
-
-    let template = template_file(&document, &spec, source_root).and_then(|path| {
+    let written = Written::check(&spec, Some(document), problems);
+    let template = template_file(document, &spec, source_root).and_then(|path| {
         templates.entry(path).or_insert_with_key(|path| Template::read(path).map(Arc::new)).clone()
     });
     let place = |problem: Problem| {
-        match (problem.location(), &spec.source_ref) {
-        (Some(_), _) => problem,
-        (None, _) if problem.help_text().is_some() => problem.at(document.locate(&in_spec("templatePath"))),
-        (None, source) => problem.at(document.locate(&in_spec("templatePath"))).help(match source {
-            Some(_) => "With a sourceRef, templatePath starts at --source-root, by default the git root.",
+        let field = document.locate(&in_spec("templatePath"));
+        let start = match spec.source_ref {
+            Some(_) => {
+                "With a sourceRef, templatePath starts at --source-root, by default the git root."
+            }
             None => "With no sourceRef, templatePath starts at the manifest's folder.",
-        }),
-    }
+        };
+        match (problem.location(), problem.help_text()) {
+            (Some(_), _) => problem,
+            (None, Some(_)) => problem.at(field),
+            (None, None) => problem.at(field).help(start),
+        }
     };
     let template = template.map_err(|problem| problems.push(place(problem))).ok()?;
-
-    let in_namespace = |Reference { name, namespace }| Object {
-        name,
-        namespace: namespace.or(metadata.namespace.clone()),
-    };
-    let all = [Capability::Iam, Capability::NamedIam, Capability::AutoExpand];
-    let stack = Stack {
-        name: spec.stack_name.unwrap_or_else(|| metadata.name.clone()),
-        region: spec.region,
-        template,
-        parameters,
-        tags: Some(tags),
-        // The Flux controller grants them all.
-        capabilities: spec.capabilities.unwrap_or(all.into()).into_iter().collect(),
-        role: spec.role_arn,
-        protection: spec.termination_protection,
-        depends_on: spec.depends_on.into_iter().flatten().map(in_namespace).collect(),
-        is_suspended: spec.suspend.unwrap_or_default(),
-        object: Some(Object { name: metadata.name, namespace: metadata.namespace }),
-        document: Some(document),
-    };
+    let object = Object { name: metadata.name, namespace: metadata.namespace };
+    let stack = written.into_stack(object, template, problems);
     stack.check(problems);
     Some(stack)
 }
@@ -239,7 +210,7 @@ fn template_file(
     spec: &Spec,
     source_root: Option<&Path>,
 ) -> Result<PathBuf, Problem> {
-    let path = Path::new(spec.template_path.as_deref().unwrap_or("template.yaml"));
+    let path = spec.template_path();
     let folder = document.path().and_then(Path::parent).unwrap_or(Path::new(""));
     let plain = |path: &Path| {
         path.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>()
@@ -248,17 +219,9 @@ fn template_file(
         return Ok(plain(&folder.join(path)));
     }
     // The controller sees only the source, so a path that works here must work there.
-    let mut inside = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::Normal(name) => inside.push(name),
-            Component::ParentDir if !inside.pop() => {
-                return Err(Problem::new("templatePath leads out of the source")
-                    .help("Give a path inside it."));
-            }
-            _ => {}
-        }
-    }
+    let inside = path_in_source(path).ok_or_else(|| {
+        Problem::new("templatePath leads out of the source").help("Give a path inside it.")
+    })?;
     let git_root = || {
         let folder = std::fs::canonicalize(folder.join(".")).ok()?;
         folder.ancestors().find(|ancestor| ancestor.join(".git").exists()).map(Path::to_owned)

@@ -35,6 +35,7 @@ impl Stack {
             name: flags.name.clone(),
             region: None,
             document: None,
+controlled: None,
             object: None,
             parameters: pairs("--parameter-overrides", &flags.parameter_overrides, problems)
                 .into_iter()
@@ -48,6 +49,7 @@ impl Stack {
             ),
             capabilities: flags.capabilities.iter().copied().collect(),
             role: None,
+assumed_role: None,
             protection: None,
             depends_on: Vec::new(),
             is_suspended: false,

@@ -1,7 +1,9 @@
 //! What the user wants of a stack, from a `CloudFormationStack` document or from flags.
 
 mod check;
+mod controlled;
 mod document;
+pub mod fields;
 mod flags;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +12,9 @@ use keelctl_manifest::template::Template;
 use keelctl_manifest::{Document, FieldPath, Kind, Problem};
 use serde_json::Value;
 
-pub(crate) use self::document::StackOutput;
+pub use self::controlled::Controlled;
+use self::fields::Holder;
+pub(crate) use self::fields::StackOutput;
 pub use self::flags::Flags;
 use crate::evaluate::{Scope, entries, exports, imports, is_from_ssm, is_no_echo, text_of, walk};
 use crate::events::NESTED_STACK;
@@ -26,8 +30,10 @@ pub const KIND: Kind =
 pub struct Stack {
     name: String,
     region: Option<String>,
-    /// Unset for `stack deploy`.
+    /// Unset for `stack deploy`, and in the controller.
     document: Option<Document>,
+    pub(crate) controlled: Option<Controlled>,
+    /// Unset for `stack deploy`.
     pub(crate) object: Option<Object>,
     pub(crate) template: std::sync::Arc<Template>,
     pub(crate) parameters: BTreeMap<String, Given>,
@@ -35,6 +41,8 @@ pub struct Stack {
     pub(crate) tags: Option<Tags>,
     pub(crate) capabilities: BTreeSet<Capability>,
     pub(crate) role: Option<String>,
+/// The role that the controller would assume. The command line only keeps to its account.
+pub(crate) assumed_role: Option<String>,
     /// Unset leaves it as it is.
     pub(crate) protection: Option<bool>,
     pub(crate) depends_on: Vec<Object>,
@@ -52,6 +60,8 @@ pub(crate) struct Given {
 pub(crate) enum GivenValue {
     Text(String),
     Output(StackOutput),
+/// In the Secret or ConfigMap of this name, which only the controller can read.
+InCluster(Holder, String),
 }
 
 impl Stack {
@@ -95,7 +105,14 @@ impl Stack {
 
     /// Only `stack deploy` keeps the value of a parameter that is left out.
     pub(crate) fn keeps_previous_values(&self) -> bool {
-        self.document.is_none()
+        self.object.is_none() }
+
+    /// The parameters that only the controller can read, each with what holds it.
+    pub(crate) fn in_cluster(&self) -> impl Iterator<Item = (&String, String)> {
+        self.parameters.iter().filter_map(|(key, given)| match &given.value {
+            GivenValue::InCluster(holder, name) => Some((key, format!("{holder} {name}"))),
+            _ => None,
+        })
     }
 
     /// The template's parameters, each with its declaration.
@@ -111,7 +128,7 @@ impl Stack {
     pub(crate) fn sources(&self) -> impl Iterator<Item = (&Given, &StackOutput)> {
         self.parameters.values().filter_map(|given| match &given.value {
             GivenValue::Output(from) => Some((given, from)),
-            GivenValue::Text(_) => None,
+            _ => None,
         })
     }
 
@@ -123,7 +140,7 @@ impl Stack {
             .map(|given| &given.value)
         {
             Some(GivenValue::Text(text)) => Some((key.clone(), text.clone())),
-            Some(GivenValue::Output(_)) => None,
+            Some(_) => None,
             None => Some((key.clone(), text_of(&declaration["Default"])?)),
         };
         self.declarations().filter_map(value).collect()
@@ -181,7 +198,7 @@ impl Stack {
     }
 
     /// Whether the same text and visible parameters can mean another stack than last time.
-    pub(crate) fn is_opaque(&self) -> bool {
+    pub fn is_opaque(&self) -> bool {
         self.may_nest()
             || self.declarations().any(|(_, declaration)| is_no_echo(declaration) || is_from_ssm(declaration))
             // SSM references with no version are read again at every update.
