@@ -33,8 +33,8 @@ pub struct Connection {
     settings: Settings,
     /// Set when the environment must play no part.
     isolated: Option<SdkConfig>,
-/// The role that the credentials are traded for.
-role: Option<String>,
+    /// The role that the credentials are traded for.
+    role: Option<String>,
     regions: Mutex<HashMap<String, Arc<OnceCell<Aws>>>>,
 }
 
@@ -50,12 +50,13 @@ impl Connection {
         let config = SdkConfig::builder()
             .behavior_version(BehaviorVersion::latest())
             .endpoint_url(endpoint)
-.time_source(SharedTimeSource::default())
+            .time_source(SharedTimeSource::default())
             .credentials_provider(SharedCredentialsProvider::new(credentials))
             .http_client(aws_smithy_http_client::Builder::new().build_http())
             .build();
         let settings = Settings { profile: None, region: Some(region) };
-        Self { settings, isolated: Some(config), role: None, regions: Mutex::default() } }
+        Self { settings, isolated: Some(config), role: None, regions: Mutex::default() }
+    }
 
     /// A connection with the same settings and clients of its own, which assumes `role` if given.
     pub fn assuming(&self, role: Option<&str>) -> Self {

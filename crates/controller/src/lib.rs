@@ -1,3 +1,44 @@
 //! The Kubernetes controller for `CloudFormationStack`.
 //!
+//! It decides when to plan and what to report. Every decision about a stack is `keelctl_stack`'s.
+//!
 //! Internal to keelctl: its interface may change in any release.
+
+mod api;
+mod artifact;
+mod clouds;
+mod dispatch;
+mod events;
+mod kubernetes;
+mod leader;
+mod metrics;
+mod mirror;
+mod policy;
+mod reconcile;
+mod run;
+mod server;
+mod settings;
+mod shared;
+mod source;
+mod wakes;
+
+pub use api::crd_yaml;
+pub use policy::{Policy, RoleRule};
+pub use run::run;
+pub use server::Listen;
+pub use settings::{Election, Settings};
+
+/// The archived controller's name, which its Lease, events and dashboards know it by.
+const NAME: &str = "cfn-flux-controller";
+
+/// An error with its causes, each once.
+fn describe(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

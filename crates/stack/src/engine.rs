@@ -56,7 +56,8 @@ impl Engine<'_> {
                     "stack {} is reached through {role}, but these credentials are of account {ours}",
                     stack.name()
                 );
-                let hint = "Only the controller assumes assumeRoleARN. Pass a --profile for that account.";
+                let hint =
+                    "Only the controller assumes assumeRoleARN. Pass a --profile for that account.";
                 return Err(Failure::refused(message).hint(hint));
             }
         }

@@ -44,8 +44,8 @@ pub struct LiveStack {
     /// The role that CloudFormation uses for it.
     pub role: Option<String>,
     /// The ARN of the change set behind its last operation, if there was one.
-pub change_set: Option<String>,
-/// Whether it is nested in another stack.
+    pub change_set: Option<String>,
+    /// Whether it is nested in another stack.
     pub is_nested: bool,
     /// The names of its exports.
     pub exports: Vec<String>,
@@ -94,7 +94,7 @@ impl LiveStack {
             protected: stack.enable_termination_protection,
             role: stack.role_arn.filter(|role| !role.is_empty()),
             change_set: stack.change_set_id.filter(|id| !id.is_empty()),
-is_nested: stack.parent_id.is_some(),
+            is_nested: stack.parent_id.is_some(),
             unfinished: None,
         })
     }

@@ -32,15 +32,15 @@ pub fn is_reserved_tag(key: &str) -> bool {
 /// A `CloudFormationStack` document's identity.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Object {
-/// Its name.
-pub name: String,
+    /// Its name.
+    pub name: String,
     /// Often left to kustomize, and then it matches any.
     pub namespace: Option<String>,
 }
 
 impl Object {
     /// The object that a stack's tags name.
-pub fn of(stack: &LiveStack) -> Option<Self> {
+    pub fn of(stack: &LiveStack) -> Option<Self> {
         Some(Self {
             name: stack.tag(OBJECT_NAME)?.to_owned(),
             namespace: stack.tag(OBJECT_NAMESPACE).map(str::to_owned),

@@ -71,7 +71,7 @@ impl Regions {
             .or_insert_with(|| Stacks {
                 watcher: Watcher::spawn(aws.clone()),
                 has_previewed: Arc::default(),
-following: None,
+                following: None,
                 aws,
             })
             .clone()

@@ -62,7 +62,8 @@ impl Deployment {
                         .await?;
                     source.and_then(|mut source| source.outputs.remove(&from.output_key))
                 }
-                Some(GivenValue::InCluster(..)) | None => None, };
+                Some(GivenValue::InCluster(..)) | None => None,
+            };
             *value = Parameter::Secret(secret.ok_or_else(|| stale(&format!("parameter {key}")))?);
         }
         Ok(())

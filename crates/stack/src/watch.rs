@@ -39,7 +39,12 @@ impl Watcher {
     }
 
     /// Delivers the stack's events in batches until the receiver is dropped.
-    pub(crate) fn follow(&self, stack_id: &str, since: Since, pause: Option<Duration>) -> UnboundedReceiver<News> {
+    pub(crate) fn follow(
+        &self,
+        stack_id: &str,
+        since: Since,
+        pause: Option<Duration>,
+    ) -> UnboundedReceiver<News> {
         let (news, receiver) = unbounded_channel();
         // If the task is gone, so is `news`, and the follower sees the channel close.
         let _ = self.0.send(Watched {
@@ -47,7 +52,7 @@ impl Watcher {
             since,
             status: None,
             pace: Pace::default(),
-pause,
+            pause,
             read_at: Instant::now(),
             failures: 0,
             silent_reads: 0,
@@ -63,9 +68,9 @@ struct Watched {
     /// Its status in the last listing.
     status: Option<Status>,
     pace: Pace,
-/// Overrules the pace.
-pause: Option<Duration>,
-read_at: Instant,
+    /// Overrules the pace.
+    pause: Option<Duration>,
+    read_at: Instant,
     failures: u32,
     silent_reads: u32,
     news: UnboundedSender<News>,
@@ -152,7 +157,10 @@ async fn poll_once(aws: &Aws, watched: &mut [Watched]) -> u32 {
         0 | 1 => None,
         _ => {
             // Without a listing, the rotation alone still sees every stack end.
-            in_progress(aws, &mut polls).await.inspect_err(|error| tracing::debug!(%error, "no listing")).ok()
+            in_progress(aws, &mut polls)
+                .await
+                .inspect_err(|error| tracing::debug!(%error, "no listing"))
+                .ok()
         }
     };
     let turn =
@@ -177,7 +185,9 @@ async fn in_progress(aws: &Aws, polls: &mut u32) -> Result<HashMap<String, Statu
     let mut summaries = Vec::new();
     loop {
         *polls += 1;
-        let Some(page) = aws.call(CloudFormation, "ListStacks", pages.try_next()).await? else { break };
+        let Some(page) = aws.call(CloudFormation, "ListStacks", pages.try_next()).await? else {
+            break;
+        };
         summaries.extend(page.stack_summaries.into_iter().flatten());
         if page.next_token.is_none_or(|token| token.is_empty()) {
             break;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
+use super::controller_args::ControllerArgs;
 use super::stack_args::StackCommand;
 use crate::PlanOptions;
 
@@ -91,6 +92,8 @@ pub enum Command {
     /// One CloudFormation stack by name, with no manifest
     #[command(subcommand)]
     Stack(StackCommand),
+    /// Deploy the CloudFormationStack objects of a cluster, from Flux sources
+    Controller(Box<ControllerArgs>),
     /// The built-in stand-in for AWS
     #[command(subcommand)]
     Sandbox(SandboxCommand),

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod context;
+mod controller_args;
 mod exit;
 mod operator;
 mod stack_args;
@@ -15,7 +16,7 @@ use clap::Parser;
 use clap::error::ContextKind;
 use tracing_subscriber::EnvFilter;
 
-use self::args::Cli;
+use self::args::{Cli, Command};
 use self::exit::Exit;
 use self::view::Output;
 use crate::Error;
@@ -30,14 +31,10 @@ pub fn run_command_line() -> i32 {
             return if usage.use_stderr() { Exit::Error } else { Exit::Done } as i32;
         }
     };
-    // The SDK's own logs hold requests and credentials, so only ours can be turned on.
-    let filter =
-        EnvFilter::new(if cli.global.verbose { "off,keelctl=debug" } else { "off,keelctl=warn" });
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_writer(std::io::stderr)
-        .init();
+    match &cli.command {
+        Command::Controller(args) => commands::controller::start_logging(args, cli.global.verbose),
+        _ => start_logging(cli.global.verbose),
+    }
 
     let output = Output::new(cli.global.output);
     let result = tokio::runtime::Runtime::new()
@@ -49,6 +46,16 @@ pub fn run_command_line() -> i32 {
             result
         });
     output.finish(result) as i32
+}
+
+fn start_logging(is_verbose: bool) {
+    // The SDK's own logs hold requests and credentials, so only ours can be turned on.
+    let filter = EnvFilter::new(if is_verbose { "off,keelctl=debug" } else { "off,keelctl=warn" });
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .init();
 }
 
 /// clap quotes the argument that it cannot place, which may be a parameter with a secret value.

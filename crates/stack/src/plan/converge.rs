@@ -145,8 +145,11 @@ impl Intent<'_> {
         }
         let course = Course::of(live);
         for (key, holder) in stack.in_cluster().filter(|_| course != Course::Rest) {
-            let origin = format!("parameter {key} comes from {holder}, which only the controller reads");
-            if course == Course::Update && live.is_some_and(|live| live.parameters.contains_key(key)) {
+            let origin =
+                format!("parameter {key} comes from {holder}, which only the controller reads");
+            if course == Course::Update
+                && live.is_some_and(|live| live.parameters.contains_key(key))
+            {
                 self.section.notice(&address, format!("{origin}; it keeps its deployed value"));
             } else {
                 self.section.refusals.push(Refusal::new(

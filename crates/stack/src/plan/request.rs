@@ -39,8 +39,9 @@ impl Request {
         options: &Options,
     ) -> Result<Self, Problem> {
         let previous = |key: &str| {
-            let is_kept = stack.keeps_previous_values() || stack.in_cluster().any(|(it, _)| it == key);
-live.filter(|_| is_kept).and_then(|live| live.parameters.get(key))
+            let is_kept =
+                stack.keeps_previous_values() || stack.in_cluster().any(|(it, _)| it == key);
+            live.filter(|_| is_kept).and_then(|live| live.parameters.get(key))
         };
         if let Some(problem) = stack.missing_parameters(|key| previous(key).is_some()) {
             return Err(problem);
@@ -54,7 +55,8 @@ live.filter(|_| is_kept).and_then(|live| live.parameters.get(key))
                 Some(given @ Given { value: GivenValue::Output(from), .. }) => {
                     Some(output(stack, given, from, region, sources)?)
                 }
-                Some(Given { value: GivenValue::InCluster(..), .. }) | None => None, };
+                Some(Given { value: GivenValue::InCluster(..), .. }) | None => None,
+            };
             let value = match &input {
                 Some(Input::Known(text)) => Some(text.clone()),
                 Some(Input::Output { .. }) => None,
@@ -76,7 +78,7 @@ live.filter(|_| is_kept).and_then(|live| live.parameters.get(key))
         let mut tags = live.map(|live| live.tags.clone()).unwrap_or_default();
         if let Some(wanted) = &stack.tags {
             tags = owner::retag(&tags, wanted);
-stack.controlled.iter().for_each(|it| it.retag(&mut tags, wanted));
+            stack.controlled.iter().for_each(|it| it.retag(&mut tags, wanted));
         }
         let deployment = Deployment {
             name: stack.name().to_owned(),
@@ -91,8 +93,8 @@ stack.controlled.iter().for_each(|it| it.retag(&mut tags, wanted));
             places: stack.places(),
             may_nest: stack.may_nest(),
             is_opaque: stack.is_opaque(),
-change_set_name: stack.controlled.as_ref().map(|it| it.change_set_name.clone()),
-key_prefix: stack.controlled.as_ref().map(|it| it.key_prefix.clone()),
+            change_set_name: stack.controlled.as_ref().map(|it| it.change_set_name.clone()),
+            key_prefix: stack.controlled.as_ref().map(|it| it.key_prefix.clone()),
             ..Deployment::default()
         };
         Ok(Self { deployment, values })

@@ -56,7 +56,8 @@ impl Stack {
         }
         for (field, role) in [("roleARN", &self.role), ("assumeRoleARN", &self.assumed_role)] {
             if let Some(role) = role.as_ref().filter(|role| !keelctl_aws::is_role(role)) {
-                let problem = self.problem(&in_spec(field), format!("`{role}` is not a role's ARN"));
+                let problem =
+                    self.problem(&in_spec(field), format!("`{role}` is not a role's ARN"));
                 problems.push(problem.help("Write it like arn:aws:iam::123456789012:role/deploy."));
             }
         }

@@ -16,8 +16,8 @@ use crate::{Object, Tags};
 pub struct Controlled {
     /// The name of the change sets.
     pub change_set_name: String,
-/// How the S3 key of a large template starts.
-pub key_prefix: String,
+    /// How the S3 key of a large template starts.
+    pub key_prefix: String,
     /// The operator's tags for all stacks. The object's own win.
     pub common_tags: Tags,
     /// The keys of the tags that were last applied. A stack that the Flux controller made has no

@@ -164,7 +164,8 @@ impl<'a> Written<'a> {
             if let Some(Given { value: GivenValue::InCluster(Holder::Secret, name), path }) =
                 stack.parameters.get(key)
             {
-                let message = format!("parameter {key} comes from Secret {name}, but is not NoEcho");
+                let message =
+                    format!("parameter {key} comes from Secret {name}, but is not NoEcho");
                 let help = "CloudFormation would show it to all. Declare it with NoEcho: true.";
                 problems.push(stack.problem(path, message).help(help));
             }

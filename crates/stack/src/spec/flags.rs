@@ -35,7 +35,7 @@ impl Stack {
             name: flags.name.clone(),
             region: None,
             document: None,
-controlled: None,
+            controlled: None,
             object: None,
             parameters: pairs("--parameter-overrides", &flags.parameter_overrides, problems)
                 .into_iter()
@@ -49,7 +49,7 @@ controlled: None,
             ),
             capabilities: flags.capabilities.iter().copied().collect(),
             role: None,
-assumed_role: None,
+            assumed_role: None,
             protection: None,
             depends_on: Vec::new(),
             is_suspended: false,

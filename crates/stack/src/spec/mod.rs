@@ -41,8 +41,8 @@ pub struct Stack {
     pub(crate) tags: Option<Tags>,
     pub(crate) capabilities: BTreeSet<Capability>,
     pub(crate) role: Option<String>,
-/// The role that the controller would assume. The command line only keeps to its account.
-pub(crate) assumed_role: Option<String>,
+    /// The role that the controller would assume. The command line only keeps to its account.
+    pub(crate) assumed_role: Option<String>,
     /// Unset leaves it as it is.
     pub(crate) protection: Option<bool>,
     pub(crate) depends_on: Vec<Object>,
@@ -60,8 +60,8 @@ pub(crate) struct Given {
 pub(crate) enum GivenValue {
     Text(String),
     Output(StackOutput),
-/// In the Secret or ConfigMap of this name, which only the controller can read.
-InCluster(Holder, String),
+    /// In the Secret or ConfigMap of this name, which only the controller can read.
+    InCluster(Holder, String),
 }
 
 impl Stack {
@@ -105,7 +105,8 @@ impl Stack {
 
     /// Only `stack deploy` keeps the value of a parameter that is left out.
     pub(crate) fn keeps_previous_values(&self) -> bool {
-        self.object.is_none() }
+        self.object.is_none()
+    }
 
     /// The parameters that only the controller can read, each with what holds it.
     pub(crate) fn in_cluster(&self) -> impl Iterator<Item = (&String, String)> {

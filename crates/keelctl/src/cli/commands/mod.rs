@@ -2,6 +2,7 @@
 
 mod access;
 mod change;
+pub mod controller;
 mod inspect;
 mod sandbox;
 mod stack;
@@ -33,6 +34,7 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         Command::Render(args) => done(inspect::render(&context, args).await),
         Command::Kubeconfig(args) => done(access::kubeconfig(&context, args).await),
         Command::Token(which) => done(access::token(&context, which).await),
+        Command::Controller(args) => controller::run(&context, args).await,
         Command::Stack(command) => stack::run(&context, command).await,
         Command::Sandbox(SandboxCommand::Serve { listen, kubernetes }) => {
             done(sandbox::serve(&context, *listen, *kubernetes).await)

@@ -1,0 +1,151 @@
+//! One object.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use keelctl_stack::Object;
+use keelctl_stack::fields::Spec;
+use kube::core::{DynamicResourceScope, ObjectMeta};
+use kube::{Resource, ResourceExt};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::{GROUP, KIND, PLURAL, Status, VERSION};
+
+pub(crate) const FINALIZER: &str = "finalizers.cloudformation.contrib.fluxcd.io";
+pub(crate) const APPROVE: &str = "keelctl/approve";
+pub(crate) const ADOPT: &str = "keelctl/adopt";
+const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+
+/// A namespace and a name in it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl Key {
+    pub(crate) fn of(object: &impl Resource) -> Self {
+        Self { namespace: object.namespace().unwrap_or_default(), name: object.name_any() }
+    }
+
+    /// What a reference in this object means.
+    pub(crate) fn beside(&self, namespace: Option<&String>, name: &str) -> Self {
+        let namespace = namespace.filter(|it| !it.is_empty()).unwrap_or(&self.namespace);
+        Self { namespace: namespace.clone(), name: name.to_owned() }
+    }
+
+    /// As a stack's tags name it.
+    pub(crate) fn as_owner(&self) -> Object {
+        Object { name: self.name.clone(), namespace: Some(self.namespace.clone()) }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Deserialize)]
+pub(crate) struct StackObject {
+    pub(crate) metadata: ObjectMeta,
+    /// One object that cannot be read must not fail the listing of all.
+    #[serde(default = "no_spec", deserialize_with = "spec_or_why")]
+    pub(crate) spec: Result<Spec, String>,
+    #[serde(default)]
+    pub(crate) status: Status,
+}
+
+fn no_spec() -> Result<Spec, String> {
+    Err("the object has no spec".to_owned())
+}
+
+fn spec_or_why<'de, D: Deserializer<'de>>(from: D) -> Result<Result<Spec, String>, D::Error> {
+    let spec = Spec::deserialize(Value::deserialize(from)?);
+    Ok(spec.map_err(|error| format!("the spec is for another version of the controller: {error}")))
+}
+
+/// All that a user can change to ask for something. The status is no part of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Asked {
+    /// Deleting the object raises it too.
+    pub(crate) generation: i64,
+    pub(crate) requested_at: Option<String>,
+    pub(crate) approved_plan: Option<String>,
+    pub(crate) adopts: bool,
+}
+
+impl StackObject {
+    pub(crate) fn generation(&self) -> i64 {
+        self.metadata.generation.unwrap_or_default()
+    }
+
+    pub(crate) fn asked(&self) -> Asked {
+        let annotation = |key| self.annotations().get(key).cloned();
+        Asked {
+            generation: self.generation(),
+            requested_at: annotation(REQUESTED_AT),
+            approved_plan: annotation(APPROVE),
+            adopts: annotation(ADOPT).is_some_and(|value| value == "true"),
+        }
+    }
+
+    pub(crate) fn stack_name(&self) -> &str {
+        let named = self.spec.as_ref().ok().and_then(|spec| spec.stack_name.as_deref());
+        named.or(self.metadata.name.as_deref()).unwrap_or_default()
+    }
+
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub(crate) fn is_suspended(&self) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true))
+    }
+
+    pub(crate) fn has_finalizer(&self) -> bool {
+        self.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+    }
+
+    /// Whether its present spec is deployed.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.status.is_ready_at(self.generation())
+    }
+}
+
+// Not derived: parameters may be secrets.
+impl fmt::Debug for StackObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{KIND} {}", Key::of(self))
+    }
+}
+
+impl Resource for StackObject {
+    type DynamicType = ();
+    type Scope = DynamicResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        KIND.into()
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        GROUP.into()
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        VERSION.into()
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        PLURAL.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

@@ -1,0 +1,148 @@
+//! An artifact's files.
+//!
+//! They lie end to end in one temporary file with no name. No path of the archive's ever reaches the
+//! file system, so none can lead anywhere, and a killed process leaves nothing behind.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use flate2::read::GzDecoder;
+use keelctl_stack::fields::path_in_source;
+
+/// These two bound the index, which is in memory.
+const MOST_FILES: usize = 100_000;
+const LONGEST_PATH: usize = 1024;
+/// CloudFormation takes no larger template, so a larger file is not kept.
+const LARGEST_FILE: u64 = 1 << 20;
+
+pub(crate) struct Archive {
+    content: File,
+    files: HashMap<PathBuf, Entry>,
+}
+
+enum Entry {
+    Kept { offset: u64, length: usize },
+    TooLarge,
+    Link,
+}
+
+impl Archive {
+    /// Reads a gzipped tar that unpacks to at most `limit` bytes.
+    pub(super) fn unpack(packed: impl Read, limit: u64) -> io::Result<Self> {
+        let mut unpacked = GzDecoder::new(packed).take(limit.saturating_add(1));
+        let archive = Self::index(&mut unpacked);
+        if unpacked.limit() == 0 {
+            return Err(io::Error::other(format!(
+                "it unpacks to over {limit} bytes (--max-artifact-size)"
+            )));
+        }
+        archive
+    }
+
+    fn index(tar: impl Read) -> io::Result<Self> {
+        let (mut content, mut files, mut offset) = (tempfile::tempfile()?, HashMap::new(), 0);
+        for entry in tar::Archive::new(tar).entries()? {
+            let mut entry = entry?;
+            if entry.path_bytes().len() > LONGEST_PATH {
+                continue;
+            }
+            let name = entry.path()?.into_owned();
+            let Some(path) = path_in_source(&name).filter(|_| name.is_relative()) else {
+                return Err(io::Error::other(format!("its path {name:?} leads out of it")));
+            };
+            let kind = entry.header().entry_type();
+            let found = match () {
+                () if kind.is_symlink() || kind.is_hard_link() => Entry::Link,
+                () if !kind.is_file() => continue,
+                () if entry.size() > LARGEST_FILE => Entry::TooLarge,
+                () => {
+                    let length = io::copy(&mut entry, &mut content)?;
+                    offset += length;
+                    Entry::Kept { offset: offset - length, length: length as usize }
+                }
+            };
+            files.insert(path, found);
+            if files.len() > MOST_FILES {
+                return Err(io::Error::other(format!("it has over {MOST_FILES} files")));
+            }
+        }
+        Ok(Self { content, files })
+    }
+
+    /// The text of a file. The error completes the sentence "The file …".
+    pub(crate) fn text(&self, path: &Path) -> Result<String, String> {
+        let path = path_in_source(path).ok_or("is outside the source")?;
+        let (offset, length) = match self.files.get(&path).ok_or("does not exist")? {
+            Entry::Kept { offset, length } => (*offset, *length),
+            Entry::TooLarge => return Err("is over the 1 MB that CloudFormation takes".to_owned()),
+            Entry::Link => return Err("is a link, and links are not followed".to_owned()),
+        };
+        let mut bytes = vec![0; length];
+        self.content
+            .read_exact_at(&mut bytes, offset)
+            .map_err(|error| format!("cannot be read: {error}"))?;
+        String::from_utf8(bytes).map_err(|_| "is not UTF-8 text".to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flate2::write::GzEncoder;
+    use tar::{EntryType, Header};
+
+    use super::*;
+
+    fn unpack(entries: &[(&str, EntryType, &[u8])], limit: u64) -> io::Result<Archive> {
+        let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+        for (name, kind, content) in entries {
+            let mut header = Header::new_gnu();
+            // The builder's own setter refuses the names that are to be tested.
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            header.set_entry_type(*kind);
+            header.set_size(content.len() as u64);
+            header.set_cksum();
+            tar.append(&header, *content).unwrap();
+        }
+        Archive::unpack(&tar.into_inner().unwrap().finish().unwrap()[..], limit)
+    }
+
+    #[test]
+    fn only_plain_files_inside_it_can_be_read() {
+        let large = vec![b'x'; LARGEST_FILE as usize + 1];
+        let entries = [
+            ("./", EntryType::Directory, &b""[..]),
+            ("./a/one.yaml", EntryType::Regular, b"1"),
+            ("large", EntryType::Regular, &large),
+            ("link", EntryType::Symlink, b""),
+            ("binary", EntryType::Regular, b"\xff"),
+            ("two.yaml", EntryType::Regular, b"22"),
+        ];
+        let archive = unpack(&entries, 1 << 21).unwrap();
+        let text = |path| archive.text(Path::new(path)).unwrap_or_else(|why| why);
+        assert_eq!(
+            [text("a/one.yaml"), text("/two.yaml"), text("./a/../two.yaml")],
+            ["1", "22", "22"]
+        );
+        assert_eq!(
+            [text("a"), text("a/../../two.yaml")],
+            ["does not exist", "is outside the source"]
+        );
+        assert!(text("large").contains("1 MB") && text("link").contains("link"));
+        assert!(text("binary").contains("UTF-8"));
+    }
+
+    #[test]
+    fn an_escaping_path_or_too_many_bytes_spoil_the_whole() {
+        let why = |name, limit| {
+            let entries = [(name, EntryType::Regular, &[0; 8192][..])];
+            unpack(&entries, limit).err().unwrap().to_string()
+        };
+        for name in ["../x", "a/../../x", "/x"] {
+            assert!(why(name, 1 << 20).contains("leads out"), "{name}");
+        }
+        assert!(why("x", 8000).contains("--max-artifact-size"));
+    }
+}

@@ -1,0 +1,328 @@
+//! A pass over an object that is to have its stack.
+
+use keelctl_manifest::Problems;
+use keelctl_manifest::template::Template;
+use keelctl_plan::{Plan, PlanError, Secrets, digest};
+use keelctl_stack::fields::Spec;
+use keelctl_stack::{
+    Bucket, Controlled, Course, Engine, INLINE_LIMIT, LiveStack, Options, Outside, Phase, Previews,
+    Stack, StackOp, Stacks,
+};
+use tokio::time::Instant;
+
+use super::gather::Checkout;
+use super::memory::{Basis, Demand, Inputs, Mark, Verdict};
+use super::ownership::conflict;
+use super::setback::{Halt, Retry, Setback};
+use super::values::Values;
+use super::{Next, Reconciler};
+use crate::api::{Reason, State};
+use crate::policy::Place;
+use crate::shared::Lane;
+
+const LONGEST_NAME: usize = 128;
+
+/// All that a pass has gathered.
+struct Wanted<'a> {
+    spec: &'a Spec,
+    place: Place,
+    checkout: Checkout,
+    values: Values,
+    inputs: Inputs,
+}
+
+/// What looking at the stack came to.
+enum Finding {
+    /// A step was run, or the stack changed while it was looked at.
+    Moved,
+    /// This holds while the stack stays the same: the Ready message, or a plan that awaits approval.
+    Settled(Result<String, Setback>, Basis),
+}
+
+/// As the archived controller named them.
+fn change_set_name(generation: i64, revision: &str) -> String {
+    let mut name = String::new();
+    for character in format!("flux-{generation}-{revision}").chars() {
+        if character.is_ascii_alphanumeric() {
+            name.push(character);
+        } else if !name.ends_with('-') {
+            name.push('-');
+        }
+    }
+    name.truncate(LONGEST_NAME);
+    name
+}
+
+fn invalid(problems: Problems) -> Setback {
+    Setback::new(Reason::ChangeSetFailed, Retry::Stalled, problems.to_string())
+}
+
+/// Whether `plan` was made against another stack than `live`, whose owner was checked.
+pub(super) fn is_about_another(plan: &Plan<StackOp>, live: Option<&LiveStack>) -> bool {
+    plan.premises.iter().any(|premise| premise.revision != live.and_then(LiveStack::revision))
+}
+
+impl Reconciler {
+    pub(super) async fn converge(&mut self, spec: &Spec) -> Result<Next, Halt> {
+        let wanted = self.wanted(spec).await?;
+        let api = self.shared.clouds.stacks(&wanted.place).await;
+        let verdict = match self.memory.verdict.clone().filter(|it| it.is_for(&wanted.inputs)) {
+            Some(verdict) if Instant::now() < verdict.until => verdict,
+            earlier => match Box::pin(self.judge(&api, &wanted, earlier)).await? {
+                Some(verdict) => verdict,
+                None => return Ok(Next::Now),
+            },
+        };
+        // Secrets and ConfigMaps are not watched, so even a long backoff ends with a change in them.
+        let mut due = verdict.until.min(Instant::now() + self.timing.interval);
+        match &verdict.outcome {
+            Ok(message) => {
+                self.report_success(&wanted, message);
+                due = self.check_drift(&api).await?.map_or(due, |drift| drift.min(due));
+            }
+            Err(setback) => self.report_setback(setback),
+        }
+        Ok(Next::After(due.saturating_duration_since(Instant::now())))
+    }
+
+    async fn wanted<'a>(&mut self, spec: &'a Spec) -> Result<Wanted<'a>, Halt> {
+        let place = self.place(spec)?;
+        let asked = self.object.asked();
+        if self.status.observed_generation != Some(asked.generation) {
+            self.set_state(State::Progressing, Reason::Progressing, "waiting to be planned");
+            self.save().await?;
+        }
+        let checkout = self.gather(spec).await?;
+        let demand = Demand { asked, template_digest: digest([checkout.template(spec)?], 64) };
+        let is_changed = match &self.memory.demand {
+            Some(earlier) => *earlier != demand,
+            None => !self.was_ready_at(&checkout.revision),
+        };
+        self.take_worker(if is_changed { Lane::Changed } else { Lane::Routine }).await?;
+        self.memory.demand = Some(demand.clone());
+        let values = self.values(spec, &place).await?;
+        let inputs =
+            Inputs { demand, values: values.version(), revision: checkout.revision.clone() };
+        Ok(Wanted { spec, place, checkout, values, inputs })
+    }
+
+    /// Whether the status, perhaps of an earlier process, says that there is nothing new to do.
+    fn was_ready_at(&self, revision: &str) -> bool {
+        self.written.is_ready_at(self.object.generation())
+            && self.written.last_applied_revision.as_deref() == Some(revision)
+            && !self.is_requested()
+    }
+
+    fn is_requested(&self) -> bool {
+        let requested = self.object.asked().requested_at;
+        requested.is_some() && requested != self.written.last_handled_reconcile_at
+    }
+
+    /// Looks at the stack, and acts. `None` if another pass has to follow.
+    async fn judge(
+        &mut self,
+        api: &Stacks,
+        wanted: &Wanted<'_>,
+        earlier: Option<Verdict>,
+    ) -> Result<Option<Verdict>, Halt> {
+        if earlier.is_none() && self.memory.verdict.is_some() {
+            self.memory.failures = 0;
+        }
+        let live = api.describe(self.object.stack_name()).await?;
+        let lasting = earlier.and_then(|it| Some((it.outcome, it.basis?)));
+        let finding = match lasting.filter(|(_, basis)| basis.stack == Mark::of(live.as_ref())) {
+            Some((outcome, basis)) => Ok(Finding::Settled(outcome, basis)),
+            None => self.plan_and_act(api, wanted, live.as_ref()).await,
+        };
+        let (outcome, basis) = match finding {
+            Ok(Finding::Moved) => return Ok(None),
+            Ok(Finding::Settled(outcome, basis)) => (outcome, Some(basis)),
+            Err(Halt::Setback(it)) if matches!(it.retry, Retry::Later | Retry::Stalled) => {
+                (Err(it), None)
+            }
+            Err(halt) => return Err(halt),
+        };
+        let mut verdict =
+            Verdict { inputs: wanted.inputs.clone(), outcome, basis, until: Instant::now() };
+        // Already expired, so that if the outputs fail, they are retried without a new plan.
+        self.memory.verdict = Some(verdict.clone());
+        verdict.until += match (&verdict.outcome, live) {
+            (Err(setback), _) => self.pause_after(setback),
+            (Ok(_), live) => {
+                let live = live.unwrap_or_default();
+                if live.status.is_deployed() && live.change_set.is_some() {
+                    self.status.last_applied_change_set = live.change_set;
+                }
+                self.publish(wanted.spec, &live.outputs).await?;
+                self.timing.interval
+            }
+        };
+        self.memory.verdict = Some(verdict.clone());
+        Ok(Some(verdict))
+    }
+
+    async fn plan_and_act(
+        &mut self,
+        api: &Stacks,
+        wanted: &Wanted<'_>,
+        live: Option<&LiveStack>,
+    ) -> Result<Finding, Halt> {
+        let (inputs, name) = (&wanted.inputs, self.object.stack_name().to_owned());
+        let stack = self.stack(wanted)?;
+        let adopts = match live {
+            Some(live) => self.needs_adoption(live).await?,
+            None => false,
+        };
+        let is_absent = Course::of(live) == Course::Create;
+        let creation =
+            is_absent.then(|| self.shared.clouds.reserve(&wanted.place, &name, &self.key));
+        let _creation = creation.transpose().map_err(|other| {
+            let message = format!("stack {name} is being created by CloudFormationStack {other}");
+            Setback::new(Reason::OwnershipConflict, Retry::Soon, message)
+        })?;
+        if let Some(live) = live.filter(|live| self.has_failed_unseen(live, inputs)) {
+            return Err(self.explain(api, live).await.into());
+        }
+
+        let is_verifying = self.memory.unverified.as_ref() == Some(inputs);
+        let is_resuming = self.memory.verdict.is_none()
+            && self.was_ready_at(&inputs.revision)
+            && self.written.last_applied_values == inputs.values;
+        // With nothing new, the text alone decides, and a stack at rest costs no write.
+        let previews = if is_verifying || is_resuming { Previews::Verify } else { Previews::Keep };
+        let basis = Basis { stack: Mark::of(live), is_opaque: stack.is_opaque() };
+        let plan = self.plan(stack, wanted, adopts, previews).await?;
+        self.memory.unverified = None;
+
+        let go_ahead = match self.wakes.check_unedited() {
+            Ok(()) if !is_about_another(&plan, live) => Some(self.review(&plan, Some(inputs))),
+            _ => None,
+        };
+        if !matches!(go_ahead, Some(Ok(()))) {
+            for deployment in plan.steps.iter().filter_map(|step| step.op.deployment()) {
+                api.discard(deployment).await?;
+            }
+        }
+        match go_ahead {
+            None => return Ok(Finding::Moved),
+            Some(Err(it)) if it.plan.is_some() => return Ok(Finding::Settled(Err(it), basis)),
+            Some(reviewed) => reviewed?,
+        }
+
+        let is_last = plan.steps.len() == 1 && !plan.is_partial();
+        let Plan { sections, steps, .. } = plan;
+        match (steps.into_iter().next(), live) {
+            (None, Some(live)) if adopts => {
+                Err(conflict(live, "CloudFormation did not take the tags that would adopt it.")
+                    .into())
+            }
+            (None, _) => {
+                let notices = sections.iter().flat_map(|section| &section.notices);
+                let notices: String = notices.map(|it| format!("; {}", it.message)).collect();
+                Ok(Finding::Settled(Ok(format!("stack {name} is up to date{notices}")), basis))
+            }
+            (Some(_), _) if is_verifying && is_last => {
+                let message =
+                    format!("stack {name} was deployed, but still differs from what is wanted");
+                Err(Setback::new(Reason::UnexpectedStatus, Retry::Later, message).into())
+            }
+            (Some(step), _) => {
+                self.operate(api, step).await?;
+                self.memory.unverified = is_last.then(|| inputs.clone());
+                Ok(Finding::Moved)
+            }
+        }
+    }
+
+    /// Whether this very generation and revision failed while no step of this process was looking.
+    /// Otherwise each restart would repeat the failure at once.
+    fn has_failed_unseen(&self, live: &LiveStack, inputs: &Inputs) -> bool {
+        let name = change_set_name(self.object.generation(), &inputs.revision);
+        let attempted = self.status.last_attempted_change_set.as_ref();
+        !self.memory.knows_ending
+            && !self.is_requested()
+            && !self.status.is_ready_at(self.object.generation())
+            && !live.status.is_deployed()
+            && !matches!(live.status.phase(), Phase::Busy | Phase::Shell)
+            && attempted == live.change_set.as_ref()
+            && attempted.is_some_and(|arn| arn.split('/').nth(1) == Some(&name))
+    }
+
+    fn stack(&mut self, wanted: &Wanted<'_>) -> Result<Stack, Setback> {
+        let Wanted { spec, checkout, values, .. } = wanted;
+        let settings = &self.shared.settings;
+        let path = spec.template_path().to_string_lossy();
+        let template = Template::parse(&path, &checkout.template(spec)?);
+        let template = template.map_err(|problem| invalid(problem.into()))?;
+        let controlled = Controlled {
+            change_set_name: change_set_name(self.object.generation(), &checkout.revision),
+            // The archived controller's IAM policy allows only such keys.
+            key_prefix: format!("flux-{}-", self.object.stack_name()),
+            common_tags: settings.stack_tags.clone(),
+            former_tags: self.status.last_applied_tags.clone(),
+        };
+        // A problem may quote a value, even of a Secret that goes to the wrong parameter.
+        let from_secrets = spec.references().filter(|(_, from)| from.secret_key_ref.is_some());
+        let from_secrets =
+            from_secrets.filter_map(|(key, _)| values.by_parameter.get(key).cloned());
+        self.secrets = Secrets::new(from_secrets);
+        let stack = Stack::from_object(
+            self.key.as_owner(),
+            spec,
+            template,
+            &values.by_parameter,
+            controlled,
+        )
+        .map_err(invalid)?;
+        self.secrets = Secrets::new(stack.secrets());
+        Ok(stack)
+    }
+
+    async fn plan(
+        &self,
+        stack: Stack,
+        wanted: &Wanted<'_>,
+        adopt: bool,
+        previews: Previews,
+    ) -> Result<Plan<StackOp>, Setback> {
+        let (settings, region) = (&self.shared.settings, &wanted.place.region);
+        let bucket = settings.template_bucket.as_ref().map(|name| name.replace("{region}", region));
+        let lacks_bucket = bucket.is_none() && stack.template_text().len() > INLINE_LIMIT;
+        let options = Options {
+            region: Some(region.clone()),
+            adopt,
+            role: settings.cloudformation_role.clone(),
+            bucket: bucket.map(|name| Bucket { name, prefix: None }),
+        };
+        let regions = self.shared.clouds.regions(&wanted.place);
+        let engine = Engine { regions: &regions, options: &options };
+        engine.plan(&[stack], &Outside::new(), previews).await.map_err(|error| match error {
+            PlanError::Files(problems) if lacks_bucket => {
+                Setback { reason: Reason::TemplateUploadFailed, ..invalid(problems) }
+            }
+            PlanError::Files(problems) => invalid(problems),
+            PlanError::Cloud(failure) => failure.into(),
+        })
+    }
+
+    fn report_success(&mut self, wanted: &Wanted<'_>, message: &str) {
+        let own = wanted.spec.stack_tags.iter().flatten().map(|tag| &tag.key);
+        self.status.last_applied_tags =
+            own.chain(self.shared.settings.stack_tags.keys()).cloned().collect();
+        self.status.last_applied_revision = Some(wanted.inputs.revision.clone());
+        self.status.last_applied_values.clone_from(&wanted.inputs.values);
+        self.report(State::Ready, Reason::Succeeded, message);
+        self.memory.failures = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_revision_gives_a_legal_name() {
+        assert_eq!(change_set_name(2, "feature/é_x@sha1:0a1b"), "flux-2-feature-x-sha1-0a1b");
+        assert_eq!(change_set_name(1, &"f".repeat(200)).len(), LONGEST_NAME);
+    }
+}

@@ -1,0 +1,58 @@
+//! Reporting resources that were changed outside CloudFormation. Nothing is repaired.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use keelctl_plan::listed;
+use keelctl_stack::{Drift, Stacks};
+use tokio::time::Instant;
+
+use super::Reconciler;
+use super::setback::Halt;
+use crate::api::{DRIFTED, DriftReport, DriftedResource, now};
+use crate::events::Severity;
+use crate::shared::Lane;
+
+fn drifted(drift: Drift) -> DriftedResource {
+    let Drift { logical_id, resource_type, deleted, fields } = drift;
+    let properties = fields.into_iter().map(|field| field.path).collect();
+    DriftedResource { logical_id, resource_type, deleted, properties }
+}
+
+impl Reconciler {
+    /// Runs a detection if one is due, and gives the time of the next.
+    pub(super) async fn check_drift(&mut self, api: &Stacks) -> Result<Option<Instant>, Halt> {
+        let Some(interval) = self.timing.drift else {
+            self.status.drift = None;
+            self.status.unset(DRIFTED);
+            return Ok(None);
+        };
+        let age =
+            self.status.drift.as_ref().map(|it| Timestamp::now().duration_since(it.checked_at.0));
+        let age = age.map(|age| Duration::try_from(age).unwrap_or_default());
+        if let Some(left) = age.and_then(|age| interval.checked_sub(age)) {
+            return Ok(Some(Instant::now() + left));
+        }
+        self.save().await?;
+        self.take_worker(Lane::Drift).await?;
+        let detection = async { api.drift(&api.require(self.object.stack_name()).await?).await };
+        let detected = self.wakes.clone().unless_woken(Box::pin(detection)).await?;
+        let (is_drifted, reason, message) = match &detected {
+            Ok(all) if all.is_empty() => {
+                (Some(false), "NoDrift", "no resource has drifted".to_owned())
+            }
+            Ok(all) => {
+                let names = listed(all.iter().map(|drift| &drift.logical_id));
+                (Some(true), "DriftDetected", format!("changed outside CloudFormation: {names}"))
+            }
+            Err(failure) => (None, "DriftDetectionFailed", failure.message.clone()),
+        };
+        let resources = detected.unwrap_or_default().into_iter().map(drifted).collect();
+        self.status.drift = Some(DriftReport { checked_at: now(), resources });
+        let is_news = self.status.set(DRIFTED, is_drifted, reason, &self.shown(&message));
+        if is_news && is_drifted != Some(false) {
+            self.tell(Severity::Error, reason, &message);
+        }
+        Ok(Some(Instant::now() + interval))
+    }
+}

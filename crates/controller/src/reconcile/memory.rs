@@ -1,0 +1,78 @@
+//! What a task remembers between passes. It only spares calls and paces retries: a restart loses it,
+//! and nothing else.
+
+use keelctl_stack::LiveStack;
+use tokio::time::Instant;
+
+use super::setback::Setback;
+use crate::api::Asked;
+
+#[derive(Default)]
+pub(super) struct Memory {
+    /// What the object and its template were when a worker last took it up.
+    pub(super) demand: Option<Demand>,
+    pub(super) verdict: Option<Verdict>,
+    /// The inputs of the operation that has just succeeded, and is yet to be verified.
+    pub(super) unverified: Option<Inputs>,
+    /// Whether this process has seen how the object's last operation ended.
+    pub(super) knows_ending: bool,
+    /// Setbacks of each kind since the last success or change.
+    pub(super) errors: u32,
+    pub(super) failures: u32,
+    /// Passes in a row that asked for another at once.
+    pub(super) rounds: u32,
+}
+
+/// What is known of the wanted stack without a call.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Demand {
+    pub(super) asked: Asked,
+    pub(super) template_digest: String,
+}
+
+/// All that a plan is made from, bar the stack itself.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Inputs {
+    pub(super) demand: Demand,
+    /// See `Values::version`.
+    pub(super) values: Option<String>,
+    pub(super) revision: String,
+}
+
+/// What came of some inputs.
+#[derive(Clone)]
+pub(super) struct Verdict {
+    pub(super) inputs: Inputs,
+    /// The Ready message, or the setback.
+    pub(super) outcome: Result<String, Setback>,
+    /// Until then, AWS is not asked again.
+    pub(super) until: Instant,
+    /// Set if it holds for as long as the stack stays the same.
+    pub(super) basis: Option<Basis>,
+}
+
+#[derive(Clone)]
+pub(super) struct Basis {
+    pub(super) stack: Mark,
+    /// Whether the same template may mean something else at a new revision.
+    pub(super) is_opaque: bool,
+}
+
+/// It changes with whatever a plan can see of a stack.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Mark(Option<String>, Option<bool>);
+
+impl Mark {
+    pub(super) fn of(live: Option<&LiveStack>) -> Self {
+        Self(live.and_then(LiveStack::revision), live.and_then(|live| live.protected))
+    }
+}
+
+impl Verdict {
+    pub(super) fn is_for(&self, inputs: &Inputs) -> bool {
+        let ignores_revision = self.basis.as_ref().is_some_and(|basis| !basis.is_opaque);
+        self.inputs.demand == inputs.demand
+            && self.inputs.values == inputs.values
+            && (ignores_revision || self.inputs.revision == inputs.revision)
+    }
+}

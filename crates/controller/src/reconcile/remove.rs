@@ -1,0 +1,108 @@
+//! A pass over an object that is being deleted. It needs no source.
+
+use keelctl_plan::Secrets;
+use keelctl_stack::fields::{Holder, Spec};
+use keelctl_stack::{Deployment, Engine, Named, Options, Phase};
+
+use super::converge::is_about_another;
+use super::setback::Halt;
+use super::{Next, Reconciler};
+use crate::events::Severity;
+use crate::shared::Lane;
+
+impl Reconciler {
+    pub(super) async fn remove(&mut self) -> Result<Next, Halt> {
+        self.take_worker(Lane::Changed).await?;
+        // What is destroyed is never decided on the watch's copy, which may be behind.
+        let fresh = self.shared.kubernetes.reread(&self.object).await?;
+        let Some(object) = fresh.filter(|object| object.has_finalizer()) else {
+            return Ok(Next::Never);
+        };
+        let name = object.stack_name();
+        let spec = object.spec.as_ref().ok();
+        let farewell = match spec.filter(|spec| spec.destroy_stack_on_deletion == Some(true)) {
+            None => format!("stack {name} is kept, as destroyStackOnDeletion is not set"),
+            Some(_) if object.is_suspended() => {
+                format!("stack {name} is kept, as the object is suspended")
+            }
+            Some(spec) => match Box::pin(self.destroy(name, spec)).await? {
+                Some(farewell) => farewell,
+                None => return Ok(Next::Now),
+            },
+        };
+        self.shared.kubernetes.set_finalizer(&object, false).await?;
+        self.tell(Severity::Info, "Finalized", &farewell);
+        // There is nowhere left to write it.
+        self.written = self.status.clone();
+        Ok(Next::Never)
+    }
+
+    /// Takes one step towards the stack's deletion. With none left, it gives what became of the stack.
+    async fn destroy(&mut self, name: &str, spec: &Spec) -> Result<Option<String>, Halt> {
+        let status = &self.status;
+        let has_deployed =
+            status.last_attempted_change_set.is_some() || status.last_applied_revision.is_some();
+        let place = match self.place(spec) {
+            Err(_) if !has_deployed => return Ok(Some(format!("stack {name} was never deployed"))),
+            place => place?,
+        };
+        let api = self.shared.clouds.stacks(&place).await;
+        let gone = Some(format!("stack {name} is gone"));
+        let Some(live) = api.describe(name).await? else { return Ok(gone) };
+        if live.status.phase() == Phase::Shell {
+            // It has no tags, and another object may be about to fill it.
+            let prepared = self.status.last_attempted_change_set.clone();
+            api.discard(&Deployment { name: name.to_owned(), prepared, ..Deployment::default() })
+                .await?;
+            api.remove_shell(name).await;
+            return Ok(gone);
+        }
+        if !self.owns(&live) {
+            return Ok(Some(format!("stack {name} is kept, as it is not this object's")));
+        }
+
+        self.learn_secrets(spec).await;
+        let options = Options {
+            region: Some(place.region.clone()),
+            role: spec.role_arn.clone().or(self.shared.settings.cloudformation_role.clone()),
+            ..Options::default()
+        };
+        // Waiting is a step of its own, so that the object can still change its mind.
+        let verb = match live.status.phase() {
+            Phase::Busy => Named::Recover { skip: Vec::new() },
+            _ => Named::Delete { retain: Vec::new() },
+        };
+        let regions = self.shared.clouds.regions(&place);
+        let plan = Engine { regions: &regions, options: &options }.plan_named(name, &verb).await;
+        // A plan also fails for a stack that has moved on in between.
+        let now = match &plan {
+            Ok(plan) if !is_about_another(plan, Some(&live)) => None,
+            _ => Some(api.describe(name).await?),
+        };
+        if now.is_some_and(|now| plan.is_ok() || now.as_ref() != Some(&live)) {
+            return Ok(None);
+        }
+        let plan = plan?;
+        self.review(&plan, None)?;
+        self.wakes.check_unedited()?;
+        if let Some(step) = plan.steps.into_iter().next() {
+            self.operate(&api, step).await?;
+        }
+        Ok(None)
+    }
+
+    /// With no template to say which parameters are NoEcho, a process that never saw it goes by
+    /// their coming from a Secret. One that is gone must not hold up the deletion.
+    async fn learn_secrets(&mut self, spec: &Spec) {
+        if self.memory.demand.is_some() {
+            return;
+        }
+        let keys: Vec<_> =
+            spec.references().filter_map(|(_, from)| from.secret_key_ref.clone()).collect();
+        let mut values = Vec::new();
+        for key in &keys {
+            values.extend(self.key_value(Holder::Secret, key).await.map(|(value, _)| value));
+        }
+        self.secrets = Secrets::new(values);
+    }
+}

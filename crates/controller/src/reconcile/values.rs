@@ -1,0 +1,115 @@
+//! The parameters that come from Secrets, ConfigMaps and other stacks.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use keelctl_plan::digest;
+use keelctl_stack::fields::{Holder, KeyRef, Origin, Spec, StackOutput};
+use keelctl_stack::{Course, Object};
+use kube::Api;
+
+use super::Reconciler;
+use super::setback::{Retry, Setback};
+use crate::api::Reason;
+use crate::kubernetes::explain;
+use crate::policy::Place;
+
+/// It has no `Debug`: it holds secrets.
+#[derive(Default)]
+pub(super) struct Values {
+    pub(super) by_parameter: BTreeMap<String, String>,
+    versions: Vec<String>,
+}
+
+impl Values {
+    /// It changes whenever a value may have. CloudFormation cannot tell that of a NoEcho parameter,
+    /// and a hash of the values would let guesses be tested.
+    pub(super) fn version(&self) -> Option<String> {
+        (!self.versions.is_empty()).then(|| format!("v1:{}", digest(&self.versions, 16)))
+    }
+}
+
+impl Reconciler {
+    pub(super) async fn values(&self, spec: &Spec, place: &Place) -> Result<Values, Setback> {
+        let mut values = Values::default();
+        for (parameter, from) in spec.references() {
+            let found = match from.origin() {
+                Some(Origin::Stack(output)) => self.output(output, place).await,
+                Some(Origin::Cluster(holder, key)) => self.key_value(holder, key).await,
+                // The engine reports it.
+                None => continue,
+            };
+            let (value, version) = found.map_err(|setback| Setback {
+                message: format!("parameter {parameter}: {}", setback.message),
+                ..setback
+            })?;
+            values.by_parameter.insert(parameter.clone(), value);
+            values.versions.push(version);
+        }
+        Ok(values)
+    }
+
+    /// Always of the object's own namespace.
+    pub(super) async fn key_value(
+        &self,
+        holder: Holder,
+        KeyRef { name, key }: &KeyRef,
+    ) -> Result<(String, String), Setback> {
+        let (kubernetes, namespace) = (&self.shared.kubernetes, &self.key.namespace);
+        let client = kubernetes.client.clone();
+        let found = match holder {
+            Holder::Secret => {
+                let api = Api::<Secret>::namespaced(client, namespace);
+                let value = |it: Secret| {
+                    (it.data.and_then(|mut all| Some(all.remove(key)?.0)), it.metadata)
+                };
+                kubernetes.call(api.get(name)).await.map(value)
+            }
+            Holder::ConfigMap => {
+                let api = Api::<ConfigMap>::namespaced(client, namespace);
+                let value = |it: ConfigMap| {
+                    (it.data.and_then(|mut all| Some(all.remove(key)?.into())), it.metadata)
+                };
+                kubernetes.call(api.get(name)).await.map(value)
+            }
+        };
+        let failed = |why: String| {
+            Setback::new(Reason::ParameterFailed, Retry::Soon, format!("{holder} {name} {why}"))
+        };
+        let (value, metadata) =
+            found.map_err(|error| failed(format!("cannot be read: {}", explain(&error))))?;
+        let value = String::from_utf8(value.ok_or_else(|| failed(format!("has no key {key}")))?)
+            .map_err(|_| failed(format!("has no text under {key}")))?;
+        let version = [metadata.uid, metadata.resource_version].map(Option::unwrap_or_default);
+        Ok((value, version.join(" ")))
+    }
+
+    async fn output(&self, from: &StackOutput, place: &Place) -> Result<(String, String), Setback> {
+        let StackOutput { stack_name, output_key, region } = from;
+        let place =
+            Place { region: region.as_ref().unwrap_or(&place.region).clone(), ..place.clone() };
+        let awaited = |why: String| {
+            let message = format!("stack {stack_name} {why}");
+            Setback::new(Reason::DependencyNotReady, Retry::WhenReady, message)
+        };
+        let live = self.shared.clouds.stacks(&place).await.describe(stack_name).await?;
+        let live = live.ok_or_else(|| awaited(format!("does not exist in {}", place.region)))?;
+        let namespace = Object::of(&live).and_then(|owner| owner.namespace);
+        // A shell has no tags yet, and no outputs to keep from anyone.
+        if self.shared.settings.policy.keeps_to_namespaces
+            && Course::of(Some(&live)) != Course::Create
+            && namespace.as_ref() != Some(&self.key.namespace)
+        {
+            let message = format!(
+                "stack {stack_name} belongs to no object of this namespace (--no-cross-namespace-refs)"
+            );
+            return Err(Setback::new(Reason::AccessDenied, Retry::Stalled, message));
+        }
+        if Course::of(Some(&live)) != Course::Update {
+            return Err(awaited(format!("is {}", live.status)));
+        }
+        let value = live.outputs.get(output_key);
+        let value = value.ok_or_else(|| awaited(format!("has no output {output_key}")))?;
+        Ok((value.clone(), live.revision().unwrap_or_default()))
+    }
+}

@@ -1,0 +1,102 @@
+//! What all objects' tasks have in common.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use keelctl_aws::Connection;
+use keelctl_plan::Failure;
+use keelctl_stack::fields::SourceKind;
+use tokio::sync::Semaphore;
+
+use crate::api::StackObject;
+use crate::artifact::{Artifacts, Downloader};
+use crate::clouds::Clouds;
+use crate::events::Events;
+use crate::kubernetes::Kubernetes;
+use crate::metrics::Metrics;
+use crate::mirror::Mirror;
+use crate::source::Source;
+use crate::{Settings, describe};
+
+pub(crate) const SOURCE_KINDS: [SourceKind; 3] =
+    [SourceKind::GitRepository, SourceKind::Bucket, SourceKind::OciRepository];
+
+pub(crate) struct Shared {
+    pub(crate) settings: Settings,
+    /// The namespace that the controller runs in.
+    pub(crate) namespace: String,
+    /// The pod's name.
+    pub(crate) instance: String,
+    pub(crate) kubernetes: Kubernetes,
+    pub(crate) objects: Mirror<StackObject>,
+    sources: [Mirror<Source>; 3],
+    pub(crate) artifacts: Artifacts,
+    pub(crate) clouds: Clouds,
+    pub(crate) events: Events,
+    pub(crate) metrics: Metrics,
+    workers: [Arc<Semaphore>; 3],
+}
+
+/// Each has workers of its own, so that one edit does not queue behind a thousand checks.
+#[derive(Clone, Copy)]
+pub(crate) enum Lane {
+    Changed,
+    Routine,
+    Drift,
+}
+
+impl Shared {
+    pub(crate) async fn new(settings: Settings, connection: Connection) -> Result<Self, Failure> {
+        let flux = settings.events_url.as_deref().map(|text| {
+            let url = reqwest::Url::parse(text).ok().filter(|url| url.scheme().starts_with("http"));
+            url.ok_or_else(|| Failure::new("--events-addr is not an HTTP URL"))
+        });
+        let flux = flux.transpose()?;
+        // This installs the TLS provider that reqwest then finds.
+        let kubernetes = Kubernetes::connect(settings.kubeconfig.as_deref()).await?;
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("keelctl/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(Duration::from_secs(60))
+            .build()
+            .map_err(|error| Failure::new(format!("no HTTP client: {}", describe(&error))))?;
+
+        let namespace = settings.namespace.as_deref();
+        let namespace = namespace.unwrap_or(kubernetes.client.default_namespace()).to_owned();
+        let scope = (!settings.watches_all_namespaces).then(|| namespace.clone());
+        let instance = std::env::var("HOSTNAME").unwrap_or_else(|_| "keelctl".to_owned());
+        let metrics = Metrics::new();
+        let downloader = Downloader::new(http.clone(), &settings, metrics.downloads.clone());
+        Ok(Self {
+            objects: Mirror::new(kubernetes.clone(), (), scope.clone()),
+            sources: SOURCE_KINDS.map(|kind| Mirror::new(kubernetes.clone(), kind, scope.clone())),
+            artifacts: Artifacts::new(downloader),
+            clouds: Clouds::new(connection),
+            events: Events::start(
+                instance.clone(),
+                kubernetes.clone(),
+                flux.map(|url| (http, url)),
+            ),
+            workers: [(); 3].map(|()| Arc::new(Semaphore::new(settings.concurrency.into()))),
+            metrics,
+            kubernetes,
+            namespace,
+            instance,
+            settings,
+        })
+    }
+
+    pub(crate) fn sources(&self, kind: SourceKind) -> &Mirror<Source> {
+        let [git, bucket, oci] = &self.sources;
+        match kind {
+            SourceKind::GitRepository => git,
+            SourceKind::Bucket => bucket,
+            SourceKind::OciRepository => oci,
+        }
+    }
+
+    pub(crate) fn workers(&self, lane: Lane) -> Arc<Semaphore> {
+        self.workers[lane as usize].clone()
+    }
+}
