@@ -1,7 +1,7 @@
 //! The way into a cluster's Kubernetes API.
 
 use keelctl_aws::Aws;
-use keelctl_nodes::{ApiError, ClusterApi, Readiness};
+use keelctl_nodes::{ApiError, ClusterApi, Connect, Readiness};
 use keelctl_plan::Failure;
 
 use crate::observe::ControlPlane;
@@ -42,6 +42,11 @@ impl Access {
         Ok(Self { name: name.clone(), arn: arn.clone(), server, authority })
     }
 
+    /// A source of clients for its Kubernetes API.
+    pub(crate) fn door<'a>(&'a self, aws: &'a Aws) -> Door<'a> {
+        Door { access: self, aws }
+    }
+
     /// The nodes of a managed group. The outer error is AWS's, the inner one the cluster's.
     pub(crate) async fn nodes(
         &self,
@@ -60,5 +65,20 @@ impl Access {
     /// Whether nodes can be listed at all.
     pub(crate) async fn probe(&self, aws: &Aws) -> Result<Result<(), ApiError>, Failure> {
         Ok(self.nodes(aws, "").await?.map(drop))
+    }
+}
+
+pub(crate) struct Door<'a> {
+    access: &'a Access,
+    aws: &'a Aws,
+}
+
+impl Connect for Door<'_> {
+    async fn api(&self) -> Result<ClusterApi, ApiError> {
+        let Access { name, server, authority, .. } = self.access;
+        // A wait can outlast a token, and signing a new one costs no call.
+        let token = self.aws.cluster_token(name).await;
+        let token = token.map_err(|failure| ApiError::Denied(failure.message))?;
+        ClusterApi::new(server, authority, &token.secret).await
     }
 }

@@ -6,7 +6,7 @@ use keelctl_plan::{Failure, Plan, PlanError};
 use keelctl_stack::{LiveStack, Previews, Stacks};
 use serde_json::Value;
 
-use crate::observe::{KeyPair, Live, Observed};
+use crate::observe::{Dependents, KeyPair, Live, Observed};
 use crate::plan::{self, Draft};
 use crate::{Access, Cluster, ClusterStatus, Op, Options};
 
@@ -90,6 +90,7 @@ impl Engine<'_> {
             Live::read(aws, self.listing, cluster.name(), &declared),
             KeyPair::read_all(aws, cluster)
         )?;
+        let dependents = Dependents::read(aws, self.listing, cluster, &live).await?;
         let mut importers = self
             .stacks
             .importers(live.stack.iter().flat_map(|stack| &stack.exports).cloned().collect())
@@ -98,7 +99,7 @@ impl Engine<'_> {
             !going.contains(&name.as_str())
                 && live.groups.iter().all(|group| group.stack.name != *name)
         });
-        Ok(plan::destroy(cluster, &live, (&key_pairs, &importers), options))
+        Ok(plan::destroy(cluster, &live, (&key_pairs, &importers), &dependents, options))
     }
 
     /// The health and versions of the cluster of this name, whoever made it.

@@ -5,10 +5,12 @@
 mod access;
 mod apply;
 mod engine;
+mod inside;
 mod instance;
 mod model;
 mod names;
 mod observe;
+mod part;
 mod plan;
 mod policies;
 mod spec;

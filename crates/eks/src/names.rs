@@ -80,7 +80,7 @@ pub fn owner(stack: &LiveStack) -> Option<&str> {
     stack.tag(tag::CLUSTER).or(stack.tag(tag::OLD_CLUSTER))
 }
 
-fn ownership_tags<const N: usize>(cluster: &str, more: [(&str, &str); N]) -> Tags {
+pub fn ownership_tags<const N: usize>(cluster: &str, more: [(&str, &str); N]) -> Tags {
     [
         (tag::CLUSTER, cluster),
         (tag::OLD_CLUSTER, cluster),

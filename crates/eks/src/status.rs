@@ -150,7 +150,7 @@ impl ClusterStatus {
             healthy: status == "ACTIVE"
                 && issues.is_empty()
                 && node_groups.iter().all(GroupStatus::is_healthy)
-                && live.addons.iter().all(|addon| addon.issues.is_empty()),
+                && live.addons.values().all(|addon| addon.issues.is_empty()),
             status,
             version: control_plane.map(|control_plane| control_plane.version.to_string()),
             endpoint: control_plane.and_then(|control_plane| control_plane.server.clone()),
@@ -158,7 +158,16 @@ impl ClusterStatus {
             issues,
             nodes_not_checked,
             node_groups,
-            addons: live.addons.clone(),
+            addons: live
+                .addons
+                .iter()
+                .map(|(name, it)| AddonStatus {
+                    name: name.clone(),
+                    version: it.model.version.clone(),
+                    status: it.status.clone(),
+                    issues: it.issues.clone(),
+                })
+                .collect(),
         })
     }
 }

@@ -122,7 +122,7 @@ impl ClusterApi {
 }
 
 /// All pages of a listing.
-pub(crate) async fn list_all<K: Clone + DeserializeOwned + Debug>(
+pub async fn list_all<K: Clone + DeserializeOwned + Debug>(
     api: Api<K>,
     params: ListParams,
 ) -> Result<Vec<K>, ApiError> {
@@ -138,7 +138,7 @@ pub(crate) async fn list_all<K: Clone + DeserializeOwned + Debug>(
 }
 
 /// Turns "not found", and nothing else, into `None`.
-pub(crate) fn found<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+pub fn found<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
     match result {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         other => other.map(Some),

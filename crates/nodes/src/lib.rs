@@ -13,7 +13,7 @@ mod readiness;
 mod roll;
 mod support;
 
-pub use api::{ApiError, ClusterApi, Connect};
+pub use api::{ApiError, ClusterApi, Connect, found, list_all};
 pub use cordon::restore;
 pub use drain::evacuate;
 pub use fleet::{Census, Fleet, Member, Surge};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use aws_sdk_eks::types::ResolveConflicts;
+use aws_sdk_eks::types::{AddonNamespaceConfigRequest, AddonPodIdentityAssociations};
 use futures::future::try_join_all;
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, ErrorClass, Found, Pace};
@@ -10,10 +10,13 @@ use keelctl_plan::{Failure, StepContext, listed};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
+use super::attached::tag_map;
 use super::gone;
 use super::update::Subject;
+use crate::model::AddonSettings;
 use crate::names::tag;
-use crate::observe::{self, ControlPlane};
+use crate::observe::{self, ControlPlane, LiveAddon};
+use crate::spec::Conflicts;
 
 /// EKS takes some minutes to notice that an add-on's pods have started.
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
@@ -23,7 +26,11 @@ const PATIENCE: Duration = Duration::from_secs(20 * 60);
 pub struct AddonOp {
     pub cluster: String,
     pub name: String,
-    pub version: String,
+    /// All of them, changed or not: EKS clears some that an update leaves out.
+    pub settings: AddonSettings,
+    /// For a new one.
+    pub tags: Tags,
+    pub conflicts: Conflicts,
     pub verb: AddonVerb,
     /// Whether a new one can be healthy before there are nodes.
     pub awaits_health: bool,
@@ -34,85 +41,105 @@ pub struct AddonOp {
 pub enum AddonVerb {
     Create,
     Recreate,
-    Update,
+    /// It says which of the settings that an update has to clear are there now.
+    Update {
+        has_role: bool,
+        has_values: bool,
+        changes_identities: bool,
+    },
 }
 
 impl AddonOp {
     pub(super) async fn run(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
-        match self.verb {
-            AddonVerb::Update => return self.update(aws, step).await,
-            AddonVerb::Recreate => self.delete(aws, step).await?,
-            AddonVerb::Create => {}
+        let Self { cluster, name, settings, .. } = self;
+        let role = settings.role.as_ref().map(|role| step.resolve(role)).transpose()?;
+        let mut identities = Vec::new();
+        for (account, role) in &settings.identities {
+            let identity = AddonPodIdentityAssociations::builder().service_account(account);
+            identities.extend(identity.role_arn(step.resolve(role)?).build());
         }
-        self.create(aws).await?;
-        step.status(&self.version);
-        if self.awaits_health { await_active(aws, &self.cluster, &self.name).await } else { Ok(()) }
-    }
+        let values = settings.values.clone().map(|values| values.0);
+        let conflicts = format!("{:?}", self.conflicts).to_uppercase().as_str().into();
 
-    async fn create(&self, aws: &Aws) -> Result<(), Failure> {
-        let request = aws
-            .eks()
-            .create_addon()
-            .cluster_name(&self.cluster)
-            .addon_name(&self.name)
-            .addon_version(&self.version);
-        match aws.call(Eks, "CreateAddon", request.send()).await {
-            Err(error)
-                if error.class == ErrorClass::InUse
-                    && observe::addon(aws, &self.cluster, &self.name).await?.is_some() =>
-            {
-                Ok(())
-            }
-            created => Ok(created.map(drop)?),
+        if let AddonVerb::Update { has_role, has_values, changes_identities } = self.verb {
+            let request = aws.eks().update_addon().cluster_name(cluster).addon_name(name);
+            let request = &request
+                .addon_version(&settings.version)
+                .resolve_conflicts(conflicts)
+                .set_service_account_role_arn(role.or(has_role.then(String::new)))
+                .set_configuration_values(values.or(has_values.then(|| "{}".to_owned())))
+                .set_pod_identity_associations(changes_identities.then_some(identities));
+            let start = || async move {
+                let live = observe::addon(aws, cluster, name).await?;
+                if live.is_some_and(|it| it.model == *settings && it.status != "UPDATE_FAILED") {
+                    return Ok(None);
+                }
+                Ok(aws.call(Eks, "UpdateAddon", request.clone().send()).await?.update)
+            };
+            let subject = Subject { addon: Some(name), ..Subject::cluster(cluster) };
+            return subject.update(aws, step, start).await.map_err(explain_conflict);
         }
-    }
 
-    async fn delete(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
-        step.status("deleting the failed one");
-        let request = aws.eks().delete_addon().cluster_name(&self.cluster).addon_name(&self.name);
-        aws.call(Eks, "DeleteAddon", request.send()).await.found()?;
-        let pace = Pace::default();
-        while let Some(addon) = observe::addon(aws, &self.cluster, &self.name).await? {
-            if addon.status == "DELETE_FAILED" || pace.quiet_for() > PATIENCE {
-                return Err(unhealthy(&addon));
-            }
-            pace.wait().await;
+        if self.verb == AddonVerb::Recreate {
+            delete(aws, cluster, name, step).await?;
         }
-        Ok(())
-    }
-
-    async fn update(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
-        let AddonOp { cluster, name, version, .. } = self;
-        let start = || async move {
-            if observe::addon(aws, cluster, name)
-                .await?
-                .is_some_and(|live| live.version == *version && live.status != "UPDATE_FAILED")
-            {
-                return Ok(None);
-            }
-            let request = aws
-                .eks()
-                .update_addon()
-                .cluster_name(cluster)
-                .addon_name(name)
-                .addon_version(version);
-            // What users changed inside the cluster is theirs.
-            Ok(aws
-                .call(
-                    Eks,
-                    "UpdateAddon",
-                    request.resolve_conflicts(ResolveConflicts::Preserve).send(),
-                )
-                .await?
-                .update)
-        };
-        Subject { addon: Some(name), ..Subject::cluster(cluster) }.update(aws, step, start).await
+        let namespace = settings
+            .namespace
+            .as_ref()
+            .map(|it| AddonNamespaceConfigRequest::builder().namespace(it).build());
+        let request = aws.eks().create_addon().cluster_name(cluster).addon_name(name);
+        let request = request
+            .addon_version(&settings.version)
+            .resolve_conflicts(conflicts)
+            .set_namespace_config(namespace)
+            .set_service_account_role_arn(role)
+            .set_configuration_values(values)
+            .set_pod_identity_associations(Some(identities).filter(|it| !it.is_empty()))
+            .set_tags(tag_map(&self.tags));
+        if let Err(error) = aws.call(Eks, "CreateAddon", request.send()).await
+            && (error.class != ErrorClass::InUse
+                || observe::addon(aws, cluster, name).await?.is_none())
+        {
+            return Err(error.into());
+        }
+        step.status(&settings.version);
+        if self.awaits_health { await_active(aws, cluster, name).await } else { Ok(()) }
     }
 }
 
-fn unhealthy(addon: &crate::AddonStatus) -> Failure {
-    Failure::new(format!("add-on {} is {}: {}", addon.name, addon.status, listed(&addon.issues)))
-        .hint("`kubectl -n kube-system get pods` says more. Fix the cause and run this again.")
+pub(super) async fn delete(
+    aws: &Aws,
+    cluster: &str,
+    name: &str,
+    step: &StepContext,
+) -> Result<(), Failure> {
+    step.status("deleting");
+    let request = aws.eks().delete_addon().cluster_name(cluster).addon_name(name);
+    aws.call(Eks, "DeleteAddon", request.send()).await.found()?;
+    let pace = Pace::default();
+    while let Some(addon) = observe::addon(aws, cluster, name).await? {
+        if addon.status == "DELETE_FAILED" || pace.quiet_for() > PATIENCE {
+            return Err(unhealthy(name, &addon));
+        }
+        pace.wait().await;
+    }
+    Ok(())
+}
+
+fn explain_conflict(failure: Failure) -> Failure {
+    match failure.message.contains("ConfigurationConflict") {
+        true => failure.hint("Its objects in the cluster differ from EKS's. To let EKS's win, set `resolveConflicts: overwrite` on the add-on."),
+        false => failure,
+    }
+}
+
+fn unhealthy(name: &str, addon: &LiveAddon) -> Failure {
+    let namespace = addon.model.namespace.as_deref().unwrap_or("kube-system");
+    let failure =
+        Failure::new(format!("add-on {name} is {}: {}", addon.status, listed(&addon.issues)));
+    explain_conflict(failure.hint(format!(
+        "`kubectl -n {namespace} get pods` says more. Fix the cause and run this again."
+    )))
 }
 
 async fn await_active(aws: &Aws, cluster: &str, name: &str) -> Result<(), Failure> {
@@ -124,7 +151,7 @@ async fn await_active(aws: &Aws, cluster: &str, name: &str) -> Result<(), Failur
             return Ok(());
         }
         if addon.status.ends_with("_FAILED") || pace.quiet_for() > PATIENCE {
-            return Err(unhealthy(&addon));
+            return Err(unhealthy(name, &addon));
         }
         pace.wait().await;
     }

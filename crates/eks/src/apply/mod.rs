@@ -1,6 +1,7 @@
 //! Carrying out the operations that a plan holds.
 
 mod addon;
+mod attached;
 mod control_plane;
 mod group;
 mod key;
@@ -16,6 +17,9 @@ use keelctl_stack::{Deployment, StackOp, Stacks, Tags};
 use serde::{Deserialize, Serialize};
 
 pub use self::addon::{AddonOp, AddonVerb};
+pub use self::attached::{
+    AttachOp, Completion, ISSUER_OUTPUT, InsideOp, NewProfile, PutEntry, Retag,
+};
 pub use self::control_plane::Upgrade;
 pub use self::group::{Adjustment, Roll};
 pub use self::nodes::NodeWait;
@@ -55,7 +59,11 @@ pub enum Op {
     /// Wait until a group's nodes are Ready.
     AwaitNodes(NodeWait),
     /// Create or update an add-on.
-    Addon(AddonOp),
+    Addon(Box<AddonOp>),
+    /// Make, change or delete something else that hangs on a cluster.
+    Attach { cluster: String, op: Box<AttachOp> },
+    /// Create or update a stack whose template needs the outputs of earlier steps.
+    Complete(Completion),
     /// Wait until these add-ons are healthy, and with `records` note that the default ones were all made.
     CheckAddons { cluster: String, awaited: Vec<String>, records: bool },
 }
@@ -70,9 +78,9 @@ impl Op {
     /// The create or update that this is, if it is one.
     pub fn deployment(&self) -> Option<&Deployment> {
         match self {
-            Op::UpdateStack { deployment, .. } | Op::Stack(StackOp::Deploy(deployment)) => {
-                Some(deployment)
-            }
+            Op::UpdateStack { deployment, .. }
+            | Op::Complete(Completion { deployment, .. })
+            | Op::Stack(StackOp::Deploy(deployment)) => Some(deployment),
             _ => None,
         }
     }
@@ -117,6 +125,8 @@ impl Op {
             Op::DeleteKey { name } => key::delete(aws, name).await?,
             Op::Roll(roll) => roll.run(aws, step).await?,
             Op::AwaitNodes(wait) => wait.run(aws, step).await?,
+            Op::Attach { cluster, op } => return op.run(aws, cluster, step).await,
+            Op::Complete(completion) => return completion.run(stacks, step).await,
             Op::Addon(op) => op.run(aws, step).await?,
             Op::CheckAddons { cluster, awaited, records } => {
                 addon::check(aws, cluster, awaited, *records, step).await?

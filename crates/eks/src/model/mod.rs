@@ -2,18 +2,28 @@
 //!
 //! Plans compare models, never templates, so that two spellings of one meaning are no change.
 
+mod access;
+mod aws_auth;
 mod cluster;
 mod group;
 #[allow(dead_code, reason = "its users are being written")]
 mod layout;
+mod marks;
 mod network;
+mod objects;
 mod settings;
+mod side_stacks;
 
+pub use self::access::*;
+pub use self::aws_auth::AwsAuth;
 pub use self::cluster::*;
 pub use self::group::*;
 pub use self::layout::*;
+pub use self::marks::{Marks, users_tags};
 pub use self::network::*;
+pub use self::objects::*;
 pub use self::settings::*;
+pub use self::side_stacks::*;
 
 /// The version of what keelctl records in a template's `Metadata`.
 pub const MEMO_FORMAT: u32 = 1;

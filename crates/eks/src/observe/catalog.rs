@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::LocationType;
 use aws_sdk_eks::types::VersionStatus;
-use futures::future::try_join_all;
+
 use keelctl_aws::Service::{Ec2, Eks};
 use keelctl_aws::{Aws, AwsError};
 
 use super::Live;
+use super::Offer;
 use super::network::filter;
-use crate::plan::default_addons;
 use crate::spec::{Cluster, VersionChoice};
 use crate::version::Version;
 
@@ -26,20 +26,14 @@ pub struct Catalog {
     pub offerings: BTreeMap<String, BTreeSet<String>>,
     /// The Kubernetes versions on offer.
     pub versions: BTreeMap<Version, Support>,
-    /// The default add-ons' versions, by add-on and Kubernetes version.
-    pub addons: BTreeMap<(String, Version), AddonVersions>,
+    /// The add-ons that the plan may create or update, by name.
+    pub addons: BTreeMap<String, Offer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Support {
     Standard,
     Extended,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct AddonVersions {
-    pub default: Option<String>,
-    pub compatible: BTreeSet<String>,
 }
 
 impl Catalog {
@@ -49,13 +43,6 @@ impl Catalog {
         let is_new = live.control_plane.is_none();
         let names_version =
             matches!(cluster.config.metadata.version(), Some(VersionChoice::Exactly(_)));
-        let owes_addons = live
-            .control_plane
-            .as_ref()
-            .is_some_and(|it| !it.tags.contains_key(crate::names::tag::DEFAULT_ADDONS));
-        let addons =
-            default_addons(cluster.region()).into_iter().map(|name| addon_versions(aws, name));
-
         let (zones, offerings, versions, addons) = tokio::try_join!(
             read_if(is_new, zones(aws)),
             read_if(!types.is_empty(), offerings(aws, &types)),
@@ -63,9 +50,9 @@ impl Catalog {
                 is_new || names_version || cluster.config.upgrade_policy.is_some(),
                 versions(aws)
             ),
-            read_if(is_new || names_version || owes_addons, try_join_all(addons)),
+            Offer::read_all(aws, cluster, live),
         )?;
-        Ok(Self { zones, offerings, versions, addons: addons.into_iter().flatten().collect() })
+        Ok(Self { zones, offerings, versions, addons })
     }
 
     /// Whether every one of `types` can be launched in `zone`.
@@ -129,34 +116,4 @@ async fn versions(aws: &Aws) -> Result<BTreeMap<Version, Support>, AwsError> {
             Some((Version::parse(it.cluster_version()?)?, support))
         });
     Ok(versions.collect())
-}
-
-async fn addon_versions(
-    aws: &Aws,
-    name: &str,
-) -> Result<BTreeMap<(String, Version), AddonVersions>, AwsError> {
-    let request = aws
-        .eks()
-        .describe_addon_versions()
-        .addon_name(name)
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect();
-    let addons = aws.call(Eks, "DescribeAddonVersions", request).await?;
-    let mut by_kubernetes: BTreeMap<_, AddonVersions> = BTreeMap::new();
-    for build in addons.iter().flat_map(|addon| addon.addon_versions()) {
-        for compatibility in build.compatibilities() {
-            let kubernetes = compatibility.cluster_version().and_then(Version::parse);
-            let Some((version, kubernetes)) = build.addon_version.clone().zip(kubernetes) else {
-                continue;
-            };
-            let versions = by_kubernetes.entry((name.to_owned(), kubernetes)).or_default();
-            if compatibility.default_version {
-                versions.default = Some(version.clone());
-            }
-            versions.compatible.insert(version);
-        }
-    }
-    Ok(by_kubernetes)
 }

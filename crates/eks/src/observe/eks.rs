@@ -5,7 +5,6 @@ use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_stack::Tags;
 
-use crate::AddonStatus;
 use crate::model::{Config, Settings};
 use crate::spec::{IpFamily, Sizes, Taint, TaintEffect, UpdateConfig};
 use crate::version::Version;
@@ -19,6 +18,8 @@ pub struct ControlPlane {
     pub server: Option<String>,
     pub authority: Option<String>,
     pub vpc_id: Option<String>,
+    /// Of its service accounts' tokens, without the scheme.
+    pub issuer: Option<String>,
     pub service_cidr: Option<String>,
     pub ip_family: IpFamily,
     pub role_arn: Option<String>,
@@ -79,6 +80,9 @@ impl ControlPlane {
             server: cluster.endpoint.clone(),
             authority: cluster.certificate_authority().and_then(|authority| authority.data.clone()),
             vpc_id: vpc.vpc_id.clone(),
+            issuer: cluster.identity().and_then(|it| {
+                Some(it.oidc()?.issuer()?.trim_start_matches("https://").to_owned())
+            }),
             service_cidr: cluster
                 .kubernetes_network_config()
                 .and_then(|it| it.service_ipv6_cidr.clone().or(it.service_ipv4_cidr.clone())),
@@ -168,21 +172,6 @@ impl EksGroup {
     }
 }
 
-pub async fn addon(aws: &Aws, cluster: &str, name: &str) -> Result<Option<AddonStatus>, AwsError> {
-    let request = aws.eks().describe_addon().cluster_name(cluster).addon_name(name).send();
-    let Some(reply) = aws.call(Eks, "DescribeAddon", request).await.found()? else {
-        return Ok(None);
-    };
-    let addon = reply.addon.ok_or_else(|| AwsError::incomplete(Eks, "DescribeAddon", "add-on"))?;
-    let issues = addon.health().into_iter().flat_map(sdk::AddonHealth::issues);
-    Ok(Some(AddonStatus {
-        name: name.to_owned(),
-        version: addon.addon_version.clone().unwrap_or_default(),
-        status: addon.status().map(ToString::to_string).unwrap_or_default(),
-        issues: issues.map(|i| issue(i.code().map(|code| code.as_str()), i.message())).collect(),
-    }))
-}
-
 pub async fn cluster_names(aws: &Aws) -> Result<Vec<String>, AwsError> {
     aws.call(
         Eks,
@@ -203,11 +192,4 @@ pub(super) async fn group_names(aws: &Aws, cluster: &str) -> Result<Vec<String>,
         .send()
         .try_collect();
     Ok(aws.call(Eks, "ListNodegroups", request).await.found()?.unwrap_or_default())
-}
-
-/// Empty if the cluster has just gone.
-pub(super) async fn addon_names(aws: &Aws, cluster: &str) -> Result<Vec<String>, AwsError> {
-    let request =
-        aws.eks().list_addons().cluster_name(cluster).into_paginator().items().send().try_collect();
-    Ok(aws.call(Eks, "ListAddons", request).await.found()?.unwrap_or_default())
 }

@@ -1,11 +1,13 @@
 //! Which stacks and EKS objects make up a cluster.
 
+use std::collections::BTreeMap;
+
 use futures::future::try_join_all;
 use keelctl_aws::{Aws, AwsError};
 use keelctl_stack::LiveStack;
 
+use super::addons::{LiveAddon, addons};
 use super::eks::{self, ControlPlane, EksGroup};
-use crate::AddonStatus;
 use crate::names::{self, tag};
 
 /// A cluster as it is.
@@ -22,7 +24,7 @@ pub struct Live {
     pub other_stacks: Vec<LiveStack>,
     /// Stacks of other clusters whose names a group of this one could need.
     pub lookalikes: Vec<LiveStack>,
-    pub addons: Vec<AddonStatus>,
+    pub addons: BTreeMap<String, LiveAddon>,
 }
 
 /// A node group's stack, and what EKS has for it.
@@ -107,12 +109,8 @@ impl Live {
             let names = eks::group_names(aws, cluster).await?;
             try_join_all(names.iter().map(|name| EksGroup::read(aws, cluster, name))).await
         };
-        let addons = async {
-            let names = eks::addon_names(aws, cluster).await?;
-            try_join_all(names.iter().map(|name| eks::addon(aws, cluster, name))).await
-        };
-        let (groups, addons) = tokio::try_join!(groups, addons)?;
-        live.addons = addons.into_iter().flatten().collect();
+        let (groups, addons) = tokio::try_join!(groups, addons(aws, cluster))?;
+        live.addons = addons;
         for eks in groups.into_iter().flatten() {
             let holds_it = |group: &&mut LiveGroup| {
                 group.is_managed && group.actual_name == eks.name && group.may_hold_nodes()

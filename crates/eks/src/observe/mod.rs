@@ -1,5 +1,7 @@
 //! Everything that a plan is made from. Nothing here writes, and a failed read is an error.
 
+mod addons;
+mod attached;
 mod catalog;
 mod eks;
 mod keys;
@@ -17,8 +19,10 @@ use keelctl_plan::Failure;
 use keelctl_stack::{Course, LiveResource, LiveStack, Stacks};
 use serde_json::Value;
 
-pub use self::catalog::{AddonVersions, Catalog, Support};
-pub use self::eks::{ControlPlane, EksGroup, addon, cluster_names};
+pub use self::addons::{AddonVersions, LiveAddon, Offer, addon};
+pub use self::attached::{Attached, Dependents, Inside, LiveAccount, Object, entry, profile};
+pub use self::catalog::{Catalog, Support};
+pub use self::eks::{ControlPlane, EksGroup, cluster_names};
 pub use self::keys::KeyPair;
 pub use self::live::{Live, LiveGroup};
 use self::logs::LogGroup;
@@ -37,6 +41,7 @@ pub struct Observed {
     pub network: LiveNetwork,
     pub log_group: Option<LogGroup>,
     pub catalog: Catalog,
+    pub attached: Attached,
     pub key_pairs: Vec<KeyPair>,
     /// The SSH key files that the groups name, by path.
     pub key_files: BTreeMap<String, Result<PublicKey, String>>,
@@ -51,8 +56,11 @@ impl Observed {
         let aws = stacks.aws();
         let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
         let mut live = Live::read(aws, listing, cluster.name(), &declared).await?;
-        for stack in
-            live.stack.iter_mut().chain(live.groups.iter_mut().map(|group| &mut group.stack))
+        for stack in live
+            .stack
+            .iter_mut()
+            .chain(live.groups.iter_mut().map(|group| &mut group.stack))
+            .chain(&mut live.other_stacks)
         {
             stacks.look_into(stack).await?;
         }
@@ -60,18 +68,21 @@ impl Observed {
         let groups =
             live.groups.iter().filter(|group| declared.contains(&group.declared_name.as_str()));
         let relevant = live.stack.iter().chain(groups.map(|group| &group.stack));
+        let side_stacks = Attached::stacks_to_read(listing, cluster, &live);
+        let relevant = relevant.chain(&side_stacks);
         let on_course =
             |course| relevant.clone().filter(move |stack| Course::of(Some(stack)) == course);
         let templates = on_course(Course::Update).map(|stack| template(stacks, stack));
         let remains = on_course(Course::Recreate)
             .map(|stack| stacks.resources(&stack.id).map_ok(|r| (stack.name.clone(), r)));
-        let (templates, remains, (network, log_group), catalog, key_pairs) = tokio::try_join!(
+        let (templates, remains, (network, log_group), catalog, key_pairs, attached) = tokio::try_join!(
             try_join_all(templates),
             try_join_all(remains).err_into(),
             try_join(LiveNetwork::read(aws, cluster, &live), LogGroup::read(aws, cluster, &live))
                 .err_into(),
             Catalog::read(aws, cluster, &live).err_into(),
             KeyPair::read_all(aws, cluster).err_into(),
+            Attached::read(aws, listing, cluster, &live),
         )?;
 
         let paths = cluster.groups().filter_map(|(_, group)| group.ssh.as_ref()?.key_file());
@@ -81,6 +92,7 @@ impl Observed {
             network,
             log_group,
             catalog,
+            attached,
             key_pairs,
             key_files: paths.map(|path| (path.to_owned(), PublicKey::read(path))).collect(),
             live,

@@ -1,39 +1,15 @@
-//! Planning the default add-ons.
-//!
-//! They belong to a cluster's creation: its template lists them, and a tag on the cluster says that
-//! they were all made. So an interrupted create is finished, and one that a user removes stays away.
+//! Seeing that add-ons are healthy once a plan has touched them or their nodes.
 
 use std::collections::BTreeSet;
 
-use keelctl_manifest::FieldPath;
-use keelctl_plan::{Action, Change, Fate, FieldChange, Loss, StepId, listed};
+use keelctl_plan::{Action, Change, Fate, Loss, listed};
 
+use super::attached::DAEMONS;
 use super::group::Nodes;
 use super::{Ground, Planner};
-use crate::apply::{AddonOp, AddonVerb};
-use crate::names;
-use crate::observe::{AddonVersions, EksGroup};
+use crate::observe::EksGroup;
 use crate::spec::{Taint, TaintEffect};
-use crate::{AddonStatus, Op};
-
-/// These run on every node, so they are healthy even with none.
-const DAEMONS: [&str; 2] = ["vpc-cni", "kube-proxy"];
-
-/// eksctl's default add-ons.
-pub fn default_addons(region: &str) -> Vec<&'static str> {
-    let has_metrics_server = matches!(keelctl_aws::partition(region), "aws" | "aws-eusc");
-    DAEMONS
-        .into_iter()
-        .chain(["coredns"])
-        .chain(has_metrics_server.then_some("metrics-server"))
-        .collect()
-}
-
-fn is_outdated(live: &AddonStatus, versions: &AddonVersions) -> bool {
-    let has_failed =
-        live.status == "UPDATE_FAILED" && versions.default.as_ref() == Some(&live.version);
-    has_failed || !versions.compatible.contains(&live.version)
-}
+use crate::{Op, names};
 
 /// Whether a group has nodes that run a pod which tolerates only the taints named.
 fn hosts(size: u32, taints: &BTreeSet<Taint>, tolerated: &[&str]) -> bool {
@@ -44,62 +20,11 @@ fn hosts(size: u32, taints: &BTreeSet<Taint>, tolerated: &[&str]) -> bool {
 }
 
 impl Planner<'_> {
-    pub(super) fn addons(&mut self, ground: &Ground) -> Vec<StepId> {
-        default_addons(self.cluster.region())
-            .into_iter()
-            .filter_map(|name| self.addon(ground, name))
-            .collect()
-    }
-
-    fn addon(&mut self, ground: &Ground, name: &str) -> Option<StepId> {
-        let live = self.seen.live.addons.iter().find(|addon| addon.name == name);
-        let versions = self.seen.catalog.addons.get(&(name.to_owned(), ground.version));
-        let is_owed = ground.owed_addons.iter().any(|owed| owed == name);
-        let (verb, action, word) = match live {
-            None if is_owed => (AddonVerb::Create, Action::Create, "create"),
-            Some(live) if is_owed && live.status == "CREATE_FAILED" => {
-                (AddonVerb::Recreate, Action::Replace, "create")
-            }
-            Some(live)
-                if ground.is_version_named && versions.is_some_and(|it| is_outdated(live, it)) =>
-            {
-                (AddonVerb::Update, Action::Update, "update")
-            }
-            _ => return None,
-        };
-        let Some(version) = versions.and_then(|versions| versions.default.clone()) else {
-            let message = format!("EKS has no {name} add-on for Kubernetes {}", ground.version);
-            self.fault(&FieldPath::dotted("metadata.version"), message, "Choose another version.");
-            return None;
-        };
-        let field =
-            FieldChange::new("version", live.map(|live| live.version.as_str()), version.as_str());
-        let mut change = Change::new(names::addon_address(self.cluster.name(), name), action)
-            .with_fields(vec![field]);
-        match verb {
-            AddonVerb::Create => {}
-            AddonVerb::Recreate => {
-                change.notes.push("its creation failed: it is deleted and made again".to_owned())
-            }
-            AddonVerb::Update => {
-                change.notes.push(format!("EKS does not support the old one on {}", ground.version))
-            }
-        }
-        self.change(change);
-        let awaits_health = DAEMONS.contains(&name);
-        let op = AddonOp {
-            cluster: self.cluster.name().to_owned(),
-            name: name.to_owned(),
-            version,
-            verb,
-            awaits_health,
-        };
-        Some(self.step(format!("{word} add-on {name}"), ground.ready.clone(), Op::Addon(op)))
-    }
-
     /// Waits for the add-ons that are new, or were healthy before nodes changed, and records that
     /// none is owed any more. It comes after the steps for all groups.
-    pub(super) fn check_addons(&mut self, ground: &Ground, made: Vec<StepId>, groups: &[Nodes]) {
+    pub(super) fn check_addons(&mut self, ground: &Ground, groups: &[Nodes]) {
+        let (cluster, live, made) =
+            (self.cluster.name(), &self.seen.live, self.ledger.addons.clone());
         let records = !ground.owed_addons.is_empty();
         if records && made.is_empty() {
             self.change(
@@ -109,33 +34,44 @@ impl Planner<'_> {
         }
         self.guard_dns(groups);
         let host = groups.iter().find(|nodes| hosts(nodes.size, &nodes.taints, &[]));
-        let can_run = |name: &String| host.is_some() || DAEMONS.contains(&name.as_str());
-        let mut awaited = ground.owed_addons.clone();
-        for name in awaited.extract_if(.., |name| !can_run(name)) {
-            self.notice(
-                &names::addon_address(self.cluster.name(), &name),
-                "cannot run until there is an untainted node",
-            );
-        }
+        // The groups may be in other files.
+        let has_other_host = groups.is_empty()
+            && !self.draft.removes_nodes()
+            && live.eks_groups().any(|it| hosts(it.size(), &it.config.taints, &[]));
         let disturbs = !made.is_empty()
             || self.draft.removes_nodes()
             || groups.iter().any(|nodes| nodes.is_changed);
-        let others =
-            self.seen.live.addons.iter().filter(|addon| !ground.owed_addons.contains(&addon.name));
-        for addon in others {
-            if ["ACTIVE", "UPDATING"].contains(&addon.status.as_str()) {
-                awaited.extend((disturbs && can_run(&addon.name)).then(|| addon.name.clone()));
-            } else if !addon.issues.is_empty() {
-                self.notice(
-                    &names::addon_address(self.cluster.name(), &addon.name),
-                    format!("is {}: {}", addon.status, listed(&addon.issues)),
-                );
+        let names: BTreeSet<&String> =
+            ground.owed_addons.iter().chain(made.keys()).chain(live.addons.keys()).collect();
+        let mut awaited = Vec::new();
+        for name in names {
+            let (addon, address) = (live.addons.get(name), names::addon_address(cluster, name));
+            let namespace =
+                addon.and_then(|it| it.model.namespace.as_deref()).unwrap_or("kube-system");
+            let can_run = host.is_some()
+                || has_other_host
+                || ground.is_auto_mode
+                || DAEMONS.contains(&name.as_str())
+                || self.fargate_for(name, namespace).is_some();
+            let is_declared = self.cluster.config.addons().iter().any(|it| it.name() == *name);
+            let status = addon.map_or("", |it| it.status.as_str());
+            let is_new = made.contains_key(name)
+                || ground.owed_addons.contains(name)
+                || (is_declared && status == "CREATING");
+            if self.ledger.pruned_addons.contains(name) {
+                continue;
+            } else if is_new && !can_run {
+                self.notice(&address, "cannot run until there is an untainted node");
+            } else if is_new || (disturbs && can_run && ["ACTIVE", "UPDATING"].contains(&status)) {
+                awaited.push(name.clone());
+            } else if let Some(addon) = addon.filter(|it| !it.issues.is_empty()) {
+                self.notice(&address, format!("is {status}: {}", listed(&addon.issues)));
             }
         }
         // A new cluster's add-ons need one group. A live one's may suffer from any step.
         let after = match records {
             true => made
-                .into_iter()
+                .into_values()
                 .chain(host.map(|nodes| nodes.ready.clone()))
                 .chain(ground.ready.clone())
                 .collect(),
@@ -145,7 +81,7 @@ impl Planner<'_> {
         self.step(
             "check add-ons",
             after,
-            Op::CheckAddons { cluster: self.cluster.name().to_owned(), awaited, records },
+            Op::CheckAddons { cluster: cluster.to_owned(), awaited, records },
         );
     }
 
@@ -162,6 +98,7 @@ impl Planner<'_> {
         });
         let still_runs = declared.iter().any(|nodes| hosts(nodes.size, &nodes.taints, &TOLERATED))
             || live.stackless_groups.iter().any(runs_dns)
+            || self.fargate_for("coredns", "kube-system").is_some()
             || staying
                 .into_iter()
                 .any(|group| !group.is_managed || group.eks.as_ref().is_some_and(runs_dns));

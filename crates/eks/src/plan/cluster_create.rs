@@ -106,7 +106,9 @@ impl Planner<'_> {
             [vpc, control_plane].into_iter().chain(self.fargate_role_change(None, &model.roles));
         changes.for_each(|change| self.change(change));
         self.give_public_addresses(&views, None);
-        let tags = retagged(names::cluster_stack_tags(name), &Tags::new(), &model.tags);
+        let mut tags = retagged(names::cluster_stack_tags(name), &Tags::new(), &model.tags);
+        let has_oidc = self.cluster.config.with_oidc() == Some(true);
+        tags.insert(names::tag::OIDC.to_owned(), has_oidc.to_string());
         let title = if model.site.is_given() {
             "create control plane"
         } else {
@@ -200,7 +202,7 @@ impl Planner<'_> {
             },
             settings: settings.clone(),
             tags: Tags::new(),
-            default_addons: default_addons(region).into_iter().map(str::to_owned).collect(),
+            default_addons: default_addons(self.cluster).into_iter().map(str::to_owned).collect(),
             choices: BTreeSet::new(),
         };
         Some(Views { applied, live: settings, links: Links::default(), is_new: true })

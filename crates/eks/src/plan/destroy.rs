@@ -5,7 +5,8 @@ use keelctl_stack::{Deletion, StackOp};
 
 use super::stacks::is_ours;
 use super::{Draft, Options};
-use crate::observe::{KeyPair, Live, LiveGroup};
+use crate::observe::{Dependents, KeyPair, Live, LiveGroup};
+use crate::part::Part;
 use crate::spec::Cluster;
 use crate::{Op, names};
 
@@ -14,10 +15,12 @@ pub fn destroy(
     cluster: &Cluster,
     live: &Live,
     (key_pairs, importers): (&[KeyPair], &[String]),
+    dependents: &Dependents,
     options: &Options,
 ) -> Plan<Op> {
     let mut draft = Draft::new(cluster.target());
     draft.section.refusals = refusals(cluster.name(), live, importers);
+    draft.refuse_for_dependents(cluster.name(), live, dependents);
     if draft.is_refused() {
         return draft.into_plan();
     }
@@ -45,6 +48,7 @@ pub fn destroy(
         ));
     }
     key_pairs.iter().for_each(|pair| draft.delete_key(cluster.name(), pair, groups.clone()));
+    let mut groups = draft.delete_dependents(cluster.name(), (live, dependents), options, groups);
     if let Some(stack) = &live.stack {
         let addons = count(live.addons.len(), "add-on");
         let note = match live.control_plane {
@@ -52,8 +56,9 @@ pub fn destroy(
             None => format!("what is left in stack {}", stack.name),
         };
         draft.section.changes.push(Change::new(address, Action::Delete).note(note));
-        draft.step("delete control plane and VPC", groups, delete(stack));
+        groups = vec![draft.step("delete control plane and VPC", groups, delete(stack))];
     }
+    draft.delete_last_roles(cluster.name(), live, options, &groups);
     draft.into_plan()
 }
 
@@ -103,14 +108,12 @@ fn refusals(name: &str, live: &Live, importers: &[String]) -> Vec<Refusal> {
             "Delete it with the tool that made it, then run this again.",
         ));
     }
-    for stack in &live.other_stacks {
-        let reason =
-            format!("removing stack {}, and what goes with it, is not supported yet", stack.name);
-        refusals.push(Refusal::new(
-            &address,
-            reason,
-            "Remove that with eksctl first, or use `eksctl delete cluster`.",
-        ));
+    for stack in live.other_stacks.iter().filter(|stack| Part::of(stack, name).is_none()) {
+        let reason = format!(
+            "stack {} has the cluster's tags, but keelctl does not know what it holds",
+            stack.name
+        );
+        refusals.push(Refusal::new(&address, reason, "Delete it first."));
     }
     refusals
 }

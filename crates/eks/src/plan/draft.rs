@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use keelctl_nodes::ApiError;
-use keelctl_plan::{Action, Address, Plan, Premise, Refusal, Section, StepId, Target};
+use keelctl_plan::{Action, Address, Input, Plan, Premise, Refusal, Section, StepId, Target};
 use keelctl_stack::{Base, Deployment, Effect, LiveStack, Preview, plan_rest};
 use serde_json::Value;
 
@@ -68,6 +68,31 @@ impl Draft {
             .rev()
             .filter_map(|step| step.op.deployment())
             .find(|deployment| deployment.name == stack)
+    }
+
+    fn op_of(&mut self, id: &StepId) -> Option<&mut Op> {
+        self.plan.steps.iter_mut().find(|step| step.id == *id).map(|step| &mut step.op)
+    }
+
+    /// Shows losses that an update is known to bring, with or without a change set.
+    pub(super) fn expect_losses(&mut self, step: &StepId, address: &Address, effects: &[Effect]) {
+        let Some(name) = self.op_of(step).and_then(|op| op.deployment()).map(|it| it.name.clone())
+        else {
+            return;
+        };
+        let losses = self.show_losses(address, &name, effects);
+        if let Some(Op::UpdateStack { deployment, .. }) = self.op_of(step) {
+            deployment.shown_losses.extend(losses);
+        }
+    }
+
+    /// Has a step that deploys a stack put earlier steps' outputs in place of their stand-ins.
+    pub(super) fn complete_with(&mut self, step: &StepId, pending: BTreeMap<String, Input>) {
+        if let Some(op) = self.op_of(step).filter(|_| !pending.is_empty())
+            && let Some(deployment) = op.deployment().cloned().map(Box::new)
+        {
+            *op = Op::Complete(crate::apply::Completion { deployment, pending });
+        }
     }
 
     pub(super) fn is_partial(&self) -> bool {

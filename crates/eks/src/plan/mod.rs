@@ -1,6 +1,7 @@
 //! The planner: a pure function from the files and what was observed to a plan.
 
 mod addons;
+mod attached;
 mod cluster_create;
 mod cluster_edit;
 mod cluster_fixed;
@@ -30,7 +31,7 @@ use keelctl_manifest::{FieldPath, Problems};
 use keelctl_plan::{Address, Change, Refusal, StepId};
 use keelctl_stack::Course;
 
-pub use self::addons::default_addons;
+pub use self::attached::{IDENTITY_AGENT, default_addons, may_use_oidc, usual_addons};
 pub use self::destroy::destroy;
 pub use self::draft::Draft;
 use self::ground::Ground;
@@ -56,6 +57,7 @@ struct Planner<'a> {
     options: &'a Options,
     draft: Draft,
     problems: Problems,
+    ledger: attached::Ledger,
     /// The keys in the files, by the name of their key pair.
     public_keys: BTreeMap<String, PublicKey>,
 }
@@ -67,6 +69,7 @@ pub fn converge(cluster: &Cluster, seen: &Observed, options: &Options) -> Result
         options,
         draft: Draft::new(cluster.target()),
         problems: Problems::default(),
+        ledger: Default::default(),
         public_keys: BTreeMap::new(),
     };
     planner.plan();
@@ -81,7 +84,7 @@ impl Planner<'_> {
             .iter()
             .for_each(|group| self.draft.rely_on(&group.stack.name, Some(&group.stack)));
         let Some(ground) = self.cluster_stack() else { return };
-        let addons = self.addons(&ground);
+        self.attachments(&ground);
         let nodes: Vec<_> = self
             .cluster
             .groups()
@@ -92,7 +95,7 @@ impl Planner<'_> {
             return;
         }
         self.undeclared_groups(&ground, &nodes);
-        self.check_addons(&ground, addons, &nodes);
+        self.check_addons(&ground, &nodes);
         self.drop_unused_keys(&nodes);
         self.close_cluster(&ground);
     }

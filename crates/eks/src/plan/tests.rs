@@ -10,10 +10,12 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
 
-use super::{Options, converge, default_addons};
+use super::{Options, converge, usual_addons};
 use crate::model::{ClusterModel, GroupModel, Layout};
 use crate::names::{self, tag};
-use crate::observe::{AddonVersions, ControlPlane, EksGroup, Live, LiveSubnet, Observed, Support};
+use crate::observe::{
+    AddonVersions, ControlPlane, EksGroup, Live, LiveSubnet, Observed, Offer, Support,
+};
 use crate::spec::Sizes;
 use crate::template::{LAUNCH_VERSION_OUTPUT, launch_data, without_nulls};
 use crate::version::Version;
@@ -110,9 +112,10 @@ impl World {
         seen.catalog.versions.insert(Version::DEFAULT, Support::Standard);
         let versions =
             AddonVersions { default: Some("v1".into()), compatible: ["v1".to_owned()].into() };
-        seen.catalog.addons = default_addons("us-west-2")
+        let offer = Offer { versions: [(Version::DEFAULT, versions)].into(), ..Offer::default() };
+        seen.catalog.addons = usual_addons("us-west-2")
             .iter()
-            .map(|name| ((name.to_string(), Version::DEFAULT), versions.clone()))
+            .map(|name| (name.to_string(), offer.clone()))
             .collect();
         seen.key_pairs.push(crate::observe::KeyPair {
             name: "k".into(),
@@ -228,6 +231,7 @@ impl World {
                 version: model.version,
                 server: None,
                 authority: None,
+                issuer: None,
                 vpc_id: None,
                 service_cidr: None,
                 ip_family: crate::spec::IpFamily::V4,

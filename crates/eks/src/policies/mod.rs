@@ -5,6 +5,7 @@
 
 mod load_balancer;
 mod statements;
+mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,8 +13,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::workloads::{ipv6_cni, karpenter};
+
 const REGISTRY_POWER_USER: &str = "AmazonEC2ContainerRegistryPowerUser";
-const EBS_DRIVER: &str = "service-role/AmazonEBSCSIDriverPolicy";
+pub const EBS_DRIVER: &str = "service-role/AmazonEBSCSIDriverPolicy";
 const CLOUD_WATCH_AGENT: &str = "CloudWatchAgentServerPolicy";
 
 const AUTO_SCALER: &[&str] = &["PolicyAutoScaling"];
@@ -148,4 +151,38 @@ pub fn document(statements: Value) -> Value {
 /// The ARN of one of AWS's managed policies, as text for `Fn::Sub`.
 pub fn managed_arn(name: &str) -> String {
     format!("arn:${{AWS::Partition}}:iam::aws:policy/{name}")
+}
+
+/// A document in a form that is equal for equal meanings: lists are sets, one item is a list of one,
+/// and a scalar is its text.
+pub fn meaning(document: &Value) -> Value {
+    match document {
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, value)| (key, meaning(value)))
+            .collect::<BTreeMap<_, _>>()
+            .into_iter()
+            .collect(),
+        Value::Array(items) => {
+            let set: BTreeMap<_, _> =
+                items.iter().map(meaning).map(|it| (it.to_string(), it)).collect();
+            let mut items: Vec<_> = set.into_values().collect();
+            if items.len() == 1 { items.remove(0) } else { items.into() }
+        }
+        Value::Bool(_) | Value::Number(_) => document.to_string().into(),
+        _ => document.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn order_and_spelling_are_not_meaning() {
+        let one = json!({"Statement": {"Action": ["b", "a"], "Resource": "*", "Condition": {"Bool": {"k": true}}}});
+        let other = json!({"Statement": [{"Condition": {"Bool": {"k": "true"}}, "Resource": ["*"], "Action": ["a", "b"]}]});
+        assert_eq!(meaning(&one), meaning(&other));
+        assert_ne!(meaning(&one), meaning(&json!({"Statement": {"Action": "a", "Resource": "*"}})));
+    }
 }

@@ -1,5 +1,8 @@
 //! Who may use the cluster: `accessConfig`, `iamIdentityMappings` and `identityProviders`.
 
+use std::collections::BTreeMap;
+
+use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +77,12 @@ pub enum EntryType {
     HyperpodLinux,
 }
 
+impl EntryType {
+    pub fn takes_policies(self) -> bool {
+        matches!(self, Self::Standard | Self::Ec2)
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct AccessPolicy {
@@ -99,4 +108,72 @@ pub struct AccessScope {
 pub enum ScopeType {
     Cluster,
     Namespace,
+}
+
+/// A row of the aws-auth ConfigMap.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct IdentityMapping {
+    /// An IAM user or role.
+    #[schemars(extend("x-edit" = Edit::Replaces))]
+    pub arn: Option<String>,
+    /// The user name that RBAC sees. It may hold aws-auth's own names, such as `{{SessionName}}`.
+    #[schemars(extend("x-verbatim" = true))]
+    pub username: Option<String>,
+    /// The groups that RBAC sees.
+    #[schemars(extend("x-verbatim" = true))]
+    pub groups: Option<Vec<String>>,
+    /// Keeps this the only row for the ARN.
+    #[serde(rename = "noDuplicateARNs")]
+    pub no_duplicate_arns: Option<bool>,
+    /// An AWS account, all of whose principals are admitted under their ARNs.
+    #[schemars(extend("x-edit" = Edit::Replaces))]
+    pub account: Option<String>,
+    /// An AWS service to admit.
+    #[schemars(extend("x-edit" = Edit::Replaces))]
+    pub service_name: Option<MappedService>,
+    /// The namespace that the service may use.
+    pub namespace: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum MappedService {
+    EmrContainers,
+}
+
+/// An OpenID Connect provider whose tokens the Kubernetes API accepts.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct IdentityProvider {
+    /// The protocol.
+    #[serde(rename = "type")]
+    pub protocol: Protocol,
+    /// Its name.
+    pub name: String,
+    /// Where its discovery document is.
+    #[serde(rename = "issuerURL")]
+    pub issuer_url: String,
+    /// The audience of its tokens.
+    #[serde(rename = "clientID")]
+    pub client_id: String,
+    /// The claim that holds the user name.
+    pub username_claim: Option<String>,
+    /// Put before each user name.
+    pub username_prefix: Option<String>,
+    /// The claim that holds the groups.
+    pub groups_claim: Option<String>,
+    /// Put before each group.
+    pub groups_prefix: Option<String>,
+    /// Claims that a token must have, with their values.
+    pub required_claims: Option<BTreeMap<String, String>>,
+    /// Its tags.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub tags: Option<Tags>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    Oidc,
 }

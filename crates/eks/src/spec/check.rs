@@ -158,6 +158,7 @@ pub(super) fn check(cluster: &Cluster, problems: &mut Problems) {
     checker.metadata();
     checker.network();
     checker.control_plane();
+    checker.attachments();
     if cluster.config.node_groups.as_ref().is_some_and(|groups| !groups.is_empty()) {
         checker.fault(
             &FieldPath::dotted("nodeGroups"),

@@ -15,13 +15,7 @@ use crate::version::Version;
 /// An EKS cluster, in eksctl's format.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("x-not-yet" = [
-    "addons", "addonsConfig", "capabilities",
-    "gitops", "iamIdentityMappings",
-    "identityProviders", "karpenter",
-    "outpost",
-
-]))]
+#[schemars(extend("x-not-yet" = ["outpost"]))]
 pub struct ClusterConfig {
     /// The cluster's name, region, version and tags.
     pub metadata: Metadata,
@@ -78,6 +72,26 @@ pub struct ClusterConfig {
     /// Which pods run on Fargate.
     #[schemars(extend("x-edit" = super::Edit::Replaces))]
     pub fargate_profiles: Option<Vec<super::FargateProfile>>,
+    /// Software that EKS installs and updates.
+    #[schemars(extend("x-edit" = super::Edit::InPlace))]
+    pub addons: Option<Vec<super::Addon>>,
+    /// Settings for all add-ons.
+    pub addons_config: Option<super::AddonsConfig>,
+    /// Rows for the aws-auth ConfigMap.
+    #[schemars(extend("x-edit" = super::Edit::InPlace))]
+    pub iam_identity_mappings: Option<Vec<super::IdentityMapping>>,
+    /// A provider, other than IAM, of the cluster's users.
+    #[schemars(extend("x-edit" = super::Edit::Replaces))]
+    pub identity_providers: Option<Vec<super::IdentityProvider>>,
+    /// Controllers that EKS runs for the cluster.
+    #[schemars(extend("x-edit" = super::Edit::InPlace))]
+    pub capabilities: Option<Vec<super::Capability>>,
+    /// What Karpenter needs in AWS.
+    #[schemars(extend("x-edit" = super::Edit::InPlace))]
+    pub karpenter: Option<super::Karpenter>,
+    /// Flux, for which the plan gives the command.
+    #[schemars(extend("x-edit" = super::Edit::NotManaged))]
+    pub gitops: Option<super::GitOps>,
     pub managed_node_groups: Option<Vec<ManagedNodeGroup>>,
     /// Self-managed groups. Only an empty list is supported.
     pub node_groups: Option<Vec<serde_json::Value>>,

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Edit;
+use super::{Edit, filled};
+use crate::part::Account;
 use crate::policies::WellKnownPolicies;
 
 /// An IAM policy document.
@@ -134,4 +135,16 @@ pub struct PodIdentity {
     pub policy: Option<String>,
     /// Tags for the association.
     pub tags: Option<Tags>,
+}
+
+impl ServiceAccount {
+    pub fn account(&self) -> Account {
+        Account::new(filled(&self.metadata.namespace).unwrap_or("default"), &self.metadata.name)
+    }
+}
+
+impl PodIdentity {
+    pub fn account(&self) -> Account {
+        Account::new(&self.namespace, &self.service_account_name)
+    }
 }

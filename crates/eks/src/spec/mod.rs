@@ -1,7 +1,11 @@
 //! What the files say: eksctl's `ClusterConfig`, read, merged and checked.
 
 mod access;
+mod addon;
+mod attached;
+mod capability;
 mod check;
+mod check_attached;
 mod check_control_plane;
 mod check_group;
 mod check_network;
@@ -11,6 +15,7 @@ mod edit;
 mod fargate;
 mod group;
 mod iam;
+mod software;
 mod ssh_key;
 mod vpc;
 
@@ -18,6 +23,9 @@ use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
 use keelctl_plan::Target;
 
 pub use self::access::*;
+pub use self::addon::*;
+pub use self::attached::{RoleKeys, RoleSpec, filled};
+pub use self::capability::*;
 pub use self::check_network::subnet_path;
 pub use self::cluster::*;
 pub use self::control_plane::*;
@@ -25,6 +33,7 @@ pub use self::edit::Edit;
 pub use self::fargate::*;
 pub use self::group::*;
 pub use self::iam::*;
+pub use self::software::*;
 pub use self::ssh_key::PublicKey;
 pub use self::vpc::*;
 use crate::names;

@@ -12,6 +12,7 @@ mod migration;
 mod network;
 mod role;
 mod settings;
+mod side;
 
 use keelctl_stack::Tags;
 use serde::Serialize;
@@ -28,6 +29,7 @@ pub use self::launch::{
     bottlerocket_user_data, drop_unused_ssh_group, has_secret_settings, launch_data,
 };
 pub use self::network::private_route_table;
+pub use self::side::{Blueprint, ROLE_OUTPUT, SideMemo};
 use crate::model::MEMO_FORMAT;
 use crate::names;
 

@@ -16,18 +16,22 @@ pub(super) fn trust(service: &str, actions: &[&str]) -> Value {
     })
 }
 
+pub(super) fn ec2_service(partition: &str) -> &'static str {
+    match partition {
+        "aws-cn" => "ec2.amazonaws.com.cn",
+        "aws-iso" => "ec2.c2s.ic.gov",
+        "aws-iso-b" => "ec2.sc2s.sgov.gov",
+        _ => "ec2.amazonaws.com",
+    }
+}
+
 pub(super) fn policy_arn(arn: &str) -> Value {
     if arn.contains("${") { json!({"Fn::Sub": arn}) } else { arn.into() }
 }
 
 impl Role {
     pub(super) fn render(&self, template: &mut Builder, partition: &str) {
-        let ec2 = match partition {
-            "aws-cn" => "ec2.amazonaws.com.cn",
-            "aws-iso" => "ec2.c2s.ic.gov",
-            "aws-iso-b" => "ec2.sc2s.sgov.gov",
-            _ => "ec2.amazonaws.com",
-        };
+        let ec2 = ec2_service(partition);
         let role = json!({
             "Path": "/",
             "AssumeRolePolicyDocument": trust(ec2, &["sts:AssumeRole"]),

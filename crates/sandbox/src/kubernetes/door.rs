@@ -15,6 +15,7 @@ use super::{Site, token};
 use crate::control::Call;
 use crate::faults::Effect;
 use crate::server::Server;
+use crate::services::eks::attached::access::admits_caller;
 use crate::services::eks::cluster::Cluster;
 use crate::wire::{Request, Response};
 use crate::world::World;
@@ -69,6 +70,10 @@ fn screen(
     let now = world.clock.now.timestamp();
     if let Err(problem) = token::check(bearer.unwrap_or(""), site, sandbox, now) {
         tracing::debug!(problem, "refused a Kubernetes token");
+        return (Some(failure(401, "Unauthorized", "Unauthorized")), None);
+    }
+    let cx = world.region(site.region);
+    if !cx.eks.cluster(&site.cluster).is_ok_and(|cluster| admits_caller(&cx, cluster)) {
         return (Some(failure(401, "Unauthorized", "Unauthorized")), None);
     }
     let effect = world.faults.affect_call("kubernetes", action);

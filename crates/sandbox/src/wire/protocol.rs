@@ -18,7 +18,7 @@ pub enum Protocol {
     Query,
     Ec2,
     Json,
-    RestJson(&'static [Route]),
+    RestJson(&'static [&'static [Route]]),
     S3,
 }
 
@@ -123,7 +123,7 @@ fn json_body(request: &Request) -> Result<Value> {
 }
 
 /// Labels and query parameters join the body's members. A repeated parameter becomes a list.
-fn decode_rest(routes: &[Route], request: &Request) -> Result<(String, Value)> {
+fn decode_rest(routes: &[&[Route]], request: &Request) -> Result<(String, Value)> {
     let parts: Vec<&str> = request.path.split('/').collect();
     let fits = |pattern: &str| {
         pattern.split('/').count() == parts.len()
@@ -132,8 +132,11 @@ fn decode_rest(routes: &[Route], request: &Request) -> Result<(String, Value)> {
                 .zip(&parts)
                 .all(|(want, got)| want.starts_with('{') || want == *got)
     };
-    let route =
-        routes.iter().find(|(method, pattern, _)| *method == request.method && fits(pattern));
+    let route = routes
+        .iter()
+        .copied()
+        .flatten()
+        .find(|(method, pattern, _)| *method == request.method && fits(pattern));
     let Some((_, pattern, action)) = route else {
         return Err(ApiError::unknown_action(&format!("{} {}", request.method, request.path)));
     };

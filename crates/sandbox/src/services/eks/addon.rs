@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::update::{Change, Target};
-use super::{Issue, Status, bad_parameter, check_tags, nodes, versions};
+use super::{
+    Issue, Status, addon_software as software, bad_parameter, check_tags, nodes, versions,
+};
 use crate::clock::Time;
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags};
@@ -15,7 +17,8 @@ const CREATE_SECONDS: u32 = 20;
 const UPDATE_SECONDS: u32 = 40;
 const DELETE_SECONDS: u32 = 15;
 /// These run as Deployments, and so are unhealthy until some node takes their pods.
-const NEED_A_NODE: [&str; 3] = ["coredns", "metrics-server", "aws-ebs-csi-driver"];
+const NEED_A_NODE: [&str; 4] =
+    ["coredns", "metrics-server", "aws-ebs-csi-driver", "aws-efs-csi-driver"];
 
 #[derive(Serialize, Deserialize)]
 pub struct Addon {
@@ -27,6 +30,14 @@ pub struct Addon {
     pub modified: Time,
     created: Time,
     due: Time,
+    #[serde(default)]
+    namespace: Option<String>,
+    /// Why its creation fails.
+    #[serde(default)]
+    conflict: Option<Issue>,
+    /// Whether a Fargate profile was there to take its first pods.
+    #[serde(default)]
+    began_on_fargate: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -83,15 +94,24 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
     if cluster.addons.contains_key(&name) {
         refuse!(409 "ResourceInUseException", "Addon already exists.");
     }
+    let settings = Settings::default().with(&name, cluster.minor, input)?;
+    let tags = check_tags(input.tags("tags"))?;
+    let arn = cx.region.arn("eks", &format!("addon/{}/{name}/{}", cluster.name, cx.ids.uuid()));
+    let namespace = input["namespaceConfig"].text_or("namespace", software::usual_namespace(&name));
+    software::set_identities(cx, cluster, (&name, &arn, &namespace), input)?;
+    let overwrites = input["resolveConflicts"] == "OVERWRITE";
     let addon = Addon {
-        settings: Settings::default().with(&name, cluster.minor, input)?,
-        arn: cx.region.arn("eks", &format!("addon/{}/{name}/{}", cluster.name, cx.ids.uuid())),
+        settings,
+        arn,
         name: name.clone(),
         status: Status::Creating,
-        tags: check_tags(input.tags("tags"))?,
+        tags,
         modified: cx.clock.now,
         created: cx.clock.now,
         due: cx.clock.after(CREATE_SECONDS),
+        conflict: software::install(cx, &cluster.name, (&name, &namespace), overwrites),
+        began_on_fargate: software::fits_fargate(cluster, &name, &namespace),
+        namespace: Some(namespace),
     };
     cluster.addons.insert(name.clone(), addon);
     Ok(name)
@@ -105,8 +125,13 @@ pub fn update(cx: &mut Cx, cluster: &mut Cluster, name: &str, input: &Value) -> 
         refuse!(409 "ResourceInUseException", "Addon {name} cannot be updated in its current state");
     }
     let settings = addon.settings.with(name, minor, input)?;
-    addon.status = Status::Updating;
-    let params = [("AddonVersion", settings.version.clone().unwrap_or_default())];
+    let (arn, namespace) = (addon.arn.clone(), addon.namespace().to_owned());
+    software::set_identities(cx, cluster, (name, &arn, &namespace), input)?;
+    cluster.addon(name)?.status = Status::Updating;
+    let params = [
+        ("AddonVersion", settings.version.clone().unwrap_or_default()),
+        ("ResolveConflicts", input.text_or("resolveConflicts", "NONE")),
+    ];
     Ok(cluster.start_update(
         cx,
         "AddonUpdate",
@@ -129,39 +154,62 @@ pub fn delete(cx: &mut Cx, cluster: &mut Cluster, name: &str, preserve: bool) ->
 }
 
 pub fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
-    let has_room = !cluster.addons.is_empty() && nodes::has_room(cx, cluster);
+    let launches_nodes = cluster.config.inert["computeConfig"].is("enabled");
+    let has_room = !cluster.addons.is_empty() && (launches_nodes || nodes::has_room(cx, cluster));
+    let mut addons = std::mem::take(&mut cluster.addons);
     let mut progress = false;
-    cluster.addons.retain(|name, addon| {
-        let due = cx.clock.reached(addon.due);
-        let health = if has_room || !NEED_A_NODE.contains(&name.as_str()) {
-            Status::Active
-        } else {
-            Status::Degraded
-        };
-        match addon.status {
-            Status::Deleting if due => {
-                progress = true;
-                return false;
-            }
-            Status::Creating | Status::Active | Status::Degraded if due => {
-                progress |= std::mem::replace(&mut addon.status, health) != health;
-            }
-            _ => {}
+    addons.retain(|name, addon| {
+        let before = addon.status;
+        if !cx.clock.reached(addon.due) || matches!(before, Status::Updating | Status::CreateFailed)
+        {
+            return true;
         }
+        if before == Status::Deleting {
+            cluster.attached.associations.retain(|_, it| !it.is_of(&addon.arn));
+            progress = true;
+            return false;
+        }
+        let is_dns = name == "coredns";
+        let is_on_fargate = software::fits_fargate(cluster, name, addon.namespace())
+            && (addon.began_on_fargate || (is_dns && software::was_dns_moved(cx, &cluster.name)));
+        addon.status = match addon.conflict {
+            Some(_) => Status::CreateFailed,
+            None if has_room || is_on_fargate || !NEED_A_NODE.contains(&name.as_str()) => {
+                Status::Active
+            }
+            None => Status::Degraded,
+        };
+        if is_dns && addon.status != before {
+            software::report_dns(cx, &cluster.name, addon.status == Status::Active);
+        }
+        progress |= addon.status != before;
         true
     });
+    cluster.addons = addons;
     progress
 }
 
 impl Addon {
-    pub fn describe(&self, cluster: &str) -> Value {
-        let issue = (self.status == Status::Degraded).then(|| {
-            Issue::new("InsufficientNumberOfReplicas", "The add-on is unhealthy because all deployments have all pods unscheduled: no nodes available to schedule pods")
-        });
+    fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or(software::usual_namespace(&self.name))
+    }
+
+    pub fn describe(&self, cluster: &Cluster) -> Value {
+        let issue = match self.status {
+            Status::Degraded => Some(Issue::new(
+                "InsufficientNumberOfReplicas",
+                "The add-on is unhealthy because all deployments have all pods unscheduled: no nodes available to schedule pods",
+            )),
+            Status::CreateFailed => self.conflict.clone(),
+            _ => None,
+        };
+        let identities = cluster.attached.associations.values().filter(|it| it.is_of(&self.arn));
         json!({
-            "addonName": self.name, "addonArn": self.arn, "clusterName": cluster, "status": self.status,
+            "addonName": self.name, "addonArn": self.arn, "clusterName": cluster.name, "status": self.status,
             "addonVersion": self.settings.version, "serviceAccountRoleArn": self.settings.role_arn,
             "configurationValues": self.settings.values, "health": {"issues": issue.as_slice()},
+            "podIdentityAssociations": identities.map(|it| it.arn.as_str()).collect::<Value>(),
+            "namespaceConfig": {"namespace": self.namespace()},
             "createdAt": self.created.epoch(), "modifiedAt": self.modified.epoch(), "tags": self.tags,
         })
     }

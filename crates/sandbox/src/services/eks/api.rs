@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::cluster::Cluster;
 use super::update::Target;
 use super::{
-    addon, check_tags, cluster, cluster_update, nodegroup, nodegroup_update, not_found, versions,
-    with_cluster,
+    addon, addon_software, attached, check_tags, cluster, cluster_update, nodegroup,
+    nodegroup_update, not_found, versions, with_cluster,
 };
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, page, page_size};
@@ -18,6 +18,7 @@ const REPLIES_KEPT: usize = 200;
 pub const ROUTES: &[Route] = &[
     ("GET", "/cluster-versions", "DescribeClusterVersions"),
     ("GET", "/addons/supported-versions", "DescribeAddonVersions"),
+    ("GET", "/addons/configuration-schemas", "DescribeAddonConfiguration"),
     ("POST", "/clusters", "CreateCluster"),
     ("GET", "/clusters", "ListClusters"),
     ("GET", "/clusters/{clusterName}", "DescribeCluster"),
@@ -78,6 +79,7 @@ fn run(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
             listing("clusterVersions", versions::describe_clusters(input), input)
         }
         "DescribeAddonVersions" => listing("addons", versions::describe_addons(input), input),
+        "DescribeAddonConfiguration" => addon_software::describe_configuration(cx, input),
         "ListClusters" => listing("clusters", cx.eks.clusters.keys(), input),
         "CreateCluster" => cluster::create(cx, input).and_then(|name| described(cx, &name)),
         "DescribeCluster" => described(cx, &name),
@@ -92,8 +94,10 @@ fn in_cluster(cx: &mut Cx, cluster: &mut Cluster, action: &str, input: &Value) -
     let name = cluster.name.clone();
     let group_reply =
         |cluster: &Cluster| Ok(json!({"nodegroup": cluster.nodegroup(&group)?.describe(&name)}));
-    let addon_reply =
-        |cluster: &mut Cluster| Ok(json!({"addon": cluster.addon(&add_on)?.describe(&name)}));
+    let addon_reply = |cluster: &mut Cluster| {
+        cluster.addon(&add_on)?;
+        Ok(json!({"addon": cluster.addons.get(&add_on).map(|it| it.describe(cluster))}))
+    };
     let update_reply = |update: Value| json!({"update": update});
     // An update of a node group or an add-on is found only by a request that names it.
     let target = match (group.is_empty(), add_on.is_empty()) {
@@ -137,11 +141,11 @@ fn in_cluster(cx: &mut Cx, cluster: &mut Cluster, action: &str, input: &Value) -
         "DeleteAddon" => addon::delete(cx, cluster, &add_on, input.is("preserve"))
             .and_then(|()| addon_reply(cluster)),
         "UpdateAddon" => addon::update(cx, cluster, &add_on, input).map(update_reply),
-        _ => Err(ApiError::unknown_action(action)),
+        _ => attached::handle(cx, cluster, action, input),
     }
 }
 
-fn listing(
+pub(super) fn listing(
     key: &str,
     items: impl IntoIterator<Item = impl serde::Serialize>,
     input: &Value,
@@ -155,7 +159,10 @@ fn tags(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
     let mut all = cx.eks.clusters.values_mut().flat_map(|cluster| {
         let groups = cluster.nodegroups.values_mut().map(|group| (&group.arn, &mut group.tags));
         let addons = cluster.addons.values_mut().map(|addon| (&addon.arn, &mut addon.tags));
-        groups.chain(addons).chain([(&cluster.arn, &mut cluster.tags)])
+        groups
+            .chain(addons)
+            .chain(cluster.attached.tagged())
+            .chain([(&cluster.arn, &mut cluster.tags)])
     });
     let Some((_, tags)) = all.find(|(candidate, _)| **candidate == arn) else {
         refuse!(404 "NotFoundException", "The resource {arn} was not found");

@@ -42,11 +42,13 @@ pub struct Cluster {
     pub nodegroups: BTreeMap<String, Nodegroup>,
     pub addons: BTreeMap<String, Addon>,
     pub updates: Vec<Update>,
+    #[serde(default)]
+    pub attached: super::attached::Attached,
     id: String,
     pub role_arn: String,
     ip_family: String,
     service_cidr: String,
-    creator_is_admin: bool,
+    pub creator_is_admin: bool,
     created: Time,
     /// When its creation or deletion is done.
     due: Time,
@@ -120,6 +122,7 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<String> {
         nodegroups: BTreeMap::new(),
         addons: BTreeMap::new(),
         updates: Vec::new(),
+        attached: Default::default(),
         id: cx.ids.uuid().replace('-', "").to_uppercase(),
         role_arn,
         ip_family: network.text_or("ipFamily", "ipv4"),
@@ -190,6 +193,9 @@ pub fn delete(cx: &mut Cx, name: &str) -> Result<()> {
     }
     if !cluster.nodegroups.is_empty() {
         refuse!(409 "ResourceInUseException", "Cluster has nodegroups attached");
+    }
+    if let Some(holder) = cluster.attached.holder() {
+        refuse!(409 "ResourceInUseException", "Cluster has {holder} attached");
     }
     if cluster.running_update(&Target::Cluster).is_some() {
         refuse!(409 "ResourceInUseException", "Cannot delete because cluster {name} currently has an update in progress");

@@ -1,7 +1,9 @@
 //! EKS: clusters, and the node groups and add-ons in them. Inputs are in the API's own JSON shapes.
 
 pub mod addon;
+mod addon_software;
 mod api;
+pub mod attached;
 pub mod cluster;
 pub mod cluster_config;
 pub mod cluster_update;
@@ -28,7 +30,7 @@ use crate::world::Cx;
 
 pub const SERVICE: Service = Service {
     name: "eks",
-    protocol: Protocol::RestJson(api::ROUTES),
+    protocol: Protocol::RestJson(&[api::ROUTES, attached::ROUTES]),
     handle: api::handle,
     tick,
     inventory,
@@ -50,6 +52,17 @@ pub enum Status {
     Deleting,
     Degraded,
     CreateFailed,
+}
+
+impl Status {
+    /// Ends a creation or deletion that `is_due`, and says whether the thing is still there.
+    fn settle(&mut self, is_due: bool, progress: &mut bool) -> bool {
+        *progress |= is_due && matches!(self, Status::Creating | Status::Deleting);
+        if is_due && *self == Status::Creating {
+            *self = Status::Active;
+        }
+        !(is_due && *self == Status::Deleting)
+    }
 }
 
 /// A health issue, or the error of an update.
@@ -139,6 +152,7 @@ fn tick(cx: &mut Cx) -> bool {
     for cluster in clusters.values_mut() {
         progress |=
             update::tick(cx, cluster) | nodegroup::tick(cx, cluster) | addon::tick(cx, cluster);
+        progress |= attached::tick(cx, cluster);
     }
     cx.eks.clusters = clusters;
     progress
@@ -159,8 +173,9 @@ fn inventory(cx: &Cx) -> Vec<Item> {
             let id = format!("{name}/{}", group.name);
             items.push(Item::new("AWS::EKS::Nodegroup", &id, pascal(&group.describe(name))));
         }
+        items.extend(cluster.attached.inventory(name));
         for addon in cluster.addons.values() {
-            let mut properties = pascal(&addon.describe(name));
+            let mut properties = pascal(&addon.describe(cluster));
             properties.set("Tags", tag_list(&addon.tags));
             items.push(Item::new("AWS::EKS::Addon", &format!("{name}|{}", addon.name), properties));
         }

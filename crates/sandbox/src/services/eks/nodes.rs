@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 
+use super::attached::access::has_node_entry;
 use super::cluster::Cluster;
 use super::nodegroup::Nodegroup;
 use super::{Issue, Status};
@@ -80,10 +81,6 @@ fn has_route(cx: &Cx, instance: &Instance) -> bool {
     let subnet = &instance.subnet_id;
     let has_address = instance.has_public_address || !cx.ec2.is_public(subnet);
     (cx.ec2.reaches_internet(subnet) && has_address) || cx.ec2.has_node_endpoints(subnet)
-}
-
-fn has_node_entry(_cluster: &Cluster, _role_arn: &str) -> bool {
-    false
 }
 
 /// Whether its kubelet is up and can talk to the cluster that has this endpoint.

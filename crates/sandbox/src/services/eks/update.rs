@@ -24,6 +24,8 @@ pub enum Change {
     NodegroupSettings(String, Settings),
     NodegroupRelease(String, Release),
     Addon(String, addon::Settings),
+    /// The identity provider comes or goes.
+    Provider,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +44,7 @@ pub struct Update {
 impl Change {
     fn target(&self) -> Target {
         match self {
-            Change::Version(_) | Change::Config(_) => Target::Cluster,
+            Change::Version(_) | Change::Config(_) | Change::Provider => Target::Cluster,
             Change::NodegroupSettings(name, _) | Change::NodegroupRelease(name, _) => {
                 Target::Nodegroup(name.clone())
             }
@@ -141,6 +143,7 @@ fn apply(cx: &mut Cx, cluster: &mut Cluster, change: Change) -> Result<(), Issue
         Change::NodegroupRelease(name, release) => {
             return nodegroup_update::apply_release(cx, cluster, &name, release);
         }
+        Change::Provider => super::attached::provider::settle(cluster),
         Change::Addon(name, settings) => {
             if let Some(addon) =
                 cluster.addons.get_mut(&name).filter(|addon| addon.status == Status::Updating)

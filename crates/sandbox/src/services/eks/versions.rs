@@ -130,6 +130,16 @@ pub static ADDONS: &[Offer] = &[
         builds: &[("v1.56.0-eksbuild.1", 32..=36, ALL), ("v1.48.0-eksbuild.2", 32..=35, &[])],
     },
     Offer {
+        name: "aws-efs-csi-driver",
+        kind: "storage",
+        builds: &[("v2.3.0-eksbuild.1", 32..=36, ALL)],
+    },
+    Offer {
+        name: "amazon-cloudwatch-observability",
+        kind: "observability",
+        builds: &[("v4.8.0-eksbuild.1", 32..=36, ALL)],
+    },
+    Offer {
         name: "eks-pod-identity-agent",
         kind: "security",
         builds: &[("v1.3.10-eksbuild.2", 32..=36, ALL), ("v1.3.8-eksbuild.2", 32..=35, &[])],
@@ -138,7 +148,7 @@ pub static ADDONS: &[Offer] = &[
 
 pub fn describe_addons(input: &Value) -> Vec<Value> {
     let asked = input.text("kubernetesVersion");
-    let build = |(version, fits, defaults): &Build| {
+    let build = |addon: &str, (version, fits, defaults): &Build| {
         let minors = fits
             .clone()
             .rev()
@@ -149,16 +159,17 @@ pub fn describe_addons(input: &Value) -> Vec<Value> {
         (!compatibilities.is_empty()).then(|| {
             json!({
                 "addonVersion": version, "architecture": ["amd64", "arm64"], "computeTypes": ["ec2"],
-                "compatibilities": compatibilities, "requiresConfiguration": false, "requiresIamPermissions": false,
+                "compatibilities": compatibilities, "requiresConfiguration": false, "requiresIamPermissions": super::addon_software::account(addon).is_some(),
             })
         })
     };
     let offers =
         ADDONS.iter().filter(|offer| input.text("addonName").is_none_or(|name| name == offer.name));
     let rows = offers.filter_map(|offer| {
-        let builds: Vec<_> = offer.builds.iter().filter_map(build).collect();
+        let builds: Vec<_> = offer.builds.iter().filter_map(|it| build(offer.name, it)).collect();
         (!builds.is_empty()).then(|| {
-            json!({"addonName": offer.name, "type": offer.kind, "owner": "aws", "publisher": "eks", "addonVersions": builds})
+            json!({"addonName": offer.name, "type": offer.kind, "owner": "aws", "publisher": "eks", "addonVersions": builds,
+                "defaultNamespace": super::addon_software::usual_namespace(offer.name)})
         })
     });
     rows.collect()

@@ -4,7 +4,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{Role, create_policy, create_role, document, no_such};
-use crate::error::{ApiError, Result};
+use crate::error::Result;
 use crate::fields::{Fields, page, page_size, tag_list};
 use crate::world::Cx;
 
@@ -78,7 +78,7 @@ pub fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
                 .shift_remove(&name)
                 .ok_or_else(|| no_inline(name))?;
         }
-        _ => return Err(ApiError::unknown_action(action)),
+        _ => return super::oidc::handle(cx, action, input),
     }
     Ok(json!({}))
 }

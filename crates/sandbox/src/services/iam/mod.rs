@@ -1,6 +1,7 @@
 //! IAM's roles, policies and instance profiles. Policies are kept, never evaluated.
 
 mod api;
+mod oidc;
 
 use std::collections::BTreeMap;
 
@@ -33,6 +34,9 @@ pub struct Iam {
     /// By ARN.
     pub policies: BTreeMap<String, Policy>,
     pub profiles: BTreeMap<String, Profile>,
+    /// By ARN.
+    #[serde(default)]
+    providers: BTreeMap<String, oidc::Provider>,
 }
 
 /// What every IAM entity has.
@@ -226,7 +230,10 @@ impl Role {
 
 fn inventory(cx: &Cx) -> Vec<Item> {
     let here = |entity: &Entity| entity.made_in == cx.region.name;
-    let mut items = Vec::new();
+    let providers = cx.iam.providers.iter().filter(|(_, it)| it.made_in == cx.region.name);
+    let mut items: Vec<_> = providers
+        .map(|(arn, it)| Item::new("AWS::IAM::OIDCProvider", arn, it.describe()))
+        .collect();
     for (name, role) in cx.iam.roles.iter().filter(|(_, role)| here(&role.entity)) {
         let inline = role
             .inline

@@ -4,6 +4,7 @@ mod autoscaling;
 mod ec2_compute;
 mod ec2_links;
 mod ec2_network;
+mod eks_attached;
 mod eks_cluster;
 mod eks_parts;
 mod elb;
@@ -34,6 +35,7 @@ pub fn kind(name: &str) -> Result<&'static Kind> {
         ec2_links::KINDS,
         trust::KINDS,
         ec2_compute::KINDS,
+        eks_attached::KINDS,
         eks_cluster::KINDS,
         eks_parts::KINDS,
         iam::KINDS,

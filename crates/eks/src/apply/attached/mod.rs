@@ -1,0 +1,207 @@
+//! The operations on what hangs on a cluster.
+
+mod entry;
+mod inside;
+mod objects;
+mod oidc;
+
+use std::collections::BTreeMap;
+
+use aws_sdk_ec2::types::Tag;
+use keelctl_aws::Service::{Ec2, Eks};
+use keelctl_aws::{Aws, Found};
+use keelctl_plan::{Failure, Input, Outputs, StepContext};
+use keelctl_stack::{Deployment, Stacks, Tags};
+use serde::{Deserialize, Serialize};
+
+pub use self::entry::PutEntry;
+pub use self::inside::InsideOp;
+pub use self::objects::NewProfile;
+pub use self::oidc::ISSUER_OUTPUT;
+use super::SubnetId;
+use crate::model::{Association, Provider};
+use crate::part::Account;
+
+/// One operation. Each can be repeated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum AttachOp {
+    /// Its output is the issuer.
+    CreateOidc {
+        tags: Tags,
+    },
+    DeleteOidc {
+        arn: String,
+    },
+    PutEntry(PutEntry),
+    DeleteEntry {
+        principal: String,
+    },
+    CreateAssociation {
+        account: Account,
+        settings: Association,
+        tags: Tags,
+    },
+    UpdateAssociation {
+        id: String,
+        settings: Association,
+    },
+    DeleteAssociation {
+        id: String,
+    },
+    CreateProfile(NewProfile),
+    AwaitProfile {
+        name: String,
+    },
+    DeleteProfile {
+        name: String,
+    },
+    AssociateProvider {
+        name: String,
+        provider: Provider,
+        tags: Tags,
+    },
+    AwaitProvider {
+        name: String,
+    },
+    DisassociateProvider {
+        name: String,
+    },
+    DeleteAddon {
+        name: String,
+    },
+    Retag(Retag),
+    /// Tags subnets and security groups.
+    TagNetwork {
+        subnets: Vec<SubnetId>,
+        groups: Vec<Input>,
+        tags: Tags,
+    },
+    Inside(InsideOp),
+}
+
+impl AttachOp {
+    pub(super) async fn run(
+        &self,
+        aws: &Aws,
+        cluster: &str,
+        step: &StepContext,
+    ) -> Result<Outputs, Failure> {
+        let on = On { aws, cluster, step };
+        match self {
+            Self::CreateOidc { tags } => return on.create_oidc(tags).await,
+            Self::DeleteOidc { arn } => on.delete_oidc(arn).await,
+            Self::PutEntry(put) => on.put_entry(put).await,
+            Self::DeleteEntry { principal } => on.delete_entry(principal).await,
+            Self::CreateAssociation { account, settings, tags } => {
+                on.create_association(account, settings, tags).await
+            }
+            Self::UpdateAssociation { id, settings } => on.update_association(id, settings).await,
+            Self::DeleteAssociation { id } => on.delete_association(id).await,
+            Self::CreateProfile(profile) => on.create_profile(profile).await,
+            Self::AwaitProfile { name } => on.await_profile(name).await,
+            Self::DeleteProfile { name } => on.delete_profile(name).await,
+            Self::AssociateProvider { name, provider, tags } => {
+                on.associate_provider(name, provider, tags).await
+            }
+            Self::AwaitProvider { name } => on.await_provider(name).await.map(drop),
+            Self::DisassociateProvider { name } => on.disassociate_provider(name).await,
+            Self::DeleteAddon { name } => super::addon::delete(aws, cluster, name, step).await,
+            Self::Retag(retag) => retag.run(aws).await,
+            Self::TagNetwork { subnets, groups, tags } => {
+                on.tag_network(subnets, groups, tags).await
+            }
+            Self::Inside(op) => on.inside(op).await,
+        }?;
+        Ok(Outputs::new())
+    }
+}
+
+/// A step at work on one cluster.
+#[derive(Clone, Copy)]
+struct On<'a> {
+    aws: &'a Aws,
+    cluster: &'a str,
+    step: &'a StepContext,
+}
+
+impl On<'_> {
+    async fn tag_network(
+        self,
+        subnets: &[SubnetId],
+        groups: &[Input],
+        tags: &Tags,
+    ) -> Result<(), Failure> {
+        let ids = subnets.iter().map(|subnet| subnet.resolve(self.step));
+        let ids = ids.chain(groups.iter().map(|group| self.step.resolve(group)));
+        let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
+        let request =
+            self.aws.ec2().create_tags().set_resources(Some(ids.collect::<Result<_, _>>()?));
+        self.aws.call(Ec2, "CreateTags", request.set_tags(Some(tags.collect())).send()).await?;
+        Ok(())
+    }
+}
+
+/// EKS refuses an empty map of tags.
+pub(super) fn tag_map(tags: &Tags) -> Option<std::collections::HashMap<String, String>> {
+    (!tags.is_empty()).then(|| tags.clone().into_iter().collect())
+}
+
+/// A change to the tags of an EKS object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retag {
+    arn: String,
+    set: Tags,
+    remove: Vec<String>,
+}
+
+impl Retag {
+    /// `None` if they do not differ.
+    pub fn between(arn: &str, before: &Tags, after: &Tags) -> Option<Self> {
+        let mut set = after.clone();
+        set.retain(|key, value| before.get(key) != Some(value));
+        let dropped =
+            before.keys().filter(|key| !after.contains_key(*key) && !key.starts_with("aws:"));
+        let retag = Self { arn: arn.to_owned(), set, remove: dropped.cloned().collect() };
+        (!retag.set.is_empty() || !retag.remove.is_empty()).then_some(retag)
+    }
+
+    /// Removal comes first, while the record of what is ours still lists the keys.
+    async fn run(&self, aws: &Aws) -> Result<(), Failure> {
+        if !self.remove.is_empty() {
+            let request = aws.eks().untag_resource().resource_arn(&self.arn);
+            let request = request.set_tag_keys(Some(self.remove.clone())).send();
+            aws.call(Eks, "UntagResource", request).await.found()?;
+        }
+        if !self.set.is_empty() {
+            super::tag(aws, &self.arn, self.set.clone()).await?;
+        }
+        Ok(())
+    }
+}
+
+/// A deployment whose template needs what earlier steps give.
+///
+/// A parameter would not do: a trust policy has the issuer in its keys, where no function reaches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Completion {
+    pub deployment: Box<Deployment>,
+    /// Each text that stands in the template for a value, with that value.
+    pub pending: BTreeMap<String, Input>,
+}
+
+impl Completion {
+    pub(super) async fn run(
+        &self,
+        stacks: &Stacks,
+        step: &StepContext,
+    ) -> Result<Outputs, Failure> {
+        let mut deployment = self.deployment.clone();
+        for (stand_in, input) in &self.pending {
+            let quoted = keelctl_stack::ascii_json(&step.resolve(input)?.into());
+            let value = quoted.get(1..quoted.len() - 1).unwrap_or_default();
+            deployment.template = deployment.template.replace(stand_in, value);
+        }
+        stacks.deploy(&deployment, step).await
+    }
+}

@@ -1,0 +1,137 @@
+//! What the stacks beside a cluster's own hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::Entry;
+use crate::policies;
+use crate::spec::{
+    ArgoCd, ArgoRole, CapabilityType, Propagation, RoleKeys, RoleSpec, SsoIdentity, filled,
+};
+
+/// Who may assume a role.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trust {
+    /// The cluster's service accounts. `issuer` has no scheme, and `subject` is `NAMESPACE:NAME`.
+    Oidc {
+        issuer: String,
+        subject: Option<String>,
+        is_pattern: bool,
+    },
+    Service(&'static str),
+}
+
+impl Trust {
+    pub const PODS: Self = Self::Service("pods.eks.amazonaws.com");
+    pub const CAPABILITIES: Self = Self::Service("capabilities.eks.amazonaws.com");
+}
+
+/// The role of a service account, add-on or capability.
+#[derive(Clone, Debug)]
+pub struct RoleStack {
+    pub keys: &'static RoleKeys,
+    pub partition: &'static str,
+    pub trust: Trust,
+    /// The trust statement as it is deployed.
+    pub trust_spelling: Option<Value>,
+    pub name: Option<String>,
+    pub boundary: Option<String>,
+    /// Each managed policy's ARN, with its spelling in the template.
+    pub managed: BTreeMap<String, Value>,
+    /// The logical IDs of its ready-made inline policies.
+    pub ready_made: BTreeSet<String>,
+    /// The user's inline policy: what its name ends in, and its document.
+    pub inline: Option<(String, Value)>,
+    /// Whether the file names the policies. Otherwise they are a default, and only for creation.
+    pub chose_policies: bool,
+}
+
+impl RoleStack {
+    pub fn new(spec: &RoleSpec, trust: Trust, partition: &'static str) -> Self {
+        let of_aws = spec
+            .grants
+            .managed
+            .iter()
+            .map(|name| policies::managed_arn(name).replace("${AWS::Partition}", partition));
+        let arns = spec.managed.iter().cloned().chain(of_aws);
+        let inline_name = spec.inline_name.unwrap_or("Policy1");
+        Self {
+            keys: spec.keys,
+            partition,
+            trust,
+            trust_spelling: None,
+            name: spec.name.map(str::to_owned),
+            boundary: spec.boundary.map(str::to_owned),
+            managed: arns.map(|arn| (arn.clone(), arn.into())).collect(),
+            ready_made: spec.grants.inline.keys().map(|id| (*id).to_owned()).collect(),
+            inline: spec.inline.map(|document| (inline_name.to_owned(), document.clone().into())),
+            chose_policies: true,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct EntryStack {
+    pub cluster: String,
+    pub principal: String,
+    pub entry: Entry,
+}
+
+#[derive(Clone, Debug)]
+pub struct CapabilityStack {
+    pub cluster: String,
+    pub name: String,
+    pub kind: CapabilityType,
+    pub role: String,
+    pub propagation: Propagation,
+    pub argo: Option<Argo>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Argo {
+    pub namespace: Option<String>,
+    pub identity_center: String,
+    pub identity_region: Option<String>,
+    pub endpoints: BTreeSet<String>,
+    pub roles: BTreeMap<ArgoRole, BTreeSet<SsoIdentity>>,
+}
+
+impl Argo {
+    pub fn of(spec: &ArgoCd) -> Self {
+        let mut roles: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for mapping in spec.rbac_role_mappings.iter().flatten() {
+            roles.entry(mapping.role).or_default().extend(mapping.identities.clone());
+        }
+        let endpoints = spec.network_access.iter().flat_map(|it| it.vpce_ids.iter().flatten());
+        Self {
+            namespace: filled(&spec.namespace).map(str::to_owned),
+            identity_center: spec.aws_idc.idc_instance_arn.clone(),
+            identity_region: filled(&spec.aws_idc.idc_region).map(str::to_owned),
+            endpoints: endpoints.cloned().collect(),
+            roles,
+        }
+    }
+}
+
+/// The role of Karpenter's nodes, the policy of its controller, and its queue.
+#[derive(Clone, Debug)]
+pub struct KarpenterStack {
+    pub cluster: String,
+    pub partition: &'static str,
+    pub profile: String,
+    pub boundary: Option<String>,
+    pub has_queue: bool,
+    /// The controller's statements as they are deployed, which a newer keelctl leaves as they are.
+    pub statements: Option<Vec<Value>>,
+}
+
+impl KarpenterStack {
+    pub fn node_role(cluster: &str) -> String {
+        format!("eksctl-KarpenterNodeRole-{cluster}")
+    }
+
+    pub fn controller_policy(cluster: &str) -> String {
+        format!("eksctl-KarpenterControllerPolicy-{cluster}")
+    }
+}

@@ -1,0 +1,98 @@
+//! What only the Kubernetes API knows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
+use k8s_openapi::api::rbac::v1::RoleBinding;
+use keelctl_aws::Aws;
+use keelctl_nodes::{ApiError, ClusterApi, Connect, list_all};
+use keelctl_plan::Failure;
+use kube::ResourceExt;
+use kube::api::{Api, ListParams};
+
+use crate::Access;
+use crate::inside::{self, AWS_AUTH, EMR, MADE_BY_TOOL};
+use crate::model::{AwsAuth, Meta};
+use crate::observe::ControlPlane;
+use crate::part::Account;
+use crate::spec::Cluster;
+
+#[derive(Clone, Debug)]
+pub struct Inside {
+    /// The error says why its text cannot be read.
+    pub aws_auth: Result<AwsAuth, String>,
+    pub accounts: BTreeMap<Account, LiveAccount>,
+    /// The namespaces that EMR on EKS may use, each with whether keelctl allowed it.
+    pub emr_namespaces: BTreeMap<String, bool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LiveAccount {
+    pub meta: Meta,
+    /// The fields that keelctl set.
+    pub ours: BTreeSet<String>,
+}
+
+impl LiveAccount {
+    /// Whether keelctl or eksctl made the object.
+    pub fn is_made_by_tool(&self) -> bool {
+        self.meta.labels.get(MADE_BY_TOOL.0).is_some_and(|tool| tool == MADE_BY_TOOL.1)
+    }
+}
+
+impl Inside {
+    pub(super) async fn read(
+        aws: &Aws,
+        cluster: &Cluster,
+        control_plane: &ControlPlane,
+        reads_auth: bool,
+    ) -> Result<Option<Result<Self, ApiError>>, Failure> {
+        let config = &cluster.config;
+        let reads_accounts = config.service_accounts().is_given()
+            || config.karpenter.is_some()
+            || config.pod_identities().iter().any(|it| it.create_service_account == Some(true));
+        if !reads_auth && !reads_accounts {
+            return Ok(None);
+        }
+        let access = Access::of(control_plane)?;
+        let read = async {
+            let api = access.door(aws).api().await?;
+            let aws_auth = if reads_auth { aws_auth(&api).await? } else { Ok(AwsAuth::default()) };
+            let has_emr = config.mappings().iter().any(|it| it.service_name.is_some())
+                || aws_auth
+                    .iter()
+                    .flat_map(|it| &it.rows)
+                    .any(|row| row.username.as_deref() == Some(EMR));
+            Ok(Self {
+                aws_auth,
+                accounts: if reads_accounts { accounts(&api).await? } else { BTreeMap::new() },
+                emr_namespaces: if has_emr { emr_namespaces(&api).await? } else { BTreeMap::new() },
+            })
+        };
+        Ok(Some(read.await))
+    }
+}
+
+async fn aws_auth(api: &ClusterApi) -> Result<Result<AwsAuth, String>, ApiError> {
+    let maps: Api<ConfigMap> = Api::namespaced(api.client(), AWS_AUTH.0);
+    let map = maps.get_opt(AWS_AUTH.1).await?.unwrap_or_default();
+    Ok(AwsAuth::read(&map.data.unwrap_or_default(), inside::applied(&map.metadata)))
+}
+
+async fn accounts(api: &ClusterApi) -> Result<BTreeMap<Account, LiveAccount>, ApiError> {
+    let all = list_all(Api::<ServiceAccount>::all(api.client()), ListParams::default()).await?;
+    let read = |it: ServiceAccount| {
+        let account = Account::new(&it.namespace().unwrap_or_default(), &it.name_any());
+        let meta = Meta { labels: it.labels().clone(), annotations: it.annotations().clone() };
+        (account, LiveAccount { meta, ours: inside::applied(&it.metadata) })
+    };
+    Ok(all.into_iter().map(read).collect())
+}
+
+async fn emr_namespaces(api: &ClusterApi) -> Result<BTreeMap<String, bool>, ApiError> {
+    let named = ListParams::default().fields(&format!("metadata.name={EMR}"));
+    let bindings = list_all(Api::<RoleBinding>::all(api.client()), named).await?;
+    let read =
+        |it: &RoleBinding| Some((it.namespace()?, !inside::applied(&it.metadata).is_empty()));
+    Ok(bindings.iter().filter_map(read).collect())
+}

@@ -1,0 +1,214 @@
+//! What hangs on a cluster. Each part is read only if the files make it matter.
+
+mod access;
+mod inside;
+mod objects;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelctl_aws::{Aws, AwsError, Identity};
+use keelctl_nodes::ApiError;
+use keelctl_plan::Failure;
+use keelctl_stack::{LiveStack, Phase, Tags};
+
+use self::access::karpenter_instances;
+pub use self::access::{Oidc, entry};
+pub use self::inside::{Inside, LiveAccount};
+pub(super) use self::objects::each;
+pub use self::objects::{LiveAssociation, association, profile};
+use super::{ControlPlane, Live};
+use crate::model::{Entry, Profile, Provider};
+use crate::names;
+use crate::part::{Account, Part};
+use crate::spec::Cluster;
+
+/// An object of the EKS API.
+#[derive(Clone, Debug, Default)]
+pub struct Object<T> {
+    pub arn: String,
+    /// Empty for a kind that has none.
+    pub status: String,
+    pub issues: Vec<String>,
+    pub tags: Tags,
+    pub model: T,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Attached {
+    pub caller: Option<Identity>,
+    /// Stacks that are not the cluster's by their tags, under names that the files may need.
+    pub namesakes: Vec<LiveStack>,
+    pub oidc: Option<Oidc>,
+    /// By principal.
+    pub entries: BTreeMap<String, Object<Entry>>,
+    pub associations: BTreeMap<Account, Object<LiveAssociation>>,
+    pub profiles: BTreeMap<String, Object<Profile>>,
+    pub providers: BTreeMap<String, Object<Provider>>,
+    /// Each with its role.
+    pub capabilities: BTreeMap<String, Object<String>>,
+    /// The tags of the cluster's subnets and security groups, by ID, for Karpenter.
+    pub network_tags: BTreeMap<String, Tags>,
+    /// Unset if there is no cluster to look into, or no need to.
+    pub inside: Option<Result<Inside, ApiError>>,
+}
+
+async fn read_if<T: Default>(
+    needed: bool,
+    read: impl Future<Output = Result<T, AwsError>>,
+) -> Result<T, Failure> {
+    if needed { Ok(read.await?) } else { Ok(T::default()) }
+}
+
+/// The control plane, if it answers for what is on it.
+fn serving(live: &Live) -> Option<&ControlPlane> {
+    live.control_plane.as_ref().filter(|it| ["ACTIVE", "UPDATING"].contains(&it.status.as_str()))
+}
+
+fn namesakes(listing: &[LiveStack], cluster: &Cluster) -> Vec<LiveStack> {
+    let name = cluster.name();
+    let implied = Part::AddonRole("vpc-cni".to_owned());
+    let parts = cluster.parts().into_iter().map(|(_, part)| part).chain([implied]);
+    let needed: BTreeSet<String> = parts.map(|part| part.stack_name(name)).collect();
+    // Only EKS's catalogue knows the service accounts of an add-on's default pod identities.
+    let is_needed = |stack: &str| {
+        let of_addon = stack.split_once("-podidentityrole-").map(|(addon, _)| addon);
+        needed.contains(stack) || of_addon.is_some_and(|addon| needed.contains(addon))
+    };
+    let others = listing.iter().filter(|stack| names::owner(stack) != Some(name));
+    others.filter(|stack| is_needed(&stack.name)).cloned().collect()
+}
+
+impl Attached {
+    /// The stacks beside the cluster's own whose contents the plan may need.
+    pub(super) fn stacks_to_read(
+        listing: &[LiveStack],
+        cluster: &Cluster,
+        live: &Live,
+    ) -> Vec<LiveStack> {
+        let (name, parts) = (cluster.name(), cluster.parts());
+        let is_needed = |stack: &&LiveStack| {
+            parts.iter().any(|(_, part)| part.is_in(stack, name))
+                || matches!(
+                    Part::of(stack, name),
+                    Some(Part::AddonRole(_) | Part::AddonIdentityRole { .. })
+                )
+        };
+        live.other_stacks
+            .iter()
+            .filter(is_needed)
+            .cloned()
+            .chain(namesakes(listing, cluster))
+            .collect()
+    }
+
+    pub(super) async fn read(
+        aws: &Aws,
+        listing: &[LiveStack],
+        cluster: &Cluster,
+        live: &Live,
+    ) -> Result<Self, Failure> {
+        let (config, name) = (&cluster.config, cluster.name());
+        let parts: Vec<_> = live.other_stacks.iter().filter_map(|it| Part::of(it, name)).collect();
+        let admits_nodes = config.karpenter.is_some()
+            || config.node_groups.as_ref().is_some_and(|groups| !groups.is_empty())
+            || live.groups.iter().any(|group| !group.is_managed);
+        let grants_access = config.access_config.is_some()
+            || config.mappings().is_given()
+            || parts.iter().any(|part| matches!(part, Part::AccessEntry(_)));
+        let needs_caller = grants_access || admits_nodes || config.iam.is_some();
+        let mut attached = Self { namesakes: namesakes(listing, cluster), ..Self::default() };
+        if needs_caller {
+            attached.caller = Some(aws.identity().await?.clone());
+        }
+        let Some(control_plane) = serving(live) else { return Ok(attached) };
+
+        let may_use_oidc = config.with_oidc().is_some()
+            || config.service_accounts().is_given()
+            || config.karpenter.is_some()
+            || config.addons().iter().any(crate::plan::may_use_oidc);
+        let has_capabilities = config.capabilities().is_given()
+            || parts.iter().any(|it| matches!(it, Part::Capability(_) | Part::CapabilityRole(_)));
+        let has_entries = control_plane.settings.authentication.has_access_entries()
+            && (grants_access || admits_nodes || has_capabilities);
+        let has_associations = config.pod_identities().is_given()
+            || live.addons.contains_key(crate::plan::IDENTITY_AGENT);
+        let reads_auth = control_plane.settings.authentication.has_aws_auth()
+            && (admits_nodes || config.mappings().is_given() || config.access_entries().is_given());
+        let has_profiles = config.fargate_profiles().is_given();
+        let (oidc, entries, associations, profiles, providers, capabilities, network_tags, inside) =
+            tokio::try_join!(
+                read_if(may_use_oidc, Oidc::read(aws, control_plane)),
+                read_if(has_entries, access::entries(aws, name)),
+                read_if(has_associations, objects::associations(aws, name)),
+                read_if(has_profiles, objects::profiles(aws, name)),
+                read_if(config.identity_providers().is_given(), objects::providers(aws, name)),
+                read_if(has_capabilities, objects::capabilities(aws, name)),
+                read_if(config.karpenter.is_some(), access::network_tags(aws, control_plane)),
+                Inside::read(aws, cluster, control_plane, reads_auth),
+            )?;
+        Ok(Self {
+            oidc,
+            entries,
+            associations,
+            profiles,
+            providers,
+            capabilities,
+            network_tags,
+            inside,
+            ..attached
+        })
+    }
+}
+
+/// What has to go before a cluster, or would outlive it.
+#[derive(Clone, Debug, Default)]
+pub struct Dependents {
+    /// Empty stacks that an interrupted run left.
+    pub shells: Vec<LiveStack>,
+    pub profiles: Vec<String>,
+    pub capabilities: Vec<String>,
+    /// The ARNs of the cluster's OIDC providers. Unset if IAM would not say.
+    pub oidc: Option<Vec<String>>,
+    pub karpenter_instances: Vec<String>,
+}
+
+impl Dependents {
+    pub async fn read(
+        aws: &Aws,
+        listing: &[LiveStack],
+        cluster: &Cluster,
+        live: &Live,
+    ) -> Result<Self, Failure> {
+        let name = cluster.name();
+        let mut shells = namesakes(listing, cluster);
+        shells.retain(|stack| stack.status.phase() == Phase::Shell);
+        let parts: Vec<_> = live.other_stacks.iter().filter_map(|it| Part::of(it, name)).collect();
+        let expects_oidc = cluster.config.with_oidc() == Some(true)
+            || parts
+                .iter()
+                .any(|it| matches!(it, Part::ServiceAccountRole(_) | Part::AddonRole(_)));
+        let oidc = async {
+            let found = match &live.control_plane {
+                Some(it) => {
+                    Oidc::read(aws, it).await.map(|it| it.into_iter().map(|it| it.arn).collect())
+                }
+                None if expects_oidc => Oidc::orphans(aws, name).await,
+                None => Ok(Vec::new()),
+            };
+            match found {
+                Err(error) if error.class == keelctl_aws::ErrorClass::Denied && !expects_oidc => {
+                    Ok(None)
+                }
+                other => other.map(Some).map_err(Failure::from),
+            }
+        };
+        let is_up = serving(live).is_some();
+        let (oidc, profiles, capabilities, karpenter_instances) = tokio::try_join!(
+            oidc,
+            read_if(is_up, objects::profile_names(aws, name)),
+            read_if(is_up, objects::capability_names(aws, name)),
+            read_if(parts.contains(&Part::Karpenter), karpenter_instances(aws, name)),
+        )?;
+        Ok(Self { shells, profiles, capabilities, oidc, karpenter_instances })
+    }
+}

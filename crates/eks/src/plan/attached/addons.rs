@@ -1,0 +1,364 @@
+//! `addons`, and the default ones.
+//!
+//! Those belong to a cluster's creation: its template lists them, and a tag on the cluster says that
+//! they were all made. So an interrupted create is finished, and one that a user removes stays away.
+
+use std::collections::BTreeSet;
+
+use keelctl_manifest::FieldPath;
+use keelctl_plan::{Action, Address, Change, Fate, Loss, StepId, listed};
+
+use super::sources;
+use crate::Op;
+use crate::apply::{AddonOp, AddonVerb, AttachOp};
+use crate::model::{AddonSettings, Marks, Values};
+use crate::observe::{AddonVersions, LiveAddon, Offer};
+use crate::plan::{Ground, Planner};
+use crate::spec::{Addon, Cluster, Conflicts, filled};
+
+pub(super) const CNI: &str = "vpc-cni";
+pub const IDENTITY_AGENT: &str = "eks-pod-identity-agent";
+/// These run on every node, so they are healthy even with none.
+pub const DAEMONS: [&str; 3] = [CNI, "kube-proxy", IDENTITY_AGENT];
+const METRICS: &str = "metrics-server";
+/// GuardDuty installs this by itself.
+const OF_GUARD_DUTY: &str = "aws-guardduty-agent";
+
+/// The add-ons that eksctl gives a cluster of this region unless told otherwise.
+pub fn usual_addons(region: &str) -> Vec<&'static str> {
+    let has_metrics_server = matches!(keelctl_aws::partition(region), "aws" | "aws-eusc");
+    [CNI, "kube-proxy", "coredns"]
+        .into_iter()
+        .chain(has_metrics_server.then_some(METRICS))
+        .collect()
+}
+
+/// Those that a new cluster gets. Auto Mode has networking built in.
+pub fn default_addons(cluster: &Cluster) -> Vec<&'static str> {
+    let mut names = usual_addons(cluster.region());
+    names.retain(|name| {
+        !cluster.config.addons_config().disable_default_addons
+            && (!cluster.config.is_auto_mode() || *name == METRICS)
+    });
+    names
+}
+
+/// One add-on, in the files, the cluster and EKS's catalogue.
+pub(super) struct Subject<'a> {
+    pub(super) name: &'a str,
+    pub(super) address: Address,
+    pub(super) declared: Option<(FieldPath, &'a Addon)>,
+    /// Unset also for one that has to be made again.
+    pub(super) live: Option<&'a LiveAddon>,
+    pub(super) offer: Option<&'a Offer>,
+}
+
+impl<'a> Subject<'a> {
+    pub(super) fn spec(&self) -> Option<&'a Addon> {
+        self.declared.as_ref().map(|(_, spec)| *spec)
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn addons(&mut self, ground: &Ground) {
+        let (config, seen) = (&self.cluster.config, self.seen);
+        let mut names: Vec<String> = ground.owed_addons.clone();
+        names.extend(
+            config.addons().iter().map(Addon::name).chain(seen.live.addons.keys().cloned()),
+        );
+        let mut listed = BTreeSet::new();
+        names.retain(|name| listed.insert(name.clone()));
+        // Pods that start before the agent get no credentials.
+        names.sort_by_key(|name| name != IDENTITY_AGENT);
+        for name in &names {
+            let subject = Subject {
+                name,
+                address: self.item_address("addon", name),
+                declared: config.addons().with_paths().find(|(_, spec)| spec.name() == *name),
+                live: seen.live.addons.get(name),
+                offer: seen.catalog.addons.get(name),
+            };
+            if subject.declared.is_some() || !self.prunes_addon(&subject) {
+                self.addon(ground, subject);
+            }
+        }
+        self.ledger.cni_has_role |= self.cni_account_has_role();
+    }
+
+    fn prunes_addon(&mut self, subject: &Subject) -> bool {
+        let (config, name) = (&self.cluster.config, subject.name);
+        if name == OF_GUARD_DUTY || usual_addons(self.cluster.region()).contains(&name) {
+            return false;
+        }
+        let has_identities = !self.seen.attached.associations.is_empty()
+            || config.pod_identities().iter().next().is_some()
+            || config.addons_config().auto_apply_pod_identity_associations
+            || config.addons().iter().any(|it| {
+                !it.identities().is_empty()
+                    || it.use_default_pod_identity_associations == Some(true)
+            });
+        if name == IDENTITY_AGENT && has_identities {
+            self.notice(
+                &subject.address,
+                "not in these files; left alone, since pod identities need it",
+            );
+            return false;
+        }
+        let prunes = self.prunes(&subject.address, config.addons().is_given());
+        if prunes {
+            self.attach(
+                format!("delete add-on {name}"),
+                [],
+                AttachOp::DeleteAddon { name: name.to_owned() },
+            );
+            self.ledger.pruned_addons.insert(name.to_owned());
+        }
+        prunes
+    }
+
+    fn addon(&mut self, ground: &Ground, mut subject: Subject) -> Option<()> {
+        let (name, spec, found) = (subject.name, subject.spec(), subject.live);
+        let is_wanted = spec.is_some() || ground.owed_addons.iter().any(|owed| owed == name);
+        let is_dead = |live: &&LiveAddon| {
+            is_wanted
+                && ["CREATE_FAILED", "DELETING", "DELETE_FAILED"].contains(&live.status.as_str())
+        };
+        subject.live = found.filter(|live| !is_dead(live));
+        self.check_origin(&subject);
+
+        let now = subject.live.map(|live| live.model.clone()).unwrap_or_default();
+        // Another file may declare it, so only a declaration drops what was set before.
+        let mut marks = subject
+            .live
+            .filter(|_| spec.is_some())
+            .map(|it| Marks::read(&it.tags))
+            .unwrap_or_default();
+        let values = spec.and_then(|spec| filled(&spec.configuration_values)).map(Values::from);
+        let named = spec.and_then(Addon::namespace).map(str::to_owned);
+        let namespace = marks.choose("namespaceConfig", named, now.namespace.clone());
+        // A live add-on always has a namespace.
+        marks.kept.clear();
+        let usual_namespace =
+            || subject.live.and(subject.offer?.namespace.clone().or(now.namespace.clone()));
+        let mut settings = AddonSettings {
+            version: self.addon_version(ground, &subject)?,
+            namespace: namespace.or_else(usual_namespace),
+            values: marks
+                .choose("configurationValues", values, now.values.clone())
+                .filter(|it| !it.is_empty()),
+            ..now.clone()
+        };
+        self.addon_roles(ground, &subject, &mut settings, &mut marks)?;
+        self.ledger.uses(settings.inputs());
+        self.ledger.cni_has_role |= name == CNI && settings.inputs().next().is_some();
+
+        let mut after: Vec<StepId> =
+            ground.ready.iter().cloned().chain(sources(settings.inputs())).collect();
+        let changes_identities = settings.identities != now.identities;
+        if changes_identities && !settings.identities.is_empty() {
+            after.extend(self.need_agent(ground, &subject.address));
+        }
+        if !DAEMONS.contains(&name) {
+            after.extend(
+                self.fargate_for(name, settings.namespace.as_deref().unwrap_or("kube-system"))
+                    .unwrap_or_default(),
+            );
+            after.extend(self.ledger.addons.get(name).cloned());
+        }
+        let fields = match subject.live {
+            Some(_) => now.fields().diff(&settings.fields()),
+            None => settings.fields().added(),
+        };
+        let is_moved = subject.live.is_some()
+            && now.namespace.is_some()
+            && settings.namespace != now.namespace;
+        // As in eksctl: nothing in a new cluster is the user's yet, and in a live one all that they changed is.
+        let usual_conflicts = match subject.live {
+            Some(_) if !is_moved => Conflicts::Preserve,
+            _ if ground.owed_addons.is_empty() && self.seen.live.control_plane.is_some() => {
+                Conflicts::None
+            }
+            _ => Conflicts::Overwrite,
+        };
+        let mut op = AddonOp {
+            cluster: self.cluster.name().to_owned(),
+            name: name.to_owned(),
+            settings,
+            tags: Default::default(),
+            conflicts: spec.and_then(|spec| spec.resolve_conflicts).unwrap_or(usual_conflicts),
+            verb: if found.is_some() { AddonVerb::Recreate } else { AddonVerb::Create },
+            awaits_health: DAEMONS.contains(&name),
+        };
+        let tags = spec.and_then(|spec| spec.tags.as_ref());
+        let step = match subject.live.filter(|_| !is_moved) {
+            Some(live) => {
+                op.verb = AddonVerb::Update {
+                    has_role: now.role.is_some(),
+                    has_values: now.values.is_some(),
+                    changes_identities,
+                };
+                self.update_addon(ground, (&subject, live), (marks, fields), after, op)?
+            }
+            None => {
+                let action = if found.is_some() { Action::Replace } else { Action::Create };
+                let mut change = Change::new(subject.address.clone(), action).with_fields(fields);
+                if is_moved {
+                    change.destroys.push(Loss::new(
+                        subject.address.clone(),
+                        "add-on",
+                        Fate::Replaced,
+                    ));
+                    change
+                        .notes
+                        .push("EKS cannot move it: it is deleted, then made again".to_owned());
+                } else if let Some(dead) = found {
+                    change
+                        .notes
+                        .push(format!("it is {}: it is deleted and made again", dead.status));
+                }
+                op.tags = self.new_object(change, &mut marks, tags);
+                self.step(
+                    format!("create add-on {name}"),
+                    super::distinct(after),
+                    Op::Addon(Box::new(op)),
+                )
+            }
+        };
+        self.ledger.addons.insert(name.to_owned(), step);
+        Some(())
+    }
+
+    fn update_addon(
+        &mut self,
+        ground: &Ground,
+        (subject, live): (&Subject, &LiveAddon),
+        (mut marks, fields): (Marks, Vec<keelctl_plan::FieldChange>),
+        after: Vec<StepId>,
+        op: AddonOp,
+    ) -> Option<StepId> {
+        let (spec, address) = (subject.spec(), &subject.address);
+        let is_moved_along = op.settings.version != live.model.version
+            && spec.and_then(|it| filled(&it.version)).is_none();
+        let is_retried = live.status == "UPDATE_FAILED"
+            && fields.is_empty()
+            && (spec.is_some() || ground.is_version_named);
+        let title = format!("update add-on {}", subject.name);
+        let update = |planner: &mut Self| {
+            planner.step(title, super::distinct(after), Op::Addon(Box::new(op)))
+        };
+        if is_retried {
+            self.change(
+                Change::new(address.clone(), Action::Update)
+                    .note("its last update failed, and is tried again"),
+            );
+            return Some(update(self));
+        }
+        let step = match spec {
+            Some(spec) => {
+                self.edit_object((address, live), (&mut marks, spec.tags.as_ref()), fields, |it| {
+                    Some(update(it))
+                })?
+            }
+            None if fields.is_empty() => return None,
+            None => {
+                self.change(Change::new(address.clone(), Action::Update).with_fields(fields));
+                update(self)
+            }
+        };
+        if is_moved_along {
+            let note = format!("EKS does not support the old one on {}", ground.version);
+            self.amend(Change::new(address.clone(), Action::Update).note(note));
+        }
+        Some(step)
+    }
+
+    /// `publishers`, `types` and `owners` say what the add-on has to be.
+    fn check_origin(&mut self, subject: &Subject) {
+        let (Some(spec), Some(offer)) = (subject.spec(), subject.offer) else { return };
+        let filters = [
+            ("publishers", &spec.publishers, &offer.publisher),
+            ("types", &spec.types, &offer.kind),
+            ("owners", &spec.owners, &offer.owner),
+        ];
+        for (field, allowed, actual) in filters {
+            let actual = actual.as_deref().unwrap_or("none");
+            if allowed.as_ref().is_some_and(|list| {
+                !list.is_empty() && !list.iter().any(|it| it.eq_ignore_ascii_case(actual))
+            }) {
+                let reason =
+                    format!("EKS lists it under `{actual}`, which is not among its {field}");
+                self.refuse(
+                    &subject.address,
+                    reason,
+                    format!("Check the add-on's name, or correct `{field}`."),
+                );
+            }
+        }
+    }
+
+    fn addon_version(&mut self, ground: &Ground, subject: &Subject) -> Option<String> {
+        let (name, live) = (subject.name, subject.live.map(|live| &live.model.version));
+        let none = AddonVersions::default();
+        let on =
+            |version| subject.offer.and_then(|offer| offer.versions.get(version)).unwrap_or(&none);
+        let (offered, at_goal) = (on(&ground.version), on(&ground.goal));
+        let asked = subject.spec().and_then(|spec| filled(&spec.version));
+        let is_upgrade =
+            self.seen.live.control_plane.as_ref().is_some_and(|it| it.version != ground.goal);
+        let fitting = live.filter(|live| offered.compatible.contains(*live));
+        let usual = || offered.default.as_ref().or_else(|| offered.newest(""));
+        let chosen = match asked {
+            None if !ground.is_version_named => live.or_else(usual),
+            None => fitting.or_else(usual).or(live),
+            Some(text) if text.eq_ignore_ascii_case("latest") => offered.newest(""),
+            // EKS takes old versions out of its catalogue while they still run.
+            Some(text)
+                if !is_upgrade
+                    && live.is_some_and(|live| AddonVersions::starts_with(live, text)) =>
+            {
+                live
+            }
+            Some(text) if at_goal.newest(text).is_none() => None,
+            Some(text) => {
+                let pinned = fitting
+                    .filter(|live| AddonVersions::starts_with(live, text))
+                    .or_else(|| offered.newest(text));
+                pinned.or(fitting).or_else(usual)
+            }
+        };
+        if chosen.is_none() {
+            let goal = ground.goal;
+            match (&subject.declared, asked) {
+                (Some((path, _)), _) if subject.offer.is_none() => {
+                    let help = "`aws eks describe-addon-versions` lists the region's add-ons.";
+                    self.fault(
+                        &path.key("name"),
+                        format!("EKS has no add-on named `{name}`"),
+                        help,
+                    );
+                }
+                (Some((path, _)), Some(text)) if !at_goal.compatible.is_empty() => {
+                    let help =
+                        format!("It has {}.", listed(at_goal.compatible.iter().rev().take(6)));
+                    self.fault(
+                        &path.key("version"),
+                        format!("EKS has no {name} {text} for Kubernetes {goal}"),
+                        help,
+                    );
+                }
+                (declared, _) => {
+                    let path = declared.as_ref().map_or_else(
+                        || FieldPath::dotted("metadata.version"),
+                        |(path, _)| path.key("name"),
+                    );
+                    self.fault(
+                        &path,
+                        format!("EKS has no {name} add-on for Kubernetes {}", ground.version),
+                        "Choose another version.",
+                    );
+                }
+            }
+        }
+        chosen.cloned()
+    }
+}

@@ -1,0 +1,205 @@
+//! `accessConfig.accessEntries`.
+
+use keelctl_plan::{Action, Address, Change, Input, StepId};
+use keelctl_stack::Tags;
+
+use super::side_stack::Job;
+use crate::apply::{AttachOp, PutEntry};
+use crate::model::{Entry, EntryStack, Marks, principal};
+use crate::observe::Object;
+use crate::part::Part;
+use crate::plan::{Ground, Planner};
+use crate::spec::{AccessEntry, EntryType};
+
+impl Planner<'_> {
+    /// The account is part of it, since another's principals can have entries too.
+    pub(super) fn entry_address(&self, principal: &str) -> Address {
+        let short = principal.splitn(5, ':').last().unwrap_or(principal);
+        self.item_address("accessentry", &short.replace(':', "/"))
+    }
+
+    pub(super) fn access_entries(&mut self, ground: &Ground) {
+        let list = self.cluster.config.access_entries();
+        for spec in list.iter() {
+            let step = self.access_entry(ground, spec);
+            if self.is_caller(&spec.principal_arn) {
+                self.ledger.doorway.extend(step.clone());
+            }
+            self.ledger.entries.insert(principal(&spec.principal_arn), step);
+        }
+        self.guard_authentication(ground);
+        let attached = &self.seen.attached;
+        for (arn, live) in attached.entries.iter().filter(|_| list.is_given()) {
+            let is_of_aws = live.model.entry_type != EntryType::Standard
+                || arn.contains(":role/aws-service-role/")
+                || attached.capabilities.values().any(|it| it.model == *arn)
+                || live.model.policies.keys().any(|policy| is_of_capability(policy));
+            let is_elsewhere = self.ledger.entries.contains_key(&principal(arn))
+                || self.stack_of(&Part::access_entry(arn)).is_some();
+            if is_of_aws || is_elsewhere || self.is_caller(arn) {
+                continue;
+            }
+            // The creator's entry looks like any other, even after the files have added to it.
+            let is_ours = Marks::read(&live.tags).was_set(WHOLE);
+            let address = self.entry_address(arn);
+            if !is_ours {
+                self.notice(
+                    &address,
+                    "not in these files, and made by neither keelctl nor eksctl; left alone",
+                );
+            } else if self.prunes(&address, true) {
+                self.attach(
+                    format!("delete {}", self.label(&address)),
+                    [],
+                    AttachOp::DeleteEntry { principal: arn.clone() },
+                );
+            }
+        }
+    }
+
+    fn access_entry(&mut self, ground: &Ground, spec: &AccessEntry) -> Option<StepId> {
+        let (arn, wanted) = (&spec.principal_arn, Entry::of(spec));
+        let (address, part) = (self.entry_address(arn), Part::access_entry(arn));
+        if !ground.authentication.has_access_entries() {
+            let hint = "Set accessConfig.authenticationMode to API_AND_CONFIG_MAP.";
+            self.refuse(
+                &address,
+                "the cluster's authentication mode, CONFIG_MAP, has no access entries",
+                hint,
+            );
+            return None;
+        }
+        let live = self.seen.attached.entries.get(arn);
+        let has_stack =
+            self.stack_of(&part).is_some_and(|stack| stack.status.as_str() != "ROLLBACK_COMPLETE");
+        if let (Some(live), false) = (live, has_stack) {
+            return self.stackless_entry(ground, &address, (arn, live), &wanted);
+        }
+        if self.gets_creators_entry(arn) {
+            return Some(self.creators_entry(ground, address, arn, wanted));
+        }
+
+        let stack = EntryStack {
+            cluster: self.cluster.name().to_owned(),
+            principal: arn.clone(),
+            entry: wanted.clone(),
+        };
+        let after = ground.ready.iter().cloned().collect();
+        let job = Job {
+            address: address.clone(),
+            after,
+            is_hollow: live.is_none(),
+            ..self.job(part, stack)
+        };
+        let planned = self.side_stack(ground, job)?;
+        let (Some(live), Some(applied)) = (live, planned.applied) else {
+            self.guard_entry(&address, arn, live.is_none().then_some(&wanted));
+            return planned.step;
+        };
+        let mut marks = Marks::default();
+        applied.entry.over(&Entry::default(), &mut marks);
+        let target = wanted.over(&live.model, &mut marks.applied());
+        self.guard_entry(&address, arn, Some(&target));
+
+        // CloudFormation sends only what differs between two templates.
+        let edited = applied.entry.fields().diff(&wanted.fields());
+        let mut drift = live.model.fields().diff(&target.fields());
+        drift.retain(|field| edited.iter().all(|edit| edit.path != field.path));
+        if drift.is_empty() {
+            return planned.step;
+        }
+        self.amend(
+            Change::new(address.clone(), Action::Update)
+                .with_fields(drift)
+                .note("changed outside its stack"),
+        );
+        let put = PutEntry::new(Input::Known(arn.clone()), target);
+        Some(self.attach(
+            format!("restore {}", self.label(&address)),
+            planned.step,
+            AttachOp::PutEntry(put),
+        ))
+    }
+
+    /// EKS makes the entry of a cluster's creator, so no stack can.
+    fn creators_entry(
+        &mut self,
+        ground: &Ground,
+        address: Address,
+        arn: &str,
+        wanted: Entry,
+    ) -> StepId {
+        let mut marks = Marks::default();
+        wanted.over(&Entry::default(), &mut marks);
+        let change =
+            Change::new(address.clone(), Action::Create).with_fields(wanted.fields().added());
+        let tags = self.new_object(
+            change.note("added to the entry that EKS makes for the creator"),
+            &mut marks,
+            None,
+        );
+        let put = PutEntry { tags, ..PutEntry::new(Input::Known(arn.to_owned()), wanted) };
+        self.attach(
+            format!("create {}", self.label(&address)),
+            ground.ready.clone(),
+            AttachOp::PutEntry(put),
+        )
+    }
+
+    fn stackless_entry(
+        &mut self,
+        ground: &Ground,
+        address: &Address,
+        (arn, live): (&str, &Object<Entry>),
+        wanted: &Entry,
+    ) -> Option<StepId> {
+        let mut marks = Marks::read(&live.tags);
+        let mut target = wanted.over(&live.model, &mut marks);
+        target.username.get_or_insert_with(|| Entry::default_username(arn));
+        let fields = live.model.fields().diff(&target.fields());
+        if fields.is_empty() {
+            return None;
+        }
+        let (is_marked, is_caller) = (Marks::are_on(&live.tags), self.is_caller(arn));
+        if target.entry_type != live.model.entry_type {
+            let reason = "its access entry is of another type, and no stack holds it";
+            self.refuse(address, reason, "Delete that entry first.");
+        } else if !is_marked && !self.options.adopt {
+            let reason = "it has another access entry, which neither keelctl nor eksctl made";
+            self.refuse(address, reason, "Take that over with --adopt.");
+        }
+        self.guard_entry(address, arn, Some(&target));
+        let is_whole = marks.was_set(WHOLE) || (!is_marked && !is_caller && !live.model.is_admin());
+        marks.choose(WHOLE, is_whole.then_some(()), None);
+        self.change(Change::new(address.clone(), Action::Update).with_fields(fields));
+        target.groups.get_or_insert_default();
+        let put = put_over(
+            Input::Known(arn.to_owned()),
+            &live.model,
+            target,
+            marks.tags(None, &Tags::new()),
+        );
+        Some(self.attach(
+            format!("update {}", self.label(address)),
+            ground.ready.clone(),
+            AttachOp::PutEntry(put),
+        ))
+    }
+}
+
+/// The mark of an entry that was adopted whole, and so may be pruned.
+const WHOLE: &str = "principalARN";
+
+fn is_of_capability(policy: &str) -> bool {
+    ["AmazonEKSACK", "AmazonEKSKRO", "AmazonEKSArgoCD"].iter().any(|name| policy.contains(name))
+}
+
+/// The operation that turns `live` into `target`.
+pub(super) fn put_over(principal: Input, live: &Entry, target: Entry, tags: Tags) -> PutEntry {
+    let dropped = live.policies.keys().filter(|arn| !target.policies.contains_key(*arn));
+    PutEntry {
+        dropped_policies: dropped.cloned().collect(),
+        tags,
+        ..PutEntry::new(principal, target)
+    }
+}

@@ -1,0 +1,179 @@
+//! `fargateProfiles`. EKS changes nothing of one but its tags, and works on one at a time.
+
+use std::collections::BTreeMap;
+
+use keelctl_plan::{Action, Change, Fate, Input, Loss, StepId};
+use wildmatch::WildMatch;
+
+use crate::apply::{AttachOp, InsideOp, NewProfile, SubnetId};
+use crate::model::{Marks, Profile, Topology, shown};
+use crate::plan::{Ground, Planner};
+use crate::spec::{FargateProfile, Selector, filled};
+
+const KIND: &str = "fargateprofile";
+const DNS: &str = "coredns";
+
+/// Whether a selector takes the pods of an add-on, as far as their labels are known.
+fn selects(selector: &Selector, addon: &str, namespace: &str) -> bool {
+    let labels = match addon {
+        DNS => BTreeMap::from([("k8s-app", "kube-dns"), ("eks.amazonaws.com/component", DNS)]),
+        _ => BTreeMap::new(),
+    };
+    let matches = |pattern: &str, text: &str| WildMatch::new(pattern).matches(text);
+    matches(&selector.namespace, namespace)
+        && selector
+            .labels
+            .iter()
+            .all(|(key, value)| labels.get(key.as_str()).is_some_and(|it| matches(value, it)))
+}
+
+impl Planner<'_> {
+    pub(super) fn fargate_profiles(&mut self, ground: &Ground) {
+        let list = self.cluster.config.fargate_profiles();
+        let mut last = None;
+        for spec in list.iter() {
+            last = self.fargate_profile(ground, spec, last.clone()).or(last);
+        }
+        for name in self
+            .seen
+            .attached
+            .profiles
+            .keys()
+            .filter(|name| list.iter().all(|it| it.name != **name))
+        {
+            if self.prunes(&self.item_address(KIND, name), list.is_given()) {
+                last = Some(self.delete_profile(name, last));
+            }
+        }
+        // Pods that found no node stay pending, whatever profile comes later.
+        let is_waiting = self.seen.live.addons.get(DNS).is_some_and(|dns| dns.status == "DEGRADED");
+        if let Some(after) =
+            self.fargate_for(DNS, "kube-system").filter(|steps| is_waiting && !steps.is_empty())
+        {
+            let address = self.item_address("addon", DNS).join("pods");
+            self.change(
+                Change::new(address.clone(), Action::Update).note("made again, to run on Fargate"),
+            );
+            let step =
+                self.inside_step(ground, (&address, "move"), after, InsideOp::MoveDnsToFargate);
+            self.ledger.addons.insert(DNS.to_owned(), step);
+        }
+    }
+
+    /// If the files' profiles take an add-on's pods, the steps that make those profiles.
+    pub(in crate::plan) fn fargate_for(&self, addon: &str, namespace: &str) -> Option<Vec<StepId>> {
+        let takes = |it: &&FargateProfile| {
+            it.selectors.iter().flatten().any(|it| selects(it, addon, namespace))
+        };
+        let profiles: Vec<_> =
+            self.cluster.config.fargate_profiles().iter().filter(takes).collect();
+        let steps = profiles.iter().filter_map(|it| self.ledger.profiles.get(&it.name)).cloned();
+        (!profiles.is_empty()).then(|| steps.collect())
+    }
+
+    fn delete_profile(&mut self, name: &str, after: impl IntoIterator<Item = StepId>) -> StepId {
+        self.attach(
+            format!("delete {KIND}/{name}"),
+            after,
+            AttachOp::DeleteProfile { name: name.to_owned() },
+        )
+    }
+
+    fn fargate_profile(
+        &mut self,
+        ground: &Ground,
+        spec: &FargateProfile,
+        previous: Option<StepId>,
+    ) -> Option<StepId> {
+        let (name, address) = (&spec.name, self.item_address(KIND, &spec.name));
+        let live = self.seen.attached.profiles.get(name);
+        let mut marks = live.map(|live| Marks::read(&live.tags)).unwrap_or_default();
+        let now = live.map(|live| live.model.clone()).unwrap_or_default();
+        let of_cluster = self
+            .cluster
+            .config
+            .iam
+            .as_ref()
+            .and_then(|iam| filled(&iam.fargate_pod_execution_role_arn));
+        let named_role = filled(&spec.pod_execution_role_arn).or(of_cluster).map(str::to_owned);
+        let role = marks.choose("podExecutionRoleARN", named_role, now.role.clone());
+        let role = role.map(Input::Known).or_else(|| ground.fargate_role.clone())?;
+        let named_subnets = spec.subnets.as_ref().filter(|ids| !ids.is_empty());
+        let wanted = Profile {
+            selectors: spec.selectors.iter().flatten().cloned().collect(),
+            role: Some(shown(&role).to_owned()),
+            subnets: marks.choose(
+                "subnets",
+                named_subnets.map(|ids| ids.iter().cloned().collect()),
+                now.subnets.clone(),
+            ),
+        };
+        // Both have defaults, so a live profile always has them.
+        marks.kept.clear();
+
+        let mut after: Vec<_> = ground.after().into_iter().chain(previous).collect();
+        let subnets = self.profile_subnets(ground, &address, &wanted);
+        let change = match live {
+            None => Change::new(address, Action::Create).with_fields(wanted.fields().added()),
+            Some(live)
+                if now == wanted && ["ACTIVE", "CREATING"].contains(&live.status.as_str()) =>
+            {
+                self.retag_object((&address, live), (&mut marks, spec.tags.as_ref()));
+                let op = (live.status == "CREATING")
+                    .then(|| AttachOp::AwaitProfile { name: name.clone() })?;
+                let step = self.attach(format!("wait for {KIND}/{name}"), [], op);
+                self.ledger.profiles.insert(name.clone(), step.clone());
+                return Some(step);
+            }
+            Some(live) => {
+                after.push(self.delete_profile(name, after.clone()));
+                let mut change = Change::new(address.clone(), Action::Replace)
+                    .with_fields(now.fields().diff(&wanted.fields()));
+                if live.status == "ACTIVE" {
+                    change.destroys.push(Loss::new(address, "Fargate profile", Fate::Replaced));
+                    change.note("its pods stop until it is made again; a profile under a new name spares them")
+                } else {
+                    change.note(format!("it is {}: it is deleted and made again", live.status))
+                }
+            }
+        };
+        let tags = self.new_object(change, &mut marks, spec.tags.as_ref());
+        let profile =
+            NewProfile { name: name.clone(), selectors: wanted.selectors, role, subnets, tags };
+        let step =
+            self.attach(format!("create {KIND}/{name}"), after, AttachOp::CreateProfile(profile));
+        self.ledger.profiles.insert(name.clone(), step.clone());
+        Some(step)
+    }
+
+    fn profile_subnets(
+        &mut self,
+        ground: &Ground,
+        address: &keelctl_plan::Address,
+        wanted: &Profile,
+    ) -> Vec<SubnetId> {
+        let Some(ids) = &wanted.subnets else {
+            let private = ground.layout.exported(Topology::Private);
+            let subnets: Vec<_> =
+                private.filter_map(|(subnet, _)| ground.subnet_id(&subnet)).collect();
+            if subnets.is_empty() {
+                self.refuse(
+                    address,
+                    "Fargate needs private subnets, and the cluster has none",
+                    "List some under the profile's `subnets`.",
+                );
+            }
+            return subnets;
+        };
+        let is_public = |id: &&String| ground.layout.by_id(id).topology() == Some(Topology::Public);
+        let is_live = self.seen.attached.profiles.values().any(|live| live.model == *wanted);
+        if let Some(id) = ids.iter().find(is_public).filter(|_| !is_live) {
+            self.refuse(
+                address,
+                format!("{id} is a public subnet"),
+                "Fargate runs only in private ones.",
+            );
+        }
+        ids.iter().map(|id| SubnetId::known(id)).collect()
+    }
+}

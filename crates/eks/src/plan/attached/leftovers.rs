@@ -1,0 +1,82 @@
+//! The stacks beside the cluster's own that the files do not declare.
+
+use keelctl_plan::{Action, Address};
+use keelctl_stack::LiveStack;
+
+use crate::part::{Account, Part};
+use crate::plan::Planner;
+use crate::template::ROLE_OUTPUT;
+
+impl Planner<'_> {
+    /// They go last, when whatever used their roles has gone or has another.
+    pub(super) fn leftover_stacks(&mut self) {
+        let (seen, cluster) = (self.seen, self.cluster.name());
+        let unclaimed =
+            seen.live.other_stacks.iter().filter(|it| !self.ledger.claimed.contains(&it.name));
+        let parts = unclaimed.filter_map(|stack| Some((Part::of(stack, cluster)?, stack)));
+        let (roles, others): (Vec<_>, Vec<_>) = parts.partition(|(part, _)| part.is_role());
+        for wave in [others, roles] {
+            let after = self.draft.all_steps();
+            for (part, stack) in wave {
+                let Some(address) = self.leftover(&part, stack) else { continue };
+                self.draft.rely_on(&stack.name, Some(stack));
+                self.delete_stack(format!("delete {}", self.label(&address)), after.clone(), stack);
+            }
+        }
+    }
+
+    /// Shows what becomes of a stack, and gives its address if it is deleted.
+    fn leftover(&mut self, part: &Part, stack: &LiveStack) -> Option<Address> {
+        let (config, cluster) = (&self.cluster.config, self.cluster.name());
+        let has_list = match part {
+            // Older eksctl gave the CNI its role this way, unasked.
+            Part::ServiceAccountRole(account) if *account == Account::of_cni() => return None,
+            Part::ServiceAccountRole(account)
+                if *account == Account::of_karpenter()
+                    && self.stack_of(&Part::Karpenter).is_some() =>
+            {
+                return None;
+            }
+            Part::FargateRole | Part::AutoModeRole => return None,
+            Part::ServiceAccountRole(_) => config.service_accounts().is_given(),
+            Part::PodIdentityRole(_) => config.pod_identities().is_given(),
+            Part::AddonRole(_) | Part::AddonIdentityRole { .. } => config.addons().is_given(),
+            Part::AccessEntry(_) => config.access_entries().is_given(),
+            Part::Capability(_) | Part::CapabilityRole(_) => config.capabilities().is_given(),
+            Part::Karpenter => false,
+        };
+        let principal =
+            self.seen.attached.entries.keys().find(|it| Part::access_entry(it) == *part);
+        let address = principal.map_or_else(|| part.address(cluster), |it| self.entry_address(it));
+        let owner = part.owner_address(cluster);
+        let is_listed = self
+            .draft
+            .section
+            .notices
+            .iter()
+            .any(|it| it.address == owner && it.message.starts_with("not in these files"));
+        let is_used = stack
+            .outputs
+            .get(ROLE_OUTPUT)
+            .is_some_and(|arn| self.ledger.roles_in_use.contains(arn));
+        if is_used || (is_listed && part.is_role()) || !self.prunes(&address, has_list) {
+            return None;
+        }
+        if let Some(principal) = principal {
+            self.guard_entry(&address, principal, None);
+        }
+        if matches!(part, Part::ServiceAccountRole(_)) && self.inside_error().is_some() {
+            self.draft.needs_kubernetes(&address, "its service account would be deleted");
+        }
+        Some(address)
+    }
+
+    /// Whether this plan deletes the thing at `address`.
+    pub(super) fn deletes(&self, address: &Address) -> bool {
+        self.draft
+            .section
+            .changes
+            .iter()
+            .any(|it| it.address == *address && it.action == Action::Delete)
+    }
+}

@@ -1,0 +1,194 @@
+//! Planning what hangs on a cluster, and the rules that all its lists share.
+
+mod addon_roles;
+mod addons;
+mod admission;
+mod capabilities;
+mod destroy;
+mod entries;
+mod fargate;
+mod leftovers;
+mod lockout;
+mod mappings;
+mod oidc;
+mod pod_identities;
+mod providers;
+mod service_accounts;
+mod side_stack;
+mod software;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelctl_plan::{Action, Address, Change, FieldChange, Fields, Input, StepId};
+use keelctl_stack::Tags;
+
+pub use self::addon_roles::may_use_oidc;
+pub use self::addons::{DAEMONS, IDENTITY_AGENT, default_addons, usual_addons};
+use super::{Ground, Planner};
+use crate::Op;
+use crate::apply::{AttachOp, Retag};
+use crate::model::{Marks, users_tags};
+use crate::observe::Object;
+
+/// What the lists planned so far leave for those that follow.
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// The cluster's OIDC issuer, if IAM trusts it once this plan is applied.
+    issuer: Option<Input>,
+    /// The stacks that the files declare.
+    claimed: BTreeSet<String>,
+    /// The roles that something on the cluster assumes once this plan is applied.
+    roles_in_use: BTreeSet<String>,
+    /// The principals whose access entries this plan sees to, each with its step.
+    entries: BTreeMap<String, Option<StepId>>,
+    /// What a call to the Kubernetes API waits for: the caller's own access entry.
+    pub(super) doorway: Vec<StepId>,
+    /// The step that makes each new Fargate profile, or waits for it.
+    profiles: BTreeMap<String, StepId>,
+    /// The steps of the add-ons that this plan makes or changes.
+    pub(super) addons: BTreeMap<String, StepId>,
+    pub(super) pruned_addons: BTreeSet<String>,
+    /// Whether the VPC CNI has a role of its own once this plan is applied.
+    pub(super) cni_has_role: bool,
+}
+
+impl Ledger {
+    fn uses<'a>(&mut self, roles: impl IntoIterator<Item = &'a Input>) {
+        self.roles_in_use.extend(roles.into_iter().filter_map(|role| match role {
+            Input::Known(arn) => Some(arn.clone()),
+            Input::Output { .. } => None,
+        }));
+    }
+}
+
+/// The steps that give these inputs.
+fn sources<'a>(inputs: impl IntoIterator<Item = &'a Input>) -> impl Iterator<Item = StepId> {
+    inputs.into_iter().filter_map(|input| match input {
+        Input::Known(_) => None,
+        Input::Output { step, .. } => Some(step.clone()),
+    })
+}
+
+/// Each step once, in a steady order.
+fn distinct(steps: impl IntoIterator<Item = StepId>) -> BTreeSet<StepId> {
+    steps.into_iter().collect()
+}
+
+fn tag_changes(before: &Tags, after: &Tags) -> Vec<FieldChange> {
+    let fields = |tags| {
+        let mut fields = Fields::default();
+        fields.set_each("tags", users_tags(tags));
+        fields
+    };
+    fields(before).diff(&fields(after))
+}
+
+impl Planner<'_> {
+    pub(super) fn attachments(&mut self, ground: &Ground) {
+        self.access_entries(ground);
+        self.oidc(ground);
+        self.fargate_profiles(ground);
+        self.addons(ground);
+        self.service_accounts(ground);
+        self.pod_identities(ground);
+        self.identity_mappings(ground);
+        self.identity_providers(ground);
+        self.capabilities(ground);
+        self.karpenter(ground);
+        self.gitops();
+        if !self.draft.is_partial() {
+            self.leftover_stacks();
+            self.drop_oidc();
+        }
+    }
+
+    fn item_address(&self, kind: &str, name: &str) -> Address {
+        self.address().join(kind).join(name)
+    }
+
+    fn attach(
+        &mut self,
+        title: String,
+        after: impl IntoIterator<Item = StepId>,
+        op: AttachOp,
+    ) -> StepId {
+        self.step(
+            title,
+            distinct(after),
+            Op::Attach { cluster: self.cluster.name().to_owned(), op: Box::new(op) },
+        )
+    }
+
+    /// Adds a change, or its fields and notes to the one that the address already has.
+    fn amend(&mut self, change: Change) {
+        match self.draft.section.changes.iter_mut().find(|it| it.address == change.address) {
+            Some(earlier) => {
+                earlier.fields.extend(change.fields);
+                earlier.notes.extend(change.notes);
+            }
+            None => self.change(change),
+        }
+    }
+
+    /// Shows an item that the files leave out as removed or as left alone, and says whether it is removed.
+    fn prunes(&mut self, address: &Address, has_list: bool) -> bool {
+        let prunes = has_list && self.options.prune;
+        if prunes {
+            self.change(Change::new(address.clone(), Action::Delete).note("not in these files"));
+        } else {
+            let how = if has_list { " (--prune removes it)" } else { "" };
+            self.notice(address, format!("not in these files; left alone{how}"));
+        }
+        prunes
+    }
+
+    /// Brings the tags of an object that no stack holds up to date.
+    fn retag_object<T>(
+        &mut self,
+        object: (&Address, &Object<T>),
+        tags: (&mut Marks, Option<&Tags>),
+    ) {
+        self.edit_object(object, tags, Vec::new(), |_| None);
+    }
+
+    /// Shows an edit of an object that no stack holds, and brings its tags up to date after the step
+    /// that `edit` adds for its other fields, if any of those differ. Gives that step.
+    fn edit_object<T>(
+        &mut self,
+        (address, live): (&Address, &Object<T>),
+        (marks, wanted_tags): (&mut Marks, Option<&Tags>),
+        mut fields: Vec<FieldChange>,
+        edit: impl FnOnce(&mut Self) -> Option<StepId>,
+    ) -> Option<StepId> {
+        for field in &marks.kept {
+            self.notice(address, format!("has {field}, which keelctl did not set; left as it is"));
+        }
+        let tags = marks.tags(wanted_tags, &live.tags);
+        let step = if fields.is_empty() { None } else { edit(self) };
+        fields.extend(tag_changes(&live.tags, &tags));
+        if fields.is_empty() {
+            return None;
+        }
+        self.change(Change::new(address.clone(), Action::Update).with_fields(fields));
+        if tags.len() > 50 {
+            let reason = format!("it would have {} tags, with keelctl's own", tags.len());
+            self.refuse(address, reason, "EKS allows 50. Remove some.");
+        }
+        if let Some(retag) = Retag::between(&live.arn, &live.tags, &tags) {
+            self.attach(
+                format!("tag {}", self.label(address)),
+                step.clone(),
+                AttachOp::Retag(retag),
+            );
+        }
+        step
+    }
+
+    /// Shows the making of an object that no stack holds, and gives its tags.
+    fn new_object(&mut self, mut change: Change, marks: &mut Marks, tags: Option<&Tags>) -> Tags {
+        let tags = marks.tags(tags, &Tags::new());
+        change.fields.extend(tag_changes(&Tags::new(), &tags));
+        self.change(change);
+        tags
+    }
+}

@@ -1,0 +1,147 @@
+//! Capabilities. Nothing runs for them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::check_role;
+use crate::clock::Time;
+use crate::error::{ApiError, Result, refuse};
+use crate::fields::{Fields, Tags};
+use crate::services::eks::api::listing;
+use crate::services::eks::cluster::Cluster;
+use crate::services::eks::{Status, bad_parameter, check_name, check_tags, not_found};
+use crate::world::Cx;
+
+const CREATE_SECONDS: u32 = 180;
+const DELETE_SECONDS: u32 = 90;
+/// Each type, with what its access policy is called.
+const TYPES: [(&str, &str); 3] = [("ACK", "ACK"), ("KRO", "KRO"), ("ARGOCD", "ArgoCD")];
+
+#[derive(Serialize, Deserialize)]
+pub struct Capability {
+    pub arn: String,
+    pub tags: Tags,
+    pub status: Status,
+    /// In the API's shape.
+    fields: Value,
+    due: Time,
+}
+
+impl Capability {
+    pub fn role(&self) -> String {
+        self.fields.text_or("roleArn", "")
+    }
+
+    pub fn policy(&self) -> &'static str {
+        TYPES.iter().find(|(kind, _)| self.fields["type"] == *kind).map_or("", |(_, name)| name)
+    }
+
+    pub fn set(&mut self, cx: &Cx, input: &Value) -> Result<()> {
+        let role = input.need("roleArn")?;
+        check_role(cx, &role, "capabilities.eks")?;
+        if (self.fields["type"] == "ARGOCD")
+            != input["configuration"]["argoCd"]["awsIdc"].has("idcInstanceArn")
+        {
+            bad_parameter!(
+                "An Identity Center instance is required for ARGOCD, and allowed for no other type"
+            );
+        }
+        if input.need("deletePropagationPolicy")? != "RETAIN" {
+            bad_parameter!("deletePropagationPolicy must be RETAIN");
+        }
+        self.fields.set("roleArn", role);
+        self.fields.set("configuration", input["configuration"].clone());
+        Ok(())
+    }
+
+    pub fn describe(&self) -> Value {
+        let mut described = self.fields.clone();
+        described.set("status", json!(self.status));
+        described.set("tags", json!(self.tags));
+        described
+    }
+}
+
+pub fn find<'a>(cluster: &'a mut Cluster, name: &str) -> Result<&'a mut Capability> {
+    cluster
+        .attached
+        .capabilities
+        .get_mut(name)
+        .ok_or_else(|| not_found(format!("No capability found for name: {name}.")))
+}
+
+pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<String> {
+    let (name, kind) = (input.need("capabilityName")?, input.need("type")?);
+    check_name("capability", &name, 100)?;
+    cluster.check_up()?;
+    if !TYPES.iter().any(|(known, _)| *known == kind) {
+        bad_parameter!("The type {kind} is not valid");
+    }
+    if cluster.config.authentication_mode == "CONFIG_MAP" {
+        refuse!(
+            "InvalidRequestException",
+            "Capabilities need the authentication mode API or API_AND_CONFIG_MAP"
+        );
+    }
+    if cluster
+        .attached
+        .capabilities
+        .iter()
+        .any(|(other, it)| *other == name || it.fields["type"] == kind)
+    {
+        refuse!(409 "ResourceInUseException", "The cluster already has a capability of this name or type");
+    }
+    let resource =
+        format!("capability/{}/{}/{name}/{}", cluster.name, kind.to_lowercase(), cx.ids.uuid());
+    let (arn, now) = (cx.region.arn("eks", &resource), cx.clock.now.epoch());
+    let fields = json!({
+        "capabilityName": name, "arn": arn, "clusterName": cluster.name, "type": kind, "version": "1.0.0-eks-1",
+        "deletePropagationPolicy": "RETAIN", "health": {"issues": []}, "createdAt": now, "modifiedAt": now,
+    });
+    let (tags, due) = (check_tags(input.tags("tags"))?, cx.clock.after(CREATE_SECONDS));
+    let mut capability =
+        Capability { arn: arn.clone(), tags, status: Status::Creating, fields, due };
+    capability.set(cx, input)?;
+    cluster.attached.capabilities.insert(name, capability);
+    Ok(arn)
+}
+
+pub fn delete(cx: &mut Cx, cluster: &mut Cluster, name: &str) -> Result<()> {
+    let capability = find(cluster, name)?;
+    if capability.status != Status::Deleting {
+        (capability.status, capability.due) = (Status::Deleting, cx.clock.after(DELETE_SECONDS));
+    }
+    Ok(())
+}
+
+pub(super) fn handle(
+    cx: &mut Cx,
+    cluster: &mut Cluster,
+    action: &str,
+    input: &Value,
+) -> Result<Value> {
+    let name = input.text_or("capabilityName", "");
+    match action {
+        "ListCapabilities" => {
+            return listing(
+                "capabilities",
+                cluster.attached.capabilities.values().map(Capability::describe),
+                input,
+            );
+        }
+        "CreateCapability" => drop(create(cx, cluster, input)?),
+        "DeleteCapability" => delete(cx, cluster, &name)?,
+        "DescribeCapability" => {}
+        _ => return Err(ApiError::unknown_action(action)),
+    }
+    Ok(json!({"capability": find(cluster, &name)?.describe()}))
+}
+
+pub(super) fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
+    let mut progress = false;
+    cluster
+        .attached
+        .capabilities
+        .retain(|_, it| it.status.settle(cx.clock.reached(it.due), &mut progress));
+    progress
+}

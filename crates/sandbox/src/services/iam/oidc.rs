@@ -1,0 +1,60 @@
+//! OpenID Connect providers. Their issuers are never called.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::no_such;
+use crate::error::{ApiError, Result, invalid, refuse};
+use crate::fields::{Fields, Tags, tag_list};
+use crate::world::Cx;
+
+#[derive(Serialize, Deserialize)]
+pub struct Provider {
+    /// With neither scheme nor port.
+    url: String,
+    clients: Vec<String>,
+    tags: Tags,
+    pub made_in: String,
+}
+
+impl Provider {
+    pub fn describe(&self) -> Value {
+        json!({"Url": self.url, "ClientIDList": self.clients, "Tags": tag_list(&self.tags)})
+    }
+}
+
+pub(super) fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
+    let arn = || input.need("OpenIDConnectProviderArn");
+    let missing = || {
+        no_such(format!("OpenIDConnect Provider not found for arn {}", arn().unwrap_or_default()))
+    };
+    match action {
+        "CreateOpenIDConnectProvider" => {
+            let given = input.need("Url")?;
+            let Some(url) = given.strip_prefix("https://").map(|url| url.replacen(":443/", "/", 1))
+            else {
+                invalid!("Invalid Open ID Connect Provider URL. The URL must begin with https://");
+            };
+            let arn = cx.region.iam_arn(&format!("oidc-provider/{url}"));
+            if cx.iam.providers.contains_key(&arn) {
+                refuse!(409 "EntityAlreadyExists", "Provider with url {given} already exists.");
+            }
+            let (clients, made_in) = (input.texts("ClientIDList"), cx.region.name.to_owned());
+            cx.iam
+                .providers
+                .insert(arn.clone(), Provider { url, clients, tags: input.tags("Tags"), made_in });
+            Ok(json!({"OpenIDConnectProviderArn": arn}))
+        }
+        "GetOpenIDConnectProvider" => {
+            cx.iam.providers.get(&arn()?).map(Provider::describe).ok_or_else(missing)
+        }
+        "DeleteOpenIDConnectProvider" => {
+            cx.iam.providers.remove(&arn()?).map(|_| json!({})).ok_or_else(missing)
+        }
+        "ListOpenIDConnectProviders" => {
+            let arns: Value = cx.iam.providers.keys().map(|arn| json!({"Arn": arn})).collect();
+            Ok(json!({"OpenIDConnectProviderList": arns}))
+        }
+        _ => Err(ApiError::unknown_action(action)),
+    }
+}
