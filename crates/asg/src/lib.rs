@@ -2,11 +2,44 @@
 //!
 //! Internal to keelctl: its interface may change in any release.
 
+mod apply;
 mod model;
 mod observe;
+mod owner;
+mod plan;
+mod spec;
+mod status;
 
-pub use model::{
+use keelctl_aws::Aws;
+use keelctl_plan::{Failure, Plan, PlanError};
+
+pub use self::apply::Op;
+pub use self::model::{
     Bounds, Hook, HookResult, Instances, LaunchTemplate, METRICS, MixedPolicy, OnDemandStrategy,
     PROCESSES, PoolState, Price, Requirements, Settings, SpotStrategy, Tag, Transition, WarmPool,
 };
-pub use observe::{Instance, LiveGroup, failed_launch};
+use self::observe::Observed;
+pub use self::observe::{Instance, LiveGroup, failed_launch};
+pub use self::spec::{Group, KIND, Manifest, is_group};
+pub use self::status::{Status, status};
+
+/// Plans making the group what its files say.
+pub async fn plan(aws: &Aws, group: &Group, adopt: bool) -> Result<Plan<Op>, PlanError> {
+    plan::converge(group, aws.region(), &Observed::read(aws, group).await?, adopt)
+}
+
+/// Plans deleting the group and its instances.
+pub async fn plan_destroy(aws: &Aws, group: &Group) -> Result<Plan<Op>, Failure> {
+    let live = LiveGroup::read_with_hooks(aws, group.name()).await?;
+    Ok(plan::destroy(group.target(aws.region()), group.name(), live.as_ref()))
+}
+
+/// The settings that apply would give the group, with all that the file names looked up.
+pub async fn render(aws: &Aws, group: &Group) -> Result<Settings, PlanError> {
+    Ok(plan::wanted(group, &Observed::read(aws, group).await?)?.settings)
+}
+
+/// What a saved plan's premise about the group must still be.
+pub async fn revision(aws: &Aws, name: &str) -> Result<Option<String>, Failure> {
+    Ok(LiveGroup::read_with_hooks(aws, name).await?.as_ref().map(LiveGroup::revision))
+}

@@ -153,6 +153,11 @@ fn class_of(service: Service, code: &str, message: &str) -> ErrorClass {
         (Service::Eks, "ResourceNotFoundException") => NotFound,
         (Service::Eks, "ResourceInUseException") => InUse,
         (Service::Ec2, _) if code.ends_with(".NotFound") => NotFound,
+        (
+            Service::Ec2,
+            "InvalidLaunchTemplateName.NotFoundException"
+            | "InvalidLaunchTemplateId.VersionNotFound",
+        ) => NotFound,
         (Service::Ec2, _) if code.ends_with(".Duplicate") => AlreadyExists,
         (Service::Elb, "LoadBalancerNotFound" | "TargetGroupNotFound") => NotFound,
         (Service::Iam, "NoSuchEntity") => NotFound,

@@ -3,12 +3,14 @@
 //! Internal to keelctl: its interface may change in any release.
 
 mod budget;
+mod classic;
 mod connection;
 mod error;
 mod pace;
 mod region;
 mod token;
 
+pub use classic::ClassicBalancer;
 pub use connection::{Connection, Settings};
 pub use error::{AwsError, ErrorClass, Found, Service};
 pub use pace::Pace;

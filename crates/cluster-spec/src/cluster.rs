@@ -62,21 +62,8 @@ pub struct Cluster {
 impl Cluster {
     /// Merges the documents that name the same cluster and location, and reports every fault.
     pub fn read_all(documents: Vec<Document>, problems: &mut Problems) -> Vec<Cluster> {
-        let identity = |document: &Document| {
-            let text = |path| document.text_at(&FieldPath::dotted(path)).map(str::to_owned);
-            text("metadata.name").map(|name| (name, text("spec.location")))
-        };
-        let mut merged: Vec<Document> = Vec::new();
-        for document in documents {
-            let id = identity(&document);
-            match merged.iter().position(|other| id.is_some() && identity(other) == id) {
-                Some(at) => {
-                    let first = merged.remove(at);
-                    merged.insert(at, first.merge(document, problems));
-                }
-                None => merged.push(document),
-            }
-        }
+        let merged =
+            Document::merge_alike(documents, &["metadata.name", "spec.location"], problems);
         merged.into_iter().filter_map(|document| Self::read(document, problems)).collect()
     }
 

@@ -27,6 +27,7 @@
 mod cli;
 mod front;
 
+pub use keelctl_asg::Status as AutoScalingGroupStatus;
 pub use keelctl_cluster::{PoolStatus, Status as OtherClusterStatus};
 pub use keelctl_eks::{AddonStatus, ClusterStatus, GroupStatus};
 pub use keelctl_manifest::{Location, Problem, Problems};

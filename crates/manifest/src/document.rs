@@ -46,6 +46,27 @@ impl Document {
         self
     }
 
+    /// Merges the documents that agree in the values at `identity`, the first of which they must have.
+    pub fn merge_alike(
+        documents: Vec<Document>,
+        identity: &[&str],
+        problems: &mut Problems,
+    ) -> Vec<Document> {
+        let paths: Vec<FieldPath> = identity.iter().map(|path| FieldPath::dotted(path)).collect();
+        let mut merged: Vec<Document> = Vec::new();
+        for document in documents {
+            let is_named = paths.first().is_some_and(|path| document.text_at(path).is_some());
+            let is_alike = |other: &&mut Document| {
+                paths.iter().all(|it| other.text_at(it) == document.text_at(it))
+            };
+            match merged.iter_mut().find(is_alike).filter(|_| is_named) {
+                Some(first) => merge::merge(&mut first.root, &document.root, problems),
+                None => merged.push(document),
+            }
+        }
+        merged
+    }
+
     /// Checks the document against `T`'s schema, reports every fault, and makes a `T` of the
     /// rest so that the caller's own checks can still run. `None` only if no `T` can be made.
     ///

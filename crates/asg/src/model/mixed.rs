@@ -134,6 +134,11 @@ impl MixedPolicy {
         self
     }
 
+    /// Whether any of its instances may be Spot ones.
+    pub fn has_spot(&self) -> bool {
+        self.on_demand_percentage < 100
+    }
+
     pub(super) fn describe(&self, fields: &mut Fields) {
         let mut set = |name, value| fields.set(format!("mixedInstancesPolicy.{name}"), value);
         match &self.instances {

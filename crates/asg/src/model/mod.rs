@@ -17,6 +17,9 @@ pub use self::mixed::{
     Bounds, Instances, MixedPolicy, OnDemandStrategy, Price, Requirements, SpotStrategy,
 };
 
+/// AWS's quota for one group: of tags, of hooks, and of each kind of attachment.
+pub(crate) const QUOTA: usize = 50;
+
 /// The metrics that a group can collect.
 pub const METRICS: [&str; 20] = [
     "GroupMinSize",
@@ -169,6 +172,11 @@ fn list(items: &BTreeSet<String>) -> Value {
 /// The value that AWS and users spell as `word`.
 pub(crate) fn from_word<T: DeserializeOwned>(word: &str) -> Option<T> {
     serde_json::from_value(json!(word)).ok()
+}
+
+/// How AWS and users spell `value`.
+pub(crate) fn to_word(value: impl Serialize) -> String {
+    json!(value).as_str().unwrap_or_default().to_owned()
 }
 
 #[cfg(test)]

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use aws_sdk_autoscaling::types::ScalingActivityStatusCode;
 use keelctl_aws::Service::AutoScaling;
 use keelctl_aws::{Aws, AwsError, Found};
+use keelctl_plan::digest;
+use serde_json::json;
 
 use super::reply;
-use crate::{LaunchTemplate, Settings};
+use crate::{Instances, LaunchTemplate, Settings};
 
 /// A group as AWS has it now.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -70,6 +71,18 @@ impl Instance {
         ["Terminat", "Detach", "Warmed"].iter().any(|start| self.state.starts_with(start))
     }
 
+    /// Whether a group with `settings` could launch it today. `own_type` is the launch template's.
+    pub(crate) fn fits(&self, settings: &Settings, own_type: Option<&str>) -> bool {
+        let has_type = match settings.mixed.as_ref().map(|policy| &policy.instances) {
+            Some(Instances::Requirements(_)) => true,
+            Some(Instances::Types(types)) if !types.is_empty() => {
+                types.contains(&self.instance_type)
+            }
+            _ => own_type.is_none_or(|own| own == self.instance_type),
+        };
+        has_type && settings.launch_template.as_ref().is_none_or(|it| self.is_from(it))
+    }
+
     /// Whether it launched from this very version of `template`.
     pub fn is_from(&self, template: &LaunchTemplate) -> bool {
         (self.launch_template.as_ref())
@@ -104,22 +117,19 @@ impl LiveGroup {
         Ok(Some(group))
     }
 
+    /// Changes whenever its settings do, and not when it scales.
+    pub(crate) fn revision(&self) -> String {
+        digest([&self.arn, &json!(self.settings).to_string()], 16)
+    }
+
+    /// Whether it has fewer instances than it should, counting those that are still starting.
+    pub(crate) fn is_short(&self) -> bool {
+        let count = self.members().filter(|instance| instance.state != "Standby").count();
+        count < self.desired_capacity as usize && !(self.is_weighted && count > 0)
+    }
+
     /// The instances that are not on their way out.
     pub fn members(&self) -> impl Iterator<Item = &Instance> {
         self.instances.iter().filter(|instance| !instance.is_leaving())
     }
-}
-
-/// AWS's reason, if the group's latest attempt to launch an instance failed.
-pub async fn failed_launch(aws: &Aws, name: &str) -> Result<Option<String>, AwsError> {
-    let request = aws.autoscaling().describe_scaling_activities().auto_scaling_group_name(name);
-    let reply = aws.call(AutoScaling, "DescribeScalingActivities", request.max_records(20).send());
-    let reply = reply.await?;
-    let mut activities = reply.activities().iter();
-    let latest = activities.find(|it| it.description().is_some_and(|it| it.starts_with("Launch")));
-    let failed = latest.filter(|activity| {
-        use ScalingActivityStatusCode::{Cancelled, Failed};
-        matches!(activity.status_code(), Some(Failed | Cancelled))
-    });
-    Ok(failed.map(|it| it.status_message().unwrap_or("AWS gave no reason").to_owned()))
 }

@@ -51,23 +51,8 @@ pub struct Cluster {
 impl Cluster {
     /// Merges the documents that name the same cluster and region, and reports every fault.
     pub fn read_all(documents: Vec<Document>, problems: &mut Problems) -> Vec<Cluster> {
-        let identity = |document: &Document| {
-            let text = |path| document.text_at(&FieldPath::dotted(path)).map(str::to_owned);
-            text("metadata.name").zip(text("metadata.region"))
-        };
-        let mut merged: Vec<Document> = Vec::new();
-        for document in documents {
-            let twin = identity(&document).and_then(|id| {
-                merged.iter().position(|other| identity(other).as_ref() == Some(&id))
-            });
-            match twin {
-                Some(at) => {
-                    let first = merged.remove(at);
-                    merged.insert(at, first.merge(document, problems));
-                }
-                None => merged.push(document),
-            }
-        }
+        let merged =
+            Document::merge_alike(documents, &["metadata.name", "metadata.region"], problems);
         let read = |document: Document| {
             let cluster = Cluster { config: document.read(problems)?, document };
             check::check(&cluster, problems);

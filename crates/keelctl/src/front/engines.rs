@@ -19,6 +19,13 @@ pub(crate) enum Op {
     Eks(keelctl_eks::Op),
     Stack(StackOp),
     Cluster(keelctl_cluster::Op),
+    Group(keelctl_asg::Op),
+}
+
+impl From<keelctl_asg::Op> for Op {
+    fn from(op: keelctl_asg::Op) -> Self {
+        Op::Group(op)
+    }
 }
 
 impl From<keelctl_eks::Op> for Op {
@@ -44,7 +51,7 @@ impl Op {
         match self {
             Op::Eks(op) => op.deployment(),
             Op::Stack(op) => op.deployment(),
-            Op::Cluster(_) => None,
+            Op::Cluster(_) | Op::Group(_) => None,
         }
     }
 }
@@ -135,6 +142,7 @@ impl Session {
             {
                 self.add_drift(&mut plan).await?;
             }
+            self.plan_groups(&mut plan, manifests, goal, previews).await?;
             others.into_iter().for_each(|part| plan.0.absorb(part));
             plan.0.check_order().map_err(Error::new)
         };
@@ -278,6 +286,9 @@ impl Session {
         match &step.op {
             Op::Eks(op) => op.run(&self.regions.get(&step.target.region).await, &context).await,
             Op::Stack(op) => self.regions.get(&step.target.region).await.run(op, &context).await,
+            Op::Group(op) => {
+                op.run(&self.regions.connection().region(&step.target.region).await, &context).await
+            }
             Op::Cluster(op) => clouds.engine()?.run(op, &context).await,
         }
     }

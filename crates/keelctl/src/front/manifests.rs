@@ -8,7 +8,8 @@ use keelctl_stack::{Flags, Stack};
 
 use crate::{Error, Settings};
 
-const KINDS: [Kind; 3] = [keelctl_eks::KIND, keelctl_stack::KIND, keelctl_cluster::KIND];
+const KINDS: [Kind; 4] =
+    [keelctl_eks::KIND, keelctl_asg::KIND, keelctl_stack::KIND, keelctl_cluster::KIND];
 
 /// Files that have been read and checked. That takes no credentials and no network.
 #[derive(Clone, Default)]
@@ -16,6 +17,7 @@ pub struct Manifests {
     pub(crate) clusters: Vec<Cluster>,
     pub(crate) stacks: Vec<Stack>,
     pub(crate) other_clusters: Vec<keelctl_cluster::Cluster>,
+    pub(crate) groups: Vec<keelctl_asg::Group>,
     pub(crate) paths: Vec<PathBuf>,
     warnings: Problems,
 }
@@ -60,6 +62,7 @@ impl Manifests {
         );
         let other_clusters =
             keelctl_cluster::Cluster::read_all(of_kind(keelctl_cluster::KIND), &mut problems);
+        let groups = keelctl_asg::Group::read_all(of_kind(keelctl_asg::KIND), &mut problems);
         keelctl_stack::check_order(&stacks, settings.region.as_deref(), &mut problems);
 
         // A ClusterConfig always names its region, so someone who passes another means something else.
@@ -75,7 +78,7 @@ impl Manifests {
                 );
             }
         }
-        Self { clusters, stacks, other_clusters, ..Self::default() }.unless_faulty(problems)
+        Self { clusters, stacks, other_clusters, groups, ..Self::default() }.unless_faulty(problems)
     }
 
     fn unless_faulty(self, problems: Problems) -> Result<Self, Error> {

@@ -5,6 +5,7 @@ mod converge;
 mod drift;
 mod engines;
 mod error;
+mod groups;
 mod manifests;
 mod operator;
 mod plan;

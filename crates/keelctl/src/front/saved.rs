@@ -202,7 +202,13 @@ impl SavedPlan {
             .into_iter()
             .map(|((region, _), deployment)| check_deployed(session, region, deployment))
             .collect();
-        try_join_all(checks).await.map(drop)
+        try_join_all(checks).await?;
+        for step in &plan.0.steps {
+            if let Op::Group(op) = &step.op {
+                op.verify(&session.regions.connection().region(&step.target.region).await).await?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -210,20 +216,18 @@ async fn check_premise(
     session: &Session,
     Premise { target, name, revision }: &Premise,
 ) -> Result<(), Error> {
-    let now = session
-        .regions
-        .get(&target.region)
-        .await
-        .describe(name)
-        .await?
-        .and_then(|stack| stack.revision());
+    let stacks = session.regions.get(&target.region).await;
+    let (noun, now) = match keelctl_asg::is_group(&target.address) {
+        true => ("group", keelctl_asg::revision(stacks.aws(), name).await?),
+        false => ("stack", stacks.describe(name).await?.and_then(|stack| stack.revision())),
+    };
     let what = match (revision, &now) {
         _ if *revision == now => return Ok(()),
         (None, _) => "made",
         (_, None) => "deleted",
         _ => "changed",
     };
-    Err(stale(format!("stack {name} was {what} after it was saved")))
+    Err(stale(format!("{noun} {name} was {what} after it was saved")))
 }
 
 async fn check_deployed(

@@ -21,6 +21,8 @@ pub struct Status {
     pub stacks: Vec<StackStatus>,
     /// GKE, AKS and Gardener clusters, and those of modules.
     pub other_clusters: Vec<keelctl_cluster::Status>,
+    /// Auto Scaling groups.
+    pub auto_scaling_groups: Vec<keelctl_asg::Status>,
 }
 
 /// One CloudFormation stack.
@@ -77,7 +79,8 @@ impl Session {
         }
         let (clusters, stacks) = tokio::try_join!(try_join_all(clusters), try_join_all(stacks))?;
         let other_clusters = Clouds::of(self).status(&manifests.other_clusters).await?;
-        Ok(Status { clusters, stacks, other_clusters })
+        let auto_scaling_groups = self.group_statuses(manifests).await?;
+        Ok(Status { clusters, stacks, other_clusters, auto_scaling_groups })
     }
 
     /// The same for every EKS cluster of the default region, whoever made it.

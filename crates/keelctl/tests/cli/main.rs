@@ -3,5 +3,7 @@
 
 mod clusters;
 mod command_line;
+mod sandbox;
+mod scaling;
 mod stacks;
 mod support;

@@ -31,7 +31,8 @@ pub fn validate(context: &Context<'_>, files: &Files) -> Result<(), Error> {
     let clusters = manifests.clusters.iter().map(|cluster| cluster.target().address);
     let stacks = manifests.stacks.iter().map(|stack| keelctl_stack::stack_address(stack.name()));
     let others = manifests.other_clusters.iter().map(|cluster| cluster.address());
-    let addresses: Vec<_> = clusters.chain(others).chain(stacks).collect();
+    let groups = manifests.groups.iter().map(|group| group.address());
+    let addresses: Vec<_> = clusters.chain(others).chain(stacks).chain(groups).collect();
     addresses.iter().for_each(|address| context.output.line(&format!("{address} is valid.")));
     context.output.result("", json!({"valid": addresses}));
     Ok(())
@@ -91,6 +92,7 @@ async fn rendered(
             text.to_owned(),
         ));
     }
+    files.extend(session.render_groups(manifests).await?);
     let clouds = Clouds::of(session);
     for cluster in &manifests.other_clusters {
         files.extend(clouds.engine()?.render(cluster).await?);

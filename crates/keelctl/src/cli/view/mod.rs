@@ -2,6 +2,7 @@
 
 mod clouds;
 mod errors;
+mod groups;
 mod lines;
 mod plan_json;
 mod plan_markdown;

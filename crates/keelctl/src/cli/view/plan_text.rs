@@ -35,7 +35,11 @@ fn sign(action: Action) -> (&'static str, Style) {
 }
 
 fn label(section: &Section, address: &Address) -> String {
-    let whole = if address.as_str().starts_with("cluster/") { "control plane" } else { "stack" };
+    let whole = match address.as_str().split('/').next() {
+        Some("cluster") => "control plane",
+        Some("asg") => "group",
+        _ => "stack",
+    };
     let inside = address.relative_to(&section.target.address);
     safe(inside.unwrap_or(if *address == section.target.address {
         whole

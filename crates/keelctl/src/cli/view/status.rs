@@ -109,5 +109,6 @@ fn stack(stack: &StackStatus) -> String {
 pub fn status(status: &Status) -> String {
     let parts = status.clusters.iter().map(cluster).chain(status.stacks.iter().map(stack));
     let parts = parts.chain(status.other_clusters.iter().map(super::clouds::cluster));
+    let parts = parts.chain(status.auto_scaling_groups.iter().map(super::groups::group));
     parts.collect::<Vec<_>>().join("\n")
 }

@@ -1,0 +1,113 @@
+//! Waiting for Auto Scaling, which has no waiters of its own.
+
+use std::time::Duration;
+
+use aws_sdk_autoscaling::types::InstanceRefreshStatus;
+use keelctl_aws::Pace;
+use keelctl_plan::{Failure, count};
+
+use super::Job;
+use crate::LiveGroup;
+use crate::observe::{FailedLaunch, RefreshState};
+
+/// How long a thing that was just made may be missing from AWS's listings.
+const LISTING_DELAY: Duration = Duration::from_secs(20);
+
+impl Job<'_> {
+    pub(super) async fn live(self) -> Result<LiveGroup, Failure> {
+        let pace = Pace::default();
+        loop {
+            match LiveGroup::read(self.aws, self.name).await? {
+                Some(live) if !live.is_deleting => return Ok(live),
+                None if pace.quiet_for() < LISTING_DELAY => pace.wait().await,
+                _ => {
+                    let message = format!("something else has deleted group {}", self.name);
+                    return Err(Failure::new(message).hint("Run this again to make it anew."));
+                }
+            }
+        }
+    }
+
+    pub(super) async fn until(self, is_so: impl Fn(&LiveGroup) -> bool) -> Result<(), Failure> {
+        let pace = Pace::default();
+        while !is_so(&self.live().await?) {
+            pace.wait().await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn until_deleted(self) -> Result<(), Failure> {
+        let pace = Pace::default();
+        while let Some(live) = LiveGroup::read(self.aws, self.name).await? {
+            // One that has been at rest for this long is another group of the same name.
+            if !live.is_deleting && pace.quiet_for() > LISTING_DELAY {
+                return Err(self.outdated("was made again"));
+            }
+            self.step.status(format!("{} left", count(live.instances.len(), "instance")));
+            pace.wait().await;
+        }
+        Ok(())
+    }
+
+    /// An instance that a launch hook holds has launched: the rest is the hook's business.
+    pub(super) async fn until_at_size(self, cured: Option<&str>) -> Result<(), Failure> {
+        let pace = Pace::default();
+        loop {
+            let live = self.live().await?;
+            let is_up = |state: &str| state == "InService" || state == "Pending:Wait";
+            let up = live.members().filter(|instance| is_up(&instance.state)).count();
+            let wanted = live.desired_capacity as usize;
+            self.step.status(format!("{up} of {} launched", count(wanted, "instance")));
+            if live.is_short() && live.settings.suspended_processes.contains("Launch") {
+                self.step.warn(format!(
+                    "group {} stays below its size while Launch is suspended",
+                    self.name
+                ));
+                return Ok(());
+            }
+            if up >= wanted || (live.is_weighted && up > 0) {
+                return Ok(());
+            }
+            if live.is_short()
+                && let Some(failure) = FailedLaunch::latest(self.aws, self.name).await?
+                && Some(failure.id.as_str()) != cured
+            {
+                let message = format!(
+                    "group {} has {up} of {}: {}",
+                    self.name,
+                    count(wanted, "instance"),
+                    failure.reason
+                );
+                return Err(Failure::new(message)
+                    .hint("AWS keeps trying. Fix the cause, then run this again."));
+            }
+            pace.wait().await;
+        }
+    }
+
+    /// Waits for a refresh to end. Unless it succeeded, it gives the rest of a sentence about it.
+    pub(super) async fn until_refreshed(self, id: &str) -> Result<Option<String>, Failure> {
+        let (mut pace, mut done) = (Pace::default(), 0);
+        loop {
+            match RefreshState::read(self.aws, self.name, Some(id)).await? {
+                None if pace.quiet_for() < LISTING_DELAY => {}
+                None => return Ok(Some("is no longer listed".to_owned())),
+                Some(state) if state.status == InstanceRefreshStatus::Successful => {
+                    return Ok(None);
+                }
+                Some(state) => {
+                    let reason =
+                        state.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+                    if !state.is_running() {
+                        return Ok(Some(format!("ended as {}{reason}", state.status)));
+                    }
+                    if std::mem::replace(&mut done, state.percentage) != state.percentage {
+                        pace.news();
+                    }
+                    self.step.status(format!("{done}% replaced{reason}"));
+                }
+            }
+            pace.wait().await;
+        }
+    }
+}
