@@ -4,10 +4,14 @@ mod access;
 mod control_plane;
 mod examples;
 mod failures;
+mod features;
 mod files;
 mod groups;
+mod migration;
+mod network;
 mod replacement;
 mod safety;
+mod surroundings;
 
 use serde_json::Value;
 

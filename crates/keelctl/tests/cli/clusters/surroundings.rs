@@ -1,0 +1,95 @@
+//! What a user has in the account before the cluster, and how a file refers to it.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+
+use serde_json::{Value, json};
+
+use super::HEAD;
+use crate::support::Cloud;
+
+/// A cloud with `stacks/their-vpc.yaml` deployed.
+pub struct Theirs {
+    cloud: Cloud,
+    outputs: BTreeMap<String, String>,
+}
+
+impl Deref for Theirs {
+    type Target = Cloud;
+
+    fn deref(&self) -> &Cloud {
+        &self.cloud
+    }
+}
+
+pub fn create_stack(cloud: &Cloud, name: &str, template: &str, more: &[(&str, &str)]) {
+    let fields = [
+        ("StackName", name),
+        ("TemplateBody", template),
+        ("Capabilities.member.1", "CAPABILITY_IAM"),
+    ];
+    cloud.query("cloudformation", "CreateStack", &[&fields[..], more].concat());
+    cloud.until_stack_is(name, "CREATE_COMPLETE");
+}
+
+pub fn control_plane(cloud: &Cloud) -> Value {
+    cloud.eks("GET", "/clusters/shop", Value::Null)["cluster"].take()
+}
+
+/// The template that the cluster's stack has after an apply of `it.yaml`.
+pub fn cluster_template(cloud: &Cloud) -> Value {
+    cloud.run("render -f it.yaml --out-dir rendered").ok();
+    let mut folders = vec![cloud.path("rendered")];
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.ends_with("eksctl-shop-cluster.json") {
+                return serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+            }
+            folders.extend(path.is_dir().then_some(path));
+        }
+    }
+    panic!("the cluster's template was not rendered")
+}
+
+/// One property of all that exists of a type, sorted.
+pub fn each(cloud: &Cloud, kind: &str, property: &str) -> Vec<String> {
+    let mut all: Vec<String> =
+        cloud.all(kind).iter().filter_map(|it| it[property].as_str().map(str::to_owned)).collect();
+    all.sort();
+    all
+}
+
+impl Theirs {
+    pub fn new() -> Self {
+        let cloud = Cloud::new();
+        create_stack(&cloud, "theirs", include_str!("stacks/their-vpc.yaml"), &[]);
+        let outputs = cloud.run("stack outputs theirs --region us-west-2 -o json").ok().json();
+        let outputs = outputs.get("outputs").unwrap_or(&outputs).clone();
+        Self { outputs: serde_json::from_value(outputs).unwrap(), cloud }
+    }
+
+    /// `text`, with each `((Output))` filled in.
+    pub fn fill(&self, text: &str) -> String {
+        self.outputs.iter().fold(text.to_owned(), |text, (name, value)| {
+            text.replace(&format!("(({name}))"), value)
+        })
+    }
+
+    pub fn declare(&self, body: &str) {
+        self.write("it.yaml", self.fill(&format!("{HEAD}{body}")));
+    }
+
+    /// All in EC2 that makes up their network.
+    pub fn network(&self) -> Value {
+        let kinds =
+            ["VPC", "Subnet", "RouteTable", "Route", "SubnetRouteTableAssociation", "NatGateway"];
+        json!(kinds.map(|kind| self.all(&format!("EC2::{kind}"))))
+    }
+
+    /// Destroys the cluster, and checks that only their stack is left.
+    pub fn is_left_alone(&self) {
+        self.run("destroy -f it.yaml --yes").ok();
+        assert_eq!(each(self, "CloudFormation::Stack", "StackName"), ["theirs"]);
+        assert_eq!(each(self, "EC2::SecurityGroup", "GroupDescription"), ["one", "two"]);
+    }
+}
