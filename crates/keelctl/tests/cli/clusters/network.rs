@@ -397,8 +397,10 @@ vpc: {controlPlaneEgressMode: CUSTOMER_ROUTED, publicAccessCIDRs: [203.0.113.0/2
         .enumerate()
         .map(|(index, body)| HEAD.replace("shop", &format!("c{index}")) + body);
     cloud.write("it.yaml", cloud.fill(&files.collect::<Vec<_>>().join("---\n")));
-    cloud.run("render -f it.yaml --out-dir out").ok().says("eksctl-c5-cluster");
-    // Zones and the user's IDs are meant to be literal.
-    let arguments = ["--region", "us-west-2", "--ignore-checks", "W3010", "--", "out/**/*.json"];
-    Server::start(cloud.command(lint).args(arguments)).finish().ok();
+    cloud.run("render -f it.yaml --out-dir out").ok();
+    let files = std::fs::read_dir(cloud.path("out/us-west-2")).unwrap();
+    let files: Vec<_> = files.map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(files.len(), bodies.len());
+    let arguments = ["--non-zero-exit-code", "error", "--regions", "us-west-2", "--template"];
+    Server::start(cloud.command(lint).args(arguments).args(files)).finish().ok();
 }
