@@ -160,6 +160,8 @@ fn class_of(service: Service, code: &str, message: &str) -> ErrorClass {
         ) => NotFound,
         (Service::Ec2, _) if code.ends_with(".Duplicate") => AlreadyExists,
         (Service::Elb, "LoadBalancerNotFound" | "TargetGroupNotFound") => NotFound,
+        (Service::Ec2, "DependencyViolation" | "InvalidNetworkInterface.InUse")
+        | (Service::Elb, "ResourceInUse") => InUse,
         (Service::Iam, "NoSuchEntity") => NotFound,
         (Service::Iam, "EntityAlreadyExists") => AlreadyExists,
         (Service::Logs, "ResourceNotFoundException") => NotFound,

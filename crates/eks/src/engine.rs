@@ -6,6 +6,7 @@ use keelctl_plan::{Failure, Plan, PlanError};
 use keelctl_stack::{LiveStack, Previews, Stacks};
 use serde_json::Value;
 
+use crate::leftovers::Leftovers;
 use crate::observe::{Dependents, KeyPair, Live, Observed};
 use crate::plan::{self, Draft};
 use crate::{Access, Cluster, ClusterStatus, Op, Options};
@@ -91,6 +92,7 @@ impl Engine<'_> {
             KeyPair::read_all(aws, cluster)
         )?;
         let dependents = Dependents::read(aws, self.listing, cluster, &live).await?;
+        let leftovers = Leftovers::read(self.stacks, cluster.name(), &live).await?;
         let mut importers = self
             .stacks
             .importers(live.stack.iter().flat_map(|stack| &stack.exports).cloned().collect())
@@ -99,7 +101,13 @@ impl Engine<'_> {
             !going.contains(&name.as_str())
                 && live.groups.iter().all(|group| group.stack.name != *name)
         });
-        Ok(plan::destroy(cluster, &live, (&key_pairs, &importers), &dependents, options))
+        Ok(plan::destroy(
+            cluster,
+            &live,
+            (&key_pairs, &importers),
+            (&dependents, leftovers.as_ref()),
+            options,
+        ))
     }
 
     /// The health and versions of the cluster of this name, whoever made it.

@@ -7,6 +7,7 @@ mod apply;
 mod engine;
 mod inside;
 mod instance;
+mod leftovers;
 mod model;
 mod names;
 mod observe;

@@ -50,6 +50,8 @@ pub enum Op {
     AdjustGroup { cluster: String, group: String, adjustment: Adjustment },
     /// Put back tags that were changed outside the stack.
     Tag { arn: String, tags: Tags },
+    /// Remove what the cluster's own software left in the VPC.
+    Sweep(Box<crate::leftovers::Sweep>),
     /// Import an SSH key into EC2.
     ImportKey { name: String, public_key: String, tags: Tags },
     /// Delete a key pair that keelctl imported.
@@ -122,6 +124,7 @@ impl Op {
             Op::ImportKey { name, public_key, tags } => {
                 key::import(aws, name, public_key, tags).await?
             }
+            Op::Sweep(sweep) => sweep.run(stacks, step).await?,
             Op::DeleteKey { name } => key::delete(aws, name).await?,
             Op::Roll(roll) => roll.run(aws, step).await?,
             Op::AwaitNodes(wait) => wait.run(aws, step).await?,

@@ -1,10 +1,12 @@
 //! Planning the deletion of a cluster.
 
 use keelctl_plan::{Action, Change, Fate, Loss, Plan, Refusal, count, listed};
-use keelctl_stack::{Deletion, StackOp};
+use keelctl_stack::Deletion;
 
+use super::leftovers::delete_stack;
 use super::stacks::is_ours;
 use super::{Draft, Options};
+use crate::leftovers::Leftovers;
 use crate::observe::{Dependents, KeyPair, Live, LiveGroup};
 use crate::part::Part;
 use crate::spec::Cluster;
@@ -15,17 +17,19 @@ pub fn destroy(
     cluster: &Cluster,
     live: &Live,
     (key_pairs, importers): (&[KeyPair], &[String]),
-    dependents: &Dependents,
+    (dependents, leftovers): (&Dependents, Option<&Leftovers>),
     options: &Options,
 ) -> Plan<Op> {
     let mut draft = Draft::new(cluster.target());
     draft.section.refusals = refusals(cluster.name(), live, importers);
     draft.refuse_for_dependents(cluster.name(), live, dependents);
+    leftovers.iter().for_each(|found| draft.refuse_for_leftovers(found));
     if draft.is_refused() {
         return draft.into_plan();
     }
     let address = names::cluster_address(cluster.name());
-    let delete = |stack| StackOp::Delete(Deletion::of(stack, options.role.clone()));
+    let delete = |stack| delete_stack(leftovers, Deletion::of(stack, options.role.clone()));
+    let first = leftovers.map(|found| draft.delete_leftovers(found)).unwrap_or_default();
 
     let mut groups = Vec::new();
     for group in &live.groups {
@@ -43,11 +47,12 @@ pub fn destroy(
         draft.section.changes.push(change);
         groups.push(draft.step(
             format!("delete node group {}", group.actual_name),
-            [],
+            first.clone(),
             delete(&group.stack),
         ));
     }
     key_pairs.iter().for_each(|pair| draft.delete_key(cluster.name(), pair, groups.clone()));
+    groups.extend(first);
     let mut groups = draft.delete_dependents(cluster.name(), (live, dependents), options, groups);
     if let Some(stack) = &live.stack {
         let addons = count(live.addons.len(), "add-on");
@@ -55,10 +60,18 @@ pub fn destroy(
             Some(_) => format!("with {addons}, and all else in stack {}", stack.name),
             None => format!("what is left in stack {}", stack.name),
         };
-        draft.section.changes.push(Change::new(address, Action::Delete).note(note));
+        let mut change = Change::new(address, Action::Delete).note(note);
+        if let Some(found) = leftovers {
+            change = change.note(
+                "and its load balancers, security groups and interfaces that turn up meanwhile",
+            );
+            groups = vec![draft.clear_vpc(found, groups)];
+        }
+        draft.section.changes.push(change);
         groups = vec![draft.step("delete control plane and VPC", groups, delete(stack))];
     }
     draft.delete_last_roles(cluster.name(), live, options, &groups);
+    leftovers.iter().for_each(|found| draft.tell_kept(found));
     draft.into_plan()
 }
 

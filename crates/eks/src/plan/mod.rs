@@ -17,6 +17,7 @@ mod ground;
 mod group;
 mod group_edit;
 mod keys;
+mod leftovers;
 mod migration;
 mod resolve;
 mod stacks;

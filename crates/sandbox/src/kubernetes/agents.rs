@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::aws_auth;
+use super::balancers::Balancers;
 use super::kubelet::Kubelets;
 use super::store::{self, Answer, Store};
 use crate::fields::Fields;
@@ -21,6 +22,7 @@ pub type Apis = BTreeMap<String, Api>;
 pub struct Api {
     pub store: Store,
     pub kubelets: Kubelets,
+    balancers: Balancers,
     /// The roles that EKS has put into `aws-auth`.
     pub mapped_roles: BTreeSet<String>,
     /// Writes that wait for the real server.
@@ -62,6 +64,7 @@ pub fn run(cx: &mut Cx, name: &str) -> Vec<Request> {
         let Some(mut api) = cx.apis.remove(name) else { return Ok(()) };
         writes.0.append(&mut api.queued);
         kubelets.tend_pods(cx, &api.store, &mut writes);
+        api.balancers.tend(cx, cluster, &api.store);
         aws_auth::tend(&mut api.mapped_roles, cluster, &api.store, &mut writes);
         cx.apis.insert(name.to_owned(), Api { kubelets, ..api });
         Ok(())

@@ -2,6 +2,7 @@
 
 mod agents;
 pub mod aws_auth;
+mod balancers;
 mod door;
 mod endpoint;
 mod kubelet;

@@ -7,6 +7,7 @@ mod failures;
 mod features;
 mod files;
 mod groups;
+mod leftovers;
 mod migration;
 mod network;
 mod replacement;

@@ -4,7 +4,7 @@ use base64::prelude::*;
 use serde_json::{Value, json};
 
 use super::compute::{self, specified_tags};
-use super::{catalogue, describe, instances, network, security};
+use super::{catalogue, describe, instances, interfaces, network, security};
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, glob, page, page_size, scalar};
 use crate::world::Cx;
@@ -148,6 +148,24 @@ const LISTINGS: &[Listing] = &[
         filters: "instance-id instance-type image-id key-name subnet-id vpc-id private-dns-name private-ip-address instance-lifecycle instance-state-name=instanceState.name availability-zone=placement.availabilityZone instance.group-id=groupSet.groupId",
     },
     Listing {
+        action: "DescribeNetworkInterfaces",
+        set: "networkInterfaceSet",
+        rows: interfaces::describe,
+        selectors: &[(
+            "NetworkInterfaceId",
+            "networkInterfaceId",
+            "InvalidNetworkInterfaceID.NotFound",
+        )],
+        filters: "network-interface-id vpc-id subnet-id status description group-id=groupSet.groupId",
+    },
+    Listing {
+        action: "DescribeVolumes",
+        set: "volumeSet",
+        rows: interfaces::describe_volumes,
+        selectors: &[("VolumeId", "volumeId", "InvalidVolume.NotFound")],
+        filters: "volume-id status",
+    },
+    Listing {
         action: "DescribeKeyPairs",
         set: "keySet",
         rows: describe::key_pairs,
@@ -196,6 +214,14 @@ pub fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
             return Ok(json!({"keyName": name, "keyPairId": id, "keyFingerprint": fingerprint}));
         }
         "TerminateInstances" => return instances::terminate_all(cx, input),
+        "CreateNetworkInterface"
+        | "AttachNetworkInterface"
+        | "DeleteNetworkInterface"
+        | "CreateVolume"
+        | "DeleteVolume" => return interfaces::handle(cx, action, input),
+        "AuthorizeSecurityGroupIngress"
+        | "RevokeSecurityGroupIngress"
+        | "RevokeSecurityGroupEgress" => security::change_rules(cx, action, input)?,
         "DeleteKeyPair" => match input.text("KeyName") {
             Some(name) => cx.ec2.key_pairs.remove_if(|key| key.key_name == name),
             None => cx.ec2.key_pairs.remove(&input.need("KeyPairId")?)?,

@@ -7,6 +7,7 @@ pub mod catalogue;
 pub mod compute;
 mod describe;
 pub mod instances;
+mod interfaces;
 pub mod links;
 pub mod network;
 pub mod routing;
@@ -20,6 +21,7 @@ use serde_json::json;
 
 use self::compute::{KeyPair, LaunchTemplate};
 use self::instances::Instance;
+use self::interfaces::{Interface, Volume};
 use self::links::{Endpoint, Link};
 use self::network::{CidrBlock, Subnet, Vpc};
 use self::routing::{Address, Association, Gateway, NatGateway, Route, RouteTable};
@@ -59,6 +61,8 @@ pub struct Ec2 {
     pub instances: Table<Instance>,
     /// Instances that are gone, but still listed.
     terminated: Table<Instance>,
+    network_interfaces: Table<Interface>,
+    volumes: Table<Volume>,
     /// The subnets and security groups in which other services hold network interfaces, by holder.
     pub interfaces: BTreeMap<String, Vec<String>>,
     /// How many addresses have been handed out.
@@ -160,6 +164,8 @@ impl Ec2 {
             &mut self.key_pairs.tags,
             &mut self.instances.tags,
             &mut self.terminated.tags,
+            &mut self.network_interfaces.tags,
+            &mut self.volumes.tags,
         ];
         match tables.into_iter().find_map(|tags| tags.get_mut(id)) {
             Some(tags) => Ok(tags),
@@ -170,6 +176,7 @@ impl Ec2 {
     /// Whether a network interface is in this subnet or security group.
     fn has_interface(&self, id: &str) -> bool {
         self.interfaces.values().flatten().any(|held| held == id)
+            || self.network_interfaces.any(|interface| interface.uses(id))
             || self.nat_gateways.any(|nat| nat.subnet_id == id)
             || self.is_linked(id)
             || self
@@ -244,6 +251,8 @@ fn inventory(cx: &Cx) -> Vec<Item> {
         list(&ec2.links, |link| Some(link.kind.resource_type())),
         templates,
         key_pairs,
+        list(&ec2.network_interfaces, |_| Some("NetworkInterface")),
+        list(&ec2.volumes, |_| Some("Volume")),
         list(&ec2.instances, |instance| instance.ends_at.is_none().then_some("Instance")),
     ];
     all.into_iter().flatten().collect()

@@ -164,6 +164,33 @@ pub fn authorize(
     Ok(cx.ec2.rules.add(cx.ids.ec2("sgr"), rule, Tags::new()))
 }
 
+/// Adds or removes the rules in a request's `IpPermissions`.
+pub fn change_rules(cx: &mut Cx, action: &str, input: &Value) -> Result<()> {
+    let (id, egress) = (input.need("GroupId")?, action.ends_with("Egress"));
+    cx.ec2.groups.get(&id)?;
+    let peer = if egress { "DestinationSecurityGroupId" } else { "SourceSecurityGroupId" };
+    for permission in input.list("IpPermissions") {
+        let groups = permission.list("Groups").iter().map(|it| (peer, &it["GroupId"]));
+        for (key, value) in
+            groups.chain(permission.list("IpRanges").iter().map(|it| ("CidrIp", &it["CidrIp"])))
+        {
+            let mut given = permission.clone();
+            given.set(key, value.clone());
+            let traffic = Traffic::read(&given, egress)?;
+            let is_it = |rule: &Rule| rule.group_id == id && rule.traffic == traffic;
+            match action.starts_with("Authorize") {
+                true => drop(authorize(cx, &id, &given, egress, true)?),
+                false if cx.ec2.rules.any(is_it) => cx.ec2.rules.remove_if(is_it),
+                false => refuse!(
+                    "InvalidPermission.NotFound",
+                    "The specified rule does not exist in this security group."
+                ),
+            }
+        }
+    }
+    Ok(())
+}
+
 impl Ec2 {
     pub fn delete_group(&mut self, id: &str) -> Result<()> {
         if self.groups.get(id)?.is_default() {

@@ -1,0 +1,71 @@
+//! What a cluster's own software made outside its stacks: load balancers, security groups and
+//! network interfaces. They have to go before the stacks can.
+
+mod balancers;
+mod kept;
+mod network;
+mod proof;
+mod sweep;
+
+use keelctl_aws::AwsError;
+use keelctl_stack::{LiveResource, Stacks};
+use serde::{Deserialize, Serialize};
+
+pub use self::balancers::Balancers;
+pub use self::network::{Maker, Network};
+pub use self::sweep::{Chore, Sweep};
+use crate::observe::Live;
+
+/// Where to look, and for whose things.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scope {
+    pub cluster: String,
+    pub vpc_id: String,
+    /// Whether the cluster's stack made the VPC.
+    pub owns_vpc: bool,
+    /// The names of the cluster's stacks.
+    pub stacks: Vec<String>,
+}
+
+/// All that a destroy has to know beside the stacks.
+#[derive(Debug)]
+pub struct Leftovers {
+    pub scope: Scope,
+    pub balancers: Balancers,
+    pub network: Network,
+    /// What is meant to outlive the cluster, in a few words each.
+    pub kept: Vec<String>,
+}
+
+impl Leftovers {
+    /// `None` if the cluster has no VPC, or no longer.
+    pub async fn read(
+        stacks: &Stacks,
+        cluster: &str,
+        live: &Live,
+    ) -> Result<Option<Self>, AwsError> {
+        let (aws, Some(stack)) = (stacks.aws(), &live.stack) else { return Ok(None) };
+        let resources = stacks.resources(&stack.id).await?;
+        let is_vpc = |it: &&LiveResource| it.resource_type == "AWS::EC2::VPC";
+        let own = resources.iter().find(is_vpc);
+        let vpc_id = (live.control_plane.as_ref().and_then(|it| it.vpc_id.clone()))
+            .or_else(|| own?.physical_id.clone())
+            .or_else(|| stack.outputs.get("VPC").cloned());
+        let Some(vpc_id) = vpc_id else { return Ok(None) };
+        let others = live.groups.iter().map(|group| &group.stack).chain(&live.other_stacks);
+        let scope = Scope {
+            cluster: cluster.to_owned(),
+            owns_vpc: own
+                .is_some_and(|it| it.physical_id.as_ref() == Some(&vpc_id) && !it.is_retained),
+            vpc_id,
+            stacks: others.chain([stack]).map(|stack| stack.name.clone()).collect(),
+        };
+        let (balancers, network, kept) = tokio::try_join!(
+            Balancers::read(aws, &scope),
+            Network::read(aws, &scope),
+            kept::read(aws, &scope, &resources),
+        )?;
+        Ok(Some(Self { scope, balancers, network, kept }))
+    }
+}

@@ -1,0 +1,200 @@
+//! The network interfaces and security groups in the cluster's VPC, and whose they are.
+
+use aws_sdk_ec2::types::{self as ec2, Filter, NetworkInterfaceStatus};
+use keelctl_aws::Service::Ec2;
+use keelctl_aws::{Aws, AwsError};
+use keelctl_stack::Tags;
+
+use super::Scope;
+
+#[derive(Debug, Default)]
+pub struct Network {
+    pub interfaces: Vec<Interface>,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Debug)]
+pub struct Interface {
+    pub id: String,
+    pub description: String,
+    /// The instance that it is attached to.
+    instance: Option<String>,
+    pub is_loose: bool,
+    pub is_own: bool,
+    pub groups: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Group {
+    pub id: String,
+    pub name: String,
+    pub maker: Maker,
+    /// The stack that holds it.
+    stack: Option<String>,
+    pub(super) ingress: Vec<ec2::IpPermission>,
+    pub(super) egress: Vec<ec2::IpPermission>,
+}
+
+/// What made a security group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Maker {
+    OwnStack,
+    Eks,
+    Balancer,
+    Others,
+}
+
+/// Something that keeps a security group from being deleted.
+pub(super) struct Holder {
+    pub label: String,
+    /// Whether it may go by itself, as a deleted load balancer's interfaces do.
+    pub may_pass: bool,
+}
+
+pub(super) fn tags_of(tags: &[ec2::Tag]) -> Tags {
+    tags.iter()
+        .filter_map(|tag| Some((tag.key.clone()?, tag.value.clone().unwrap_or_default())))
+        .collect()
+}
+
+pub(super) fn filter(name: &str, value: &str) -> Filter {
+    Filter::builder().name(name).values(value).build()
+}
+
+impl Interface {
+    /// Whether it is the cluster's, and nothing uses it.
+    pub fn is_leaked(&self) -> bool {
+        self.is_own && self.is_loose
+    }
+
+    pub fn label(&self) -> String {
+        let attached = self.instance.as_ref().map(|id| format!("on {id}"));
+        let detail = Some(self.description.clone()).filter(|it| !it.is_empty()).or(attached);
+        format!("network interface {} ({})", self.id, detail.as_deref().unwrap_or("no description"))
+    }
+}
+
+impl Group {
+    pub fn label(&self) -> String {
+        format!("security group {} ({})", self.id, self.name)
+    }
+
+    pub(super) fn refers_to(&self, other: &str) -> bool {
+        let mut pairs =
+            self.ingress.iter().chain(&self.egress).flat_map(|rule| rule.user_id_group_pairs());
+        self.id != other && pairs.any(|pair| pair.group_id() == Some(other))
+    }
+}
+
+impl Network {
+    pub async fn read(aws: &Aws, scope: &Scope) -> Result<Self, AwsError> {
+        let in_vpc = || filter("vpc-id", &scope.vpc_id);
+        let interfaces =
+            aws.ec2().describe_network_interfaces().filters(in_vpc()).max_results(1000);
+        let groups = aws.ec2().describe_security_groups().filters(in_vpc()).max_results(1000);
+        let (interfaces, groups) = tokio::try_join!(
+            aws.call(
+                Ec2,
+                "DescribeNetworkInterfaces",
+                interfaces.into_paginator().items().send().try_collect()
+            ),
+            aws.call(
+                Ec2,
+                "DescribeSecurityGroups",
+                groups.into_paginator().items().send().try_collect()
+            ),
+        )?;
+        let groups: Vec<Group> = groups.into_iter().filter_map(|it| group(scope, it)).collect();
+        let is_own =
+            |id: &String| groups.iter().any(|it| it.id == *id && it.maker != Maker::Others);
+        let interfaces = interfaces.into_iter().filter_map(|it| {
+            let used: Vec<String> =
+                it.groups().iter().filter_map(|group| group.group_id.clone()).collect();
+            let description = it.description().unwrap_or_default().to_owned();
+            Some(Interface {
+                is_own: scope.is_own_interface(
+                    &description,
+                    &tags_of(it.tag_set()),
+                    used.iter().any(is_own),
+                ),
+                is_loose: it.status == Some(NetworkInterfaceStatus::Available),
+                instance: it.attachment.and_then(|attachment| attachment.instance_id),
+                id: it.network_interface_id?,
+                groups: used,
+                description,
+            })
+        });
+        Ok(Self { interfaces: interfaces.collect(), groups })
+    }
+
+    /// What uses one of the groups that `is_wanted` picks, the cluster's own rules aside.
+    pub(super) fn holders(&self, is_wanted: impl Fn(&Group) -> bool) -> Vec<Holder> {
+        let wanted = || self.groups.iter().filter(|group| is_wanted(group));
+        let interfaces =
+            self.interfaces.iter().filter(|it| wanted().any(|group| it.groups.contains(&group.id)));
+        let interfaces = interfaces.map(|it| Holder {
+            label: it.label(),
+            may_pass: it.is_own || it.description.starts_with("ELB "),
+        });
+        let others = self.groups.iter().filter(|it| it.maker == Maker::Others);
+        let groups = others.filter(|it| wanted().any(|group| it.refers_to(&group.id)));
+        interfaces
+            .chain(
+                groups.map(|it| Holder {
+                    label: format!("a rule of {}", it.label()),
+                    may_pass: false,
+                }),
+            )
+            .collect()
+    }
+
+    /// What keeps one stack's security groups from being deleted.
+    pub(super) fn holders_of_stack(&self, stack: &str) -> Vec<String> {
+        self.holders(|group| group.stack.as_deref() == Some(stack))
+            .into_iter()
+            .map(|it| it.label)
+            .collect()
+    }
+
+    /// The security groups that would keep the VPC from being deleted, and that are not the cluster's.
+    pub fn foreign_groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.iter().filter(|it| it.maker == Maker::Others && it.name != "default")
+    }
+}
+
+fn group(scope: &Scope, group: ec2::SecurityGroup) -> Option<Group> {
+    let (mut tags, name) = (tags_of(group.tags()), group.group_name?);
+    let maker = match () {
+        _ if scope.is_of_stacks(&tags) => Maker::OwnStack,
+        _ if scope.is_eks_group(&tags) => Maker::Eks,
+        _ if scope.is_balancers_group(&name, &tags) => Maker::Balancer,
+        _ => Maker::Others,
+    };
+    Some(Group {
+        id: group.group_id?,
+        name,
+        maker,
+        stack: tags.remove("aws:cloudformation:stack-name"),
+        ingress: group.ip_permissions.unwrap_or_default(),
+        egress: group.ip_permissions_egress.unwrap_or_default(),
+    })
+}
+
+/// The subnets and route tables that others made in the VPC.
+pub(super) async fn foreign_parts(aws: &Aws, scope: &Scope) -> Result<Vec<String>, AwsError> {
+    let subnets = aws.ec2().describe_subnets().filters(filter("vpc-id", &scope.vpc_id));
+    let tables = aws.ec2().describe_route_tables().filters(filter("vpc-id", &scope.vpc_id));
+    let (subnets, tables) = tokio::try_join!(
+        aws.call(Ec2, "DescribeSubnets", subnets.into_paginator().items().send().try_collect()),
+        aws.call(Ec2, "DescribeRouteTables", tables.into_paginator().items().send().try_collect()),
+    )?;
+    let is_foreign = |tags| !scope.is_of_stacks(&tags_of(tags));
+    let subnets = subnets.iter().filter(|it| is_foreign(it.tags()));
+    let tables = tables.iter().filter(|it| {
+        is_foreign(it.tags()) && !it.associations().iter().any(|it| it.main == Some(true))
+    });
+    let subnets = subnets.filter_map(|it| Some(format!("subnet {}", it.subnet_id()?)));
+    Ok(subnets
+        .chain(tables.filter_map(|it| Some(format!("route table {}", it.route_table_id()?))))
+        .collect())
+}
