@@ -8,12 +8,9 @@ The added time is the process's wall time less that.
 """
 
 import argparse
-import json
-import os
 import random
 import statistics
 import subprocess
-import tempfile
 import time
 import urllib.parse
 import urllib.request
@@ -24,10 +21,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TypedDict, cast
 from xml.etree import ElementTree
 
-REGION = "us-west-2"
+from bench import REGION, Cloud, fetch, positive, program, serve
+
 STACK = "bench"
 CHANGE_SET_SECONDS = 2.0
 STACK_SECONDS = (7.0, 33.0)
@@ -53,42 +50,18 @@ spec:
   stackParameters: [{key: Value, value: one}]
 """
 
-# The sandbox is on loopback, where no proxy belongs.
-OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-class Call(TypedDict):
-    action: str
-    write: bool
-    atMs: int
-
 
 @dataclass(frozen=True)
-class Sandbox:
-    binary: Path
-    url: str
-    home: Path
-
-    def control(self, method: str, what: str, body: object = None) -> bytes:
-        data = None if body is None else json.dumps(body).encode()
-        url = f"{self.url}/_sandbox/{what}"
-        return fetch(urllib.request.Request(url, data, method=method))
-
-    def calls(self) -> list[Call]:
-        return cast(list[Call], json.loads(self.control("GET", "calls")))
-
+class Sandbox(Cloud):
     def keelctl(self, *args: str) -> None:
-        env = {
-            "HOME": str(self.home),
-            "AWS_ENDPOINT_URL": self.url,
-            "AWS_REGION": REGION,
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": "test",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
         command = [str(self.binary), *args, "--yes", "--timeout", "3m"]
         done = subprocess.run(
-            command, check=False, cwd=self.home, env=env, capture_output=True, text=True
+            command,
+            check=False,
+            cwd=self.home,
+            env=self.environment(),
+            capture_output=True,
+            text=True,
         )
         if done.returncode != 0:
             raise RuntimeError(f"keelctl exited {done.returncode}:\n{done.stderr}")
@@ -133,33 +106,11 @@ class Result:
         return self.wall - self.cloud
 
 
-def fetch(request: urllib.request.Request) -> bytes:
-    with OPENER.open(request, timeout=30) as reply:
-        return cast(bytes, reply.read())
-
-
 @contextmanager
 def sandbox(binary: Path, time_scale: float) -> Iterator[Sandbox]:
-    command = [str(binary), "sandbox", "serve", "--listen", "127.0.0.1:0"]
-    command += ["--time-scale", str(time_scale)]
-    with (
-        tempfile.TemporaryDirectory() as home,
-        subprocess.Popen(
-            command,
-            env={"HOME": home},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-        ) as server,
-    ):
-        try:
-            url = server.stdout.readline().strip() if server.stdout else ""
-            if not url:
-                raise RuntimeError("the sandbox did not start")
-            Path(home, "template.yaml").write_text(TEMPLATE)
-            yield Sandbox(binary, url, Path(home))
-        finally:
-            server.terminate()
+    with serve(binary, time_scale) as cloud:
+        (cloud.home / "template.yaml").write_text(TEMPLATE)
+        yield Sandbox(cloud.binary, cloud.url, cloud.home)
 
 
 def measure_deploy(binary: Path, operation: str, seconds: float) -> Result:
@@ -229,23 +180,15 @@ def report_unchanged(binary: Path, count: int) -> None:
         print(f"  {times:3} {action}")
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path, help="the keelctl to measure")
+    parser.add_argument("binary", type=program, help="the keelctl to measure")
     parser.add_argument("--deploys", type=positive, default=10)
     parser.add_argument("--jobs", type=positive, default=5, help="deploys at once")
     parser.add_argument("--stacks", type=positive, default=50, help="unchanged stacks")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
-    binary: Path = args.binary.resolve()
-    if not (binary.is_file() and os.access(binary, os.X_OK)):
-        parser.error(f"{args.binary} is not a program")
+    binary: Path = args.binary
     report_deploys(binary, args.deploys, args.jobs, args.seed)
     report_unchanged(binary, args.stacks)
 

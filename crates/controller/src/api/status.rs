@@ -170,7 +170,7 @@ impl Status {
         for kind in [RECONCILING, STALLED] {
             match companion {
                 Some((it, reason)) if it == kind => {
-                    drop(self.set(kind, Some(true), reason, message))
+                    self.set(kind, Some(true), reason, message);
                 }
                 _ => self.unset(kind),
             }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::gather::Checkout;
 use super::memory::{Basis, Demand, Inputs, Mark, Verdict};
 use super::ownership::conflict;
-use super::setback::{Halt, Retry, Setback};
+use super::setback::{Halt, Retry, Setback, in_time};
 use super::values::Values;
 use super::{Next, Reconciler};
 use crate::api::{Reason, State};
@@ -261,11 +261,6 @@ impl Reconciler {
             common_tags: settings.stack_tags.clone(),
             former_tags: self.status.last_applied_tags.clone(),
         };
-        // A problem may quote a value, even of a Secret that goes to the wrong parameter.
-        let from_secrets = spec.references().filter(|(_, from)| from.secret_key_ref.is_some());
-        let from_secrets =
-            from_secrets.filter_map(|(key, _)| values.by_parameter.get(key).cloned());
-        self.secrets = Secrets::new(from_secrets);
         let stack = Stack::from_object(
             self.key.as_owner(),
             spec,
@@ -296,13 +291,15 @@ impl Reconciler {
         };
         let regions = self.shared.clouds.regions(&wanted.place);
         let engine = Engine { regions: &regions, options: &options };
-        engine.plan(&[stack], &Outside::new(), previews).await.map_err(|error| match error {
-            PlanError::Files(problems) if lacks_bucket => {
-                Setback { reason: Reason::TemplateUploadFailed, ..invalid(problems) }
-            }
-            PlanError::Files(problems) => invalid(problems),
-            PlanError::Cloud(failure) => failure.into(),
-        })
+        in_time(engine.plan(&[stack], &Outside::new(), previews)).await?.map_err(
+            |error| match error {
+                PlanError::Files(problems) if lacks_bucket => {
+                    Setback { reason: Reason::TemplateUploadFailed, ..invalid(problems) }
+                }
+                PlanError::Files(problems) => invalid(problems),
+                PlanError::Cloud(failure) => failure.into(),
+            },
+        )
     }
 
     fn report_success(&mut self, wanted: &Wanted<'_>, message: &str) {

@@ -107,6 +107,7 @@ impl Reconciler {
             Err(Setback::new(Reason::UnexpectedStatus, Retry::Soon, message).into())
         });
         let has_failed = matches!(&ending, Err(Halt::Setback(it)) if it.retry != Retry::WhenReady);
+        let is_settled = matches!(ending, Ok(Next::After(_) | Next::Never));
         let rounds = std::mem::take(&mut self.memory.rounds);
         let mut pause = match ending {
             Ok(Next::Now) => {
@@ -125,6 +126,8 @@ impl Reconciler {
         if let Err(setback) = self.save().await {
             tracing::warn!("cannot write the status: {}", setback.message);
             pause = pause.min(self.pause_after(&setback));
+        } else if is_settled {
+            self.memory.errors = 0;
         }
         self.worker = None;
         self.shared.metrics.record_pass(&self.key, began.elapsed(), has_failed);

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::Reconciler;
-use super::setback::{Halt, Retry, Setback, with_hint};
+use super::setback::{Halt, Retry, Setback, in_time, with_hint};
 use crate::api::{Reason, State};
 use crate::events::Severity;
 
@@ -50,7 +50,7 @@ impl Reconciler {
     ) -> Result<(), Halt> {
         if let StackOp::Deploy(deployment) = &mut step.op {
             if deployment.prepared.is_none() {
-                deployment.prepared = api.stage(deployment).await?;
+                deployment.prepared = in_time(api.stage(deployment)).await??;
             }
             let Some(change_set) = &deployment.prepared else { return Ok(()) };
             self.status.last_attempted_change_set = Some(change_set.clone());
@@ -89,6 +89,9 @@ impl Reconciler {
 
         let Some((_, failure)) = outcome.failed.into_iter().next() else {
             self.memory.knows_ending |= !matches!(step.op, StackOp::Follow(_));
+            if let Some(deployment) = step.op.deployment() {
+                self.status.last_applied_change_set.clone_from(&deployment.prepared);
+            }
             return Ok(());
         };
         if failure.kind != FailureKind::Error {

@@ -1,8 +1,8 @@
 //! A pass over an object that is being deleted. It needs no source.
 
-use keelctl_plan::Secrets;
+use keelctl_plan::{Plan, Secrets, Target};
 use keelctl_stack::fields::{Holder, Spec};
-use keelctl_stack::{Deployment, Engine, Named, Options, Phase};
+use keelctl_stack::{Deployment, Engine, Named, Options, Phase, StackOp, stack_address};
 
 use super::converge::is_about_another;
 use super::setback::Halt;
@@ -42,20 +42,22 @@ impl Reconciler {
         let status = &self.status;
         let has_deployed =
             status.last_attempted_change_set.is_some() || status.last_applied_revision.is_some();
+        let never_deployed = || Some(format!("stack {name} was never deployed"));
         let place = match self.place(spec) {
-            Err(_) if !has_deployed => return Ok(Some(format!("stack {name} was never deployed"))),
+            Err(_) if !has_deployed => return Ok(never_deployed()),
             place => place?,
         };
         let api = self.shared.clouds.stacks(&place).await;
-        let gone = Some(format!("stack {name} is gone"));
-        let Some(live) = api.describe(name).await? else { return Ok(gone) };
+        let Some(live) = api.describe(name).await? else {
+            return Ok(Some(format!("stack {name} is gone")));
+        };
         if live.status.phase() == Phase::Shell {
             // It has no tags, and another object may be about to fill it.
             let prepared = self.status.last_attempted_change_set.clone();
             api.discard(&Deployment { name: name.to_owned(), prepared, ..Deployment::default() })
                 .await?;
             api.remove_shell(name).await;
-            return Ok(gone);
+            return Ok(never_deployed());
         }
         if !self.owns(&live) {
             return Ok(Some(format!("stack {name} is kept, as it is not this object's")));
@@ -67,22 +69,20 @@ impl Reconciler {
             role: spec.role_arn.clone().or(self.shared.settings.cloudformation_role.clone()),
             ..Options::default()
         };
-        // Waiting is a step of its own, so that the object can still change its mind.
-        let verb = match live.status.phase() {
-            Phase::Busy => Named::Recover { skip: Vec::new() },
-            _ => Named::Delete { retain: Vec::new() },
+        let plan = if live.status.phase() == Phase::Busy {
+            // Waiting is a step of its own, so that the object can still change its mind.
+            let target = Target { address: stack_address(name), region: place.region };
+            let mut plan = Plan::default();
+            plan.add_step(&target, "wait", [], StackOp::Follow(live.reference()));
+            plan
+        } else {
+            let regions = self.shared.clouds.regions(&place);
+            let engine = Engine { regions: &regions, options: &options };
+            engine.plan_named(name, &Named::Delete { retain: Vec::new() }).await?
         };
-        let regions = self.shared.clouds.regions(&place);
-        let plan = Engine { regions: &regions, options: &options }.plan_named(name, &verb).await;
-        // A plan also fails for a stack that has moved on in between.
-        let now = match &plan {
-            Ok(plan) if !is_about_another(plan, Some(&live)) => None,
-            _ => Some(api.describe(name).await?),
-        };
-        if now.is_some_and(|now| plan.is_ok() || now.as_ref() != Some(&live)) {
+        if is_about_another(&plan, Some(&live)) {
             return Ok(None);
         }
-        let plan = plan?;
         self.review(&plan, None)?;
         self.wakes.check_unedited()?;
         if let Some(step) = plan.steps.into_iter().next() {

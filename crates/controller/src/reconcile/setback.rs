@@ -1,5 +1,7 @@
 //! Why a pass did not end in Ready, and what follows from it.
 
+use std::time::Duration;
+
 use keelctl_aws::AwsError;
 use keelctl_plan::Failure;
 use keelctl_stack::{Fault, LiveStack, Phase};
@@ -7,6 +9,8 @@ use keelctl_stack::{Fault, LiveStack, Phase};
 use crate::api::{PendingPlan, Reason};
 use crate::kubernetes::explain;
 use crate::wakes::Interrupted;
+
+const LONGEST_PLANNING: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Debug)]
 pub(super) struct Setback {
@@ -49,6 +53,15 @@ impl Setback {
         };
         Self::new(reason, Retry::Later, message)
     }
+}
+
+/// A change set that never settles must not keep its worker for good.
+pub(super) async fn in_time<T>(planning: impl Future<Output = T>) -> Result<T, Setback> {
+    tokio::time::timeout(LONGEST_PLANNING, planning).await.map_err(|_| {
+        let limit = humantime::format_duration(LONGEST_PLANNING);
+        let message = format!("CloudFormation did not work out the change set in {limit}");
+        Setback::new(Reason::ChangeSetFailed, Retry::Later, message)
+    })
 }
 
 /// Most hints are for someone at the command line. Those that name a way out of a stuck stack hold

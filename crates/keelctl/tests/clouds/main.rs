@@ -6,6 +6,8 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod aks;
+#[path = "../common/apiserver.rs"]
+mod apiserver;
 mod fakes;
 mod files;
 mod gardener;

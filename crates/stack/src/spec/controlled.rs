@@ -41,6 +41,10 @@ impl Stack {
             Arc::new(template),
             &mut problems,
         );
+        // The later checks quote values, so a Secret's must not get to a parameter that is not NoEcho.
+        if problems.has_errors() {
+            return Err(problems);
+        }
         for (key, given) in &mut stack.parameters {
             if let Some(value) = values.get(key) {
                 given.value = GivenValue::Text(value.clone());

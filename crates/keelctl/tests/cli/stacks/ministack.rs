@@ -1,33 +1,9 @@
 //! The lifecycle against ministack, a CloudFormation that we did not write.
 
-use std::net::{TcpListener, TcpStream};
-
 use serde_json::json;
 
 use super::{TEMPLATE, TOPIC, create_by_hand, manifest};
-use crate::support::{Cloud, Home, Server, eventually, tool};
-
-/// The home folder is the emulator's own, and lasts as long as it does.
-fn ministack() -> Option<(Cloud, Home)> {
-    let program = tool("ministack", "ministack")?;
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let home = Home::offline();
-    let mut command = home.command(program);
-    // Left to itself, it listens on every address and removes Docker containers.
-    command
-        .env_remove("AWS_ENDPOINT_URL")
-        .env("GATEWAY_PORT", port.to_string())
-        .env("TMPDIR", home.path(""));
-    command.envs([
-        ("BIND_HOST", "127.0.0.1"),
-        ("IOT_MTLS_ENABLED", "0"),
-        ("SFTP_ENABLED", "0"),
-        ("DOCKER_HOST", "unix:///nonexistent.sock"),
-    ]);
-    let server = Server::start(&mut command);
-    eventually("ministack's start", || TcpStream::connect(("127.0.0.1", port)).ok());
-    Some((Cloud::served_by(server, format!("http://127.0.0.1:{port}")), home))
-}
+use crate::support::{Cloud, ministack};
 
 fn status(cloud: &Cloud) -> serde_json::Value {
     cloud.run("status -f it.yaml -o json").ok().json()["stacks"][0]["status"].clone()

@@ -1,5 +1,6 @@
 //! Users' own CloudFormation stacks.
 
+mod controller_fields;
 mod deploy;
 mod lifecycle;
 mod ministack;

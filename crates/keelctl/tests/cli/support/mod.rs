@@ -2,12 +2,14 @@
 
 mod cloud;
 mod kubernetes;
+mod ministack;
 mod process;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use self::cloud::Cloud;
+pub use self::ministack::ministack;
 pub use self::process::{Home, Ran, Server};
 
 pub fn repository() -> PathBuf {

@@ -1,80 +1,24 @@
 //! A real kube-apiserver that serves Shoots. The test plays the gardenlet.
 
-use std::net::TcpListener;
-use std::process::{Child, Command, Stdio};
-
-use axum::http::Request;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
-use super::RUNTIME;
+use crate::apiserver::{self, ApiServer};
 use crate::rig::{Rig, SECRET, eventually, tools};
 
 const SHOOTS: &str = "/apis/core.gardener.cloud/v1beta1/namespaces/garden-dev/shoots";
 
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-pub struct Garden {
-    client: kube::Client,
-    _servers: [Server; 2],
-}
+pub struct Garden(ApiServer);
 
 pub fn kubeconfig(server: &str) -> Value {
-    json!({
-        "current-context": "garden",
-        "clusters": [{"name": "garden", "cluster": {"server": server, "insecure-skip-tls-verify": true}}],
-        "contexts": [{"name": "garden", "context": {"cluster": "garden", "user": "me"}}],
-        "users": [{"name": "me", "user": {"token": format!("{SECRET}-token")}}],
-    })
+    apiserver::kubeconfig(server, &format!("{SECRET}-token"))
 }
 
 impl Garden {
     pub fn start() -> Option<(Rig, Self)> {
         let (etcd, apiserver, rig) =
             (tools::program("etcd")?, tools::program("kube-apiserver")?, Rig::new());
-        let sockets = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [client, peer, port] = sockets.map(|socket| socket.local_addr().unwrap().port());
-        let key = rcgen::KeyPair::generate().unwrap();
-        rig.write("sa.key", &key.serialize_pem());
-        rig.write("sa.pub", &key.public_key_pem());
-        rig.write("tokens.csv", &format!("{SECRET}-token,me,me,system:masters\n"));
-        let serve = |program, args: String| {
-            let mut command = Command::new(program);
-            command.args(args.split_whitespace()).env_clear().current_dir(rig.dir.path());
-            Server(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
-        };
-        let servers = [
-            serve(apiserver, format!(
-                "--etcd-servers=http://127.0.0.1:{client} --bind-address=127.0.0.1 --secure-port={port}
-                 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=certs
-                 --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-key-file=sa.pub
-                 --service-account-signing-key-file=sa.key --service-account-issuer=https://127.0.0.1
-                 --service-cluster-ip-range=10.0.0.0/24"
-            )),
-            serve(etcd, format!(
-                "--data-dir=etcd --unsafe-no-fsync --listen-peer-urls=http://127.0.0.1:{peer}
-                 --listen-client-urls=http://127.0.0.1:{client} --advertise-client-urls=http://127.0.0.1:{client}"
-            )),
-        ];
-
-        let file = kubeconfig(&format!("https://127.0.0.1:{port}"));
-        rig.write("garden.json", &file.to_string());
-        let client = RUNTIME.block_on(async {
-            let file: Kubeconfig = serde_json::from_value(file).unwrap();
-            let config =
-                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-            let mut config = config.unwrap();
-            config.proxy_url = None;
-            kube::Client::try_from(config).unwrap()
-        });
-        let garden = Self { client, _servers: servers };
+        let garden = Self(ApiServer::start(&apiserver, &etcd, &format!("{SECRET}-token")));
+        rig.write("garden.json", &kubeconfig(&garden.0.url).to_string());
         garden.install();
         Some((rig, garden))
     }
@@ -113,12 +57,7 @@ impl Garden {
     }
 
     fn call(&self, method: &str, path: &str, body: &Value) -> Option<Value> {
-        let kind =
-            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let request =
-            Request::builder().method(method).uri(path).header("content-type", kind).body(body);
-        RUNTIME.block_on(self.client.request(request.unwrap())).ok()
+        self.0.call(method, path, body).ok()
     }
 
     pub fn create(&self, spec: Value) {

@@ -1,0 +1,115 @@
+//! Parameters from the cluster and from other stacks, and outputs to the cluster.
+
+use serde_json::{Value, json};
+
+use crate::rig::{Rig, SETTING};
+use crate::support::eventually;
+
+fn from(source: Value) -> Value {
+    json!([{"key": "Value", "valueFrom": source}])
+}
+
+/// As docs/controller.md says to.
+fn allow_values(rig: &Rig) {
+    let binding =
+        "cfn-values --clusterrole cfn-values-role --serviceaccount flux-system:cfn-controller";
+    rig.cluster.kubectl(&format!("create rolebinding {binding} -n {}", rig.namespace)).ok();
+}
+
+#[test]
+fn a_secret_is_deployed_rotated_and_never_shown() {
+    let hidden = SETTING
+        .replace("Default: one", "NoEcho: true")
+        .replace("Outputs:\n", "Outputs:\n  Url: {Value: !Sub 'db://${Value}'}\n");
+    let Some(rig) = Rig::new("secrets", SETTING) else { return };
+    let controller = rig.controller("--log-level=trace");
+    rig.call(
+        "POST",
+        "secrets",
+        "",
+        json!({"metadata": {"name": "db"}, "stringData": {"password": "s3cr3t-1"}}),
+    );
+    let rotate = |password| {
+        rig.call("PATCH", "secrets", "db", json!({"stringData": {"password": password}}))
+    };
+    let parameters = from(json!({"secretKeyRef": {"name": "db", "key": "password"}}));
+    rig.declare("shop", json!({"interval": "1s", "stackParameters": parameters}));
+    rig.says("shop", "ParameterFailed", "forbidden");
+    allow_values(&rig);
+    rig.says("shop", "ChangeSetFailed", "is not NoEcho");
+    let object = rig.ready_at("shop", &rig.commit(&[("template.yaml", &hidden)]));
+    assert_eq!(object["status"]["outputs"], json!({"Name": "/shop", "Url": "db://(hidden)"}));
+    assert_eq!(rig.value("shop"), "s3cr3t-1");
+
+    // At rest, even across a restart, the Secret's version tells that nothing is to be done.
+    let first_log = controller.interrupt().ok();
+    let controller = rig.cloud.without_writes(|| {
+        let controller = rig.controller("--log-level=trace");
+        eventually("three checks", || (rig.accepted("DescribeStacks").len() >= 4).then_some(()));
+        controller
+    });
+    rig.cloud.fault(json!({"kind": "resource", "operation": "update", "reason": "s3cr3t-2 is weak", "times": 1}));
+    rotate("s3cr3t-2");
+
+    eventually("the failure", || {
+        rig.flux
+            .record()
+            .events
+            .iter()
+            .find(|it| it.to_string().contains("(hidden) is weak"))
+            .cloned()
+    });
+    eventually("the rotation", || (rig.accepted("ExecuteChangeSet").len() == 2).then_some(()));
+    rig.ready("shop");
+    assert_eq!(rig.value("shop"), "s3cr3t-2");
+
+    rig.edit("shop", json!({"writeOutputsTo": {"kind": "ConfigMap", "name": "out"}}));
+    rig.says("shop", "OutputsFailed", "output Url holds a NoEcho value");
+    rig.edit("shop", json!({"writeOutputsTo": {"kind": "Secret", "name": "db"}}));
+    rig.says("shop", "OutputsFailed", "something else made it");
+    rig.edit("shop", json!({"writeOutputsTo": {"kind": "Secret", "name": "out"}}));
+    let object = rig.ready("shop");
+    assert_eq!(object["status"]["outputs"], json!({"Name": "(hidden)", "Url": "(hidden)"}));
+    assert_eq!(rig.get("secrets", "out")["data"]["Url"], "ZGI6Ly9zM2NyM3QtMg==");
+    assert_eq!(rig.get("secrets", "db")["data"].as_object().unwrap().len(), 1);
+
+    let log = controller.interrupt().ok();
+    let seen =
+        json!([object, rig.get("events", ""), rig.get("configmaps", ""), rig.flux.record().events]);
+    assert!(!format!("{seen}{first_log}{log}").contains("s3cr3t"));
+}
+
+#[test]
+fn values_flow_from_a_config_map_through_stacks_into_a_config_map() {
+    let echo = SETTING.replace("Name: {Value: !Ref Setting}", "Echo: {Value: !Ref Value}");
+    let Some(rig) = Rig::new("flow", &echo) else { return };
+    allow_values(&rig);
+    let _controller = rig.controller("--no-cross-namespace-refs --requeue-dependency=1h");
+    let output = |stack| from(json!({"stackOutput": {"stackName": stack, "outputKey": "Echo"}}));
+    let target = json!({"kind": "ConfigMap", "name": "out"});
+    rig.declare("app", json!({"stackParameters": output("base"), "writeOutputsTo": target}));
+    rig.says("app", "DependencyNotReady", "parameter Value: stack base does not exist");
+    rig.call("POST", "configmaps", "", json!({"metadata": {"name": "in"}, "data": {"other": ""}}));
+    rig.declare(
+        "base",
+        json!({"stackParameters": from(json!({"configMapKeyRef": {"name": "in", "key": "size"}}))}),
+    );
+    rig.says("base", "ParameterFailed", "ConfigMap in has no key size");
+    for size in ["small", "large"] {
+        rig.call("PATCH", "configmaps", "in", json!({"data": {"size": size}}));
+        rig.reconcile("base");
+        eventually(size, || {
+            (rig.get("configmaps", "out")["data"] == json!({"Echo": size})).then_some(())
+        });
+    }
+    let owner = &rig.get("configmaps", "out")["metadata"]["ownerReferences"][0];
+    assert_eq!(owner["uid"], rig.ready("app")["metadata"]["uid"]);
+
+    rig.cloud.query(
+        "cloudformation",
+        "CreateStack",
+        &[("StackName", "theirs"), ("TemplateBody", &echo)],
+    );
+    rig.edit("app", json!({"stackParameters": output("theirs")}));
+    rig.says("app", "AccessDenied", "belongs to no object of this namespace");
+}
