@@ -8,6 +8,7 @@ mod connection;
 mod error;
 mod pace;
 mod region;
+mod retry;
 mod token;
 
 pub use classic::ClassicBalancer;
@@ -15,4 +16,5 @@ pub use connection::{Connection, Settings};
 pub use error::{AwsError, ErrorClass, Found, Service};
 pub use pace::Pace;
 pub use region::{Aws, Identity, is_region, is_role, partition};
+pub use retry::retry_while;
 pub use token::ClusterToken;

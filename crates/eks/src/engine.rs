@@ -92,7 +92,7 @@ impl Engine<'_> {
             KeyPair::read_all(aws, cluster)
         )?;
         let dependents = Dependents::read(aws, self.listing, cluster, &live).await?;
-        let leftovers = Leftovers::read(self.stacks, cluster.name(), &live).await?;
+        let leftovers = Leftovers::read(self.stacks, cluster, &live).await?;
         let mut importers = self
             .stacks
             .importers(live.stack.iter().flat_map(|stack| &stack.exports).cloned().collect())

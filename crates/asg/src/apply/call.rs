@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use keelctl_aws::Service::AutoScaling;
-use keelctl_aws::{AwsError, ErrorClass, Found, Pace};
+use keelctl_aws::{AwsError, ErrorClass, Found, Pace, retry_while};
 use keelctl_plan::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -91,7 +91,9 @@ impl Call {
 impl Job<'_> {
     pub(super) async fn make(self, call: &Call) -> Result<(), Failure> {
         let on_wait = || self.step.status("waiting for AWS to see the instance profile");
-        let sent = until_visible(PROFILE_PATIENCE, on_wait, || self.send(call)).await;
+        let sent =
+            retry_while(ErrorClass::NotYetVisible, PROFILE_PATIENCE, on_wait, || self.send(call))
+                .await;
         if call.is_seen_done(&LiveGroup::default()).is_some() {
             // The SDK repeats a call whose reply was lost, and the repeat then fails.
             if sent.is_err() && call.is_seen_done(&self.live().await?) == Some(false) {
@@ -232,53 +234,6 @@ impl Job<'_> {
             let Some(next) = launching.first() else { return Ok(()) };
             job.step.status(format!("waiting for {} to launch, to set its protection", next.id));
             pace.wait().await;
-        }
-    }
-}
-
-/// Repeats a call for as long as it names an instance profile that AWS cannot see, up to `patience`.
-async fn until_visible<F: Future<Output = Result<(), AwsError>>>(
-    patience: Duration,
-    on_wait: impl Fn(),
-    send: impl Fn() -> F,
-) -> Result<(), AwsError> {
-    let pace = Pace::default();
-    loop {
-        match send().await {
-            Err(error)
-                if error.class == ErrorClass::NotYetVisible && pace.quiet_for() < patience =>
-            {
-                on_wait()
-            }
-            result => return result,
-        }
-        pace.wait().await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::cell::Cell;
-
-    use super::*;
-
-    async fn attempts(class: ErrorClass) -> u32 {
-        let count = Cell::new(0);
-        let send = || async {
-            count.set(count.get() + 1);
-            let mut error = AwsError::incomplete(AutoScaling, "CreateAutoScalingGroup", "group");
-            error.class = class;
-            Err(error)
-        };
-        assert!(until_visible(Duration::from_millis(500), || {}, send).await.is_err());
-        count.get()
-    }
-
-    #[tokio::test]
-    async fn only_an_unseen_profile_is_retried_and_not_for_ever() {
-        assert!((2..=4).contains(&attempts(ErrorClass::NotYetVisible).await));
-        for class in [ErrorClass::Other, ErrorClass::InUse, ErrorClass::Denied] {
-            assert_eq!(attempts(class).await, 1);
         }
     }
 }

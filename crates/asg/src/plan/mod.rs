@@ -16,7 +16,7 @@ use crate::model::QUOTA;
 use crate::observe::Observed;
 use crate::owner::{self, Record};
 use crate::spec::{Refresh, field};
-use crate::{Group, Instance, LiveGroup, Settings};
+use crate::{Group, Instance, Instances, LiveGroup, MixedPolicy, Settings};
 
 /// An instance refresh cannot run while one of these is suspended.
 const REFRESH_PROCESSES: [&str; 3] = ["InstanceRefresh", "Launch", "Terminate"];
@@ -69,7 +69,9 @@ impl<'a> Draft<'a> {
     }
 
     fn create(&mut self, after: &Settings) {
-        let fields = shown(after).fields().added_beyond(&Settings::default().fields());
+        let mixed = after.mixed.as_ref().map(|_| MixedPolicy::new(Instances::Types(Vec::new())));
+        let fields =
+            shown(after).fields().added_beyond(&Settings { mixed, ..Settings::default() }.fields());
         self.section.changes.push(self.change(Action::Create).with_fields(fields));
         self.step(
             "create group",
@@ -121,9 +123,13 @@ impl<'a> Draft<'a> {
             )
         };
         let Some(refresh) = refresh else {
-            let notice =
-                format!("{}; `instanceRefresh: {{}}` has them replaced", are_old(old.len()));
-            return (!old.is_empty()).then_some(notice).into_iter().for_each(|it| self.notice(it));
+            if !old.is_empty() {
+                self.notice(format!(
+                    "{}; `instanceRefresh: {{}}` has them replaced",
+                    are_old(old.len())
+                ));
+            }
+            return;
         };
         let is_spared = |instance: &&Instance| {
             let is_protected = wanted.protection.unwrap_or(instance.is_protected);

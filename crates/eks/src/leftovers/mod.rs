@@ -8,12 +8,14 @@ mod proof;
 mod sweep;
 
 use keelctl_aws::AwsError;
-use keelctl_stack::{LiveResource, Stacks};
+use keelctl_stack::Stacks;
 use serde::{Deserialize, Serialize};
 
 pub use self::balancers::Balancers;
+use self::network::Group;
 pub use self::network::{Maker, Network};
 pub use self::sweep::{Chore, Sweep};
+use crate::Cluster;
 use crate::observe::Live;
 
 /// Where to look, and for whose things.
@@ -36,36 +38,55 @@ pub struct Leftovers {
     pub network: Network,
     /// What is meant to outlive the cluster, in a few words each.
     pub kept: Vec<String>,
+    is_eks_gone: bool,
 }
 
 impl Leftovers {
-    /// `None` if the cluster has no VPC, or no longer.
+    /// `None` if the cluster has no VPC, or no longer. Without a stack, the file's own VPC is
+    /// searched: whatever deleted the cluster may have left its load balancers there.
     pub async fn read(
         stacks: &Stacks,
-        cluster: &str,
+        cluster: &Cluster,
         live: &Live,
     ) -> Result<Option<Self>, AwsError> {
-        let (aws, Some(stack)) = (stacks.aws(), &live.stack) else { return Ok(None) };
-        let resources = stacks.resources(&stack.id).await?;
-        let is_vpc = |it: &&LiveResource| it.resource_type == "AWS::EC2::VPC";
-        let own = resources.iter().find(is_vpc);
+        let (aws, stack) = (stacks.aws(), live.stack.as_ref());
+        let resources = match stack {
+            Some(stack) => stacks.resources(&stack.id).await?,
+            None => Vec::new(),
+        };
+        let own = resources.iter().find(|it| it.resource_type == "AWS::EC2::VPC");
         let vpc_id = (live.control_plane.as_ref().and_then(|it| it.vpc_id.clone()))
             .or_else(|| own?.physical_id.clone())
-            .or_else(|| stack.outputs.get("VPC").cloned());
+            .or_else(|| stack?.outputs.get("VPC").cloned())
+            .or_else(|| cluster.config.vpc.as_ref()?.id.clone());
         let Some(vpc_id) = vpc_id else { return Ok(None) };
         let others = live.groups.iter().map(|group| &group.stack).chain(&live.other_stacks);
         let scope = Scope {
-            cluster: cluster.to_owned(),
+            cluster: cluster.name().to_owned(),
             owns_vpc: own
                 .is_some_and(|it| it.physical_id.as_ref() == Some(&vpc_id) && !it.is_retained),
             vpc_id,
-            stacks: others.chain([stack]).map(|stack| stack.name.clone()).collect(),
+            stacks: others.chain(stack).map(|stack| stack.name.clone()).collect(),
         };
         let (balancers, network, kept) = tokio::try_join!(
             Balancers::read(aws, &scope),
             Network::read(aws, &scope),
             kept::read(aws, &scope, &resources),
         )?;
-        Ok(Some(Self { scope, balancers, network, kept }))
+        let found =
+            Self { scope, balancers, network, kept, is_eks_gone: live.control_plane.is_none() };
+        Ok((stack.is_some() || !found.is_empty()).then_some(found))
+    }
+
+    /// The security groups that are to be deleted outside any stack.
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.network.groups.iter().filter(|group| group.is_left_over(self.is_eks_gone))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.balancers.balancers.is_empty()
+            && self.balancers.target_groups.is_empty()
+            && self.groups().next().is_none()
+            && !self.network.interfaces.iter().any(|interface| interface.is_leaked())
     }
 }

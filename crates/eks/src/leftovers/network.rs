@@ -79,6 +79,11 @@ impl Group {
         format!("security group {} ({})", self.id, self.name)
     }
 
+    /// Whether it is the cluster's, and neither a stack nor EKS is going to delete it.
+    pub(super) fn is_left_over(&self, is_eks_gone: bool) -> bool {
+        self.maker == Maker::Balancer || (self.maker == Maker::Eks && is_eks_gone)
+    }
+
     pub(super) fn refers_to(&self, other: &str) -> bool {
         let mut pairs =
             self.ingress.iter().chain(&self.egress).flat_map(|rule| rule.user_id_group_pairs());

@@ -267,8 +267,7 @@ impl Pass<'_> {
         let (aws, network) = (self.aws, Network::read(self.aws, self.scope).await?);
         self.interfaces(&network).await?;
         let is_eks_gone = ControlPlane::read(aws, &self.scope.cluster).await?.is_none();
-        let is_doomed =
-            |it: &Group| it.maker == Maker::Balancer || (it.maker == Maker::Eks && is_eks_gone);
+        let is_doomed = |it: &Group| it.is_left_over(is_eks_gone);
         for group in network.groups.iter().filter(|it| is_doomed(it)) {
             let own = network.groups.iter().filter(|it| it.maker != Maker::Others);
             for referrer in own.filter(|it| it.refers_to(&group.id)) {

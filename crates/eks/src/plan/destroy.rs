@@ -54,6 +54,9 @@ pub fn destroy(
     key_pairs.iter().for_each(|pair| draft.delete_key(cluster.name(), pair, groups.clone()));
     groups.extend(first);
     let mut groups = draft.delete_dependents(cluster.name(), (live, dependents), options, groups);
+    if let Some(found) = leftovers {
+        groups = vec![draft.clear_vpc(found, groups)];
+    }
     if let Some(stack) = &live.stack {
         let addons = count(live.addons.len(), "add-on");
         let note = match live.control_plane {
@@ -61,11 +64,10 @@ pub fn destroy(
             None => format!("what is left in stack {}", stack.name),
         };
         let mut change = Change::new(address, Action::Delete).note(note);
-        if let Some(found) = leftovers {
+        if leftovers.is_some() {
             change = change.note(
                 "and its load balancers, security groups and interfaces that turn up meanwhile",
             );
-            groups = vec![draft.clear_vpc(found, groups)];
         }
         draft.section.changes.push(change);
         groups = vec![draft.step("delete control plane and VPC", groups, delete(stack))];

@@ -40,8 +40,7 @@ impl Draft {
             delete("loadbalancer", &it.name).note(format!("{}, for {}", it.kind, it.serves))
         }));
         changes.extend(balancers.target_groups.iter().map(|(name, _)| delete("targetgroup", name)));
-        let groups = network.groups.iter().filter(|it| it.maker == Maker::Balancer);
-        changes.extend(groups.map(|it| delete("securitygroup", &it.id).note(&it.name)));
+        changes.extend(found.groups().map(|it| delete("securitygroup", &it.id).note(&it.name)));
         let leaked: Vec<_> = network.interfaces.iter().filter(|it| it.is_leaked()).collect();
         changes.extend(
             leaked.iter().map(|it| {

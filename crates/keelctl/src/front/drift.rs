@@ -21,7 +21,12 @@ impl Session {
     /// Drift is reported, not planned: CloudFormation applies only what a template edit changes.
     pub(crate) async fn add_drift(&self, plan: &mut Plan) -> Result<(), Error> {
         let mut checks = Vec::new();
-        for premise in plan.0.premises.iter().filter(|premise| premise.revision.is_some()).cloned()
+        for premise in plan
+            .0
+            .premises
+            .iter()
+            .filter(|it| it.revision.is_some() && !keelctl_asg::is_group(&it.target.address))
+            .cloned()
         {
             checks.push(async move {
                 let stacks = self.regions.get(&premise.target.region).await;

@@ -91,18 +91,8 @@ impl On<'_> {
         self,
         send: impl Fn() -> F,
     ) -> Result<(), AwsError> {
-        let pace = Pace::default();
-        loop {
-            match send().await {
-                Err(error)
-                    if error.class == ErrorClass::InUse && pace.quiet_for() < LONGEST_QUEUE =>
-                {
-                    self.step.status("waiting for another profile");
-                    pace.wait().await;
-                }
-                sent => return sent,
-            }
-        }
+        let on_wait = || self.step.status("waiting for another profile");
+        keelctl_aws::retry_while(ErrorClass::InUse, LONGEST_QUEUE, on_wait, send).await
     }
 
     pub(super) async fn create_profile(self, profile: &NewProfile) -> Result<(), Failure> {

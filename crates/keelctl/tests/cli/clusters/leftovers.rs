@@ -120,10 +120,9 @@ fn expose(cloud: &Cloud, cluster: &str) {
     api.create("/apis/networking.k8s.io/v1/namespaces/default/ingresses", ingress);
 }
 
-#[test]
-fn s17_load_balancers_go_first_and_those_of_a_cluster_next_door_stay() {
-    let cloud = live(WEB);
-    let vpc = control_plane(&cloud);
+/// Makes `guest.yaml` the cluster `shop-2` in the VPC of `shop`, applies it, and gives that VPC.
+fn guest(cloud: &Cloud) -> Value {
+    let vpc = control_plane(cloud);
     let subnets =
         cloud.all("EC2::Subnet").into_iter().filter(|it| it["MapPublicIpOnLaunch"] == true);
     let subnets: Value = subnets
@@ -136,6 +135,39 @@ fn s17_load_balancers_go_first_and_those_of_a_cluster_next_door_stay() {
     );
     cloud.write("guest.yaml", guest);
     cloud.run("apply -f guest.yaml --yes").ok();
+    vpc
+}
+
+#[test]
+fn what_a_cluster_deleted_by_hand_left_behind_goes_too() {
+    let cloud = live("");
+    guest(&cloud);
+    expose(&cloud, "shop");
+    expose(&cloud, "shop-2");
+    let stack = ("StackName", "eksctl-shop-2-cluster");
+    cloud.query(
+        "cloudformation",
+        "UpdateTerminationProtection",
+        &[stack, ("EnableTerminationProtection", "false")],
+    );
+    cloud.query("cloudformation", "DeleteStack", &[stack]);
+    cloud.eks("DELETE", "/clusters/shop", Value::Null);
+    eventually("both ends", || {
+        (cloud.all("EKS::Cluster").is_empty() && cloud.stack(stack.1).is_null()).then_some(())
+    });
+    assert_eq!(balancers(&cloud).len(), 8);
+
+    cloud.run("destroy -f guest.yaml --yes").ok();
+    assert_eq!(balancers(&cloud).len(), 4);
+    cloud.run("destroy -f guest.yaml --yes").ok().says("Nothing to destroy.");
+    cloud.run("destroy -f it.yaml --dry-run").ok().says("eks-cluster-sg-shop-");
+    cloud.is_destroyed_whole();
+}
+
+#[test]
+fn s17_load_balancers_go_first_and_those_of_a_cluster_next_door_stay() {
+    let cloud = live(WEB);
+    let vpc = guest(&cloud);
     expose(&cloud, "shop");
     let before = (
         balancers(&cloud),

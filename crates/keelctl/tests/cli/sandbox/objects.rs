@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{WEB, with_cluster};
-use crate::support::{Cloud, Server, eventually, tool};
+use crate::support::{Cloud, Home, Server, eventually, tool};
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -149,4 +149,14 @@ fn a_real_control_plane_does_the_same_and_ends_with_its_sandbox() {
     assert!(is_listening());
     drop(cloud);
     eventually("the API server's end", || (!is_listening()).then_some(()));
+}
+
+#[test]
+fn a_real_control_plane_needs_its_programs() {
+    let home = Home::offline();
+    let mut serve = home.keelctl("sandbox serve --kubernetes --listen 127.0.0.1:0");
+    Server::start(serve.env("PATH", home.path("")))
+        .finish()
+        .exits(1)
+        .says("needs etcd, which is not on PATH");
 }

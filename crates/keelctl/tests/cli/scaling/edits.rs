@@ -36,6 +36,9 @@ fn the_example_from_creation_to_destruction() {
         cloud.run("status -f it.yaml -o json").ok().json()["autoScalingGroups"][0]["inService"],
         2
     );
+    cloud.forget_calls();
+    cloud.run("plan -f it.yaml --drift --detailed-exitcode").ok();
+    assert!(cloud.calls().iter().all(|call| call["service"] != "cloudformation"));
     cloud.run("render -f it.yaml --out-dir out").ok();
     assert!(cloud.read("out/us-west-2/asg/workers.json").contains("price-capacity-optimized"));
 

@@ -237,9 +237,10 @@ fn resize(cx: &mut Cx, group: &mut Group) -> bool {
     let zone =
         |member: &Member| cx.ec2.instances.get(&member.id).ok().map(|it| &it.availability_zone);
     let current = launch::current(cx, group).ok().map(|(template, _)| template);
-    let victim = group.active().filter(|member| !member.is_protected).max_by_key(|member| {
-        let crowd = group.active().filter(|other| zone(other) == zone(member)).count();
-        (crowd, Some(&member.template) != current.as_ref())
+    let mut crowds = std::collections::BTreeMap::new();
+    group.active().for_each(|member| *crowds.entry(zone(member)).or_insert(0) += 1);
+    let victim = (group.active().filter(|member| !member.is_protected)).max_by_key(|member| {
+        (crowds.get(&zone(member)), Some(&member.template) != current.as_ref())
     });
     let Some(id) = victim.map(|member| member.id.clone()) else { return false };
     match group.pool.as_ref().is_some_and(|pool| pool.reuses) {
