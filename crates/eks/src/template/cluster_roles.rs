@@ -106,7 +106,12 @@ impl ClusterModel {
             template.export(REMOTE_OUTPUT, arn.clone());
             let entry =
                 json!({"ClusterName": self.name, "PrincipalArn": arn, "Type": "HYBRID_LINUX"});
-            template.add("RemoteNodesAccessEntry", "AWS::EKS::AccessEntry", entry);
+            template.add_named(
+                "RemoteNodesAccessEntry",
+                "AWS::EKS::AccessEntry",
+                entry,
+                &Tags::new(),
+            );
             template.set("RemoteNodesAccessEntry", "DependsOn", json!([CONTROL_PLANE]));
         }
         service

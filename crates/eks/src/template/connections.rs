@@ -94,7 +94,7 @@ impl ClusterModel {
                 "PrivateDnsEnabled": (!is_gateway).then_some(true),
                 "SecurityGroupIds": (!is_gateway).then(|| [self.security.shared.id()]),
             });
-            template.add(&endpoint_id(name), "AWS::EC2::VPCEndpoint", endpoint);
+            template.add_named(&endpoint_id(name), "AWS::EC2::VPCEndpoint", endpoint, &Tags::new());
         }
         if self.is_fully_private {
             template.export("ClusterFullyPrivate", "true".into());
