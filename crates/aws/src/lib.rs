@@ -15,6 +15,6 @@ pub use classic::ClassicBalancer;
 pub use connection::{Connection, Settings};
 pub use error::{AwsError, ErrorClass, Found, Service};
 pub use pace::Pace;
-pub use region::{Aws, Identity, is_region, is_role, partition};
+pub use region::{Aws, Identity, domain, is_region, is_role, partition};
 pub use retry::retry_while;
 pub use token::ClusterToken;

@@ -72,6 +72,19 @@ pub fn partition(region: &str) -> &'static str {
     PREFIXES.iter().find(|(prefix, _)| region.starts_with(prefix)).map_or("aws", |(_, name)| name)
 }
 
+/// The domain of AWS's hosts in `region`.
+pub fn domain(region: &str) -> &'static str {
+    match partition(region) {
+        "aws-cn" => "amazonaws.com.cn",
+        "aws-iso" => "c2s.ic.gov",
+        "aws-iso-b" => "sc2s.sgov.gov",
+        "aws-iso-e" => "cloud.adc-e.uk",
+        "aws-iso-f" => "csp.hci.ic.gov",
+        "aws-eusc" => "amazonaws.eu",
+        _ => "amazonaws.com",
+    }
+}
+
 impl Aws {
     pub(crate) fn new(region: &str, config: SdkConfig) -> Self {
         Self(Arc::new(Shared {
@@ -162,15 +175,7 @@ impl Aws {
     /// The URL by which other services of this region read an S3 object.
     pub fn object_url(&self, bucket: &str, key: &str) -> String {
         let region = self.region();
-        let domain = match partition(region) {
-            "aws-cn" => "amazonaws.com.cn",
-            "aws-iso" => "c2s.ic.gov",
-            "aws-iso-b" => "sc2s.sgov.gov",
-            "aws-iso-e" => "cloud.adc-e.uk",
-            "aws-iso-f" => "csp.hci.ic.gov",
-            "aws-eusc" => "amazonaws.eu",
-            _ => "amazonaws.com",
-        };
+        let domain = domain(region);
         let usual = format!("https://s3.{region}.{domain}");
         format!(
             "{}/{bucket}/{key}",

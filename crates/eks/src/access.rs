@@ -1,13 +1,22 @@
 //! The way into a cluster's Kubernetes API.
 
+use std::time::Duration;
+
 use keelctl_aws::Aws;
 use keelctl_nodes::{ApiError, ClusterApi, Connect, Readiness};
 use keelctl_plan::Failure;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use crate::observe::ControlPlane;
+use crate::spec::GroupKind;
 
 /// EKS puts this on every node of a managed group.
 const GROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
+/// A label selector that keeps a listing empty.
+const NO_NODE: &str = "keelctl/no-such-label";
+/// A token lasts 15 minutes, and less if the credentials that signed it run out.
+const CLIENT_LIFE: Duration = Duration::from_secs(60);
 
 /// Where a cluster's Kubernetes API is, and how to know it.
 #[derive(Clone, Debug)]
@@ -42,43 +51,56 @@ impl Access {
         Ok(Self { name: name.clone(), arn: arn.clone(), server, authority })
     }
 
-    /// A source of clients for its Kubernetes API.
-    pub(crate) fn door<'a>(&'a self, aws: &'a Aws) -> Door<'a> {
-        Door { access: self, aws }
+    pub(crate) fn door(&self, aws: &Aws) -> Door {
+        Door { access: self.clone(), aws: aws.clone(), open: Mutex::default() }
     }
 
-    /// The nodes of a managed group. The outer error is AWS's, the inner one the cluster's.
-    pub(crate) async fn nodes(
-        &self,
-        aws: &Aws,
-        group: &str,
-    ) -> Result<Result<Readiness, ApiError>, Failure> {
-        // A wait can outlast a token, and signing a new one costs no call.
+    /// Whether nodes can be listed at all. The outer error is AWS's, the inner one the cluster's.
+    pub(crate) async fn probe(&self, aws: &Aws) -> Result<Result<(), ApiError>, Failure> {
         let token = aws.cluster_token(&self.name).await?;
         let ask = async {
-            let api = ClusterApi::new(&self.server, &self.authority, &token.secret).await?;
-            api.readiness(&format!("{GROUP_LABEL}={group}")).await
+            ClusterApi::new(&self.server, &self.authority, &token.secret)
+                .await?
+                .readiness(NO_NODE)
+                .await
         };
-        Ok(ask.await)
-    }
-
-    /// Whether nodes can be listed at all.
-    pub(crate) async fn probe(&self, aws: &Aws) -> Result<Result<(), ApiError>, Failure> {
-        Ok(self.nodes(aws, "").await?.map(drop))
+        Ok(ask.await.map(drop))
     }
 }
 
-pub(crate) struct Door<'a> {
-    access: &'a Access,
-    aws: &'a Aws,
+/// Hands out one client, and a new one before its token runs out.
+pub(crate) struct Door {
+    access: Access,
+    aws: Aws,
+    open: Mutex<Option<(ClusterApi, Instant)>>,
 }
 
-impl Connect for Door<'_> {
+impl Door {
+    /// How ready a group's nodes are. A self-managed group's are known by its `instances`.
+    pub(crate) async fn readiness(
+        &self,
+        kind: GroupKind,
+        name: &str,
+        instances: &[String],
+    ) -> Result<Readiness, ApiError> {
+        let api = self.api().await?;
+        match kind {
+            GroupKind::Managed => api.readiness(&format!("{GROUP_LABEL}={name}")).await,
+            GroupKind::SelfManaged => api.readiness_of(instances).await,
+        }
+    }
+}
+
+impl Connect for Door {
     async fn api(&self) -> Result<ClusterApi, ApiError> {
-        let Access { name, server, authority, .. } = self.access;
-        // A wait can outlast a token, and signing a new one costs no call.
+        let mut open = self.open.lock().await;
+        if let Some((api, _)) = open.as_ref().filter(|(_, since)| since.elapsed() < CLIENT_LIFE) {
+            return Ok(api.clone());
+        }
+        let Access { name, server, authority, .. } = &self.access;
         let token = self.aws.cluster_token(name).await;
-        let token = token.map_err(|failure| ApiError::Denied(failure.message))?;
-        ClusterApi::new(server, authority, &token.secret).await
+        let token = token.map_err(|error| ApiError::Denied(error.to_string()))?;
+        let api = ClusterApi::new(server, authority, &token.secret).await?;
+        Ok(open.insert((api, Instant::now())).0.clone())
     }
 }

@@ -25,7 +25,7 @@ impl Engine<'_> {
         cluster: &Cluster,
         options: &Options,
     ) -> Result<(Draft, Observed), PlanError> {
-        let observed = Observed::read(self.stacks, self.listing, cluster).await?;
+        let observed = Observed::read(self.stacks, self.listing, cluster, options).await?;
         let draft = plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
         Ok((draft, observed))
     }

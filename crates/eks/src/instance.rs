@@ -1,10 +1,38 @@
 //! What an instance type's name tells, so that files can be checked offline.
 
 /// A processor architecture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Architecture {
     X86,
     Arm,
+}
+
+impl Architecture {
+    /// As EC2 spells it.
+    pub fn in_ec2(self) -> &'static str {
+        match self {
+            Self::X86 => "x86_64",
+            Self::Arm => "arm64",
+        }
+    }
+}
+
+/// A device that needs drivers and a device plugin to be of use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Accelerator {
+    Nvidia,
+    Neuron,
+}
+
+/// What only EC2 can tell of an instance type.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TypeFacts {
+    pub cpus: u32,
+    pub memory_mib: u64,
+    pub gpus: u32,
+    pub neuron_devices: u32,
+    /// How many network cards can carry an Elastic Fabric Adapter.
+    pub efa_cards: u32,
 }
 
 /// The parts of a name such as `c7gn.large`.
@@ -36,9 +64,18 @@ impl<'a> InstanceType<'a> {
         if is_graviton { Architecture::Arm } else { Architecture::X86 }
     }
 
-    /// Whether it needs drivers and a device plugin to be of use.
-    pub fn is_accelerated(self) -> bool {
-        matches!(self.series, "g" | "gr" | "p" | "inf" | "trn" | "dl")
+    pub fn accelerator(self) -> Option<Accelerator> {
+        match self.series {
+            // Its GPU is AMD's.
+            "g" if self.options == "ad" => None,
+            "g" | "gr" | "p" => Some(Accelerator::Nvidia),
+            "inf" | "trn" => Some(Accelerator::Neuron),
+            _ => None,
+        }
+    }
+
+    pub fn is_burstable(self) -> bool {
+        self.series == "t"
     }
 }
 
@@ -48,7 +85,8 @@ mod tests {
 
     #[test]
     fn names_tell_architecture_and_accelerators() {
-        let of = |name| InstanceType::parse(name).map(|t| (t.architecture(), t.is_accelerated()));
+        let of =
+            |name| InstanceType::parse(name).map(|t| (t.architecture(), t.accelerator().is_some()));
         for name in ["m5.large", "c5ad.xlarge", "m7i-flex.large", "u-6tb1.metal", "i4i.metal"] {
             assert_eq!(of(name), Some((Architecture::X86, false)), "{name}");
         }

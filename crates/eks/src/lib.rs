@@ -5,9 +5,11 @@
 mod access;
 mod apply;
 mod engine;
+mod image;
 mod inside;
 mod instance;
 mod leftovers;
+mod lock;
 mod model;
 mod names;
 mod observe;
@@ -17,11 +19,14 @@ mod policies;
 mod spec;
 mod status;
 mod template;
+mod user_data;
 mod version;
 
 pub use access::Access;
 pub use apply::Op;
 pub use engine::Engine;
+pub use keelctl_nodes::Amount;
+pub use lock::Lock;
 pub use plan::Options;
 pub use spec::{Cluster, Edit, KIND};
 pub use status::{AddonStatus, ClusterStatus, GroupStatus};

@@ -3,6 +3,8 @@
 use keelctl_plan::Address;
 use keelctl_stack::{LiveStack, Tags};
 
+use crate::model::GroupModel;
+
 /// Tag keys. eksctl uses the first two as node labels too.
 pub mod tag {
     pub const CLUSTER: &str = "alpha.eksctl.io/cluster-name";
@@ -21,6 +23,23 @@ pub mod tag {
 
     /// On the EKS cluster, while its logs have a retention that keelctl set.
     pub const LOG_RETENTION: &str = "keelctl/log-retention";
+
+    /// On a self-managed group's Auto Scaling group, while a roll or drain is unfinished.
+    pub const ROLL: &str = "keelctl/roll";
+    /// On a managed group whose drain has begun.
+    pub const DRAIN: &str = "keelctl/drain";
+    /// What Cluster Autoscaler's tags start with.
+    pub const AUTOSCALER: &str = "k8s.io/cluster-autoscaler/";
+
+    /// The key by which Kubernetes knows a cluster's resources.
+    pub fn in_cluster(cluster: &str) -> String {
+        format!("kubernetes.io/cluster/{cluster}")
+    }
+
+    /// The key that tells Cluster Autoscaler of a `label` or `taint` of nodes that do not exist yet.
+    pub fn node_template(kind: &str, key: &str) -> String {
+        format!("{AUTOSCALER}node-template/{kind}/{key}")
+    }
 
     /// Whether the tools set this key, and so a file may not.
     pub fn is_reserved(key: &str) -> bool {
@@ -99,10 +118,22 @@ pub fn cluster_stack_tags(cluster: &str) -> Tags {
 }
 
 /// The tags that make a group's stack ours.
-pub fn group_stack_tags(cluster: &str, declared: &str, actual: &str) -> Tags {
-    let mut tags = ownership_tags(cluster, [(tag::GROUP, actual), (tag::GROUP_TYPE, "managed")]);
-    if declared != actual {
-        tags.insert(tag::DECLARED_GROUP.to_owned(), declared.to_owned());
+pub fn group_stack_tags(cluster: &str, group: &GroupModel) -> Tags {
+    let actual = group.actual_name.as_str();
+    let mut tags = ownership_tags(
+        cluster,
+        [(tag::GROUP, actual), (tag::GROUP_TYPE, group.fixed.kind.in_tag())],
+    );
+    if !group.fixed.is_managed() {
+        tags.insert(tag::OLD_GROUP.to_owned(), actual.to_owned());
+    }
+    if group.name != actual {
+        tags.insert(tag::DECLARED_GROUP.to_owned(), group.name.clone());
     }
     tags
+}
+
+/// The usual `Name` tag of a group's instances.
+pub fn instance(cluster: &str, group: &str) -> String {
+    format!("{cluster}-{group}-Node")
 }

@@ -1,12 +1,13 @@
 //! A cluster's health and versions.
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 use keelctl_aws::Aws;
 use keelctl_plan::Failure;
 use serde::Serialize;
 
 use crate::Access;
 use crate::observe::{EksGroup, Live};
+use crate::spec::{GroupKind, Sizes};
 
 /// What `status` reports of a cluster.
 #[derive(Clone, Debug, Serialize)]
@@ -108,11 +109,14 @@ impl ClusterStatus {
                     name: group.declared_name.clone(),
                     actual_name: group.actual_name.clone(),
                     status: group.stack.status.to_string(),
+                    min_size: group.sizes().map(|sizes| sizes.min),
+                    desired_capacity: group.sizes().map(Sizes::size),
+                    max_size: group.sizes().map(|sizes| sizes.max),
                     ..GroupStatus::default()
                 },
                 |eks| GroupStatus::of(&group.declared_name, eks),
             );
-            if group.stack.status.is_failed() || (group.is_managed && group.eks.is_none()) {
+            if group.stack.status.is_failed() || group.sizes().is_none() {
                 status.issues.push(format!("stack {} is {}", group.stack.name, group.stack.status));
             }
             node_groups.push(status);
@@ -125,9 +129,17 @@ impl ClusterStatus {
         {
             let mut in_eks: Vec<_> =
                 node_groups.iter_mut().filter(|group| group.max_size.is_some()).collect();
-            let answers =
-                try_join_all(in_eks.iter().map(|group| access.nodes(aws, &group.actual_name)))
-                    .await?;
+            let door = &access.door(aws);
+            let answers = join_all(in_eks.iter().map(|status| async move {
+                let name = &status.actual_name;
+                let own = live.groups.iter().find(|it| it.actual_name == *name && !it.is_managed);
+                let members =
+                    own.iter().flat_map(|it| &it.scaling_group).flat_map(|it| it.members());
+                let instances: Vec<String> = members.map(|instance| instance.id.clone()).collect();
+                door.readiness(own.map_or(GroupKind::Managed, |it| it.kind()), name, &instances)
+                    .await
+            }))
+            .await;
             for (group, answer) in in_eks.iter_mut().zip(answers) {
                 match answer {
                     Ok(nodes) => {

@@ -20,6 +20,14 @@ impl Version {
     /// The oldest that EKS offered when this was written. Only EKS knows today's.
     pub const OLDEST: Version = Version { minor: 32 };
 
+    /// The first whose cluster security group lets Elastic Fabric Adapters talk.
+    pub const FIRST_WITH_EFA_RULES: Version = Version { minor: 33 };
+
+    /// Reads the start of a release such as `1.34.1-20261210`.
+    pub fn in_release(release: &str) -> Option<Self> {
+        Some(Self { minor: release.strip_prefix("1.")?.split(['.', '-']).next()?.parse().ok()? })
+    }
+
     /// Reads `1.34`.
     pub fn parse(text: &str) -> Option<Self> {
         Some(Self { minor: text.strip_prefix("1.")?.parse().ok()? })

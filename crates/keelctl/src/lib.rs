@@ -29,7 +29,7 @@ mod front;
 
 pub use keelctl_asg::Status as AutoScalingGroupStatus;
 pub use keelctl_cluster::{PoolStatus, Status as OtherClusterStatus};
-pub use keelctl_eks::{AddonStatus, ClusterStatus, GroupStatus};
+pub use keelctl_eks::{AddonStatus, Amount, ClusterStatus, GroupStatus};
 pub use keelctl_manifest::{Location, Problem, Problems};
 pub use keelctl_plan::{
     Action, Address, Change, Consent, Event, Failure, FailureKind, Fate, FieldChange, Loss, Notice,

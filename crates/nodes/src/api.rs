@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use futures::future::BoxFuture;
 use keelctl_plan::Failure;
 use kube::api::{Api, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -68,11 +69,11 @@ pub trait Connect: Sync {
     fn api(&self) -> impl Future<Output = Result<ClusterApi, ApiError>> + Send;
 
     /// Makes calls that are safe to repeat, again if they fail for a passing reason.
-    fn patiently<T: Send, F: Future<Output = Result<T, ApiError>> + Send>(
-        &self,
-        calls: impl Fn(ClusterApi) -> F + Send + Sync,
-    ) -> impl Future<Output = Result<T, ApiError>> + Send {
-        async move {
+    fn patiently<'a, T: Send + 'a, F: Future<Output = Result<T, ApiError>> + Send + 'a>(
+        &'a self,
+        calls: impl Fn(ClusterApi) -> F + Send + Sync + 'a,
+    ) -> BoxFuture<'a, Result<T, ApiError>> {
+        Box::pin(async move {
             let attempt = || async {
                 let work = calls(self.api().await?);
                 let timed = tokio::time::timeout(CALL_TIMEOUT, work).await;
@@ -82,7 +83,7 @@ pub trait Connect: Sync {
                 matches!(error, ApiError::Unreachable(_) | ApiError::Conflict(_))
             };
             attempt.retry(RETRIES).when(may_pass).await
-        }
+        })
     }
 }
 

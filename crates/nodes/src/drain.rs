@@ -143,7 +143,7 @@ pub async fn evacuate(
     loop {
         let census = fleet.census().await?;
         let nodes = cluster.patiently(|api| async move { api.nodes("").await }).await?;
-        let instances: Vec<String> = census.members.into_iter().map(|member| member.id).collect();
+        let instances = census.ids();
         let joined = instances.iter().filter_map(|id| nodes.get(id));
         let mut left: Vec<&NodeState> =
             joined.filter(|node| !drained.contains(&node.name)).collect();

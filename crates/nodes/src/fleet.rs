@@ -59,6 +59,13 @@ pub struct Census {
     pub members: Vec<Member>,
 }
 
+impl Census {
+    /// Its members' IDs.
+    pub fn ids(&self) -> Vec<String> {
+        self.members.iter().map(|member| member.id.clone()).collect()
+    }
+}
+
 /// A group of machines that keeps itself at its size.
 pub trait Fleet: Sync {
     /// Reads it.

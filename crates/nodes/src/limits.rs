@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 /// A number of nodes, or a share of a group's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum Amount {
     /// This many.
     Nodes(u32),

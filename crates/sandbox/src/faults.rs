@@ -76,6 +76,7 @@ pub enum Fault {
         #[serde(default)]
         nodegroup: Glob,
     },
+    OlderImages,
     Launch {
         #[serde(default)]
         nodegroup: Glob,
@@ -151,6 +152,11 @@ impl Faults {
         self.0.iter().any(|(fault, _)| {
             matches!(fault, Fault::Join { nodegroup } if names.iter().any(|it| nodegroup.matches(it)))
         })
+    }
+
+    /// Whether the newest images are still unpublished.
+    pub fn holds_back_images(&self) -> bool {
+        self.0.iter().any(|(fault, _)| matches!(fault, Fault::OlderImages))
     }
 
     /// The reason with which a launch in the group with these names is to fail, if it is.

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 /// The keys that identify an item in CloudFormation's lists of objects.
-const IDENTITY_KEYS: [&str; 4] = ["Key", "Effect", "DeviceName", "ResourceType"];
+const IDENTITY_KEYS: [&str; 5] =
+    ["Key", "Effect", "DeviceName", "ResourceType", "NetworkCardIndex"];
 
 /// Makes in `deployed` the edits that lead from `before` to `after`, and no others.
 ///

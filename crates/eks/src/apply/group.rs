@@ -32,7 +32,7 @@ pub struct Roll {
     pub launch_template: Option<(String, Input)>,
 }
 
-fn number(value: u32) -> i32 {
+pub(super) fn number(value: u32) -> i32 {
     value.try_into().unwrap_or(i32::MAX)
 }
 
@@ -48,6 +48,7 @@ impl Roll {
             let is_done = EksGroup::read(aws, cluster, group).await?.is_some_and(|live| {
                 let running = live.launch_template.map(|(id, version)| (id, version.to_string()));
                 live.version >= *version
+                    && (release.is_none() || live.release == *release)
                     && (launch_template.is_none() || running == *launch_template)
             });
             if is_done {

@@ -5,11 +5,15 @@ mod attached;
 mod control_plane;
 mod group;
 mod key;
+mod node_op;
 mod nodes;
+mod pool;
 #[allow(dead_code, reason = "its users are being written")]
 mod subnet;
+mod tuning;
 mod update;
 
+use futures::FutureExt;
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError};
 use keelctl_plan::{Address, Failure, Outputs, StepContext};
@@ -22,8 +26,11 @@ pub use self::attached::{
 };
 pub use self::control_plane::Upgrade;
 pub use self::group::{Adjustment, Roll};
+pub use self::node_op::{JoiningGroup, NodeOp};
 pub use self::nodes::NodeWait;
+pub use self::pool::Pool;
 pub use self::subnet::SubnetId;
+pub use self::tuning::Tuning;
 use crate::model::Setting;
 
 /// One operation on a cluster.
@@ -56,7 +63,11 @@ pub enum Op {
     ImportKey { name: String, public_key: String, tags: Tags },
     /// Delete a key pair that keelctl imported.
     DeleteKey { name: String },
-    /// Replace a group's nodes.
+    /// Create a group whose nodes must be told of a cluster that the same plan makes.
+    CreateJoiningGroup(Box<JoiningGroup>),
+    /// Act on a group's machines.
+    Nodes { pool: Pool, op: NodeOp },
+    /// Have EKS replace a managed group's nodes.
     Roll(Roll),
     /// Wait until a group's nodes are Ready.
     AwaitNodes(NodeWait),
@@ -83,6 +94,7 @@ impl Op {
             Op::UpdateStack { deployment, .. }
             | Op::Complete(Completion { deployment, .. })
             | Op::Stack(StackOp::Deploy(deployment)) => Some(deployment),
+            Op::CreateJoiningGroup(group) => Some(&group.deployment),
             _ => None,
         }
     }
@@ -126,6 +138,8 @@ impl Op {
             }
             Op::Sweep(sweep) => sweep.run(stacks, step).await?,
             Op::DeleteKey { name } => key::delete(aws, name).await?,
+            Op::CreateJoiningGroup(group) => return group.run(stacks, step).await,
+            Op::Nodes { pool, op } => op.run(aws, pool, step).boxed().await?,
             Op::Roll(roll) => roll.run(aws, step).await?,
             Op::AwaitNodes(wait) => wait.run(aws, step).await?,
             Op::Attach { cluster, op } => return op.run(aws, cluster, step).await,

@@ -1,57 +1,123 @@
-//! The settings of a managed node group's stack.
+//! The settings of a node group's stack, of either kind.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelctl_plan::{FieldChange, Fields, digest};
+use keelctl_asg::{Instances, Settings};
+use keelctl_plan::digest;
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 
-use super::cluster::unless_default;
-use super::{Layout, Subnet, Topology};
-use crate::spec::{ManagedNodeGroup, Sizes, Taint, UpdateConfig, VolumeType};
+use super::{Launch, NodeRoleSource, Role, Subnet, Topology};
+use crate::image::{AmiFamily, Flavor};
+use crate::spec::{GroupKind, InstanceSelector, NodeRepair, Sizes, Taint, UpdateConfig};
+use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupModel {
     /// Its name in the file.
     pub name: String,
-    /// Its name in EKS, which for a successor is another.
+    /// Its name in EKS and in its stack's, which for a successor is another.
     pub actual_name: String,
     pub fixed: Fixed,
     pub config: Config,
     pub tags: Tags,
-    pub launch: Launch,
+    /// Unset if the launch template is the user's.
+    pub launch: Option<Launch>,
     pub role: Role,
+    /// Its Auto Scaling group, less the sizes, subnets and launch template, which are above. Of a
+    /// managed group's, only some tags and the suspended processes are ours.
+    pub fleet: Settings,
+    pub selector: Option<InstanceSelector>,
+    pub repair: Option<NodeRepair>,
+    pub pins: Pins,
+    /// Whether the stack has an access entry for its role.
+    pub has_access_entry: bool,
     pub memo: GroupMemo,
 }
 
-/// What EKS cannot change. An edit here takes a new group.
-#[derive(Clone, Debug, PartialEq)]
+/// What cannot change under running nodes, or not without the cloud replacing them undrained. An
+/// edit here takes a new group.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fixed {
+    pub kind: GroupKind,
+    /// A managed group's. A self-managed one can roll to others.
     pub instance_types: Vec<String>,
-    pub spot: bool,
-    pub ami_type: String,
+    pub capacity: Capacity,
+    /// A managed group's, unless it brings its own image.
+    pub ami_type: Option<String>,
+    /// Windows nodes are admitted in another way.
+    pub is_windows: bool,
     pub subnets: BTreeSet<Subnet>,
+    /// The ID of the user's launch template.
+    pub launch_template: Option<String>,
+    pub role: NodeRoleSource,
+    pub has_efa: bool,
+    /// Whether a self-managed group has a security group of its own.
+    pub has_security_group: bool,
+}
+
+/// How the machines are bought.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Capacity {
+    #[default]
+    OnDemand,
+    Spot,
+    Block,
+    /// Some on demand, and of the rest a share that is less than all.
+    Split {
+        base: u32,
+        percentage: u32,
+    },
+}
+
+impl Capacity {
+    pub fn of(fleet: &Settings) -> Self {
+        match &fleet.mixed {
+            Some(mix) if mix.on_demand_percentage < 100 => {
+                Self::Split { base: mix.on_demand_base, percentage: mix.on_demand_percentage }
+            }
+            _ => Self::OnDemand,
+        }
+    }
 }
 
 impl Fixed {
-    /// The six hex digits that name a successor.
+    /// The six hex digits that name a successor. A setting counts only when it is not the default,
+    /// so that a new one renames no successor.
     pub fn digest(&self) -> String {
         let subnets = self.subnets.iter().map(|subnet| match subnet {
             Subnet::Exported(topology, index) => format!("{}{index}", topology.word()),
             Subnet::Local(topology, index) => format!("Local{}{index}", topology.word()),
             Subnet::Id(id) => id.clone(),
         });
-        let others = [self.instance_types.join(","), self.spot.to_string(), self.ami_type.clone()];
-        digest(others.into_iter().chain(subnets), 6)
+        let always = [
+            self.instance_types.join(","),
+            (self.capacity == Capacity::Spot).to_string(),
+            self.ami_type.clone().unwrap_or_default(),
+        ];
+        let flags = [
+            ("self-managed", self.kind == GroupKind::SelfManaged),
+            ("block", self.capacity == Capacity::Block),
+            ("windows", self.is_windows),
+            ("efa", self.has_efa),
+            ("security group", self.has_security_group),
+        ];
+        let flags = flags.into_iter().filter(|(_, is_on)| *is_on).map(|(word, _)| word.to_owned());
+        let split = match self.capacity {
+            Capacity::Split { base, percentage } => Some(format!("{base}+{percentage}%")),
+            _ => None,
+        };
+        let named = [split, self.launch_template.clone(), self.role.text().map(str::to_owned)];
+        digest(always.into_iter().chain(subnets).chain(flags).chain(named.into_iter().flatten()), 6)
     }
 
-    pub fn is_bottlerocket(&self) -> bool {
-        self.ami_type.starts_with("BOTTLEROCKET")
+    pub fn is_managed(&self) -> bool {
+        self.kind == GroupKind::Managed
     }
 
-    pub fn is_amazon_linux_2(&self) -> bool {
-        self.ami_type.starts_with("AL2_")
+    /// The line of EKS's images that a managed group is on.
+    pub fn flavor(&self) -> Option<Flavor> {
+        Flavor::of_ami_type(self.ami_type.as_deref()?)
     }
 
     pub fn is_private(&self) -> bool {
@@ -70,85 +136,17 @@ pub struct Config {
     pub update: UpdateConfig,
 }
 
-/// What goes into the launch template. An edit here reaches only new nodes.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Launch {
-    pub volume: Volume,
-    pub key_name: Option<String>,
-    /// Who may connect. Unset keeps the port closed.
-    pub ssh: Option<SshSources>,
-    pub allows_imds_v1: bool,
-    pub blocks_pod_imds: bool,
-    pub bottlerocket: Map<String, Value>,
+/// What a managed group starts on. Later moves go through the EKS API, and leave the template stale.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pins {
+    /// Of the user's launch template.
+    pub launch_version: Option<u64>,
+    /// Of EKS's image.
+    pub release: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Volume {
-    pub size: u32,
-    pub kind: VolumeType,
-    pub iops: Option<u32>,
-    pub throughput: Option<u32>,
-    pub encrypted: bool,
-    pub kms_key: Option<String>,
-}
-
-impl Volume {
-    /// The volume that a file asks for, with eksctl's defaults.
-    pub fn of(spec: &ManagedNodeGroup) -> Self {
-        let kind = spec.volume_type.unwrap_or_default();
-        let (iops, throughput) = match kind {
-            VolumeType::Gp3 => (Some(3000), Some(125)),
-            VolumeType::Io1 | VolumeType::Io2 => (Some(100), None),
-            _ => (None, None),
-        };
-        Self {
-            size: spec.volume_size.unwrap_or(80),
-            kind,
-            iops: spec.volume_iops.or(iops),
-            throughput: spec.volume_throughput.or(throughput),
-            encrypted: spec.volume_encrypted.unwrap_or_default(),
-            kms_key: spec.volume_kms_key_id.clone(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum SshSources {
-    Anywhere,
-    Cidr(String),
-    Groups(BTreeSet<String>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Role {
-    /// ARNs as the template has them. Default ones start with [`Role::AWS_POLICY`].
-    pub policies: BTreeSet<String>,
-    pub inline_policy: Option<Map<String, Value>>,
-}
-
-impl Role {
-    pub const AWS_POLICY: &str = "arn:${AWS::Partition}:iam::aws:policy/";
-
-    /// eksctl's.
-    pub fn default_policies() -> BTreeSet<String> {
-        [
-            "AmazonEC2ContainerRegistryPullOnly",
-            "AmazonEKSWorkerNodePolicy",
-            "AmazonEKS_CNI_Policy",
-            "AmazonSSMManagedInstanceCore",
-        ]
-        .map(|name| format!("{}{name}", Self::AWS_POLICY))
-        .into()
-    }
-
-    /// The ARNs as IAM has them.
-    pub fn arns(&self, partition: &str) -> BTreeSet<String> {
-        self.policies.iter().map(|arn| arn.replace("${AWS::Partition}", partition)).collect()
-    }
-}
-
-/// What the file said when it was last applied, where the template alone cannot tell.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What was so when the file was last applied, where the template alone cannot tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupMemo {
     pub sizes: Sizes,
@@ -156,125 +154,34 @@ pub struct GroupMemo {
     pub chose_subnets: bool,
     /// Whether the file chose the policies. If not, the default of that day stays.
     pub chose_policies: bool,
+    /// The Kubernetes version of the image in the launch template, which may be withdrawn one day.
+    #[serde(default)]
+    pub image_version: Option<Version>,
 }
 
 impl GroupModel {
-    /// Its fields by their names in the file. A file has `instanceTypes` or `instanceType`.
-    pub fn fields(&self, layout: &Layout, lists_types: bool) -> Fields {
-        let mut fields = Fields::default();
-        self.fixed.add_fields(&mut fields, layout, lists_types);
-        self.config.add_fields(&mut fields);
-        fields.set_each("tags", &self.tags);
-        self.launch.add_fields(&mut fields);
-        self.role.add_fields(&mut fields);
-        fields
-    }
-
-    /// The fields of a new group, less the defaults that nobody needs to review.
-    pub fn new_fields(&self, layout: &Layout, lists_types: bool) -> Vec<FieldChange> {
-        let mut usual = Fields::default();
-        Volume::of(&ManagedNodeGroup::default()).add_fields(&mut usual);
-        Role { policies: Role::default_policies(), inline_policy: None }.add_fields(&mut usual);
-        self.fields(layout, lists_types).added_beyond(&usual)
-    }
-}
-
-impl Role {
-    fn add_fields(&self, fields: &mut Fields) {
-        let names = self
-            .policies
-            .iter()
-            .map(|arn| arn.split_once(":iam::aws:policy/").map_or(arn.as_str(), |(_, name)| name));
-        fields.set("iam.attachPolicyARNs", json!(names.collect::<BTreeSet<_>>()));
-        fields.set("iam.attachPolicy", self.inline_policy.clone());
-    }
-}
-
-impl Fixed {
-    fn add_fields(&self, fields: &mut Fields, layout: &Layout, lists_types: bool) {
-        match self.instance_types.as_slice() {
-            [only] if !lists_types => fields.set("instanceType", only.as_str()),
-            all => fields.set("instanceTypes", all),
-        }
-        fields.set("spot", unless_default(self.spot));
-        let family = match self.ami_type.split_once('_') {
-            Some(("AL2023", _)) => "AmazonLinux2023",
-            Some(("AL2", _)) => "AmazonLinux2",
-            Some(("BOTTLEROCKET", _)) => "Bottlerocket",
-            _ => &self.ami_type,
-        };
-        fields.set("amiFamily", family);
-        fields.set("privateNetworking", unless_default(self.is_private()));
-        let places = self.subnets.iter().filter_map(|subnet| match subnet {
-            Subnet::Id(id) => Some(id.as_str()),
-            exported => layout.zone_of(exported),
-        });
-        let mut places: Vec<&str> = places.collect();
-        places.sort_unstable();
-        fields.set("subnets", places);
-    }
-}
-
-impl Config {
-    fn add_fields(&self, fields: &mut Fields) {
-        fields.set("minSize", self.scaling.min);
-        fields.set("desiredCapacity", self.scaling.desired);
-        fields.set("maxSize", self.scaling.max);
-        fields.set_each("labels", &self.labels);
-        let mut taints: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for Taint { key, value, effect } in &self.taints {
-            taints.entry(key).or_default().push(format!("{value}:{effect:?}"));
-        }
-        for (key, effects) in taints {
-            fields.set(format!("taints.{key}"), effects.join(", "));
-        }
-        if self.update != UpdateConfig::default() {
-            fields.set("updateConfig.maxUnavailable", self.update.max_unavailable);
-            fields.set(
-                "updateConfig.maxUnavailablePercentage",
-                self.update.max_unavailable_percentage,
-            );
-        }
-    }
-}
-
-impl Volume {
-    fn add_fields(&self, fields: &mut Fields) {
-        fields.set("volumeSize", self.size);
-        fields.set("volumeType", json!(self.kind));
-        fields.set("volumeIOPS", self.iops);
-        fields.set("volumeThroughput", self.throughput);
-        fields.set("volumeEncrypted", unless_default(self.encrypted));
-        fields.set("volumeKmsKeyID", self.kms_key.clone());
-    }
-}
-
-impl Launch {
-    fn add_fields(&self, fields: &mut Fields) {
-        self.volume.add_fields(fields);
-        fields.set("ssh.publicKeyName", self.key_name.clone());
-        match &self.ssh {
-            None => {}
-            Some(SshSources::Anywhere) => fields.set("ssh.allow", "from anywhere"),
-            Some(SshSources::Cidr(cidr)) => fields.set("ssh.allow", format!("from {cidr}")),
-            Some(SshSources::Groups(groups)) => {
-                fields.set("ssh.sourceSecurityGroupIds", json!(groups))
+    /// Empty if the user's launch template names the type.
+    pub fn instance_types(&self) -> Vec<String> {
+        match (&self.fleet.mixed, self.launch.as_ref().and_then(|it| it.instance_type.clone())) {
+            _ if self.fixed.is_managed() => self.fixed.instance_types.clone(),
+            (Some(keelctl_asg::MixedPolicy { instances: Instances::Types(types), .. }), _) => {
+                types.clone()
             }
+            (_, single) => single.into_iter().collect(),
         }
-        fields.set("disableIMDSv1", self.allows_imds_v1.then_some(false));
-        fields.set("disablePodIMDS", unless_default(self.blocks_pod_imds));
-        add_settings(fields, "bottlerocket.settings", &self.bottlerocket);
     }
-}
 
-/// Text in Bottlerocket's settings may be a registry's password, so only switches show.
-fn add_settings(fields: &mut Fields, prefix: &str, table: &Map<String, Value>) {
-    for (key, value) in table {
-        let path = format!("{prefix}.{key}");
-        match value {
-            Value::Object(inner) => add_settings(fields, &path, inner),
-            Value::Bool(_) => fields.set(path, value.clone()),
-            _ => fields.set_hidden(path, value.clone()),
-        }
+    /// Unknown for an image in the user's launch template.
+    pub fn family(&self) -> Option<AmiFamily> {
+        let booted = self.launch.as_ref().map(|launch| launch.boot.family);
+        booted.or(self.fixed.flavor().map(|flavor| flavor.family))
+    }
+
+    pub fn image(&self) -> Option<&str> {
+        self.launch.as_ref()?.image.as_deref()
+    }
+
+    pub fn key_name(&self) -> Option<&String> {
+        self.launch.as_ref()?.key_name.as_ref()
     }
 }

@@ -82,7 +82,7 @@ async fn zones(aws: &Aws) -> Result<BTreeSet<String>, AwsError> {
     Ok(usable.filter_map(|zone| zone.zone_name).collect())
 }
 
-async fn offerings(
+pub(super) async fn offerings(
     aws: &Aws,
     types: &BTreeSet<String>,
 ) -> Result<BTreeMap<String, BTreeSet<String>>, AwsError> {

@@ -40,6 +40,10 @@ pub struct EksGroup {
     pub release: Option<String>,
     pub instance_types: Vec<String>,
     pub subnets: Vec<String>,
+    /// The ARN of its nodes' role.
+    pub role: String,
+    /// The names of its Auto Scaling groups.
+    pub scaling_groups: Vec<String>,
     /// The ID and version of the launch template that its nodes come from.
     pub launch_template: Option<(String, u64)>,
     pub config: Config,
@@ -146,6 +150,13 @@ impl EksGroup {
             release: group.release_version.clone(),
             instance_types: group.instance_types().to_vec(),
             subnets: group.subnets().to_vec(),
+            role: group.node_role.clone().unwrap_or_default(),
+            scaling_groups: group
+                .resources()
+                .iter()
+                .flat_map(|it| it.auto_scaling_groups())
+                .filter_map(|it| it.name.clone())
+                .collect(),
             launch_template: group
                 .launch_template()
                 .and_then(|template| template.id.clone().zip(template.version()?.parse().ok())),
@@ -168,7 +179,7 @@ impl EksGroup {
 
     /// How many nodes it is meant to have now.
     pub fn size(&self) -> u32 {
-        self.config.scaling.desired.unwrap_or(self.config.scaling.min)
+        self.config.scaling.size()
     }
 }
 

@@ -8,7 +8,10 @@ use keelctl_stack::LiveStack;
 
 use super::addons::{LiveAddon, addons};
 use super::eks::{self, ControlPlane, EksGroup};
+use super::scaling;
 use crate::names::{self, tag};
+use crate::spec::{GroupKind, Sizes};
+use crate::template::SCALING_GROUP;
 
 /// A cluster as it is.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +40,10 @@ pub struct LiveGroup {
     pub is_managed: bool,
     pub stack: LiveStack,
     pub eks: Option<EksGroup>,
+    /// Always read for a self-managed group, and for a managed one if keelctl sets something on it.
+    pub scaling_group: Option<keelctl_asg::LiveGroup>,
+    /// A self-managed group's resources: physical IDs by logical ID.
+    pub parts: BTreeMap<String, String>,
 }
 
 impl Live {
@@ -53,6 +60,8 @@ impl Live {
                 is_managed,
                 stack: stack.clone(),
                 eks: None,
+                scaling_group: None,
+                parts: BTreeMap::new(),
             };
             match (stack.name.strip_prefix(&prefix), names::owner(stack)) {
                 _ if stack.name == cluster_stack => live.stack = Some(stack.clone()),
@@ -101,7 +110,10 @@ impl Live {
         declared: &[&str],
     ) -> Result<Self, AwsError> {
         let mut live = Self::from_listing(listing, cluster, declared);
-        live.control_plane = ControlPlane::read(aws, cluster).await?;
+        let self_managed =
+            live.groups.iter_mut().filter(|it| !it.is_managed && it.may_hold_nodes());
+        let machines = try_join_all(self_managed.map(|group| group.read_machines(aws)));
+        (live.control_plane, _) = tokio::try_join!(ControlPlane::read(aws, cluster), machines)?;
         if live.control_plane.is_none() {
             return Ok(live);
         }
@@ -130,6 +142,48 @@ impl Live {
 }
 
 impl LiveGroup {
+    async fn read_machines(&mut self, aws: &Aws) -> Result<(), AwsError> {
+        self.parts = scaling::stack_parts(aws, &self.stack.id).await?;
+        self.read_scaling_group(aws).await
+    }
+
+    pub(super) async fn read_scaling_group(&mut self, aws: &Aws) -> Result<(), AwsError> {
+        let of_eks = self.eks.as_ref().and_then(|eks| eks.scaling_groups.first());
+        if let Some(name) = of_eks.or(self.parts.get(SCALING_GROUP)) {
+            self.scaling_group = keelctl_asg::LiveGroup::read(aws, name).await?;
+        }
+        Ok(())
+    }
+
+    pub fn kind(&self) -> GroupKind {
+        if self.is_managed { GroupKind::Managed } else { GroupKind::SelfManaged }
+    }
+
+    /// `None` if it has no machines, not even none.
+    pub fn sizes(&self) -> Option<Sizes> {
+        let of_eks = self.eks.as_ref().map(|eks| eks.config.scaling);
+        of_eks.or(self.scaling_group.as_ref().map(scaling::own_sizes))
+    }
+
+    pub fn size(&self) -> u32 {
+        self.sizes().map_or(0, Sizes::size)
+    }
+
+    /// Whether a roll or drain of a self-managed group was cut short.
+    pub fn has_surge(&self) -> bool {
+        !self.is_managed && self.scaling_group.as_ref().and_then(scaling::surge).is_some()
+    }
+
+    /// Whether the drain of a managed group was cut short.
+    pub fn is_left_draining(&self) -> bool {
+        self.eks.as_ref().is_some_and(|eks| eks.tags.contains_key(tag::DRAIN))
+    }
+
+    /// Whether CloudFormation could have made up this name for the stack's node role. It shortens both parts.
+    pub fn may_have_named(&self, role: &str) -> bool {
+        let parts = role.rsplit_once('-').and_then(|(start, _)| start.rsplit_once("-NodeInst"));
+        parts.is_some_and(|(stack, _)| self.stack.name.starts_with(stack))
+    }
     /// A shell holds nothing, and neither does a stack that was rolled back to nothing.
     pub fn may_hold_nodes(&self) -> bool {
         !matches!(self.stack.status.as_str(), "REVIEW_IN_PROGRESS" | "ROLLBACK_COMPLETE")

@@ -4,10 +4,14 @@ mod addons;
 mod attached;
 mod catalog;
 mod eks;
+mod groups;
 mod keys;
 mod live;
 mod logs;
+mod machines;
 mod network;
+mod references;
+pub mod scaling;
 mod settings;
 
 use std::collections::BTreeMap;
@@ -26,8 +30,11 @@ pub use self::eks::{ControlPlane, EksGroup, cluster_names};
 pub use self::keys::KeyPair;
 pub use self::live::{Live, LiveGroup};
 use self::logs::LogGroup;
+pub use self::machines::{Image, Machines};
 use self::network::LiveNetwork;
 pub use self::network::LiveSubnet;
+pub use self::references::{References, Referent};
+use crate::Options;
 use crate::spec::{Cluster, PublicKey};
 
 /// A cluster and its surroundings, as far as its files need them.
@@ -42,6 +49,8 @@ pub struct Observed {
     pub log_group: Option<LogGroup>,
     pub catalog: Catalog,
     pub attached: Attached,
+    pub machines: Machines,
+    pub references: References,
     pub key_pairs: Vec<KeyPair>,
     /// The SSH key files that the groups name, by path.
     pub key_files: BTreeMap<String, Result<PublicKey, String>>,
@@ -52,6 +61,7 @@ impl Observed {
         stacks: &Stacks,
         listing: &[LiveStack],
         cluster: &Cluster,
+        options: &Options,
     ) -> Result<Self, Failure> {
         let aws = stacks.aws();
         let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
@@ -86,7 +96,9 @@ impl Observed {
         )?;
 
         let paths = cluster.groups().filter_map(|(_, group)| group.ssh.as_ref()?.key_file());
-        Ok(Self {
+        let mut seen = Self {
+            machines: Machines::default(),
+            references: References::default(),
             templates: templates.into_iter().collect(),
             remains: remains.into_iter().collect(),
             network,
@@ -96,7 +108,9 @@ impl Observed {
             key_pairs,
             key_files: paths.map(|path| (path.to_owned(), PublicKey::read(path))).collect(),
             live,
-        })
+        };
+        seen.read_for_groups(aws, cluster, options).await?;
+        Ok(seen)
     }
 }
 

@@ -7,7 +7,7 @@ use keelctl_plan::{Action, Change, Fate, Loss, listed};
 use super::attached::DAEMONS;
 use super::group::Nodes;
 use super::{Ground, Planner};
-use crate::observe::EksGroup;
+use crate::observe::{EksGroup, LiveGroup};
 use crate::spec::{Taint, TaintEffect};
 use crate::{Op, names};
 
@@ -32,8 +32,9 @@ impl Planner<'_> {
                     .note("see the default add-ons to the end"),
             );
         }
-        self.guard_dns(groups);
-        let host = groups.iter().find(|nodes| hosts(nodes.size, &nodes.taints, &[]));
+        self.guard_dns(ground, groups);
+        let host =
+            groups.iter().find(|nodes| !nodes.is_windows && hosts(nodes.size, &nodes.taints, &[]));
         // The groups may be in other files.
         let has_other_host = groups.is_empty()
             && !self.draft.removes_nodes()
@@ -86,26 +87,33 @@ impl Planner<'_> {
     }
 
     /// Pruning or tainting the last nodes that coredns can run on takes the cluster's DNS with it.
-    fn guard_dns(&mut self, declared: &[Nodes]) {
+    fn guard_dns(&mut self, ground: &Ground, declared: &[Nodes]) {
         const TOLERATED: [&str; 1] = ["CriticalAddonsOnly"];
         let live = &self.seen.live;
         let runs_dns = |group: &EksGroup| hosts(group.size(), &group.config.taints, &TOLERATED);
+        let may_run_dns = |group: &LiveGroup| group.eks.as_ref().map_or(group.size() > 0, runs_dns);
         let is_declared =
             |name: &String| self.cluster.groups().any(|(_, group)| group.name == *name);
         let staying = live.groups.iter().filter(|it| {
             !is_declared(&it.declared_name)
                 && !self.draft.removing.contains(&self.group_address(&it.declared_name))
         });
-        let still_runs = declared.iter().any(|nodes| hosts(nodes.size, &nodes.taints, &TOLERATED))
+        let still_runs = declared
+            .iter()
+            .any(|nodes| !nodes.is_windows && hosts(nodes.size, &nodes.taints, &TOLERATED))
+            || ground.is_auto_mode
             || live.stackless_groups.iter().any(runs_dns)
             || self.fargate_for("coredns", "kube-system").is_some()
-            || staying
-                .into_iter()
-                .any(|group| !group.is_managed || group.eks.as_ref().is_some_and(runs_dns));
+            || staying.into_iter().any(may_run_dns);
+        let mut undeclared = live.groups.iter().filter(|it| !is_declared(&it.declared_name));
+        let mut self_managed = declared.iter().flat_map(|nodes| &nodes.before);
+        let runs_now = live.eks_groups().any(runs_dns)
+            || undeclared.any(may_run_dns)
+            || self_managed.any(|(size, taints)| hosts(*size, taints, &TOLERATED));
         // Scaling every group to nothing says clearly enough that nothing is to run.
         let is_asked_for =
             !self.draft.removes_nodes() && declared.iter().all(|nodes| nodes.size == 0);
-        if live.eks_groups().any(runs_dns) && !still_runs && !is_asked_for {
+        if runs_now && !still_runs && !is_asked_for {
             let loss = Loss::new(
                 self.address().join("dns"),
                 "the last place where coredns can run",

@@ -423,7 +423,7 @@ impl Planner<'_> {
         // Unlike eksctl's random pick, this one is the same for `plan`, `render` and `apply`.
         let groups = || self.cluster.groups().map(|(_, group)| group);
         let pinned: BTreeSet<&String> =
-            groups().filter_map(|group| group.placement()).flat_map(|(_, places)| places).collect();
+            groups().filter_map(|group| group.places()).flat_map(|(_, places)| places).collect();
         let is_pinned = |zone: &&String| pinned.contains(zone);
         let misfits = |zone: &str| {
             groups().filter(|group| !catalog.offers(&group.instance_types(), zone)).count()

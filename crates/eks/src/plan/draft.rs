@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use keelctl_nodes::ApiError;
-use keelctl_plan::{Action, Address, Input, Plan, Premise, Refusal, Section, StepId, Target};
+use keelctl_plan::{Action, Address, Fate, Input, Plan, Premise, Refusal, Section, StepId, Target};
 use keelctl_stack::{Base, Deployment, Effect, LiveStack, Preview, plan_rest};
 use serde_json::Value;
 
 use crate::Op;
-use crate::template::{CONTROL_PLANE, GROUP, is_own_group_resource};
+use crate::template::{CONTROL_PLANE, GROUP, SCALING_GROUP, is_own_group_resource};
 
 /// One cluster's plan, before CloudFormation has had its say.
 #[derive(Debug)]
@@ -55,6 +55,12 @@ impl Draft {
             name: name.to_owned(),
             revision: stack.and_then(LiveStack::revision),
         });
+    }
+
+    /// Adds a note to the last change at `address`.
+    pub(super) fn note(&mut self, address: &Address, note: String) {
+        let change = self.section.changes.iter_mut().rfind(|change| change.address == *address);
+        change.into_iter().for_each(|change| change.notes.push(note.clone()));
     }
 
     pub(super) fn all_steps(&self) -> Vec<StepId> {
@@ -177,7 +183,8 @@ impl Draft {
     ) -> Vec<String> {
         let mut shown = Vec::new();
         for (effect, fate) in effects.iter().filter_map(|effect| Some((effect, effect.fate()?))) {
-            if [CONTROL_PLANE, GROUP].contains(&effect.path.as_str()) {
+            let loses_machines = effect.path == SCALING_GROUP && fate != Fate::MaybeReplaced;
+            if loses_machines || [CONTROL_PLANE, GROUP].contains(&effect.path.as_str()) {
                 self.section.refusals.push(Refusal::new(
                     address,
                     format!("CloudFormation says that {} {} by this edit", effect.path, fate.phrase()),

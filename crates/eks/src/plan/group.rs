@@ -3,18 +3,20 @@
 use std::collections::BTreeSet;
 
 use keelctl_manifest::FieldPath;
-use keelctl_plan::{Action, Address, Change, Fate, Loss, StepId, count};
-use keelctl_stack::{Course, Tags};
+use keelctl_plan::{Action, Address, Change, Fate, Input, Loss, StepId, count};
+use keelctl_stack::{Base, Course, Tags};
+use serde_json::Value;
 
 use super::resolve::{Declared, wanted_scaling};
 use super::stacks::retagged;
 use super::{Ground, Planner};
 use crate::Op;
-use crate::apply::NodeWait;
+use crate::apply::{JoiningGroup, NodeOp, NodeWait, Pool, Tuning};
 use crate::model::GroupModel;
 use crate::names::{self, tag};
-use crate::observe::{EksGroup, LiveGroup};
-use crate::spec::{ManagedNodeGroup, Sizes, Taint};
+use crate::observe::LiveGroup;
+use crate::spec::{NodeGroup, Sizes, Taint};
+use crate::template::{NODE_ROLE_OUTPUT, launch_data};
 
 /// A declared group's nodes, for the steps that need them.
 pub(super) struct Nodes {
@@ -22,14 +24,18 @@ pub(super) struct Nodes {
     pub(super) ready: StepId,
     pub(super) is_changed: bool,
     pub(super) size: u32,
+    pub(super) is_windows: bool,
+    /// The size and taints of its self-managed forms now, which only their templates tell.
+    pub(super) before: Vec<(u32, BTreeSet<Taint>)>,
     pub(super) taints: BTreeSet<Taint>,
     pub(super) key_name: Option<String>,
 }
 
-/// A group that EKS runs, with what its template says and what the file wants of it.
+/// A group that has machines, with what its template says and what the file wants of it.
 pub(super) struct Running<'a> {
     pub(super) live: &'a LiveGroup,
-    pub(super) eks: &'a EksGroup,
+    /// As the cloud has them.
+    pub(super) sizes: Sizes,
     pub(super) applied: GroupModel,
     pub(super) wanted: GroupModel,
 }
@@ -40,6 +46,8 @@ pub(super) struct Carried {
     pub(super) size: u32,
     /// The last step that changes it.
     pub(super) last: Option<StepId>,
+    /// The role in a new stack, if that does not admit it itself.
+    pub(super) role: Option<Input>,
 }
 
 impl<'a> Planner<'a> {
@@ -47,7 +55,7 @@ impl<'a> Planner<'a> {
         &mut self,
         ground: &Ground,
         path: &FieldPath,
-        spec: &ManagedNodeGroup,
+        spec: &NodeGroup,
     ) -> Option<Nodes> {
         let (group, address) = (Declared { path, spec }, self.group_address(&spec.name));
         // After an interrupted replacement, there are two.
@@ -56,90 +64,124 @@ impl<'a> Planner<'a> {
         if members.iter().filter(|member| !self.is_plannable(&address, member)).count() > 0 {
             return None;
         }
-        let mut running = Vec::new();
-        for (live, eks) in members.iter().filter_map(|live| Some((*live, live.eks.as_ref()?))) {
-            if Course::of(Some(&live.stack)) == Course::Update {
-                let applied =
-                    GroupModel::read(&self.template_of(&live.stack), &ground.layout, &spec.name);
-                let applied = applied
-                    .inspect_err(|reason| self.unreadable(&address, &live.stack, reason))
-                    .ok()?;
-                running.push(Running {
-                    wanted: self.resolve(ground, group, Some(&applied))?,
-                    live,
-                    eks,
-                    applied,
-                });
-            }
-        }
-
+        let running = self.running(ground, group, &members)?;
         let keeper = running.iter().rfind(|it| it.wanted.fixed == it.applied.fixed);
         let predecessor =
-            running.iter().max_by_key(|it| it.eks.size()).filter(|_| keeper.is_none());
-        let carried = match keeper {
+            running.iter().max_by_key(|it| it.sizes.size()).filter(|_| keeper.is_none());
+        let Carried { model, size, last, role } = match keeper {
             Some(keeper) => self.edit_group(ground, group, keeper),
             None => self.create_group(ground, group, predecessor, &members)?,
         };
-        let actual_name = &carried.model.actual_name;
+        let admitted = match keeper {
+            Some(keeper) => self.admit_running(ground, keeper),
+            None => self.admit_group(ground, &model, role),
+        };
+        let pool = Pool {
+            cluster: self.cluster.name().to_owned(),
+            name: model.actual_name.clone(),
+            kind: spec.kind,
+        };
         let others: Vec<_> =
-            members.into_iter().filter(|member| member.actual_name != *actual_name).collect();
-        let mut last = carried.last.clone().or(ground.ready.clone());
-        for old in running.iter().filter(|it| it.live.actual_name != *actual_name) {
-            last = self.pass_on_additions(old, actual_name, last);
+            members.into_iter().filter(|member| member.actual_name != pool.name).collect();
+        let is_changed = last.is_some()
+            || admitted.is_some()
+            || others.iter().any(|other| other.may_hold_nodes());
+        let mut last = last.or(ground.ready.clone());
+        for old in running.iter().filter(|it| it.live.actual_name != pool.name) {
+            last = self.pass_on_additions(old, &pool, last);
         }
         // A size that the file has changed since is what the user wants, whatever the old group has.
-        let is_resized = |name: &String| {
-            let old = running.iter().find(|it| it.live.actual_name == *name);
+        let is_resized = |other: &LiveGroup| {
+            let old = running.iter().find(|it| it.live.actual_name == other.actual_name);
             old.is_some_and(|old| {
-                spec.desired_capacity.is_some()
-                    && spec.desired_capacity != old.applied.memo.sizes.desired
+                spec.desired_capacity
+                    .is_some_and(|size| Some(size) != old.applied.memo.sizes.desired)
             })
         };
-        let is_changed =
-            carried.last.is_some() || others.iter().any(|other| other.may_hold_nodes());
-        let wait = NodeWait {
-            cluster: self.cluster.name().to_owned(),
-            group: actual_name.clone(),
-            needs_all: is_changed,
-            must_see_nodes: false,
-            relieves: others
-                .iter()
-                .filter(|it| it.eks.is_some() && !is_resized(&it.actual_name))
-                .map(|it| it.actual_name.clone())
-                .collect(),
-        };
-        let relieved = others
-            .iter()
-            .filter(|it| wait.relieves.contains(&it.actual_name))
-            .filter_map(|it| it.eks.as_ref());
-        let size = relieved
-            .map(EksGroup::size)
-            .max()
-            .unwrap_or(0)
-            .min(carried.model.config.scaling.max)
-            .max(carried.size);
-        if size > carried.size {
+        let relieved: Vec<&LiveGroup> =
+            others.iter().copied().filter(|it| it.sizes().is_some() && !is_resized(it)).collect();
+        let grown =
+            relieved.iter().map(|it| it.size()).max().unwrap_or(0).min(model.config.scaling.max);
+        if grown > size {
             self.notice(
                 &address,
-                format!("{actual_name} first grows to {}", count(size as usize, "node")),
+                format!("{} first grows to {}", pool.name, count(grown as usize, "node")),
             );
         }
-        let ready = self.step(format!("check nodes of {actual_name}"), last, Op::AwaitNodes(wait));
+        let title = format!("check nodes of {}", pool.name);
+        let relieves = relieved.iter().map(|it| self.pool(it)).collect();
+        let wait = NodeWait {
+            pool,
+            needs_all: is_changed,
+            must_see_nodes: false,
+            relieves,
+            limits: self.limits(&model),
+        };
+        let after: Vec<StepId> =
+            last.into_iter().chain(admitted).chain(self.ledger.doorway.clone()).collect();
+        let ready = self.step(title, after, Op::AwaitNodes(wait));
         for other in others {
             let is_shown = predecessor.is_some_and(|it| it.live.actual_name == other.actual_name);
-            self.retire(&address, other, &ready, is_shown);
+            self.retire(ground, (&address, other), &ready, is_shown);
         }
+        let key_name = model.key_name().cloned();
+        let is_windows = model.family().is_some_and(|family| family.is_windows());
+        let self_managed = running.iter().filter(|it| !it.live.is_managed);
+        let before =
+            self_managed.map(|it| (it.sizes.size(), it.applied.config.taints.clone())).collect();
         Some(Nodes {
+            before,
             ready,
             is_changed,
-            size,
-            taints: carried.model.config.taints,
-            key_name: carried.model.launch.key_name,
+            size: size.max(grown),
+            is_windows,
+            taints: model.config.taints,
+            key_name,
         })
+    }
+
+    /// Those of `members` that have machines and can be edited. `None` if one cannot be planned.
+    fn running(
+        &mut self,
+        ground: &Ground,
+        group: Declared<'_>,
+        members: &[&'a LiveGroup],
+    ) -> Option<Vec<Running<'a>>> {
+        let (address, mut all) = (self.group_address(&group.spec.name), Vec::new());
+        let editable =
+            members.iter().filter(|live| Course::of(Some(&live.stack)) == Course::Update);
+        for (live, sizes) in editable.filter_map(|live| Some((*live, live.sizes()?))) {
+            let applied = GroupModel::read(
+                &self.template_of(&live.stack),
+                &ground.site(),
+                group.spec,
+                &live.actual_name,
+            );
+            let applied = applied
+                .inspect_err(|reason| self.unreadable(&address, &live.stack, reason))
+                .ok()?;
+            let mut running = Running {
+                wanted: self.resolve(ground, group, Some(&applied))?,
+                live,
+                sizes,
+                applied,
+            };
+            running.keep_eksctls_taint_tags();
+            all.push(running);
+        }
+        Some(all)
     }
 
     pub(super) fn group_address(&self, name: &str) -> Address {
         names::group_address(self.cluster.name(), name)
+    }
+
+    pub(super) fn pool(&self, group: &LiveGroup) -> Pool {
+        Pool {
+            cluster: self.cluster.name().to_owned(),
+            name: group.actual_name.clone(),
+            kind: group.kind(),
+        }
     }
 
     /// Whether a group is ours and at rest. If not, the plan waits for it or is refused.
@@ -147,9 +189,7 @@ impl<'a> Planner<'a> {
         if !self.may_use(address, &member.stack) {
             return false;
         }
-        if !member.is_managed {
-            self.refuse(address, "a self-managed group has this name", "Choose another name.");
-        } else if Course::of(Some(&member.stack)) == Course::Rest {
+        if Course::of(Some(&member.stack)) == Course::Rest {
             self.draft.rest(address, &member.stack);
         } else if let Some(eks) = member.eks.as_ref().filter(|eks| eks.is_busy()) {
             let note =
@@ -183,28 +223,25 @@ impl<'a> Planner<'a> {
         };
         // A half-deleted group may still run pods, so it too gets a successor before it goes.
         if old.is_some()
-            || members.iter().any(|member| member.actual_name == *name && member.eks.is_some())
+            || members.iter().any(|member| member.actual_name == *name && member.sizes().is_some())
         {
             model.actual_name = names::successor(name, &model.fixed.digest());
         }
         let stack_name = names::group_stack(cluster, &model.actual_name);
         self.check_name_is_free(&address, &model, &stack_name)?;
 
-        let mut tags = retagged(
-            names::group_stack_tags(cluster, name, &model.actual_name),
-            &Tags::new(),
-            &model.tags,
-        );
+        let mut tags =
+            retagged(names::group_stack_tags(cluster, &model), &Tags::new(), &model.tags);
         let (change, template) = match old {
             None => (
                 Change::new(address.clone(), Action::Create)
                     .with_fields(model.new_fields(layout, lists_types)),
-                model.render(layout),
+                model.render(&ground.site()),
             ),
             Some(old) => {
-                let scaling = wanted_scaling(group.spec, old.applied.memo.sizes, old.eks);
+                let scaling = wanted_scaling(group.spec, old.applied.memo.sizes, old.sizes);
                 model.config.scaling =
-                    Sizes { desired: scaling.desired.or(Some(old.eks.size())), ..scaling };
+                    Sizes { desired: scaling.desired.or(Some(old.sizes.size())), ..scaling };
                 let theirs = old.live.stack.tags.iter().filter(|(key, _)| {
                     !tag::is_reserved(key) && !old.applied.tags.contains_key(*key)
                 });
@@ -214,42 +251,87 @@ impl<'a> Planner<'a> {
             }
         };
         let mut after: Vec<StepId> =
-            ground.ready.iter().cloned().chain(self.import_key(&model)).collect();
+            ground.after().into_iter().chain(self.import_key(&model)).collect();
         self.change(change);
         let in_the_way = members.iter().find(|member| {
             member.stack.name == stack_name && Course::of(Some(&member.stack)) != Course::Create
         });
         if let Some(dead) = in_the_way {
-            let mut destroys = self.foreign_losses(dead);
-            destroys.extend(dead.eks.is_some().then(|| {
+            after.push(self.clear_away(&address, dead)?);
+        }
+        // EKS fails a group whose nodes have no network, and the CNI may be waiting for its role.
+        after.extend(
+            self.ledger
+                .addons
+                .get("vpc-cni")
+                .filter(|_| self.ledger.cni_has_role && model.fixed.is_managed())
+                .cloned(),
+        );
+        after.extend(self.support(ground, &model, old.map(|old| &old.applied)));
+        let created = self.create_group_stack(ground, &model, after, template, tags);
+        let role = Input::Output { step: created.clone(), name: NODE_ROLE_OUTPUT.to_owned() };
+        let (tuning, mut last) = (Tuning::of_new(&model), created);
+        if tuning != Tuning::default() {
+            let pool = Pool {
+                cluster: cluster.to_owned(),
+                name: model.actual_name.clone(),
+                kind: model.fixed.kind,
+            };
+            let title = format!("tune the Auto Scaling group of {}", pool.name);
+            last = self.step(title, [last], Op::Nodes { pool, op: NodeOp::Tune(tuning) });
+        }
+        let role = (!model.has_access_entry).then_some(role);
+        Some(Carried { size: model.config.scaling.size(), model, last: Some(last), role })
+    }
+
+    /// Deletes a stack that has the name of the one that the last change makes.
+    fn clear_away(&mut self, address: &Address, dead: &LiveGroup) -> Option<StepId> {
+        let mut destroys = self.foreign_losses(dead);
+        destroys
+            .extend(dead.sizes().map(|_| {
                 Loss::new(address.clone(), "node group with no successor", Fate::Removed)
             }));
-            let state = if dead.stack.status.is_deployed() {
-                "has lost its node group".to_owned()
-            } else {
-                format!("is {}", dead.stack.status)
-            };
-            let change = self.draft.section.changes.last_mut()?;
-            change.notes.push(format!("stack {stack_name} {state}: it is deleted and made again"));
-            change.destroys.extend(destroys);
-            after.push(self.delete_stack(
-                format!("delete the failed stack of {}", model.actual_name),
-                Vec::new(),
-                &dead.stack,
-            ));
+        let state = if dead.stack.status.is_deployed() {
+            "has lost its node group".to_owned()
+        } else {
+            format!("is {}", dead.stack.status)
+        };
+        let change = self.draft.section.changes.last_mut()?;
+        change
+            .notes
+            .push(format!("stack {} {state}: it is deleted and made again", dead.stack.name));
+        change.destroys.extend(destroys);
+        Some(self.delete_stack(
+            format!("delete the failed stack of {}", dead.actual_name),
+            Vec::new(),
+            &dead.stack,
+        ))
+    }
+
+    fn create_group_stack(
+        &mut self,
+        ground: &Ground,
+        model: &GroupModel,
+        after: Vec<StepId>,
+        template: Value,
+        tags: Tags,
+    ) -> StepId {
+        let (cluster, title) =
+            (self.cluster.name(), format!("create node group {}", model.actual_name));
+        let name = names::group_stack(cluster, &model.actual_name);
+        if matches!(ground.endpoint, Input::Known(_))
+            || launch_data(&template)["UserData"].is_null()
+        {
+            return self.create_stack(title, after, &name, template, tags);
         }
-        let last = self.create_stack(
-            format!("create node group {}", model.actual_name),
-            after,
-            &stack_name,
-            template,
-            tags,
-        );
-        Some(Carried {
-            size: model.config.scaling.desired.unwrap_or_default(),
-            model,
-            last: Some(last),
-        })
+        let group = JoiningGroup {
+            deployment: self.deployment(&name, Base::Absent, template, tags),
+            cluster: cluster.to_owned(),
+            endpoint: ground.endpoint.clone(),
+            authority: ground.authority.clone(),
+            service_cidr: ground.service_cidr.clone(),
+        };
+        self.step(title, after, Op::CreateJoiningGroup(Box::new(group)))
     }
 
     fn check_name_is_free(
@@ -293,55 +375,5 @@ impl<'a> Planner<'a> {
         };
         self.refuse(address, reason, "keelctl leaves that one alone. Choose another name.");
         None
-    }
-
-    /// Lists the groups that the files leave out, and with `--prune` removes them.
-    pub(super) fn undeclared_groups(&mut self, ground: &Ground, declared: &[Nodes]) {
-        let (live, config) = (&self.seen.live, &self.cluster.config);
-        let is_declared = |name: &str| self.cluster.groups().any(|(_, group)| group.name == name);
-        for group in live.stackless_groups.iter().filter(|group| !is_declared(&group.name)) {
-            self.notice(
-                &self.group_address(&group.name),
-                "made by neither eksctl nor keelctl; left alone",
-            );
-        }
-        for group in live.groups.iter().filter(|group| !is_declared(&group.declared_name)) {
-            let address = self.group_address(&group.declared_name);
-            let has_list = if group.is_managed {
-                config.managed_node_groups.is_some()
-            } else {
-                config.node_groups.is_some()
-            };
-            if !(has_list && self.options.prune) {
-                let how = if has_list && group.is_managed { " (--prune removes it)" } else { "" };
-                self.notice(&address, format!("not in these files; left alone{how}"));
-            } else if !group.is_managed {
-                self.refuse(
-                    &address,
-                    "pruning a self-managed group is not supported yet",
-                    "Remove it with `eksctl delete nodegroup`.",
-                );
-            } else {
-                let nodes = count(group.eks.as_ref().map_or(0, EksGroup::size) as usize, "node");
-                self.change(
-                    Change::new(address.clone(), Action::Delete)
-                        .note(format!("not in these files; {nodes} removed")),
-                );
-                if group.eks.is_some() {
-                    self.draft.remove_nodes(&address);
-                }
-                // The groups that stay must be able to take its pods.
-                let after = declared
-                    .iter()
-                    .map(|nodes| nodes.ready.clone())
-                    .chain(ground.ready.clone())
-                    .collect();
-                self.delete_stack(
-                    format!("delete node group {}", group.actual_name),
-                    after,
-                    &group.stack,
-                );
-            }
-        }
     }
 }

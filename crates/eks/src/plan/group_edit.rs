@@ -1,25 +1,27 @@
-//! Planning the edits that EKS makes to a group in place.
+//! Planning the edits that a group takes in place.
 
-use keelctl_plan::{Action, Change, Fate, Input, Loss, StepId, count, listed};
+use keelctl_nodes::Goal;
+use keelctl_plan::{Action, Address, Change, Fate, Input, Loss, StepId, count, listed};
 use keelctl_stack::Tags;
+use serde_json::Value;
 
 use super::group::{Carried, Running};
+use super::renewal::Renewal;
 use super::resolve::{Declared, wanted_scaling};
 use super::stacks::{drifted_tags, is_ours, retagged, tags_now};
 use super::{Ground, Planner};
 use crate::Op;
-use crate::apply::{Adjustment, Roll};
-use crate::model::{Config, GroupModel, Role};
+use crate::apply::{Adjustment, NodeOp, Tuning};
+use crate::model::{Config, GroupModel, Pins};
 use crate::names;
-use crate::spec::{ManagedNodeGroup, Sizes, Taint, TaintEffect, UpdateConfig};
+use crate::spec::{NodeGroup, Sizes, Taint, TaintEffect, UpdateConfig};
 use crate::template::{self, LAUNCH_VERSION_OUTPUT};
-use crate::version::Version;
 
 /// A group's in-place settings, three ways.
 struct Configs {
-    /// As EKS has them, less the labels and taints that others added.
+    /// As the cloud has them, less the labels and taints that others added.
     now: Config,
-    /// As EKS will have them.
+    /// As the cloud will have them.
     result: Config,
     /// As the template will say them.
     template: Config,
@@ -28,13 +30,15 @@ struct Configs {
 }
 
 impl Configs {
-    fn of(spec: &ManagedNodeGroup, group: &Running<'_>) -> Self {
-        let (live, applied, wanted) =
-            (&group.eks.config, &group.applied.config, &group.wanted.config);
+    fn of(spec: &NodeGroup, group: &Running<'_>) -> Self {
+        let (applied, wanted) = (&group.applied.config, &group.wanted.config);
+        // A self-managed group's other settings are in its template alone.
+        let live = group.live.eks.as_ref().map_or(applied, |eks| &eks.config);
         let last = group.applied.memo.sizes;
-        let template = Config { scaling: wanted_scaling(spec, last, group.eks), ..wanted.clone() };
+        let template =
+            Config { scaling: wanted_scaling(spec, last, group.sizes), ..wanted.clone() };
 
-        let mut now = live.clone();
+        let mut now = Config { scaling: group.sizes, ..live.clone() };
         now.labels
             .retain(|key, _| applied.labels.contains_key(key) || wanted.labels.contains_key(key));
         let is_same_slot = |a: &Taint, b: &Taint| (&a.key, a.effect) == (&b.key, b.effect);
@@ -42,10 +46,12 @@ impl Configs {
             applied.taints.iter().chain(&wanted.taints).any(|ours| is_same_slot(ours, taint))
         });
 
-        let never_set = spec.update_config.is_none() && applied.update == UpdateConfig::default();
+        let never_set = spec.is_managed()
+            && spec.update_config.is_none()
+            && applied.update == UpdateConfig::default();
         let result = Config {
             scaling: Sizes {
-                desired: template.scaling.desired.or(live.scaling.desired),
+                desired: template.scaling.desired.or(group.sizes.desired),
                 ..template.scaling
             },
             update: if never_set { live.update } else { wanted.update },
@@ -83,218 +89,322 @@ impl Configs {
     }
 }
 
-/// The policies without which running nodes stop working, though they stay Ready for a while.
-fn lost_essentials(before: &Role, after: &Role) -> Vec<&'static str> {
-    let has = |role: &Role, name: &str| {
-        role.policies.iter().any(|arn| arn.contains(&format!(":policy/{name}")))
-    };
-    let essentials =
-        ["AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2ContainerRegistry"];
-    essentials.into_iter().filter(|name| has(before, name) && !has(after, name)).collect()
+/// All that is decided of one group's edit.
+struct Edit<'e, 'a> {
+    group: &'e Running<'a>,
+    address: Address,
+    configs: Configs,
+    /// What the template says once the sizes are recorded, and at the end.
+    resized: GroupModel,
+    next: GroupModel,
+    edits_launch: bool,
+    is_adopted: bool,
+    /// Whether eksctl's update policy has to go.
+    disarms: bool,
+    drifted: Tags,
+    tuning: Tuning,
+    renewal: Option<Renewal>,
 }
 
-impl Planner<'_> {
+impl Edit<'_, '_> {
+    fn updates_stack(&self) -> bool {
+        (GroupModel { memo: self.resized.memo.clone(), ..self.next.clone() }) != self.resized
+            || self.is_adopted
+    }
+}
+
+impl<'a> Planner<'a> {
     pub(super) fn edit_group(
         &mut self,
         ground: &Ground,
         declared: Declared<'_>,
-        group: &Running<'_>,
+        group: &Running<'a>,
     ) -> Carried {
-        let Running { live, eks, applied, wanted } = group;
-        let (cluster, layout, stack) = (self.cluster.name(), &ground.layout, &live.stack);
-        let (address, name) = (self.group_address(&wanted.name), &live.actual_name);
-        let deployed = self.template_of(stack);
-        self.draft.templates.insert(stack.name.clone(), deployed.clone());
+        let stack = &group.live.stack;
+        self.draft.templates.insert(stack.name.clone(), self.template_of(stack));
+        let edit = self.decide_edit(ground, declared, group);
+        let result = GroupModel { config: edit.configs.result.clone(), ..group.wanted.clone() };
+        let change = self.describe_edit(ground, &edit, &result);
+        let key = self.import_key(&group.wanted);
+        let last = if change.fields.is_empty() && change.notes.is_empty() {
+            None
+        } else {
+            self.change(change);
+            self.edit_steps(ground, edit, key)
+        };
+        Carried { size: result.config.scaling.size(), model: result, last, role: None }
+    }
 
+    fn decide_edit<'e>(
+        &mut self,
+        ground: &Ground,
+        declared: Declared<'_>,
+        group: &'e Running<'a>,
+    ) -> Edit<'e, 'a> {
+        let Running { live, applied, wanted, .. } = group;
         let configs = Configs::of(declared.spec, group);
-        let is_adopted = !is_ours(stack, cluster);
+        let is_adopted = !is_ours(&live.stack, self.cluster.name());
+        let is_armed = template::is_armed(&self.template_of(&live.stack));
+        let (fleet_now, tuning) = group.fleet_drift();
+        let mut next = GroupModel {
+            config: configs.template.clone(),
+            pins: applied.pins.clone(),
+            ..wanted.clone()
+        };
+        if fleet_now == wanted.fleet && applied.fixed.is_managed() {
+            next.fleet = applied.fleet.clone();
+        }
+        let but_role = GroupModel {
+            config: applied.config.clone(),
+            role: applied.role.clone(),
+            memo: applied.memo.clone(),
+            ..next.clone()
+        };
         let touches_group = configs.need_template(&applied.config)
-            || (&applied.tags, &applied.launch) != (&wanted.tags, &wanted.launch)
-            || is_adopted;
+            || but_role != *applied
+            || is_adopted
+            || (is_armed && applied.role != wanted.role);
         // An edit of the role alone leaves the group as it is.
-        let mut next = GroupModel { config: configs.template.clone(), ..wanted.clone() };
         if !touches_group {
             next.config = applied.config.clone();
             next.memo.sizes = applied.memo.sizes;
         }
         let mut resized = applied.clone();
         (resized.config.scaling, resized.memo.sizes) = (next.config.scaling, next.memo.sizes);
-        let (before, after) = (resized.render(layout), next.render_after(layout, Some(applied)));
-        let edits_launch = template::launch_data(&before) != template::launch_data(&after);
-        let drifted = drifted_tags(&wanted.tags, &applied.tags, &eks.tags);
-        let mut roll = self.roll(ground, declared, group, edits_launch);
+        let site = ground.site();
+        let edits_launch = template::launch_data(&resized.render(&site))
+            != template::launch_data(&next.render(&site));
+        let size = configs.result.scaling.size();
+        Edit {
+            renewal: self.renewal(ground, declared, group, (edits_launch, size)),
+            drifted: live
+                .eks
+                .as_ref()
+                .map(|eks| drifted_tags(&wanted.tags, &applied.tags, &eks.tags))
+                .unwrap_or_default(),
+            address: self.group_address(&wanted.name),
+            disarms: is_armed && touches_group,
+            group,
+            configs,
+            resized,
+            next,
+            edits_launch,
+            is_adopted,
+            tuning,
+        }
+    }
 
-        let now = GroupModel {
+    fn describe_edit(&self, ground: &Ground, edit: &Edit<'_, '_>, result: &GroupModel) -> Change {
+        let (Running { live, applied, wanted, .. }, configs) = (edit.group, &edit.configs);
+        let mut now = GroupModel {
             config: configs.now.clone(),
-            tags: tags_now(&applied.tags, &drifted, &eks.tags),
+            fleet: edit.group.fleet_drift().0,
             ..applied.clone()
         };
-        let result = GroupModel { config: configs.result.clone(), ..wanted.clone() };
-        let mut change = self.describe_edit(ground, group, &now, &result, roll.as_ref());
-        if configs.is_size_edited && configs.now.scaling.desired == configs.result.scaling.desired {
-            change.notes.push(format!(
-                "desiredCapacity {} is recorded; the group has that size already",
-                eks.size()
-            ));
+        if let Some(eks) = &live.eks {
+            now.tags = tags_now(&applied.tags, &edit.drifted, &eks.tags);
+            now.pins = Pins {
+                launch_version: wanted
+                    .pins
+                    .launch_version
+                    .and(eks.launch_template.as_ref().map(|(_, version)| *version)),
+                release: wanted.pins.release.as_ref().and(eks.release.clone()),
+            };
         }
-        change.notes.extend(
-            is_adopted.then(|| format!("stack {} is adopted, and gets our tags", stack.name)),
+        let fields = now.fields(&ground.layout, true).diff(&result.fields(&ground.layout, true));
+        let mut change = Change::new(edit.address.clone(), Action::Update).with_fields(fields);
+        if let Some(renewal) = &edit.renewal {
+            change.fields.extend(renewal.fields.clone());
+            change.notes.push(renewal.note.clone());
+        }
+        let (size, new_size) = (configs.now.scaling.size(), configs.result.scaling.size());
+        let mut note = |applies: bool, text: String| change.notes.extend(applies.then_some(text));
+        note(
+            configs.is_size_edited && size == new_size,
+            format!("desiredCapacity {size} is recorded; the group has that size already"),
         );
-        if !edits_launch && template::drop_unused_ssh_group(&mut deployed.clone()) {
-            change.notes.push("the SSH security group of earlier nodes is removed".to_owned());
-        }
-        let essentials = lost_essentials(&applied.role, &wanted.role);
+        note(
+            live.eks.is_none() && new_size < size,
+            format!(
+                "{} drained and removed",
+                count(size.saturating_sub(new_size) as usize, "node")
+            ),
+        );
+        note(edit.is_adopted, format!("stack {} is adopted, and gets our tags", live.stack.name));
+        note(
+            edit.disarms,
+            "eksctl's rolling-update policy is removed first, as CloudFormation does not drain"
+                .to_owned(),
+        );
+        note(
+            live.is_left_draining(),
+            "the nodes that an unfinished drain cordoned are put back".to_owned(),
+        );
+        let has_unused_group = !edit.edits_launch
+            && template::drop_unused_ssh_group(&mut self.template_of(&live.stack));
+        note(has_unused_group, "the SSH security group of earlier nodes is removed".to_owned());
+        let mut new_taints = result.config.taints.difference(&now.config.taints);
+        let evicts =
+            live.eks.is_some() && new_taints.any(|taint| taint.effect == TaintEffect::NoExecute);
+        note(
+            evicts,
+            "a NoExecute taint evicts the running pods that do not tolerate it".to_owned(),
+        );
+        let essentials = applied.role.essentials_lost_in(&wanted.role);
         if !essentials.is_empty() {
-            change
-                .notes
-                .push("attachPolicyARNs takes the place of the default policies".to_owned());
+            note(true, "attachPolicyARNs takes the place of the default policies".to_owned());
             let what = format!("running nodes' access by {}", listed(essentials));
-            change.destroys.push(Loss::new(address.join("role"), what, Fate::Removed));
+            change.destroys.push(Loss::new(edit.address.join("role"), what, Fate::Removed));
         }
+        change
+    }
 
-        if result
-            .config
-            .taints
-            .difference(&now.config.taints)
-            .any(|taint| taint.effect == TaintEffect::NoExecute)
-        {
-            change.notes.push(
-                "a NoExecute taint evicts the running pods that do not tolerate it".to_owned(),
-            );
-        }
-        let carried = |last| Carried {
-            size: configs.result.scaling.desired.unwrap_or_default(),
-            model: result.clone(),
-            last,
-        };
-        let key = self.import_key(wanted);
-        if change.fields.is_empty() && change.notes.is_empty() {
-            return carried(None);
-        }
-        self.change(change);
-
-        let mut last: Option<StepId> = ground.ready.clone();
-        let adjustment = configs.adjustment(&applied.config, drifted);
-        if adjustment != Adjustment::default() {
-            let verb = if adjustment.scaling.is_some() { "resize" } else { "restore settings of" };
-            let op =
-                Op::AdjustGroup { cluster: cluster.to_owned(), group: name.clone(), adjustment };
-            last = Some(self.step(format!("{verb} {name}"), last, op));
-        }
+    /// Gives the last of them.
+    fn edit_steps(
+        &mut self,
+        ground: &Ground,
+        mut edit: Edit<'_, 'a>,
+        key: Option<StepId>,
+    ) -> Option<StepId> {
+        let (Running { live, applied, wanted, .. }, address) = (edit.group, edit.address.clone());
+        let (name, stack, site) = (&live.actual_name, &live.stack, ground.site());
+        let mut last = self.adjust_group(ground, &edit);
         // While the template holds a size, any rollback sends it and undoes the autoscaler's work. So
-        // it goes first, in an update that changes nothing in EKS and has no reason to fail.
-        if resized != *applied {
-            let template = self.patched(&address, stack, &applied.render(layout), &before);
+        // it goes first, in an update that changes nothing in the cloud and has no reason to fail.
+        if edit.resized != *applied || edit.disarms {
+            let rendered = edit.resized.render(&site);
+            let mut template = self.patched(&address, stack, &applied.render(&site), &rendered);
+            template::disarm(&mut template, &rendered);
+            let title =
+                if edit.disarms { "remove the update policy of" } else { "record sizes of" };
             last = Some(self.update_stack(
-                format!("record sizes of {name}"),
-                last.into_iter().collect(),
+                format!("{title} {name}"),
+                Vec::from_iter(last),
                 (&address, stack),
                 template,
                 None,
             ));
         }
-        if (GroupModel { memo: resized.memo.clone(), ..next.clone() }) != resized || is_adopted {
-            let mut template = self.patched(&address, stack, &before, &after);
-            if let (true, Some((_, version))) = (edits_launch, &eks.launch_template) {
-                template::hold_nodes(&mut template, &deployed, *version);
+        if edit.updates_stack() {
+            let mut tags = retagged(stack.tags.clone(), &applied.tags, &edit.next.tags);
+            if edit.is_adopted {
+                tags.extend(names::group_stack_tags(self.cluster.name(), wanted));
             }
-            let mut tags = retagged(stack.tags.clone(), &applied.tags, &next.tags);
-            if is_adopted {
-                tags.extend(names::group_stack_tags(cluster, &wanted.name, name));
-            }
+            let template = self.edited_template(ground, &edit);
+            let after = last
+                .into_iter()
+                .chain(key)
+                .chain(self.support(ground, wanted, Some(applied)))
+                .collect();
             let step = self.update_stack(
                 format!("update node group {name}"),
-                last.into_iter().chain(key).collect(),
+                after,
                 (&address, stack),
                 template,
                 Some(tags),
             );
-            if let Some((_, version)) = roll.as_mut().and_then(|roll| roll.launch_template.as_mut())
+            if let Some(version) = edit
+                .renewal
+                .as_mut()
+                .and_then(Renewal::launch_version)
+                .filter(|_| wanted.launch.is_some())
             {
                 *version =
                     Input::Output { step: step.clone(), name: LAUNCH_VERSION_OUTPUT.to_owned() };
             }
             last = Some(step);
         }
-        if let Some(roll) = roll {
-            last = Some(self.step(format!("roll nodes of {name}"), last, Op::Roll(roll)));
+        if let Some(renewal) = edit.renewal {
+            let after = last.into_iter().chain(self.admit_running(ground, edit.group));
+            last = Some(self.step(
+                format!("roll nodes of {name}"),
+                after.collect::<Vec<_>>(),
+                renewal.op,
+            ));
         }
         let mut tidy = self.template_of(stack);
         if template::drop_unused_ssh_group(&mut tidy) {
             last = Some(self.update_stack(
                 format!("remove old SSH access to {name}"),
-                last.into_iter().collect(),
+                Vec::from_iter(last),
                 (&address, stack),
                 tidy,
                 None,
             ));
         }
-        carried(last)
+        last
     }
 
-    /// The replacement of a group's nodes, if they are behind their launch template or the cluster.
-    fn roll(
-        &mut self,
-        ground: &Ground,
-        declared: Declared<'_>,
-        group: &Running<'_>,
-        edits_launch: bool,
-    ) -> Option<Roll> {
-        let (eks, stack) = (group.eks, &group.live.stack);
-        let deployed_version =
-            stack.outputs.get(LAUNCH_VERSION_OUTPUT).and_then(|text| text.parse::<u64>().ok());
-        let launch_template = eks
-            .launch_template
-            .clone()
-            .filter(|(_, running)| edits_launch || deployed_version > Some(*running));
-        let version = eks
-            .version
-            .is_some_and(|version| ground.is_version_named && version < ground.version)
-            .then_some(ground.version);
-        if version.is_some_and(|version| version > Version::LAST_WITH_AL2)
-            && group.applied.fixed.is_amazon_linux_2()
-        {
-            let message = format!(
-                "this group runs AmazonLinux2, which has no image for Kubernetes {}",
-                ground.version
-            );
-            self.fault(&declared.path.key("name"), message, "Set amiFamily: AmazonLinux2023.");
+    /// The steps that go around the stack, and before it.
+    fn adjust_group(&mut self, ground: &Ground, edit: &Edit<'_, 'a>) -> Option<StepId> {
+        let Running { live, applied, wanted, .. } = edit.group;
+        let (name, pool, limits) = (&live.actual_name, self.pool(live), self.limits(wanted));
+        let adjustment = edit.configs.adjustment(&applied.config, edit.drifted.clone());
+        let mut ops: Vec<(&str, Op)> = Vec::new();
+        let on_nodes = |op| Op::Nodes { pool: pool.clone(), op };
+        if live.is_left_draining() {
+            self.draft.needs_kubernetes(&edit.address, "its nodes would be uncordoned");
+            ops.push(("put back nodes of", on_nodes(NodeOp::Restore)));
         }
-        (launch_template.is_some() || version.is_some()).then(|| Roll {
-            cluster: self.cluster.name().to_owned(),
-            group: eks.name.clone(),
-            version: version.or(eks.version),
-            // Left to itself, EKS would move the nodes to the newest AMI.
-            release: eks.release.clone().filter(|_| version.is_none()),
-            launch_template: launch_template.map(|(id, running)| {
-                (id, Input::Known(deployed_version.unwrap_or(running).to_string()))
-            }),
+        if edit.tuning != Tuning::default() {
+            ops.push((
+                "tune the Auto Scaling group of",
+                on_nodes(NodeOp::Tune(edit.tuning.clone())),
+            ));
+        }
+        // A stack update sends the maximum, and Auto Scaling would then drop the surge undrained.
+        if live.has_surge()
+            && (adjustment.scaling.is_some() || edit.updates_stack() || edit.resized != *applied)
+        {
+            ops.push((
+                "end the unfinished roll of",
+                on_nodes(NodeOp::Renew { goal: Goal::Trim { size: None }, limits }),
+            ));
+        }
+        match adjustment.scaling {
+            Some(sizes) if !live.is_managed => {
+                if edit.configs.result.scaling.size() < edit.group.sizes.size() {
+                    self.draft
+                        .needs_kubernetes(&edit.address, "some of its nodes would be drained");
+                }
+                ops.push(("resize", on_nodes(NodeOp::Resize { sizes, limits })));
+            }
+            _ if adjustment == Adjustment::default() => {}
+            scaling => {
+                let op = Op::AdjustGroup {
+                    cluster: pool.cluster.clone(),
+                    group: name.clone(),
+                    adjustment,
+                };
+                ops.push((if scaling.is_some() { "resize" } else { "restore settings of" }, op));
+            }
+        }
+        ops.into_iter().fold(ground.ready.clone(), |last, (verb, op)| {
+            Some(self.step(format!("{verb} {name}"), last, op))
         })
     }
 
-    fn describe_edit(
-        &self,
-        ground: &Ground,
-        group: &Running<'_>,
-        now: &GroupModel,
-        result: &GroupModel,
-        roll: Option<&Roll>,
-    ) -> Change {
-        let fields = |model: &GroupModel, version: Option<Version>| {
-            let mut fields = model.fields(&ground.layout, true);
-            fields.set("version", version.map(String::from));
-            fields
-        };
-        let version = roll.and_then(|roll| roll.version).or(group.eks.version);
-        let fields = fields(now, group.eks.version).diff(&fields(result, version));
-        let mut change =
-            Change::new(self.group_address(&now.name), Action::Update).with_fields(fields);
-        if let Some(roll) = roll {
-            let nodes = count(result.config.scaling.desired.unwrap_or_default() as usize, "node");
-            let image =
-                if roll.release.is_none() { "that version's newest AMI" } else { "the same AMI" };
-            change.notes.push(format!("EKS drains and replaces {nodes}, on {image}"));
+    fn edited_template(&mut self, ground: &Ground, edit: &Edit<'_, 'a>) -> Value {
+        let (Running { live, applied, .. }, site) = (edit.group, ground.site());
+        let deployed = self.template_of(&live.stack);
+        let after = edit.next.render_after(&site, Some(applied));
+        let mut template =
+            self.patched(&edit.address, &live.stack, &edit.resized.render(&site), &after);
+        let ssh = |group: &GroupModel| group.launch.as_ref().and_then(|launch| launch.ssh.clone());
+        if ssh(applied) != ssh(&edit.next) {
+            template::keep_other_rules(&mut template, &deployed, ssh(&edit.next).as_ref());
         }
-        change
+        if applied.instance_types() != edit.next.instance_types() {
+            template::order_instance_types(&mut template, &after);
+        }
+        if let Some((_, version)) = live
+            .eks
+            .as_ref()
+            .and_then(|eks| eks.launch_template.as_ref())
+            .filter(|_| edit.edits_launch)
+        {
+            template::hold_nodes(&mut template, &deployed, *version);
+        }
+        template
     }
 }

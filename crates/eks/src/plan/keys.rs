@@ -7,6 +7,7 @@ use keelctl_plan::{Action, Change, FieldChange, StepId, digest};
 use keelctl_stack::Tags;
 
 use super::group::Nodes;
+use super::resolve::Declared;
 use super::{Draft, Planner};
 use crate::Op;
 use crate::model::GroupModel;
@@ -15,14 +16,50 @@ use crate::observe::KeyPair;
 use crate::spec::PublicKey;
 
 impl Planner<'_> {
-    /// The name of the key pair that holds `key` for a group, which may have to be imported first.
-    pub(super) fn key_name(
+    /// The name of a group's key pair, if it has one. The outer `None` means that a fault was reported.
+    pub(super) fn key_of(
         &mut self,
-        group: &str,
-        key: PublicKey,
+        group: Declared<'_>,
         applied: Option<&GroupModel>,
-    ) -> String {
-        let in_use = applied.and_then(|applied| applied.launch.key_name.as_ref());
+    ) -> Option<Option<String>> {
+        let (ssh, path) = (group.spec.ssh.clone().unwrap_or_default(), group.path.key("ssh"));
+        if let Some(name) = &ssh.public_key_name {
+            let is_in_use = applied.and_then(GroupModel::key_name) == Some(name);
+            if !is_in_use && self.seen.key_pairs.iter().all(|pair| pair.name != *name) {
+                let message = format!("{} has no key pair named `{name}`", self.cluster.region());
+                self.fault(
+                    &path.key("publicKeyName"),
+                    message,
+                    "Import it into EC2, or give publicKeyPath instead.",
+                );
+                return None;
+            }
+            return Some(Some(name.clone()));
+        }
+        let key = match ssh.key_file() {
+            Some(file) => {
+                let read = self.seen.key_files.get(file)?.clone();
+                let help = "Set publicKeyPath, publicKey or publicKeyName.";
+                let report = |reason: &String| {
+                    self.fault(
+                        &path.key("publicKeyPath"),
+                        format!("cannot use the key in {file}: {reason}"),
+                        help,
+                    )
+                };
+                Some(read.inspect_err(report).ok()?)
+            }
+            None => ssh
+                .public_key
+                .as_deref()
+                .filter(|_| ssh.is_allowed())
+                .and_then(|text| PublicKey::parse(text).ok()),
+        };
+        Some(key.map(|key| self.key_name(&group.spec.name, key, applied)))
+    }
+    /// The name of the key pair that holds `key` for a group, which may have to be imported first.
+    fn key_name(&mut self, group: &str, key: PublicKey, applied: Option<&GroupModel>) -> String {
+        let in_use = applied.and_then(GroupModel::key_name);
         let same = self
             .seen
             .key_pairs
@@ -43,9 +80,8 @@ impl Planner<'_> {
     /// Imports the group's key, if EC2 does not have it.
     pub(super) fn import_key(&mut self, group: &GroupModel) -> Option<StepId> {
         let name = group
-            .launch
-            .key_name
-            .clone()
+            .key_name()
+            .cloned()
             .filter(|name| self.seen.key_pairs.iter().all(|pair| pair.name != *name))?;
         let public_key = self.public_keys.get(&name)?.as_str().to_owned();
         let change = Change::new(self.group_address(&group.name).join("sshKey"), Action::Create);
@@ -71,7 +107,6 @@ impl Planner<'_> {
     /// Deletes our key pairs that no group will use once all else is done.
     pub(super) fn drop_unused_keys(&mut self, declared: &[Nodes]) {
         let after = self.draft.all_steps();
-        let prunes = self.options.prune && self.cluster.config.managed_node_groups.is_some();
 
         for pair in &self.seen.key_pairs {
             let is_used = declared.iter().any(|nodes| nodes.key_name.as_ref() == Some(&pair.name));
@@ -79,7 +114,14 @@ impl Planner<'_> {
                 .cluster
                 .groups()
                 .any(|(_, group)| Some(&group.name) == pair.imported_for.as_ref());
-            if !is_used && (prunes || is_declared) {
+            let mut users = self
+                .seen
+                .live
+                .groups
+                .iter()
+                .filter(|it| Some(&it.declared_name) == pair.imported_for.as_ref());
+            let is_pruned = self.options.prune && users.all(|group| self.is_pruned(group));
+            if !is_used && (is_pruned || is_declared) {
                 self.draft.delete_key(self.cluster.name(), pair, after.clone());
             }
         }

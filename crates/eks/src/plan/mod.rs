@@ -11,14 +11,20 @@ mod cluster_roles;
 mod cluster_settings;
 mod destroy;
 mod draft;
+mod fleet;
 mod given_vpc;
 #[allow(dead_code, reason = "its users are being written")]
 mod ground;
 mod group;
 mod group_edit;
+mod joining;
 mod keys;
+mod launch;
 mod leftovers;
 mod migration;
+mod placing;
+mod removal;
+mod renewal;
 mod resolve;
 mod stacks;
 mod succession;
@@ -27,8 +33,10 @@ mod tests;
 mod upgrade;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use keelctl_manifest::{FieldPath, Problems};
+use keelctl_nodes::{Amount, Limits};
 use keelctl_plan::{Address, Change, Refusal, StepId};
 use keelctl_stack::Course;
 
@@ -50,6 +58,28 @@ pub struct Options {
     pub adopt: bool,
     /// The role that CloudFormation uses.
     pub role: Option<String>,
+    /// Move nodes to the newest image of their family.
+    pub update_ami: bool,
+    /// How far a self-managed group may grow while its nodes are replaced.
+    pub max_surge: Option<Amount>,
+    /// How many of its nodes may be unavailable then, whatever its file says.
+    pub max_unavailable: Option<Amount>,
+    /// How long one node's drain may take.
+    pub drain_timeout: Option<Duration>,
+    /// How long a new node may take to become Ready.
+    pub node_timeout: Option<Duration>,
+}
+
+impl Options {
+    fn limits(&self, in_file: Option<Amount>) -> Limits {
+        let usual = Limits::default();
+        Limits {
+            surge: self.max_surge.unwrap_or(usual.surge),
+            unavailable: self.max_unavailable.or(in_file).unwrap_or(usual.unavailable),
+            drain_timeout: self.drain_timeout.unwrap_or(usual.drain_timeout),
+            join_timeout: self.node_timeout.unwrap_or(usual.join_timeout),
+        }
+    }
 }
 
 struct Planner<'a> {

@@ -2,72 +2,184 @@
 
 use std::collections::BTreeSet;
 
+use keelctl_asg::{Instances, METRICS, MixedPolicy, PROCESSES, Price, Settings, Tag};
 use keelctl_manifest::FieldPath;
-use keelctl_plan::listed;
+use keelctl_plan::Input;
+use keelctl_stack::Tags;
 use serde_json::Value;
 
 use super::{Ground, Planner};
-use crate::instance::{Architecture, InstanceType};
+use crate::image::{AmiFamily, Flavor};
 use crate::model::{
-    Config, Fixed, GroupMemo, GroupModel, Launch, Role, SshSources, Subnet, Topology, Volume,
+    Capacity, Config, Fixed, GroupMemo, GroupModel, NodeRoleSource, Pins, Role, Switch, name_in_arn,
 };
-use crate::observe::EksGroup;
-use crate::spec::{AmiFamily, ManagedNodeGroup, PublicKey, Sizes};
-use crate::template::without_nulls;
+use crate::names::tag;
+use crate::observe::Referent;
+use crate::spec::{LaunchTemplateChoice, NodeGroup, NodeRepair, Sizes, UpdateConfig, given};
+use crate::template::{Site, without_nulls};
+use crate::user_data::Join;
 
 /// A group in the file, and its place there.
 #[derive(Clone, Copy)]
 pub(super) struct Declared<'a> {
     pub(super) path: &'a FieldPath,
-    pub(super) spec: &'a ManagedNodeGroup,
+    pub(super) spec: &'a NodeGroup,
+}
+
+impl Ground {
+    pub(super) fn site(&self) -> Site<'_> {
+        fn known(input: &Input) -> Option<&str> {
+            if let Input::Known(value) = input { Some(value) } else { None }
+        }
+        let [endpoint, authority, cidr] =
+            [&self.endpoint, &self.authority, &self.service_cidr].map(known);
+        Site {
+            layout: &self.layout,
+            join: Join::new(&self.layout.cluster, endpoint, authority, cidr),
+        }
+    }
 }
 
 /// The sizes that a live group should have. `desired` is set only if it has to be sent.
-pub(super) fn wanted_scaling(spec: &ManagedNodeGroup, last: Sizes, live: &EksGroup) -> Sizes {
-    let (file, now) = (spec.sizes(), live.config.scaling);
+pub(super) fn wanted_scaling(spec: &NodeGroup, last: Sizes, now: Sizes) -> Sizes {
+    let file = spec.sizes();
     let edited = file.desired.filter(|_| file.desired != last.desired);
     // A bound that the file omits follows the file only when its default moves, and yields to the size.
-    let size = edited.unwrap_or(live.size());
+    let size = edited.unwrap_or(now.size());
     let min =
         spec.min_size.unwrap_or(if file.min == last.min { now.min } else { file.min }.min(size));
     let max = spec
         .max_size
         .unwrap_or(if file.max == last.max { now.max } else { file.max }.max(size).max(min));
     let min = min.min(max);
-    let bounded = live.size().clamp(min, max);
-    Sizes { min, max, desired: edited.or((bounded != live.size()).then_some(bounded)) }
+    let bounded = now.size().clamp(min, max);
+    Sizes { min, max, desired: edited.or((bounded != now.size()).then_some(bounded)) }
 }
 
-fn ami_type(spec: &ManagedNodeGroup, applied: Option<&Fixed>) -> String {
-    let types = spec.instance_types();
-    let is_arm = types
-        .iter()
-        .filter_map(|name| InstanceType::parse(name))
-        .any(|it| it.architecture() == Architecture::Arm);
-    let architecture = if is_arm { "ARM_64" } else { "x86_64" };
-    match spec.ami_family() {
-        Some(AmiFamily::Bottlerocket) => format!("BOTTLEROCKET_{architecture}"),
-        // It was eksctl's default once, and a default is for creation only.
-        None if applied.is_some_and(Fixed::is_amazon_linux_2) => format!("AL2_{architecture}"),
-        _ => format!("AL2023_{architecture}_STANDARD"),
+/// `names` as `known` spells them.
+fn spelt(names: &[String], known: &[&str]) -> BTreeSet<String> {
+    let named =
+        known.iter().filter(|known| names.iter().any(|name| name.eq_ignore_ascii_case(known)));
+    named.map(|name| (*name).to_owned()).collect()
+}
+
+/// The Auto Scaling group, less its tags.
+fn fleet(spec: &NodeGroup, types: &[String]) -> Settings {
+    let distribution = spec.instances_distribution.clone().unwrap_or_default();
+    let is_mixed =
+        !spec.is_managed() && (spec.instances_distribution.is_some() || spec.selector().is_some());
+    let usual = MixedPolicy::new(Instances::Types(types.to_vec()))
+        .with_spot(distribution.spot_allocation_strategy, distribution.spot_instance_pools);
+    let metrics = spec.asg_metrics_collection.iter().flatten().flat_map(|collection| {
+        match collection.metrics.as_deref().unwrap_or_default() {
+            [] => METRICS.map(str::to_owned).into(),
+            named => spelt(named, &METRICS),
+        }
+    });
+    Settings {
+        mixed: is_mixed.then(|| MixedPolicy {
+            on_demand_base: distribution.on_demand_base_capacity.unwrap_or(usual.on_demand_base),
+            on_demand_percentage: distribution
+                .on_demand_percentage_above_base_capacity
+                .unwrap_or(usual.on_demand_percentage),
+            // eksctl writes six places.
+            spot_max_price: distribution
+                .max_price
+                .and_then(|price| Price::parse(&format!("{price:.6}"))),
+            ..usual
+        }),
+        capacity_rebalance: distribution.capacity_rebalance.unwrap_or_default(),
+        max_instance_lifetime: spec.max_instance_lifetime,
+        metrics: metrics.collect(),
+        suspended_processes: spelt(
+            spec.asg_suspend_processes.as_deref().unwrap_or_default(),
+            &PROCESSES,
+        ),
+        load_balancers: spec.classic_load_balancer_names.iter().flatten().cloned().collect(),
+        target_groups: spec.target_group_arns.iter().flatten().cloned().collect(),
+        ..Settings::default()
     }
 }
 
-fn role(spec: &ManagedNodeGroup, applied: Option<&GroupModel>, partition: &str) -> Role {
-    let iam = spec.iam.clone().unwrap_or_default();
-    let chosen: BTreeSet<String> = iam.attach_policy_arns.into_iter().flatten().collect();
-    let policies = match applied {
-        Some(applied) if applied.role.arns(partition) == chosen => applied.role.policies.clone(),
-        Some(applied) if chosen.is_empty() && !applied.memo.chose_policies => {
-            applied.role.policies.clone()
+/// The tags that the group's Auto Scaling group gets from us, and not from its stack or from EKS.
+fn fleet_tags(spec: &NodeGroup, group: &GroupModel, cluster: &str) -> Tags {
+    let mut tags = Tags::new();
+    if let Some(launch) = group.launch.as_ref().filter(|_| !spec.is_managed()) {
+        tags.insert("Name".to_owned(), launch.instance_name.clone());
+        tags.insert(tag::in_cluster(cluster), "owned".to_owned());
+        if spec.iam().with_addon_policies.is_some_and(|policies| policies.auto_scaler) {
+            tags.insert(format!("{}enabled", tag::AUTOSCALER), "true".to_owned());
+            tags.insert(format!("{}{cluster}", tag::AUTOSCALER), "owned".to_owned());
         }
-        _ if chosen.is_empty() => Role::default_policies(),
-        _ => chosen,
+    }
+    if spec.propagate_asg_tags == Some(true) {
+        let identity = group.identity(cluster);
+        tags.extend(
+            identity
+                .labels
+                .into_iter()
+                .map(|(key, value)| (tag::node_template("label", &key), value)),
+        );
+        tags.extend(identity.taints.iter().map(|it| {
+            (tag::node_template("taint", &it.key), format!("{}:{:?}", it.value, it.effect))
+        }));
+        if spec.is_managed() {
+            tags.extend(group.tags.clone());
+        }
+    }
+    tags
+}
+
+fn role(spec: &NodeGroup, applied: Option<&GroupModel>, needs_cni: bool) -> Role {
+    let iam = spec.iam();
+    if !NodeRoleSource::of(&iam).is_in_stack() {
+        return Role::default();
+    }
+    let applied = applied.filter(|applied| applied.fixed.role.is_in_stack());
+    let was = applied.map(|applied| &applied.role);
+    let chosen: BTreeSet<String> =
+        iam.attach_policy_arns.iter().flatten().map(|arn| Role::spelt(arn)).collect();
+    let mut role = Role::granted_by(&iam.with_addon_policies.unwrap_or_default());
+    for switch in Switch::all().filter(|switch| switch.is_on(&role)).collect::<Vec<_>>() {
+        if let Some(old) =
+            switch.old_policy.filter(|id| was.is_some_and(|was| was.ready_made.contains(*id)))
+        {
+            role.policies = &role.policies - &switch.grants.policies;
+            role.ready_made = &role.ready_made - &switch.grants.ready_made;
+            role.ready_made.insert(old.to_owned());
+        }
+    }
+    let has_registry = role.has_registry_policy();
+    let mut plain = match applied {
+        _ if !chosen.is_empty() => chosen,
+        Some(applied) if !applied.memo.chose_policies => applied.role.plain_policies(),
+        _ => Role::default_policies(needs_cni)
+            .into_iter()
+            .filter(|arn| spec.is_managed() || !has_registry || !arn.contains("Registry"))
+            .collect(),
     };
-    let inline_policy = iam
+    role.policies.append(&mut plain);
+    // As with eksctl, a self-managed group can pull images whatever its policies.
+    if !spec.is_managed() {
+        role.let_pull_images(was);
+    }
+    role.inline_policy = iam
         .attach_policy
         .and_then(|policy| without_nulls(Value::Object(policy)).as_object().cloned());
-    Role { policies, inline_policy }
+    role.boundary = given(&iam.instance_role_permissions_boundary).cloned();
+    role
+}
+
+/// A role's path is no part of its name, and eksctl drops it.
+fn role_source(spec: &NodeGroup, was: Option<&Fixed>) -> NodeRoleSource {
+    match (NodeRoleSource::of(&spec.iam()), was.map(|was| &was.role)) {
+        (NodeRoleSource::Role(arn), Some(NodeRoleSource::Role(old)))
+            if name_in_arn(&arn) == name_in_arn(old) =>
+        {
+            NodeRoleSource::Role(old.clone())
+        }
+        (source, _) => source,
+    }
 }
 
 impl Planner<'_> {
@@ -78,247 +190,186 @@ impl Planner<'_> {
         group: Declared<'_>,
         applied: Option<&GroupModel>,
     ) -> Option<GroupModel> {
-        let spec = group.spec;
-        let sizes = spec.sizes();
-        let (fixed, launch) =
-            (self.fixed(ground, group, applied), self.launch(ground, group, applied));
+        let (spec, was) = (group.spec, applied.map(|applied| &applied.fixed));
+        let is_managed = spec.is_managed();
+        self.check_references(group);
+        self.check_users_template(group)?;
+        let (types, subnets) = self.place(ground, group, applied)?;
+        // It was eksctl's default once, and a default is for creation only.
+        let kept = applied
+            .and_then(GroupModel::family)
+            .filter(|family| *family == AmiFamily::AmazonLinux2);
+        let flavor = Flavor::of(spec.ami_family().or(kept).unwrap_or_default(), &types);
+        let fleet = fleet(spec, &types);
+        let fixed = Fixed {
+            kind: spec.kind,
+            capacity: match spec.spot {
+                _ if !is_managed => Capacity::of(&fleet),
+                _ if spec.is_capacity_block() => Capacity::Block,
+                Some(true) => Capacity::Spot,
+                _ => Capacity::OnDemand,
+            },
+            ami_type: self.ami_type(spec, (flavor, &types), was),
+            is_windows: !is_managed && flavor.family.is_windows(),
+            subnets,
+            launch_template: spec.launch_template.as_ref().map(|choice| choice.id.clone()),
+            role: role_source(spec, was),
+            has_efa: spec.efa_enabled == Some(true) && spec.launch_template.is_none(),
+            has_security_group: !is_managed
+                && spec.security_groups.as_ref().and_then(|it| it.with_local) != Some(false),
+            instance_types: match self
+                .seen
+                .machines
+                .template_of(spec)
+                .and_then(|it| it.instance_type.as_ref())
+            {
+                None if is_managed => types.clone(),
+                _ => Vec::new(),
+            },
+        };
+        let is_kept = was == Some(&fixed);
+        if !is_kept || applied.is_some_and(|it| !is_managed && it.instance_types() != types) {
+            self.check_launchable(ground, group, (&fixed, flavor), &types)?;
+        }
+        let (launch, image_version) = match spec.launch_template {
+            Some(_) => (None, None),
+            None => self
+                .launch(ground, group, (&fixed, flavor, &types), applied)
+                .map(|(launch, version)| (Some(launch), version))?,
+        };
         let mut tags = ground.tags.clone();
         tags.extend(spec.tags.clone().unwrap_or_default());
-        Some(GroupModel {
+        tags.retain(|key, _| is_managed || key != "Name");
+        let sizes = spec.sizes();
+        let may_have_entry =
+            !is_managed && fixed.role.is_in_stack() && ground.authentication.has_access_entries();
+        let needs_cni = !self.ledger.cni_has_role;
+        let mut model = GroupModel {
             name: spec.name.clone(),
             actual_name: applied.map_or(&spec.name, |applied| &applied.actual_name).clone(),
-            fixed: fixed?,
             config: Config {
-                scaling: Sizes { desired: sizes.desired.or(Some(sizes.min)), ..sizes },
+                scaling: Sizes { desired: Some(sizes.size()), ..sizes },
                 labels: spec.labels.clone().unwrap_or_default(),
                 taints: spec.taints().into_iter().collect(),
-                update: spec.update_config.unwrap_or_default(),
+                update: spec.update_config.unwrap_or(if is_managed {
+                    UpdateConfig::default()
+                } else {
+                    UpdateConfig::UNSET
+                }),
             },
             tags,
-            launch: launch?,
-            role: role(spec, applied, ground.layout.partition),
+            launch,
+            role: role(spec, applied, needs_cni),
+            fleet,
+            selector: spec.selector().cloned(),
+            repair: spec.node_repair_config.clone().and_then(NodeRepair::tidied),
+            pins: Pins {
+                launch_version: spec
+                    .launch_template
+                    .as_ref()
+                    .and_then(LaunchTemplateChoice::version_number),
+                release: given(&spec.release_version).cloned(),
+            },
+            has_access_entry: applied
+                .filter(|_| is_kept)
+                .map_or(may_have_entry, |applied| applied.has_access_entry),
             memo: GroupMemo {
                 sizes,
-                chose_subnets: spec.placement().is_some(),
-                chose_policies: spec
-                    .iam
-                    .iter()
-                    .flat_map(|iam| &iam.attach_policy_arns)
-                    .any(|arns| !arns.is_empty()),
+                chose_subnets: spec.places().is_some(),
+                chose_policies: spec.iam().attach_policy_arns.is_some_and(|arns| !arns.is_empty()),
+                image_version,
             },
-        })
+            fixed,
+        };
+        let tags = fleet_tags(spec, &model, self.cluster.name()).into_iter();
+        model.fleet.tags =
+            tags.map(|(key, value)| (key, Tag { value, propagates: !is_managed })).collect();
+        Some(model)
     }
 
-    fn fixed(
-        &mut self,
-        ground: &Ground,
-        group: Declared<'_>,
-        applied: Option<&GroupModel>,
-    ) -> Option<Fixed> {
-        let spec = group.spec;
-        let was = applied.map(|applied| &applied.fixed);
-        let spot = spec.spot.unwrap_or_default();
-        let mut instance_types = spec.instance_types();
-        // Order is a priority for on-demand groups only.
-        let as_set = |types: &[String]| types.iter().cloned().collect::<BTreeSet<_>>();
-        if let Some(was) =
-            was.filter(|was| spot && as_set(&was.instance_types) == as_set(&instance_types))
-        {
-            instance_types.clone_from(&was.instance_types);
-        }
-
-        let topology = if spec.is_private() { Topology::Private } else { Topology::Public };
-        let can_launch = |subnet: &Subnet| {
-            self.zone_of(ground, subnet)
-                .is_some_and(|zone| self.seen.catalog.offers(&instance_types, zone))
+    fn ami_type(
+        &self,
+        spec: &NodeGroup,
+        (flavor, types): (Flavor, &[String]),
+        was: Option<&Fixed>,
+    ) -> Option<String> {
+        let is_unpinned = |choice: &LaunchTemplateChoice| {
+            choice.version.is_none()
+                && was.is_some_and(|was| was.launch_template.as_ref() == Some(&choice.id))
         };
-        let subnets = match (spec.placement(), applied) {
-            (Some(_), _) => self.chosen_subnets(ground, group, topology)?,
-            (None, Some(GroupModel { fixed: was, memo, .. }))
-                if !memo.chose_subnets
-                    && was.is_private() == spec.is_private()
-                    && (was.instance_types == instance_types
-                        || was.subnets.iter().all(can_launch)) =>
-            {
-                was.subnets.clone()
+        let is_same = |was: &&Fixed| {
+            was.instance_types == types && was.flavor().is_some_and(|it| it.family == flavor.family)
+        };
+        match self.seen.machines.template_of(spec) {
+            // The version that it runs need not be the default one, which is what was read.
+            _ if spec.launch_template.as_ref().is_some_and(is_unpinned) => was?.ami_type.clone(),
+            Some(template) if template.image.is_some() => None,
+            _ if spec.brings_image() => None,
+            _ => was.filter(is_same).map_or_else(|| flavor.ami_type(), |was| was.ami_type.clone()),
+        }
+    }
+
+    fn check_references(&mut self, group: Declared<'_>) {
+        let references = &self.seen.references;
+        for (path, kind, name) in Referent::in_group(group.path, group.spec) {
+            if references.is_missing(kind, &name) {
+                self.fault(
+                    &path,
+                    format!("there is no {} `{name}`", kind.noun()),
+                    "Check the name, the account and the region.",
+                );
             }
-            (None, _) => ground
-                .layout
-                .exported(topology)
-                .map(|(subnet, _)| subnet)
-                .filter(can_launch)
-                .collect(),
-        };
-        let fixed = Fixed { instance_types, spot, ami_type: ami_type(spec, was), subnets };
-        (was == Some(&fixed) || self.check_launchable(ground, group, &fixed)).then_some(fixed)
-    }
-
-    fn chosen_subnets(
-        &mut self,
-        ground: &Ground,
-        group: Declared<'_>,
-        topology: Topology,
-    ) -> Option<BTreeSet<Subnet>> {
-        let (field, places) = group.spec.placement()?;
-        let half = topology.word().to_lowercase();
-        let mut subnets = BTreeSet::new();
-        let mut is_sound = true;
-        for (index, place) in places.iter().enumerate() {
-            let in_zone =
-                ground.layout.exported(topology).filter(|(_, subnet)| subnet.zone == *place);
-            let in_zone: Vec<Subnet> = in_zone.map(|(subnet, _)| subnet).collect();
-            let (message, help) =
-                match (self.seen.network.subnets.get(place), ground.layout.by_id(place)) {
-                    _ if !in_zone.is_empty() => {
-                        subnets.extend(in_zone);
-                        continue;
-                    }
-                    (None, _) => {
-                        let zones = listed(
-                            ground.layout.exported(topology).map(|(_, subnet)| &subnet.zone),
-                        );
-                        (
-                            format!("the cluster has no {half} subnet `{place}`"),
-                            format!("It has them in {zones}."),
-                        )
-                    }
-                    (_, Subnet::Exported(other, _)) if other != topology => (
-                        format!("{place} is not a {half} subnet"),
-                        "Make privateNetworking agree with the subnets.".to_owned(),
-                    ),
-                    (Some(live), _)
-                        if topology == Topology::Public && !live.gives_public_addresses =>
-                    {
-                        (
-                            format!("{place} gives no public addresses"),
-                            "Set privateNetworking: true, or turn on its MapPublicIpOnLaunch."
-                                .to_owned(),
-                        )
-                    }
-                    (_, subnet) => {
-                        subnets.insert(subnet);
-                        continue;
-                    }
-                };
-            self.fault(&group.path.key(field).index(index), message, help);
-            is_sound = false;
         }
-        is_sound.then_some(subnets)
-    }
-
-    /// Whether EC2 could launch such a group, and its nodes could join. If not, it is reported.
-    fn check_launchable(&mut self, ground: &Ground, group: Declared<'_>, fixed: &Fixed) -> bool {
-        let (catalog, region) = (&self.seen.catalog, self.cluster.region());
-        let path = group.path.key(if group.spec.instance_type.is_some() {
-            "instanceType"
-        } else {
-            "instanceTypes"
-        });
-        let zones = fixed.subnets.iter().filter_map(|subnet| self.zone_of(ground, subnet));
-        let lacking: Vec<String> = zones
-            .filter(|zone| !catalog.offers(&fixed.instance_types, zone))
-            .map(str::to_owned)
-            .collect();
-        let types = listed(&fixed.instance_types);
-        if let Some(index) =
-            fixed.instance_types.iter().position(|name| !catalog.offerings.contains_key(name))
+        let iam = group.spec.iam();
+        let in_profile =
+            references.role_of(&NodeRoleSource::of(&iam)).zip(given(&iam.instance_role_arn));
+        if let Some((found, _)) =
+            in_profile.filter(|(found, named)| name_in_arn(found) != name_in_arn(named))
         {
-            let message = format!("EC2 does not offer {} in {region}", fixed.instance_types[index]);
-            self.fault(&path.index(index), message, "Check the spelling, or choose another type.");
-        } else if fixed.subnets.is_empty() {
+            let path = group.path.key("iam").key("instanceRoleARN");
             self.fault(
                 &path,
-                format!("no subnet of the cluster can launch all of {types}"),
-                "Choose other types, or check privateNetworking.",
+                format!("the instance profile has another role, {found}"),
+                "Make the two agree.",
             );
-        } else if !lacking.is_empty() {
-            self.fault(
-                &path,
-                format!("EC2 does not offer all of {types} in {}", listed(lacking)),
-                "Choose other types or zones.",
-            );
-        } else if fixed.is_private() && ground.lacks_way_out {
-            let help = "They could not join. Turn on vpc.nat, or make the group public.";
-            self.fault(
-                &group.path.key("privateNetworking"),
-                "with NAT disabled, private nodes have no way out",
-                help,
-            );
-        } else {
-            return true;
-        }
-        false
-    }
-
-    fn zone_of<'g>(&'g self, ground: &'g Ground, subnet: &Subnet) -> Option<&'g str> {
-        match subnet {
-            Subnet::Id(id) => self.seen.network.subnets.get(id).map(|subnet| subnet.zone.as_str()),
-            exported => ground.layout.zone_of(exported),
         }
     }
 
-    fn launch(
-        &mut self,
-        ground: &Ground,
-        group: Declared<'_>,
-        applied: Option<&GroupModel>,
-    ) -> Option<Launch> {
-        let spec = group.spec;
-        let ssh = spec.ssh.clone().unwrap_or_default();
-        let path = group.path.key("ssh");
-        let key_name = if let Some(name) = &ssh.public_key_name {
-            let key = Some(name.clone());
-            if self.seen.key_pairs.iter().all(|pair| pair.name != *name)
-                && applied.is_none_or(|applied| applied.launch.key_name != key)
-            {
-                let help = "Import it into EC2, or give publicKeyPath instead.";
-                self.fault(
-                    &path.key("publicKeyName"),
-                    format!("{} has no key pair named `{name}`", self.cluster.region()),
-                    help,
-                );
-                return None;
+    /// Whether EKS would take the user's launch template. If not, it is reported.
+    fn check_users_template(&mut self, group: Declared<'_>) -> Option<()> {
+        let Some(choice) = &group.spec.launch_template else { return Some(()) };
+        let lists_types = !group.spec.listed_types().is_empty() || group.spec.selector().is_some();
+        let is_ubuntu = matches!(group.spec.ami_family(), Some(AmiFamily::Ubuntu { .. }));
+        let (trouble, help) = match self.seen.machines.template_of(group.spec) {
+            None => (
+                "does not exist, or lacks that version",
+                "Check the ID, the version and the region.",
+            ),
+            Some(it) if it.instance_type.is_some() && lists_types => {
+                ("has an instance type, and so does the group", "Keep one.")
             }
-            key
-        } else if let Some(file) = ssh.key_file() {
-            let read = self.seen.key_files.get(file)?.clone();
-            let report = |reason: &String| {
-                self.fault(
-                    &path.key("publicKeyPath"),
-                    format!("cannot use the key in {file}: {reason}"),
-                    "Set publicKeyPath, publicKey or publicKeyName.",
-                );
-            };
-            let key = read.inspect_err(report).ok()?;
-            Some(self.key_name(&spec.name, key, applied))
-        } else {
-            let key = ssh
-                .public_key
-                .as_deref()
-                .filter(|_| ssh.is_allowed())
-                .and_then(|text| PublicKey::parse(text).ok());
-            key.map(|key| self.key_name(&spec.name, key, applied))
+            Some(it) if it.instance_type.is_none() && !lists_types => {
+                ("has no instance type", "Give it one, or set instanceTypes.")
+            }
+            Some(it) if it.has_profile => {
+                ("has an instance profile", "EKS makes that itself. Remove it.")
+            }
+            Some(it) if it.image.is_some() && !it.has_user_data => {
+                ("has an image, and no user data to join with", "Add that.")
+            }
+            Some(it) if it.image.is_some() && group.spec.release_version.is_some() => {
+                ("has an image of its own", "Remove releaseVersion.")
+            }
+            Some(it) if it.image.is_none() && is_ubuntu => {
+                ("has no image, and EKS has none of Ubuntu", "Name one in it.")
+            }
+            Some(_) => return Some(()),
         };
-        let groups: BTreeSet<String> =
-            ssh.source_security_group_ids.iter().flatten().cloned().collect();
-        let sources = match (groups.is_empty(), spec.is_private()) {
-            (false, _) => SshSources::Groups(groups),
-            (true, true) => SshSources::Cidr(ground.layout.cidr.clone()),
-            (true, false) => SshSources::Anywhere,
-        };
-        let blocks_pod_imds = spec.disable_pod_imds.unwrap_or_default();
-        let is_bottlerocket = spec.ami_family() == Some(AmiFamily::Bottlerocket);
-        Some(Launch {
-            volume: Volume::of(spec),
-            key_name,
-            ssh: ssh.is_allowed().then_some(sources),
-            allows_imds_v1: spec.disable_imds_v1 == Some(false),
-            blocks_pod_imds,
-            bottlerocket: if is_bottlerocket {
-                spec.bottlerocket_settings()
-            } else {
-                Default::default()
-            },
-        })
+        self.fault(
+            &group.path.key("launchTemplate"),
+            format!("launch template {} {trouble}", choice.id),
+            help,
+        );
+        None
     }
 }

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::Planner;
 use crate::Op;
 use crate::names;
+use crate::template::SCALING_GROUP;
 
 /// Whether the stack is this cluster's by its tags. A shell has none yet, and holds nothing.
 pub(super) fn is_ours(stack: &LiveStack, cluster: &str) -> bool {
@@ -126,7 +127,13 @@ impl Planner<'_> {
         template
     }
 
-    fn deployment(&mut self, name: &str, base: Base, template: Value, tags: Tags) -> Deployment {
+    pub(super) fn deployment(
+        &mut self,
+        name: &str,
+        base: Base,
+        template: Value,
+        tags: Tags,
+    ) -> Deployment {
         let text = ascii_json(&template);
         self.draft.templates.insert(name.to_owned(), template);
         Deployment {
@@ -168,7 +175,12 @@ impl Planner<'_> {
         let tags =
             tags.unwrap_or_else(|| earlier.map_or(&stack.tags, |earlier| &earlier.tags).clone());
         let effects = Effect::between(&self.template_of(stack), &template);
+        // CloudFormation calls any new launch template a possible replacement of the group. With no
+        // update policy it is none.
+        let may_seem_replaced =
+            template["Resources"].get(SCALING_GROUP).map(|_| SCALING_GROUP.to_owned());
         let mut deployment = self.deployment(&stack.name, base, template, tags);
+        deployment.shown_losses.extend(may_seem_replaced);
         deployment.shown_losses.extend(self.draft.show_losses(serves, &stack.name, &effects));
         self.step(
             title,

@@ -1,22 +1,22 @@
-//! Handing a group's work over to its successor, and removing what it leaves.
+//! Handing a group's work over to its successor.
 
-use keelctl_plan::{Action, Address, Change, FieldChange, Loss, StepId, count};
-use keelctl_stack::Effect;
+use keelctl_plan::{Action, Change, FieldChange, StepId, count};
 use serde_json::Value;
 
 use super::group::Running;
 use super::{Ground, Planner};
 use crate::Op;
-use crate::apply::Adjustment;
-use crate::model::GroupModel;
+use crate::apply::{Adjustment, NodeOp, Pool, Tuning};
+use crate::model::{GroupModel, NodeRoleSource};
 use crate::names::tag;
-use crate::observe::{EksGroup, LiveGroup};
-use crate::template::{self, is_own_group_resource};
+use crate::spec::GroupKind;
+use crate::template;
 
 impl Running<'_> {
-    /// The labels, taints and tags that others gave it.
+    /// The labels, taints and tags that others gave a managed group.
     fn additions(&self) -> Adjustment {
-        let (live, ours) = (self.eks, [&self.applied, &self.wanted]);
+        let Some(live) = &self.live.eks else { return Adjustment::default() };
+        let ours = [&self.applied, &self.wanted];
         let mut theirs = Adjustment {
             labels: live.config.labels.clone(),
             taints: live.config.taints.clone(),
@@ -49,33 +49,60 @@ impl<'a> Planner<'a> {
         model: &GroupModel,
         lists_types: bool,
     ) -> (Change, Value) {
-        let (address, layout) = (self.group_address(&model.name), &ground.layout);
-        let mut template = self.patched(
-            &address,
-            &old.live.stack,
-            &old.applied.render(layout),
-            &model.render(layout),
-        );
-        template::start_afresh(&mut template, &model.render(layout));
+        let (address, layout, site) =
+            (self.group_address(&model.name), &ground.layout, ground.site());
+        let rendered = model.render(&site);
+        let mut template =
+            self.patched(&address, &old.live.stack, &old.applied.render(&site), &rendered);
+        template::start_afresh(&mut template, &rendered);
+        if matches!(model.fixed.role, NodeRoleSource::Named(_))
+            && model.fixed.role == old.applied.fixed.role
+        {
+            let hint = "Change iam.instanceRoleName with this edit, or remove it.";
+            self.refuse(
+                &address,
+                "its successor needs a role of its own, and cannot have the same name for it",
+                hint,
+            );
+        }
 
         let mut now = old.applied.clone();
-        now.config.scaling = old.eks.config.scaling;
-        let nodes = count(old.eks.size() as usize, "node");
+        now.config.scaling = old.sizes;
+        let image = if model.fixed.ami_type.is_some() && model.pins.release.is_none() {
+            ", on the newest AMI"
+        } else {
+            ""
+        };
+        let nodes = count(old.sizes.size() as usize, "node");
         let mut change = Change::new(address, Action::Replace)
             .with_fields(now.fields(layout, lists_types).diff(&model.fields(layout, lists_types)))
             .note(format!(
-                "{} first, on the newest AMI; then {} and its {nodes} removed",
-                model.actual_name, old.eks.name
-            ))
-            .note("the node role's ARN and the eks.amazonaws.com/nodegroup label change");
-        let behind = old.eks.version.filter(|version| *version != ground.version);
+                "{} first{image}; then {} and its {nodes} drained and removed",
+                model.actual_name, old.live.actual_name
+            ));
+        change.notes.extend(match (old.applied.fixed.role.is_in_stack(), old.live.is_managed) {
+            (true, true) => Some(
+                "the node role's ARN and the eks.amazonaws.com/nodegroup label change".to_owned(),
+            ),
+            (true, false) => Some("the node role's ARN changes".to_owned()),
+            (false, true) => Some("the eks.amazonaws.com/nodegroup label changes".to_owned()),
+            (false, false) => None,
+        });
+        let version = old.live.eks.as_ref().and_then(|eks| eks.version);
+        let behind =
+            version.filter(|version| *version != ground.version && model.fixed.ami_type.is_some());
         change.fields.extend(behind.map(|version| {
             FieldChange::new("version", version.to_string(), ground.version.to_string())
         }));
-        if old.additions() != Adjustment::default() {
-            change
-                .notes
-                .push("the labels, taints and tags that others added are copied over".to_owned());
+        let what =
+            if old.live.is_managed { "labels, taints and tags" } else { "tags and load balancers" };
+        if old.additions() != Adjustment::default() || old.fleet_additions() != Tuning::default() {
+            let fate = if model.fixed.kind == old.live.kind() {
+                "are copied over"
+            } else {
+                "are not copied to a group of the other kind"
+            };
+            change.notes.push(format!("the {what} that others added {fate}"));
         }
         (change, template)
     }
@@ -84,74 +111,21 @@ impl<'a> Planner<'a> {
     pub(super) fn pass_on_additions(
         &mut self,
         old: &Running<'a>,
-        heir: &str,
+        heir: &Pool,
         after: Option<StepId>,
     ) -> Option<StepId> {
-        let adjustment = old.additions();
-        if adjustment == Adjustment::default() {
-            return after;
-        }
-        let op = Op::AdjustGroup {
-            cluster: self.cluster.name().to_owned(),
-            group: heir.to_owned(),
-            adjustment,
+        let (adjustment, tuning) = (old.additions(), old.fleet_additions());
+        let op = match heir.kind {
+            GroupKind::Managed if adjustment != Adjustment::default() => Op::AdjustGroup {
+                cluster: heir.cluster.clone(),
+                group: heir.name.clone(),
+                adjustment,
+            },
+            GroupKind::SelfManaged if tuning != Tuning::default() => {
+                Op::Nodes { pool: heir.clone(), op: NodeOp::Tune(tuning) }
+            }
+            _ => return after,
         };
-        Some(self.step(format!("copy others' settings from {}", old.eks.name), after, op))
-    }
-
-    /// What deleting a group's stack would lose of the resources that were added to it by hand.
-    pub(super) fn foreign_losses(&self, group: &LiveGroup) -> Vec<Loss> {
-        let stack = &group.stack.name;
-        let remains = self
-            .seen
-            .remains
-            .get(stack)
-            .into_iter()
-            .flatten()
-            .filter(|it| !is_own_group_resource(&it.logical_id));
-        let effects =
-            Effect::between(self.seen.templates.get(stack).unwrap_or(&Value::Null), &Value::Null);
-        let deployed = effects.iter().filter(|effect| !is_own_group_resource(&effect.path));
-        remains
-            .filter_map(|it| it.loss(stack))
-            .chain(deployed.filter_map(|effect| effect.loss(stack)))
-            .collect()
-    }
-
-    /// Removes a stack that no longer carries its group, once the one that does is Ready.
-    pub(super) fn retire(
-        &mut self,
-        address: &Address,
-        old: &LiveGroup,
-        ready: &StepId,
-        is_shown: bool,
-    ) {
-        if !is_shown {
-            let nodes = count(old.eks.as_ref().map_or(0, EksGroup::size) as usize, "node");
-            let note = format!(
-                "{}, {}; {nodes} removed",
-                old.actual_name,
-                if old.stack.status.is_failed() {
-                    format!("whose stack is {}", old.stack.status)
-                } else {
-                    "left from an unfinished replacement".to_owned()
-                }
-            );
-            self.change(Change::new(address.clone(), Action::Delete).note(note));
-        }
-        let destroys = self.foreign_losses(old);
-        if let Some(change) =
-            self.draft.section.changes.iter_mut().rfind(|change| change.address == *address)
-        {
-            change.destroys.extend(destroys);
-        }
-        if old.eks.is_some() {
-            self.draft.remove_nodes(address);
-        }
-        self.delete_stack(
-            format!("delete node group {}", old.actual_name),
-            vec![ready.clone()],
-            &old.stack,
-        );
+        Some(self.step(format!("copy others' settings from {}", old.live.actual_name), after, op))
     }
 }

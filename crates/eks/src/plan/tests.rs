@@ -11,13 +11,15 @@ use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
 
 use super::{Options, converge, usual_addons};
+use crate::apply::NodeOp;
 use crate::model::{ClusterModel, GroupModel, Layout};
 use crate::names::{self, tag};
 use crate::observe::{
     AddonVersions, ControlPlane, EksGroup, Live, LiveSubnet, Observed, Offer, Support,
 };
 use crate::spec::Sizes;
-use crate::template::{LAUNCH_VERSION_OUTPUT, launch_data, without_nulls};
+use crate::template::{GROUP, LAUNCH_VERSION_OUTPUT, Site, launch_data, without_nulls};
+use crate::user_data::Join;
 use crate::version::Version;
 use crate::{Cluster, Op};
 
@@ -146,6 +148,13 @@ impl World {
         self.seen.network.layout(cluster, &self.stacks[0].outputs)
     }
 
+    fn read_group(&self, cluster: &Cluster, template: &Value) -> GroupModel {
+        let site =
+            Site { layout: &self.layout(cluster), join: Join::new("shop", None, None, None) };
+        let name = template["Resources"][GROUP]["Properties"]["NodegroupName"].as_str().unwrap();
+        GroupModel::read(template, &site, cluster.groups().next().unwrap().1, name).unwrap()
+    }
+
     fn group(&mut self, name: &str) -> &mut EksGroup {
         self.groups.iter_mut().find(|group| group.name == name).unwrap()
     }
@@ -244,7 +253,7 @@ impl World {
             });
             return;
         }
-        let mut model = GroupModel::read(&template, &self.layout(cluster), "web").unwrap();
+        let mut model = self.read_group(cluster, &template);
         let old = self.groups.extract_if(.., |group| group.name == model.actual_name).next();
         if let Some(old) = &old {
             assert_eq!(model.config.scaling.desired, None, "an update must leave the size to EKS");
@@ -258,6 +267,8 @@ impl World {
             release: Some("r".into()),
             instance_types: model.fixed.instance_types,
             subnets: Vec::new(),
+            role: String::new(),
+            scaling_groups: Vec::new(),
             launch_template: old.map_or(Some(("lt".into(), 1)), |old| old.launch_template),
             config: model.config,
             tags: model.tags,
@@ -269,7 +280,7 @@ impl World {
     fn meaning(&self, cluster: &Cluster) -> impl PartialEq + std::fmt::Debug + use<> {
         let templates: Vec<&Value> =
             self.stacks.iter().map(|stack| &self.seen.templates[&stack.name]).collect();
-        let mut group = GroupModel::read(templates[1], &self.layout(cluster), "web").unwrap();
+        let mut group = self.read_group(cluster, templates[1]);
         group.config = self.groups[0].config.clone();
         let ids = templates
             .iter()
@@ -305,7 +316,10 @@ proptest! {
         let deletes: Vec<_> = plan.steps.iter().filter(|step| matches!(step.op, Op::Stack(StackOp::Delete(_)))).collect();
         prop_assert_eq!(deletes.len(), plan.changes().filter(|change| change.action == Action::Replace).count());
         for delete in deletes {
-            let check = plan.steps.iter().find(|step| delete.after.contains(&step.id)).map(|step| &step.op);
+            let drain = plan.steps.iter().find(|step| delete.after.contains(&step.id)).unwrap();
+            let is_drain = matches!(drain.op, Op::Nodes { op: NodeOp::Drain { .. }, .. });
+            prop_assert!(is_drain);
+            let check = plan.steps.iter().find(|step| drain.after.contains(&step.id)).map(|step| &step.op);
             prop_assert!(matches!(check, Some(Op::AwaitNodes(wait)) if wait.must_see_nodes && wait.needs_all));
         }
     }

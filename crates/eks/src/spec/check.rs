@@ -159,13 +159,6 @@ pub(super) fn check(cluster: &Cluster, problems: &mut Problems) {
     checker.network();
     checker.control_plane();
     checker.attachments();
-    if cluster.config.node_groups.as_ref().is_some_and(|groups| !groups.is_empty()) {
-        checker.fault(
-            &FieldPath::dotted("nodeGroups"),
-            "`nodeGroups` (self-managed groups) is not supported yet",
-            "keelctl refuses a field rather than ignore it. `managedNodeGroups` is supported.",
-        );
-    }
     let mut names = BTreeSet::new();
     for (path, group) in cluster.groups() {
         if !group.name.is_empty() && !names.insert(&group.name) {

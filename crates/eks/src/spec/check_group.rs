@@ -1,18 +1,15 @@
-//! The checks of a managed node group that need no cloud.
+//! The checks of a node group that need no cloud.
 
 use std::collections::BTreeSet;
 
-use keelctl_manifest::{FieldPath, closest};
+use keelctl_manifest::FieldPath;
 
 use super::check::{Checker, MOST_TAGS};
-use super::{AmiFamily, ManagedNodeGroup, PublicKey, Ssh, Taint, Taints, VolumeType};
-use crate::instance::InstanceType;
+use super::{GroupIam, NodeGroup, PublicKey, Ssh, Taint, Taints, given};
+use crate::model::NodeRoleSource;
 use crate::names::{self, SUCCESSOR_SUFFIX_LENGTH, tag};
-use crate::template::bottlerocket_user_data;
 
 const LONGEST_STACK_NAME: usize = 128;
-const LARGEST_USER_DATA: usize = 16 * 1024;
-const NOT_YET: &str = "keelctl refuses a setting rather than ignore it.";
 
 /// The labels under kubernetes.io that a kubelet may set on its own node.
 const KUBELET_LABEL_DOMAINS: [&str; 2] = ["kubelet.kubernetes.io", "node.kubernetes.io"];
@@ -37,24 +34,31 @@ fn is_label_key(key: &str) -> bool {
             .map_or(is_label_word(key), |(domain, name)| is_domain(domain) && is_label_word(name))
 }
 
-fn is_id(text: &str, prefix: &str) -> bool {
+fn is_iam_arn(arn: &str, kind: &str) -> bool {
+    let is_plain = arn.chars().all(|c| c.is_ascii_alphanumeric() || ":/+=,.@_-".contains(c));
+    let parts: Vec<&str> = arn.splitn(6, ':').collect();
+    is_plain
+        && matches!(parts[..], ["arn", _, "iam", "", _, resource] if resource.starts_with(&format!("{kind}/")))
+}
+
+pub(super) fn is_id(text: &str, prefix: &str) -> bool {
     text.strip_prefix(prefix)
         .is_some_and(|hex| !hex.is_empty() && hex.bytes().all(|b| b.is_ascii_hexdigit()))
 }
 
 impl Checker<'_> {
-    pub(super) fn group(&mut self, path: &FieldPath, group: &ManagedNodeGroup) {
+    pub(super) fn group(&mut self, path: &FieldPath, group: &NodeGroup) {
         let room = LONGEST_STACK_NAME.saturating_sub(
             names::group_stack(self.cluster.name(), "").len() + SUCCESSOR_SUFFIX_LENGTH,
         );
         self.name(&path.key("name"), &group.name, room.min(63));
-        self.instances(path, group);
+        self.machines(path, group);
         self.sizes(path, group);
         self.placement(path, group);
-        self.volume(path, group);
+        self.security_groups(&path.key("securityGroups"), group);
         self.labels(path, group);
         self.taints(&path.key("taints"), group);
-        self.image(path, group);
+        self.boot(path, group);
         self.policies(&path.key("iam"), group);
         if (group.disable_imds_v1, group.disable_pod_imds) == (Some(false), Some(true)) {
             self.fault(
@@ -79,52 +83,11 @@ impl Checker<'_> {
         }
     }
 
-    fn instances(&mut self, path: &FieldPath, group: &ManagedNodeGroup) {
-        let is_listed = group.instance_types.as_ref().is_some_and(|types| !types.is_empty());
-        if is_listed && group.instance_type.is_some() {
-            self.fault(
-                &path.key("instanceType"),
-                "both `instanceType` and `instanceTypes` are set",
-                "Keep one.",
-            );
-        }
-        let types = group.instance_types();
-        self.distinct(&path.key("instanceTypes"), &types);
-        let mut first = None;
-        for (index, name) in types.iter().enumerate() {
-            let path = if is_listed {
-                path.key("instanceTypes").index(index)
-            } else {
-                path.key("instanceType")
-            };
-            match InstanceType::parse(name) {
-                None => self.fault(
-                    &path,
-                    format!("`{name}` is not an instance type"),
-                    "Write it like m5.large; several go in an `instanceTypes` list.",
-                ),
-                Some(parsed) if parsed.is_accelerated() => {
-                    self.fault(
-                        &path,
-                        format!("accelerated types such as `{name}` are not supported yet"),
-                        "They need a device plugin, which keelctl does not install yet.",
-                    );
-                }
-                Some(parsed)
-                    if *first.get_or_insert(parsed.architecture()) != parsed.architecture() =>
-                {
-                    self.fault(
-                        &path,
-                        format!("`{name}` has another architecture than the types before it"),
-                        "Put Arm and x86 types in separate groups.",
-                    );
-                }
-                Some(_) => {}
-            }
-        }
+    pub(super) fn caution(&mut self, path: &FieldPath, message: impl Into<String>, help: &str) {
+        self.problems.push(self.cluster.problem(path, message).help(help).warning());
     }
 
-    fn sizes(&mut self, path: &FieldPath, group: &ManagedNodeGroup) {
+    fn sizes(&mut self, path: &FieldPath, group: &NodeGroup) {
         let sizes = group.sizes();
         let help = "Keep minSize <= desiredCapacity <= maxSize.";
         match sizes.desired {
@@ -149,7 +112,7 @@ impl Checker<'_> {
                     help,
                 );
             }
-            _ if sizes.max == 0 => self.fault(
+            _ if sizes.max == 0 && group.is_managed() => self.fault(
                 &path.key("maxSize"),
                 "maxSize cannot be 0",
                 "For no nodes, set minSize and desiredCapacity to 0.",
@@ -166,78 +129,28 @@ impl Checker<'_> {
             );
             if !is_valid {
                 let help = "Set either maxUnavailable or maxUnavailablePercentage, from 1 to 100.";
-                self.fault(&path.key("updateConfig"), "EKS would refuse this `updateConfig`", help);
+                self.fault(&path.key("updateConfig"), "this `updateConfig` is not valid", help);
             }
         }
     }
 
-    fn placement(&mut self, path: &FieldPath, group: &ManagedNodeGroup) {
-        let Some((field, entries)) = group.placement() else { return };
-        if field == "subnets"
-            && group.availability_zones.as_ref().is_some_and(|zones| !zones.is_empty())
+    fn placement(&mut self, path: &FieldPath, group: &NodeGroup) {
+        let Some((field, entries)) = group.places() else { return };
+        let others =
+            [("availabilityZones", &group.availability_zones), ("localZones", &group.local_zones)];
+        for (other, _) in others
+            .iter()
+            .filter(|(name, list)| *name != field && list.as_ref().is_some_and(|it| !it.is_empty()))
         {
             self.fault(
-                &path.key("subnets"),
-                "both `subnets` and `availabilityZones` are set",
+                &path.key(field),
+                format!("both `{field}` and `{other}` are set"),
                 "Keep one.",
             );
         }
         self.distinct(&path.key(field), entries);
-        for (index, entry) in entries.iter().enumerate() {
-            if !(field == "subnets" && is_id(entry, "subnet-")) {
-                self.zone(&path.key(field).index(index), entry);
-            }
-        }
-    }
-
-    fn volume(&mut self, path: &FieldPath, group: &ManagedNodeGroup) {
-        let kind = group.volume_type.unwrap_or_default();
-        let mut within =
-            |field: &str, value: Option<u32>, range: Option<std::ops::RangeInclusive<u32>>| match (
-                value, range,
-            ) {
-                (Some(value), Some(range)) if !range.contains(&value) => {
-                    self.fault(
-                        &path.key(field),
-                        format!("{field} {value} is out of range"),
-                        format!("Use {} to {}.", range.start(), range.end()),
-                    );
-                }
-                (Some(_), None) => self.fault(
-                    &path.key(field),
-                    format!("this volumeType has no {field}"),
-                    "Remove it, or use gp3.",
-                ),
-                _ => {}
-            };
-        // The AL2023 image is 20 GiB. Bottlerocket's data disk starts empty.
-        let is_root = group.ami_family() != Some(AmiFamily::Bottlerocket);
-        within("volumeSize", group.volume_size, Some(if is_root { 20 } else { 1 }..=65_536));
-        let iops = match kind {
-            VolumeType::Gp3 => Some(3000..=80_000),
-            VolumeType::Io1 => Some(100..=64_000),
-            VolumeType::Io2 => Some(100..=256_000),
-            _ => None,
-        };
-        within("volumeIOPS", group.volume_iops, iops);
-        within(
-            "volumeThroughput",
-            group.volume_throughput,
-            (kind == VolumeType::Gp3).then_some(125..=2000),
-        );
-        if is_root && matches!(kind, VolumeType::Sc1 | VolumeType::St1) {
-            self.fault(
-                &path.key("volumeType"),
-                "EC2 cannot boot from this volumeType",
-                "Use gp3, gp2, io1 or io2.",
-            );
-        }
-        if group.volume_kms_key_id.is_some() && group.volume_encrypted != Some(true) {
-            self.fault(
-                &path.key("volumeKmsKeyID"),
-                "a key is given for a volume that is not encrypted",
-                "Set volumeEncrypted: true.",
-            );
+        for (index, entry) in entries.iter().enumerate().filter(|_| field == "availabilityZones") {
+            self.zone(&path.key(field).index(index), entry);
         }
     }
 
@@ -250,7 +163,7 @@ impl Checker<'_> {
         }
     }
 
-    fn labels(&mut self, path: &FieldPath, group: &ManagedNodeGroup) {
+    fn labels(&mut self, path: &FieldPath, group: &NodeGroup) {
         for (key, value) in group.labels.iter().flatten() {
             let path = path.key("labels").key(key);
             let domain = key.split_once('/').map_or("", |(domain, _)| domain);
@@ -273,7 +186,7 @@ impl Checker<'_> {
         }
     }
 
-    fn taints(&mut self, path: &FieldPath, group: &ManagedNodeGroup) {
+    fn taints(&mut self, path: &FieldPath, group: &NodeGroup) {
         let mut placed = Vec::new();
         match &group.taints {
             None => {}
@@ -305,95 +218,104 @@ impl Checker<'_> {
         }
     }
 
-    fn image(&mut self, path: &FieldPath, group: &ManagedNodeGroup) {
-        const SUPPORTED: [&str; 2] = ["AmazonLinux2023", "Bottlerocket"];
-        if let (Some(text), None) = (&group.ami_family, group.ami_family()) {
-            let lower = text.to_lowercase();
-            let is_real = ["amazonlinux2", "bottlerocketfips"].contains(&lower.as_str())
-                || lower.starts_with("ubuntu")
-                || lower.starts_with("windows");
-            let (message, help) = match closest(text, SUPPORTED) {
-                _ if is_real => (
-                    format!("the amiFamily `{text}` is not supported yet"),
-                    format!("{NOT_YET} It has AmazonLinux2023 and Bottlerocket."),
-                ),
-                Some(guess) => {
-                    (format!("`{text}` is not an amiFamily"), format!("Did you mean `{guess}`?"))
-                }
-                None => (
-                    format!("`{text}` is not an amiFamily"),
-                    "Use AmazonLinux2023 or Bottlerocket.".to_owned(),
-                ),
-            };
-            self.fault(&path.key("amiFamily"), message, help);
-            return;
-        }
-        let Some(bottlerocket) = &group.bottlerocket else { return };
-        let path = path.key("bottlerocket");
-        if group.ami_family() != Some(AmiFamily::Bottlerocket) {
-            self.fault(
-                &path,
-                "`bottlerocket` is set for a group of another family",
-                "Set amiFamily: Bottlerocket, or remove it.",
-            );
-        }
-        let settings = serde_json::Value::from(bottlerocket.settings.clone().unwrap_or_default());
-        let mut fault = |path: FieldPath, message: String, help: &str| {
-            // Settings may hold registry passwords.
-            self.problems.push(self.cluster.problem(&path, message).help(help).without_snippet());
-        };
-        for key in [
-            "api-server",
-            "cluster-certificate",
-            "cluster-name",
-            "cluster-dns-ip",
-            "node-labels",
-            "node-taints",
-        ] {
-            if !settings["kubernetes"][key].is_null() {
-                let at = path.key("settings").key("kubernetes").key(key);
-                fault(
-                    at,
-                    format!("EKS sets `kubernetes.{key}` itself"),
-                    "Remove it. Labels and taints have fields of their own.",
-                );
-            }
-        }
-        if bottlerocket.enable_admin_container.is_some()
-            && !settings["host-containers"]["admin"]["enabled"].is_null()
+    fn security_groups(&mut self, path: &FieldPath, group: &NodeGroup) {
+        let Some(groups) = &group.security_groups else { return };
+        self.security_group_ids(&path.key("attachIDs"), group.attached_security_groups());
+        for (field, is_on) in [("withLocal", groups.with_local), ("withShared", groups.with_shared)]
         {
-            fault(
-                path.key("enableAdminContainer"),
-                "the admin container is also set in `settings`".to_owned(),
-                "Keep one.",
-            );
-        }
-        match bottlerocket_user_data(&group.bottlerocket_settings()) {
-            None => fault(
-                path.key("settings"),
-                "these settings cannot be written as TOML".to_owned(),
-                "Remove the keys that have no value.",
-            ),
-            Some(text) if text.len() > LARGEST_USER_DATA => {
-                fault(
-                    path.key("settings"),
-                    format!("these settings take {} bytes", text.len()),
-                    "EC2 allows 16 KB of user data.",
+            if group.is_managed() && is_on == Some(true) {
+                self.fault(
+                    &path.key(field),
+                    format!("a managed group cannot have `{field}`"),
+                    "Its nodes get the cluster's security group.",
                 );
             }
-            Some(_) => {}
+        }
+        let opens_ssh = group.ssh.as_ref().is_some_and(Ssh::is_allowed);
+        if !group.is_managed() && groups.with_local == Some(false) && opens_ssh {
+            self.caution(
+                &path.key("withLocal"),
+                "with no security group of its own, the SSH port is not opened",
+                "Open it in one that you attach.",
+            );
         }
     }
 
-    fn policies(&mut self, path: &FieldPath, group: &ManagedNodeGroup) {
+    fn security_group_ids(&mut self, path: &FieldPath, ids: &[String]) {
+        for (index, id) in ids.iter().enumerate().filter(|(_, id)| !is_id(id, "sg-")) {
+            self.fault(
+                &path.index(index),
+                format!("`{id}` is not a security group's ID"),
+                "Write it like sg-0123abcd.",
+            );
+        }
+    }
+
+    fn node_role(&mut self, path: &FieldPath, iam: &GroupIam, is_managed: bool) {
+        for (field, arn, kind) in [
+            ("instanceRoleARN", &iam.instance_role_arn, "role"),
+            ("instanceProfileARN", &iam.instance_profile_arn, "instance-profile"),
+            ("instanceRolePermissionsBoundary", &iam.instance_role_permissions_boundary, "policy"),
+        ] {
+            if let Some(arn) = given(arn).filter(|arn| !is_iam_arn(arn, kind)) {
+                self.fault(
+                    &path.key(field),
+                    format!("`{arn}` is not such an ARN"),
+                    format!("Write it like arn:aws:iam::123456789012:{kind}/name."),
+                );
+            }
+        }
+        if is_managed && given(&iam.instance_profile_arn).is_some() {
+            self.fault(
+                &path.key("instanceProfileARN"),
+                "a managed group cannot have `instanceProfileARN`",
+                "Give instanceRoleARN.",
+            );
+        }
+        let is_name = |name: &str| {
+            name.len() <= 64
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "+=,.@_-".contains(c))
+        };
+        if given(&iam.instance_role_name).is_some_and(|name| !is_name(name)) {
+            self.fault(
+                &path.key("instanceRoleName"),
+                "IAM would refuse this name",
+                "Use at most 64 letters, digits and + = , . @ _ -",
+            );
+        }
+        let for_own_role = [
+            ("instanceRoleName", given(&iam.instance_role_name).is_some()),
+            (
+                "instanceRolePermissionsBoundary",
+                given(&iam.instance_role_permissions_boundary).is_some(),
+            ),
+            ("attachPolicy", iam.attach_policy.is_some()),
+            (
+                "attachPolicyARNs",
+                iam.attach_policy_arns.as_ref().is_some_and(|arns| !arns.is_empty()),
+            ),
+            (
+                "withAddonPolicies",
+                iam.with_addon_policies.is_some_and(|it| it.grants() != Default::default()),
+            ),
+        ];
+        for (field, _) in for_own_role
+            .into_iter()
+            .filter(|(_, is_set)| *is_set && !NodeRoleSource::of(iam).is_in_stack())
+        {
+            self.fault(
+                &path.key(field),
+                format!("`{field}` cannot go with a role of your own"),
+                "keelctl does not change that role. Remove one.",
+            );
+        }
+    }
+
+    fn policies(&mut self, path: &FieldPath, group: &NodeGroup) {
         let Some(iam) = &group.iam else { return };
+        self.node_role(path, iam, group.is_managed());
         for (index, arn) in iam.attach_policy_arns.iter().flatten().enumerate() {
-            let is_plain =
-                arn.chars().all(|c| c.is_ascii_alphanumeric() || ":/+=,.@_-".contains(c));
-            let parts: Vec<&str> = arn.splitn(6, ':').collect();
-            if !(is_plain
-                && matches!(parts[..], ["arn", _, "iam", "", _, policy] if policy.starts_with("policy/")))
-            {
+            if !is_iam_arn(arn, "policy") {
                 let help = "Write it like arn:aws:iam::aws:policy/AmazonEKSWorkerNodePolicy.";
                 self.fault(
                     &path.key("attachPolicyARNs").index(index),
@@ -430,12 +352,19 @@ impl Checker<'_> {
             self.problems.push(problem.help(reason).without_snippet());
         }
         let sources = ssh.source_security_group_ids.as_deref().unwrap_or_default();
-        for (index, id) in sources.iter().enumerate().filter(|(_, id)| !is_id(id, "sg-")) {
-            self.fault(
-                &path.key("sourceSecurityGroupIds").index(index),
-                format!("`{id}` is not a security group's ID"),
-                "Write it like sg-0123abcd.",
-            );
+        self.security_group_ids(&path.key("sourceSecurityGroupIds"), sources);
+        match ssh.enable_ssm {
+            Some(false) => self.fault(
+                &path.key("enableSsm"),
+                "`enableSsm` cannot be turned off",
+                "EKS's images all have the SSM agent. Remove it.",
+            ),
+            Some(true) => self.caution(
+                &path.key("enableSsm"),
+                "`enableSsm` is deprecated",
+                "EKS's images all have the SSM agent.",
+            ),
+            None => {}
         }
         if !ssh.is_allowed()
             && (ssh.public_key.is_some() || ssh.public_key_path.is_some() || !sources.is_empty())

@@ -4,12 +4,12 @@ use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::ManagedNodeGroup;
 use super::{
     AutoModeConfig, CloudWatch, ControlPlaneScaling, Edit, KubeApiServer, KubeControllerManager,
     KubeScheduler, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, SecretsEncryption,
     UpgradePolicy, Vpc, ZonalShift,
 };
+use super::{GroupSchema, NodeGroup};
 use crate::version::Version;
 
 /// An EKS cluster, in eksctl's format.
@@ -92,9 +92,13 @@ pub struct ClusterConfig {
     /// Flux, for which the plan gives the command.
     #[schemars(extend("x-edit" = super::Edit::NotManaged))]
     pub gitops: Option<super::GitOps>,
-    pub managed_node_groups: Option<Vec<ManagedNodeGroup>>,
-    /// Self-managed groups. Only an empty list is supported.
-    pub node_groups: Option<Vec<serde_json::Value>>,
+    /// Node groups that EKS runs.
+    #[schemars(with = "Option<Vec<GroupSchema<true>>>")]
+    pub managed_node_groups: Option<Vec<NodeGroup>>,
+    /// Self-managed node groups.
+    #[serde(default, deserialize_with = "super::self_managed")]
+    #[schemars(with = "Option<Vec<GroupSchema<false>>>")]
+    pub node_groups: Option<Vec<NodeGroup>>,
 }
 
 impl ClusterConfig {

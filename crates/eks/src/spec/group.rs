@@ -1,4 +1,4 @@
-//! The fields of a managed node group.
+//! The fields of a node group. Which kind has which is in `group_kind`.
 
 use std::collections::BTreeMap;
 
@@ -7,82 +7,247 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::{
+    Bottlerocket, CapacityReservation, Distribution, GroupIam, GroupKind, GroupSecurityGroups,
+    InstanceSelector, LaunchTemplateChoice, MarketOptions, MetricsCollection, NodeRepair,
+    Placement, Ssh, Taint, Taints, UpdateConfig, VolumeSpec, VolumeType, given,
+};
+use crate::image::AmiFamily;
+
 const DEFAULT_INSTANCE_TYPE: &str = "m5.large";
 const DEFAULT_SIZE: u32 = 2;
-const DEFAULT_PUBLIC_KEY_PATH: &str = "~/.ssh/id_rsa.pub";
 
+/// A group of nodes.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("x-not-yet" = [
-    "additionalVolumes", "ami", "asgSuspendProcesses", "capacityReservation", "ebsOptimized",
-    "efaEnabled", "enableDetailedMonitoring", "instanceMarketOptions", "instanceName",
-    "instancePrefix", "instanceSelector", "launchTemplate", "maxPodsPerNode", "nodeRepairConfig",
-    "outpostARN", "overrideBootstrapCommand", "placement", "preBootstrapCommands",
-    "propagateASGTags", "releaseVersion", "securityGroups", "volumeName"
-]))]
-pub struct ManagedNodeGroup {
+#[schemars(extend("x-not-yet" = ["outpostARN"]))]
+pub struct NodeGroup {
+    #[serde(skip)]
+    pub kind: GroupKind,
+    /// Its name. Another name is another group.
     #[serde(default)]
     pub name: String,
+
+    /// The instance type. The default is m5.large.
     pub instance_type: Option<String>,
+    /// Several instance types, in order of priority.
     pub instance_types: Option<Vec<String>>,
+    /// Picks the instance types by their size. Those of a live group stay while they fit.
+    pub instance_selector: Option<InstanceSelector>,
+    /// Several instance types, and the share of Spot instances.
+    pub instances_distribution: Option<Distribution>,
+    /// Whether the nodes are Spot instances.
     pub spot: Option<bool>,
+    /// Which capacity reservations the nodes use.
+    pub capacity_reservation: Option<CapacityReservation>,
+    /// For a Capacity Block.
+    pub instance_market_options: Option<MarketOptions>,
+    /// How burstable types pay for their bursts.
+    pub cpu_credits: Option<CpuCredits>,
+    /// Whether the instances get Elastic Fabric Adapters, and the cluster their device plugin.
+    pub efa_enabled: Option<bool>,
+    /// Whether the instances can run Nitro Enclaves.
+    pub enclave_enabled: Option<bool>,
+    /// Whether the instances have bandwidth set aside for EBS.
+    pub ebs_optimized: Option<bool>,
+    /// Whether CloudWatch samples the instances every minute.
+    pub enable_detailed_monitoring: Option<bool>,
+    /// The instances' `Name` tag.
+    pub instance_name: Option<String>,
+    /// What goes before the instances' `Name` tag.
+    pub instance_prefix: Option<String>,
+    /// A launch template of your own, in place of the one that keelctl makes.
+    pub launch_template: Option<LaunchTemplateChoice>,
+
+    /// The operating system. The default is AmazonLinux2023.
     pub ami_family: Option<String>,
+    /// An image's ID. By default it is the family's newest when the group is made.
+    pub ami: Option<String>,
+    /// The release of EKS's image that the nodes run.
+    pub release_version: Option<String>,
+    /// Commands that run before a node joins.
+    pub pre_bootstrap_commands: Option<Vec<String>>,
+    /// The script that joins a node. For AmazonLinux2023, a NodeConfig that is merged in.
+    pub override_bootstrap_command: Option<String>,
+    /// Settings that are merged into the kubelet's configuration.
+    pub kubelet_extra_config: Option<Map<String, Value>>,
+    /// The most pods on a node.
+    pub max_pods_per_node: Option<u32>,
+    /// The address of the DNS server that pods get.
+    #[serde(rename = "clusterDNS")]
+    pub cluster_dns: Option<String>,
+    /// Only containerd is left.
+    pub container_runtime: Option<String>,
+    /// Settings for the Bottlerocket families.
+    pub bottlerocket: Option<Bottlerocket>,
+
+    /// The fewest nodes.
     pub min_size: Option<u32>,
+    /// The most nodes.
     pub max_size: Option<u32>,
+    /// The number of nodes. It is sent when it is edited; otherwise the live size stands.
     pub desired_capacity: Option<u32>,
+    /// How many nodes may be unavailable while they are replaced.
     pub update_config: Option<UpdateConfig>,
+    /// Whether and how EKS repairs nodes.
+    pub node_repair_config: Option<NodeRepair>,
+    /// Seconds after which Auto Scaling replaces an instance, with no drain.
+    pub max_instance_lifetime: Option<u32>,
+    /// The Auto Scaling processes to suspend.
+    pub asg_suspend_processes: Option<Vec<String>>,
+    /// The Auto Scaling metrics to collect.
+    pub asg_metrics_collection: Option<Vec<MetricsCollection>>,
+    /// Whether the Auto Scaling group is tagged with the labels and taints, for scaling from zero.
+    #[serde(rename = "propagateASGTags")]
+    pub propagate_asg_tags: Option<bool>,
+    /// The classic load balancers that the nodes are behind.
+    pub classic_load_balancer_names: Option<Vec<String>>,
+    /// The target groups that the nodes are in.
+    #[serde(rename = "targetGroupARNs")]
+    pub target_group_arns: Option<Vec<String>>,
+
+    /// Whether the nodes are in the private subnets.
     pub private_networking: Option<bool>,
+    /// The zones that the nodes are in.
     pub availability_zones: Option<Vec<String>>,
-    /// Subnet IDs, or zones, which is what eksctl names its own subnets by.
+    /// The local zones that the nodes are in.
+    pub local_zones: Option<Vec<String>>,
+    /// Subnets by ID, by their key in `vpc.subnets`, or by zone.
     pub subnets: Option<Vec<String>>,
+    /// The placement group that the nodes are in.
+    pub placement: Option<Placement>,
+    /// The nodes' security groups.
+    pub security_groups: Option<GroupSecurityGroups>,
+
+    /// The main volume's device.
+    pub volume_name: Option<String>,
+    /// Its size in GiB. The default is 80.
     pub volume_size: Option<u32>,
+    /// Its type. The default is gp3.
     pub volume_type: Option<VolumeType>,
+    /// Its operations a second.
     #[serde(rename = "volumeIOPS")]
     pub volume_iops: Option<u32>,
+    /// Its MiB a second.
     pub volume_throughput: Option<u32>,
+    /// Whether it is encrypted.
     pub volume_encrypted: Option<bool>,
+    /// The key that encrypts it.
     #[serde(rename = "volumeKmsKeyID")]
     pub volume_kms_key_id: Option<String>,
+    /// More volumes.
+    pub additional_volumes: Option<Vec<VolumeSpec>>,
+
+    /// The nodes' labels.
     pub labels: Option<BTreeMap<String, String>>,
+    /// The nodes' taints, as a list or as a map from key to `value:Effect`.
     pub taints: Option<Taints>,
+    /// Tags for the group and its instances, on top of the cluster's.
     pub tags: Option<Tags>,
+    /// SSH access.
     pub ssh: Option<Ssh>,
+    /// The nodes' role.
     pub iam: Option<GroupIam>,
-    pub bottlerocket: Option<Bottlerocket>,
+    /// Whether the metadata service needs a token. The default is true.
     #[serde(rename = "disableIMDSv1")]
     pub disable_imds_v1: Option<bool>,
+    /// Whether pods are kept from the metadata service.
     #[serde(rename = "disablePodIMDS")]
     pub disable_pod_imds: Option<bool>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CpuCredits {
+    Standard,
+    Unlimited,
+}
+
 /// The bounds and size that a file asks for, with eksctl's defaults for omitted bounds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sizes {
     pub min: u32,
     pub max: u32,
     pub desired: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AmiFamily {
-    AmazonLinux2023,
-    Bottlerocket,
+impl Sizes {
+    /// How many nodes that makes.
+    pub fn size(self) -> u32 {
+        self.desired.unwrap_or(self.min)
+    }
 }
 
-impl ManagedNodeGroup {
+impl NodeGroup {
+    pub fn is_managed(&self) -> bool {
+        self.kind == GroupKind::Managed
+    }
+
+    /// `instanceType`, unless it only says that there are several.
+    pub fn single_type(&self) -> Option<&str> {
+        given(&self.instance_type).map(String::as_str).filter(|name| *name != "mixed")
+    }
+
+    /// The instance types that the file lists.
+    pub fn listed_types(&self) -> &[String] {
+        let distributed =
+            self.instances_distribution.as_ref().and_then(|it| it.instance_types.as_deref());
+        self.instance_types.as_deref().or(distributed).unwrap_or_default()
+    }
+
+    pub fn selector(&self) -> Option<&InstanceSelector> {
+        self.instance_selector.as_ref().filter(|it| **it != InstanceSelector::default())
+    }
+
+    /// Empty if a selector or a launch template decides them.
     pub fn instance_types(&self) -> Vec<String> {
-        let listed = self.instance_types.clone().filter(|types| !types.is_empty());
-        listed.unwrap_or_else(|| {
-            vec![self.instance_type.as_deref().unwrap_or(DEFAULT_INSTANCE_TYPE).to_owned()]
-        })
+        match self.listed_types() {
+            [] if self.selector().is_some() || self.launch_template.is_some() => Vec::new(),
+            [] => vec![self.single_type().unwrap_or(DEFAULT_INSTANCE_TYPE).to_owned()],
+            listed => listed.to_vec(),
+        }
     }
 
     /// `None` if it is omitted, or one that the checks refuse.
     pub fn ami_family(&self) -> Option<AmiFamily> {
-        match self.ami_family.as_deref()?.to_lowercase().as_str() {
-            "amazonlinux2023" => Some(AmiFamily::AmazonLinux2023),
-            "bottlerocket" => Some(AmiFamily::Bottlerocket),
-            _ => None,
+        AmiFamily::parse(self.ami_family.as_deref()?)
+    }
+
+    /// The image that the file names. eksctl's words for "look it up" name none.
+    pub fn image(&self) -> Option<&str> {
+        given(&self.ami).map(String::as_str).filter(|ami| !["auto", "auto-ssm"].contains(ami))
+    }
+
+    /// Whether the nodes' image is in a launch template of ours, and not left to EKS.
+    pub fn brings_image(&self) -> bool {
+        let is_ubuntu = matches!(self.ami_family(), Some(AmiFamily::Ubuntu { .. }));
+        self.launch_template.is_none()
+            && (!self.is_managed() || self.image().is_some() || is_ubuntu)
+    }
+
+    pub fn iam(&self) -> GroupIam {
+        self.iam.clone().unwrap_or_default()
+    }
+
+    pub fn attached_security_groups(&self) -> &[String] {
+        self.security_groups.as_ref().and_then(|it| it.attach_ids.as_deref()).unwrap_or_default()
+    }
+
+    pub fn is_capacity_block(&self) -> bool {
+        self.instance_market_options.is_some_and(|options| options.market_type.is_some())
+    }
+
+    /// The main volume's fields, in the shape of an additional one.
+    pub fn main_volume(&self) -> VolumeSpec {
+        VolumeSpec {
+            volume_name: self.volume_name.clone(),
+            volume_size: self.volume_size,
+            volume_type: self.volume_type,
+            volume_iops: self.volume_iops,
+            volume_throughput: self.volume_throughput,
+            volume_encrypted: self.volume_encrypted,
+            volume_kms_key_id: self.volume_kms_key_id.clone(),
+            snapshot_id: None,
         }
     }
 
@@ -92,7 +257,9 @@ impl ManagedNodeGroup {
             .min_size
             .or(desired)
             .unwrap_or(DEFAULT_SIZE.min(self.max_size.unwrap_or(DEFAULT_SIZE)));
-        Sizes { min, max: self.max_size.unwrap_or(desired.unwrap_or(min).max(1)), desired }
+        // EKS takes no maximum of zero.
+        let max = self.max_size.unwrap_or(desired.unwrap_or(min).max(self.is_managed().into()));
+        Sizes { min, max, desired }
     }
 
     pub fn is_private(&self) -> bool {
@@ -100,12 +267,14 @@ impl ManagedNodeGroup {
     }
 
     /// The field that pins the group to zones or subnets, with its entries.
-    pub fn placement(&self) -> Option<(&'static str, &[String])> {
-        [("subnets", &self.subnets), ("availabilityZones", &self.availability_zones)]
-            .into_iter()
-            .find_map(|(field, list)| {
-                Some((field, list.as_deref().filter(|list| !list.is_empty())?))
-            })
+    pub fn places(&self) -> Option<(&'static str, &[String])> {
+        [
+            ("subnets", &self.subnets),
+            ("availabilityZones", &self.availability_zones),
+            ("localZones", &self.local_zones),
+        ]
+        .into_iter()
+        .find_map(|(field, list)| Some((field, list.as_deref().filter(|list| !list.is_empty())?)))
     }
 
     /// The taints that parse. The checks report the others.
@@ -144,133 +313,4 @@ pub fn drop_empty_tables(table: &mut Map<String, Value>) {
             !inner.is_empty()
         })
     });
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct UpdateConfig {
-    pub max_unavailable: Option<u32>,
-    pub max_unavailable_percentage: Option<u32>,
-}
-
-impl Default for UpdateConfig {
-    /// EKS's own default.
-    fn default() -> Self {
-        Self { max_unavailable: Some(1), max_unavailable_percentage: None }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum VolumeType {
-    Gp2,
-    #[default]
-    Gp3,
-    Io1,
-    Io2,
-    Sc1,
-    St1,
-}
-
-/// eksctl takes a list, or a map from key to `value:Effect`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Taints {
-    List(Vec<Taint>),
-    Map(BTreeMap<String, String>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Taint {
-    pub key: String,
-    #[serde(default)]
-    pub value: String,
-    pub effect: TaintEffect,
-}
-
-impl Taint {
-    /// Reads `value:Effect`, `:Effect` or `Effect`.
-    pub fn parse(key: &str, text: &str) -> Option<Self> {
-        let (value, effect) = text.rsplit_once(':').unwrap_or(("", text));
-        let effect = TaintEffect::ALL
-            .into_iter()
-            .find(|known| format!("{known:?}").eq_ignore_ascii_case(effect.trim()))?;
-        Some(Self { key: key.to_owned(), value: value.to_owned(), effect })
-    }
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-pub enum TaintEffect {
-    NoSchedule,
-    PreferNoSchedule,
-    NoExecute,
-}
-
-impl TaintEffect {
-    const ALL: [Self; 3] = [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute];
-
-    /// As EKS spells it.
-    pub fn in_eks(self) -> &'static str {
-        match self {
-            Self::NoSchedule => "NO_SCHEDULE",
-            Self::PreferNoSchedule => "PREFER_NO_SCHEDULE",
-            Self::NoExecute => "NO_EXECUTE",
-        }
-    }
-
-    pub fn from_eks(text: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|effect| effect.in_eks() == text)
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("x-not-yet" = ["enableSsm"]))]
-pub struct Ssh {
-    pub allow: Option<bool>,
-    pub public_key: Option<String>,
-    pub public_key_name: Option<String>,
-    pub public_key_path: Option<String>,
-    pub source_security_group_ids: Option<Vec<String>>,
-}
-
-impl Ssh {
-    /// Giving a key allows SSH unless the file says otherwise.
-    pub fn is_allowed(&self) -> bool {
-        self.allow.unwrap_or(
-            self.public_key.is_some()
-                || self.public_key_name.is_some()
-                || self.public_key_path.is_some(),
-        )
-    }
-
-    /// The file to read the key from, if it comes from one.
-    pub fn key_file(&self) -> Option<&str> {
-        let from_file =
-            self.is_allowed() && self.public_key.is_none() && self.public_key_name.is_none();
-        from_file.then(|| self.public_key_path.as_deref().unwrap_or(DEFAULT_PUBLIC_KEY_PATH))
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("x-not-yet" = [
-    "instanceProfileARN", "instanceRoleARN", "instanceRoleName", "instanceRolePermissionsBoundary",
-    "withAddonPolicies"
-]))]
-pub struct GroupIam {
-    /// These take the place of the default policies.
-    #[serde(rename = "attachPolicyARNs")]
-    pub attach_policy_arns: Option<Vec<String>>,
-    pub attach_policy: Option<Map<String, Value>>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Bottlerocket {
-    pub enable_admin_container: Option<bool>,
-    pub settings: Option<Map<String, Value>>,
 }

@@ -6,17 +6,23 @@ mod attached;
 mod capability;
 mod check;
 mod check_attached;
+mod check_boot;
 mod check_control_plane;
 mod check_group;
+mod check_launch;
 mod check_network;
 mod cluster;
 mod control_plane;
 mod edit;
 mod fargate;
 mod group;
+mod group_kind;
+mod group_parts;
 mod iam;
+mod selector;
 mod software;
 mod ssh_key;
+mod taint;
 mod vpc;
 
 use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
@@ -32,9 +38,13 @@ pub use self::control_plane::*;
 pub use self::edit::Edit;
 pub use self::fargate::*;
 pub use self::group::*;
+pub use self::group_kind::*;
+pub use self::group_parts::*;
 pub use self::iam::*;
+pub use self::selector::*;
 pub use self::software::*;
 pub use self::ssh_key::PublicKey;
+pub use self::taint::*;
 pub use self::vpc::*;
 use crate::names;
 
@@ -81,15 +91,26 @@ impl Cluster {
         format!("eksctl-{}-", self.name())
     }
 
-    /// The declared groups, each with its place in the file.
-    pub(crate) fn groups(&self) -> impl Iterator<Item = (FieldPath, &ManagedNodeGroup)> {
-        let list = FieldPath::dotted("managedNodeGroups");
-        self.config
-            .managed_node_groups
-            .iter()
-            .flatten()
-            .enumerate()
-            .map(move |(index, group)| (list.index(index), group))
+    /// The declared groups of both kinds, each with its place in the file.
+    pub(crate) fn groups(&self) -> impl Iterator<Item = (FieldPath, &NodeGroup)> {
+        GroupKind::BOTH.into_iter().flat_map(|kind| {
+            let list = FieldPath::dotted(kind.list());
+            let groups = self.group_list(kind).unwrap_or_default().iter().enumerate();
+            groups.map(move |(index, group)| (list.index(index), group))
+        })
+    }
+
+    /// `None` if the files do not have that list.
+    pub(crate) fn group_list(&self, kind: GroupKind) -> Option<&[NodeGroup]> {
+        match kind {
+            GroupKind::Managed => self.config.managed_node_groups.as_deref(),
+            GroupKind::SelfManaged => self.config.node_groups.as_deref(),
+        }
+    }
+
+    /// Whether the control plane's security group is the user's.
+    pub(crate) fn names_control_plane_security_group(&self) -> bool {
+        self.document.text_at(&FieldPath::dotted("vpc.securityGroup")).is_some()
     }
 
     /// A problem that points at a field.

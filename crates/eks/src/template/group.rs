@@ -1,187 +1,219 @@
-//! A managed node group's stack.
+//! A node group's stack: what both kinds have, and the touches that a patched one needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
+use keelctl_asg::Tag;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::launch::{LAUNCH_TEMPLATE, SSH_GROUP, drop_unused_ssh_group};
-use super::role::NODE_ROLE;
-use super::{Builder, Unreadable, attribute, items, properties, recall, reference, scalar, typed};
-use crate::model::{Config, Fixed, GroupMemo, GroupModel, Launch, Layout, Role};
+use super::group_security::{EFA_GROUP, NODE_SECURITY_GROUP, SSH_GROUP, drop_unused_ssh_group};
+use super::launch::{PLACEMENT_GROUP, launch_template_id};
+use super::managed::{GROUP, record_launch_version};
+use super::node_role::{ACCESS_ENTRY, NODE_PROFILE, NODE_ROLE};
+use super::self_managed::SCALING_GROUP;
+use super::{Builder, Unreadable, recall};
+use crate::image::AmiFamily;
+use crate::model::{GroupMemo, GroupModel, Layout};
 use crate::names::tag;
-use crate::spec::{Sizes, Taint, TaintEffect, UpdateConfig};
+use crate::spec::{GroupKind, InstanceSelector, NodeGroup, UpdateConfig};
+use crate::user_data::{Identity, Join};
 
-pub const GROUP: &str = "ManagedNodeGroup";
-/// The launch template's version as the last update left it. Nodes on an older one are due to roll.
-pub const LAUNCH_VERSION_OUTPUT: &str = "LaunchTemplateVersion";
+/// The cluster, as a group's template refers to it.
+pub struct Site<'a> {
+    pub layout: &'a Layout,
+    pub join: Join,
+}
+
+/// All that keelctl records on the group's resource.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Record {
+    #[serde(flatten)]
+    pub memo: GroupMemo,
+    pub family: Option<AmiFamily>,
+    pub main_device: Option<String>,
+    pub chose_image: bool,
+    pub selector: Option<InstanceSelector>,
+    pub suspended: BTreeSet<String>,
+    /// The tags that were put on a managed group's Auto Scaling group.
+    pub propagated: BTreeMap<String, String>,
+    /// A self-managed group's.
+    pub update: Option<UpdateConfig>,
+}
+
+/// The resource that is the group.
+fn core(kind: GroupKind) -> &'static str {
+    if kind == GroupKind::Managed { GROUP } else { SCALING_GROUP }
+}
+
+pub(super) fn kind_of(template: &Value) -> GroupKind {
+    if template["Resources"][SCALING_GROUP].is_null() {
+        GroupKind::Managed
+    } else {
+        GroupKind::SelfManaged
+    }
+}
 
 /// Whether a resource is simply part of the group, so that removing the group covers it.
 pub fn is_own_group_resource(id: &str) -> bool {
-    // The last four are in the stacks of self-managed groups.
-    [
-        GROUP,
-        LAUNCH_TEMPLATE,
+    let parts = [
         NODE_ROLE,
+        NODE_PROFILE,
+        ACCESS_ENTRY,
         SSH_GROUP,
-        "NodeInstanceProfile",
-        "NodeGroup",
-        "SG",
-        "AccessEntry",
-    ]
-    .contains(&id)
+        NODE_SECURITY_GROUP,
+        EFA_GROUP,
+        PLACEMENT_GROUP,
+    ];
+    parts.contains(&id)
+        || GroupKind::BOTH
+            .into_iter()
+            .any(|kind| [core(kind), launch_template_id(kind)].contains(&id))
+}
+
+/// Takes from `rendered` whole what a patch would merge, at a pointer below the group's resource.
+pub(super) fn take_over(template: &mut Value, rendered: &Value, pointer: &str) {
+    let pointer = format!("/Resources/{}{pointer}", core(kind_of(template)));
+    let Some((parent, key)) = pointer.rsplit_once('/') else { return };
+    let Some(parent) = template.pointer_mut(parent).and_then(Value::as_object_mut) else { return };
+    match rendered.pointer(&pointer) {
+        Some(value) => parent.insert(key.to_owned(), value.clone()),
+        None => parent.shift_remove(key),
+    };
 }
 
 /// Makes a group's patched template fit for a successor: nothing pinned to the old group's nodes
 /// stays. `rendered` is the successor's template as keelctl alone would write it.
 pub fn start_afresh(template: &mut Value, rendered: &Value) {
     drop_unused_ssh_group(template);
-    record_launch_version(template);
-    for pointer in ["/Properties/LaunchTemplate", "/Properties/ScalingConfig"] {
-        let pointer = format!("/Resources/{GROUP}{pointer}");
-        if let Some((ours, theirs)) = rendered.pointer(&pointer).zip(template.pointer_mut(&pointer))
-        {
-            theirs.clone_from(ours);
+    let properties: &[&str] = match kind_of(template) {
+        GroupKind::Managed => {
+            &["LaunchTemplate", "ScalingConfig", "InstanceTypes", "Version", "ReleaseVersion"]
         }
-    }
-    if let Some(group) = template
-        .pointer_mut(&format!("/Resources/{GROUP}/Properties"))
-        .and_then(Value::as_object_mut)
-    {
-        group.retain(|key, _| !["Version", "ReleaseVersion"].contains(&key.as_str()));
-    }
-}
-
-/// Readies a patched template for an edit of its launch template. The edit itself must roll no
-/// node, and must leave running nodes the security group that they have.
-pub fn hold_nodes(template: &mut Value, deployed: &Value, live_version: u64) {
+        GroupKind::SelfManaged => {
+            &["MinSize", "MaxSize", "DesiredCapacity", "MixedInstancesPolicy"]
+        }
+    };
+    properties.iter().for_each(|key| take_over(template, rendered, &format!("/Properties/{key}")));
+    disarm(template, rendered);
     record_launch_version(template);
-    let version =
-        template.pointer_mut(&format!("/Resources/{GROUP}/Properties/LaunchTemplate/Version"));
-    if let Some(version) = version.filter(|version| version.is_object()) {
-        *version = live_version.to_string().into();
-    }
-    if let Some(group) =
-        deployed["Resources"].get(SSH_GROUP).filter(|_| template["Resources"][SSH_GROUP].is_null())
-    {
-        template["Resources"][SSH_GROUP] = group.clone();
-    }
 }
 
-/// eksctl's templates lack this output.
-fn record_launch_version(template: &mut Value) {
-    template["Outputs"][LAUNCH_VERSION_OUTPUT] =
-        json!({"Value": attribute(LAUNCH_TEMPLATE, "LatestVersionNumber")});
+/// Whether CloudFormation would replace the nodes by itself, which it does with no drain.
+pub fn is_armed(template: &Value) -> bool {
+    !template["Resources"][SCALING_GROUP]["UpdatePolicy"].is_null()
+}
+
+/// Drops the update policy. CloudFormation takes that only with another change, which the record is.
+pub fn disarm(template: &mut Value, rendered: &Value) {
+    take_over(template, rendered, "/UpdatePolicy");
+    if let Some(group) = template.pointer_mut(&format!("/Resources/{}", core(kind_of(rendered)))) {
+        group["Metadata"]["keelctl"] =
+            rendered["Resources"][core(kind_of(rendered))]["Metadata"]["keelctl"].clone();
+    }
 }
 
 impl GroupModel {
     /// The template of a new stack.
-    pub fn render(&self, layout: &Layout) -> Value {
-        self.render_after(layout, None)
+    pub fn render(&self, site: &Site<'_>) -> Value {
+        self.render_after(site, None)
     }
 
     /// The template as an edit of `was`, which decides what defaults have to be spelt out.
-    pub fn render_after(&self, layout: &Layout, was: Option<&GroupModel>) -> Value {
-        let Config { scaling, labels, taints, update } = &self.config;
-        let mut labels = labels.clone();
-        labels.extend([
-            (tag::CLUSTER.into(), layout.cluster.clone()),
-            (tag::GROUP.into(), self.name.clone()),
-        ]);
-        let mut tags = self.tags.clone();
-        tags.extend([
-            (tag::GROUP.into(), self.actual_name.clone()),
-            (tag::GROUP_TYPE.into(), "managed".into()),
-        ]);
-        let taints: Vec<Value> = taints
-            .iter()
-            .map(|taint| json!({"Key": taint.key, "Value": taint.value, "Effect": taint.effect.in_eks()}))
-            .collect();
-        let spells_update = [Some(self), was]
-            .into_iter()
-            .flatten()
-            .any(|group| group.config.update != UpdateConfig::default());
-
+    pub fn render_after(&self, site: &Site<'_>, was: Option<&GroupModel>) -> Value {
         let mut template = Builder::default();
-        self.role.render(&mut template, layout.partition);
-        self.render_launch(&mut template, layout, &tags);
-        let group = json!({
-            "ClusterName": layout.cluster,
-            "NodegroupName": self.actual_name,
-            "NodeRole": attribute(NODE_ROLE, "Arn"),
-            "Subnets": layout.render_subnets(&self.fixed.subnets),
-            "InstanceTypes": self.fixed.instance_types,
-            "CapacityType": self.fixed.spot.then_some("SPOT"),
-            "AmiType": self.fixed.ami_type,
-            // With no version, editing the launch template rolls no node until keelctl asks for it.
-            "LaunchTemplate": {"Id": reference(LAUNCH_TEMPLATE)},
-            "ScalingConfig": {"MinSize": scaling.min, "MaxSize": scaling.max, "DesiredSize": scaling.desired},
-            "UpdateConfig": spells_update.then(|| json!({
-                "MaxUnavailable": update.max_unavailable,
-                "MaxUnavailablePercentage": update.max_unavailable_percentage,
-            })),
-            "Labels": labels,
-            "Taints": (!taints.is_empty()).then_some(taints),
-            "Tags": tags,
-        });
-        template.add(GROUP, "AWS::EKS::Nodegroup", group);
-        template.remember(GROUP, &self.memo);
-        let mut template = template.finish("EKS managed node group [made by keelctl]");
+        self.render_role(&mut template, site.layout);
+        if let Some(launch) = &self.launch {
+            self.render_launch(launch, &mut template, site);
+        }
+        let description = if self.fixed.is_managed() {
+            self.render_managed(&mut template, site.layout, was);
+            "EKS managed node group [made by keelctl]"
+        } else {
+            self.render_self_managed(&mut template, site.layout);
+            "EKS self-managed node group [made by keelctl]"
+        };
+        template.remember(core(self.fixed.kind), &self.record());
+        let mut template = template.finish(description);
         record_launch_version(&mut template);
         template
     }
 
-    /// What a deployed template says of the group that the file calls `name`.
-    pub fn read(template: &Value, layout: &Layout, name: &str) -> Result<Self, Unreadable> {
-        let group = properties(template, GROUP);
-        let lacks = |what: &str| format!("has no plain {what} on {GROUP}");
-        let size = |key: &str| scalar::<u32>(&group["ScalingConfig"][key]);
-        let actual_name = typed(&group["NodegroupName"]).ok_or_else(|| lacks("NodegroupName"))?;
-        let (min, max) =
-            size("MinSize").zip(size("MaxSize")).ok_or_else(|| lacks("ScalingConfig"))?;
-        let scaling = Sizes { min, max, desired: size("DesiredSize") };
-        let fixed = Fixed {
-            instance_types: typed(&group["InstanceTypes"]).ok_or_else(|| lacks("InstanceTypes"))?,
-            spot: group["CapacityType"] == "SPOT",
-            ami_type: typed(&group["AmiType"])
-                .ok_or("uses a custom AMI, which is not supported yet")?,
-            subnets: layout.read_subnets(&group["Subnets"]).ok_or_else(|| lacks("Subnets"))?,
-        };
-        let users_entries = |key: &str, is_ours: fn(&str) -> bool| -> BTreeMap<String, String> {
-            let entries =
-                group[key].as_object().into_iter().flatten().filter(|(key, _)| !is_ours(key));
-            entries.filter_map(|(key, value)| Some((key.clone(), typed(value)?))).collect()
-        };
-        let taints = items(&group["Taints"]).iter().filter_map(|taint| {
-            let effect = TaintEffect::from_eks(taint["Effect"].as_str()?)?;
-            Some(Taint {
-                key: typed(&taint["Key"])?,
-                value: typed(&taint["Value"]).unwrap_or_default(),
-                effect,
-            })
-        });
-        let update = match (
-            scalar(&group["UpdateConfig"]["MaxUnavailable"]),
-            scalar(&group["UpdateConfig"]["MaxUnavailablePercentage"]),
-        ) {
-            (None, None) => UpdateConfig::default(),
-            (max_unavailable, max_unavailable_percentage) => {
-                UpdateConfig { max_unavailable, max_unavailable_percentage }
-            }
-        };
-        let labels = users_entries("Labels", |key| [tag::CLUSTER, tag::GROUP].contains(&key));
-        Ok(Self {
-            name: name.to_owned(),
-            actual_name,
-            config: Config { scaling, labels, taints: taints.collect(), update },
-            tags: users_entries("Tags", tag::is_reserved),
-            launch: Launch::read(template, &fixed)?,
-            fixed,
-            role: Role::read(template)?,
-            memo: recall(template, GROUP)?.unwrap_or(GroupMemo {
-                sizes: scaling,
-                chose_subnets: false,
-                chose_policies: false,
-            }),
-        })
+    fn record(&self) -> Record {
+        let is_managed = self.fixed.is_managed();
+        let tags = self.fleet.tags.iter().filter(|_| is_managed);
+        Record {
+            memo: self.memo.clone(),
+            family: self.family(),
+            main_device: self.launch.as_ref().map(|launch| launch.main_device.clone()),
+            chose_image: self.launch.as_ref().is_some_and(|launch| launch.is_image_chosen),
+            selector: self.selector.clone(),
+            suspended: self.fleet.suspended_processes.clone(),
+            propagated: tags.map(|(key, tag)| (key.clone(), tag.value.clone())).collect(),
+            update: (!is_managed).then_some(self.config.update),
+        }
     }
+
+    /// The labels and taints of its nodes.
+    pub fn identity(&self, cluster: &str) -> Identity {
+        let mut labels = self.config.labels.clone();
+        labels.extend([
+            (tag::CLUSTER.into(), cluster.to_owned()),
+            (tag::GROUP.into(), self.name.clone()),
+        ]);
+        Identity { labels, taints: self.config.taints.clone() }
+    }
+
+    /// What a deployed template says of a declared group. Where eksctl's cannot tell, the file is
+    /// taken at its word.
+    pub fn read(
+        template: &Value,
+        site: &Site<'_>,
+        spec: &NodeGroup,
+        actual_name: &str,
+    ) -> Result<Self, Unreadable> {
+        let kind = kind_of(template);
+        let recorded: Option<Record> = recall(template, core(kind))?;
+        let is_ours = recorded.is_some();
+        let record = recorded.unwrap_or_else(|| Record {
+            family: described_family(template).or(spec.ami_family()),
+            chose_image: spec.image().is_some(),
+            selector: spec.selector().cloned(),
+            suspended: super::self_managed::suspended_by_eksctl(template),
+            update: spec.update_config,
+            ..Record::default()
+        });
+        let mut group = match kind {
+            GroupKind::Managed => Self::read_managed(template, site, &record)?,
+            GroupKind::SelfManaged => Self::read_self_managed(template, site, &record)?,
+        };
+        (group.name, group.actual_name) = (spec.name.clone(), actual_name.to_owned());
+        group.config.labels.retain(|key, _| ![tag::CLUSTER, tag::GROUP].contains(&key.as_str()));
+        group.tags.retain(|key, _| !tag::is_reserved(key));
+        let propagated = record
+            .propagated
+            .into_iter()
+            .map(|(key, value)| (key, Tag { value, propagates: false }));
+        group.fleet.tags.extend(propagated);
+        group.fleet.suspended_processes = record.suspended;
+        group.selector = record.selector;
+        group.memo = if is_ours {
+            record.memo
+        } else {
+            GroupMemo { sizes: group.config.scaling, ..record.memo }
+        };
+        Ok(group)
+    }
+}
+
+/// eksctl describes a self-managed group's stack as "EKS nodes (AMI family: Bottlerocket, …".
+fn described_family(template: &Value) -> Option<AmiFamily> {
+    let (_, rest) = template["Description"].as_str()?.split_once("AMI family: ")?;
+    AmiFamily::parse(rest.split([',', ')']).next()?)
+}
+
+/// Whether keelctl has set anything on a managed group's Auto Scaling group.
+pub fn tunes_scaling_group(template: &Value) -> bool {
+    let record = recall::<Record>(template, GROUP).ok().flatten();
+    record.is_some_and(|record| !record.suspended.is_empty() || !record.propagated.is_empty())
 }

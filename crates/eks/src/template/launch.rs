@@ -1,184 +1,222 @@
-//! A group's launch template, and the SSH security group that it refers to.
+//! A group's launch template.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use std::collections::BTreeMap;
 
 use keelctl_stack::Tags;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::group::{Record, Site, kind_of};
+use super::group_security::{EFA_GROUP, EGRESS_RULE, read_ssh};
+use super::node_role::NODE_PROFILE;
 use super::{
-    Builder, Unreadable, import, in_stack_name, items, properties, reference, scalar, tag_list,
-    typed,
+    Builder, Unreadable, attribute, in_stack_name, items, properties, scalar, tag_list, typed,
 };
-use crate::model::{Fixed, GroupModel, Launch, Layout, SshSources, Volume};
+use crate::image::AmiFamily;
+use crate::model::{Efa, Export, GroupModel, Launch, NodeRoleSource, PlacementGroup, Volume};
+use crate::spec::{CapacityReservation, GroupKind, ReservationTarget};
+use crate::user_data::{self, Boot, Identity, Join, Joiner};
 
-pub(super) const LAUNCH_TEMPLATE: &str = "LaunchTemplate";
-pub(super) const SSH_GROUP: &str = "SSH";
-const ROOT_DEVICE: &str = "/dev/xvda";
+pub(super) const PLACEMENT_GROUP: &str = "NodeGroupPlacementGroup";
 
-/// Bottlerocket keeps images and pods on a second disk.
-fn data_device(fixed: &Fixed) -> &'static str {
-    if fixed.is_bottlerocket() { "/dev/xvdb" } else { ROOT_DEVICE }
+pub(super) const fn launch_template_id(kind: GroupKind) -> &'static str {
+    match kind {
+        GroupKind::Managed => "LaunchTemplate",
+        GroupKind::SelfManaged => "NodeGroupLaunchTemplate",
+    }
 }
 
 pub fn launch_data(template: &Value) -> &Value {
-    &properties(template, LAUNCH_TEMPLATE)["LaunchTemplateData"]
+    &properties(template, launch_template_id(kind_of(template)))["LaunchTemplateData"]
 }
 
-/// Drops the SSH security group if only nodes from an earlier launch template use it. True if it did.
-pub fn drop_unused_ssh_group(template: &mut Value) -> bool {
-    let is_used = launch_data(template).to_string().contains(&reference(SSH_GROUP).to_string());
-    let resources =
-        template.get_mut("Resources").and_then(Value::as_object_mut).filter(|_| !is_used);
-    resources.is_some_and(|resources| resources.shift_remove(SSH_GROUP).is_some())
+/// Whether a group's user data has settings that are meant for credentials.
+pub fn has_secret_settings(template: &Value) -> bool {
+    launch_data(template)["UserData"].as_str().is_some_and(user_data::has_secret_settings)
 }
 
-/// `None` if the settings hold something that TOML cannot, such as a null.
-pub fn bottlerocket_user_data(settings: &Map<String, Value>) -> Option<String> {
-    let mut document = json!({"settings": settings});
-    // The order of keys means nothing, and so must not make a new launch template.
-    document.sort_all_objects();
-    toml::to_string(&document).ok()
+/// Tells the nodes of a cluster that was not there when the template was rendered where it is.
+pub fn fill_in_cluster(template: &mut Value, join: &Join) -> Option<()> {
+    let id = launch_template_id(kind_of(template));
+    let text =
+        template.pointer_mut(&format!("/Resources/{id}/Properties/LaunchTemplateData/UserData"))?;
+    *text = join.fill(text.as_str()?)?.into();
+    Some(())
+}
+
+pub(super) fn instance_tags(template: &Value) -> Tags {
+    let specifications = items(&launch_data(template)["TagSpecifications"]).iter();
+    let tags = specifications
+        .filter(|it| it["ResourceType"] == "instance")
+        .flat_map(|it| items(&it["Tags"]));
+    tags.filter_map(|tag| typed(&tag["Key"]).zip(typed(&tag["Value"]))).collect()
 }
 
 impl GroupModel {
-    pub(super) fn render_launch(&self, template: &mut Builder, layout: &Layout, tags: &Tags) {
-        let launch = &self.launch;
-        let mut security_groups = vec![import(&layout.cluster, "ClusterSecurityGroupId")];
-        security_groups
-            .extend(launch.ssh.as_ref().map(|sources| render_ssh_group(template, layout, sources)));
-        let user_data = bottlerocket_user_data(&launch.bottlerocket)
-            .filter(|_| !launch.bottlerocket.is_empty());
-        let tags = tag_list(format!("{}-{}-Node", layout.cluster, self.name).into(), tags);
+    pub(super) fn render_launch(&self, launch: &Launch, template: &mut Builder, site: &Site<'_>) {
+        let (layout, is_managed) = (site.layout, self.fixed.is_managed());
+        let groups = self.render_security_groups(launch, template, layout);
+        let interface = |card: u32| {
+            let kind = launch.efa.map(|_| "efa");
+            json!({"NetworkCardIndex": card, "DeviceIndex": card.min(1), "InterfaceType": kind, "Groups": groups})
+        };
+        let has_interfaces = !is_managed || launch.efa.is_some();
+        let interfaces: Value = (0..launch.efa.map_or(1, |efa| efa.cards)).map(interface).collect();
+        let placement = launch.placement.as_ref().map(|group| match group {
+            PlacementGroup::Named(name) => json!(name),
+            PlacementGroup::InStack => template.add(
+                PLACEMENT_GROUP,
+                "AWS::EC2::PlacementGroup",
+                json!({"Strategy": "cluster"}),
+            ),
+        });
+        let profile = match &self.fixed.role {
+            NodeRoleSource::Profile(arn) => json!(arn),
+            _ => attribute(NODE_PROFILE, "Arn"),
+        };
+        let tags = if is_managed { self.managed_tags() } else { self.tags.clone() };
+        let tags = tag_list(launch.instance_name.as_str().into(), &tags);
         let tagged = ["instance", "volume", "network-interface"]
             .map(|kind| json!({"ResourceType": kind, "Tags": tags}));
+        let switch = |is_on: bool| is_on.then(|| json!({"Enabled": true}));
         let data = json!({
-            "BlockDeviceMappings": launch.volume.render(&self.fixed),
+            "ImageId": launch.image,
+            "InstanceType": launch.instance_type,
+            "IamInstanceProfile": (!is_managed).then(|| json!({"Arn": profile})),
+            "BlockDeviceMappings": launch.render_volumes(),
             "KeyName": launch.key_name,
             "MetadataOptions": {
                 "HttpTokens": if launch.allows_imds_v1 { "optional" } else { "required" },
                 "HttpPutResponseHopLimit": if launch.blocks_pod_imds { 1 } else { 2 },
             },
-            "SecurityGroupIds": security_groups,
+            "SecurityGroupIds": (!has_interfaces).then_some(&groups),
+            "NetworkInterfaces": has_interfaces.then_some(interfaces),
+            "Placement": placement.map(|name| json!({"GroupName": name})),
+            "CapacityReservationSpecification": render_reservation(&launch.reservation),
+            "InstanceMarketOptions": launch.is_capacity_block.then(|| json!({"MarketType": "capacity-block"})),
+            "CreditSpecification": launch.cpu_credits.map(|credits| json!({"CpuCredits": credits})),
+            "EbsOptimized": launch.is_ebs_optimized,
+            "Monitoring": switch(launch.is_monitored),
+            "EnclaveOptions": switch(launch.has_enclaves),
             "TagSpecifications": tagged,
-            "UserData": user_data.map(|text| BASE64_STANDARD.encode(text)),
+            "UserData": launch.boot.encoded(&site.join, &self.identity(&layout.cluster)),
         });
         let launch_template =
             json!({"LaunchTemplateName": in_stack_name(""), "LaunchTemplateData": data});
-        template.add(LAUNCH_TEMPLATE, "AWS::EC2::LaunchTemplate", launch_template);
+        template.add(
+            launch_template_id(self.fixed.kind),
+            "AWS::EC2::LaunchTemplate",
+            launch_template,
+        );
     }
 }
 
-fn render_ssh_group(template: &mut Builder, layout: &Layout, sources: &SshSources) -> Value {
-    let rule = |source: &str, value: &str| json!({"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22, source: value});
-    let rules = match sources {
-        SshSources::Anywhere => vec![rule("CidrIp", "0.0.0.0/0"), rule("CidrIpv6", "::/0")],
-        SshSources::Cidr(cidr) => vec![rule("CidrIp", cidr)],
-        SshSources::Groups(groups) => {
-            groups.iter().map(|id| rule("SourceSecurityGroupId", id)).collect()
-        }
-    };
-    let group = json!({
-        "GroupName": in_stack_name("-remoteAccess"),
-        "GroupDescription": "SSH to the nodes",
-        "VpcId": import(&layout.cluster, "VPC"),
-        "SecurityGroupIngress": rules,
+fn render_reservation(reservation: &CapacityReservation) -> Option<Value> {
+    let target = reservation.capacity_reservation_target.as_ref().map(|target| {
+        json!({"CapacityReservationId": target.id, "CapacityReservationResourceGroupArn": target.group_arn})
     });
-    template.add_named(SSH_GROUP, "AWS::EC2::SecurityGroup", group, &Tags::new())
+    (*reservation != CapacityReservation::default()).then(|| {
+        json!({"CapacityReservationPreference": reservation.capacity_reservation_preference, "CapacityReservationTarget": target})
+    })
 }
 
-impl Volume {
-    fn render(&self, fixed: &Fixed) -> Vec<Value> {
-        let encrypted = self.encrypted.then_some(true);
-        let ebs = json!({
-            "VolumeSize": self.size,
-            "VolumeType": self.kind,
-            "Iops": self.iops,
-            "Throughput": self.throughput,
-            "Encrypted": encrypted,
-            "KmsKeyId": self.kms_key,
-        });
-        let mut mappings = vec![json!({"DeviceName": data_device(fixed), "Ebs": ebs})];
-        if self.encrypted && fixed.is_bottlerocket() {
-            let system =
-                json!({"VolumeType": self.kind, "Encrypted": encrypted, "KmsKeyId": self.kms_key});
-            mappings.push(json!({"DeviceName": ROOT_DEVICE, "Ebs": system}));
-        }
-        mappings
+fn read_reservation(specification: &Value) -> CapacityReservation {
+    CapacityReservation {
+        capacity_reservation_preference: typed(&specification["CapacityReservationPreference"]),
+        capacity_reservation_target: specification.get("CapacityReservationTarget").map(|target| {
+            ReservationTarget {
+                id: typed(&target["CapacityReservationId"]),
+                group_arn: typed(&target["CapacityReservationResourceGroupArn"]),
+            }
+        }),
     }
+}
 
-    fn read(data: &Value, fixed: &Fixed) -> Option<Self> {
-        let mapping = items(&data["BlockDeviceMappings"])
-            .iter()
-            .find(|m| m["DeviceName"] == data_device(fixed));
-        let ebs = &mapping?["Ebs"];
-        Some(Self {
-            size: scalar(&ebs["VolumeSize"])?,
-            kind: typed(&ebs["VolumeType"])?,
-            iops: scalar(&ebs["Iops"]),
-            throughput: scalar(&ebs["Throughput"]),
-            encrypted: scalar(&ebs["Encrypted"]).unwrap_or(false),
-            kms_key: typed(&ebs["KmsKeyId"]),
-        })
-    }
+fn read_volume(mapping: &Value) -> Option<(String, Volume)> {
+    let ebs = mapping.get("Ebs")?;
+    let volume = Volume {
+        size: scalar(&ebs["VolumeSize"]),
+        kind: typed(&ebs["VolumeType"])?,
+        iops: scalar(&ebs["Iops"]),
+        throughput: scalar(&ebs["Throughput"]),
+        encrypted: scalar(&ebs["Encrypted"]).unwrap_or(false),
+        kms_key: typed(&ebs["KmsKeyId"]),
+        snapshot: typed(&ebs["SnapshotId"]),
+    };
+    Some((typed(&mapping["DeviceName"])?, volume))
 }
 
 impl Launch {
-    pub(super) fn read(template: &Value, fixed: &Fixed) -> Result<Self, Unreadable> {
+    fn render_volumes(&self) -> Value {
+        let mut volumes: Vec<_> = self.volumes.iter().collect();
+        volumes.sort_by_key(|(device, _)| **device != self.main_device);
+        let mapping = |(device, volume): (&String, &Volume)| {
+            json!({"DeviceName": device, "Ebs": {
+                "VolumeSize": volume.size,
+                "VolumeType": volume.kind,
+                "Iops": volume.iops,
+                "Throughput": volume.throughput,
+                "Encrypted": volume.encrypted.then_some(true),
+                "KmsKeyId": volume.kms_key,
+                "SnapshotId": volume.snapshot,
+            }})
+        };
+        volumes.into_iter().map(mapping).collect()
+    }
+
+    /// With the labels and taints that its user data has.
+    pub(super) fn read(
+        template: &Value,
+        site: &Site<'_>,
+        record: &Record,
+        (family, joiner): (AmiFamily, Joiner),
+    ) -> Result<(Self, Identity), Unreadable> {
         let data = launch_data(template);
         if data.is_null() {
-            return Err("has no launch template of its own, which is not supported yet".to_owned());
+            return Err("has no launch template; make a group of another name, and prune this one"
+                .to_owned());
         }
-        let has_ssh = items(&data["SecurityGroupIds"]).contains(&reference(SSH_GROUP));
-        Ok(Self {
-            volume: Volume::read(data, fixed)
-                .ok_or_else(|| format!("has no plain volume on {}", data_device(fixed)))?,
+        let encoded = if data["UserData"].is_null() { Some("") } else { data["UserData"].as_str() };
+        let (boot, identity) = encoded
+            .and_then(|text| Boot::read(text, family, joiner, &site.join))
+            .ok_or_else(|| format!("has user data that is not as eksctl writes it for {family}"))?;
+        let mappings = items(&data["BlockDeviceMappings"]);
+        let volumes: BTreeMap<String, Volume> = mappings.iter().filter_map(read_volume).collect();
+        let first_device = mappings.first().and_then(|mapping| typed(&mapping["DeviceName"]));
+        let interfaces = items(&data["NetworkInterfaces"]);
+        let groups =
+            items(interfaces.first().map_or(&data["SecurityGroupIds"], |first| &first["Groups"]));
+        let cards = interfaces.iter().filter(|it| it["InterfaceType"] == "efa").count();
+        let has = |id| !properties(template, id).is_null();
+        let is_on = |key: &str| scalar(&data[key]["Enabled"]).unwrap_or_default();
+        let launch = Self {
+            image: typed(&data["ImageId"]),
+            is_image_chosen: record.chose_image,
+            instance_type: typed(&data["InstanceType"]),
+            instance_name: instance_tags(template).remove("Name").unwrap_or_default(),
+            main_device: record.main_device.clone().or(first_device).unwrap_or_default(),
+            volumes,
             key_name: typed(&data["KeyName"]),
-            ssh: has_ssh.then(|| {
-                read_sources(items(&properties(template, SSH_GROUP)["SecurityGroupIngress"]))
-            }),
+            ssh: read_ssh(template, groups),
+            security_groups: groups.iter().filter_map(typed).collect(),
+            has_shared_group: groups.contains(&site.layout.import(Export::SharedNodeSecurityGroup)),
+            has_egress_rules: has(EGRESS_RULE),
+            efa: u32::try_from(cards)
+                .ok()
+                .filter(|cards| *cards > 0)
+                .map(|cards| Efa { cards, has_security_group: has(EFA_GROUP) }),
+            placement: data["Placement"]
+                .get("GroupName")
+                .map(|name| typed(name).map_or(PlacementGroup::InStack, PlacementGroup::Named)),
+            reservation: read_reservation(&data["CapacityReservationSpecification"]),
+            is_capacity_block: data["InstanceMarketOptions"]["MarketType"] == "capacity-block",
             allows_imds_v1: data["MetadataOptions"]["HttpTokens"] != "required",
             blocks_pod_imds: scalar(&data["MetadataOptions"]["HttpPutResponseHopLimit"]) == Some(1),
-            bottlerocket: fixed
-                .is_bottlerocket()
-                .then(|| read_settings(&data["UserData"]))
-                .flatten()
-                .unwrap_or_default(),
-        })
-    }
-}
-
-fn read_sources(rules: &[Value]) -> SshSources {
-    match rules.iter().find_map(|rule| rule["CidrIp"].as_str()) {
-        Some("0.0.0.0/0") => SshSources::Anywhere,
-        Some(cidr) => SshSources::Cidr(cidr.to_owned()),
-        None => SshSources::Groups(
-            rules.iter().filter_map(|rule| typed(&rule["SourceSecurityGroupId"])).collect(),
-        ),
-    }
-}
-
-fn read_settings(user_data: &Value) -> Option<Map<String, Value>> {
-    let text = String::from_utf8(BASE64_STANDARD.decode(user_data.as_str()?).ok()?).ok()?;
-    let document: Value = toml::from_str(&text).ok()?;
-    let mut settings = document["settings"].as_object()?.clone();
-    crate::spec::drop_empty_tables(&mut settings);
-    Some(settings)
-}
-
-/// Whether a group's Bottlerocket settings use one of the keys that are meant for credentials.
-pub fn has_secret_settings(template: &Value) -> bool {
-    fn has_secret(value: &Value) -> bool {
-        const WORDS: [&str; 7] =
-            ["credentials", "user-data", "password", "token", "auth", "proxy", "config"];
-        let is_secret = |key: &str, inner: &Value| {
-            WORDS.iter().any(|word| key.contains(word)) && (inner.is_string() || inner.is_array())
+            is_ebs_optimized: scalar(&data["EbsOptimized"]),
+            is_monitored: is_on("Monitoring"),
+            has_enclaves: is_on("EnclaveOptions"),
+            cpu_credits: typed(&data["CreditSpecification"]["CpuCredits"]),
+            boot,
         };
-        value
-            .as_object()
-            .into_iter()
-            .flatten()
-            .any(|(key, inner)| is_secret(key, inner) || has_secret(inner))
+        Ok((launch, identity))
     }
-    read_settings(&launch_data(template)["UserData"])
-        .is_some_and(|settings| has_secret(&settings.into()))
 }

@@ -4,13 +4,17 @@ mod cluster;
 mod cluster_roles;
 mod connections;
 mod group;
+mod group_security;
 mod launch;
 #[allow(dead_code, reason = "its users are being written")]
 mod layout;
 mod link;
+mod managed;
 mod migration;
 mod network;
+mod node_role;
 mod role;
+mod self_managed;
 mod settings;
 mod side;
 
@@ -23,12 +27,14 @@ pub use self::cluster::{AUTHORITY_OUTPUT, ENDPOINT_OUTPUT, IPV6_SERVICES_OUTPUT}
 pub use self::cluster_roles::{AUTO_MODE_ROLE, FARGATE_OUTPUT};
 pub use self::connections::{CONTROL_PLANE_GROUP, SHARED_GROUP};
 pub use self::group::{
-    GROUP, LAUNCH_VERSION_OUTPUT, hold_nodes, is_own_group_resource, start_afresh,
+    Site, disarm, is_armed, is_own_group_resource, start_afresh, tunes_scaling_group,
 };
-pub use self::launch::{
-    bottlerocket_user_data, drop_unused_ssh_group, has_secret_settings, launch_data,
-};
+pub use self::group_security::{drop_unused_ssh_group, keep_other_rules};
+pub use self::launch::{fill_in_cluster, has_secret_settings, launch_data};
+pub use self::managed::{GROUP, LAUNCH_VERSION_OUTPUT, hold_nodes};
 pub use self::network::private_route_table;
+pub use self::node_role::{ACCESS_ENTRY, NODE_ROLE, NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
+pub use self::self_managed::{SCALING_GROUP, order_instance_types};
 pub use self::side::{Blueprint, ROLE_OUTPUT, SideMemo};
 use crate::model::MEMO_FORMAT;
 use crate::names;

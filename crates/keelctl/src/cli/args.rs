@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use super::controller_args::ControllerArgs;
 use super::stack_args::StackCommand;
-use crate::PlanOptions;
+use crate::{Amount, PlanOptions};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -115,11 +115,35 @@ pub struct Reach {
     /// Take over same-named things that are not ours
     #[arg(long)]
     pub adopt: bool,
+    /// Move nodes to the newest image of their family
+    #[arg(long, help_heading = "Nodes")]
+    pub update_ami: bool,
+    /// Extra nodes, or a percentage, while a self-managed group rolls [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Nodes")]
+    pub max_surge: Option<Amount>,
+    /// Unavailable nodes, or a percentage, meanwhile [default: its updateConfig, or 0]
+    #[arg(long, value_name = "N", help_heading = "Nodes")]
+    pub max_unavailable: Option<Amount>,
+    /// How long one node's drain may take [default: 15m]
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION", help_heading = "Nodes")]
+    pub drain_timeout: Option<Duration>,
+    /// How long a new node may take to become Ready [default: 15m]
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION", help_heading = "Nodes")]
+    pub node_timeout: Option<Duration>,
 }
 
 impl Reach {
     pub fn options(self) -> PlanOptions {
-        PlanOptions { prune: self.prune, adopt: self.adopt, ..PlanOptions::default() }
+        PlanOptions {
+            prune: self.prune,
+            adopt: self.adopt,
+            update_ami: self.update_ami,
+            max_surge: self.max_surge,
+            max_unavailable: self.max_unavailable,
+            drain_timeout: self.drain_timeout,
+            node_timeout: self.node_timeout,
+            ..PlanOptions::default()
+        }
     }
 }
 
@@ -164,7 +188,7 @@ pub struct ApplyArgs {
     #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1.., group = "what")]
     pub paths: Vec<PathBuf>,
     /// Run a plan that `plan --out` saved, unless it is stale
-    #[arg(long, value_name = "FILE", group = "what", conflicts_with_all = ["prune", "adopt"])]
+    #[arg(long, value_name = "FILE", group = "what", conflicts_with_all = ["prune", "adopt", "update_ami", "max_surge", "max_unavailable", "drain_timeout", "node_timeout"])]
     pub plan: Option<PathBuf>,
     #[command(flatten)]
     pub reach: Reach,

@@ -7,6 +7,7 @@ use futures::FutureExt;
 use keelctl_plan::{Consent, Failure, Loss, Stop, count, shell_word};
 use keelctl_stack::Previews;
 
+use super::locks::Locks;
 use super::{Clouds, Goal, Secrets};
 use crate::{Error, Manifests, Operator, Plan, Session};
 
@@ -125,14 +126,31 @@ impl<'a, O: Operator> Run<'a, O> {
             return Ok(());
         }
         let (session, progress) = (self.session, self.secrets.guard(self.operator.progress()));
+        let mut locks = tokio::select! {
+            locks = Locks::take(session, plan) => locks?,
+            why = self.operator.stopped() => return Err(why.into()),
+        };
+        let mut lost = None;
+        let stop = async {
+            tokio::select! {
+                why = self.operator.stopped() => why,
+                failure = locks.hold() => {
+                    lost = Some(failure);
+                    Stop::Interrupted
+                }
+            }
+        };
         let outcome = keelctl_plan::execute(
             &plan.0.steps,
             |step, context| session.run_step(&self.clouds, step, context).boxed(),
             progress,
-            self.operator.stopped(),
+            stop,
         )
         .await;
-        self.clouds.wind_down().await;
+        tokio::join!(self.clouds.wind_down(), locks.release());
+        if let Some(failure) = lost {
+            return Err(failure.into());
+        }
         match outcome.stopped {
             Some(why) => Err(Error::Stopped { why, running: outcome.running }),
             None if outcome.is_success() => Ok(()),

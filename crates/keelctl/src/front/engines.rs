@@ -102,6 +102,11 @@ impl Session {
         keelctl_eks::Options {
             prune: options.prune,
             adopt: options.adopt,
+            update_ami: options.update_ami,
+            max_surge: options.max_surge,
+            max_unavailable: options.max_unavailable,
+            drain_timeout: options.drain_timeout,
+            node_timeout: options.node_timeout,
             role: self.settings.cloudformation_role.clone(),
         }
     }

@@ -48,14 +48,18 @@ impl Error {
 
     /// Whether steps failed only because the cloud moved on after they were planned.
     pub(crate) fn is_outdated(&self) -> bool {
-        matches!(self, Error::Steps { failed, .. }
-            if failed.iter().all(|(_, failure)| failure.kind == FailureKind::Outdated))
+        let is_outdated = |failure: &Failure| failure.kind == FailureKind::Outdated;
+        match self {
+            Error::Failed(failure) => is_outdated(failure),
+            Error::Steps { failed, .. } => failed.iter().all(|(_, failure)| is_outdated(failure)),
+            _ => false,
+        }
     }
 
     /// Whether a safety rule, and nothing else, stopped the work.
     pub fn is_refusal(&self) -> bool {
         match self {
-            Error::Failed(failure) => failure.kind == FailureKind::Refused,
+            Error::Failed(failure) => failure.kind == FailureKind::Refused || self.is_outdated(),
             Error::Steps { failed, .. } => {
                 failed.iter().all(|(_, failure)| failure.kind == FailureKind::Refused)
                     || self.is_outdated()

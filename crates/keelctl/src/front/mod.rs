@@ -6,6 +6,7 @@ mod drift;
 mod engines;
 mod error;
 mod groups;
+mod locks;
 mod manifests;
 mod operator;
 mod plan;

@@ -1,5 +1,8 @@
 //! A plan, as programs see it.
 
+use std::time::Duration;
+
+use keelctl_eks::Amount;
 use keelctl_plan::{Change, Consent, Loss, Refusal, Section};
 
 use super::engines::Op;
@@ -16,6 +19,16 @@ pub struct PlanOptions {
     pub read_only: bool,
     /// Also report, as notices, resources that were changed outside CloudFormation.
     pub drift: bool,
+    /// Move nodes to the newest image of their family.
+    pub update_ami: bool,
+    /// How far a self-managed group may grow while its nodes are replaced. By default, one node.
+    pub max_surge: Option<Amount>,
+    /// How many of its nodes may be unavailable then. By default its `updateConfig`, or none.
+    pub max_unavailable: Option<Amount>,
+    /// How long one node's drain may take. By default, 15 minutes.
+    pub drain_timeout: Option<Duration>,
+    /// How long a new node may take to become Ready. By default, 15 minutes.
+    pub node_timeout: Option<Duration>,
 }
 
 /// What would change, and what keelctl will not do.

@@ -62,6 +62,12 @@ pub async fn roll(
     limits: &Limits,
     step: &StepContext,
 ) -> Result<(), Failure> {
+    // A drain that was cut short may have cordoned nodes that now stay.
+    let mut census = fleet.census().await?;
+    census.members.retain(|member| !member.is_outdated);
+    if census.surge.is_some() {
+        restore(cluster, &census.ids()).await?;
+    }
     let (gone, proven) = Default::default();
     Roller { cluster, fleet, limits, step, gone, proven }.run(goal).await
 }
@@ -85,7 +91,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
                 Move::Resize { size, max } => self.fleet.resize(*size, *max).await?,
                 Move::Retire(members) => self.retire(&view, members, goal).await?,
                 Move::Forget => {
-                    restore(self.cluster, &ids(&view.census)).await?;
+                    restore(self.cluster, &view.census.ids()).await?;
                     self.fleet.record(None).await?;
                 }
                 Move::Done => {
@@ -187,7 +193,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
             });
         }
         if let Err(failure) = try_join_all(retirements).await {
-            give_back(cluster, &ids(&view.census), step).await;
+            give_back(cluster, &view.census.ids(), step).await;
             return Err(failure);
         }
         self.gone.extend(members.iter().map(|(id, _)| id.clone()));
@@ -208,10 +214,6 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
             "{so_far} `aws ec2 get-console-output` shows an instance's boot. Fix the cause, or raise --node-timeout, and run this again."
         ))
     }
-}
-
-fn ids(census: &Census) -> Vec<String> {
-    census.members.iter().map(|member| member.id.clone()).collect()
 }
 
 fn waiting_for(view: &View, launch_failure: Option<&str>) -> String {

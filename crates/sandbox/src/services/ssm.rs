@@ -34,7 +34,9 @@ pub struct Parameter {
 pub fn find(cx: &Cx, name: &str) -> Option<Parameter> {
     let public =
         |value| Parameter { kind: "String".to_owned(), value, version: 1, ..Parameter::default() };
-    cx.ssm.parameters.get(name).cloned().or_else(|| images::parameter(cx.region, name).map(public))
+    cx.ssm.parameters.get(name).cloned().or_else(|| {
+        images::parameter(cx.region, name, cx.faults.holds_back_images().into()).map(public)
+    })
 }
 
 pub fn put(cx: &mut Cx, name: &str, input: &Value, overwrite: bool) -> Result<u64> {

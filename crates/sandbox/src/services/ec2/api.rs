@@ -47,6 +47,20 @@ const LISTINGS: &[Listing] = &[
         filters: "instance-type current-generation bare-metal hypervisor burstable-performance-supported supported-usage-class=supportedUsageClasses processor-info.supported-architecture=processorInfo.supportedArchitectures vcpu-info.default-vcpus=vCpuInfo.defaultVCpus memory-info.size-in-mib=memoryInfo.sizeInMiB",
     },
     Listing {
+        action: "DescribeImages",
+        set: "imagesSet",
+        rows: describe::images,
+        selectors: &[("ImageId", "imageId", "InvalidAMIID.NotFound")],
+        filters: "image-id name architecture is-public state=imageState root-device-type virtualization-type",
+    },
+    Listing {
+        action: "DescribePlacementGroups",
+        set: "placementGroupSet",
+        rows: describe::placement_groups,
+        selectors: &[("GroupName", "groupName", "InvalidPlacementGroup.Unknown")],
+        filters: "group-name strategy state",
+    },
+    Listing {
         action: "DescribeVpcs",
         set: "vpcSet",
         rows: describe::vpcs,

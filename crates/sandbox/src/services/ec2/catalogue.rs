@@ -22,6 +22,7 @@ const FAMILIES: &[(&str, &str, u32)] = &[
     ("g5g", "xlarge 2xlarge 4xlarge 8xlarge 16xlarge", 2048),
     ("p2", "xlarge 8xlarge 16xlarge", 15616),
     ("p3", "2xlarge 8xlarge 16xlarge", 7808),
+    ("p3dn", "24xlarge", 8192),
     ("p4d", "24xlarge", 12288),
     ("p5", "48xlarge", 10922),
     ("inf1", "xlarge 2xlarge 6xlarge 24xlarge", 2048),
@@ -72,6 +73,28 @@ impl InstanceType {
 
     pub fn has_gpu(self) -> bool {
         self.family.starts_with(['g', 'p'])
+    }
+
+    pub fn has_neuron(self) -> bool {
+        ["inf", "trn"].iter().any(|series| self.family.starts_with(series))
+    }
+
+    /// How many GPUs or Neuron devices it has, if it has any.
+    pub fn devices(self) -> u32 {
+        (self.cpus() / if self.family.starts_with('p') { 8 } else { 48 }).clamp(1, 8)
+    }
+
+    /// The largest sizes of the families that are built for fast networks have adapters.
+    pub fn efa_cards(self) -> u32 {
+        match (self.family, self.size) {
+            ("p4d", _) => 4,
+            ("p5", _) => 32,
+            ("trn1", "32xlarge") => 8,
+            ("c5n", "9xlarge" | "18xlarge")
+            | ("c6gn", "16xlarge")
+            | ("m5n" | "m5dn" | "r5n" | "p3dn", "24xlarge") => 1,
+            _ => 0,
+        }
     }
 
     pub fn is_burstable(self) -> bool {

@@ -42,6 +42,14 @@ pub struct KeyPair {
 }
 named!(KeyPair, "key pair", "InvalidKeyPair.NotFound");
 
+/// Its ID is its name.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct PlacementGroup {
+    pub strategy: String,
+}
+named!(PlacementGroup, "placement group", "InvalidPlacementGroup.Unknown");
+
 impl Version {
     pub fn read(input: &Value, now: Time) -> Result<Version> {
         let data = &input["LaunchTemplateData"];

@@ -9,6 +9,7 @@ use super::{Named, Table, catalogue};
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, camel};
 use crate::regions::ACCOUNT;
+use crate::services::eks::images::Image;
 use crate::world::Cx;
 
 type Rows = Result<Vec<Value>>;
@@ -69,8 +70,12 @@ pub fn offerings(cx: &Cx, input: &Value) -> Rows {
 
 pub fn instance_types(_: &Cx, input: &Value) -> Rows {
     let row = |kind: catalogue::InstanceType| {
-        let gpus =
-            kind.has_gpu().then(|| json!({"gpus": [{"manufacturer": "NVIDIA", "count": 1}]}));
+        let gpus = kind
+            .has_gpu()
+            .then(|| json!({"gpus": [{"manufacturer": "NVIDIA", "count": kind.devices()}]}));
+        let neurons = kind
+            .has_neuron()
+            .then(|| json!({"neuronDevices": [{"name": "Inferentia", "count": kind.devices()}]}));
         json!({
             "instanceType": kind.name(), "currentGeneration": !kind.is_old(), "bareMetal": false,
             "hypervisor": if kind.is_old() { "xen" } else { "nitro" },
@@ -79,11 +84,28 @@ pub fn instance_types(_: &Cx, input: &Value) -> Rows {
             "processorInfo": {"supportedArchitectures": [kind.architecture()]},
             "vCpuInfo": {"defaultVCpus": kind.cpus()}, "memoryInfo": {"sizeInMiB": kind.memory_mib()},
             "ebsInfo": {"ebsOptimizedSupport": "default", "encryptionSupport": "supported"},
-            "networkInfo": {"maximumNetworkInterfaces": 3, "ipv4AddressesPerInterface": 10, "efaSupported": false},
-            "gpuInfo": gpus,
+            "networkInfo": {"maximumNetworkInterfaces": 3, "ipv4AddressesPerInterface": 10, "efaSupported": kind.efa_cards() > 0, "maximumNetworkCards": kind.efa_cards().max(1)},
+            "gpuInfo": gpus, "neuronInfo": neurons, "supportedVirtualizationTypes": ["hvm"],
         })
     };
     Ok(types_asked_for(input).into_iter().map(row).collect())
+}
+
+pub fn images(cx: &Cx, input: &Value) -> Rows {
+    let filter = input.list("Filter").iter().find(|filter| filter["Name"] == "image-id");
+    let named = filter.map_or_else(|| input.texts("ImageId"), |filter| filter.texts("Value"));
+    let images: Vec<Image> = match named.as_slice() {
+        [] => Image::all().collect(),
+        ids => ids.iter().filter_map(|id| Image::find(cx.region, id)).collect(),
+    };
+    Ok(images.into_iter().map(|image| image.row(cx.region)).collect())
+}
+
+pub fn placement_groups(cx: &Cx, _: &Value) -> Rows {
+    rows(
+        &cx.ec2.placement_groups,
+        |name, group| json!({"groupName": name, "strategy": group.strategy, "state": "available"}),
+    )
 }
 
 pub fn vpcs(cx: &Cx, _: &Value) -> Rows {

@@ -12,6 +12,7 @@ use crate::clock::Time;
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags, camel};
 use crate::regions::ACCOUNT;
+use crate::services::eks::images::Image;
 use crate::services::eks::versions;
 use crate::world::Cx;
 
@@ -32,6 +33,7 @@ pub struct Instance {
     pub private_dns_name: String,
     pub has_public_address: bool,
     pub key_name: Option<String>,
+    pub placement_group: Option<String>,
     pub block_device_mappings: Value,
     pub metadata_options: Value,
     pub user_data: Option<String>,
@@ -80,11 +82,22 @@ pub fn security_groups(data: &Value) -> Vec<String> {
     groups
 }
 
+fn image_of(cx: &Cx, data: &Value) -> Result<Image> {
+    let Some(id) = data.text("ImageId") else {
+        refuse!("MissingParameter", "The request must contain the parameter ImageId");
+    };
+    let Some(image) = Image::find(cx.region, &id) else {
+        refuse!("InvalidAMIID.NotFound", "The image id '[{id}]' does not exist");
+    };
+    Ok(image)
+}
+
 /// Checks what EC2 checks of any launch from `data`, and gives the ARN of the instances' role.
 pub fn check(cx: &Cx, data: &Value, subnet_id: &str) -> Result<Option<String>> {
-    if !data.has("ImageId") {
-        refuse!("MissingParameter", "The request must contain the parameter ImageId");
-    }
+    image_of(cx, data)?;
+    data["Placement"]
+        .text("GroupName")
+        .map_or(Ok(()), |name| cx.ec2.placement_groups.get(&name).map(drop))?;
     data.text("KeyName").map_or(Ok(()), |name| cx.ec2.key_pair(&name).map(drop))?;
     let vpc_id = &cx.ec2.subnets.get(subnet_id)?.vpc_id;
     for id in security_groups(data) {
@@ -117,7 +130,16 @@ pub fn check(cx: &Cx, data: &Value, subnet_id: &str) -> Result<Option<String>> {
 
 pub fn launch(cx: &mut Cx, order: Order) -> Result<String> {
     let Order { template: (data, template_id, version), subnet_id, group_names, .. } = order;
-    let role = check(cx, data, subnet_id)?;
+    let (role, image) = (check(cx, data, subnet_id)?, image_of(cx, data)?);
+    if catalogue::find(order.instance_type)
+        .is_some_and(|kind| kind.architecture() != image.architecture())
+    {
+        refuse!(
+            "InvalidParameterValue",
+            "The architecture of the specified instance type does not match the architecture '{}' of the specified AMI.",
+            image.architecture()
+        );
+    }
     if let Some(reason) = cx.faults.fail_launch(&group_names) {
         refuse!(500 "InsufficientInstanceCapacity", "{reason}");
     }
@@ -132,7 +154,7 @@ pub fn launch(cx: &mut Cx, order: Order) -> Result<String> {
         region => format!("{region}.compute.internal"),
     };
     let kubelet = data.text("UserData").and_then(|text| Kubelet::read(&text));
-    let cluster = kubelet.as_ref().and_then(|kubelet| cx.eks.clusters.get(&kubelet.cluster));
+
     let asks_for_address = data["NetworkInterfaces"][0].flag("AssociatePublicIpAddress");
     let instance = Instance {
         image_id: data.need("ImageId")?,
@@ -143,6 +165,7 @@ pub fn launch(cx: &mut Cx, order: Order) -> Result<String> {
         private_dns_name: format!("{host}.{domain}"),
         has_public_address: asks_for_address.unwrap_or(subnet.map_public_ip_on_launch),
         key_name: data.text("KeyName"),
+        placement_group: data["Placement"].text("GroupName"),
         block_device_mappings: data["BlockDeviceMappings"].clone(),
         metadata_options: data["MetadataOptions"].clone(),
         user_data: data.text("UserData"),
@@ -151,9 +174,7 @@ pub fn launch(cx: &mut Cx, order: Order) -> Result<String> {
         launch_template_version: version.to_owned(),
         spot: order.spot || data["InstanceMarketOptions"]["MarketType"] == "spot",
         role,
-        kubernetes_version: cluster
-            .map(|cluster| versions::patch(cluster.minor))
-            .unwrap_or_default(),
+        kubernetes_version: versions::patch(image.minor),
         kubelet,
         is_kept_out: cx.faults.blocks_join(&group_names),
         group_names,

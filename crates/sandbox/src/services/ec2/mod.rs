@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::compute::{KeyPair, LaunchTemplate};
+use self::compute::{KeyPair, LaunchTemplate, PlacementGroup};
 use self::instances::Instance;
 use self::interfaces::{Interface, Volume};
 use self::links::{Endpoint, Link};
@@ -58,6 +58,7 @@ pub struct Ec2 {
     pub rules: Table<Rule>,
     pub launch_templates: Table<LaunchTemplate>,
     pub key_pairs: Table<KeyPair>,
+    pub placement_groups: Table<PlacementGroup>,
     pub instances: Table<Instance>,
     /// Instances that are gone, but still listed.
     terminated: Table<Instance>,
@@ -238,6 +239,7 @@ fn inventory(cx: &Cx) -> Vec<Item> {
             Some(if b.subnet_id.is_some() { "SubnetCidrBlock" } else { "VPCCidrBlock" })
         }),
         list(&ec2.subnets, |_| Some("Subnet")),
+        list(&ec2.placement_groups, |_| Some("PlacementGroup")),
         list(&ec2.gateways, |_| Some("InternetGateway")),
         attachments.collect(),
         list(&ec2.route_tables, |table| (!table.main).then_some("RouteTable")),

@@ -1,4 +1,4 @@
-//! Security groups, launch templates and key pairs.
+//! Security groups, launch templates, placement groups and key pairs.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use super::ec2_network::update_tags;
 use super::{BASE, Job, Kind};
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
-use crate::services::ec2::compute::{self, Version, specified_tags};
+use crate::services::ec2::compute::{self, PlacementGroup, Version, specified_tags};
 use crate::services::ec2::security::{self, Traffic};
 use crate::world::Cx;
 
@@ -108,6 +108,29 @@ pub static KINDS: &[Kind] = &[
                 json!({"LaunchTemplateId": id, "LatestVersionNumber": latest, "DefaultVersionNumber": "1"}),
             )
         },
+        ..BASE
+    },
+    Kind {
+        name: "AWS::EC2::PlacementGroup",
+        properties: "Strategy* PartitionCount* SpreadLevel* Tags*[",
+        attributes: "GroupName",
+        create: |cx, job| {
+            let group = PlacementGroup { strategy: job.new.text_or("Strategy", "cluster") };
+            let name = job.name(cx, "GroupName", 255);
+            Ok(cx.ec2.placement_groups.add(name, group, job.new.tags("Tags")))
+        },
+        delete: |cx, job| {
+            if cx.ec2.instances.any(|instance| instance.placement_group.as_deref() == Some(job.id))
+            {
+                refuse!(
+                    "InvalidPlacementGroup.InUse",
+                    "The placement group '{}' is in use.",
+                    job.id
+                );
+            }
+            cx.ec2.placement_groups.remove(job.id)
+        },
+        read: |_, name, _| Ok(json!({"GroupName": name})),
         ..BASE
     },
     Kind {

@@ -1,0 +1,91 @@
+//! Keeping two applies off one cluster, through a Lease in it.
+
+use std::time::Duration;
+
+use keelctl_aws::Aws;
+use keelctl_nodes::{ApiError, Claim, Connect, Lease};
+use keelctl_plan::Failure;
+
+use crate::Access;
+use crate::access::Door;
+use crate::observe::ControlPlane;
+
+const NAMESPACE: &str = "kube-system";
+const NAME: &str = "keelctl";
+/// How long a killed run keeps the next one waiting.
+const DURATION: Duration = Duration::from_secs(15);
+const RENEWAL: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(500);
+
+/// The right to change one cluster.
+pub struct Lock {
+    cluster: String,
+    door: Door,
+    lease: Lease,
+}
+
+impl Lock {
+    /// `None` if there is no Kubernetes API to hold it in. CloudFormation still takes one operation
+    /// on a stack at a time, and a plan that needs the API has been refused by now.
+    pub async fn take(aws: &Aws, cluster: &str) -> Result<Option<Self>, Failure> {
+        let control_plane = ControlPlane::read(aws, cluster).await?;
+        let Some(access) = control_plane.and_then(|it| Access::of(&it).ok()) else {
+            return Ok(None);
+        };
+        let caller = &aws.identity().await?.arn;
+        let holder = format!("{caller} (run {:08x})", uuid::Uuid::new_v4().as_fields().0);
+        let lease = Lease::new(NAMESPACE, NAME, holder, DURATION);
+        let (mut lock, mut has_waited) =
+            (Self { cluster: cluster.to_owned(), door: access.door(aws), lease }, false);
+        loop {
+            match lock.claim().await {
+                // Whoever had it may have changed the cluster since it was planned against.
+                Ok(Claim::Held) if has_waited => {
+                    lock.release().await;
+                    return Err(Failure::outdated(format!(
+                        "another run held cluster {cluster} after the plan"
+                    )));
+                }
+                Ok(Claim::Held) => return Ok(Some(lock)),
+                Ok(Claim::Taken { holder, is_alive: true }) => return Err(lock.held_by(&holder)),
+                Ok(Claim::Taken { .. }) => has_waited = true,
+                Ok(Claim::Contended) => {}
+                Err(error) if has_waited => return Err(error.into()),
+                Err(error) => {
+                    tracing::info!(%error, cluster, "going on without the lease");
+                    return Ok(None);
+                }
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    async fn claim(&mut self) -> Result<Claim, ApiError> {
+        Ok(self.lease.claim(self.door.api().await?.client()).await?)
+    }
+
+    fn held_by(&self, holder: &str) -> Failure {
+        Failure::refused(format!("another run is changing cluster {}: {holder}", self.cluster)).hint(format!(
+            "Run this again when it has ended. The Lease {NAMESPACE}/{NAME} expires {} seconds after that.",
+            DURATION.as_secs()
+        ))
+    }
+
+    /// Renews it, and returns only if another run has taken it. The API may be away for a while, as
+    /// in an upgrade, and then nobody else can take it either.
+    pub async fn hold(&mut self) -> Failure {
+        loop {
+            tokio::time::sleep(RENEWAL).await;
+            if let Ok(Claim::Taken { holder, .. }) = self.claim().await {
+                return self.held_by(&holder);
+            }
+        }
+    }
+
+    /// If this fails, it expires.
+    pub async fn release(self) {
+        let release =
+            async { Ok::<_, ApiError>(self.lease.release(self.door.api().await?.client()).await?) };
+        let _ = tokio::time::timeout(RENEWAL, release).await;
+    }
+}

@@ -1,0 +1,103 @@
+//! A group's Auto Scaling group, where it is not as the template says or no template reaches.
+
+use std::collections::BTreeSet;
+
+use keelctl_asg::Settings;
+
+use super::group::Running;
+use crate::apply::Tuning;
+use crate::model::GroupModel;
+use crate::names::tag;
+
+impl Tuning {
+    /// What a new group's stack cannot give it.
+    pub(super) fn of_new(group: &GroupModel) -> Self {
+        let tags = group.fleet.tags.iter().filter(|_| group.fixed.is_managed());
+        Self {
+            tags: tags.map(|(key, tag)| (key.clone(), Some(tag.clone()))).collect(),
+            suspend: group.fleet.suspended_processes.clone(),
+            ..Self::default()
+        }
+    }
+}
+
+impl Running<'_> {
+    fn live_fleet(&self) -> Option<&Settings> {
+        self.live.scaling_group.as_ref().map(|group| &group.settings)
+    }
+
+    /// eksctl leaves the effect out of a taint's tag. That is no reason to change a live one.
+    pub(super) fn keep_eksctls_taint_tags(&mut self) {
+        let Some(live) = self.live.scaling_group.as_ref() else { return };
+        for taint in &self.wanted.config.taints {
+            let key = tag::node_template("taint", &taint.key);
+            let is_eksctls =
+                live.settings.tags.get(&key).is_some_and(|tag| tag.value == taint.value);
+            if let Some(tag) = self.wanted.fleet.tags.get_mut(&key).filter(|_| is_eksctls) {
+                tag.value.clone_from(&taint.value);
+            }
+        }
+    }
+
+    pub(super) fn suspended_by_others(&self) -> BTreeSet<String> {
+        self.live_fleet()
+            .map(|live| &live.suspended_processes - &self.applied.fleet.suspended_processes)
+            .unwrap_or_default()
+    }
+
+    /// Our part of it as it is now, and what must go through its API to make that as wanted.
+    pub(super) fn fleet_drift(&self) -> (Settings, Tuning) {
+        let (applied, wanted) = (&self.applied.fleet, &self.wanted.fleet);
+        let Some(live) = self.live_fleet() else { return (applied.clone(), Tuning::default()) };
+        let (mut now, mut tuning) = (applied.clone(), Tuning::default());
+        now.suspended_processes = &live.suspended_processes
+            & &(&applied.suspended_processes | &wanted.suspended_processes);
+        tuning.suspend = &wanted.suspended_processes - &now.suspended_processes;
+        tuning.resume = &now.suspended_processes - &wanted.suspended_processes;
+
+        for key in applied.tags.keys().chain(wanted.tags.keys()) {
+            let (wanted_tag, live_tag) = (wanted.tags.get(key), live.tags.get(key));
+            // A self-managed group's stack sends what its template changes.
+            if !self.live.is_managed && applied.tags.get(key) != wanted_tag {
+                continue;
+            }
+            let is_right = wanted_tag.map(|tag| &tag.value) == live_tag.map(|tag| &tag.value);
+            match if is_right { wanted_tag } else { live_tag } {
+                Some(tag) => now.tags.insert(key.clone(), tag.clone()),
+                None => now.tags.remove(key),
+            };
+            tuning.tags.extend((!is_right).then(|| (key.clone(), wanted_tag.cloned())));
+        }
+
+        tuning.load_balancers =
+            &(&applied.load_balancers & &wanted.load_balancers) - &live.load_balancers;
+        tuning.target_groups =
+            &(&applied.target_groups & &wanted.target_groups) - &live.target_groups;
+        now.load_balancers = &now.load_balancers - &tuning.load_balancers;
+        now.target_groups = &now.target_groups - &tuning.target_groups;
+        (now, tuning)
+    }
+
+    /// What others gave a self-managed group, which its successor should have too.
+    pub(super) fn fleet_additions(&self) -> Tuning {
+        let Some(live) = self.live_fleet().filter(|_| !self.live.is_managed) else {
+            return Tuning::default();
+        };
+        let (applied, wanted) = (&self.applied.fleet, &self.wanted.fleet);
+        let is_theirs = |key: &String| {
+            let ours = [applied, wanted].iter().any(|fleet| fleet.tags.contains_key(key));
+            !ours && !tag::is_reserved(key) && !self.live.stack.tags.contains_key(key)
+        };
+        Tuning {
+            tags: live
+                .tags
+                .iter()
+                .filter(|(key, _)| is_theirs(key))
+                .map(|(key, tag)| (key.clone(), Some(tag.clone())))
+                .collect(),
+            load_balancers: &live.load_balancers - &applied.load_balancers,
+            target_groups: &live.target_groups - &applied.target_groups,
+            ..Tuning::default()
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Removing groups: those that have a successor, and with `--prune` those that the files leave out.
+
+use keelctl_plan::{Action, Address, Change, Loss, StepId, count};
+use keelctl_stack::Effect;
+use serde_json::Value;
+
+use super::group::Nodes;
+use super::{Ground, Planner};
+use crate::Op;
+use crate::apply::NodeOp;
+use crate::model::name_in_arn;
+use crate::observe::LiveGroup;
+use crate::template::{ACCESS_ENTRY, NODE_ROLE, is_own_group_resource};
+
+impl<'a> Planner<'a> {
+    /// What deleting a group's stack would lose of the resources that were added to it by hand.
+    pub(super) fn foreign_losses(&self, group: &LiveGroup) -> Vec<Loss> {
+        let stack = &group.stack.name;
+        let remains = self
+            .seen
+            .remains
+            .get(stack)
+            .into_iter()
+            .flatten()
+            .filter(|it| !is_own_group_resource(&it.logical_id));
+        let effects =
+            Effect::between(self.seen.templates.get(stack).unwrap_or(&Value::Null), &Value::Null);
+        let deployed = effects.iter().filter(|effect| !is_own_group_resource(&effect.path));
+        remains
+            .filter_map(|it| it.loss(stack))
+            .chain(deployed.filter_map(|effect| effect.loss(stack)))
+            .collect()
+    }
+
+    /// Removes a stack that no longer carries its group, once the one that does is Ready.
+    pub(super) fn retire(
+        &mut self,
+        ground: &Ground,
+        (address, old): (&Address, &'a LiveGroup),
+        ready: &StepId,
+        is_shown: bool,
+    ) {
+        if !is_shown {
+            let state = if old.stack.status.is_failed() {
+                format!("whose stack is {}", old.stack.status)
+            } else {
+                "left from an unfinished replacement".to_owned()
+            };
+            let note = format!(
+                "{}, {state}; {} removed",
+                old.actual_name,
+                count(old.size() as usize, "node")
+            );
+            self.change(Change::new(address.clone(), Action::Delete).note(note));
+        }
+        let destroys = self.foreign_losses(old);
+        if let Some(change) =
+            self.draft.section.changes.iter_mut().rfind(|change| change.address == *address)
+        {
+            change.destroys.extend(destroys);
+        }
+        self.remove_group(ground, address, old, vec![ready.clone()]);
+    }
+
+    /// Lists the groups that the files leave out, and with `--prune` removes them.
+    pub(super) fn undeclared_groups(&mut self, ground: &Ground, declared: &[Nodes]) {
+        let live = &self.seen.live;
+        let is_declared = |name: &str| self.cluster.groups().any(|(_, group)| group.name == name);
+        for group in live.stackless_groups.iter().filter(|group| !is_declared(&group.name)) {
+            self.notice(
+                &self.group_address(&group.name),
+                "made by neither eksctl nor keelctl; left alone",
+            );
+        }
+        // The groups that stay must be able to take their pods.
+        let ready: Vec<StepId> =
+            declared.iter().map(|nodes| nodes.ready.clone()).chain(ground.ready.clone()).collect();
+        for group in live.groups.iter().filter(|group| !is_declared(&group.declared_name)) {
+            let address = self.group_address(&group.declared_name);
+            if self.is_pruned(group) {
+                let nodes = count(group.size() as usize, "node");
+                self.change(
+                    Change::new(address.clone(), Action::Delete)
+                        .note(format!("not in these files; {nodes} drained and removed")),
+                );
+                self.remove_group(ground, &address, group, ready.clone());
+            } else {
+                let how = if self.cluster.group_list(group.kind()).is_some() {
+                    " (--prune removes it)"
+                } else {
+                    ""
+                };
+                self.notice(&address, format!("not in these files; left alone{how}"));
+            }
+        }
+    }
+
+    pub(super) fn is_pruned(&self, group: &LiveGroup) -> bool {
+        self.options.prune
+            && self.cluster.group_list(group.kind()).is_some()
+            && self.cluster.groups().all(|(_, spec)| spec.name != group.declared_name)
+    }
+
+    /// Drains a group and deletes its stack, for the change at `address`.
+    fn remove_group(
+        &mut self,
+        ground: &Ground,
+        address: &Address,
+        group: &'a LiveGroup,
+        mut after: Vec<StepId>,
+    ) {
+        let name = &group.actual_name;
+        if group.sizes().is_some() {
+            self.draft.remove_nodes(address);
+            let op = Op::Nodes {
+                pool: self.pool(group),
+                op: NodeOp::Drain { limits: self.options.limits(None) },
+            };
+            after = vec![self.step(format!("drain node group {name}"), after, op)];
+        }
+        let role = self.role_of(group);
+        let has_role = |other: &&'a LiveGroup| {
+            role.zip(self.role_of(other)).is_some_and(|(a, b)| name_in_arn(a) == name_in_arn(b))
+        };
+        let others = self
+            .seen
+            .live
+            .groups
+            .iter()
+            .filter(|other| other.actual_name != *name && !self.is_pruned(other));
+        let sharers: Vec<&LiveGroup> = others.filter(has_role).collect();
+        // A managed group's parts are not read, but CloudFormation starts a role's name with its stack's.
+        let owns_role = group.parts.contains_key(NODE_ROLE)
+            || role.is_some_and(|arn| group.may_have_named(name_in_arn(arn)));
+        if let Some(sharer) = sharers.first().filter(|_| owns_role) {
+            let reason = format!(
+                "its role would go with it, and group {} uses that too",
+                sharer.declared_name
+            );
+            self.refuse(address, reason, "Give that group another role first.");
+        }
+        // A user's role may serve nodes that no file knows of, so it stays admitted.
+        if let Some(role) = role
+            .filter(|_| !group.is_managed && owns_role && !group.parts.contains_key(ACCESS_ENTRY))
+        {
+            let address = self.group_address(name).join("oldAccess");
+            after.extend(self.dismiss_nodes(ground, &address, role, after.clone()));
+        }
+        if let Some(sharer) = sharers
+            .iter()
+            .find(|it| !it.is_managed)
+            .filter(|_| group.is_managed && sharers.iter().all(|it| !it.is_managed))
+        {
+            let reason = format!(
+                "EKS would shut out its role with it, and self-managed group {} uses that too",
+                sharer.declared_name
+            );
+            self.refuse(address, reason, "Give that group another role first.");
+        }
+        self.delete_stack(format!("delete node group {name}"), after, &group.stack);
+    }
+}

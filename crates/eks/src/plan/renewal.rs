@@ -1,0 +1,200 @@
+//! Whether a group's nodes are due to be replaced, and by whom.
+
+use keelctl_nodes::{Amount, Goal, Limits};
+use keelctl_plan::{FieldChange, Input, count};
+
+use super::group::Running;
+use super::resolve::Declared;
+use super::{Ground, Planner};
+use crate::Op;
+use crate::apply::{NodeOp, Roll};
+use crate::model::GroupModel;
+use crate::observe::{EksGroup, scaling};
+use crate::template::LAUNCH_VERSION_OUTPUT;
+use crate::version::Version;
+
+/// The replacement of a group's nodes.
+pub(super) struct Renewal {
+    pub(super) op: Op,
+    /// What changes with it that the group's model does not hold.
+    pub(super) fields: Vec<FieldChange>,
+    pub(super) note: String,
+}
+
+impl Renewal {
+    /// The version of the launch template that EKS is told to roll to.
+    pub(super) fn launch_version(&mut self) -> Option<&mut Input> {
+        let Op::Roll(roll) = &mut self.op else { return None };
+        roll.launch_template.as_mut().map(|(_, version)| version)
+    }
+}
+
+fn version_change(before: Option<Version>, after: Option<Version>) -> Option<FieldChange> {
+    (before != after)
+        .then(|| FieldChange::new("version", before.map(String::from), after.map(String::from)))
+}
+
+impl Planner<'_> {
+    /// The command line's limits, and where it has none a self-managed group's own.
+    pub(super) fn limits(&self, group: &GroupModel) -> Limits {
+        let update = Some(group.config.update).filter(|_| !group.fixed.is_managed());
+        let in_file = update.and_then(|it| {
+            it.max_unavailable
+                .map(Amount::Nodes)
+                .or(it.max_unavailable_percentage.map(Amount::Percent))
+        });
+        self.options.limits(in_file)
+    }
+
+    /// `size` is how many nodes the group will have by then.
+    pub(super) fn renewal(
+        &mut self,
+        ground: &Ground,
+        declared: Declared<'_>,
+        group: &Running<'_>,
+        (edits_launch, size): (bool, u32),
+    ) -> Option<Renewal> {
+        match &group.live.eks {
+            Some(eks) => self.renewal_by_eks(ground, declared, (group, eks), (edits_launch, size)),
+            None => self.renewal_by_us(group, edits_launch, size),
+        }
+    }
+
+    fn renewal_by_eks(
+        &mut self,
+        ground: &Ground,
+        declared: Declared<'_>,
+        (group, eks): (&Running<'_>, &EksGroup),
+        (edits_launch, size): (bool, u32),
+    ) -> Option<Renewal> {
+        let (wanted, flavor) = (&group.wanted, group.wanted.fixed.flavor());
+        let deployed = group
+            .live
+            .stack
+            .outputs
+            .get(LAUNCH_VERSION_OUTPUT)
+            .and_then(|text| text.parse::<u64>().ok());
+        let launch_template = eks.launch_template.clone().and_then(|(id, running)| {
+            let pinned = wanted.pins.launch_version.filter(|version| *version != running);
+            let is_behind = edits_launch || deployed > Some(running);
+            let version = pinned.or(is_behind.then_some(deployed.unwrap_or(running)))?;
+            Some((id, Input::Known(version.to_string())))
+        });
+        // With an image of its own, a group's version is that image's.
+        let is_behind = flavor.is_some()
+            && ground.is_version_named
+            && eks.version.is_some_and(|it| it < ground.version);
+        let version = if is_behind { Some(ground.version) } else { eks.version };
+        if let Some(family) = flavor
+            .map(|it| it.family)
+            .filter(|it| is_behind && it.last_version().is_some_and(|last| last < ground.version))
+        {
+            self.no_image(declared, family, ground.version);
+        }
+        let asked = flavor.zip(version).filter(|_| self.options.update_ami);
+        let newest =
+            asked.and_then(|(flavor, version)| self.seen.machines.newest_release(flavor, version));
+        let pinned = wanted.pins.release.as_deref();
+        // One for another Kubernetes version is left for the step of an upgrade that reaches it.
+        let is_for_other = |release: &&str| {
+            Version::in_release(release)
+                .filter(|_| !wanted.family().is_some_and(|it| it.is_bottlerocket()))
+                .is_some_and(|of| Some(of) != version)
+        };
+        if pinned.as_ref().is_some_and(is_for_other) && ground.version == ground.goal {
+            let message = format!(
+                "this release is not one of Kubernetes {}",
+                version.unwrap_or(ground.version)
+            );
+            self.fault(
+                &declared.path.key("releaseVersion"),
+                message,
+                "Change it with the cluster's version, or remove it.",
+            );
+        }
+        let release = pinned.or(newest).filter(|release| !is_for_other(release));
+        let moves = release.is_some_and(|release| Some(release) != eks.release.as_deref());
+        if launch_template.is_none() && !is_behind && !moves {
+            return None;
+        }
+        let mut fields = Vec::from_iter(version_change(eks.version, version));
+        fields.extend(
+            (moves && pinned.is_none())
+                .then(|| FieldChange::new("releaseVersion", eks.release.clone(), release)),
+        );
+        let image = match release {
+            _ if flavor.is_none() => "",
+            None if is_behind => ", on that version's newest AMI",
+            _ if moves || is_behind => ", on that release",
+            _ => ", on the same AMI",
+        };
+        // Left to itself, EKS would move the nodes to the newest AMI.
+        let release = release.map(str::to_owned).or(eks.release.clone().filter(|_| !is_behind));
+        let roll = Roll {
+            cluster: self.cluster.name().to_owned(),
+            group: eks.name.clone(),
+            version: flavor.and(version),
+            release: flavor.and(release),
+            launch_template,
+        };
+        Some(Renewal {
+            op: Op::Roll(roll),
+            fields,
+            note: format!("EKS drains and replaces {}{image}", count(size as usize, "node")),
+        })
+    }
+
+    fn renewal_by_us(
+        &mut self,
+        group: &Running<'_>,
+        edits_launch: bool,
+        size: u32,
+    ) -> Option<Renewal> {
+        let Running { live, applied, wanted, .. } = group;
+        let asg = live.scaling_group.as_ref()?;
+        let types = if wanted.fleet.mixed.is_some() { wanted.instance_types() } else { Vec::new() };
+        let outdated =
+            asg.members().filter(|instance| scaling::is_outdated(instance, asg, &types)).count();
+        let nodes = if edits_launch { size as usize } else { outdated.min(size as usize) };
+        if nodes == 0 && !live.has_surge() {
+            return None;
+        }
+        let (address, limits) = (self.group_address(&wanted.name), self.limits(wanted));
+        self.draft.needs_kubernetes(&address, "its nodes would be drained");
+        if nodes > 0
+            && wanted
+                .fleet
+                .suspended_processes
+                .iter()
+                .chain(&group.suspended_by_others())
+                .any(|name| name == "Launch")
+        {
+            self.refuse(
+                &address,
+                "its nodes would be replaced, but its Launch process is suspended",
+                "Resume that first.",
+            );
+        }
+        let pace = format!(
+            "up to {} extra, {} unavailable",
+            limits.surge_of(size),
+            limits.unavailable_of(size)
+        );
+        let note = match nodes {
+            0 => "an unfinished roll or drain is cleared up".to_owned(),
+            _ => format!("{} drained and replaced: {pace}", count(nodes, "node")),
+        };
+        let versions = applied.memo.image_version.zip(wanted.memo.image_version);
+        let fields = Vec::from_iter(
+            versions.and_then(|(before, after)| version_change(Some(before), Some(after))),
+        );
+        Some(Renewal {
+            op: Op::Nodes {
+                pool: self.pool(live),
+                op: NodeOp::Renew { goal: Goal::Renew, limits },
+            },
+            fields,
+            note,
+        })
+    }
+}

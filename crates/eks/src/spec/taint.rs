@@ -1,0 +1,63 @@
+//! Taints, in the two forms that eksctl takes.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// eksctl takes a list, or a map from key to `value:Effect`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Taints {
+    List(Vec<Taint>),
+    Map(BTreeMap<String, String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Taint {
+    /// Its key.
+    pub key: String,
+    /// Its value.
+    #[serde(default)]
+    pub value: String,
+    /// What it does to pods that do not tolerate it.
+    pub effect: TaintEffect,
+}
+
+impl Taint {
+    /// Reads `value:Effect`, `:Effect` or `Effect`.
+    pub fn parse(key: &str, text: &str) -> Option<Self> {
+        let (value, effect) = text.rsplit_once(':').unwrap_or(("", text));
+        let effect = TaintEffect::ALL
+            .into_iter()
+            .find(|known| format!("{known:?}").eq_ignore_ascii_case(effect.trim()))?;
+        Some(Self { key: key.to_owned(), value: value.to_owned(), effect })
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum TaintEffect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+impl TaintEffect {
+    const ALL: [Self; 3] = [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute];
+
+    /// As EKS spells it.
+    pub fn in_eks(self) -> &'static str {
+        match self {
+            Self::NoSchedule => "NO_SCHEDULE",
+            Self::PreferNoSchedule => "PREFER_NO_SCHEDULE",
+            Self::NoExecute => "NO_EXECUTE",
+        }
+    }
+
+    pub fn from_eks(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|effect| effect.in_eks() == text)
+    }
+}
