@@ -80,7 +80,7 @@ impl Cloud {
     pub fn without_writes<T>(&self, action: impl FnOnce() -> T) -> T {
         self.forget_calls();
         let result = action();
-        assert_eq!(self.writes(), [""; 0]);
+        assert_eq!(self.all_writes(), [""; 0]);
         result
     }
 
@@ -203,8 +203,15 @@ impl Cloud {
         serde_json::from_value(self.control("GET", "calls", "")).unwrap()
     }
 
-    /// The writes since the calls were last forgotten, each as `Action target`.
+    /// The writes since the calls were last forgotten, each as `Action target`, less the lock's.
     pub fn writes(&self) -> Vec<String> {
+        self.all_writes()
+            .into_iter()
+            .filter(|write| !write.contains("/kube-system/leases"))
+            .collect()
+    }
+
+    fn all_writes(&self) -> Vec<String> {
         let describe = |call: &Value| {
             format!(
                 "{} {}",
