@@ -14,7 +14,7 @@ mod kind;
 mod load;
 mod merge;
 mod node;
-mod placeholder;
+pub mod placeholder;
 mod problem;
 mod problems;
 mod read;

@@ -6,10 +6,11 @@ const MAX_LENGTH: usize = 100;
 /// Real values of a launch template's version.
 const NOT_PLACEHOLDERS: [&str; 2] = ["$Latest", "$Default"];
 
-pub(crate) const HELP: &str = "keelctl does not expand placeholders: write the value in, or run the file through its templating step first";
+/// What to do about one.
+pub const HELP: &str = "keelctl does not expand placeholders: write the value in, or run the file through its templating step first";
 
 /// The first `${NAME}`, `<name>` or `{{ name }}` in the text, or all of it if it is `$NAME`.
-pub(crate) fn find(text: &str) -> Option<&str> {
+pub fn find(text: &str) -> Option<&str> {
     if text.strip_prefix('$').is_some_and(is_variable) && !NOT_PLACEHOLDERS.contains(&text) {
         return Some(text);
     }

@@ -101,6 +101,9 @@ impl Op {
 
     /// Whether it holds what must not be written to a file.
     pub fn holds_secrets(&self) -> bool {
+        if let Op::Addon(op) = self {
+            return op.settings.values.as_ref().is_some_and(|values| values.has_secrets());
+        }
         let template = self
             .deployment()
             .and_then(|deployment| serde_json::from_str(&deployment.template).ok());

@@ -47,8 +47,35 @@ impl Values {
         self.meaning().is_object()
     }
 
+    pub fn has_secrets(&self) -> bool {
+        holds_secret("", &self.meaning())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.trim().is_empty() || self.meaning() == json!({})
+    }
+}
+
+/// Whether a key's name says that its text, or one below it, is a secret.
+fn holds_secret(key: &str, value: &Value) -> bool {
+    const ENDINGS: [&str; 8] = [
+        "password",
+        "token",
+        "apikey",
+        "accesskey",
+        "secretkey",
+        "licensekey",
+        "privatekey",
+        "clientsecret",
+    ];
+    match value {
+        Value::Object(map) => map.iter().any(|(key, inner)| holds_secret(key, inner)),
+        Value::Array(items) => items.iter().any(|item| holds_secret(key, item)),
+        Value::String(_) => {
+            let key = key.to_lowercase().replace(['_', '-'], "");
+            ENDINGS.iter().any(|ending| key.ends_with(ending))
+        }
+        _ => false,
     }
 }
 
@@ -59,6 +86,7 @@ fn set_leaves(fields: &mut Fields, path: String, value: &Value) {
         }
         // It differs from no value, which a null in a plan stands for.
         Value::Null => fields.set(path, "null"),
+        _ if holds_secret(&path, value) => fields.set_hidden(path, value.clone()),
         _ => fields.set(path, value.clone()),
     }
 }

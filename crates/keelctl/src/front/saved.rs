@@ -97,7 +97,7 @@ impl SavedPlan {
             plan.0.steps.iter().find(|step| matches!(&step.op, Op::Eks(op) if op.holds_secrets()))
         {
             return Err(Failure::new(format!(
-                "this plan cannot be saved: `{}` holds Bottlerocket settings that may be secret",
+                "this plan cannot be saved: `{}` holds settings that may be secret",
                 step.title
             ))
             .hint("Use `keelctl apply -f`.")

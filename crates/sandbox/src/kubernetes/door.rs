@@ -73,7 +73,12 @@ fn screen(
         return (Some(failure(401, "Unauthorized", "Unauthorized")), None);
     }
     let cx = world.region(site.region);
-    if !cx.eks.cluster(&site.cluster).is_ok_and(|cluster| admits_caller(&cx, cluster)) {
+    // eksctl reads these of a cluster that gives its creator no access.
+    let depth = request.path.trim_matches('/').split('/').count();
+    let is_discovery = depth <= if request.path.starts_with("/apis") { 3 } else { 2 };
+    if !is_discovery
+        && !cx.eks.cluster(&site.cluster).is_ok_and(|cluster| admits_caller(&cx, cluster))
+    {
         return (Some(failure(401, "Unauthorized", "Unauthorized")), None);
     }
     let effect = world.faults.affect_call("kubernetes", action);

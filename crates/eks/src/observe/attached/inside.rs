@@ -6,14 +6,14 @@ use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
 use k8s_openapi::api::rbac::v1::RoleBinding;
 use keelctl_aws::Aws;
 use keelctl_nodes::{ApiError, ClusterApi, Connect, list_all};
-use keelctl_plan::Failure;
+
 use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
 use crate::Access;
 use crate::inside::{self, AWS_AUTH, EMR, MADE_BY_TOOL};
 use crate::model::{AwsAuth, Meta};
-use crate::observe::ControlPlane;
+
 use crate::part::Account;
 use crate::spec::Cluster;
 
@@ -44,17 +44,16 @@ impl Inside {
     pub(super) async fn read(
         aws: &Aws,
         cluster: &Cluster,
-        control_plane: &ControlPlane,
+        access: &Access,
         reads_auth: bool,
-    ) -> Result<Option<Result<Self, ApiError>>, Failure> {
+    ) -> Option<Result<Self, ApiError>> {
         let config = &cluster.config;
         let reads_accounts = config.service_accounts().is_given()
             || config.karpenter.is_some()
             || config.pod_identities().iter().any(|it| it.create_service_account == Some(true));
         if !reads_auth && !reads_accounts {
-            return Ok(None);
+            return None;
         }
-        let access = Access::of(control_plane)?;
         let read = async {
             let api = access.door(aws).api().await?;
             let aws_auth = if reads_auth { aws_auth(&api).await? } else { Ok(AwsAuth::default()) };
@@ -69,7 +68,7 @@ impl Inside {
                 emr_namespaces: if has_emr { emr_namespaces(&api).await? } else { BTreeMap::new() },
             })
         };
-        Ok(Some(read.await))
+        Some(read.await)
     }
 }
 

@@ -6,7 +6,8 @@ mod objects;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelctl_aws::{Aws, AwsError, Identity};
+use futures::FutureExt;
+use keelctl_aws::{Aws, AwsError, ErrorClass, Identity};
 use keelctl_nodes::ApiError;
 use keelctl_plan::Failure;
 use keelctl_stack::{LiveStack, Phase, Tags};
@@ -16,11 +17,12 @@ pub use self::access::{Oidc, entry};
 pub use self::inside::{Inside, LiveAccount};
 pub(super) use self::objects::each;
 pub use self::objects::{LiveAssociation, association, profile};
+use super::catalog::read_if;
 use super::{ControlPlane, Live};
 use crate::model::{Entry, Profile, Provider};
-use crate::names;
 use crate::part::{Account, Part};
 use crate::spec::Cluster;
+use crate::{Access, names};
 
 /// An object of the EKS API.
 #[derive(Clone, Debug, Default)]
@@ -50,13 +52,6 @@ pub struct Attached {
     pub network_tags: BTreeMap<String, Tags>,
     /// Unset if there is no cluster to look into, or no need to.
     pub inside: Option<Result<Inside, ApiError>>,
-}
-
-async fn read_if<T: Default>(
-    needed: bool,
-    read: impl Future<Output = Result<T, AwsError>>,
-) -> Result<T, Failure> {
-    if needed { Ok(read.await?) } else { Ok(T::default()) }
 }
 
 /// The control plane, if it answers for what is on it.
@@ -131,9 +126,11 @@ impl Attached {
         let has_entries = control_plane.settings.authentication.has_access_entries()
             && (grants_access || admits_nodes || has_capabilities);
         let has_associations = config.pod_identities().is_given()
+            || !parts.is_empty()
             || live.addons.contains_key(crate::plan::IDENTITY_AGENT);
         let reads_auth = control_plane.settings.authentication.has_aws_auth()
             && (admits_nodes || config.mappings().is_given() || config.access_entries().is_given());
+        let access = Access::of(control_plane)?;
         let has_profiles = config.fargate_profiles().is_given();
         let (oidc, entries, associations, profiles, providers, capabilities, network_tags, inside) =
             tokio::try_join!(
@@ -144,7 +141,7 @@ impl Attached {
                 read_if(config.identity_providers().is_given(), objects::providers(aws, name)),
                 read_if(has_capabilities, objects::capabilities(aws, name)),
                 read_if(config.karpenter.is_some(), access::network_tags(aws, control_plane)),
-                Inside::read(aws, cluster, control_plane, reads_auth),
+                Inside::read(aws, cluster, &access, reads_auth).map(Ok),
             )?;
         Ok(Self {
             oidc,
@@ -167,8 +164,10 @@ pub struct Dependents {
     pub shells: Vec<LiveStack>,
     pub profiles: Vec<String>,
     pub capabilities: Vec<String>,
-    /// The ARNs of the cluster's OIDC providers. Unset if IAM would not say.
-    pub oidc: Option<Vec<String>>,
+    /// The ARNs of the cluster's OIDC providers.
+    pub oidc: Vec<String>,
+    /// The kinds that the caller may not list, and of which nothing suggests that there are any.
+    pub unread: Vec<&'static str>,
     pub karpenter_instances: Vec<String>,
 }
 
@@ -188,27 +187,37 @@ impl Dependents {
                 .iter()
                 .any(|it| matches!(it, Part::ServiceAccountRole(_) | Part::AddonRole(_)));
         let oidc = async {
-            let found = match &live.control_plane {
-                Some(it) => {
-                    Oidc::read(aws, it).await.map(|it| it.into_iter().map(|it| it.arn).collect())
-                }
+            match &live.control_plane {
+                Some(it) => Ok(Oidc::read(aws, it).await?.into_iter().map(|it| it.arn).collect()),
                 None if expects_oidc => Oidc::orphans(aws, name).await,
                 None => Ok(Vec::new()),
-            };
-            match found {
-                Err(error) if error.class == keelctl_aws::ErrorClass::Denied && !expects_oidc => {
-                    Ok(None)
-                }
-                other => other.map(Some).map_err(Failure::from),
             }
         };
         let is_up = serving(live).is_some();
-        let (oidc, profiles, capabilities, karpenter_instances) = tokio::try_join!(
+        let (oidc, profiles, capabilities, karpenter_instances) = tokio::join!(
             oidc,
             read_if(is_up, objects::profile_names(aws, name)),
             read_if(is_up, objects::capability_names(aws, name)),
             read_if(parts.contains(&Part::Karpenter), karpenter_instances(aws, name)),
-        )?;
-        Ok(Self { shells, profiles, capabilities, oidc, karpenter_instances })
+        );
+        // EKS says the same in a region that lacks a feature.
+        let mut unread = Vec::new();
+        let mut unless_denied = |kind, is_expected: bool, read: Result<_, AwsError>| match read {
+            Err(error) if error.class == ErrorClass::Denied && !is_expected => {
+                unread.push(kind);
+                Ok(Vec::new())
+            }
+            other => other,
+        };
+        let expects_profiles = cluster.config.fargate_profiles().is_given();
+        let expects_capabilities = parts.iter().any(|it| matches!(it, Part::Capability(_)));
+        Ok(Self {
+            shells,
+            oidc: unless_denied("an OIDC provider", expects_oidc, oidc)?,
+            profiles: unless_denied("Fargate profiles", expects_profiles, profiles)?,
+            capabilities: unless_denied("capabilities", expects_capabilities, capabilities)?,
+            karpenter_instances: karpenter_instances?,
+            unread,
+        })
     }
 }

@@ -119,16 +119,7 @@ pub async fn profile(
 pub(super) async fn profile_names(aws: &Aws, cluster: &str) -> Result<Vec<String>, AwsError> {
     let request = aws.eks().list_fargate_profiles().cluster_name(cluster).into_paginator().items();
     let names = aws.call(Eks, "ListFargateProfiles", request.send().try_collect()).await;
-    Ok(unless_unoffered(names)?.unwrap_or_default())
-}
-
-/// In a region without the feature, EKS refuses the call as if it were not allowed.
-fn unless_unoffered<T>(result: Result<T, AwsError>) -> Result<Option<T>, AwsError> {
-    match result {
-        Err(error) if error.message.contains("not authorized to use") => Ok(None),
-        Err(error) if error.message.contains("Unable to determine service/operation") => Ok(None),
-        other => other.found(),
-    }
+    Ok(names.found()?.unwrap_or_default())
 }
 
 pub(super) async fn profiles(aws: &Aws, cluster: &str) -> All<String, Profile> {
@@ -171,11 +162,7 @@ pub(super) async fn providers(aws: &Aws, cluster: &str) -> All<String, Provider>
 pub(super) async fn capability_names(aws: &Aws, cluster: &str) -> Result<Vec<String>, AwsError> {
     let request = aws.eks().list_capabilities().cluster_name(cluster).into_paginator().items();
     let listed = aws.call(Eks, "ListCapabilities", request.send().try_collect()).await;
-    Ok(unless_unoffered(listed)?
-        .into_iter()
-        .flatten()
-        .filter_map(|it| it.capability_name)
-        .collect())
+    Ok(listed.found()?.into_iter().flatten().filter_map(|it| it.capability_name).collect())
 }
 
 pub(super) async fn capabilities(aws: &Aws, cluster: &str) -> All<String, String> {

@@ -81,26 +81,21 @@ impl Draft {
         }
         // Once the cluster is gone, nothing tells which provider was its own.
         let (oidc, after) = (address.join("oidc"), done.clone());
-        match &dependents.oidc {
-            None => self.section.notice(
-                &oidc,
-                "IAM would not say whether the cluster has a provider; if so, it stays",
-            ),
-            Some(arns) => {
-                for arn in arns {
-                    let address = if arns.len() == 1 {
-                        oidc.clone()
-                    } else {
-                        oidc.join(arn.rsplit('/').next().unwrap_or(arn))
-                    };
-                    done.push(self.delete_object(
-                        cluster,
-                        address,
-                        after.clone(),
-                        AttachOp::DeleteOidc { arn: arn.clone() },
-                    ));
-                }
-            }
+        for arn in &dependents.oidc {
+            let id = arn.rsplit('/').next().unwrap_or(arn);
+            let address = if dependents.oidc.len() == 1 { oidc.clone() } else { oidc.join(id) };
+            done.push(self.delete_object(
+                cluster,
+                address,
+                after.clone(),
+                AttachOp::DeleteOidc { arn: arn.clone() },
+            ));
+        }
+        for kind in &dependents.unread {
+            self.section.notice(
+                &address,
+                format!("AWS would not say whether it has {kind}; none is deleted"),
+            );
         }
         done
     }

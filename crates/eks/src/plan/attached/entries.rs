@@ -75,7 +75,11 @@ impl Planner<'_> {
         if let (Some(live), false) = (live, has_stack) {
             return self.stackless_entry(ground, &address, (arn, live), &wanted);
         }
-        if self.gets_creators_entry(arn) {
+        // EKS also makes the creator's entry when a cluster leaves CONFIG_MAP. That may be the caller.
+        let mode = self.seen.live.control_plane.as_ref().map(|it| it.settings.authentication);
+        let may_be_creator = mode.is_some_and(|it| !it.has_access_entries()) && self.is_caller(arn);
+        if may_be_creator || self.gets_creators_entry(arn) {
+            self.guard_entry(&address, arn, Some(&wanted));
             return Some(self.creators_entry(ground, address, arn, wanted));
         }
 
@@ -134,7 +138,7 @@ impl Planner<'_> {
         let change =
             Change::new(address.clone(), Action::Create).with_fields(wanted.fields().added());
         let tags = self.new_object(
-            change.note("added to the entry that EKS makes for the creator"),
+            change.note("added to any entry that EKS makes for the creator"),
             &mut marks,
             None,
         );

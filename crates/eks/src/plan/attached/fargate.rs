@@ -45,6 +45,7 @@ impl Planner<'_> {
                 last = Some(self.delete_profile(name, last));
             }
         }
+        self.guard_dns_profile(ground);
         // Pods that found no node stay pending, whatever profile comes later.
         let is_waiting = self.seen.live.addons.get(DNS).is_some_and(|dns| dns.status == "DEGRADED");
         if let Some(after) =
@@ -57,6 +58,30 @@ impl Planner<'_> {
             let step =
                 self.inside_step(ground, (&address, "move"), after, InsideOp::MoveDnsToFargate);
             self.ledger.addons.insert(DNS.to_owned(), step);
+        }
+    }
+
+    /// Pruning the last profile that takes coredns, with no node to fall back on, ends the cluster's DNS.
+    fn guard_dns_profile(&mut self, ground: &Ground) {
+        let has_nodes = ground.is_auto_mode
+            || self.cluster.groups().next().is_some()
+            || !self.seen.live.groups.is_empty()
+            || !self.seen.live.stackless_groups.is_empty();
+        if has_nodes || self.fargate_for(DNS, "kube-system").is_some() {
+            return;
+        }
+        let takes_dns =
+            |live: &Profile| live.selectors.iter().any(|it| selects(it, DNS, "kube-system"));
+        let hosts = self.seen.attached.profiles.iter().filter(|(_, live)| takes_dns(&live.model));
+        let addresses: Vec<_> = hosts.map(|(name, _)| self.item_address(KIND, name)).collect();
+        let loss = Loss::new(
+            self.address().join("dns"),
+            "the last place where coredns can run",
+            Fate::Removed,
+        );
+        let mut changes = self.draft.section.changes.iter_mut();
+        if let Some(change) = changes.find(|it| addresses.contains(&it.address)) {
+            change.destroys.push(loss);
         }
     }
 

@@ -46,10 +46,10 @@ impl Planner<'_> {
                 || !is_ours
                 || !self.prunes(&address, config.service_accounts().is_given())
             {
-                if has_own_role && !is_ours && !declared.contains(account) && self.options.prune {
+                if has_own_role && !is_ours && !declared.contains(account) {
                     self.notice(
                         &address,
-                        "was not made by keelctl or eksctl, and still names its role; both stay",
+                        "not in these files; left alone with its role, since something else made the object",
                     );
                 }
                 self.ledger.roles_in_use.insert(role.clone());

@@ -1,6 +1,6 @@
 //! Access entries, aws-auth rows and identity providers.
 
-use keelctl_manifest::FieldPath;
+use keelctl_manifest::{FieldPath, placeholder};
 
 use crate::model::Arn;
 use crate::spec::check::Checker;
@@ -86,10 +86,10 @@ impl Checker<'_> {
         let rest = known
             .iter()
             .fold(text.to_owned(), |it, name| it.replace(&format!("{{{{{name}}}}}"), ""));
-        if ["{{", "${", "<"].iter().any(|start| rest.contains(start)) {
+        if let Some(found) = placeholder::find(&rest) {
             self.fault(
                 path,
-                format!("`{path}` holds an unfilled placeholder: `{text}`"),
+                format!("`{path}` holds the unfilled placeholder `{found}`"),
                 format!("The cluster fills in only {{{{{}}}}}.", known.join("}}, {{")),
             );
         }

@@ -1,6 +1,6 @@
 //! Service accounts, pod identities, and the roles that any item asks for.
 
-use keelctl_manifest::FieldPath;
+use keelctl_manifest::{FieldPath, placeholder};
 use serde_json::Value;
 
 use crate::model::ROLE_ANNOTATION;
@@ -9,6 +9,21 @@ use crate::spec::check::Checker;
 use crate::spec::{PodIdentity, PolicyDocument, RoleSpec, filled};
 
 pub(super) const IAM_NAME: &str = "+=,.@_-";
+
+/// The first placeholder in a policy. IAM's own variables have a colon, and `Fn::Sub` fills its own.
+fn unfilled(value: &Value) -> Option<&str> {
+    match value {
+        Value::String(text) => {
+            let starts = [0].into_iter().chain(text.match_indices('}').map(|(at, _)| at + 1));
+            starts.filter_map(|at| placeholder::find(text.get(at..)?)).find(|it| !it.contains(':'))
+        }
+        Value::Array(items) => items.iter().find_map(unfilled),
+        Value::Object(map) => {
+            map.iter().filter(|(key, _)| *key != "Fn::Sub").find_map(|(_, it)| unfilled(it))
+        }
+        _ => None,
+    }
+}
 
 impl Checker<'_> {
     pub(super) fn item_role(&mut self, item: &FieldPath, role: &RoleSpec, needs_policy: bool) {
@@ -47,7 +62,11 @@ impl Checker<'_> {
         }
     }
 
-    fn statements(&mut self, path: &FieldPath, document: &PolicyDocument) {
+    pub(in crate::spec) fn statements(&mut self, path: &FieldPath, document: &PolicyDocument) {
+        if let Some(found) = document.values().find_map(unfilled) {
+            let message = format!("`{path}` holds the unfilled placeholder `{found}`");
+            self.fault(path, message, placeholder::HELP);
+        }
         if !document.get("Statement").is_some_and(|it| it.is_object() || it[0].is_object()) {
             let help = "An IAM policy has a `Version` and a list under `Statement`.";
             self.fault(path, "this policy has no statement", help);

@@ -1,6 +1,6 @@
 //! Add-ons, Fargate profiles, capabilities and Karpenter.
 
-use keelctl_manifest::FieldPath;
+use keelctl_manifest::{FieldPath, placeholder};
 
 use super::roles::IAM_NAME;
 use crate::model::Values;
@@ -26,6 +26,12 @@ impl Checker<'_> {
                     "these values are not a JSON or YAML object",
                     "Write them under `configurationValues: |`, indented.",
                 );
+            }
+            // Log shippers and collectors have variables of their own, so this may be meant.
+            if let Some(found) = filled(&addon.configuration_values).and_then(placeholder::find) {
+                let message = format!("`{found}` goes to the add-on as it stands");
+                let problem = self.cluster.problem(&path.key("configurationValues"), message);
+                self.problems.push(problem.help(placeholder::HELP).warning());
             }
             self.addon_roles(&path, addon);
         }

@@ -1,6 +1,7 @@
 //! EKS clusters.
 
 mod access;
+mod attached;
 mod control_plane;
 mod examples;
 mod failures;

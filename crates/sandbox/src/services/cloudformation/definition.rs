@@ -139,7 +139,11 @@ fn tags(input: &Value) -> Result<Tags> {
             "1 validation error detected: Value at 'tags' failed to satisfy constraint: Member must have length less than or equal to 50"
         );
     }
-    if tags.len() != input.list("Tags").len() {
+    // eksctl repeats a tag on some stacks, with the same value.
+    let is_kept = |tag: &Value| {
+        tag.text("Key").and_then(|key| tags.get(&key)) == Some(&tag.text_or("Value", ""))
+    };
+    if !input.list("Tags").iter().all(is_kept) {
         invalid!("Tags must have keys, and duplicate tag keys are not allowed");
     }
     for (key, value) in &tags {

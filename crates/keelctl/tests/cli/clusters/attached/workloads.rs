@@ -1,0 +1,169 @@
+//! Fargate profiles, capabilities, Karpenter and Flux.
+
+use serde_json::{Value, json};
+
+use super::*;
+
+const SYSTEM: &str = "{name: system, selectors: [{namespace: kube-system}]}";
+
+#[test]
+fn profiles_are_made_one_at_a_time_and_run_a_clusters_dns() {
+    let cloud = cloud_with(&format!(
+        "fargateProfiles: [{{name: web, selectors: [{{namespace: web}}], tags: {{a: b}}}}, {SYSTEM}]"
+    ));
+    cloud.converges().never_says("cannot run");
+    assert!(cloud.calls().iter().all(|call| call["status"] != 409));
+    assert_eq!(addon(&cloud, "coredns")["status"], "ACTIVE");
+    let web = || cloud.all("EKS::FargateProfile").remove(1);
+    let before = web();
+    assert_eq!(before["Subnets"].as_array().unwrap().len(), 3);
+
+    cloud.edit("it.yaml", ", tags: {a: b}", "");
+    cloud.converges_by(&["update cluster/shop/fargateprofile/web: tags.a b -> null"]);
+    cloud.edit("it.yaml", "{namespace: web}", "{namespace: web, labels: {on: fargate}}");
+    let loss = "--allow-destroy cluster/shop/fargateprofile/web";
+    is_refused(&cloud, "", loss);
+    apply_with(&cloud, loss).ok();
+    assert_ne!(web()["FargateProfileArn"], before["FargateProfileArn"]);
+    assert_eq!(web()["Subnets"], before["Subnets"]);
+
+    rewrite(&cloud, "fargateProfiles: []");
+    is_refused(&cloud, "--prune", "--allow-destroy cluster/shop/dns");
+    rewrite(&cloud, &format!("fargateProfiles: [{SYSTEM}]"));
+    apply_with(&cloud, "--prune").ok();
+    assert_eq!(cloud.ids("EKS::FargateProfile"), ["shop|system"]);
+    is_destroyed(&cloud);
+}
+
+#[test]
+fn a_later_profile_gets_its_role_and_the_dns_pods_that_had_no_node() {
+    let cloud = live("");
+    crate::support::eventually("coredns's verdict", || {
+        (addon(&cloud, "coredns")["status"] == "DEGRADED").then_some(())
+    });
+    rewrite(&cloud, &format!("fargateProfiles: [{SYSTEM}]"));
+    cloud.converges().says("made again, to run on Fargate");
+    assert_eq!(addon(&cloud, "coredns")["status"], "ACTIVE");
+}
+
+#[test]
+fn a_capability_has_a_role_a_stack_and_more_access() {
+    let cloud = cloud_with(
+        "capabilities:
+  - name: kro
+    type: kro
+    accessPolicies: [{policyARN: EKS/ClusterAdminPolicy, accessScope: {type: cluster}}]
+  - name: argo
+    type: ARGOCD
+    roleArn: IAM:role/a
+    configuration:
+      argocd:
+        awsIdc: {idcInstanceArn: 'arn:aws:sso:::instance/ssoins-1234567890abcdef'}
+        rbacRoleMappings: [{role: ADMIN, identities: [{id: u1, type: SSO_USER}]}]",
+    );
+    cloud.converges();
+    let [argo, kro] = cloud.all("EKS::Capability").try_into().unwrap();
+    let role = kro["RoleArn"].as_str().unwrap().replace(&format!("{IAM}:"), "");
+    assert_eq!(access_policies(&cloud, &role), ["ClusterAdminPolicy", "KROPolicy"]);
+
+    cloud.edit("it.yaml", "ClusterAdminPolicy", "EditPolicy");
+    cloud.edit("it.yaml", "role: ADMIN", "role: VIEWER");
+    cloud.edit("it.yaml", &format!("    roleArn: {IAM}:role/a\n"), "");
+    cloud.converges();
+    assert_eq!(access_policies(&cloud, &role), ["EditPolicy", "KROPolicy"]);
+    let now = cloud.all("EKS::Capability").remove(0);
+    assert_eq!(
+        (&now["id"], &now["Configuration"]["ArgoCd"]["RbacRoleMappings"][0]["Role"]),
+        (&argo["id"], &json!("VIEWER"))
+    );
+    assert_ne!(now["RoleArn"], argo["RoleArn"]);
+
+    cloud.edit("it.yaml", "type: kro", "type: ACK");
+    is_refused(&cloud, "", "--allow-destroy cluster/shop/capability/kro");
+    rewrite(&cloud, "capabilities: [{name: kro, type: KRO}]");
+    assert_eq!(
+        actions(&cloud, "--prune"),
+        ["update capability/kro/access", "delete capability/argo", "delete capability/argo/role"]
+    );
+    apply_with(&cloud, "--prune").ok();
+    assert_eq!(access_policies(&cloud, &role), ["KROPolicy"]);
+    is_destroyed(&cloud);
+}
+
+#[test]
+fn karpenter_gets_its_side_in_aws_and_a_command_for_its_chart() {
+    let cloud = cloud_with(
+        "  tags: {karpenter.sh/discovery: shop}\niam: {withOIDC: true}\nkarpenter: {version: 1.8.1}",
+    );
+    cloud
+        .converges()
+        .says("not managed; run: helm upgrade --install karpenter")
+        .says("--version 1.8.1");
+    let account = cloud.kubernetes("shop").get(&account_path("karpenter", "karpenter"));
+    assert_eq!(
+        account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"],
+        format!("{IAM}:role/eksctl-shop-iamservice-role")
+    );
+    assert_eq!(
+        cloud.eks("GET", &entry_path("role/eksctl-KarpenterNodeRole-shop"), Value::Null)["accessEntry"]
+            ["type"],
+        "EC2_LINUX"
+    );
+    assert!(
+        cloud
+            .all("EC2::Subnet")
+            .iter()
+            .all(|it| Cloud::tags(it)["kubernetes.io/cluster/shop"] == "")
+    );
+    assert!(
+        cloud
+            .all("EC2::SecurityGroup")
+            .iter()
+            .all(|it| Cloud::tags(it)["karpenter.sh/discovery"] == "shop")
+    );
+
+    let reads_queue = || cloud.the("IAM::ManagedPolicy").to_string().contains("sqs:ReceiveMessage");
+    cloud.edit("it.yaml", "1.8.1", "1.8.1, withSpotInterruptionQueue: true");
+    cloud
+        .converges_by(&["update cluster/shop/karpenter: withSpotInterruptionQueue false -> true"])
+        .says("settings.interruptionQueue=shop");
+    assert_eq!(
+        (reads_queue(), cloud.ids("Events::Rule").len(), cloud.ids("SQS::Queue").len()),
+        (true, 4, 1)
+    );
+    cloud.edit("it.yaml", "Queue: true", "Queue: false");
+    let loss = "--allow-destroy stack/eksctl-shop-karpenter/KarpenterInterruptionQueue";
+    is_refused(&cloud, "", loss);
+    apply_with(&cloud, loss).ok();
+    assert!(!reads_queue());
+
+    rewrite(&cloud, "iam: {serviceAccounts: []}\naccessConfig: {accessEntries: []}");
+    assert_eq!(actions(&cloud, "--prune"), [""; 0]);
+    is_destroyed(&cloud);
+}
+
+#[test]
+fn karpenters_nodes_join_through_aws_auth_where_there_are_no_entries() {
+    let cloud = cloud_with(
+        "accessConfig: {authenticationMode: CONFIG_MAP}\niam: {withOIDC: true}\nkarpenter: {version: v0.30.0, createServiceAccount: true}",
+    );
+    cloud.converges();
+    let roles = cloud.kubernetes("shop").get(AWS_AUTH)["data"]["mapRoles"].to_string();
+    assert!(
+        roles.contains("role/eksctl-KarpenterNodeRole-shop") && roles.contains("system:nodes"),
+        "{roles}"
+    );
+}
+
+#[test]
+fn gitops_is_a_command_whose_words_stay_words() {
+    let cloud = cloud_with(
+        "gitops: {flux: {gitProvider: github, flags: {owner: 'a; b', private: true, password: hunter2}}}",
+    );
+    cloud
+        .run("plan -f it.yaml")
+        .ok()
+        .says("not managed; run: flux bootstrap github '--owner=a; b'")
+        .says("--private=true")
+        .never_says("hunter2");
+}
