@@ -46,6 +46,7 @@ pub fn handle(world: &mut World, calls: &mut Calls, request: &Request) -> Respon
         ("GET", "/_sandbox/resources") => return Response::json(200, &resources(world)),
         ("DELETE", "/_sandbox/calls") => calls.0.clear(),
         ("DELETE", "/_sandbox/faults") => world.faults = Faults::default(),
+        ("POST", "/_sandbox/local-issuers") => world.iam.has_local_issuers = true,
         ("POST", "/_sandbox/faults") => {
             let fault = serde_json::from_slice(&request.body).map_err(|error| error.to_string());
             if let Err(problem) = fault.and_then(|fault| Ok(world.faults.add(fault)?)) {

@@ -25,7 +25,7 @@ use crate::services::{Item, SERVICES};
 pub struct World {
     pub clock: Clock,
     ids: Ids,
-    iam: Iam,
+    pub iam: Iam,
     s3: S3,
     regions: BTreeMap<String, Regional>,
     #[serde(skip)]

@@ -51,6 +51,13 @@ pub struct EksGroup {
     pub issues: Vec<String>,
 }
 
+/// An issuer's URL with neither scheme nor port.
+fn as_iam_knows(url: &str) -> String {
+    let rest = url.trim_start_matches("https://");
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    format!("{}{path}", authority.split(':').next().unwrap_or(authority))
+}
+
 fn is_passing(status: &str) -> bool {
     matches!(status, "CREATING" | "UPDATING" | "DELETING" | "PENDING")
 }
@@ -84,9 +91,7 @@ impl ControlPlane {
             server: cluster.endpoint.clone(),
             authority: cluster.certificate_authority().and_then(|authority| authority.data.clone()),
             vpc_id: vpc.vpc_id.clone(),
-            issuer: cluster.identity().and_then(|it| {
-                Some(it.oidc()?.issuer()?.trim_start_matches("https://").to_owned())
-            }),
+            issuer: cluster.identity().and_then(|it| Some(as_iam_knows(it.oidc()?.issuer()?))),
             service_cidr: cluster
                 .kubernetes_network_config()
                 .and_then(|it| it.service_ipv6_cidr.clone().or(it.service_ipv4_cidr.clone())),

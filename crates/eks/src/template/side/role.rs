@@ -176,6 +176,11 @@ impl Blueprint for RoleStack {
             self.ready_made.clone_from(&applied.ready_made);
             self.inline.clone_from(&applied.inline);
         }
+        if let (Some((_, wanted)), Some((_, deployed))) = (&mut self.inline, &applied.inline)
+            && policies::meaning(wanted) == policies::meaning(deployed)
+        {
+            wanted.clone_from(deployed);
+        }
         let is_new_ebs = |arn: &String| {
             arn.ends_with(policies::EBS_DRIVER) && !applied.managed.contains_key(arn)
         };

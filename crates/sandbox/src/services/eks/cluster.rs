@@ -279,12 +279,11 @@ impl Cluster {
         let logging = [(on, true), (off, false)].into_iter().filter(|(types, _)| !types.is_empty());
         let logging: Value =
             logging.map(|(types, enabled)| json!({"types": types, "enabled": enabled})).collect();
-        let issuer = format!(
-            "https://oidc.eks.{}.{}/id/{}",
-            cx.region.name,
-            cx.region.url_suffix(),
-            self.id
-        );
+        let host = format!("oidc.eks.{}.{}", cx.region.name, cx.region.url_suffix());
+        let issuer = match cx.iam.has_local_issuers {
+            true => format!("{}/{host}/id/{}", self.endpoint.url(), self.id),
+            false => format!("https://{host}/id/{}", self.id),
+        };
         let services = if self.ip_family == "ipv6" { "serviceIpv6Cidr" } else { "serviceIpv4Cidr" };
         let mut described = json!({
             "name": self.name, "arn": self.arn, "createdAt": self.created.epoch(), "status": self.status,

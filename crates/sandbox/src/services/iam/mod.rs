@@ -37,6 +37,9 @@ pub struct Iam {
     /// By ARN.
     #[serde(default)]
     providers: BTreeMap<String, oidc::Provider>,
+    /// Whether a cluster's issuer is at its own endpoint, for clients that call it.
+    #[serde(default)]
+    pub has_local_issuers: bool,
 }
 
 /// What every IAM entity has.

@@ -31,10 +31,13 @@ pub(super) fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> 
     match action {
         "CreateOpenIDConnectProvider" => {
             let given = input.need("Url")?;
-            let Some(url) = given.strip_prefix("https://").map(|url| url.replacen(":443/", "/", 1))
+            let Some((authority, path)) = given
+                .strip_prefix("https://")
+                .map(|it| it.split_at(it.find('/').unwrap_or(it.len())))
             else {
                 invalid!("Invalid Open ID Connect Provider URL. The URL must begin with https://");
             };
+            let url = format!("{}{path}", authority.split(':').next().unwrap_or(authority));
             let arn = cx.region.iam_arn(&format!("oidc-provider/{url}"));
             if cx.iam.providers.contains_key(&arn) {
                 refuse!(409 "EntityAlreadyExists", "Provider with url {given} already exists.");

@@ -104,7 +104,7 @@ fn a_sibling_cluster_and_a_strangers_capability_are_left_alone() {
 fn a_saved_plan_carries_the_values_that_are_not_known_yet() {
     let cloud = cloud_with(EVERYTHING);
     cloud.run("plan -f it.yaml --out saved").ok();
-    cloud.run("apply --plan saved").ok();
+    cloud.run("apply --plan saved --yes").ok();
     assert!(
         !json!([cloud.all("IAM::Role"), cloud.all("EKS::Capability")])
             .to_string()

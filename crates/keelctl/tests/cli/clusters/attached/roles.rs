@@ -246,3 +246,16 @@ fn a_pod_identity_is_edited_in_place_and_pruned_with_its_role() {
         (0, Value::Null)
     );
 }
+
+#[test]
+fn an_issuers_port_is_no_part_of_its_provider() {
+    let cloud = cloud_with(APP);
+    assert_eq!(
+        cloud.request("", "POST", "/_sandbox/local-issuers", ("application/json", "")).0,
+        200
+    );
+    cloud.converges();
+    let trust = role(&cloud, APP_STACK)["AssumeRolePolicyDocument"]["Statement"][0].take();
+    assert_eq!(trust["Principal"]["Federated"], cloud.the("IAM::OIDCProvider")["id"]);
+    assert!(trust["Condition"].to_string().contains("127.0.0.1/oidc.eks."), "{trust}");
+}

@@ -1,5 +1,7 @@
 //! Fargate profiles, capabilities, Karpenter and Flux.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -25,7 +27,10 @@ fn profiles_are_made_one_at_a_time_and_run_a_clusters_dns() {
     is_refused(&cloud, "", loss);
     apply_with(&cloud, loss).ok();
     assert_ne!(web()["FargateProfileArn"], before["FargateProfileArn"]);
-    assert_eq!(web()["Subnets"], before["Subnets"]);
+    let subnets = |profile: &Value| {
+        profile["Subnets"].as_array().unwrap().iter().map(Value::to_string).collect::<BTreeSet<_>>()
+    };
+    assert_eq!(subnets(&web()), subnets(&before));
 
     rewrite(&cloud, "fargateProfiles: []");
     is_refused(&cloud, "--prune", "--allow-destroy cluster/shop/dns");
