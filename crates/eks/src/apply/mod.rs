@@ -99,6 +99,12 @@ impl Op {
         }
     }
 
+    /// The texts in its template that stand for values which earlier steps give.
+    pub fn stand_ins(&self) -> Vec<&str> {
+        let Op::Complete(completion) = self else { return Vec::new() };
+        completion.pending.keys().map(String::as_str).collect()
+    }
+
     /// Whether it holds what must not be written to a file.
     pub fn holds_secrets(&self) -> bool {
         if let Op::Addon(op) = self {

@@ -9,6 +9,7 @@ use keelctl_manifest::template::Template;
 use keelctl_plan::{Failure, Premise};
 use keelctl_stack::{Deployment, Phase, StackOp};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::engines::Op;
 use crate::{Error, Manifests, Plan, Session, Settings};
@@ -190,17 +191,17 @@ impl SavedPlan {
 
     /// With no files to plan from again, each stack must be at rest with the template that was sent.
     pub(crate) async fn verify(session: &Session, plan: &Plan) -> Result<(), Error> {
-        let deployments = plan
-            .0
-            .steps
-            .iter()
-            .filter_map(|step| Some((step.target.region.as_str(), step.op.deployment()?)));
-        let last: BTreeMap<_, _> = deployments
-            .map(|(region, deployment)| ((region, &deployment.name), deployment))
-            .collect();
+        let deployments = plan.0.steps.iter().filter_map(|step| {
+            let deployment = step.op.deployment()?;
+            let stand_ins = if let Op::Eks(op) = &step.op { op.stand_ins() } else { Vec::new() };
+            Some(((step.target.region.as_str(), &deployment.name), (deployment, stand_ins)))
+        });
+        let last: BTreeMap<_, _> = deployments.collect();
         let checks: Vec<_> = last
-            .into_iter()
-            .map(|((region, _), deployment)| check_deployed(session, region, deployment))
+            .iter()
+            .map(|((region, _), (deployment, stand_ins))| {
+                check_deployed(session, region, deployment, stand_ins)
+            })
             .collect();
         try_join_all(checks).await?;
         for step in &plan.0.steps {
@@ -230,23 +231,46 @@ async fn check_premise(
     Err(stale(format!("{noun} {name} was {what} after it was saved")))
 }
 
+/// Whether `live` is `sent`, with anything in place of a text or key that has a stand-in.
+fn is_as_sent(sent: &Value, live: &Value, stand_ins: &[&str]) -> bool {
+    let is_open = |text: &str| stand_ins.iter().any(|stand_in| text.contains(stand_in));
+    match (sent, live) {
+        (Value::String(text), Value::String(_)) if is_open(text) => true,
+        (Value::Array(sent), Value::Array(live)) => {
+            sent.len() == live.len()
+                && sent.iter().zip(live).all(|(sent, live)| is_as_sent(sent, live, stand_ins))
+        }
+        (Value::Object(sent), Value::Object(live)) => {
+            let fits = |(key, sent): (&String, _)| {
+                is_open(key) || live.get(key).is_some_and(|live| is_as_sent(sent, live, stand_ins))
+            };
+            sent.len() == live.len() && sent.iter().all(fits)
+        }
+        _ => sent == live,
+    }
+}
+
 async fn check_deployed(
     session: &Session,
     region: &str,
     deployment: &Deployment,
+    stand_ins: &[&str],
 ) -> Result<(), Error> {
     let stacks = session.regions.get(region).await;
     let resources = |text: &str| {
         Template::parse("", &keelctl_stack::as_returned(text))
-            .ok()
-            .map(|it| it.value()["Resources"].clone())
+            .map_or(Value::Null, |it| it.value()["Resources"].clone())
     };
     if let Some(live) =
         stacks.describe(&deployment.name).await?.filter(|live| live.status.phase() == Phase::Stable)
     {
         // An update that turned out to change nothing leaves the old template in place.
         if deployment.base == keelctl_stack::Base::of(&live)
-            || resources(&stacks.template(&live.id).await?) == resources(&deployment.template)
+            || is_as_sent(
+                &resources(&deployment.template),
+                &resources(&stacks.template(&live.id).await?),
+                stand_ins,
+            )
         {
             return Ok(());
         }

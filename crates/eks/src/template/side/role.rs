@@ -194,3 +194,58 @@ impl Blueprint for RoleStack {
         Ok(applied)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{select, subsequence};
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::spec::PodIdentity;
+    use crate::template::without_nulls;
+
+    fn role() -> impl Strategy<Value = RoleStack> {
+        let one_of = |values: Value| select(values.as_array().unwrap().clone());
+        let document = |action| json!({"Statement": [{"Effect": "Allow", "Action": action}]});
+        let arns = subsequence(vec!["arn:aws:iam::1:policy/a", "arn:aws:iam::1:policy/b"], 0..3);
+        let switches = subsequence(vec!["autoScaler", "certManager", "ebsCSIController"], 0..4);
+        let inline = one_of(json!([null, document(json!("a")), document(json!(["a", "b"]))]));
+        let name = one_of(json!([null, "my-policy", "mypolicy", "Role1", "PolicyAutoScaling"]));
+        let subject = select(vec![(None, false), (Some("a:b"), false), (Some("a:*"), true)]);
+        (arns, switches, inline, name, one_of(json!([null, "x"])), subject).prop_map(
+            |(arns, switches, inline, name, boundary, (subject, is_pattern))| {
+                let switches: Value = switches.into_iter().map(|key| (key, true)).collect();
+                let spec: PodIdentity = serde_json::from_value(without_nulls(json!({
+                    "permissionPolicyARNs": arns, "wellKnownPolicies": switches, "permissionPolicy": inline,
+                    "permissionPolicyName": name, "permissionsBoundaryARN": boundary,
+                })))
+                .unwrap();
+                let subject = subject.map(str::to_owned);
+                RoleStack::new(&spec.role(), Trust::Oidc { issuer: "i".into(), subject, is_pattern }, "aws")
+            },
+        )
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(200) })]
+
+        #[test]
+        fn an_edit_converges_and_keeps_what_was_added_by_hand(first in role(), second in role()) {
+            let mut template = first.render();
+            let by_hand = json!({"Type": "AWS::IAM::Policy", "Properties": {"PolicyName": "theirs"}});
+            let trusted = json!({"Effect": "Allow", "Principal": {"AWS": "1"}});
+            let statements = "/Resources/Role1/Properties/AssumeRolePolicyDocument/Statement";
+            template["Resources"]["ByHand"] = by_hand.clone();
+            template.pointer_mut(statements).unwrap().as_array_mut().unwrap().push(trusted.clone());
+
+            let mut wanted = second.clone();
+            let applied = wanted.meet(&template).unwrap();
+            prop_assert_eq!(applied.fields(), first.fields());
+            keelctl_stack::patch(&mut template, &applied.render(), &wanted.render());
+            prop_assert_eq!(second.clone().meet(&template).unwrap().fields(), second.fields());
+            prop_assert_eq!(&template["Resources"]["ByHand"], &by_hand);
+            prop_assert!(items(template.pointer(statements).unwrap()).contains(&trusted));
+        }
+    }
+}

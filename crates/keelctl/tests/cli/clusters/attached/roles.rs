@@ -201,7 +201,7 @@ fn a_pod_identitys_role_does_not_wait_for_the_cluster() {
     cloud.fault(json!({"kind": "hold", "logicalId": "ControlPlane"}));
     let run = cloud.start("apply -f it.yaml --yes");
     cloud.until_stack_is("eksctl-shop-podidentityrole-web-app", "CREATE_COMPLETE");
-    assert_eq!(cloud.stack("eksctl-shop-cluster")["StackStatus"], "CREATE_IN_PROGRESS");
+    cloud.until_stack_is("eksctl-shop-cluster", "CREATE_IN_PROGRESS");
     cloud.heal();
     run.finish().ok();
     assert_eq!(
