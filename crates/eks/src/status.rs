@@ -1,12 +1,15 @@
 //! A cluster's health and versions.
 
 use futures::future::join_all;
-use keelctl_aws::Aws;
+use keelctl_aws::{Aws, AwsError};
 use keelctl_plan::Failure;
 use serde::Serialize;
 
 use crate::Access;
+use crate::observe::releases::{Lifetime, Release};
+use crate::observe::scaling::listed_types;
 use crate::observe::{EksGroup, Live};
+use crate::spec::SupportType;
 use crate::spec::{GroupKind, Sizes};
 
 /// What `status` reports of a cluster.
@@ -23,6 +26,14 @@ pub struct ClusterStatus {
     pub status: String,
     /// Its Kubernetes version.
     pub version: Option<String>,
+    /// The newest version that EKS offers, if that is a later one.
+    pub newer_version: Option<String>,
+    /// Whether its version is past standard support, and so costs more.
+    pub extended_support: bool,
+    /// The day on which its version's standard support ends.
+    pub end_of_standard_support: Option<String>,
+    /// The day on which EKS upgrades it unasked: the end of standard or extended support, by its upgrade policy.
+    pub end_of_support: Option<String>,
     /// Its API's URL.
     pub endpoint: Option<String>,
     /// The status of its stack, if eksctl or keelctl made it.
@@ -47,8 +58,12 @@ pub struct GroupStatus {
     pub actual_name: String,
     /// EKS's status, or its stack's if EKS does not have it.
     pub status: String,
-    /// Its AMI release.
+    /// Its nodes' Kubernetes version, as far as EKS or its image tells.
+    pub version: Option<String>,
+    /// Its AMI release, or for a self-managed group its image's name.
     pub release: Option<String>,
+    /// The release that AWS now recommends for the same version, if that is another.
+    pub newer_release: Option<String>,
     /// Its instance types.
     pub instance_types: Vec<String>,
     /// Its lower bound.
@@ -83,14 +98,34 @@ impl GroupStatus {
             name: name.to_owned(),
             actual_name: group.name.clone(),
             status: group.status.clone(),
-            release: group.release.clone(),
+
             instance_types: group.instance_types.clone(),
             min_size: Some(scaling.min),
             desired_capacity: scaling.desired,
             max_size: Some(scaling.max),
-            ready_nodes: None,
             issues: group.issues.clone(),
+            ..Self::default()
         }
+    }
+
+    async fn read_release(&mut self, aws: &Aws, live: &Live) -> Result<(), AwsError> {
+        let own = live
+            .groups
+            .iter()
+            .find(|it| it.actual_name == self.actual_name)
+            .and_then(|it| it.scaling_group.as_ref());
+        let template =
+            own.and_then(|it| Some((it.settings.launch_template.as_ref()?, listed_types(it))));
+        let release = match (live.eks_groups().find(|it| it.name == self.actual_name), template) {
+            (Some(managed), _) => Release::of_managed(aws, managed).await?,
+            (None, Some((template, types))) => {
+                Release::of_template(aws, (&template.id, &template.version), types).await?
+            }
+            (None, None) => Release::default(),
+        };
+        (self.version, self.release, self.newer_release) =
+            (release.version.map(String::from), release.name, release.newer);
+        Ok(())
     }
 
     fn is_healthy(&self) -> bool {
@@ -122,6 +157,15 @@ impl ClusterStatus {
             node_groups.push(status);
         }
         node_groups.sort_by(|a, b| a.actual_name.cmp(&b.actual_name));
+
+        let lifetime = async {
+            let Some(control_plane) = &live.control_plane else { return Ok(Lifetime::default()) };
+            Lifetime::read(aws, control_plane.version).await
+        };
+        let releases = futures::future::try_join_all(
+            node_groups.iter_mut().map(|group| group.read_release(aws, live)),
+        );
+        let (lifetime, _) = tokio::try_join!(lifetime, releases)?;
 
         let mut nodes_not_checked = None;
         if let Some(access) =
@@ -165,6 +209,13 @@ impl ClusterStatus {
                 && live.addons.values().all(|addon| addon.issues.is_empty()),
             status,
             version: control_plane.map(|control_plane| control_plane.version.to_string()),
+            newer_version: lifetime.newest.map(String::from),
+            extended_support: lifetime.is_past_standard,
+            end_of_support: match control_plane.map(|it| it.settings.support) {
+                Some(SupportType::Standard) => lifetime.standard_ends.clone(),
+                _ => lifetime.extended_ends,
+            },
+            end_of_standard_support: lifetime.standard_ends,
             endpoint: control_plane.and_then(|control_plane| control_plane.server.clone()),
             stack_status: live.stack.as_ref().map(|stack| stack.status.to_string()),
             issues,

@@ -33,6 +33,16 @@ impl Version {
         Some(Self { minor: text.strip_prefix("1.")?.parse().ok()? })
     }
 
+    /// Whether a kubelet of this version may work with that control plane.
+    pub fn is_within_skew_of(self, control_plane: Self) -> bool {
+        self.behind(control_plane) <= 3
+    }
+
+    /// The versions after this one, up to `last`.
+    pub fn steps_to(self, last: Self) -> impl Iterator<Item = Self> {
+        (self.next().minor..=last.minor).map(|minor| Self { minor })
+    }
+
     /// How many minor versions it is behind `other`.
     pub fn behind(self, other: Self) -> u16 {
         other.minor.saturating_sub(self.minor)

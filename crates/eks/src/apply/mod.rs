@@ -8,7 +8,6 @@ mod key;
 mod node_op;
 mod nodes;
 mod pool;
-#[allow(dead_code, reason = "its users are being written")]
 mod subnet;
 mod tuning;
 mod update;

@@ -8,7 +8,6 @@ mod cluster;
 mod group;
 mod group_fields;
 mod launch;
-#[allow(dead_code, reason = "its users are being written")]
 mod layout;
 mod marks;
 mod network;

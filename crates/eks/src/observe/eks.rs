@@ -38,6 +38,7 @@ pub struct EksGroup {
     pub status: String,
     pub version: Option<Version>,
     pub release: Option<String>,
+    pub ami_type: Option<String>,
     pub instance_types: Vec<String>,
     pub subnets: Vec<String>,
     /// The ARN of its nodes' role.
@@ -153,6 +154,7 @@ impl EksGroup {
             status: group.status().ok_or_else(|| missing("status"))?.to_string(),
             version: group.version().and_then(Version::parse),
             release: group.release_version.clone(),
+            ami_type: group.ami_type().map(ToString::to_string),
             instance_types: group.instance_types().to_vec(),
             subnets: group.subnets().to_vec(),
             role: group.node_role.clone().unwrap_or_default(),

@@ -15,7 +15,7 @@ use crate::spec::{Cluster, InstanceSelector, LaunchTemplateChoice, NodeGroup};
 use crate::template::launch_data;
 use crate::version::Version;
 
-const PARAMETERS_A_CALL: usize = 10;
+pub(super) const PARAMETERS_A_CALL: usize = 10;
 
 /// Each part holds only what the files make matter.
 #[derive(Clone, Debug, Default)]
@@ -230,13 +230,19 @@ async fn users_template(
     }))
 }
 
-async fn parameters(aws: &Aws, names: &[String]) -> Result<Vec<(String, String)>, AwsError> {
+pub(super) async fn parameters(
+    aws: &Aws,
+    names: &[String],
+) -> Result<Vec<(String, String)>, AwsError> {
     let request = aws.ssm().get_parameters().set_names(Some(names.to_vec()));
     let found = aws.call(Ssm, "GetParameters", request.send()).await?.parameters;
     Ok(found.into_iter().flatten().filter_map(|it| it.name.zip(it.value)).collect())
 }
 
-async fn images(aws: &Aws, ids: BTreeSet<&str>) -> Result<BTreeMap<String, Image>, AwsError> {
+pub(super) async fn images(
+    aws: &Aws,
+    ids: BTreeSet<&str>,
+) -> Result<BTreeMap<String, Image>, AwsError> {
     // By a filter, one that has been withdrawn is left out and is no error.
     let request =
         aws.ec2().describe_images().include_deprecated(true).filters(filter("image-id", ids));

@@ -10,7 +10,9 @@ mod live;
 mod logs;
 mod machines;
 mod network;
+mod outlook;
 mod references;
+pub mod releases;
 pub mod scaling;
 mod settings;
 
@@ -47,6 +49,7 @@ pub struct Observed {
     pub remains: BTreeMap<String, Vec<LiveResource>>,
     pub network: LiveNetwork,
     pub log_group: Option<LogGroup>,
+    pub outlook: outlook::Outlook,
     pub catalog: Catalog,
     pub attached: Attached,
     pub machines: Machines,
@@ -85,11 +88,12 @@ impl Observed {
         let templates = on_course(Course::Update).map(|stack| template(stacks, stack));
         let remains = on_course(Course::Recreate)
             .map(|stack| stacks.resources(&stack.id).map_ok(|r| (stack.name.clone(), r)));
-        let (templates, remains, (network, log_group), catalog, key_pairs, attached) = tokio::try_join!(
+        let (templates, remains, (network, log_group), outlook, catalog, key_pairs, attached) = tokio::try_join!(
             try_join_all(templates),
             try_join_all(remains).err_into(),
             try_join(LiveNetwork::read(aws, cluster, &live), LogGroup::read(aws, cluster, &live))
                 .err_into(),
+            outlook::Outlook::read(aws, cluster, &live),
             Catalog::read(aws, cluster, &live).err_into(),
             KeyPair::read_all(aws, cluster).err_into(),
             Attached::read(aws, listing, cluster, &live),
@@ -103,6 +107,7 @@ impl Observed {
             remains: remains.into_iter().collect(),
             network,
             log_group,
+            outlook,
             catalog,
             attached,
             key_pairs,

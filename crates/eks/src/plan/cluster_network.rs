@@ -88,8 +88,12 @@ impl Planner<'_> {
             .private
             .iter()
             .filter_map(|link| views.links.real(link).given().cloned());
-        let stranded =
+        let mut stranded =
             self.users_of_subnets(&private.collect::<Vec<_>>(), &Topology::Private.output());
+        stranded.extend(
+            self.seen.attached.profiles.keys().map(|name| format!("Fargate profile {name}")),
+        );
+        stranded.extend(views.live.auto_mode.as_ref().map(|_| "Auto Mode".to_owned()));
         if !stranded.is_empty() {
             let reason = format!(
                 "without NAT, the private nodes of {} would lose their way out",

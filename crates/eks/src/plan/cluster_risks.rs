@@ -8,10 +8,11 @@ use keelctl_plan::{Change, Fate, FieldChange, Loss, StepId, listed};
 use super::Planner;
 use super::cluster_settings::Views;
 use crate::Op;
-use crate::model::{Endpoints, Settings};
+use crate::model::{Endpoints, Settings, principal};
 use crate::names::{self, tag};
-use crate::observe::ControlPlane;
+use crate::observe::{ControlPlane, LiveGroup};
 use crate::spec::{AuthenticationMode, EgressMode, given};
+use crate::template::NODE_ROLE_OUTPUT;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -44,6 +45,7 @@ impl Planner<'_> {
             change.notes.push(
                 "aws-auth stops admitting anyone, as the last step; it cannot go back".to_owned(),
             );
+            self.check_nodes_have_entries();
         }
         match (&live.auto_mode, &wanted.auto_mode) {
             (Some(_), None) => {
@@ -64,6 +66,33 @@ impl Planner<'_> {
         let lost: Vec<_> = live.remote.nodes.iter().filter(|net| !is_covered(net)).collect();
         if !lost.is_empty() {
             change.notes.push(format!("remote nodes in {} lose the control plane", listed(lost)));
+        }
+    }
+
+    /// A declared group gets its access entry from this plan, but no other does.
+    fn check_nodes_have_entries(&mut self) {
+        let has_entry = |group: &LiveGroup| {
+            let role = group.stack.outputs.get(NODE_ROLE_OUTPUT).map(|arn| principal(arn));
+            self.seen.attached.entries.keys().any(|arn| Some(principal(arn)) == role)
+        };
+        let is_declared =
+            |group: &LiveGroup| self.cluster.groups().any(|(_, it)| it.name == group.declared_name);
+        let groups =
+            self.seen.live.groups.iter().filter(|it| !it.is_managed && it.may_hold_nodes());
+        let stranded: Vec<_> = groups
+            .filter(|it| !is_declared(it) && !has_entry(it))
+            .map(|it| &it.declared_name)
+            .collect();
+        if !stranded.is_empty() {
+            let reason = format!(
+                "the authentication mode API ends aws-auth, and the nodes of {} have no access entry",
+                listed(stranded)
+            );
+            self.refuse(
+                &self.address(),
+                reason,
+                "Add those groups to the files, and they get one.",
+            );
         }
     }
 

@@ -7,6 +7,7 @@ use super::Planner;
 use super::cluster_settings::Views;
 use super::ground::StackOutputs;
 use crate::model::{Choice, ClusterRoles, Hybrid, HybridIdentity, Link, RoleSource, Settings};
+use crate::observe::Referent;
 use crate::spec::{CredentialProvider, given, overlap};
 use crate::template::{AUTO_MODE_ROLE, FARGATE_OUTPUT};
 
@@ -31,6 +32,23 @@ impl<'a> Planner<'a> {
             iam.and_then(|it| it.vpc_resource_controller_policy.or(was_off.then_some(true)))
         {
             roles.set_policy(ClusterRoles::VPC_CONTROLLER_POLICY, is_on);
+        }
+        // A role that cannot change is refused for that, whether or not the new one exists.
+        let is_fixed = |path: &FieldPath| match path.to_string().split('.').next() {
+            Some("iam") => !views.is_new,
+            Some("autoModeConfig") => {
+                views.live.auto_mode.as_ref().is_some_and(|it| it.role.is_some())
+            }
+            _ => false,
+        };
+        for (path, kind, arn) in Referent::in_cluster(self.cluster) {
+            if self.seen.references.is_missing(kind, &arn) && !is_fixed(&path) {
+                self.fault(
+                    &path,
+                    format!("there is no role {arn}"),
+                    "Make it first, or leave the field out.",
+                );
+            }
         }
         roles.fargate = self.wanted_fargate_role(roles.fargate);
         self.add_auto_mode_roles(views, settings, &mut roles);

@@ -66,6 +66,15 @@ impl Ground {
         self.ready.iter().chain(deployed).cloned().collect()
     }
 
+    /// Whether nodes that keelctl rolls itself, and that run `version`, have to move in this plan. On
+    /// the way to a later version they wait for as long as the next control plane accepts them.
+    pub(super) fn outgrows(&self, version: Version, is_managed: bool) -> bool {
+        let may_wait = !is_managed
+            && self.version < self.goal
+            && version.is_within_skew_of(self.version.next());
+        self.is_version_named && version < self.version && !may_wait
+    }
+
     /// The real ID of the VPC or of one of its security groups.
     pub(super) fn id(&self, export: Export) -> Option<Input> {
         self.outputs.get(export.output())

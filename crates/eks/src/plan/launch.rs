@@ -172,8 +172,8 @@ impl Planner<'_> {
             machines.images.get(id).and_then(Image::version).or(recorded)
         };
         let still_serves = |(applied, id): &(&GroupModel, &str)| {
-            let is_behind = ground.is_version_named
-                && version_of(id).is_some_and(|version| version < ground.version);
+            let is_behind = version_of(id)
+                .is_some_and(|version| ground.outgrows(version, group.spec.is_managed()));
             applied.launch.as_ref().is_some_and(|launch| !launch.is_image_chosen)
                 && applied.family().map(|family| Flavor::of(family, &applied.instance_types()))
                     == Some(flavor)

@@ -13,7 +13,6 @@ mod destroy;
 mod draft;
 mod fleet;
 mod given_vpc;
-#[allow(dead_code, reason = "its users are being written")]
 mod ground;
 mod group;
 mod group_edit;
@@ -114,8 +113,9 @@ impl Planner<'_> {
         live.groups
             .iter()
             .for_each(|group| self.draft.rely_on(&group.stack.name, Some(&group.stack)));
-        let Some(ground) = self.cluster_stack() else { return };
+        let Some(mut ground) = self.cluster_stack() else { return };
         self.attachments(&ground);
+        self.finish_addons_first(&mut ground);
         let nodes: Vec<_> = self
             .cluster
             .groups()
@@ -128,7 +128,11 @@ impl Planner<'_> {
         self.undeclared_groups(&ground, &nodes);
         self.check_addons(&ground, &nodes);
         self.drop_unused_keys(&nodes);
-        self.close_cluster(&ground);
+        if ground.version < ground.goal {
+            self.announce_later_steps(&ground)
+        } else {
+            self.close_cluster(&ground)
+        }
     }
 
     fn cluster_stack(&mut self) -> Option<Ground> {

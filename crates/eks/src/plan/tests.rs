@@ -265,6 +265,7 @@ impl World {
             status: "ACTIVE".into(),
             version: Some(Version::DEFAULT),
             release: Some("r".into()),
+            ami_type: None,
             instance_types: model.fixed.instance_types,
             subnets: Vec::new(),
             role: String::new(),

@@ -1,61 +1,396 @@
-//! Planning a change of the Kubernetes version.
+//! Upgrades. One plan moves the cluster by one minor version, checks the whole way to the file's,
+//! and announces the steps that later plans of the same run will take.
 
-use keelctl_manifest::FieldPath;
-use keelctl_plan::listed;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Planner;
-use crate::observe::ControlPlane;
-use crate::spec::{SupportType, VersionChoice};
+use keelctl_nodes::Kubelet;
+use keelctl_plan::{Action, Change, FieldChange, count, listed};
+
+use super::resolve::Declared;
+use super::{Ground, Planner};
+use crate::Op;
+use crate::image::Flavor;
+use crate::observe::{AddonVersions, ControlPlane, EksGroup, LiveGroup};
+use crate::spec::{NodeGroup, SupportType, VersionChoice, given};
 use crate::version::Version;
 
-impl Planner<'_> {
+const COMPUTE_LABEL: &str = "eks.amazonaws.com/compute-type";
+const MANAGED_LABEL: &str = "eks.amazonaws.com/nodegroup";
+
+fn version_of(kubelet: &Kubelet) -> Option<Version> {
+    let mut parts = kubelet.version.trim_start_matches('v').split('.');
+    Version::parse(&format!("{}.{}", parts.next()?, parts.next()?))
+}
+
+/// The version that an add-on gets on a Kubernetes version, as its own planner will choose it.
+fn addon_version<'v>(
+    offered: &'v AddonVersions,
+    asked: Option<&String>,
+    now: &'v String,
+) -> Option<&'v String> {
+    let fitting = offered.compatible.get(now);
+    let pinned = match asked {
+        Some(text) if text.eq_ignore_ascii_case("latest") => offered.newest(""),
+        Some(text) => fitting
+            .filter(|now| AddonVersions::starts_with(now, text))
+            .or_else(|| offered.newest(text)),
+        None => None,
+    };
+    pinned.or(fitting).or(offered.default.as_ref()).or_else(|| offered.newest(""))
+}
+
+impl<'a> Planner<'a> {
+    /// The version that this plan leaves the control plane on, and the one at which the run ends.
     pub(super) fn wanted_version(
         &mut self,
         live: &ControlPlane,
         support: SupportType,
     ) -> (Version, Version) {
-        let (current, address) = (live.version, self.address());
-        let wanted = match self.cluster.config.metadata.version() {
+        let current = live.version;
+        let goal = match self.cluster.config.metadata.version() {
             Some(VersionChoice::Exactly(version)) => version,
             _ => current,
         };
-        let path = FieldPath::dotted("metadata.version");
-        let behind: Vec<_> = self
-            .seen
-            .live
-            .eks_groups()
-            .filter(|group| group.version.is_some_and(|v| v < current))
-            .map(|g| &g.name)
-            .collect();
-        if wanted < current {
+        if goal < current {
             let hint = format!("Set metadata.version to \"{current}\", or leave it out.");
             self.refuse(
-                &address,
-                format!("it runs Kubernetes {current}, and cannot go back to {wanted}"),
+                &self.address(),
+                format!("it runs Kubernetes {current}, and cannot go back to {goal}"),
                 hint,
             );
-        } else if wanted > current.next() {
-            let help = format!(
-                "EKS goes one minor version at a time. Apply \"{}\" first.",
-                current.next()
-            );
-            self.fault(
-                &path,
-                format!("the cluster runs {current}, and cannot go straight to {wanted}"),
-                help,
-            );
-        } else if wanted > current && !behind.is_empty() {
-            let help = format!("Apply version \"{current}\" with those groups in the files first.");
-            self.fault(
-                &path,
-                format!("the nodes of {} are not on {current} yet", listed(behind)),
-                help,
-            );
-        } else if (wanted == current && support == live.settings.support)
-            || self.check_version(wanted, support)
-        {
-            return (wanted, wanted);
         }
-        (current, current)
+        let needs_check = goal > current || (goal == current && support != live.settings.support);
+        if !(needs_check && self.check_version(goal, support)) || goal == current {
+            return (current, current);
+        }
+        self.check_insights();
+        self.check_addon_versions(current, goal);
+        self.check_families(goal);
+        let must_catch_up = self.check_managed_groups(current, goal)
+            | self.check_skew(current, goal)
+            | self.has_lagging_addon(current);
+        (if must_catch_up { current } else { current.next() }, goal)
+    }
+
+    fn check_insights(&mut self) {
+        let is_forced = self.cluster.config.metadata.force_update_version == Some(true);
+        for insight in &self.seen.outlook.insights {
+            let finding = format!("for {}: {}", insight.version, insight.text);
+            match (insight.blocks, is_forced) {
+                (true, false) => {
+                    let hint = "Fix it, and let EKS check again. `metadata.forceUpdateVersion: true` goes ahead regardless.";
+                    self.refuse(
+                        &self.address(),
+                        format!("an EKS upgrade insight fails {finding}"),
+                        hint,
+                    );
+                }
+                (true, true) => self.notice(
+                    &self.address(),
+                    format!("forceUpdateVersion overrides an EKS upgrade insight {finding}"),
+                ),
+                (false, _) => {
+                    self.notice(&self.address(), format!("an EKS upgrade insight warns {finding}"))
+                }
+            }
+        }
+    }
+
+    fn offered(&self, addon: &str, version: Version) -> Option<&'a AddonVersions> {
+        self.seen.catalog.addons.get(addon)?.versions.get(&version)
+    }
+
+    /// Whether `--prune` removes it in this plan.
+    fn is_addon_leaving(&self, name: &str) -> bool {
+        let config = &self.cluster.config;
+        self.options.prune
+            && config.addons.is_some()
+            && config.addons().iter().all(|it| it.name() != name)
+            && !super::usual_addons(self.cluster.region()).contains(&name)
+    }
+
+    fn check_addon_versions(&mut self, current: Version, goal: Version) {
+        let declared = self.cluster.config.addons().iter().map(|it| it.name());
+        let names: BTreeSet<String> =
+            self.seen.live.addons.keys().cloned().chain(declared).collect();
+        for name in names.iter().filter(|name| self.seen.catalog.addons.contains_key(*name)) {
+            let gap = current.steps_to(goal).find(|version| self.offered(name, *version).is_none());
+            if let Some(version) = gap.filter(|_| !self.is_addon_leaving(name)) {
+                let address = crate::names::addon_address(self.cluster.name(), name);
+                self.refuse(
+                    &address,
+                    format!("EKS has no version of it for Kubernetes {version}"),
+                    "Remove the add-on, or stop at an earlier version.",
+                );
+            }
+        }
+    }
+
+    fn has_lagging_addon(&self, current: Version) -> bool {
+        // EKS drops old builds from its catalogue while they still run, so only a listed one tells.
+        let lags = |name: &String, now: &String| {
+            let offer = self.seen.catalog.addons.get(name);
+            offer.is_some_and(|it| it.versions.values().any(|it| it.compatible.contains(now)))
+                && self.offered(name, current).is_some_and(|it| !it.compatible.contains(now))
+        };
+        self.seen.live.addons.iter().any(|(name, live)| lags(name, &live.model.version))
+    }
+
+    fn spec_of(&self, group: &LiveGroup) -> Option<&'a NodeGroup> {
+        self.cluster.groups().map(|(_, spec)| spec).find(|spec| spec.name == group.declared_name)
+    }
+
+    /// Whether the file leaves a group's image to keelctl or EKS, so that it can follow each step.
+    fn follows(&self, spec: &NodeGroup) -> bool {
+        spec.image().is_none()
+            && self.seen.machines.template_of(spec).is_none_or(|it| it.image.is_none())
+    }
+
+    fn is_group_leaving(&self, group: &LiveGroup) -> bool {
+        let config = &self.cluster.config;
+        let has_list = if group.is_managed {
+            config.managed_node_groups.is_some()
+        } else {
+            config.node_groups.is_some()
+        };
+        self.options.prune && has_list && self.spec_of(group).is_none()
+    }
+
+    fn check_families(&mut self, goal: Version) {
+        for (path, spec) in self.cluster.groups().filter(|(_, spec)| spec.image().is_none()) {
+            let live = self.seen.live.groups.iter().filter(|it| it.declared_name == spec.name);
+            let running = live
+                .filter_map(|it| Flavor::of_ami_type(it.eks.as_ref()?.ami_type.as_ref()?))
+                .next_back();
+            let family =
+                spec.ami_family().or(running.map(|it| it.family)).filter(|_| self.follows(spec));
+            // The group's own planner reports the first step.
+            if let Some((family, last)) = family.and_then(|it| Some((it, it.last_version()?)))
+                && last < goal
+                && self.seen.live.control_plane.as_ref().is_some_and(|it| it.version < last)
+            {
+                self.no_image(Declared { path: &path, spec }, family, last.next());
+            }
+        }
+    }
+
+    /// EKS upgrades a control plane only while every managed group is on its version. Gives whether
+    /// some have to get there first.
+    fn check_managed_groups(&mut self, current: Version, goal: Version) -> bool {
+        let live = &self.seen.live;
+        let held = live.groups.iter().filter_map(|it| Some((Some(it), it.eks.as_ref()?)));
+        let mut must_catch_up = false;
+        for (group, eks) in held.chain(live.stackless_groups.iter().map(|eks| (None, eks))) {
+            let EksGroup { name, version: Some(version), .. } = eks else { continue };
+            let spec = group.and_then(|it| self.spec_of(it));
+            if spec.is_some_and(|it| self.follows(it))
+                || group.is_some_and(|it| self.is_group_leaving(it))
+            {
+                must_catch_up |= *version < current;
+                continue;
+            }
+            let address = self.group_address(group.map_or(name, |it| &it.declared_name));
+            let (why, hint) = match spec {
+                Some(_) => (
+                    "has an image of your own",
+                    "Go one version at a time, and give it that version's image each time.",
+                ),
+                None => (
+                    "is not in these files",
+                    "Add it to the files, or upgrade it by other means between steps.",
+                ),
+            };
+            if *version < current || goal > current.next() {
+                let needed = if *version < current { current } else { current.next() };
+                self.refuse(&address, format!("EKS needs it on {needed} before the control plane goes further, but it {why}"), hint);
+            } else if spec.is_none() {
+                self.notice(&address, format!("stays on {version}, as it {why}"));
+            }
+        }
+        must_catch_up
+    }
+
+    /// A kubelet may be three minor versions behind. Gives whether self-managed nodes have to move first.
+    fn check_skew(&mut self, current: Version, goal: Version) -> bool {
+        let (live, outlook) = (&self.seen.live, &self.seen.outlook);
+        if let Some(reason) = &outlook.kubelets_unknown {
+            self.notice(
+                &self.address(),
+                format!(
+                    "version skew of nodes outside managed groups is not checked, since {reason}"
+                ),
+            );
+        }
+        let (mut must_catch_up, mut stuck, mut on_fargate) =
+            (false, BTreeMap::<_, Vec<&str>>::new(), 0);
+        for (kubelet, version) in
+            outlook.kubelets.iter().filter_map(|it| Some((it, version_of(it)?)))
+        {
+            let compute = kubelet.labels.get(COMPUTE_LABEL).map(String::as_str);
+            let holds_it = |group: &&LiveGroup| {
+                group
+                    .scaling_group
+                    .iter()
+                    .flat_map(|it| it.members())
+                    .any(|it| Some(&it.id) == kubelet.instance.as_ref())
+            };
+            let group = live.groups.iter().find(holds_it);
+            on_fargate += usize::from(compute == Some("fargate"));
+            if compute == Some("auto") || kubelet.labels.contains_key(MANAGED_LABEL) {
+                continue;
+            } else if group.is_some_and(|it| {
+                self.is_group_leaving(it) || self.spec_of(it).is_some_and(|it| self.follows(it))
+            }) {
+                must_catch_up |= !version.is_within_skew_of(current.next());
+            } else if !version.is_within_skew_of(goal) {
+                stuck.entry(version).or_default().push(&kubelet.node);
+            }
+        }
+        for (version, nodes) in stuck {
+            let reason = format!(
+                "{} on {version}, such as {}, would be more than three versions behind {goal}",
+                count(nodes.len(), "node"),
+                listed(nodes.iter().take(3))
+            );
+            self.refuse(
+                &self.address(),
+                reason,
+                "These files do not move them. Upgrade them first, or stop at an earlier version.",
+            );
+        }
+        if on_fargate > 0 {
+            self.notice(
+                &self.address(),
+                format!(
+                    "the version of {} on Fargate changes only with a restart",
+                    count(on_fargate, "pod")
+                ),
+            );
+        }
+        must_catch_up
+    }
+
+    /// In an upgrade, new nodes come up on add-ons that suit them.
+    pub(super) fn finish_addons_first(&mut self, ground: &mut Ground) {
+        let live = &self.seen.live;
+        let updates = self.ledger.addons.iter().filter(|(name, _)| live.addons.contains_key(*name));
+        let updates: Vec<_> = updates.map(|(_, step)| step.clone()).collect();
+        let lags = live.control_plane.as_ref().is_some_and(|it| it.version < ground.goal)
+            || live.eks_groups().any(|it| it.version < Some(ground.version));
+        if lags
+            && ground.is_version_named
+            && !updates.is_empty()
+            && self.cluster.groups().next().is_some()
+        {
+            let op = Op::AwaitRest { cluster: self.cluster.name().to_owned(), group: None };
+            ground.ready = Some(self.step("finish add-ons before nodes", updates, op));
+        }
+    }
+
+    /// Shows the steps that follow this plan's, which makes it partial.
+    pub(super) fn announce_later_steps(&mut self, ground: &Ground) {
+        let (live, address) = (&self.seen.live, self.address());
+        let is_part = |change: &Change| {
+            ["nodegroup", "addon"]
+                .iter()
+                .any(|it| change.address.relative_to(&address.join(it)).is_some())
+        };
+        let stands_still =
+            live.control_plane.as_ref().is_some_and(|it| it.version == ground.version);
+        if stands_still && !self.draft.section.changes.iter().any(is_part) {
+            let reason = format!(
+                "nodes or add-ons are behind {}, and nothing in these files moves them",
+                ground.version
+            );
+            return self.refuse(
+                &address,
+                reason,
+                "Upgrade them first; `keelctl status` shows their versions.",
+            );
+        }
+        let mut addons: BTreeMap<&String, &String> = live
+            .addons
+            .iter()
+            .filter(|(name, _)| !self.is_addon_leaving(name))
+            .map(|(name, it)| (name, &it.model.version))
+            .collect();
+        let mut groups: BTreeMap<&String, (bool, Version)> = BTreeMap::new();
+        for (_, spec) in self.cluster.groups().filter(|(_, spec)| self.follows(spec)) {
+            let version =
+                self.oldest_node(spec).filter(|it| !ground.outgrows(*it, spec.is_managed()));
+            groups.insert(&spec.name, (spec.is_managed(), version.unwrap_or(ground.version)));
+        }
+        self.move_addons(&mut addons, ground.version);
+        let mut before = ground.version;
+        for version in ground.version.steps_to(ground.goal) {
+            let mut fields =
+                vec![FieldChange::new("control plane", before.to_string(), version.to_string())];
+            fields.extend(self.move_addons(&mut addons, version));
+            for (name, (is_managed, runs)) in &mut groups {
+                if *is_managed || version == ground.goal || !runs.is_within_skew_of(version.next())
+                {
+                    fields.push(FieldChange::new(
+                        format!("nodegroup/{name}"),
+                        runs.to_string(),
+                        version.to_string(),
+                    ));
+                    *runs = version;
+                }
+            }
+            let step = Change::new(
+                address.join("upgrade").join(version.to_string().as_str()),
+                Action::Wait,
+            )
+            .with_fields(fields);
+            self.change(step.note(format!("after the step to {before}, and checked again then")));
+            before = version;
+        }
+    }
+
+    /// The lowest version among a self-managed group's nodes.
+    fn oldest_node(&self, spec: &NodeGroup) -> Option<Version> {
+        let groups = self
+            .seen
+            .live
+            .groups
+            .iter()
+            .filter(|it| it.declared_name == spec.name && !it.is_managed);
+        let ids: Vec<&String> = groups
+            .flat_map(|it| &it.scaling_group)
+            .flat_map(|it| it.members())
+            .map(|it| &it.id)
+            .collect();
+        let kubelets = self.seen.outlook.kubelets.iter();
+        kubelets
+            .filter(|it| it.instance.as_ref().is_some_and(|id| ids.contains(&id)))
+            .filter_map(version_of)
+            .min()
+    }
+
+    /// Moves `addons` to the versions that they get on `version`, and gives the changes.
+    fn move_addons(
+        &self,
+        addons: &mut BTreeMap<&'a String, &'a String>,
+        version: Version,
+    ) -> Vec<FieldChange> {
+        let mut fields = Vec::new();
+        for (name, now) in addons {
+            let asked = self
+                .cluster
+                .config
+                .addons()
+                .iter()
+                .find(|it| it.name() == **name)
+                .and_then(|it| given(&it.version));
+            if let Some(next) = self
+                .offered(name, version)
+                .and_then(|it| addon_version(it, asked, now))
+                .filter(|it| it != now)
+            {
+                fields.push(FieldChange::new(format!("addon/{name}"), now.as_str(), next.as_str()));
+                *now = next;
+            }
+        }
+        fields
     }
 }

@@ -6,7 +6,6 @@ mod connections;
 mod group;
 mod group_security;
 mod launch;
-#[allow(dead_code, reason = "its users are being written")]
 mod layout;
 mod link;
 mod managed;

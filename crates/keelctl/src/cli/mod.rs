@@ -5,6 +5,7 @@ mod commands;
 mod context;
 mod controller_args;
 mod exit;
+mod journey;
 mod operator;
 mod stack_args;
 mod stop;

@@ -8,6 +8,7 @@ use indicatif::ProgressBar;
 use keelctl_plan::{Consent, Failure, Loss, Progress, Stop};
 
 use super::args::Permissions;
+use super::journey::Journey;
 use super::stop::Stopper;
 use super::view::{Intent, Output};
 use crate::front::{check_losses, check_refusals};
@@ -20,6 +21,7 @@ pub struct Terminal<'a> {
     yes: bool,
     /// From the flags, and from what the user has typed so far.
     consent: Consent,
+    journey: Journey,
     spinner: Option<ProgressBar>,
 }
 
@@ -37,6 +39,7 @@ impl<'a> Terminal<'a> {
             stopper: Stopper::new(timeout)?,
             yes: permissions.is_some_and(|it| it.yes),
             consent: Consent::to(permissions.iter().flat_map(|it| &it.allow_destroy)),
+            journey: Journey::default(),
             spinner: None,
         })
     }
@@ -69,6 +72,9 @@ impl<'a> Terminal<'a> {
             }
             self.consent.add(address);
         }
+        if self.journey.covers(plan) {
+            return Ok(());
+        }
         let (question, accepted): (_, &[&str]) = match self.intent {
             Intent::Apply => ("Apply this plan? [y/N] ", &["y", "yes"]),
             Intent::Destroy => {
@@ -93,6 +99,7 @@ impl Operator for Terminal<'_> {
         self.show(plan)?;
         if plan.has_changes() {
             self.confirm(plan).await?;
+            self.journey.add(plan);
         }
         Ok(self.consent.clone())
     }

@@ -12,8 +12,8 @@ use super::{Clouds, Goal, Secrets};
 use crate::{Error, Manifests, Operator, Plan, Session};
 
 /// A plan is partial while something must come to rest first. A cluster and then its groups, each
-/// waited for and then rolled back, take five.
-const MOST_ROUNDS: usize = 8;
+/// waited for and then rolled back, take five. An upgrade takes one for each minor version.
+const MOST_ROUNDS: usize = 24;
 /// How long an interrupted plan may take to clear its change sets away.
 const GRACE: Duration = Duration::from_secs(15);
 

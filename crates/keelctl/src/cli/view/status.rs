@@ -46,7 +46,24 @@ fn group_cells(group: &GroupStatus) -> Vec<String> {
         ]);
     }
     cells.extend((group.actual_name != group.name).then(|| format!("as {}", group.actual_name)));
+    cells.extend(group.newer_release.as_ref().map(|release| format!("newer AMI: {release}")));
     cells
+}
+
+fn support(cluster: &ClusterStatus) -> Option<String> {
+    let (version, end) = (cluster.version.as_ref()?, cluster.end_of_support.as_ref()?);
+    let standard_end = cluster.end_of_standard_support.as_ref().filter(|it| *it != end);
+    let period = match standard_end {
+        _ if cluster.extended_support => {
+            format!("is in extended support, which costs more, until {end}")
+        }
+        Some(standard_end) => {
+            format!("has standard support until {standard_end}, and extended until {end}")
+        }
+        None => format!("is supported until {end}, when EKS upgrades it"),
+    };
+    let newer = cluster.newer_version.as_ref().map(|it| format!(" The newest is {it}."));
+    Some(format!("{version} {period}.{}", newer.unwrap_or_default()))
 }
 
 fn cluster(cluster: &ClusterStatus) -> String {
@@ -69,7 +86,10 @@ fn cluster(cluster: &ClusterStatus) -> String {
             addon.issues.clone(),
         ));
     }
+    let has_newer_ami = cluster.node_groups.iter().any(|group| group.newer_release.is_some());
     let remarks = [
+        support(cluster),
+        has_newer_ami.then(|| "`apply --update-ami` moves nodes to a newer AMI.".to_owned()),
         match &cluster.stack_status {
             Some(status) if !["CREATE_COMPLETE", "UPDATE_COMPLETE"].contains(&status.as_str()) => {
                 Some(format!("Its stack is {status}."))

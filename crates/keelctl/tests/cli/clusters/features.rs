@@ -212,3 +212,24 @@ fn the_service_role_is_edited_in_place() {
         (2, &Value::Null, &id)
     );
 }
+
+#[test]
+fn ending_aws_auth_is_refused_while_it_alone_admits_a_group_and_is_otherwise_the_last_step() {
+    let group = "nodeGroups: [{name: own, desiredCapacity: 1}]\n";
+    let cloud = live(&format!("accessConfig: {{authenticationMode: CONFIG_MAP}}\n{group}"));
+    let admin = "{policyARN: 'arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy', accessScope: {type: cluster}}";
+    cloud.write("it.yaml", format!("{HEAD}accessConfig: {{authenticationMode: API}}\n{group}"));
+    cloud.without_writes(|| cloud.apply().exits(3).says("this would lock you out"));
+    let entry = format!(
+        "{{principalARN: 'arn:aws:iam::123456789012:user/sandbox', accessPolicies: [{admin}]}}"
+    );
+    cloud.write(
+        "it.yaml",
+        format!("{HEAD}accessConfig: {{authenticationMode: API, accessEntries: [{entry}]}}\n"),
+    );
+    cloud.without_writes(|| cloud.apply().exits(3).says("the nodes of own have no access entry"));
+    cloud.append("it.yaml", group);
+    cloud.converges();
+    assert_eq!(control_plane(&cloud)["accessConfig"]["authenticationMode"], "API");
+    cloud.run("status -f it.yaml").ok().says("1/1 Ready");
+}

@@ -14,6 +14,7 @@ mod network;
 mod replacement;
 mod safety;
 mod surroundings;
+mod upgrades;
 
 use serde_json::Value;
 

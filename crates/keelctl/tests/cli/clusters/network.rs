@@ -88,7 +88,8 @@ fn what_the_users_vpc_lacks_is_reported_before_any_write() {
             "privateCluster: {enabled: true}\nvpc: {subnets: {private: {a: {id: ((PrivateA))}, c: {id: ((PrivateC))}}}}".into(),
             "has no route table of its own for the s3 endpoint",
         ),
-        ("localZones: [us-west-2-sea-1a]".into(), "this account cannot use us-west-2-sea-1a"),
+        ("iam: {serviceRoleARN: 'arn:aws:iam::123456789012:role/none'}".into(), "there is no role"),
+("localZones: [us-west-2-sea-1a]".into(), "this account cannot use us-west-2-sea-1a"),
         (format!("vpc: {{publicAccessCIDRs: [203.0.113.0/24]}}\n{WEB}"), "nodes could not join"),
     ] {
         cloud.declare(&body);

@@ -2,7 +2,13 @@
   given:
     Resources:
       Key: {Type: AWS::KMS::Key}
+      Role:
+        Type: AWS::IAM::Role
+        Properties:
+          AssumeRolePolicyDocument:
+            Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: [ssm.amazonaws.com]}}]
     Outputs:
+      Role: {Value: {Fn::GetAtt: [Role, Arn]}}
       Key: {Value: {Fn::GetAtt: [Key, Arn]}}
   base:
     availabilityZones: [us-west-2a, us-west-2b]
@@ -40,14 +46,14 @@
     cloudWatch.clusterLogging.logRetentionInDays: 7
     autoModeConfig.enabled: false
     autoModeConfig.nodePools: [system]
-    autoModeConfig.nodeRoleARN: arn:aws:iam::123456789012:role/other
+    autoModeConfig.nodeRoleARN: ((Role))
     autoModeConfig.permissionsBoundaryARN: arn:aws:iam::aws:policy/PowerUserAccess
     zonalShiftConfig.enabled: true
     controlPlaneScalingConfig.tier: tier-xl
     remoteNetworkConfig.vpcGatewayID: tgw-0123
     remoteNetworkConfig.remoteNodeNetworks[].cidrs: [10.82.0.0/24]
     remoteNetworkConfig.remotePodNetworks: [{cidrs: [10.81.0.0/24]}]
-    remoteNetworkConfig.iam.roleARN: arn:aws:iam::123456789012:role/other
+    remoteNetworkConfig.iam.roleARN: ((Role))
     remoteNetworkConfig.iam.caBundleCert: "-----BEGIN CERTIFICATE-----\nMIIC\n-----END CERTIFICATE-----"
     remoteNetworkConfig.iam: {provider: SSM}
     kubeAPIServerConfig.eventTTL: 30m
@@ -59,10 +65,10 @@
     kubeControllerManagerConfig.horizontalPodAutoscalerControllerConfig.horizontalPodAutoscalerSyncPeriod: 10s
     accessConfig.bootstrapClusterCreatorAdminPermissions: false
     accessConfig.authenticationMode: API
-    iam.serviceRoleARN: arn:aws:iam::123456789012:role/other
+    iam.serviceRoleARN: ((Role))
     iam.serviceRolePermissionsBoundary: arn:aws:iam::aws:policy/PowerUserAccess
     iam.vpcResourceControllerPolicy: false
-    iam.fargatePodExecutionRoleARN: arn:aws:iam::123456789012:role/other
+    iam.fargatePodExecutionRoleARN: ((Role))
     iam.fargatePodExecutionRolePermissionsBoundary: arn:aws:iam::aws:policy/PowerUserAccess
 
 - name: their-vpc
