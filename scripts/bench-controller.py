@@ -13,11 +13,13 @@ import io
 import json
 import os
 import socket
+import ssl
 import statistics
 import subprocess
 import tarfile
 import threading
 import time
+import urllib.request
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -76,6 +78,25 @@ class Cluster:
             "users": [{"name": "it", "user": {"token": token}}],
         }
         return json.dumps(config)
+
+    def offer(self, artifact: dict[str, str]) -> None:
+        """Without kubectl, whose start would be timed too."""
+        path = "apis/source.toolkit.fluxcd.io/v1/namespaces/flux-system/gitrepositories"
+        request = urllib.request.Request(
+            f"{self.url}/{path}/templates/status",
+            json.dumps({"status": {"artifact": artifact}}).encode(),
+            {
+                "Authorization": "Bearer admin",
+                "Content-Type": "application/merge-patch+json",
+            },
+            method="PATCH",
+        )
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trust.load_verify_locations(self.home / "certs/apiserver.crt")
+        opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
+        )
+        opener.open(request, timeout=30).close()
 
     def ready_at(self, revision: str) -> int:
         column = "jsonpath={.items[*].status.lastAppliedRevision}"
@@ -193,9 +214,8 @@ def commit(cluster: Cluster, url: str, versions: list[int]) -> tuple[str, float]
         "digest": f"sha256:{digest}",
         "lastUpdateTime": "2026-01-01T00:00:00Z",
     }
-    patch = ["--type=merge", "-p", json.dumps({"status": {"artifact": artifact}})]
     began = time.time()
-    cluster.kubectl("patch", "gitrepo/templates", "--subresource=status", *patch)
+    cluster.offer(artifact)
     return artifact["revision"], began
 
 
@@ -269,8 +289,11 @@ def measure(cloud: Cloud, count: int, revisions: int, cleanup: ExitStack) -> Non
         f"{max(delays):.2f} s; {Artifacts.downloads} downloads of {revisions + 1} artifacts"
     )
     status = Path(f"/proc/{controller.pid}/status").read_text()
-    peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
-    print(f"peak resident memory: {peak:.0f} MiB; load {os.getloadavg()[1]:.1f}")
+    peak, code = (
+        int(status.split(key)[1].split()[0]) / 1024 for key in ("VmHWM:", "RssFile:")
+    )
+    print(f"peak resident memory: {peak:.0f} MiB, of which {code:.0f} is the program")
+    print(f"load average: {os.getloadavg()[1]:.1f}")
 
 
 def main() -> None:
