@@ -28,5 +28,5 @@ pub use engine::Engine;
 pub use keelctl_nodes::Amount;
 pub use lock::Lock;
 pub use plan::Options;
-pub use spec::{Cluster, Edit, KIND};
+pub use spec::{Cluster, ClusterConfig, KIND};
 pub use status::{AddonStatus, ClusterStatus, GroupStatus};

@@ -73,7 +73,7 @@ impl Document {
     /// A list with an unusable item is left out whole, so indexes always match [`Self::locate`].
     /// `T` need not have fields for `apiVersion` and `kind`. Two schema extensions are read:
     ///
-    /// - `"x-not-yet": [keys]` on an object: fields that are refused by name, unless empty.
+    /// - `"x-refused": [keys]` on an object: fields that are refused by name, unless empty.
     /// - `"x-verbatim": true` on a field: nothing in it is taken for an unfilled placeholder.
     pub fn read<T: DeserializeOwned + JsonSchema>(&self, problems: &mut Problems) -> Option<T> {
         read::read(&self.root, problems)

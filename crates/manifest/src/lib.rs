@@ -9,6 +9,7 @@
 #![warn(missing_docs)]
 
 mod document;
+mod editor;
 mod field_path;
 mod kind;
 mod load;
@@ -26,6 +27,7 @@ mod text;
 mod yaml;
 
 pub use document::Document;
+pub use editor::EditorSchema;
 pub use field_path::FieldPath;
 pub use kind::Kind;
 pub use load::{load, parse};

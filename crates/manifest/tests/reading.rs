@@ -104,7 +104,7 @@ fn unknown_keys_get_a_hint() {
 
 #[test]
 fn unsupported_fields_are_refused_unless_empty() {
-    refused("iam:\n  withOIDC: true", "c.yaml:3:1: `iam` is not supported yet");
+    refused("iam:\n  withOIDC: true", "c.yaml:3:1: `iam` is not supported");
     for empty in ["", "[]", "{}"] {
         clean(&format!("iam: {empty}"));
     }

@@ -48,7 +48,7 @@ pub use patch::patch;
 pub use plan::{Named, Options, Outside};
 pub use region::{Following, Regions, Stacks};
 pub use resources::{LiveResource, Unfinished};
-pub use spec::{Controlled, Flags, KIND, Stack, fields};
+pub use spec::{CloudFormationStack, Controlled, Flags, KIND, Stack, fields};
 pub use stateless::is_stateless;
 pub use status::{Phase, Status};
 pub use upload::INLINE_LIMIT;

@@ -75,7 +75,7 @@ impl Checker<'_> {
         };
         if let Some(last) = family.last_version() {
             let message = format!("{family} is retired: its last image is for Kubernetes {last}");
-            self.caution(&path, message, "A live group keeps running. Move it to AmazonLinux2023.");
+            self.warn(&path, message, "A live group keeps running. Move it to AmazonLinux2023.");
         }
         Some(family)
     }
@@ -120,7 +120,7 @@ impl Checker<'_> {
             if family.is_windows() && machine.architecture() == Architecture::Arm {
                 self.fault(&at, format!("Windows does not run on {name}"), help);
             } else if machine.accelerator() == Some(Accelerator::Nvidia) && !has_drivers {
-                self.caution(
+                self.warn(
                     &at,
                     format!("{family} has no drivers for the GPUs of {name}"),
                     "Install them yourself, or use AmazonLinux2023.",
@@ -178,7 +178,7 @@ impl Checker<'_> {
             } else if KUBELET_KEYS_KEPT.contains(&key.as_str()) {
                 self.fault(&at, format!("the kubelet's `{key}` cannot be set"), "Remove it.");
             } else if key == "clusterDNS" && family == AmiFamily::AmazonLinux2023 {
-                self.caution(
+                self.warn(
                     &at,
                     "`clusterDNS` has no effect here",
                     "Set the group's own `clusterDNS`.",

@@ -83,10 +83,6 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn caution(&mut self, path: &FieldPath, message: impl Into<String>, help: &str) {
-        self.problems.push(self.cluster.problem(path, message).help(help).warning());
-    }
-
     fn sizes(&mut self, path: &FieldPath, group: &NodeGroup) {
         let sizes = group.sizes();
         let help = "Keep minSize <= desiredCapacity <= maxSize.";
@@ -233,7 +229,7 @@ impl Checker<'_> {
         }
         let opens_ssh = group.ssh.as_ref().is_some_and(Ssh::is_allowed);
         if !group.is_managed() && groups.with_local == Some(false) && opens_ssh {
-            self.caution(
+            self.warn(
                 &path.key("withLocal"),
                 "with no security group of its own, the SSH port is not opened",
                 "Open it in one that you attach.",
@@ -359,7 +355,7 @@ impl Checker<'_> {
                 "`enableSsm` cannot be turned off",
                 "EKS's images all have the SSM agent. Remove it.",
             ),
-            Some(true) => self.caution(
+            Some(true) => self.warn(
                 &path.key("enableSsm"),
                 "`enableSsm` is deprecated",
                 "EKS's images all have the SSM agent.",

@@ -414,7 +414,7 @@ impl Checker<'_> {
             );
         }
         for (field, _) in idle.into_iter().filter(|(_, is_set)| *is_set) {
-            self.caution(
+            self.warn(
                 &path.key(field),
                 format!("`{field}` has no effect beside a launch template of your own"),
                 help,

@@ -1,4 +1,4 @@
-//! The cluster-wide fields. Each `x-not-yet` lists eksctl's other fields, which are refused by name.
+//! The cluster-wide fields.
 
 use keelctl_stack::Tags;
 use schemars::JsonSchema;
@@ -15,7 +15,7 @@ use crate::version::Version;
 /// An EKS cluster, in eksctl's format.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("x-not-yet" = ["outpost"]))]
+#[schemars(extend("x-refused" = ["outpost"]))]
 pub struct ClusterConfig {
     /// The cluster's name, region, version and tags.
     pub metadata: Metadata,

@@ -20,7 +20,7 @@ const DEFAULT_SIZE: u32 = 2;
 /// A group of nodes.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(extend("x-not-yet" = ["outpostARN"]))]
+#[schemars(extend("x-refused" = ["outpostARN"]))]
 pub struct NodeGroup {
     #[serde(skip)]
     pub kind: GroupKind,
@@ -66,8 +66,10 @@ pub struct NodeGroup {
     /// The release of EKS's image that the nodes run.
     pub release_version: Option<String>,
     /// Commands that run before a node joins.
+    #[schemars(extend("x-verbatim" = true))]
     pub pre_bootstrap_commands: Option<Vec<String>>,
     /// The script that joins a node. For AmazonLinux2023, a NodeConfig that is merged in.
+    #[schemars(extend("x-verbatim" = true))]
     pub override_bootstrap_command: Option<String>,
     /// Settings that are merged into the kubelet's configuration.
     pub kubelet_extra_config: Option<Map<String, Value>>,

@@ -134,6 +134,7 @@ pub struct Bottlerocket {
     /// Whether the admin container runs. SSH implies it.
     pub enable_admin_container: Option<bool>,
     /// Bottlerocket's own `settings` table.
+    #[schemars(extend("x-verbatim" = true))]
     pub settings: Option<Map<String, Value>>,
 }
 

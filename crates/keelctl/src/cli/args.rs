@@ -89,6 +89,8 @@ pub enum Command {
     Kubeconfig(KubeconfigArgs),
     /// Print a token for a cluster's Kubernetes API, as kubectl asks for it
     Token(OneCluster),
+    /// Print JSON Schema of the files, for editors
+    Schema,
     /// One CloudFormation stack by name, with no manifest
     #[command(subcommand)]
     Stack(StackCommand),

@@ -41,7 +41,9 @@ impl<'a> Context<'a> {
         }
         // A command that calls nothing can run beside one that holds the sandbox's folder.
         let sandbox = match cli.command {
-            Command::Validate(_) | Command::Token(_) | Command::Sandbox(_) => None,
+            Command::Validate(_) | Command::Schema | Command::Token(_) | Command::Sandbox(_) => {
+                None
+            }
             _ => Some(
                 start_sandbox(
                     global,

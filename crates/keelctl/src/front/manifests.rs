@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use keelctl_eks::Cluster;
-use keelctl_manifest::{Document, FieldPath, Kind, Problems};
+use keelctl_manifest::{Document, EditorSchema, FieldPath, Kind, Problems};
 use keelctl_stack::{Flags, Stack};
 
 use crate::{Error, Settings};
@@ -34,6 +34,16 @@ impl Manifests {
     pub fn parse(name: &str, text: &str, settings: &Settings) -> Result<Self, Error> {
         let (documents, problems) = keelctl_manifest::parse(name, text, &KINDS);
         Self::read(documents, problems, settings)
+    }
+
+    /// JSON Schema for the documents of every kind, for editors.
+    pub fn schema() -> serde_json::Value {
+        let mut schema = EditorSchema::default();
+        schema.add::<keelctl_eks::ClusterConfig>(keelctl_eks::KIND);
+        schema.add::<keelctl_asg::Manifest>(keelctl_asg::KIND);
+        schema.add::<keelctl_stack::CloudFormationStack>(keelctl_stack::KIND);
+        schema.add::<keelctl_cluster::Manifest>(keelctl_cluster::KIND);
+        schema.finish()
     }
 
     /// What is worth knowing about the files, though it is no fault.

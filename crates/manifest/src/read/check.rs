@@ -164,9 +164,9 @@ fn object(
             value(&entry.value, schema, &member, problems)
         } else if site.path.steps().is_empty() && HEADER_KEYS.contains(&key) {
             continue;
-        } else if object.not_yet().any(|name| name == key) {
+        } else if object.refused().any(|name| name == key) {
             if !entry.value.is_empty() {
-                problems.push(not_yet(entry, &member.path));
+                problems.push(refused(entry, &member.path));
             }
             continue;
         } else if let Some(schema) = object.other_values() {
@@ -227,8 +227,8 @@ fn unfilled_key(key: &str, entry: &Entry) -> Option<Problem> {
     )
 }
 
-fn not_yet(entry: &Entry, path: &FieldPath) -> Problem {
-    Problem::new(format!("`{path}` is not supported yet"))
+fn refused(entry: &Entry, path: &FieldPath) -> Problem {
+    Problem::new(format!("`{path}` is not supported"))
         .at(entry.key_location.clone())
         .help("keelctl refuses a field rather than ignore it; remove it to go on")
 }

@@ -135,14 +135,14 @@ impl<'a> Object<'a> {
         self.0.strings("required")
     }
 
-    /// Fields of the format that keelctl does not support yet.
-    pub fn not_yet(self) -> impl Iterator<Item = &'a str> {
-        self.0.strings("x-not-yet")
+    /// Fields of the format that keelctl refuses by name.
+    pub fn refused(self) -> impl Iterator<Item = &'a str> {
+        self.0.strings("x-refused")
     }
 
     /// Every key that the format has here, supported or not.
     pub fn known_keys(self) -> impl Iterator<Item = &'a str> {
-        self.field_names().chain(self.not_yet())
+        self.field_names().chain(self.refused())
     }
 
     /// The schema of values under any other key, unless other keys are refused.

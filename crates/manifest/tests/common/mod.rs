@@ -13,7 +13,7 @@ pub const HEADER: &str = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\n"
 
 #[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(extend("x-not-yet" = ["iam", "karpenter"]))]
+#[schemars(extend("x-refused" = ["iam", "karpenter"]))]
 pub struct Config {
     pub version: Option<String>,
     pub address: Option<std::net::Ipv4Addr>,

@@ -14,9 +14,10 @@ use super::fields::{Holder, Origin, Reference, Spec, StackTag, path_in_source};
 use super::{Given, GivenValue, Stack};
 use crate::{Capability, Object, Tags};
 
+/// One CloudFormation stack.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct CloudFormationStack {
+pub struct CloudFormationStack {
     metadata: Metadata,
     spec: Spec,
     /// The controller's report, in a document that was exported from a cluster.

@@ -13,6 +13,7 @@ use keelctl_manifest::{Document, FieldPath, Kind, Problem};
 use serde_json::Value;
 
 pub use self::controlled::Controlled;
+pub use self::document::CloudFormationStack;
 use self::fields::Holder;
 pub(crate) use self::fields::StackOutput;
 pub use self::flags::Flags;

@@ -11,7 +11,7 @@ use super::args::{Cli, Command, Format, SandboxCommand};
 use super::context::Context;
 use super::exit::Exit;
 use super::view::Output;
-use crate::Error;
+use crate::{Error, Manifests};
 
 pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
     let global = &cli.global;
@@ -34,6 +34,10 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         Command::Render(args) => done(inspect::render(&context, args).await),
         Command::Kubeconfig(args) => done(access::kubeconfig(&context, args).await),
         Command::Token(which) => done(access::token(&context, which).await),
+        Command::Schema => {
+            output.document(&format!("{:#}\n", Manifests::schema()));
+            Ok(Exit::Done)
+        }
         Command::Controller(args) => controller::run(&context, args).await,
         Command::Stack(command) => stack::run(&context, command).await,
         Command::Sandbox(SandboxCommand::Serve { listen, kubernetes }) => {

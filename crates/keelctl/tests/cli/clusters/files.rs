@@ -1,11 +1,9 @@
 //! Reading ClusterConfig files.
 
-use std::fs::{self, File};
-
-use serde_json::{Value, json};
+use std::fs::File;
 
 use super::{HEAD, WEB};
-use crate::support::{Cloud, Home, Server, data};
+use crate::support::{Cloud, Home, Server};
 
 fn faults(file: &str) -> Vec<String> {
     let home = Home::offline();
@@ -13,8 +11,8 @@ fn faults(file: &str) -> Vec<String> {
     let errors = home.run("validate -f it.yaml -o json").json()["errors"].clone();
     errors
         .as_array()
-        .unwrap()
-        .iter()
+        .into_iter()
+        .flatten()
         .map(|it| format!("{}: {}", it["line"], it["message"].as_str().unwrap()))
         .collect()
 }
@@ -23,7 +21,10 @@ fn faults(file: &str) -> Vec<String> {
 fn all_faults_are_shown_at_once_with_line_and_suggestion() {
     let home = Home::offline();
     let groups = "managedNodeGroups:\n  - name: web\n    instancetype: m5.large\n    volumeSize: 80GB\n    minSize: 3\n    maxSize: 1\n";
-    home.write("it.yaml", format!("{HEAD}iam: {{withOIDC: true}}\n{groups}"));
+    home.write(
+        "it.yaml",
+        format!("{HEAD}outpost: {{controlPlaneInstanceType: m5.large}}\n{groups}"),
+    );
     insta::assert_snapshot!(home.run("validate -f it.yaml").exits(1).stderr);
 }
 
@@ -34,12 +35,7 @@ fn each_check_of_a_group_points_at_its_field() {
             "instanceTypes: [m5.large, m6g.large]",
             "`m6g.large` has another architecture than the types before it",
         ),
-        (
-            "instanceType: g4dn.xlarge",
-            "accelerated types such as `g4dn.xlarge` are not supported yet",
-        ),
         ("instanceType: M5.Large", "`M5.Large` is not an instance type"),
-        ("amiFamily: Ubuntu2404", "the amiFamily `Ubuntu2404` is not supported yet"),
         ("amiFamily: Botlerocket", "`Botlerocket` is not an amiFamily"),
         (
             "bottlerocket: {enableAdminContainer: true}",
@@ -87,56 +83,6 @@ fn a_private_key_given_by_mistake_is_not_echoed() {
 }
 
 #[test]
-fn every_field_of_eksctls_schema_is_known_by_name() {
-    let Some(schema) = data("eksctl/schema.json") else { return };
-    let schema: Value = serde_json::from_str(&fs::read_to_string(schema).unwrap()).unwrap();
-    let all = |name: &str| -> Value {
-        schema["definitions"][name]["properties"]
-            .as_object()
-            .unwrap()
-            .keys()
-            .map(|key| (key.as_str(), Value::Null))
-            .collect()
-    };
-    let with = |mut object: Value, more: Value| {
-        object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-        object
-    };
-    let group = with(
-        all("ManagedNodeGroup"),
-        json!({"name": "web", "ssh": all("NodeGroupSSH"), "iam": all("NodeGroupIAM")}),
-    );
-    let config = with(
-        all("ClusterConfig"),
-        json!({
-            "apiVersion": "eksctl.io/v1alpha5",
-            "kind": "ClusterConfig",
-            "metadata": with(all("ClusterMeta"), json!({"name": "shop", "region": "us-west-2"})),
-            "vpc": all("ClusterVPC"),
-            "cloudWatch": {"clusterLogging": all("ClusterCloudWatchLogging")},
-            "managedNodeGroups": [group],
-        }),
-    );
-    assert_eq!(faults(&format!("{config:#}")), [""; 0]);
-}
-
-#[test]
-fn eksctls_other_examples_are_valid_or_refused_by_name() {
-    let Some(examples) = data("eksctl/examples") else { return };
-    for path in fs::read_dir(examples).unwrap().map(|entry| entry.unwrap().path()) {
-        let faults = faults(&fs::read_to_string(&path).unwrap());
-        assert!(
-            faults.is_empty() || faults.iter().any(|fault| fault.contains("not supported yet")),
-            "{path:?}: {faults:?}"
-        );
-        assert!(
-            faults.iter().all(|fault| !fault.starts_with("null") && !fault.contains("unknown")),
-            "{path:?}: {faults:?}"
-        );
-    }
-}
-
-#[test]
 fn one_cluster_split_over_a_folder_stdin_or_windows_files_plans_the_same() {
     let cloud = Cloud::with(&format!("{HEAD}  version: 1.35\n{WEB}  - name: batch\n"));
     let expected = cloud.run("plan -f it.yaml").ok().stdout;
@@ -157,4 +103,91 @@ fn one_cluster_split_over_a_folder_stdin_or_windows_files_plans_the_same() {
 
     cloud.write("split/c.yaml", format!("{HEAD}  version: '1.36'\n"));
     cloud.run("plan -f split").exits(1).says("b.yml").says("c.yaml");
+}
+
+/// What `plan` makes of a new cluster.
+fn planned(cloud: &Cloud, body: &str) -> String {
+    cloud.write("it.yaml", format!("{HEAD}{body}"));
+    cloud.run("plan -f it.yaml -o json").ok().stdout
+}
+
+#[test]
+fn each_way_of_writing_a_thing_plans_as_the_clean_one_does() {
+    let cloud = Cloud::new();
+    for (clean, written) in [
+        (
+            "nodeGroups: [{name: a, minSize: 1}, {name: b, minSize: 1}]",
+            "nodeGroups: # both\n- &a {name: a, minSize: 1}\n# again\n- {<<: *a, name: b}",
+        ),
+        (
+            "nodeGroups: [{name: a}]",
+            "vpc:\naddons: ~\nnodeGroups: [{name: a, ssh: null, labels: }]",
+        ),
+        (
+            "nodeGroups: [{name: a, taints: [{key: k, value: v, effect: NoSchedule}]}]",
+            "nodeGroups: [{name: a, taints: {k: 'v:NoSchedule'}}]",
+        ),
+        (
+            "nodeGroups: [{name: a, iam: {withAddonPolicies: {awsLoadBalancerController: true}}}]",
+            "nodeGroups: [{name: a, iam: {withAddonPolicies: {albIngress: true}}}]",
+        ),
+        (
+            "vpc: {nat: {gateway: HighlyAvailable}}\naccessConfig: {authenticationMode: API}\nnodeGroups: [{name: a, volumeType: gp2, amiFamily: Bottlerocket}]",
+            "vpc: {nat: {gateway: highlyavailable}}\naccessConfig: {authenticationMode: api}\nnodeGroups: [{name: a, volumeType: GP2, amiFamily: bottlerocket}]",
+        ),
+        (
+            "nodeGroups: [{name: a, labels: {a: '1.10', b: 'true'}, tags: {c: '007', d: 'no'}}]",
+            "nodeGroups: [{name: a, labels: {a: 1.10, b: true}, tags: {c: 007, d: no}}]",
+        ),
+    ] {
+        assert_eq!(planned(&cloud, written), planned(&cloud, clean), "{written}");
+    }
+}
+
+#[test]
+fn an_unquoted_version_keeps_its_zero_and_a_retired_one_only_stops_a_create() {
+    let cloud = Cloud::with(&format!("{HEAD}  version: 1.30\n"));
+    cloud.run("validate -f it.yaml").ok().says("warning").says("1.30").never_says("1.3 ");
+    cloud.without_writes(|| cloud.apply().exits(1).says("1.30"));
+
+    cloud.write("it.yaml", format!("{HEAD}nodeGroups: [{{name: a, amiFamily: AmazonLinux2}}]"));
+    cloud.run("validate -f it.yaml").ok().says("AmazonLinux2 is retired");
+    cloud.without_writes(|| cloud.apply().exits(1).says("no image for Kubernetes 1.34"));
+}
+
+#[test]
+fn a_placeholder_is_named_but_other_programs_variables_are_left_alone() {
+    for placeholder in ["${NAME}", "<name>", "{{ name }}"] {
+        let cloud = Cloud::with(&format!(
+            "{HEAD}nodeGroups:\n- name: a\n  instanceName: x-{placeholder}\n"
+        ));
+        cloud
+            .apply()
+            .exits(1)
+            .says(&format!("unfilled placeholder `{placeholder}`"))
+            .says("it.yaml:8");
+        assert_eq!(cloud.calls().len(), 0);
+    }
+    let others = r#"
+iamIdentityMappings:
+  - {arn: "arn:aws:iam::123456789012:role/a", username: "admin:{{SessionName}}"}
+nodeGroups:
+  - name: a
+    preBootstrapCommands: ["echo ${HOME} <in >out {{ x }}"]
+    iam: {attachPolicy: {Statement: [{Effect: Allow, Action: "s3:*", Resource: "arn:aws:s3:::${aws:username}"}]}}
+"#;
+    assert_eq!(faults(&format!("{HEAD}{others}")), [""; 0]);
+}
+
+#[test]
+fn a_file_past_a_limit_is_refused_with_that_limit() {
+    let aliases = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
+    for (body, reason) in [
+        (format!("#{}", " ".repeat(11 << 20)), "10 MB"),
+        (format!("vpc: {}{}", "[".repeat(101), "]".repeat(101)), "100"),
+        (format!("a0: &a0 x\n{}", aliases.collect::<String>()), "alias"),
+    ] {
+        let faults = faults(&format!("{HEAD}{body}"));
+        assert!(matches!(&faults[..], [fault] if fault.contains(reason)), "{faults:?}");
+    }
 }

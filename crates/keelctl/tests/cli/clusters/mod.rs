@@ -3,16 +3,21 @@
 mod access;
 mod attached;
 mod control_plane;
+mod every_example;
 mod examples;
 mod failures;
 mod features;
+mod fields;
 mod files;
 mod groups;
 mod leftovers;
+mod machines;
 mod migration;
 mod network;
 mod replacement;
+mod rolling;
 mod safety;
+mod self_managed;
 mod surroundings;
 mod upgrades;
 
@@ -73,4 +78,8 @@ fn instances(cloud: &Cloud) -> Vec<String> {
 /// Changes the group `web` behind CloudFormation's back, as an autoscaler or a person would.
 fn change_web(cloud: &Cloud, change: Value) {
     cloud.eks_update("shop", ("/node-groups/web/update-config", "?nodegroupName=web"), change);
+}
+
+fn nodes(cloud: &Cloud) -> Vec<Value> {
+    cloud.kubernetes("shop").list("/api/v1/nodes")
 }

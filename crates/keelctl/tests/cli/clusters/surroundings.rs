@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::HEAD;
 use crate::support::Cloud;
 
-/// A cloud with `stacks/their-vpc.yaml` deployed.
+/// A cloud with a stack of the user's, `theirs`.
 pub struct Theirs {
     cloud: Cloud,
+    region: String,
     outputs: BTreeMap<String, String>,
 }
 
@@ -61,11 +62,41 @@ pub fn each(cloud: &Cloud, kind: &str, property: &str) -> Vec<String> {
 
 impl Theirs {
     pub fn new() -> Self {
-        let cloud = Cloud::new();
-        create_stack(&cloud, "theirs", include_str!("stacks/their-vpc.yaml"), &[]);
-        let outputs = cloud.run("stack outputs theirs --region us-west-2 -o json").ok().json();
+        Self::of("us-west-2", include_str!("stacks/their-vpc.yaml"))
+    }
+
+    pub fn things(region: &str) -> Self {
+        Self::of(region, include_str!("stacks/their-things.yaml"))
+    }
+
+    pub fn nothing() -> Self {
+        Self { cloud: Cloud::new(), region: String::new(), outputs: BTreeMap::new() }
+    }
+
+    pub fn of(region: &str, template: &str) -> Self {
+        let mut theirs = Self { region: region.to_owned(), ..Self::nothing() };
+        theirs.write("theirs.yaml", template);
+        theirs.deploy();
+        let outputs = theirs.run(&format!("stack outputs theirs -r {region} -o json")).ok().json();
         let outputs = outputs.get("outputs").unwrap_or(&outputs).clone();
-        Self { outputs: serde_json::from_value(outputs).unwrap(), cloud }
+        theirs.outputs = serde_json::from_value(outputs).unwrap();
+        theirs
+    }
+
+    /// Deploys `theirs.yaml`.
+    pub fn deploy(&self) {
+        let flags = "--template-file theirs.yaml --capabilities CAPABILITY_IAM --yes";
+        self.run(&format!("stack deploy --stack-name theirs {flags} -r {}", self.region)).ok();
+    }
+
+    /// Destroys the cluster, then their stack, and checks that nothing is left.
+    #[track_caller]
+    pub fn is_destroyed_with_theirs(&self) {
+        if !self.outputs.is_empty() {
+            self.run("destroy -f it.yaml --yes").ok();
+            self.run(&format!("stack delete theirs --yes -r {}", self.region)).ok();
+        }
+        self.is_destroyed_whole();
     }
 
     /// `text`, with each `((Output))` filled in.

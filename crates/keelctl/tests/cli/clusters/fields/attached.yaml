@@ -1,4 +1,4 @@
-- name: roles for pods
+- name: roles_for_pods
   given: &given
     Resources:
       One: &role
@@ -70,7 +70,7 @@
     iam.podIdentityAssociations[].wellKnownPolicies.externalDNS: true
     iam.podIdentityAssociations[].wellKnownPolicies.imageBuilder: true
 
-- name: add-ons
+- name: addons
   given: *given
   base:
     iam: {withOIDC: true}
@@ -165,7 +165,7 @@
     identityProviders[].requiredClaims: {a: b}
     identityProviders[].tags: {a: b}
 
-- name: Fargate, capabilities and Karpenter
+- name: workloads
   given: *given
   base:
     iam: {withOIDC: true}

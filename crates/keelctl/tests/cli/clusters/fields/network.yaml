@@ -1,4 +1,4 @@
-- name: own-vpc
+- name: own_vpc
   given:
     Resources:
       Key: {Type: AWS::KMS::Key}
@@ -71,7 +71,7 @@
     iam.fargatePodExecutionRoleARN: ((Role))
     iam.fargatePodExecutionRolePermissionsBoundary: arn:aws:iam::aws:policy/PowerUserAccess
 
-- name: their-vpc
+- name: their_vpc
   given:
     Resources:
       Vpc: {Type: AWS::EC2::VPC, Properties: {CidrBlock: 10.20.0.0/16, EnableDnsHostnames: true}}
