@@ -35,7 +35,7 @@ pub fn destroy(
     for group in &live.groups {
         let mut change =
             Change::new(names::group_address(cluster.name(), &group.declared_name), Action::Delete);
-        change.notes.extend(group.eks.as_ref().map(|eks| count(eks.size() as usize, "node")));
+        change.notes.extend(group.sizes().map(|sizes| count(sizes.size() as usize, "node")));
         if !is_declared(cluster, group) && group.may_hold_nodes() {
             let loss = Loss::new(
                 change.address.clone(),
@@ -78,7 +78,7 @@ pub fn destroy(
 }
 
 fn is_declared(cluster: &Cluster, group: &LiveGroup) -> bool {
-    group.is_managed && cluster.groups().any(|(_, declared)| declared.name == group.declared_name)
+    cluster.groups().any(|(_, declared)| declared.name == group.declared_name)
 }
 
 /// Whatever would stop the deletion halfway is found before it starts.

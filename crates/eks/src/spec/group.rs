@@ -32,7 +32,7 @@ pub struct NodeGroup {
     pub instance_type: Option<String>,
     /// Several instance types, in order of priority.
     pub instance_types: Option<Vec<String>>,
-    /// Picks the instance types by their size. Those of a live group stay while they fit.
+    /// Picks the instance types by their size. A live group keeps its types until this is edited.
     pub instance_selector: Option<InstanceSelector>,
     /// Several instance types, and the share of Spot instances.
     pub instances_distribution: Option<Distribution>,

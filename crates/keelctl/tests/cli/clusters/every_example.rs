@@ -110,7 +110,7 @@ fn all_validate_as_they_are_unless_eksctl_or_aws_would_reject_them() {
         match (&example.needs.rejected, &example.needs.raises) {
             _ if example.is_for_outposts() => ran.exits(1).says("`outpost` is not supported"),
             (Some(reason), _) => ran.exits(1).says(reason),
-            (None, Some(_)) => ran.ok().says("warning"),
+            (None, Some(_)) => ran.ok().says("EKS has retired"),
             (None, None) => ran.ok(),
         };
     }

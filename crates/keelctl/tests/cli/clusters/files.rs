@@ -63,7 +63,7 @@ fn each_check_of_a_group_points_at_its_field() {
             "`AdministratorAccess` is not a policy's ARN",
         ),
         ("ssh: {publicKeyName: a, publicKeyPath: b}", "more than one key is given"),
-        ("updateConfig: {}", "EKS would refuse this `updateConfig`"),
+        ("updateConfig: {}", "this `updateConfig` is not valid"),
     ] {
         assert_eq!(
             faults(&format!("{HEAD}managedNodeGroups:\n  - name: web\n    {field}\n")),
@@ -147,7 +147,11 @@ fn each_way_of_writing_a_thing_plans_as_the_clean_one_does() {
 #[test]
 fn an_unquoted_version_keeps_its_zero_and_a_retired_one_only_stops_a_create() {
     let cloud = Cloud::with(&format!("{HEAD}  version: 1.30\n"));
-    cloud.run("validate -f it.yaml").ok().says("warning").says("1.30").never_says("1.3 ");
+    cloud
+        .run("validate -f it.yaml")
+        .ok()
+        .says("EKS has retired Kubernetes 1.30")
+        .never_says("1.3 ");
     cloud.without_writes(|| cloud.apply().exits(1).says("1.30"));
 
     cloud.write("it.yaml", format!("{HEAD}nodeGroups: [{{name: a, amiFamily: AmazonLinux2}}]"));

@@ -74,7 +74,7 @@ fn efa_gives_each_card_an_adapter_and_the_cluster_the_plugin() {
     let cloud = live(
         "nodeGroups: [{name: hpc, instanceType: p4d.24xlarge, efaEnabled: true, privateNetworking: true, desiredCapacity: 1}]",
     );
-    let launch = cloud.the("EC2::LaunchTemplate").to_string();
+    let launch = cloud.the("EC2::LaunchTemplate")["Versions"].to_string();
     assert_eq!(launch.matches(r#""InterfaceType":"efa""#).count(), 4, "{launch}");
     assert_eq!(cloud.the("EC2::PlacementGroup")["Strategy"], "cluster");
     cloud.kubernetes("shop").get(&format!("{DAEMON_SETS}/aws-efa-k8s-device-plugin"));
@@ -84,13 +84,13 @@ fn efa_gives_each_card_an_adapter_and_the_cluster_the_plugin() {
 }
 
 #[test]
-fn a_selector_picks_types_and_a_live_group_keeps_those_that_still_fit() {
+fn a_selector_picks_types_again_when_it_is_edited() {
     let cloud = live(
         "managedNodeGroups: [{name: web, instanceSelector: {vCPUs: 2, memory: 8, allow: '^m5a?[.]'}}]",
     );
     assert_eq!(group(&cloud, "web")["InstanceTypes"], json!(["m5.large", "m5a.large"]));
-    cloud.edit("it.yaml", "^m5a?[.]", "^m");
-    cloud.converges().never_says("to replace");
+    cloud.edit("it.yaml", "^m5a?[.]", "^m6i[.]");
+    cloud.converges().says("instanceTypes [m5.large, m5a.large] → [m6i.large]");
     cloud.edit("it.yaml", "vCPUs: 2", "vCPUs: 3");
     cloud.without_writes(|| cloud.apply().exits(1).says("it.yaml:6"));
 }

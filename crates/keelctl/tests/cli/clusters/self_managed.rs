@@ -210,8 +210,13 @@ fn a_groups_own_role_leaves_aws_auth_with_it() {
 #[test]
 fn a_move_to_access_entries_alone_keeps_nodes_admitted_or_is_refused() {
     let cloud = live(&format!("accessConfig: {{authenticationMode: CONFIG_MAP}}\n{OWN}"));
-    cloud.write("part.yaml", format!("{HEAD}accessConfig: {{authenticationMode: API}}\n"));
-    cloud.run("apply -f part.yaml --yes").exits(3).says("own");
+    cloud.write(
+        "part.yaml",
+        format!("{HEAD}accessConfig: {{authenticationMode: API_AND_CONFIG_MAP}}\n"),
+    );
+    cloud.run("apply -f part.yaml --yes").ok();
+    cloud.edit("part.yaml", "_AND_CONFIG_MAP", "");
+    cloud.run("apply -f part.yaml --yes").exits(3).says("nodegroup-own");
     cloud.edit("it.yaml", "CONFIG_MAP", "API");
     cloud.converges();
     cloud.without_writes(|| cloud.apply().ok().says("2 of 2 Ready"));

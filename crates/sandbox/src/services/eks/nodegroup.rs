@@ -195,6 +195,7 @@ impl Template {
 impl Release {
     /// The release that a request names, or else the newest.
     pub fn choose(
+        cx: &Cx,
         ami_type: &str,
         minor: u32,
         input: &Value,
@@ -221,7 +222,8 @@ impl Release {
             }
             (None, false) => {
                 let asked = input.text("releaseVersion");
-                let mut known = images::releases(ami_type, minor).into_iter();
+                let unreleased = cx.faults.holds_back_images().into();
+                let mut known = images::releases(ami_type, minor).into_iter().skip(unreleased);
                 match known.find(|release| asked.as_ref().is_none_or(|asked| asked == release)) {
                     Some(release) => release,
                     None => bad_parameter!(
@@ -291,7 +293,7 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
         status: Status::Creating,
         settings,
         disk_size: template.is_none().then(|| input.int("diskSize").unwrap_or(20)),
-        release: Release::choose(&ami_type, cluster.minor, input, template)?,
+        release: Release::choose(cx, &ami_type, cluster.minor, input, template)?,
         tags: check_tags(input.tags("tags"))?,
         issue: None,
         ami_type,

@@ -72,7 +72,7 @@ pub fn version(cx: &mut Cx, cluster: &mut Cluster, name: &str, input: &Value) ->
         }
         template = Some(new);
     }
-    let release = Release::choose(&group.ami_type, minor, input, template)?;
+    let release = Release::choose(cx, &group.ami_type, minor, input, template)?;
     let seconds = if release == *old { CONFIG_SECONDS } else { VERSION_SECONDS };
     let params = [("Version", versions::name(minor)), ("ReleaseVersion", release.name.clone())];
     group.release = release;

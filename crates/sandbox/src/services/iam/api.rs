@@ -17,6 +17,17 @@ pub fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
             return Ok(json!({"Role": describe(cx.iam.role(&role_name()?)?)}));
         }
         "GetRole" => return Ok(json!({"Role": describe(cx.iam.role(&role_name()?)?)})),
+        "GetInstanceProfile" => {
+            let name = input.need("InstanceProfileName")?;
+            let missing = || no_such(format!("Instance Profile {name} cannot be found."));
+            let profile = cx.iam.profiles.get(&name).ok_or_else(missing)?;
+            let roles = profile.roles.iter().filter_map(|role| cx.iam.roles.get(role));
+            let entity = &profile.entity;
+            return Ok(json!({"InstanceProfile": {
+                "InstanceProfileName": name, "InstanceProfileId": entity.id, "Arn": entity.arn,
+                "Path": entity.path, "CreateDate": entity.created.iso(), "Roles": roles.map(describe).collect::<Value>(),
+            }}));
+        }
         "ListRoles" => {
             let prefix = input.text_or("PathPrefix", "/");
             let roles = cx.iam.roles.values().filter(|role| role.entity.path.starts_with(&prefix));
