@@ -5,26 +5,41 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 const QUICKEST: Duration = Duration::from_millis(200);
+/// Most of what AWS does takes seconds or tens of seconds, and may end at any moment of those.
+const STEADY: Duration = Duration::from_millis(800);
 const SLOWEST: Duration = Duration::from_secs(5);
-/// The pause is this fraction of the time since the last news. That bounds the delay added to any
-/// wait at about 6%, while the number of polls grows only with the logarithm of its length.
-const FRACTION: u32 = 16;
+/// In a long wait, the pause is this fraction of the time since the last news. That adds at most 3%
+/// to the wait, while the number of polls grows only with the logarithm of its length.
+const FRACTION: u32 = 32;
 
-/// Paces a polling loop: quick just after news, slower the longer nothing happens.
+/// Paces a polling loop: quick at first, then steady, then slower the longer nothing happens.
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
+    began: Instant,
     last_news: Instant,
+    steady: Duration,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { last_news: Instant::now() }
+        Self { began: Instant::now(), last_news: Instant::now(), steady: STEADY }
     }
 }
 
 impl Pace {
-    /// Notes that something changed, so that more is likely to.
+    /// For what is over within a few seconds as a rule, such as making a change set.
+    pub fn brisk() -> Self {
+        Self { steady: STEADY / 3, ..Self::default() }
+    }
+
+    /// Notes that something changed, so that more is likely to at once.
     pub fn news(&mut self) {
+        self.began = Instant::now();
+        self.progress();
+    }
+
+    /// Notes that something changed, though not so that the end is near.
+    pub fn progress(&mut self) {
         self.last_news = Instant::now();
     }
 
@@ -35,17 +50,17 @@ impl Pace {
 
     /// The pause before the next poll.
     pub fn pause(&self) -> Duration {
-        pause_after(self.quiet_for())
+        self.pause_after(self.began.elapsed(), self.quiet_for())
     }
 
     /// Sleeps until the next poll is due.
     pub async fn wait(&self) {
         tokio::time::sleep(self.pause()).await;
     }
-}
 
-fn pause_after(quiet: Duration) -> Duration {
-    (quiet / FRACTION).clamp(QUICKEST, SLOWEST)
+    fn pause_after(&self, age: Duration, quiet: Duration) -> Duration {
+        (age / 2).min(self.steady).max(quiet / FRACTION).clamp(QUICKEST, SLOWEST)
+    }
 }
 
 #[cfg(test)]
@@ -53,14 +68,15 @@ mod tests {
     use super::*;
 
     fn polls_in(seconds: u64) -> usize {
-        std::iter::successors(Some(Duration::ZERO), |quiet| Some(*quiet + pause_after(*quiet)))
+        let next = |quiet: &Duration| Some(*quiet + Pace::default().pause_after(*quiet, *quiet));
+        std::iter::successors(Some(Duration::ZERO), next)
             .take_while(|quiet| quiet.as_secs() < seconds)
             .count()
     }
 
     #[test]
     fn long_waits_cost_few_polls() {
-        assert!(polls_in(30) < 60, "{}", polls_in(30));
-        assert!(polls_in(600) < 180, "{}", polls_in(600));
+        assert!(polls_in(30) < 45, "{}", polls_in(30));
+        assert!(polls_in(600) < 190, "{}", polls_in(600));
     }
 }

@@ -23,6 +23,8 @@ pub struct Call {
     /// 0 if the connection was dropped before any work was done.
     pub status: u16,
     pub target: String,
+    /// Whether a `call` fault struck it.
+    pub is_faulted: bool,
     pub at_ms: i64,
 }
 
@@ -46,6 +48,7 @@ pub fn handle(world: &mut World, calls: &mut Calls, request: &Request) -> Respon
         ("GET", "/_sandbox/resources") => return Response::json(200, &resources(world)),
         ("DELETE", "/_sandbox/calls") => calls.0.clear(),
         ("DELETE", "/_sandbox/faults") => world.faults = Faults::default(),
+        ("POST", "/_sandbox/reconnect") => world.faults.drops_calls = false,
         ("POST", "/_sandbox/local-issuers") => world.iam.has_local_issuers = true,
         ("POST", "/_sandbox/faults") => {
             let fault = serde_json::from_slice(&request.body).map_err(|error| error.to_string());

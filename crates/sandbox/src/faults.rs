@@ -1,5 +1,7 @@
 //! Failures that a test asks for.
 
+use std::time::Duration;
+
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,14 @@ pub enum Effect {
     ServerError,
     AccessDenied,
     LostReply,
+    /// The caller's last call: it is carried out, and then nothing gets through and time stands still.
+    CutOff,
+}
+
+impl Effect {
+    pub fn loses_reply(self) -> bool {
+        matches!(self, Effect::LostReply | Effect::CutOff)
+    }
 }
 
 /// A name with `*` in it. Left out, it matches everything.
@@ -64,6 +74,8 @@ pub enum Fault {
         service: Glob,
         #[serde(default)]
         action: Glob,
+        #[serde(default)]
+        target: Glob,
         effect: Effect,
         probability: Option<f64>,
         #[serde(default)]
@@ -87,6 +99,9 @@ pub enum Fault {
         nodegroup: Glob,
     },
     Kubernetes {},
+    Latency {
+        ms: u16,
+    },
     Insight(Insight),
 }
 
@@ -101,7 +116,11 @@ pub struct Insight {
 }
 
 #[derive(Default)]
-pub struct Faults(Vec<(Fault, StdRng)>);
+pub struct Faults {
+    all: Vec<(Fault, StdRng)>,
+    pub drops_calls: bool,
+    pub stops_time: bool,
+}
 
 impl Faults {
     pub fn add(&mut self, fault: Fault) -> Result<(), &'static str> {
@@ -112,13 +131,13 @@ impl Faults {
             Fault::Call { seed, .. } => *seed,
             _ => 0,
         };
-        self.0.push((fault, StdRng::seed_from_u64(seed)));
+        self.all.push((fault, StdRng::seed_from_u64(seed)));
         Ok(())
     }
 
     /// The reason with which this resource operation is to fail, if it is.
     pub fn fail_resource(&mut self, name: &str, id: &str, verb: Verb) -> Option<String> {
-        self.0.iter_mut().find_map(|(fault, _)| {
+        self.all.iter_mut().find_map(|(fault, _)| {
             let Fault::Resource { stack, logical_id, operation, reason, skip, times } = fault
             else {
                 return None;
@@ -130,38 +149,52 @@ impl Faults {
     }
 
     pub fn holds(&self, name: &str, id: &str, verb: Verb) -> bool {
-        self.0.iter().any(|(fault, _)| {
+        self.all.iter().any(|(fault, _)| {
             matches!(fault, Fault::Hold { stack, logical_id, operation }
                 if stack.matches(name) && logical_id.matches(id) && covers(*operation, verb))
         })
     }
 
-    pub fn affect_call(&mut self, to: &str, name: &str) -> Option<Effect> {
-        self.0.iter_mut().find_map(|(fault, rng)| {
-            let Fault::Call { service, action, effect, probability, skip, times, .. } = fault
+    pub fn affect_call(&mut self, to: &str, name: &str, about: &str) -> Option<Effect> {
+        let effect = self.all.iter_mut().find_map(|(fault, rng)| {
+            let Fault::Call { service, action, target, effect, probability, skip, times, .. } =
+                fault
             else {
                 return None;
             };
-            let hit = service.matches(to) && action.matches(name) && past(skip);
+            let hit =
+                service.matches(to) && action.matches(name) && target.matches(about) && past(skip);
             (hit && rng.random_bool(probability.unwrap_or(1.0)) && spend(times)).then_some(*effect)
+        });
+        if effect == Some(Effect::CutOff) {
+            (self.drops_calls, self.stops_time) = (true, true);
+        }
+        effect
+    }
+
+    /// How long each request takes to arrive.
+    pub fn latency(&self) -> Option<Duration> {
+        self.all.iter().find_map(|(fault, _)| match fault {
+            Fault::Latency { ms } => Some(Duration::from_millis((*ms).into())),
+            _ => None,
         })
     }
 
     /// Whether new instances of the group with these names fail to join their cluster.
     pub fn blocks_join(&self, names: &[String]) -> bool {
-        self.0.iter().any(|(fault, _)| {
+        self.all.iter().any(|(fault, _)| {
             matches!(fault, Fault::Join { nodegroup } if names.iter().any(|it| nodegroup.matches(it)))
         })
     }
 
     /// Whether the newest images are still unpublished.
     pub fn holds_back_images(&self) -> bool {
-        self.0.iter().any(|(fault, _)| matches!(fault, Fault::OlderImages))
+        self.all.iter().any(|(fault, _)| matches!(fault, Fault::OlderImages))
     }
 
     /// The reason with which a launch in the group with these names is to fail, if it is.
     pub fn fail_launch(&self, names: &[String]) -> Option<&str> {
-        self.0.iter().find_map(|(fault, _)| match fault {
+        self.all.iter().find_map(|(fault, _)| match fault {
             Fault::Launch { nodegroup, reason } if names.iter().any(|it| nodegroup.matches(it)) => {
                 Some(reason.as_deref().unwrap_or("We currently do not have sufficient capacity."))
             }
@@ -170,20 +203,20 @@ impl Faults {
     }
 
     pub fn nodes_unready(&self, name: &str) -> bool {
-        self.0
+        self.all
             .iter()
             .any(|(f, _)| matches!(f, Fault::Nodes { nodegroup } if nodegroup.matches(name)))
     }
 
     pub fn insights(&self) -> impl Iterator<Item = &Insight> {
-        self.0.iter().filter_map(|(fault, _)| match fault {
+        self.all.iter().filter_map(|(fault, _)| match fault {
             Fault::Insight(insight) => Some(insight),
             _ => None,
         })
     }
 
     pub fn kubernetes_down(&self) -> bool {
-        self.0.iter().any(|(fault, _)| matches!(fault, Fault::Kubernetes {}))
+        self.drops_calls || self.all.iter().any(|(fault, _)| matches!(fault, Fault::Kubernetes {}))
     }
 }
 

@@ -73,7 +73,9 @@ impl Server {
     fn with_state<T>(self: &Arc<Self>, work: impl FnOnce(&mut State) -> T) -> Option<T> {
         let state = &mut *self.lock();
         state.tasks.as_ref()?;
-        state.world.advance(Time::wall());
+        if !state.world.faults.stops_time {
+            state.world.advance(Time::wall());
+        }
         let result = work(state);
         for listener in std::mem::take(&mut state.world.listeners) {
             // A cluster's keys and port are not reproducible.
@@ -102,6 +104,14 @@ impl Server {
         });
     }
 
+    /// Waits out a `latency` fault.
+    pub async fn travel(&self) {
+        let latency = self.lock().world.faults.latency();
+        if let Some(latency) = latency {
+            tokio::time::sleep(latency).await;
+        }
+    }
+
     async fn answer(self: Arc<Self>, mut request: Request) -> Option<http::Response<Body>> {
         let inner =
             request.path.strip_prefix("/_sandbox/kubernetes/").and_then(|it| it.split_once('/'));
@@ -110,6 +120,9 @@ impl Server {
         {
             request.path = format!("/{path}");
             return kubernetes::inside(self, Arc::new(site), request).await;
+        }
+        if !request.path.starts_with("/_sandbox/") {
+            self.travel().await;
         }
         self.answer_aws(&request)?.into_http().ok()
     }

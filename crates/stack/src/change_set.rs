@@ -315,7 +315,7 @@ impl Stacks {
         stack: &str,
         id: &str,
     ) -> Result<Option<ChangeSet>, AwsError> {
-        let pace = Pace::default();
+        let pace = Pace::brisk();
         let mut changes = Vec::new();
         let mut page = None;
         loop {

@@ -94,7 +94,11 @@ impl Watched {
                 };
                 self.silent_reads = 0;
                 self.since = Since::after(Some(newest));
-                self.pace.news();
+                // Most cleanups have nothing to do, so the end follows at once.
+                match newest.is_about_stack && newest.status.as_str().contains("CLEANUP") {
+                    true => self.pace.news(),
+                    false => self.pace.progress(),
+                }
                 ended = events.iter().any(StackEvent::ends_operation);
             }
             Err(error) if is_passing(error) && self.failures < TOLERATED_FAILURES => {

@@ -108,9 +108,9 @@ impl StackObject {
         self.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
     }
 
-    /// Whether its present spec is deployed.
+    /// Whether its present spec is deployed. That of a suspended object was never looked at.
     pub(crate) fn is_ready(&self) -> bool {
-        self.status.is_ready_at(self.generation())
+        !self.is_suspended() && self.status.is_ready_at(self.generation())
     }
 }
 

@@ -178,6 +178,12 @@ impl Status {
         is_news
     }
 
+    /// To kstatus, a generation that is never observed is in progress for ever.
+    pub(crate) fn suspend_at(&mut self, generation: i64) {
+        self.observed_generation = Some(generation);
+        self.unset(RECONCILING);
+    }
+
     /// `None` is unknown. True if the condition says something new.
     pub(crate) fn set(
         &mut self,

@@ -154,6 +154,7 @@ impl Reconciler {
         }
         self.shared.kubernetes.set_finalizer(&object, true).await?;
         if object.is_suspended() {
+            self.status.suspend_at(object.generation());
             return Ok(Next::Never);
         }
         let invalid = |why: &String| Setback::new(Reason::InvalidSpec, Retry::Stalled, why);

@@ -99,6 +99,17 @@ pub enum Command {
     /// The built-in stand-in for AWS
     #[command(subcommand)]
     Sandbox(SandboxCommand),
+    /// Print the completions for a shell
+    Completions {
+        /// The shell that is to read them
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    Man {
+        /// The folder to write to, such as ~/.local/share/man/man1
+        #[arg(long, value_name = "DIR")]
+        out_dir: PathBuf,
+    },
 }
 
 #[derive(Debug, Args)]

@@ -3,6 +3,8 @@
 
 mod clusters;
 mod command_line;
+mod crashes;
+mod installed;
 mod sandbox;
 mod scaling;
 mod stacks;

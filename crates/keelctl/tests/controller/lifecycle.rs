@@ -148,6 +148,9 @@ fn suspended_renamed_and_unmarked_objects_leave_their_stacks() {
     rig.ready("paused");
     rig.ready("kept");
     rig.edit("paused", json!({"suspend": true}));
+    rig.until("paused", |it| it["status"]["observedGeneration"] == 2);
+    rig.declare("after", json!({"dependsOn": [{"name": "paused"}]}));
+    rig.says("after", "DependencyNotReady", "paused is not ready");
     rig.edit("kept", json!({"stackName": "renamed"}));
     rig.ready("kept");
     rig.event("StackAbandoned");

@@ -39,6 +39,7 @@ pub fn reachable(world: &mut World, site: &Site) -> bool {
 pub async fn outside(server: Shared, site: Arc<Site>, request: Request) -> Reply {
     let action: String = format!("{} {}", request.method, request.path).chars().take(256).collect();
     let address = server.address;
+    server.travel().await;
     let (refusal, effect) = server.with_world(|world| {
         reachable(world, &site).then(|| screen(world, &site, address, &request, &action))
     })??;
@@ -54,9 +55,10 @@ pub async fn outside(server: Shared, site: Arc<Site>, request: Request) -> Reply
         write,
         status: reply.status().as_u16(),
         target: site.cluster.clone(),
+        is_faulted: effect.is_some(),
         at_ms,
     });
-    (effect != Some(Effect::LostReply)).then_some(reply)
+    (!effect.is_some_and(Effect::loses_reply)).then_some(reply)
 }
 
 fn screen(
@@ -81,7 +83,7 @@ fn screen(
     {
         return (Some(failure(401, "Unauthorized", "Unauthorized")), None);
     }
-    let effect = world.faults.affect_call("kubernetes", action);
+    let effect = world.faults.affect_call("kubernetes", action, &site.cluster);
     let refusal = effect.and_then(|effect| match effect {
         Effect::Throttle => {
             let message = "Too many requests, please try again later.";
@@ -91,7 +93,7 @@ fn screen(
         Effect::AccessDenied => {
             Some(failure(403, "Forbidden", &format!("User \"sandbox\" cannot {action}")))
         }
-        Effect::LostReply => None,
+        Effect::LostReply | Effect::CutOff => None,
     });
     (refusal, effect)
 }

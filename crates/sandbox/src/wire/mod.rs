@@ -19,6 +19,9 @@ use crate::world::World;
 
 /// Answers one AWS request. There is no response if its reply is to be lost.
 pub fn dispatch(world: &mut World, request: &Request) -> (Option<Response>, Option<Call>) {
+    if world.faults.drops_calls {
+        return (None, None);
+    }
     let (service, region) = match route(request) {
         Ok(found) => found,
         Err((protocol, error)) => return (Some(protocol.encode_error(&error)), None),
@@ -32,7 +35,7 @@ pub fn dispatch(world: &mut World, request: &Request) -> (Option<Response>, Opti
     let write = !reads.iter().any(|verb| action.starts_with(verb));
     // Before the action runs, since it may delete the change set that names the stack.
     let target = target(world, region, &input, service);
-    let effect = world.faults.affect_call(service.name, &action);
+    let effect = world.faults.affect_call(service.name, &action, &target);
     let result = match effect.and_then(|effect| protocol.injected(effect, service.name, &action)) {
         Some(error) => Err(error),
         None => (service.handle)(&mut world.region(region), &action, &input),
@@ -51,9 +54,10 @@ pub fn dispatch(world: &mut World, request: &Request) -> (Option<Response>, Opti
         write,
         status: response.status,
         target,
+        is_faulted: effect.is_some(),
         at_ms: world.clock.now.millis(),
     };
-    ((effect != Some(Effect::LostReply)).then_some(response), Some(call))
+    ((!effect.is_some_and(Effect::loses_reply)).then_some(response), Some(call))
 }
 
 /// All services share a port, so the signature's scope is what tells them apart.

@@ -88,7 +88,7 @@ impl Protocol {
     pub fn injected(self, effect: Effect, service: &str, action: &str) -> Option<ApiError> {
         use Protocol::{Ec2, Json, Query, RestJson, S3};
         let (status, code) = match (effect, self) {
-            (Effect::LostReply, _) => return None,
+            (Effect::LostReply | Effect::CutOff, _) => return None,
             (Effect::Throttle, Query) => (400, "Throttling"),
             (Effect::Throttle, Ec2) => (503, "RequestLimitExceeded"),
             (Effect::Throttle, Json) => (400, "ThrottlingException"),

@@ -4,6 +4,7 @@ mod access;
 mod change;
 pub mod controller;
 mod inspect;
+mod manual;
 mod sandbox;
 mod stack;
 
@@ -39,6 +40,8 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
             Ok(Exit::Done)
         }
         Command::Controller(args) => controller::run(&context, args).await,
+        Command::Completions { shell } => done(manual::completions(output, *shell)),
+        Command::Man { out_dir } => done(manual::man_pages(output, out_dir)),
         Command::Stack(command) => stack::run(&context, command).await,
         Command::Sandbox(SandboxCommand::Serve { listen, kubernetes }) => {
             done(sandbox::serve(&context, *listen, *kubernetes).await)

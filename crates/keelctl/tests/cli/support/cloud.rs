@@ -68,8 +68,7 @@ impl Cloud {
     #[track_caller]
     pub fn is_destroyed_whole(&self) {
         self.run("destroy -f it.yaml --yes").ok();
-        let mut left: Vec<Value> =
-            serde_json::from_value(self.control("GET", "resources", "")).unwrap();
+        let mut left = self.resources();
         // A control plane's logs are meant to outlive it.
         left.retain(|it| !it["id"].as_str().unwrap().starts_with("/aws/eks/"));
         assert_eq!(json!(left), json!([]));
@@ -195,6 +194,16 @@ impl Cloud {
         self.control("DELETE", "faults", "");
     }
 
+    /// Lets calls through again after a `cutOff`, while time still stands.
+    pub fn reconnect(&self) {
+        self.control("POST", "reconnect", "");
+    }
+
+    /// All that exists, as `region`, `type`, `id` and `properties`.
+    pub fn resources(&self) -> Vec<Value> {
+        serde_json::from_value(self.control("GET", "resources", "")).unwrap()
+    }
+
     pub fn forget_calls(&self) {
         self.control("DELETE", "calls", "");
     }
@@ -228,8 +237,7 @@ impl Cloud {
 
     /// The properties of all that exists of a type such as `EC2::VPC`, each with its `id`.
     pub fn all(&self, kind: &str) -> Vec<Value> {
-        let mut resources: Vec<Value> =
-            serde_json::from_value(self.control("GET", "resources", "")).unwrap();
+        let mut resources = self.resources();
         resources.retain(|resource| resource["type"] == format!("AWS::{kind}"));
         let flatten = |mut resource: Value| {
             resource["properties"]["id"] = resource["id"].take();

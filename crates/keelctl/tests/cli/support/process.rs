@@ -118,11 +118,15 @@ impl Server {
     #[track_caller]
     pub fn until_it_says(&mut self, text: &str) -> Ran {
         eventually(text, || {
-            let has_ended = self.child.try_wait().unwrap().is_some();
+            let has_ended = self.has_ended();
             let ran = self.so_far(-1);
             assert!(!has_ended, "it ended, and was to say `{text}` while running\n{ran}");
             Some(ran).filter(|ran| ran.stdout.contains(text) || ran.stderr.contains(text))
         })
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub fn interrupt(self) -> Ran {

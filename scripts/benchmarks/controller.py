@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Measures `keelctl controller` with many objects, on Linux.
 
 It runs against a real kube-apiserver, as the service account of deploy/base, and
@@ -7,11 +6,9 @@ against a sandbox. Each object has a template of its own in one GitRepository. A
 for both memory and polling.
 """
 
-import argparse
 import hashlib
 import io
 import json
-import os
 import socket
 import ssl
 import statistics
@@ -20,7 +17,6 @@ import tarfile
 import threading
 import time
 import urllib.request
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -28,10 +24,10 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from bench import Call, Cloud, positive, program, serve
+from .rig import ROOT, TOOLS, Cloud, serve, tally, verdict
 
-ROOT = Path(__file__).resolve().parent.parent
-TOOLS = Path(os.environ.get("KEELCTL_TOOLS", ROOT / ".tools"))
+OBJECTS = 1000
+REVISIONS = 5
 SOURCE_CRDS = ROOT.parent / "shared/data/flux"
 INTERVAL_SECONDS = 60
 HOLD_SECONDS = 30
@@ -219,19 +215,6 @@ def commit(cluster: Cluster, url: str, versions: list[int]) -> tuple[str, float]
     return artifact["revision"], began
 
 
-def tally(calls: list[Call]) -> str:
-    actions = Counter(call["action"] for call in calls).most_common()
-    writes = sum(call["write"] for call in calls)
-    parts = ", ".join(f"{times} {action}" for action, times in actions)
-    return f"{len(calls)} calls, {writes} writes ({parts})"
-
-
-def during(cloud: Cloud, seconds: float) -> list[Call]:
-    began = time.time()
-    time.sleep(seconds)
-    return [c for c in cloud.calls() if 0 <= c["atMs"] / 1000 - began < seconds]
-
-
 def report_creation(cloud: Cloud, cluster: Cluster, url: str, count: int) -> None:
     def sent() -> int:
         return sum(call["action"] == "ExecuteChangeSet" for call in cloud.calls())
@@ -241,9 +224,10 @@ def report_creation(cloud: Cloud, cluster: Cluster, url: str, count: int) -> Non
     until("all creations", lambda: sent() >= count, 10)
     last = max(call["atMs"] for call in cloud.calls() if call["write"]) / 1000
     print(f"all {count} creations were sent in {last - began:.0f} s")
-    held = during(cloud, HOLD_SECONDS)
+    held = cloud.during(HOLD_SECONDS)
     polls = sum(call["action"] in POLLS for call in held) / HOLD_SECONDS
     print(f"while all run: {polls:.1f} polls a second; {tally(held)}")
+    verdict("at most 5 polls a second", round(polls, 1) <= 5)
     released = time.time()
     cloud.control("DELETE", "faults")
     until("all being Ready", lambda: cluster.ready_at(revision) == count, 5)
@@ -278,7 +262,9 @@ def measure(cloud: Cloud, count: int, revisions: int, cleanup: ExitStack) -> Non
     report_creation(cloud, cluster, url, count)
     rest = INTERVAL_SECONDS * 1.1
     cloud.control("DELETE", "calls")
-    print(f"at rest for {rest:.0f} s: {tally(during(cloud, rest))}")
+    calls = cloud.during(rest)
+    print(f"at rest for {rest:.0f} s: {tally(calls)}")
+    verdict("no write at rest", not any(call["write"] for call in calls))
     versions, delays = [0] * count, []
     for number in range(revisions):
         versions[number * count // revisions] += 1
@@ -293,18 +279,10 @@ def measure(cloud: Cloud, count: int, revisions: int, cleanup: ExitStack) -> Non
         int(status.split(key)[1].split()[0]) / 1024 for key in ("VmHWM:", "RssFile:")
     )
     print(f"peak resident memory: {peak:.0f} MiB, of which {code:.0f} is the program")
-    print(f"load average: {os.getloadavg()[1]:.1f}")
+    verdict("CreateChangeSet in under 1 s", statistics.median(delays) < 1)
+    verdict("under 150 MiB", peak < 150)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=program, help="the keelctl to measure")
-    parser.add_argument("--objects", type=positive, default=1000)
-    parser.add_argument("--revisions", type=positive, default=5)
-    args = parser.parse_args()
-    with serve(args.binary, 0.01) as cloud, ExitStack() as cleanup:
-        measure(cloud, args.objects, args.revisions, cleanup)
-
-
-if __name__ == "__main__":
-    main()
+def report(binary: Path) -> None:
+    with serve(binary, 0.01) as cloud, ExitStack() as cleanup:
+        measure(cloud, OBJECTS, REVISIONS, cleanup)

@@ -1,0 +1,67 @@
+//! What ships beside the binary.
+
+mod permissions;
+
+use std::fs::File;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::{Cloud, Home, Ran, Server, repository};
+
+fn script(home: &Home, name: &str) -> Command {
+    let mut command = home.command(repository().join("scripts").join(name));
+    command.env("KEELCTL", env!("CARGO_BIN_EXE_keelctl")).env("TMPDIR", home.path(""));
+    command
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let home = Home::offline();
+    home.write("keelctl.bash", home.run("completions bash").ok().stdout);
+    let complete = |words: &str| {
+        let line = format!(
+            "source keelctl.bash; COMP_WORDS=(keelctl {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _keelctl keelctl \"${{COMP_WORDS[COMP_CWORD]}}\" \"${{COMP_WORDS[COMP_CWORD - 1]}}\"; echo \"${{COMPREPLY[@]}}\""
+        );
+        Server::start(home.command("bash").args(["-c", &line])).finish().ok().stdout
+    };
+    assert_eq!([complete("dest"), complete("apply --allow")], ["destroy\n", "--allow-destroy\n"]);
+    home.run("completions zsh").ok().says("#compdef keelctl");
+    home.run("completions csh").exits(1).says("fish");
+}
+
+#[test]
+fn each_command_has_a_man_page() {
+    let home = Home::offline();
+    home.run("man --out-dir man/man1").ok();
+    assert!(home.read("man/man1/keelctl.1").contains("Exit codes"));
+    assert!(home.read("man/man1/keelctl-stack-deploy.1").contains(r"\-\-template\-file"));
+    home.run("man --out-dir man/man1/keelctl.1").exits(1).says("cannot write to");
+}
+
+fn try_on(cloud: &Cloud, answer: &str) -> Ran {
+    cloud.write("answer", answer);
+    let mut command = script(cloud, "try-on-aws");
+    Server::start(command.arg("us-west-2").stdin(File::open(cloud.path("answer")).unwrap()))
+        .finish()
+}
+
+#[test]
+fn the_trial_for_real_accounts_asks_first_and_leaves_nothing() {
+    let cloud = Cloud::new();
+    for answer in ["", "y\n"] {
+        cloud.without_writes(|| try_on(&cloud, answer)).exits(3).says("US$");
+    }
+    try_on(&cloud, "yes\n").ok().says("t3.medium → t3.large").says("PASSED");
+    assert_eq!(json!(cloud.resources()), json!([]));
+}
+
+#[test]
+fn the_trial_cleans_up_after_a_failure() {
+    let cloud = Cloud::new();
+    cloud
+        .fault(json!({"kind": "resource", "logicalId": "ManagedNodeGroup", "operation": "create"}));
+    try_on(&cloud, "yes\n").exits(1).says("FAILED at the command before the destroy");
+    assert_eq!(json!(cloud.resources()), json!([]));
+}

@@ -1,0 +1,86 @@
+"""The time and the calls that a tool adds to CloudFormation's own, for one stack.
+
+Each deploy has a sandbox of its own that runs at AWS's pace. A `hold` fault keeps
+the stack's one resource in progress until a seeded time after the operation began.
+The cloud's own time is the stack's span in its events, plus the change set's if
+the tool made one. The added time is the process's wall time less that.
+"""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import mean
+
+from . import tools
+from .rig import CHANGE_SET_SECONDS, serve, verdict
+
+DEPLOYS = 10
+SEED = 1
+STACK_SECONDS = (7.0, 33.0)
+STARTS = ("ExecuteChangeSet", "CreateStack", "UpdateStack")
+# Deploys mostly wait, but their starts must not compete for the processor.
+STAGGER_SECONDS = 6
+
+
+@dataclass(frozen=True)
+class Result:
+    beyond_stack: float
+    added: float
+    after_end: float
+    calls: int
+
+
+def measure(binary: Path, tool: tools.Tool, index: int, seconds: float) -> Result:
+    time.sleep(index * STAGGER_SECONDS)
+    operation = ("CREATE", "UPDATE")[index % 2]
+    with serve(binary, 1) as cloud, ThreadPoolExecutor(1) as background:
+        if operation == "UPDATE":
+            tool.prepare(cloud, 1, "before")()
+        deploy = tool.prepare(cloud, 1, "after")
+        cloud.control("DELETE", "calls")
+        cloud.control("POST", "faults", {"kind": "hold"})
+        running = background.submit(deploy)
+        while not running.done():
+            time.sleep(1)
+            starts = [call for call in cloud.calls() if call["action"] in STARTS]
+            if starts:
+                time.sleep(max(0, starts[0]["atMs"] / 1000 + seconds - time.time()))
+                break
+        cloud.control("DELETE", "faults")
+        run = running.result()
+        began, ended = cloud.span(tools.stack_names(1)[0], f"{operation}_IN_PROGRESS")
+    beyond = run.seconds - (ended - began)
+    previews = any(call["action"] == "CreateChangeSet" for call in run.calls)
+    added = beyond - CHANGE_SET_SECONDS * previews
+    return Result(beyond, added, run.ended - ended, len(run.calls))
+
+
+def report_tool(binary: Path, tool: tools.Tool) -> list[Result]:
+    rng = random.Random(SEED)
+    seconds = [rng.uniform(*STACK_SECONDS) for _ in range(DEPLOYS)]
+    with ThreadPoolExecutor(DEPLOYS) as pool:
+        results = list(
+            pool.map(partial(measure, binary, tool), range(DEPLOYS), seconds)
+        )
+    added, calls = [it.added for it in results], [it.calls for it in results]
+    print(
+        f"{tool.name}: adds {mean(added):.2f} s ({min(added):.2f} to {max(added):.2f}), "
+        f"{mean(it.after_end for it in results):.2f} s of it after the end; "
+        f"{mean(it.beyond_stack for it in results):.2f} s with its change set; "
+        f"{mean(calls):.0f} calls, at most {max(calls)}"
+    )
+    return results
+
+
+def report(binary: Path) -> None:
+    ours = report_tool(binary, tools.keelctl(binary))
+    added = mean(it.added for it in ours)
+    peers = tools.installed(tools.AWS_CLI, tools.SCEPTRE, tools.TOFU)
+    theirs = [mean(it.added for it in report_tool(binary, peer)) for peer in peers]
+    verdict("at most 0.7 s", added <= 0.7)
+    verdict("at most 60 calls", max(it.calls for it in ours) <= 60)
+    if theirs:
+        verdict("a tenth of the best peer's", added <= min(theirs) / 10)
