@@ -5,6 +5,7 @@
 mod access;
 mod apply;
 mod engine;
+mod export;
 mod image;
 mod inside;
 mod instance;
@@ -25,6 +26,7 @@ mod version;
 pub use access::Access;
 pub use apply::Op;
 pub use engine::Engine;
+pub use export::Exported;
 pub use keelctl_nodes::Amount;
 pub use lock::Lock;
 pub use plan::Options;

@@ -62,7 +62,7 @@ pub struct GroupStatus {
     pub version: Option<String>,
     /// Its AMI release, or for a self-managed group its image's name.
     pub release: Option<String>,
-    /// The release that AWS now recommends for the same version, if that is another.
+    /// The release that AWS now recommends for the same version, if that is a later one.
     pub newer_release: Option<String>,
     /// Its instance types.
     pub instance_types: Vec<String>,

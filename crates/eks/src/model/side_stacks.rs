@@ -131,6 +131,10 @@ impl KarpenterStack {
         format!("eksctl-KarpenterNodeRole-{cluster}")
     }
 
+    pub fn usual_profile(cluster: &str) -> String {
+        format!("eksctl-KarpenterNodeInstanceProfile-{cluster}")
+    }
+
     pub fn controller_policy(cluster: &str) -> String {
         format!("eksctl-KarpenterControllerPolicy-{cluster}")
     }

@@ -82,7 +82,8 @@ impl AddonVersions {
     }
 }
 
-fn numbers(version: &str) -> Vec<u64> {
+/// What orders two versions or releases.
+pub(super) fn numbers(version: &str) -> Vec<u64> {
     version.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
 }
 

@@ -44,6 +44,7 @@ pub struct Image {
     /// Unset unless it boots from EBS.
     pub root_device: Option<String>,
     pub is_encrypted: bool,
+    pub is_public: bool,
 }
 
 impl Image {
@@ -256,6 +257,7 @@ pub(super) async fn images(
             architecture: image.architecture().map(ToString::to_string).unwrap_or_default(),
             root_device: root.and(image.root_device_name.clone()),
             is_encrypted: root.is_some_and(|ebs| ebs.encrypted == Some(true)),
+            is_public: image.public == Some(true),
         };
         Some((image.image_id?, facts))
     };

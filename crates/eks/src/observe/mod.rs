@@ -119,7 +119,8 @@ impl Observed {
     }
 }
 
-async fn template(stacks: &Stacks, stack: &LiveStack) -> Result<(String, Value), Failure> {
+/// A stack's name, and its deployed template.
+pub async fn template(stacks: &Stacks, stack: &LiveStack) -> Result<(String, Value), Failure> {
     let mut text = stacks.template(&stack.id).await?;
     // GetTemplate turns what is not ASCII into `?`. The stack's tags still have the true spelling.
     for tag in stack.tags.iter().flat_map(|(key, value)| [key, value]).filter(|tag| !tag.is_ascii())

@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use keelctl_aws::Service::{Ec2, Eks};
 use keelctl_aws::{Aws, AwsError, Found};
 
+use super::addons::numbers;
 use super::machines::{PARAMETERS_A_CALL, images, parameters};
 use super::{EksGroup, Machines};
 use crate::image::{AmiFamily, Flavor};
@@ -49,7 +50,7 @@ pub struct Release {
     pub version: Option<Version>,
     /// EKS's name for the release, or else the image's own name.
     pub name: Option<String>,
-    /// The one that AWS recommends for the same version, if it is another.
+    /// The one that AWS recommends for the same version, if it is a later one.
     pub newer: Option<String>,
 }
 
@@ -72,7 +73,7 @@ impl Release {
         .await?;
         let newer = machines
             .newest_release(flavor, version)
-            .filter(|it| Some(*it) != group.release.as_deref());
+            .filter(|it| Some(numbers(it)) > group.release.as_deref().map(numbers));
         Ok(Self { newer: newer.map(str::to_owned), ..own })
     }
 
@@ -105,7 +106,7 @@ impl Release {
         let newest = recommended(aws, names.collect()).await?.images.into_values();
         let newer = newest
             .map(|it| it.name)
-            .find(|name| *name != image.name && line(name) == line(&image.name));
+            .find(|name| numbers(name) > numbers(&image.name) && line(name) == line(&image.name));
         Ok(Self { version: image.version(), name: Some(image.name), newer })
     }
 }

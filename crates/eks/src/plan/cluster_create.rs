@@ -25,7 +25,7 @@ use crate::template::{
 use crate::version::Version;
 
 /// The ranges that EKS chooses from for Services.
-const SERVICE_CIDRS: [&str; 2] = ["10.100.0.0/16", "172.20.0.0/16"];
+pub const SERVICE_CIDRS: [&str; 2] = ["10.100.0.0/16", "172.20.0.0/16"];
 
 impl Planner<'_> {
     pub(super) fn create_cluster(&mut self) -> Option<Ground> {

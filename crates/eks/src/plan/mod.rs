@@ -39,7 +39,10 @@ use keelctl_nodes::{Amount, Limits};
 use keelctl_plan::{Address, Change, Refusal, StepId};
 use keelctl_stack::Course;
 
-pub use self::attached::{IDENTITY_AGENT, default_addons, may_use_oidc, usual_addons};
+pub use self::attached::{
+    IDENTITY_AGENT, OF_GUARD_DUTY, default_addons, is_of_capability, may_use_oidc, usual_addons,
+};
+pub use self::cluster_create::SERVICE_CIDRS;
 pub use self::destroy::destroy;
 pub use self::draft::Draft;
 use self::ground::Ground;

@@ -10,7 +10,7 @@ mod workloads;
 use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::workloads::{ipv6_cni, karpenter};
@@ -26,7 +26,7 @@ const CERT_MANAGER: &[&str] =
     &["PolicyCertManagerChangeSet", "PolicyCertManagerGetChange", "PolicyCertManagerHostedZones"];
 
 /// Ready-made policies for the role of a service account or add-on.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct WellKnownPolicies {
     /// For Cluster Autoscaler.
@@ -49,7 +49,7 @@ pub struct WellKnownPolicies {
 }
 
 /// Ready-made policies for a node group's role.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct AddonPolicies {
     /// The old name of `awsLoadBalancerController`.

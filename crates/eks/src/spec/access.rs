@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Edit;
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct AccessConfig {
     /// Whether access entries, the aws-auth ConfigMap or both admit IAM principals.
@@ -44,7 +44,7 @@ impl AuthenticationMode {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct AccessEntry {
     /// The IAM user or role.
@@ -83,7 +83,7 @@ impl EntryType {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct AccessPolicy {
     /// The policy, such as `arn:aws:eks::aws:cluster-access-policy/AmazonEKSViewPolicy`.
@@ -93,7 +93,7 @@ pub struct AccessPolicy {
     pub access_scope: AccessScope,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AccessScope {
     /// The whole cluster, or some namespaces.
@@ -103,7 +103,7 @@ pub struct AccessScope {
     pub namespaces: Option<Vec<String>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ScopeType {
     Cluster,
@@ -111,7 +111,7 @@ pub enum ScopeType {
 }
 
 /// A row of the aws-auth ConfigMap.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct IdentityMapping {
     /// An IAM user or role.
@@ -136,14 +136,14 @@ pub struct IdentityMapping {
     pub namespace: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum MappedService {
     EmrContainers,
 }
 
 /// An OpenID Connect provider whose tokens the Kubernetes API accepts.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct IdentityProvider {
     /// The protocol.
@@ -172,7 +172,7 @@ pub struct IdentityProvider {
     pub tags: Option<Tags>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
     Oidc,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Edit, PodIdentity, PolicyDocument};
 use crate::policies::WellKnownPolicies;
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Addon {
     /// Its name in EKS's catalogue.
@@ -77,14 +77,14 @@ pub enum Conflicts {
     Preserve,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NamespaceConfig {
     /// A namespace, in place of the add-on's usual one.
     pub namespace: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct AddonsConfig {
     /// Add-ons that have no role get the pod identities that EKS recommends.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AccessPolicy, Edit, PolicyDocument};
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Capability {
     /// Its name.
@@ -57,14 +57,14 @@ pub enum Propagation {
     Retain,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CapabilityConfiguration {
     /// For Argo CD.
     pub argocd: Option<ArgoCd>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ArgoCd {
     /// The namespace of its Applications.
@@ -79,7 +79,7 @@ pub struct ArgoCd {
     pub rbac_role_mappings: Option<Vec<ArgoMapping>>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct IdentityCenter {
     /// The instance's ARN.
@@ -88,14 +88,14 @@ pub struct IdentityCenter {
     pub idc_region: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NetworkAccess {
     /// The VPC endpoints through which alone it is reached.
     pub vpce_ids: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ArgoMapping {
     /// The role in Argo CD.

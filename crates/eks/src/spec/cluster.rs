@@ -2,7 +2,7 @@
 
 use keelctl_stack::Tags;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     AutoModeConfig, CloudWatch, ControlPlaneScaling, Edit, KubeApiServer, KubeControllerManager,
@@ -13,7 +13,7 @@ use super::{GroupSchema, NodeGroup};
 use crate::version::Version;
 
 /// An EKS cluster, in eksctl's format.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(extend("x-refused" = ["outpost"]))]
 pub struct ClusterConfig {
@@ -129,7 +129,7 @@ impl ClusterConfig {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Metadata {
     // Optional to serde only, so that their absence does not hide the file's other faults.
@@ -158,7 +158,7 @@ pub struct Metadata {
     pub rollback_config: Option<RollbackConfig>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct RollbackConfig {
     /// The minutes after which EKS cancels a rollback, from 120 to 10080.

@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Edit;
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct CloudWatch {
     /// Which logs go to CloudWatch, and for how long.
     pub cluster_logging: Option<ClusterLogging>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClusterLogging {
     /// The kinds of log, or `all`.
@@ -28,7 +28,7 @@ impl CloudWatch {
 }
 
 /// An entry of `enableTypes`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum LogChoice {
     Api,
@@ -41,7 +41,7 @@ pub enum LogChoice {
     Star,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct UpgradePolicy {
     /// `EXTENDED`, the default, pays to stay on the version. `STANDARD` lets EKS upgrade it.
@@ -58,7 +58,7 @@ pub enum SupportType {
     Extended,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SecretsEncryption {
     /// A symmetric KMS key in the cluster's region.
@@ -66,7 +66,7 @@ pub struct SecretsEncryption {
     pub key_arn: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct AutoModeConfig {
     /// Whether Auto Mode is on. Turning it off deletes its nodes and load balancers.
@@ -92,14 +92,14 @@ pub enum NodePool {
     System,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ZonalShift {
     /// Whether Application Recovery Controller may shift the cluster.
     pub enabled: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ControlPlaneScaling {
     /// The size that is paid for.
@@ -123,7 +123,7 @@ pub enum Tier {
     Xl8,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct KubeApiServer {
     /// How long Events are kept, such as `30m`.
@@ -133,7 +133,7 @@ pub struct KubeApiServer {
     pub service_node_port_range: Option<PortRange>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct PortRange {
     /// The lowest, by default 30000.
@@ -142,7 +142,7 @@ pub struct PortRange {
     pub max_port: Option<u16>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct KubeScheduler {
     /// The plugin that ranks nodes by their free resources.
@@ -155,14 +155,14 @@ impl KubeScheduler {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NodeResourcesFit {
     /// How it ranks them.
     pub scoring_strategy: Option<ScoringStrategy>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ScoringStrategy {
     /// `LeastAllocated`, the default, spreads pods. `MostAllocated` packs them.
@@ -181,7 +181,7 @@ pub enum ScoringType {
     MostAllocated,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ResourceWeight {
     /// A resource, such as `cpu`.
@@ -191,7 +191,7 @@ pub struct ResourceWeight {
     pub weight: Option<u8>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct KubeControllerManager {
     /// The controller of HorizontalPodAutoscalers.
@@ -207,7 +207,7 @@ impl KubeControllerManager {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct AutoscalerController {
     /// How often it looks at each, by default `15s`.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Edit;
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct FargateProfile {
     /// Its name.

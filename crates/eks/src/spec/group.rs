@@ -18,7 +18,7 @@ const DEFAULT_INSTANCE_TYPE: &str = "m5.large";
 const DEFAULT_SIZE: u32 = 2;
 
 /// A group of nodes.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(extend("x-refused" = ["outpostARN"]))]
 pub struct NodeGroup {

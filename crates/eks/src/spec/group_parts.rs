@@ -43,7 +43,7 @@ pub enum VolumeType {
     St1,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct VolumeSpec {
     /// Its device, such as /dev/sdf.
@@ -67,7 +67,7 @@ pub struct VolumeSpec {
     pub snapshot_id: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Ssh {
     /// Whether port 22 is open. Giving a key implies it.
@@ -103,7 +103,7 @@ impl Ssh {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct GroupIam {
     /// Managed policies, which take the place of the default ones.
@@ -128,7 +128,7 @@ pub struct GroupIam {
     pub instance_profile_arn: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Bottlerocket {
     /// Whether the admin container runs. SSH implies it.
@@ -138,7 +138,7 @@ pub struct Bottlerocket {
     pub settings: Option<Map<String, Value>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct GroupSecurityGroups {
     /// Security groups of your own.
@@ -151,7 +151,7 @@ pub struct GroupSecurityGroups {
     pub with_shared: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Distribution {
     /// The instance types, in order of priority. Nodes of a type that is dropped are replaced.
@@ -174,7 +174,7 @@ pub struct Distribution {
     pub capacity_rebalance: Option<bool>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MetricsCollection {
     /// Only 1Minute exists.
@@ -184,7 +184,7 @@ pub struct MetricsCollection {
     pub metrics: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LaunchTemplateChoice {
     /// Its ID.
@@ -194,7 +194,7 @@ pub struct LaunchTemplateChoice {
     pub version: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Placement {
     /// The placement group's name.
@@ -204,7 +204,7 @@ pub struct Placement {
     pub spread_level: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct CapacityReservation {
     /// Whether any open reservation is used.
@@ -220,7 +220,7 @@ pub enum ReservationPreference {
     None,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReservationTarget {
     /// One reservation.
@@ -231,14 +231,14 @@ pub struct ReservationTarget {
     pub group_arn: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct MarketOptions {
     /// Only capacity-block exists.
     pub market_type: Option<MarketType>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum MarketType {
     CapacityBlock,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use keelctl_stack::Tags;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Edit, filled};
@@ -14,7 +14,7 @@ use crate::policies::WellKnownPolicies;
 /// An IAM policy document.
 pub type PolicyDocument = Map<String, Value>;
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClusterIam {
     /// A role of yours for the control plane, in place of the one in the cluster's stack.
@@ -46,7 +46,7 @@ pub struct ClusterIam {
     pub pod_identity_associations: Option<Vec<PodIdentity>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ServiceAccount {
     /// The Kubernetes object.
@@ -78,7 +78,7 @@ pub struct ServiceAccount {
     pub status: Option<Value>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceAccountMetadata {
     /// Its name.
@@ -94,7 +94,7 @@ pub struct ServiceAccountMetadata {
     pub annotations: Option<BTreeMap<String, String>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct PodIdentity {
     /// The service account's namespace.

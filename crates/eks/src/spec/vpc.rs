@@ -33,7 +33,7 @@ pub fn given_list<T>(list: &Option<Vec<T>>) -> Option<&[T]> {
     list.as_deref().filter(|list| !list.is_empty())
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Vpc {
     /// A VPC of yours, which keelctl checks and never changes. It needs `subnets`.
@@ -114,7 +114,7 @@ impl Vpc {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Subnets {
     /// Subnets with a route to the internet, by zone or by a name that groups can use.
@@ -123,7 +123,7 @@ pub struct Subnets {
     pub private: Option<BTreeMap<String, SubnetSpec>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SubnetSpec {
     /// Its ID.
@@ -156,7 +156,7 @@ pub enum HostnameType {
     ResourceName,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Nat {
     /// One NAT gateway, one in each zone, or none.
@@ -173,7 +173,7 @@ pub enum NatMode {
     Disable,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClusterEndpoints {
     /// From the internet. On by default, except in a fully private cluster.
@@ -193,7 +193,7 @@ pub enum EgressMode {
     CustomerIsolated,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct PrivateCluster {
     /// Whether the cluster is fully private.
@@ -205,7 +205,7 @@ pub struct PrivateCluster {
     pub additional_endpoint_services: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct KubernetesNetwork {
     /// Which kind of address pods and Services get.
@@ -229,7 +229,7 @@ pub enum IpFamily {
     V6,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct RemoteNetworkConfig {
     /// How those nodes get AWS credentials.
@@ -253,7 +253,7 @@ impl RemoteNetworkConfig {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct RemoteNetwork {
     /// Its private IPv4 ranges.
@@ -266,7 +266,7 @@ impl RemoteNetwork {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct RemoteNodesIam {
     /// Systems Manager, the default, or IAM Roles Anywhere.

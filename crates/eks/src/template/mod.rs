@@ -34,7 +34,7 @@ pub use self::managed::{GROUP, LAUNCH_VERSION_OUTPUT, hold_nodes};
 pub use self::network::private_route_table;
 pub use self::node_role::{ACCESS_ENTRY, NODE_ROLE, NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
 pub use self::self_managed::{SCALING_GROUP, order_instance_types};
-pub use self::side::{Blueprint, ROLE_OUTPUT, SideMemo};
+pub use self::side::{Blueprint, OLD_EBS_POLICY, ROLE_OUTPUT, SideMemo};
 use crate::model::MEMO_FORMAT;
 use crate::names;
 

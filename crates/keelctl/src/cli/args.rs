@@ -85,6 +85,8 @@ pub enum Command {
     Validate(Files),
     /// Write the templates that apply would send; only reads
     Render(RenderArgs),
+    /// Print a ClusterConfig for a live cluster, whose plan is empty
+    Export(ExportArgs),
     /// Add a cluster to your kubeconfig
     Kubeconfig(KubeconfigArgs),
     /// Print a token for a cluster's Kubernetes API, as kubectl asks for it
@@ -234,6 +236,12 @@ pub struct RenderArgs {
     /// The folder to write to: one file for each stack, under its region
     #[arg(long, value_name = "DIR")]
     pub out_dir: PathBuf,
+}
+
+#[derive(Debug, Args)]
+pub struct ExportArgs {
+    /// The name of a cluster that eksctl or keelctl made
+    pub cluster: String,
 }
 
 #[derive(Debug, Args)]

@@ -22,7 +22,7 @@ pub const IDENTITY_AGENT: &str = "eks-pod-identity-agent";
 pub const DAEMONS: [&str; 3] = [CNI, "kube-proxy", IDENTITY_AGENT];
 const METRICS: &str = "metrics-server";
 /// GuardDuty installs this by itself.
-const OF_GUARD_DUTY: &str = "aws-guardduty-agent";
+pub const OF_GUARD_DUTY: &str = "aws-guardduty-agent";
 
 /// The add-ons that eksctl gives a cluster of this region unless told otherwise.
 pub fn usual_addons(region: &str) -> Vec<&'static str> {

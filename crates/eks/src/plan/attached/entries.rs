@@ -194,7 +194,8 @@ impl Planner<'_> {
 /// The mark of an entry that was adopted whole, and so may be pruned.
 const WHOLE: &str = "principalARN";
 
-fn is_of_capability(policy: &str) -> bool {
+/// Whether EKS itself gives this access policy to a capability's role.
+pub fn is_of_capability(policy: &str) -> bool {
     ["AmazonEKSACK", "AmazonEKSKRO", "AmazonEKSArgoCD"].iter().any(|name| policy.contains(name))
 }
 

@@ -23,7 +23,8 @@ use keelctl_plan::{Action, Address, Change, FieldChange, Fields, Input, StepId};
 use keelctl_stack::Tags;
 
 pub use self::addon_roles::may_use_oidc;
-pub use self::addons::{DAEMONS, IDENTITY_AGENT, default_addons, usual_addons};
+pub use self::addons::{DAEMONS, IDENTITY_AGENT, OF_GUARD_DUTY, default_addons, usual_addons};
+pub use self::entries::is_of_capability;
 use super::{Ground, Planner};
 use crate::Op;
 use crate::apply::{AttachOp, Retag};

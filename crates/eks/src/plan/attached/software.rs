@@ -23,7 +23,7 @@ impl Planner<'_> {
         let partition = keelctl_aws::partition(self.cluster.region());
         let account = &self.seen.attached.caller.as_ref()?.account;
         let arn = |kind: &str, name: &str| format!("arn:{partition}:iam::{account}:{kind}/{name}");
-        let usual_profile = || format!("eksctl-KarpenterNodeInstanceProfile-{cluster}");
+        let usual_profile = || KarpenterStack::usual_profile(cluster);
         let boundary =
             config.iam.as_ref().and_then(|iam| filled(&iam.service_role_permissions_boundary));
         let stack = KarpenterStack {

@@ -11,7 +11,7 @@ use keelctl_plan::Fields;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::role::ROLE_OUTPUT;
+pub use self::role::{OLD_EBS_POLICY, ROLE_OUTPUT};
 use super::{Unreadable, properties, recall};
 
 /// A model of such a stack.

@@ -12,7 +12,7 @@ use crate::template::{Builder, Unreadable, attribute, in_stack_name, items};
 pub const ROLE_OUTPUT: &str = "Role1";
 const SUBJECT_PREFIX: &str = "system:serviceaccount:";
 /// Before AWS had a managed policy for the EBS driver, eksctl wrote this one.
-const OLD_EBS_POLICY: &str = "PolicyEBSCSIController";
+pub const OLD_EBS_POLICY: &str = "PolicyEBSCSIController";
 
 impl Trust {
     fn statement(&self) -> Value {

@@ -3,6 +3,7 @@
 mod access;
 mod change;
 pub mod controller;
+mod export;
 mod inspect;
 mod manual;
 mod sandbox;
@@ -33,6 +34,7 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         Command::Status(args) => done(inspect::status(&context, args).await),
         Command::Validate(files) => done(inspect::validate(&context, files)),
         Command::Render(args) => done(inspect::render(&context, args).await),
+        Command::Export(args) => done(export::export(&context, &args.cluster).await),
         Command::Kubeconfig(args) => done(access::kubeconfig(&context, args).await),
         Command::Token(which) => done(access::token(&context, which).await),
         Command::Schema => {

@@ -52,6 +52,30 @@ pub fn cluster_template(cloud: &Cloud) -> Value {
     panic!("the cluster's template was not rendered")
 }
 
+/// The template that a stack was deployed with, which must be JSON.
+pub fn stack_template(cloud: &Cloud, name: &str) -> Value {
+    let reply = cloud.query("cloudformation", "GetTemplate", &[("StackName", name)]);
+    let body = reply.split("TemplateBody>").nth(1).unwrap().trim_end_matches("</");
+    let entities =
+        [("&quot;", "\""), ("&apos;", "'"), ("&lt;", "<"), ("&gt;", ">"), ("&amp;", "&")];
+    let text =
+        entities.iter().fold(body.to_owned(), |text, (entity, plain)| text.replace(entity, plain));
+    serde_json::from_str(&text).unwrap()
+}
+
+/// Adds a topic to a stack, as a person would in the console.
+pub fn add_by_hand(cloud: &Cloud, name: &str) {
+    let mut template = stack_template(cloud, name);
+    template["Resources"]["AddedByHand"] = json!({"Type": "AWS::SNS::Topic"});
+    let fields = [
+        ("StackName", name),
+        ("TemplateBody", &template.to_string()),
+        ("Capabilities.member.1", "CAPABILITY_IAM"),
+    ];
+    cloud.query("cloudformation", "UpdateStack", &fields);
+    cloud.until_stack_is(name, "UPDATE_COMPLETE");
+}
+
 /// One property of all that exists of a type, sorted.
 pub fn each(cloud: &Cloud, kind: &str, property: &str) -> Vec<String> {
     let mut all: Vec<String> =

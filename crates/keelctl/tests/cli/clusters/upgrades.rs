@@ -147,4 +147,10 @@ fn status_shows_the_end_of_support_and_newer_images() {
         );
     }
     cloud.run("status -f it.yaml").ok().says("`apply --update-ami` moves nodes");
+
+    cloud.without_writes(|| cloud.apply().ok().says("No changes."));
+    cloud.run("apply -f it.yaml --yes --update-ami").ok();
+    // AWS can withdraw its recommendation of a release.
+    cloud.fault(json!({"kind": "olderImages"}));
+    cloud.run("status -f it.yaml").ok().never_says("newer AMI").never_says("20261112");
 }

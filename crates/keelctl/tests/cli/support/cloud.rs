@@ -68,6 +68,11 @@ impl Cloud {
     #[track_caller]
     pub fn is_destroyed_whole(&self) {
         self.run("destroy -f it.yaml --yes").ok();
+        self.is_empty();
+    }
+
+    #[track_caller]
+    pub fn is_empty(&self) {
         let mut left = self.resources();
         // A control plane's logs are meant to outlive it.
         left.retain(|it| !it["id"].as_str().unwrap().starts_with("/aws/eks/"));
@@ -179,7 +184,7 @@ impl Cloud {
     }
 
     #[track_caller]
-    fn control(&self, method: &str, what: &str, body: &str) -> Value {
+    pub fn control(&self, method: &str, what: &str, body: &str) -> Value {
         let reply =
             self.request("", method, &format!("/_sandbox/{what}"), ("application/json", body));
         serde_json::from_str(&Self::accepted(reply)).unwrap_or_default()
@@ -233,6 +238,11 @@ impl Cloud {
             .filter(|call| call["write"] == true)
             .map(|call| describe(call).trim().to_owned())
             .collect()
+    }
+
+    /// All that exists, each as `type`, `id` and `properties`.
+    pub fn resources(&self) -> Vec<Value> {
+        serde_json::from_value(self.control("GET", "resources", "")).unwrap()
     }
 
     /// The properties of all that exists of a type such as `EC2::VPC`, each with its `id`.

@@ -141,6 +141,10 @@ impl Server {
         self.finish()
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn finish(mut self) -> Ran {
         let status = eventually(&self.line.clone(), || self.child.try_wait().unwrap());
         self.so_far(status.code().unwrap_or(-1))

@@ -1,0 +1,115 @@
+//! Who may use the cluster: access entries, aws-auth's rows and the identity provider.
+
+use std::collections::BTreeMap;
+
+use super::{Exporter, filled, texts, unless, users_own};
+use crate::inside::EMR;
+use crate::model::{Arn, Entry, EntryStack, Marks, Scopes};
+use crate::observe::Object;
+use crate::part::Part;
+use crate::spec::{
+    AccessEntry, AccessPolicy, AccessScope, EntryType, IdentityMapping, IdentityProvider,
+    MappedService, Protocol, ScopeType,
+};
+use crate::template::Blueprint;
+
+pub(super) fn access_policies(scopes: &Scopes) -> Option<Vec<AccessPolicy>> {
+    let policies = scopes.iter().map(|(arn, namespaces)| AccessPolicy {
+        policy_arn: arn.clone(),
+        access_scope: AccessScope {
+            scope_type: if namespaces.is_empty() {
+                ScopeType::Cluster
+            } else {
+                ScopeType::Namespace
+            },
+            namespaces: texts(namespaces),
+        },
+    });
+    filled(policies.collect())
+}
+
+impl Exporter<'_> {
+    /// Those that a file declared. The others are EKS's, a node group's or another tool's.
+    pub(super) fn access_entries(&self) -> Vec<AccessEntry> {
+        let entries = self.seen.attached.entries.iter();
+        let declared =
+            entries.filter_map(|(arn, live)| Some((arn, self.declared_entry(arn, live)?)));
+        declared
+            .map(|(arn, entry)| AccessEntry {
+                principal_arn: arn.clone(),
+                entry_type: unless(entry.entry_type, EntryType::Standard),
+                kubernetes_groups: entry.groups.and_then(texts),
+                kubernetes_username: entry.username,
+                access_policies: access_policies(&entry.policies),
+            })
+            .collect()
+    }
+
+    fn declared_entry(&self, arn: &str, live: &Object<Entry>) -> Option<Entry> {
+        if let Some((_, template)) = self.stack_of(&Part::access_entry(arn)) {
+            let (cluster, principal) = (self.live.name.clone(), arn.to_owned());
+            let applied = EntryStack { cluster, principal, entry: Entry::default() }.meet(template);
+            return applied.ok().map(|stack| stack.entry);
+        }
+        let is_of_capability = self.seen.attached.capabilities.values().any(|it| it.model == arn);
+        let username =
+            live.model.username.clone().filter(|_| Marks::read(&live.tags).was_set("username"));
+        (Marks::are_on(&live.tags) && !is_of_capability)
+            .then(|| Entry { username, ..live.model.clone() })
+    }
+
+    pub(super) fn identity_mappings(&mut self) -> Vec<IdentityMapping> {
+        let Some(inside) = self.inside() else { return Vec::new() };
+        let auth = match &inside.aws_auth {
+            Ok(auth) => auth,
+            Err(reason) => {
+                self.omit("iamIdentityMappings", reason);
+                return Vec::new();
+            }
+        };
+        // Of several rows for one subject, the last counts.
+        let rows: BTreeMap<_, _> = auth.rows.iter().map(|row| (&row.subject, row)).collect();
+        let rows = rows.into_values().filter(|row| {
+            (!row.is_for_nodes() || auth.ours.contains(&row.subject))
+                && row.username.as_deref() != Some(EMR)
+        });
+        let rows = rows.map(|row| {
+            let is_arn = Arn::parse(&row.subject).is_some();
+            IdentityMapping {
+                arn: is_arn.then(|| row.subject.clone()),
+                account: (!is_arn).then(|| row.subject.clone()),
+                username: row.username.clone(),
+                groups: texts(&row.groups),
+                ..IdentityMapping::default()
+            }
+        });
+        let services = inside.emr_namespaces.keys().map(|namespace| IdentityMapping {
+            service_name: Some(MappedService::EmrContainers),
+            namespace: Some(namespace.clone()),
+            ..IdentityMapping::default()
+        });
+        rows.chain(services).collect()
+    }
+
+    pub(super) fn identity_providers(&self) -> Vec<IdentityProvider> {
+        let providers =
+            self.seen.attached.providers.iter().filter(|(_, it)| it.status != "DELETING");
+        providers
+            .map(|(name, live)| {
+                let provider = live.model.clone();
+                IdentityProvider {
+                    protocol: Protocol::Oidc,
+                    name: name.clone(),
+                    issuer_url: provider.issuer_url,
+                    client_id: provider.client_id,
+                    username_claim: provider.username_claim,
+                    username_prefix: provider.username_prefix,
+                    groups_claim: provider.groups_claim,
+                    groups_prefix: provider.groups_prefix,
+                    required_claims: filled(provider.required_claims),
+                    tags: users_own(&live.tags),
+                }
+            })
+            .collect()
+    }
+}

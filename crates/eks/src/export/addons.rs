@@ -1,0 +1,76 @@
+//! `addons` and `addonsConfig`.
+
+use super::roles::{StackRole, oidc_trust};
+use super::secrets::seems_secret;
+use super::{Exporter, filled, users_own};
+use crate::model::shown;
+use crate::observe::LiveAddon;
+use crate::part::{Account, Part};
+use crate::plan::{OF_GUARD_DUTY, usual_addons};
+use crate::spec::{Addon, AddonsConfig, NamespaceConfig};
+
+impl Exporter<'_> {
+    pub(super) fn addons(&mut self) -> Vec<Addon> {
+        let mut specs = Vec::new();
+        for (name, live) in self.seen.live.addons.iter().filter(|(name, _)| *name != OF_GUARD_DUTY)
+        {
+            let what = format!("addon/{name}");
+            // Without its values it would be declared to have none, and an apply would take them away.
+            if live.model.values.as_ref().is_some_and(|it| it.has_secrets() || seems_secret(&it.0))
+            {
+                self.omit(what, "its configurationValues seem to hold a secret");
+            } else if live.status.ends_with("FAILED") || live.status == "DELETING" {
+                self.omit(what, format!("it is {}", live.status));
+            } else {
+                specs.push(self.addon(name, live));
+            }
+        }
+        specs
+    }
+
+    fn addon(&self, name: &str, live: &LiveAddon) -> Addon {
+        let (settings, offer) = (&live.model, self.seen.catalog.addons.get(name));
+        let usual_version =
+            offer.and_then(|it| it.versions.get(&self.live.version)?.default.as_ref());
+        let usual_namespace = offer.and_then(|it| it.namespace.as_ref());
+        let namespace = settings.namespace.as_ref().or(usual_namespace);
+        let identities = settings.identities.iter().map(|(account, role)| {
+            let part = Part::AddonIdentityRole { addon: name.to_owned(), account: account.clone() };
+            let account = Account::new(namespace.map_or("kube-system", String::as_str), account);
+            self.pod_identity(&account, &part, shown(role))
+        });
+        let assumed =
+            settings.role.as_ref().map(shown).filter(|_| self.seen.attached.oidc.is_some());
+        let role = self.stack_role(&Part::AddonRole(name.to_owned()), oidc_trust());
+        let role = role.filter(|role| Some(role.arn.as_str()) == assumed);
+        let service_account_role_arn = assumed.filter(|_| role.is_none()).map(str::to_owned);
+        let StackRole { managed, inline, switches, boundary, .. } = role.unwrap_or_default();
+        let is_moved = usual_namespace.is_some() && namespace != usual_namespace;
+        Addon {
+            name: name.to_owned(),
+            // One with no version follows upgrades by itself.
+            version: Some(settings.version.clone()).filter(|it| Some(it) != usual_version),
+            configuration_values: settings.values.as_ref().map(|values| values.0.clone()),
+            namespace_config: is_moved.then(|| NamespaceConfig { namespace: namespace.cloned() }),
+            tags: users_own(&live.tags),
+            service_account_role_arn,
+            attach_policy_arns: managed,
+            attach_policy: inline,
+            well_known_policies: switches,
+            permissions_boundary: boundary,
+            pod_identity_associations: filled(identities.collect()),
+            ..Addon::default()
+        }
+    }
+
+    pub(super) fn addons_config(&self) -> Option<AddonsConfig> {
+        let has = |name: &&str| self.seen.live.addons.contains_key(*name);
+        let usual = usual_addons(self.region);
+        let lacks_usual = match self.live.settings.auto_mode {
+            Some(_) => !usual.iter().any(has),
+            None => !usual.iter().all(has),
+        };
+        lacks_usual
+            .then(|| AddonsConfig { disable_default_addons: true, ..AddonsConfig::default() })
+    }
+}

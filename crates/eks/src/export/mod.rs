@@ -1,0 +1,259 @@
+//! A live cluster as the `ClusterConfig` that a person would write for it: the reverse of planning.
+//!
+//! Defaults are left out, and so is whatever seems to hold a secret. The result is then planned, so
+//! that it is known to ask for no change.
+
+mod access;
+mod addons;
+mod cluster;
+mod groups;
+mod launch;
+mod network;
+mod roles;
+mod secrets;
+mod workloads;
+
+use futures::future::try_join_all;
+use keelctl_manifest::Problems;
+use keelctl_plan::{Failure, PlanError};
+use keelctl_stack::{Course, LiveStack, Previews, Tags};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::model::{ClusterModel, Layout, Links, users_tags};
+use crate::observe::{self, ControlPlane, Inside, Live, Observed};
+use crate::part::Part;
+use crate::spec::{ClusterConfig, GroupKind};
+use crate::template::without_nulls;
+use crate::{Cluster, Engine, KIND, Options, names};
+
+/// What [`Engine::export`] gives.
+#[derive(Clone, Debug)]
+pub struct Exported {
+    /// The document.
+    pub document: Value,
+    /// The same as YAML, under a comment for each omission.
+    pub yaml: String,
+    /// What it leaves out, and why.
+    pub omissions: Vec<String>,
+    /// What a plan of it still asks for or refuses. Empty unless no file can describe the cluster.
+    pub differences: Vec<String>,
+}
+
+/// Reads the sections off what was observed.
+struct Exporter<'a> {
+    seen: &'a Observed,
+    stack: &'a LiveStack,
+    live: &'a ControlPlane,
+    region: &'a str,
+    applied: ClusterModel,
+    links: Links,
+    layout: Layout,
+    omissions: Vec<String>,
+}
+
+impl Engine<'_> {
+    /// Describes a cluster that a stack of eksctl or keelctl holds. It only reads.
+    pub async fn export(&self, name: &str) -> Result<Exported, Failure> {
+        let (probe, seen) = self.observe_all(name).await?;
+        let mut exporter = Exporter::of(&probe, &seen)?;
+        let mut config = exporter.config();
+        let mut exported = self.checked(&config, &exporter.omissions).await?;
+        // Naming the version asks for all that lags to catch up with it.
+        if !exported.differences.is_empty() {
+            config.metadata.version = None;
+            let reason = "nodes or add-ons are behind the control plane, and would be upgraded";
+            exporter.omit("metadata.version", reason);
+            let unversioned = self.checked(&config, &exporter.omissions).await?;
+            if unversioned.differences.len() < exported.differences.len() {
+                exported = unversioned;
+            }
+        }
+        Ok(exported)
+    }
+
+    /// Observes the cluster for a file that has every list, since only what a file has is read.
+    async fn observe_all(&self, name: &str) -> Result<(Cluster, Observed), Failure> {
+        let (aws, live) = (self.stacks.aws(), Live::from_listing(self.listing, name, &[]));
+        let Some(control_plane) = ControlPlane::read(aws, name).await? else {
+            let missing = Failure::new(format!("{} has no EKS cluster named {name}", aws.region()));
+            return Err(missing.hint("`keelctl status` lists the region's clusters."));
+        };
+        if live.stack.as_ref().and_then(names::owner) != Some(name) {
+            let reason = format!("no stack of eksctl or keelctl holds the cluster {name}");
+            let hint = "keelctl manages only clusters that one of the two made.";
+            return Err(Failure::refused(reason).hint(hint));
+        }
+        let groups = |kind: GroupKind| -> Vec<Value> {
+            let of_kind = live.groups.iter().filter(|group| group.kind() == kind);
+            of_kind.map(|group| json!({"name": group.declared_name})).collect()
+        };
+        let probe = document(json!({
+            "metadata": {"name": name, "region": aws.region(), "version": control_plane.version},
+            "iam": {"withOIDC": true, "serviceAccounts": [], "podIdentityAssociations": []},
+            "accessConfig": {"accessEntries": []},
+            "cloudWatch": {"clusterLogging": {"logRetentionInDays": 1}},
+            "iamIdentityMappings": [], "identityProviders": [], "fargateProfiles": [], "capabilities": [],
+            "managedNodeGroups": groups(GroupKind::Managed),
+            "nodeGroups": groups(GroupKind::SelfManaged),
+        }));
+        let (probe, _) = load(&probe.to_string());
+        let probe = probe.ok_or_else(|| Failure::new(format!("`{name}` is no cluster's name")))?;
+        let mut seen =
+            Observed::read(self.stacks, self.listing, &probe, &Options::default()).await?;
+        let unread = seen.live.other_stacks.iter().filter(|stack| {
+            Course::of(Some(stack)) == Course::Update && !seen.templates.contains_key(&stack.name)
+        });
+        let more = try_join_all(unread.map(|stack| observe::template(self.stacks, stack))).await?;
+        seen.templates.extend(more);
+        Ok((probe, seen))
+    }
+
+    /// The file as text, with what planning that very text finds.
+    async fn checked(
+        &self,
+        config: &ClusterConfig,
+        omissions: &[String],
+    ) -> Result<Exported, Failure> {
+        let mut document = document(json!(config));
+        drop_switches_that_are_off(&mut document);
+        let options = serde_saphyr::ser_options! { compact_list_indent: false, folded_wrap_chars: usize::MAX };
+        let yaml = serde_saphyr::to_string_with_options(&document, options)
+            .map_err(|error| Failure::new(format!("cannot write the file: {error}")))?;
+        let comments =
+            omissions.iter().map(|it| format!("# {}\n", it.replace(char::is_control, " ")));
+        let yaml = comments.chain([yaml]).collect::<String>();
+        let planned = match load(&yaml) {
+            (Some(cluster), problems) if !problems.has_errors() => {
+                self.plan(&cluster, &Options::default(), Previews::None).await
+            }
+            (_, problems) => Err(PlanError::Files(problems)),
+        };
+        let differences = match planned {
+            Err(PlanError::Cloud(failure)) => return Err(failure),
+            Err(PlanError::Files(all)) => all.iter().map(|it| it.message().to_owned()).collect(),
+            Ok(plan) => {
+                let refused = plan.refusals().map(|it| format!("{}: {}", it.address, it.reason));
+                let changed = plan.changes().map(|change| {
+                    let fields = change.fields.iter().map(|field| &field.path);
+                    let what: Vec<&str> = fields.chain(&change.notes).map(String::as_str).collect();
+                    format!("{}: {}", change.address, what.join(", "))
+                });
+                refused.chain(changed).collect()
+            }
+        };
+        Ok(Exported { document, yaml, omissions: omissions.to_vec(), differences })
+    }
+}
+
+fn document(config: Value) -> Value {
+    let head = [("apiVersion", KIND.api_version), ("kind", KIND.kind)];
+    let head = head.into_iter().map(|(key, value)| (key.to_owned(), json!(value)));
+    head.chain(without_nulls(config).as_object().cloned().unwrap_or_default()).collect()
+}
+
+fn load(text: &str) -> (Option<Cluster>, Problems) {
+    let (documents, mut problems) = keelctl_manifest::parse("<export>", text, &[KIND]);
+    (Cluster::read_all(documents, &mut problems).pop(), problems)
+}
+
+/// These sections are of plain booleans, which cannot be unset.
+fn drop_switches_that_are_off(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_switches_that_are_off),
+        Value::Object(map) => {
+            for (key, inner) in map {
+                match (key.as_str(), inner) {
+                    (
+                        "wellKnownPolicies" | "withAddonPolicies" | "addonsConfig",
+                        Value::Object(all),
+                    ) => all.retain(|_, is_on| *is_on != false),
+                    (_, inner) => drop_switches_that_are_off(inner),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+impl<'a> Exporter<'a> {
+    fn of(probe: &'a Cluster, seen: &'a Observed) -> Result<Self, Failure> {
+        let name = probe.name();
+        let parts = seen.live.stack.as_ref().zip(seen.live.control_plane.as_ref());
+        let parts =
+            parts.and_then(|(stack, live)| Some((stack, live, seen.templates.get(&stack.name)?)));
+        let (stack, live, template) = parts.ok_or_else(|| {
+            Failure::new(format!("stack {} is not at rest", names::cluster_stack(name)))
+                .hint("`keelctl stack explain` says why. Export once it is.")
+        })?;
+        let applied = ClusterModel::read(template, name, probe.region()).map_err(|reason| {
+            Failure::refused(format!("the template of stack {} {reason}", stack.name))
+        })?;
+        Ok(Self {
+            links: Links::of(template, &stack.outputs),
+            layout: Layout {
+                ip_family: live.ip_family,
+                ..seen.network.layout(probe, &stack.outputs)
+            },
+            region: probe.region(),
+            omissions: Vec::new(),
+            seen,
+            stack,
+            live,
+            applied,
+        })
+    }
+
+    fn omit(&mut self, what: impl std::fmt::Display, why: impl std::fmt::Display) {
+        self.omissions.push(format!("{what} is left out: {why}"));
+    }
+
+    fn inside(&self) -> Option<&'a Inside> {
+        self.seen.attached.inside.as_ref()?.as_ref().ok()
+    }
+
+    /// The stack that holds `part`, with its template.
+    fn stack_of(&self, part: &Part) -> Option<(&'a LiveStack, &'a Value)> {
+        let mut stacks = self.seen.live.other_stacks.iter();
+        let stack = stacks.find(|stack| part.is_in(stack, &self.live.name))?;
+        Some((stack, self.seen.templates.get(&stack.name)?))
+    }
+
+    /// Those of a thing's tags that are neither a tool's nor the whole cluster's.
+    fn own_tags(&self, tags: &Tags) -> Option<Tags> {
+        let mut own = users_own(tags)?;
+        own.retain(|key, value| self.applied.tags.get(key) != Some(value));
+        filled(own)
+    }
+}
+
+/// Those of a thing's tags that are not AWS's or a tool's.
+fn users_own(tags: &Tags) -> Option<Tags> {
+    filled(users_tags(tags).map(|(key, value)| (key.clone(), value.clone())).collect())
+}
+
+/// `None` if it says nothing: an empty list or map, or a section with no field set.
+fn filled<T: Serialize>(value: T) -> Option<T> {
+    let plain = without_nulls(json!(value));
+    (plain != json!([]) && plain != json!({})).then_some(value)
+}
+
+/// A list of the items' texts, if there are any.
+fn texts(items: impl IntoIterator<Item = impl ToString>) -> Option<Vec<String>> {
+    filled(items.into_iter().map(|item| item.to_string()).collect())
+}
+
+/// `None` if it is what a file that leaves it out gets.
+fn unless<T: PartialEq>(value: T, usual: T) -> Option<T> {
+    (value != usual).then_some(value)
+}
+
+/// A switch that is off unless a file turns it on.
+fn if_on(is_on: bool) -> Option<bool> {
+    is_on.then_some(true)
+}
+
+/// A switch that is on unless a file turns it off.
+fn if_off(is_on: bool) -> Option<bool> {
+    (!is_on).then_some(false)
+}

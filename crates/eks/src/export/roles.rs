@@ -1,0 +1,216 @@
+//! The roles that pods assume: service accounts and pod identities.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelctl_stack::Tags;
+use serde_json::{Map, Value, json};
+
+use super::{Exporter, filled, if_on, texts};
+use crate::inside::{APPLIED, MADE_BY_TOOL};
+use crate::model::{Meta, ROLE_ANNOTATION, RoleStack, Trust, shown, users_tags};
+use crate::observe::LiveAccount;
+use crate::part::{Account, Part};
+use crate::policies::{self, WellKnownPolicies};
+use crate::spec::{PodIdentity, PolicyDocument, ServiceAccount, ServiceAccountMetadata};
+use crate::template::{Blueprint, OLD_EBS_POLICY, ROLE_OUTPUT};
+
+/// What the name of the user's inline policy ends in, unless a pod identity names it.
+const USUAL_POLICY: &str = "Policy1";
+const KUBECTLS_RECORD: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// A role in a stack of its own, in the terms that every kind of item has for it.
+#[derive(Default)]
+pub(super) struct StackRole {
+    pub arn: String,
+    pub name: Option<String>,
+    pub boundary: Option<String>,
+    /// All its managed policies, and those that no switch stands for.
+    pub all_managed: Option<Vec<String>>,
+    pub managed: Option<Vec<String>>,
+    pub switches: Option<WellKnownPolicies>,
+    pub inline: Option<PolicyDocument>,
+    pub inline_name: Option<String>,
+    pub subject_pattern: Option<String>,
+    pub tags: Option<Tags>,
+}
+
+/// The switches that a role has all the policies of, and the managed policies that they leave.
+fn switches(role: &RoleStack) -> (Option<WellKnownPolicies>, BTreeSet<String>) {
+    let read = |keys: Value| serde_json::from_value::<WellKnownPolicies>(keys).ok();
+    let (mut on, mut rest) = (Map::new(), role.managed.keys().cloned().collect::<BTreeSet<_>>());
+    for key in json!(WellKnownPolicies::default()).as_object().into_iter().flat_map(Map::keys) {
+        let only = read(json!({key: true})).unwrap_or_default();
+        let (grants, arn) = (only.grants(), policies::managed_arn);
+        let managed =
+            grants.managed.iter().map(|it| arn(it).replace("${AWS::Partition}", role.partition));
+        let managed: BTreeSet<String> = managed.collect();
+        let has_all = managed.is_subset(&rest)
+            && grants.inline.keys().all(|id| role.ready_made.contains(*id));
+        if has_all || (only.ebs_csi_controller && role.ready_made.contains(OLD_EBS_POLICY)) {
+            on.insert(key.clone(), true.into());
+            rest = &rest - &managed;
+        }
+    }
+    (filled(on).and_then(|on| read(on.into())), rest)
+}
+
+pub(super) fn oidc_trust() -> Trust {
+    Trust::Oidc { issuer: String::new(), subject: None, is_pattern: false }
+}
+
+/// The labels and annotations that a file gave the object, or could have.
+fn metadata(account: &Account, object: Option<&LiveAccount>) -> ServiceAccountMetadata {
+    let own = |prefix: &str, of: fn(&Meta) -> &BTreeMap<String, String>| {
+        let object = object?;
+        let mut entries = of(&object.meta).clone();
+        entries.retain(|key, _| {
+            ![MADE_BY_TOOL.0, ROLE_ANNOTATION, APPLIED, KUBECTLS_RECORD].contains(&key.as_str())
+                && (object.is_made_by_tool() || object.ours.contains(&format!("{prefix}.{key}")))
+        });
+        filled(entries)
+    };
+    ServiceAccountMetadata {
+        name: account.name.clone(),
+        namespace: Some(account.namespace.clone()),
+        labels: own(Meta::LABELS, |meta| &meta.labels),
+        annotations: own(Meta::ANNOTATIONS, |meta| &meta.annotations),
+    }
+}
+
+impl Exporter<'_> {
+    /// `None` if no stack holds `part` with a trust of this kind.
+    pub(super) fn stack_role(&self, part: &Part, trust: Trust) -> Option<StackRole> {
+        let (stack, template) = self.stack_of(part)?;
+        let mut blank =
+            RoleStack::new(&PodIdentity::default().role(), trust, self.layout.partition);
+        let role = blank.meet(template).ok()?;
+        let (switches, rest) = switches(&role);
+        let may_be_named = role.trust == Trust::PODS;
+        let inline = role.inline.filter(|(name, _)| may_be_named || name == USUAL_POLICY);
+        Some(StackRole {
+            arn: stack.outputs.get(ROLE_OUTPUT)?.clone(),
+            name: role.name,
+            boundary: role.boundary,
+            all_managed: texts(role.managed.keys()),
+            managed: texts(rest),
+            switches,
+            inline_name: inline
+                .as_ref()
+                .map(|(name, _)| name.clone())
+                .filter(|it| it != USUAL_POLICY),
+            inline: inline.and_then(|(_, document)| document.as_object().cloned()),
+            subject_pattern: match role.trust {
+                Trust::Oidc { subject: Some(subject), is_pattern: true, .. } => {
+                    subject.split_once(':').map(|(_, pattern)| pattern.to_owned())
+                }
+                _ => None,
+            },
+            tags: self.own_tags(&stack.tags),
+        })
+    }
+
+    pub(super) fn service_accounts(&mut self) -> Vec<ServiceAccount> {
+        let stacks = self.seen.live.other_stacks.iter();
+        let in_stacks = stacks.filter_map(|stack| match Part::of(stack, &self.live.name)? {
+            Part::ServiceAccountRole(account) => Some(account),
+            _ => None,
+        });
+        let objects = self.inside().into_iter().flat_map(|inside| &inside.accounts);
+        let objects: BTreeMap<&Account, &LiveAccount> = objects
+            .filter(|(_, it)| it.is_made_by_tool() || !it.ours.is_empty())
+            .filter(|(_, it)| it.meta.annotations.contains_key(ROLE_ANNOTATION))
+            .collect();
+        let mut accounts: BTreeSet<Account> =
+            in_stacks.chain(objects.keys().copied().cloned()).collect();
+        if self.stack_of(&Part::Karpenter).is_some() {
+            accounts.remove(&Account::of_karpenter());
+        }
+        let mut specs = Vec::new();
+        for account in accounts {
+            match self.service_account(&account, objects.get(&account).copied()) {
+                Some(spec) => specs.push(spec),
+                None if self.seen.attached.associations.contains_key(&account) => {}
+                None => self.omit(
+                    format!("serviceaccount/{account}"),
+                    "its role cannot be read, or IAM no longer trusts the cluster",
+                ),
+            }
+        }
+        specs
+    }
+
+    fn service_account(
+        &self,
+        account: &Account,
+        object: Option<&LiveAccount>,
+    ) -> Option<ServiceAccount> {
+        self.seen.attached.oidc.as_ref()?;
+        let metadata = metadata(account, object);
+        let assumed = object.and_then(|it| it.meta.annotations.get(ROLE_ANNOTATION));
+        let role = self.stack_role(&Part::ServiceAccountRole(account.clone()), oidc_trust());
+        let Some(role) = role.filter(|role| assumed.is_none_or(|arn| *arn == role.arn)) else {
+            return Some(ServiceAccount {
+                metadata,
+                attach_role_arn: Some(assumed?.clone()),
+                ..Default::default()
+            });
+        };
+        Some(ServiceAccount {
+            metadata,
+            attach_policy_arns: role.managed,
+            attach_policy: role.inline,
+            well_known_policies: role.switches,
+            permissions_boundary: role.boundary,
+            role_name: role.name,
+            role_only: if_on(object.is_none() && self.inside().is_some()),
+            subject_pattern: role.subject_pattern,
+            tags: role.tags,
+            ..ServiceAccount::default()
+        })
+    }
+
+    /// An association's account and role, which is `part` if the cluster has that.
+    pub(super) fn pod_identity(&self, account: &Account, part: &Part, arn: &str) -> PodIdentity {
+        let role = self.stack_role(part, Trust::PODS).filter(|role| role.arn == arn);
+        let role_arn = role.is_none().then(|| arn.to_owned());
+        let role = role.unwrap_or_default();
+        PodIdentity {
+            namespace: account.namespace.clone(),
+            service_account_name: account.name.clone(),
+            role_arn,
+            role_name: role.name,
+            permissions_boundary_arn: role.boundary,
+            permission_policy_arns: role.managed,
+            permission_policy: role.inline,
+            permission_policy_name: role.inline_name,
+            well_known_policies: role.switches,
+            tags: role.tags,
+            ..PodIdentity::default()
+        }
+    }
+
+    pub(super) fn pod_identities(&self) -> Vec<PodIdentity> {
+        let own = self.seen.attached.associations.iter().filter(|(_, it)| !it.model.is_of_addon);
+        own.map(|(account, live)| {
+            let (settings, part) = (&live.model.settings, Part::PodIdentityRole(account.clone()));
+            let spec = self.pod_identity(account, &part, shown(&settings.role));
+            // A file gives its tags to the role and the association alike.
+            let of_role = self.stack_of(&part).filter(|_| spec.role_arn.is_none());
+            let tags = users_tags(&live.tags).filter(|(key, value)| {
+                of_role.is_none_or(|(stack, _)| stack.tags.get(*key) == Some(value))
+            });
+            let object = self.inside().and_then(|inside| inside.accounts.get(account));
+            PodIdentity {
+                create_service_account: if_on(object.is_some_and(|it| {
+                    it.is_made_by_tool() && !it.meta.annotations.contains_key(ROLE_ANNOTATION)
+                })),
+                target_role_arn: settings.target_role.clone(),
+                disable_session_tags: if_on(settings.omits_session_tags),
+                policy: settings.policy.clone(),
+                tags: filled(tags.map(|(key, value)| (key.clone(), value.clone())).collect()),
+                ..spec
+            }
+        })
+        .collect()
+    }
+}

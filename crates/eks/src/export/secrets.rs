@@ -1,0 +1,44 @@
+//! Telling by its look whether a script or a setting holds a secret.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+/// A secret's name followed by a literal value, a private key, or a password in a URL.
+const PATTERN: &str = concat!(
+    r#"(?i)(password|passwd|token|secret|credentials?|bearer|activation.?code|(api|access|license|private|secret).?key)"#,
+    r#"["']?(\s*[=:]\s*|[ \t]+)["']?[^\s$"'`{\[/<-]"#,
+    r"|PRIVATE KEY-----|://[^/\s:@]+:[^/\s@$]+@",
+);
+
+pub(super) fn seems_secret(text: &str) -> bool {
+    static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(PATTERN).ok());
+    SECRET.as_ref().is_none_or(|secret| secret.is_match(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_literal_is_a_secret_and_a_lookup_is_not() {
+        for text in [
+            "docker login --password hunter2",
+            "export DD_API_KEY='abc'",
+            r#"{"licenseKey": "abc"}"#,
+            "curl -H 'Authorization: Bearer abc'",
+            "export https_proxy=http://jo:pw@proxy:3128",
+            "-----BEGIN RSA PRIVATE KEY-----",
+        ] {
+            assert!(seems_secret(text), "{text}");
+        }
+        for text in [
+            r#"TOKEN=$(curl -X PUT "http://localhost/api/token" -H "x-token-ttl-seconds: 60")"#,
+            r#"curl -H "x-token: $TOKEN" https://example.com:8443/a@b"#,
+            "docker login --password-stdin",
+            "yum install -y jq",
+        ] {
+            assert!(!seems_secret(text), "{text}");
+        }
+    }
+}

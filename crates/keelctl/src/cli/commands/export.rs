@@ -1,0 +1,24 @@
+//! `export`.
+
+use keelctl_plan::Failure;
+
+use crate::Error;
+use crate::cli::context::Context;
+use crate::front::Listings;
+
+pub async fn export(context: &Context<'_>, cluster: &str) -> Result<(), Error> {
+    let (session, output) = (&context.session, context.output);
+    let region = session.default_region().await?;
+    let listings = Listings::read(&session.regions, [region.clone()].into()).await?;
+    let exported = listings.eks(&region)?.export(cluster).await?;
+    exported.omissions.iter().for_each(|omission| output.warn(omission));
+    match output.is_json() {
+        true => output.document(&format!("{:#}\n", exported.document)),
+        false => output.document(&exported.yaml),
+    }
+    if exported.differences.is_empty() {
+        return Ok(());
+    }
+    let reason = format!("the plan of this file is not empty: {}", exported.differences.join("; "));
+    Err(Failure::new(reason).hint("Read `keelctl plan` of it before you apply it.").into())
+}
