@@ -75,7 +75,12 @@ impl Exporter<'_> {
             private_cluster: self.private_cluster(),
             kubernetes_network_config: filled(KubernetesNetwork {
                 ip_family: unless(live.ip_family, IpFamily::V4),
-                service_ipv4_cidr: self.applied.birth.service_cidr.map(|cidr| cidr.to_string()).filter(|cidr| !SERVICE_CIDRS.contains(&cidr.as_str())),
+                service_ipv4_cidr: self
+                    .applied
+                    .birth
+                    .service_cidr
+                    .map(|cidr| cidr.to_string())
+                    .filter(|cidr| !SERVICE_CIDRS.contains(&cidr.as_str())),
                 service_ipv6_cidr: None,
             }),
             remote_network_config: self.remote_networks(),

@@ -3,8 +3,8 @@
 mod access;
 mod attached;
 mod control_plane;
-mod every_example;
 mod eksctl;
+mod every_example;
 mod examples;
 mod export;
 mod failures;

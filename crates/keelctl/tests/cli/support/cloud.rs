@@ -204,11 +204,6 @@ impl Cloud {
         self.control("POST", "reconnect", "");
     }
 
-    /// All that exists, as `region`, `type`, `id` and `properties`.
-    pub fn resources(&self) -> Vec<Value> {
-        serde_json::from_value(self.control("GET", "resources", "")).unwrap()
-    }
-
     pub fn forget_calls(&self) {
         self.control("DELETE", "calls", "");
     }

@@ -125,10 +125,6 @@ impl Server {
         })
     }
 
-    pub fn has_ended(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_some()
-    }
-
     pub fn interrupt(self) -> Ran {
         assert!(
             Command::new("sh")
