@@ -41,17 +41,12 @@ impl<'a> Context<'a> {
         }
         // A command that calls nothing can run beside one that holds the sandbox's folder.
         let sandbox = match cli.command {
-<<<<<<< HEAD
-            Command::Validate(_) | Command::Schema | Command::Token(_) | Command::Sandbox(_) => {
-                None
-            }
-=======
             Command::Validate(_)
+            | Command::Schema
             | Command::Token(_)
             | Command::Sandbox(_)
             | Command::Completions { .. }
             | Command::Man { .. } => None,
->>>>>>> 3618712 (wip)
             _ => Some(
                 start_sandbox(
                     global,
