@@ -11,5 +11,7 @@ COPY --from=build /src/target/release/keelctl /usr/local/bin/keelctl
 COPY LICENSE /usr/share/doc/keelctl/LICENSE
 # A number, so that the kubelet can check runAsNonRoot.
 USER 65532:65532
+# The archived controller's Deployments mount credentials at /.aws.
+ENV HOME=/
 # A Deployment of the archived controller passes flags only.
 ENTRYPOINT ["/usr/local/bin/keelctl", "controller"]

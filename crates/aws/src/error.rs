@@ -203,6 +203,9 @@ impl From<AwsError> for Failure {
     }
 }
 
+/// Stands in for the reason of a failure that came with none.
+pub const NO_REASON: &str = "AWS gave no reason";
+
 /// Turns "not found", and nothing else, into `None`.
 pub trait Found<T> {
     /// `None` if AWS says that the thing does not exist.

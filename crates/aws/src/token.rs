@@ -29,11 +29,8 @@ impl Aws {
     /// Signs a token for `cluster`. It calls nothing but the credential source.
     pub async fn cluster_token(&self, cluster: &str) -> Result<ClusterToken, Failure> {
         self.presign(cluster).await.map_err(|error| {
-            let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |&cause| {
-                cause.source()
-            });
-            let causes: Vec<String> = causes.map(ToString::to_string).collect();
-            Failure::new(format!("cannot sign a token for {cluster}: {}", causes.join(": ")))
+            let causes = keelctl_plan::with_causes(&*error);
+            Failure::new(format!("cannot sign a token for {cluster}: {causes}"))
                 .hint("Sign in (`aws sso login`, or AWS_PROFILE or --profile).")
         })
     }

@@ -9,15 +9,16 @@ use backon::{ExponentialBuilder, Retryable};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use keelctl_plan::with_causes;
 use kube::api::{Api, ObjectMeta, PostParams};
 use kube::{Resource, ResourceExt};
 use reqwest::{StatusCode, Url};
 use serde::Serialize;
 use tokio::sync::mpsc;
 
+use crate::NAME;
 use crate::api::{GROUP, StackObject};
 use crate::kubernetes::{Kubernetes, explain};
-use crate::{NAME, describe};
 
 /// Events beyond this are dropped, so that a dead receiver costs neither memory nor time.
 const QUEUE_LENGTH: usize = 4096;
@@ -171,6 +172,6 @@ async fn post(http: reqwest::Client, url: Url, event: Arc<Event>) -> Result<(), 
     match attempt.retry(ExponentialBuilder::new()).when(is_passing).await {
         // That is how the notification controller drops a duplicate.
         Err(error) if error.status() == Some(StatusCode::TOO_MANY_REQUESTS) => Ok(()),
-        sent => sent.map(drop).map_err(|error| describe(&error.without_url())),
+        sent => sent.map(drop).map_err(|error| with_causes(&error.without_url())),
     }
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keelctl_plan::Failure;
+use keelctl_plan::with_causes;
 use kube::api::{Api, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config, ResourceExt};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
+use crate::NAME;
 use crate::api::{FINALIZER, Key, StackObject, Status};
-use crate::{NAME, describe};
 
 const CONCURRENT_CALLS: usize = 16;
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -29,7 +30,7 @@ pub(crate) struct Kubernetes {
 pub(crate) fn explain(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.trim().to_owned(),
-        other => describe(other),
+        other => with_causes(other),
     }
 }
 
@@ -42,7 +43,7 @@ impl Kubernetes {
         };
         let client = config.await.and_then(|config| Ok(Client::try_from(config)?));
         let client = client.map_err(|error: Box<dyn std::error::Error + Send + Sync>| {
-            Failure::new(format!("no way to a Kubernetes API: {}", describe(&*error)))
+            Failure::new(format!("no way to a Kubernetes API: {}", with_causes(&*error)))
                 .hint("Run the controller in a pod, or pass --kubeconfig.")
         })?;
         Ok(Self { client, calls: Arc::new(Semaphore::new(CONCURRENT_CALLS)) })
@@ -85,7 +86,7 @@ impl Kubernetes {
         );
         let (objects, params) = (self.objects(&key.namespace), params());
         match self.call(objects.patch_status(&key.name, &params, &patch)).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
             written => written.map(drop),
         }
     }
@@ -104,11 +105,11 @@ impl Kubernetes {
                 json!({"metadata": {"resourceVersion": version, "finalizers": finalizers}}),
             );
             known = match self.call(objects.patch(&key.name, &params, &patch)).await {
-                Err(kube::Error::Api(it)) if it.code == 409 && conflicts < CONFLICT_RETRIES => {
+                Err(kube::Error::Api(it)) if it.is_conflict() && conflicts < CONFLICT_RETRIES => {
                     conflicts += 1;
                     self.reread(&object).await?
                 }
-                Err(kube::Error::Api(it)) if it.code == 404 => None,
+                Err(kube::Error::Api(it)) if it.is_not_found() => None,
                 patched => return patched.map(drop),
             };
         }

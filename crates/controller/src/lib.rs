@@ -30,15 +30,3 @@ pub use settings::{Election, Settings};
 
 /// The archived controller's name, which its Lease, events and dashboards know it by.
 const NAME: &str = "cfn-flux-controller";
-
-/// An error with its causes, each once.
-fn describe(error: &dyn std::error::Error) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
-        let cause = cause.to_string();
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
-}

@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use futures::StreamExt;
+use keelctl_plan::with_causes;
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
 use kube::runtime::{WatchStreamExt, watcher as watch_kind};
@@ -14,7 +15,6 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::api::Key;
-use crate::describe;
 use crate::kubernetes::Kubernetes;
 
 /// A second copy of the whole object.
@@ -123,7 +123,7 @@ where
                 }
                 Err(error) => {
                     self.is_filled.send_modify(|is_filled| _ = is_filled.get_or_insert(false));
-                    let error = describe(&error);
+                    let error = with_causes(&error);
                     if last_error.as_ref() != Some(&error) {
                         tracing::warn!(kind = &*K::kind(&self.kind), "cannot watch: {error}");
                     }

@@ -8,6 +8,8 @@ use keelctl_stack::{Tags, is_reserved_tag};
 
 use crate::{Listen, Policy};
 
+const LONGEST_LEASE: Duration = Duration::from_secs(24 * 60 * 60);
+
 /// The controller's flags and environment.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -78,11 +80,11 @@ impl Settings {
         };
         // A Lease holds whole seconds.
         let lease_duration = Duration::from_secs(lease_duration.as_secs());
-        if ![Duration::ZERO, retry_period, renew_deadline, lease_duration]
+        if ![Duration::ZERO, retry_period, renew_deadline, lease_duration, LONGEST_LEASE]
             .is_sorted_by(|a, b| a < b)
         {
             return Err(Failure::new("with these leader election times, two replicas could lead")
-                .hint("Keep 0 < retry period < renew deadline < lease duration."));
+                .hint("Keep 0 < retry period < renew deadline < lease duration < 1 day."));
         }
         Ok(())
     }

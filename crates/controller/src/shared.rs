@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use keelctl_aws::Connection;
 use keelctl_plan::Failure;
+use keelctl_plan::with_causes;
 use keelctl_stack::fields::SourceKind;
 use tokio::sync::Semaphore;
 
+use crate::Settings;
 use crate::api::StackObject;
 use crate::artifact::{Artifacts, Downloader};
 use crate::clouds::Clouds;
@@ -16,7 +18,6 @@ use crate::kubernetes::Kubernetes;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::source::Source;
-use crate::{Settings, describe};
 
 pub(crate) const SOURCE_KINDS: [SourceKind; 3] =
     [SourceKind::GitRepository, SourceKind::Bucket, SourceKind::OciRepository];
@@ -60,7 +61,7 @@ impl Shared {
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(Duration::from_secs(60))
             .build()
-            .map_err(|error| Failure::new(format!("no HTTP client: {}", describe(&error))))?;
+            .map_err(|error| Failure::new(format!("no HTTP client: {}", with_causes(&error))))?;
 
         let namespace = settings.namespace.as_deref();
         let namespace = namespace.unwrap_or(kubernetes.client.default_namespace()).to_owned();

@@ -140,10 +140,7 @@ impl Garden {
         let Site { server, namespace, name, .. } = &self.site;
         let reason = match error {
             kube::Error::Api(status) => status.message.trim().to_owned(),
-            other => {
-                let causes = std::iter::successors(Some(other as &dyn Error), |&it| it.source());
-                causes.last().unwrap_or(other).to_string()
-            }
+            other => keelctl_plan::root_cause(other),
         };
         Failure::new(format!("cannot {verb} Shoot {namespace}/{name} at {server}: {reason}")).hint(
             match code(error) {

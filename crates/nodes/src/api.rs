@@ -39,8 +39,7 @@ pub enum ApiError {
 
 impl ApiError {
     fn unreachable(error: &dyn Error) -> Self {
-        let root = std::iter::successors(Some(error), |&cause| cause.source()).last();
-        Self::Unreachable(root.unwrap_or(error).to_string())
+        Self::Unreachable(keelctl_plan::root_cause(error))
     }
 }
 

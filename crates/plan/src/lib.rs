@@ -24,4 +24,4 @@ pub use progress::{Event, Progress, Silent, StepInfo};
 pub use safety::{Consent, Fate, Loss, Refusal};
 pub use secrets::Secrets;
 pub use step::{Input, Outputs, Step, StepContext, StepId};
-pub use words::{count, digest, listed, shell_word};
+pub use words::{count, digest, from_word, listed, root_cause, shell_word, with_causes, word};

@@ -8,16 +8,31 @@ use crate::FieldChange;
 
 /// Shorter ones would blot out ordinary words, and so give themselves away.
 const SHORTEST: usize = 4;
+/// Of one line of a longer value, such as a key in PEM.
+const SHORTEST_LINE: usize = 24;
+
+fn forms(text: &str) -> Vec<String> {
+    let quoted = Value::from(text).to_string();
+    let escaped = quoted.get(1..quoted.len() - 1).unwrap_or(text);
+    let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+    let forms = lines.chain([text, text.trim(), escaped]);
+    forms.filter(|form| form.len() >= SHORTEST).map(str::to_owned).collect()
+}
 
 /// Values that must reach no output.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<[String]>);
 
 impl Secrets {
-    /// These values.
+    /// These values, in each form that a message may quote them in.
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
-        let mut secrets: Vec<String> =
-            values.into_iter().filter(|secret| secret.len() >= SHORTEST).collect();
+        Self::default().with(values)
+    }
+
+    /// These, and `more`.
+    pub fn with(&self, more: impl IntoIterator<Item = String>) -> Self {
+        let more = more.into_iter().flat_map(|text| forms(&text));
+        let mut secrets: Vec<String> = self.0.iter().cloned().chain(more).collect();
         // The longest first, in case one holds another.
         secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         secrets.dedup();
@@ -46,5 +61,19 @@ impl Secrets {
             Value::Object(map) => map.values_mut().for_each(|item| self.hide_in_value(item)),
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn earlier_values_stay_hidden_and_so_do_trimmed_escaped_and_single_lines() {
+        let pem = "BEGIN\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nEND";
+        let secrets = Secrets::new(["hunter2\n".into()]).with([pem.into(), "a\"b\"c".into()]);
+        let mut text = r#"hunter2, MIIEvQIBADANBgkqhkiG9w0BAQEFAASC, a\"b\"c, BEGIN"#.to_owned();
+        secrets.hide(&mut text);
+        assert_eq!(text, "(hidden), (hidden), (hidden), BEGIN");
     }
 }

@@ -1,7 +1,10 @@
 //! Small pieces of text that every engine needs.
 
+use std::error::Error;
 use std::fmt::Display;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 /// `1 node`, `2 nodes`.
@@ -31,4 +34,30 @@ pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>, digits: usize) 
 pub fn shell_word(text: &str) -> String {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.:=@".contains(c));
     if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+/// How clouds and users spell one of our plain enums.
+pub fn word(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+/// The reverse of [`word`].
+pub fn from_word<T: DeserializeOwned>(word: &str) -> Option<T> {
+    serde_json::from_value(word.into()).ok()
+}
+
+fn chain<'a>(error: &'a dyn Error) -> impl Iterator<Item = String> + 'a {
+    std::iter::successors(Some(error), |&cause| cause.source()).map(ToString::to_string)
+}
+
+/// The innermost cause of an error.
+pub fn root_cause(error: &dyn Error) -> String {
+    chain(error).last().unwrap_or_default()
+}
+
+/// An error with its causes, each once.
+pub fn with_causes(error: &dyn Error) -> String {
+    let join =
+        |text: String, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") };
+    chain(error).reduce(join).unwrap_or_default()
 }

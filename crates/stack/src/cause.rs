@@ -51,7 +51,7 @@ impl Cause {
             path: path.join("/"),
             resource_type: event.resource_type,
             status: event.status,
-            reason: event.reason.unwrap_or_else(|| "AWS gave no reason".to_owned()),
+            reason: event.reason.unwrap_or_else(|| keelctl_aws::NO_REASON.to_owned()),
             place: None,
             stack_id: event.stack_id,
         }

@@ -329,7 +329,7 @@ impl Stacks {
             else {
                 return Ok(None);
             };
-            let reason = reply.status_reason.unwrap_or_else(|| "AWS gave no reason".to_owned());
+            let reason = reply.status_reason.unwrap_or_else(|| keelctl_aws::NO_REASON.to_owned());
             let state = match (&reply.status, &reply.execution_status) {
                 (Some(ChangeSetStatus::DeleteComplete), _) => return Ok(None),
                 (Some(ChangeSetStatus::Failed | ChangeSetStatus::DeleteFailed), _) => {

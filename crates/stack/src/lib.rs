@@ -52,3 +52,6 @@ pub use spec::{CloudFormationStack, Controlled, Flags, KIND, Stack, fields};
 pub use stateless::is_stateless;
 pub use status::{Phase, Status};
 pub use upload::INLINE_LIMIT;
+
+/// CloudFormation's limit, in bytes.
+pub const LONGEST_STACK_NAME: usize = 128;

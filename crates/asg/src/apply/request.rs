@@ -8,9 +8,9 @@ use aws_sdk_autoscaling::operation::put_lifecycle_hook::builders::PutLifecycleHo
 use aws_sdk_autoscaling::operation::put_warm_pool::builders::PutWarmPoolFluentBuilder;
 use aws_sdk_autoscaling::operation::update_auto_scaling_group::builders::UpdateAutoScalingGroupFluentBuilder;
 use aws_sdk_autoscaling::types as aws;
+use keelctl_plan::word;
 
 use super::{Launch, Update};
-use crate::model::to_word;
 use crate::spec::Refresh;
 use crate::{Hook, Instances, Requirements, Settings, Tag, WarmPool};
 
@@ -34,7 +34,7 @@ pub fn create(
             .lifecycle_hook_name(name)
             .lifecycle_transition(hook.transition.event())
             .heartbeat_timeout(int(hook.heartbeat_timeout))
-            .default_result(to_word(hook.default_result))
+            .default_result(word(hook.default_result))
             .set_notification_target_arn(hook.target.clone())
             .set_role_arn(hook.role.clone())
             .set_notification_metadata(hook.metadata.clone())
@@ -91,8 +91,8 @@ fn launch(
     let distribution = aws::InstancesDistribution::builder()
         .on_demand_base_capacity(int(mixed.on_demand_base))
         .on_demand_percentage_above_base_capacity(int(mixed.on_demand_percentage))
-        .on_demand_allocation_strategy(to_word(mixed.on_demand_strategy))
-        .spot_allocation_strategy(to_word(mixed.spot_strategy))
+        .on_demand_allocation_strategy(word(mixed.on_demand_strategy))
+        .spot_allocation_strategy(word(mixed.spot_strategy))
         .set_spot_instance_pools(mixed.spot_pools.map(int))
         .set_spot_max_price(mixed.spot_max_price.as_ref().map(ToString::to_string).or(no_price));
     let inner = aws::LaunchTemplate::builder().launch_template_specification(template);
@@ -141,7 +141,7 @@ pub fn put_hook(
         .lifecycle_hook_name(name)
         .lifecycle_transition(hook.transition.event())
         .heartbeat_timeout(int(hook.heartbeat_timeout))
-        .default_result(to_word(hook.default_result))
+        .default_result(word(hook.default_result))
         .notification_target_arn(hook.target.clone().unwrap_or_default())
         .set_role_arn(hook.role.clone())
         .set_notification_metadata(hook.metadata.clone())
@@ -152,7 +152,7 @@ pub fn put_pool(client: &Client, group: &str, pool: &WarmPool) -> PutWarmPoolFlu
     (client.put_warm_pool().auto_scaling_group_name(group))
         .min_size(int(pool.min_size))
         .max_group_prepared_capacity(pool.max_size.map_or(-1, int))
-        .pool_state(to_word(pool.state).as_str().into())
+        .pool_state(word(pool.state).as_str().into())
         .instance_reuse_policy(reuse.build())
 }
 

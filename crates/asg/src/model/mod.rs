@@ -168,28 +168,3 @@ impl Settings {
 fn list(items: &BTreeSet<String>) -> Value {
     if items.is_empty() { Value::Null } else { json!(items) }
 }
-
-/// The value that AWS and users spell as `word`.
-pub(crate) fn from_word<T: DeserializeOwned>(word: &str) -> Option<T> {
-    serde_json::from_value(json!(word)).ok()
-}
-
-/// How AWS and users spell `value`.
-pub(crate) fn to_word(value: impl Serialize) -> String {
-    json!(value).as_str().unwrap_or_default().to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn prices_are_equal_by_value() {
-        let price = |text| Price::parse(text).map(|price| price.to_string());
-        assert_eq!(price("0.050000").as_deref(), Some("0.05"));
-        assert_eq!(price("10").as_deref(), Some("10"));
-        for not_a_price in ["", "0", "-1", "NaN", "inf", "cheap"] {
-            assert_eq!(price(not_a_price), None, "{not_a_price}");
-        }
-    }
-}

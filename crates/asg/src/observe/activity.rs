@@ -23,7 +23,7 @@ impl FailedLaunch {
             activities.find(|it| it.description().is_some_and(|it| it.starts_with("Launch")));
         Ok(latest.filter(|it| matches!(it.status_code, Some(Failed | Cancelled))).map(|it| Self {
             id: it.activity_id.unwrap_or_default(),
-            reason: it.status_message.unwrap_or_else(|| "AWS gave no reason".to_owned()),
+            reason: it.status_message.unwrap_or_else(|| keelctl_aws::NO_REASON.to_owned()),
         }))
     }
 }

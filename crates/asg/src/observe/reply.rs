@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use aws_sdk_autoscaling::types as aws;
+use keelctl_plan::from_word;
 use serde::de::DeserializeOwned;
 
-use crate::model::from_word;
 use crate::{
     Bounds, Hook, Instance, Instances, LaunchTemplate, LiveGroup, MixedPolicy, Price, Requirements,
     Settings, Tag, Transition, WarmPool,

@@ -1,5 +1,6 @@
 //! Fetching one artifact.
 
+use keelctl_plan::with_causes;
 use std::fs::File;
 use std::io::Seek;
 use std::time::Duration;
@@ -10,8 +11,8 @@ use reqwest::{StatusCode, Url};
 use tokio::io::AsyncWriteExt;
 
 use super::{Archive, digest};
+use crate::Settings;
 use crate::source::Artifact;
-use crate::{Settings, describe};
 
 const LONGEST_DOWNLOAD: Duration = Duration::from_secs(10 * 60);
 
@@ -58,7 +59,10 @@ impl Downloader {
             file.rewind()?;
             Archive::unpack(&file, limit)
         });
-        unpacked.await.unwrap_or_else(|error| Err(error.into())).map_err(|error| describe(&error))
+        unpacked
+            .await
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(|error| with_causes(&error))
     }
 
     fn url(&self, text: &str) -> Option<Url> {
@@ -70,7 +74,7 @@ impl Downloader {
     }
 
     async fn download(&self, url: Url) -> Result<File, Miss> {
-        let lost = |error: reqwest::Error| Miss::Passing(describe(&error));
+        let lost = |error: reqwest::Error| Miss::Passing(with_causes(&error));
         let no_room =
             |error| Miss::Lasting(format!("cannot write to the temporary folder: {error}"));
         let mut reply = self.http.get(url).timeout(LONGEST_DOWNLOAD).send().await.map_err(lost)?;

@@ -60,7 +60,9 @@ impl Reconciler {
     fn plan_id(&self, plan: &Plan<StackOp>, inputs: Option<&Inputs>) -> String {
         let inputs = inputs.map(|it| (&it.demand.template_digest, &it.values));
         let object = (&self.object.metadata.uid, self.object.generation());
-        let changes: Vec<&Change> = plan.changes().collect();
+        let mut changes: Vec<Change> = plan.changes().cloned().collect();
+        // Protection changes in a step of its own, after which the approval must still hold.
+        changes.iter_mut().for_each(|it| it.fields.retain(|it| it.path != "terminationProtection"));
         format!("v1-{}", digest([json!([object, inputs, plan.premises, changes]).to_string()], 16))
     }
 

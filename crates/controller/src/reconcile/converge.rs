@@ -269,7 +269,8 @@ impl Reconciler {
             controlled,
         )
         .map_err(invalid)?;
-        self.secrets = Secrets::new(stack.secrets());
+        // A rollback may still quote a value that has been rotated.
+        self.secrets = self.secrets.with(stack.secrets());
         Ok(stack)
     }
 

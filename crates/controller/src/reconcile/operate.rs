@@ -126,7 +126,7 @@ impl Reconciler {
         };
         self.memory.knows_ending = true;
         let cause = cause.or(live.status_reason.clone());
-        let cause = cause.as_deref().unwrap_or("AWS gave no reason");
+        let cause = cause.as_deref().unwrap_or(keelctl_aws::NO_REASON);
         Setback::of_operation(
             Some(live),
             format!("stack {} is {}: {cause}", live.name, live.status),

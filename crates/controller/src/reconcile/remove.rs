@@ -91,18 +91,15 @@ impl Reconciler {
         Ok(None)
     }
 
-    /// With no template to say which parameters are NoEcho, a process that never saw it goes by
+    /// With no template to say which parameters are NoEcho, a deletion goes by
     /// their coming from a Secret. One that is gone must not hold up the deletion.
     async fn learn_secrets(&mut self, spec: &Spec) {
-        if self.memory.demand.is_some() {
-            return;
-        }
         let keys: Vec<_> =
             spec.references().filter_map(|(_, from)| from.secret_key_ref.clone()).collect();
         let mut values = Vec::new();
         for key in &keys {
             values.extend(self.key_value(Holder::Secret, key).await.map(|(value, _)| value));
         }
-        self.secrets = Secrets::new(values);
+        self.secrets = self.secrets.with(values);
     }
 }

@@ -7,13 +7,13 @@ use aws_sdk_eks::types as sdk;
 use ipnet::IpNet;
 use keelctl_aws::Service::{Ec2, Eks, Logs};
 use keelctl_aws::{Aws, ErrorClass, Found};
-use keelctl_plan::{Failure, StepContext};
+use keelctl_plan::{Failure, StepContext, word};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
 use super::gone;
 use super::update::{Subject, await_rest};
-use crate::model::{AutoMode, Link, LogType, Scoring, Setting, word};
+use crate::model::{AutoMode, Link, LogType, Scoring, Setting};
 use crate::names::{self, tag};
 use crate::observe::ControlPlane;
 use crate::version::Version;

@@ -1,9 +1,10 @@
 //! The whole file, and the control plane's sections of it.
 
+use keelctl_plan::from_word;
 use std::collections::BTreeSet;
 
 use super::{Exporter, filled, if_off, texts, unless, users_own};
-use crate::model::{ApiServer, ClusterRoles, Controllers, Link, RoleSource, Scoring, from_word};
+use crate::model::{ApiServer, ClusterRoles, Controllers, Link, RoleSource, Scoring};
 use crate::plan::SERVICE_CIDRS;
 use crate::spec::{
     AccessConfig, AutoModeConfig, AutoscalerController, CloudWatch, ClusterConfig, ClusterIam,

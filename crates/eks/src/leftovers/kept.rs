@@ -5,7 +5,8 @@ use keelctl_aws::{Aws, AwsError, ErrorClass};
 use keelctl_stack::LiveResource;
 
 use super::Scope;
-use super::network::{filter, tags_of};
+use super::network::tags_of;
+use crate::observe::filter;
 
 /// The tags by which the EBS drivers name a volume's cluster, beside `kubernetes.io/cluster/NAME`.
 const VOLUME_CLUSTER: [&str; 3] =
@@ -40,7 +41,7 @@ pub(super) async fn read(
 }
 
 async fn volumes(aws: &Aws, cluster: &str) -> Result<Vec<String>, AwsError> {
-    let request = aws.ec2().describe_volumes().filters(filter("tag-key", CLAIM)).max_results(500);
+    let request = aws.ec2().describe_volumes().filters(filter("tag-key", [CLAIM])).max_results(500);
     let all = aws
         .call(Ec2, "DescribeVolumes", request.into_paginator().items().send().try_collect())
         .await?;

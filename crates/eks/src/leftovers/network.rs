@@ -1,11 +1,12 @@
 //! The network interfaces and security groups in the cluster's VPC, and whose they are.
 
-use aws_sdk_ec2::types::{self as ec2, Filter, NetworkInterfaceStatus};
+use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceStatus};
 use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError};
 use keelctl_stack::Tags;
 
 use super::Scope;
+use crate::observe::filter;
 
 #[derive(Debug, Default)]
 pub struct Network {
@@ -57,10 +58,6 @@ pub(super) fn tags_of(tags: &[ec2::Tag]) -> Tags {
         .collect()
 }
 
-pub(super) fn filter(name: &str, value: &str) -> Filter {
-    Filter::builder().name(name).values(value).build()
-}
-
 impl Interface {
     /// Whether it is the cluster's, and nothing uses it.
     pub fn is_leaked(&self) -> bool {
@@ -93,7 +90,7 @@ impl Group {
 
 impl Network {
     pub async fn read(aws: &Aws, scope: &Scope) -> Result<Self, AwsError> {
-        let in_vpc = || filter("vpc-id", &scope.vpc_id);
+        let in_vpc = || filter("vpc-id", [&scope.vpc_id]);
         let interfaces =
             aws.ec2().describe_network_interfaces().filters(in_vpc()).max_results(1000);
         let groups = aws.ec2().describe_security_groups().filters(in_vpc()).max_results(1000);
@@ -187,8 +184,8 @@ fn group(scope: &Scope, group: ec2::SecurityGroup) -> Option<Group> {
 
 /// The subnets and route tables that others made in the VPC.
 pub(super) async fn foreign_parts(aws: &Aws, scope: &Scope) -> Result<Vec<String>, AwsError> {
-    let subnets = aws.ec2().describe_subnets().filters(filter("vpc-id", &scope.vpc_id));
-    let tables = aws.ec2().describe_route_tables().filters(filter("vpc-id", &scope.vpc_id));
+    let subnets = aws.ec2().describe_subnets().filters(filter("vpc-id", [&scope.vpc_id]));
+    let tables = aws.ec2().describe_route_tables().filters(filter("vpc-id", [&scope.vpc_id]));
     let (subnets, tables) = tokio::try_join!(
         aws.call(Ec2, "DescribeSubnets", subnets.into_paginator().items().send().try_collect()),
         aws.call(Ec2, "DescribeRouteTables", tables.into_paginator().items().send().try_collect()),

@@ -253,16 +253,6 @@ impl fmt::Display for Span {
     }
 }
 
-/// How EKS and CloudFormation spell one of our plain enums.
-pub fn word(value: impl Serialize) -> String {
-    json!(value).as_str().unwrap_or_default().to_owned()
-}
-
-/// The reverse of [`word`].
-pub fn from_word<T: serde::de::DeserializeOwned>(word: &str) -> Option<T> {
-    serde_json::from_value(word.into()).ok()
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum LogType {

@@ -34,7 +34,7 @@ pub use self::live::{Live, LiveGroup};
 use self::logs::LogGroup;
 pub use self::machines::{Image, Machines};
 use self::network::LiveNetwork;
-pub use self::network::LiveSubnet;
+pub use self::network::{LiveSubnet, filter};
 pub use self::references::{References, Referent};
 use crate::Options;
 use crate::spec::{Cluster, PublicKey};

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_eks::types as sdk;
+use keelctl_plan::from_word;
 
 use crate::model::{
     ApiServer, AutoMode, Controllers, Endpoints, Link, LogType, Placement, RemoteNetworks, Scoring,
-    Settings, Span, from_word,
+    Settings, Span,
 };
 use crate::spec::{AuthenticationMode, nets};
 

@@ -1,6 +1,6 @@
 //! Planning edits to a live cluster's VPC and control plane.
 
-use keelctl_plan::{Action, Address, Change, Fields, Input, Outputs, StepId, listed};
+use keelctl_plan::{Action, Address, Change, Fields, Input, Outputs, StepId, listed, word};
 use keelctl_stack::{LiveStack, Tags};
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use super::{Ground, Planner};
 use crate::Op;
 use crate::apply::Upgrade;
 use crate::model::{
-    ClusterModel, ClusterRoles, ExportedSubnet, Layout, Links, Setting, Settings, Topology, word,
+    ClusterModel, ClusterRoles, ExportedSubnet, Layout, Links, Setting, Settings, Topology,
 };
 use crate::names::{self, tag};
 use crate::observe::ControlPlane;

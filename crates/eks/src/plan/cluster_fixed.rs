@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use keelctl_plan::{Address, listed};
+use keelctl_plan::{Address, listed, word};
 
 use super::Planner;
 use super::cluster_settings::Views;
-use crate::model::{Ipv6, Layout, word};
+use crate::model::{Ipv6, Layout};
 use crate::observe::ControlPlane;
 use crate::spec::{given, nets};
 

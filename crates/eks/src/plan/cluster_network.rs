@@ -50,7 +50,7 @@ impl Planner<'_> {
         }
         let outputs = self.seen.live.stack.as_ref().map(|stack| &stack.outputs);
         let nat = outputs
-            .and_then(|it| crate::model::from_word(it.get("FeatureNATMode")?))
+            .and_then(|it| keelctl_plan::from_word(it.get("FeatureNATMode")?))
             .unwrap_or_default();
         let edits_nat = vpc.nat_mode().is_some_and(|mode| mode != nat);
         if edits_nat

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use keelctl_manifest::FieldPath;
-use keelctl_plan::listed;
+use keelctl_plan::{listed, word};
 
 use super::Planner;
 use crate::model::{
     ApiServer, AutoMode, Choice, ClusterModel, Controllers, Endpoints, Link, Links, LogType,
-    Placement, RemoteNetworks, Scoring, Settings, Span, Topology, word,
+    Placement, RemoteNetworks, Scoring, Settings, Span, Topology,
 };
 use crate::spec::{EgressMode, NodePool, given, given_list, nets};
 use crate::template::AUTO_MODE_ROLE;

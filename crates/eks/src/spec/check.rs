@@ -171,3 +171,7 @@ pub(super) fn check(cluster: &Cluster, problems: &mut Problems) {
         checker.group(&path, group);
     }
 }
+
+pub(super) fn at(path: &str) -> FieldPath {
+    FieldPath::dotted(path)
+}

@@ -3,7 +3,7 @@
 use keelctl_manifest::FieldPath;
 use keelctl_plan::listed;
 
-use super::check::Checker;
+use super::check::{Checker, at};
 use super::{AuthenticationMode, VersionChoice, given, given_list};
 use crate::model::{ApiServer, Span};
 use crate::version::Version;
@@ -13,10 +13,6 @@ const RETENTIONS: [u16; 22] = [
     1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922,
     3288, 3653,
 ];
-
-fn at(path: &str) -> FieldPath {
-    FieldPath::dotted(path)
-}
 
 impl Checker<'_> {
     pub(super) fn control_plane(&mut self) {
@@ -131,8 +127,7 @@ impl Checker<'_> {
                 "role",
             ),
         ] {
-            let is_such = |arn: &String| matches!(arn.split(':').collect::<Vec<_>>()[..], ["arn", _, "iam", "", _, name] if name.starts_with(&format!("{kind}/")));
-            if let Some(arn) = given(arn).filter(|arn| !is_such(arn)) {
+            if let Some(arn) = given(arn).filter(|arn| !keelctl_aws::is_iam_arn(arn, kind)) {
                 let help = format!("It looks like arn:aws:iam::111122223333:{kind}/NAME.");
                 self.fault(&at(path), format!("`{arn}` is not the ARN of an IAM {kind}"), help);
             }

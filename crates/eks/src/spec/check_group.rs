@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use keelctl_aws::is_iam_arn;
 use keelctl_manifest::FieldPath;
+use keelctl_stack::LONGEST_STACK_NAME;
 
 use super::check::{Checker, MOST_TAGS};
 use super::{GroupIam, NodeGroup, PublicKey, Ssh, Taint, Taints, given};
 use crate::model::NodeRoleSource;
 use crate::names::{self, SUCCESSOR_SUFFIX_LENGTH, tag};
-
-const LONGEST_STACK_NAME: usize = 128;
 
 /// The labels under kubernetes.io that a kubelet may set on its own node.
 const KUBELET_LABEL_DOMAINS: [&str; 2] = ["kubelet.kubernetes.io", "node.kubernetes.io"];
@@ -32,13 +32,6 @@ fn is_label_key(key: &str) -> bool {
         && key
             .split_once('/')
             .map_or(is_label_word(key), |(domain, name)| is_domain(domain) && is_label_word(name))
-}
-
-fn is_iam_arn(arn: &str, kind: &str) -> bool {
-    let is_plain = arn.chars().all(|c| c.is_ascii_alphanumeric() || ":/+=,.@_-".contains(c));
-    let parts: Vec<&str> = arn.splitn(6, ':').collect();
-    is_plain
-        && matches!(parts[..], ["arn", _, "iam", "", _, resource] if resource.starts_with(&format!("{kind}/")))
 }
 
 pub(super) fn is_id(text: &str, prefix: &str) -> bool {

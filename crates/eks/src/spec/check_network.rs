@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ipnet::{IpNet, Ipv4Net};
 use keelctl_manifest::FieldPath;
 
-use super::check::Checker;
+use super::check::{Checker, at};
 use super::{
     CredentialProvider, IpFamily, NatMode, RemoteNetwork, Vpc, given, given_list, ipv4_net, overlap,
 };
@@ -13,10 +13,6 @@ use crate::model::{DEFAULT_CIDR, Topology, is_local_zone};
 
 /// The only further endpoints that eksctl takes.
 const EKSCTL_ENDPOINTS: [&str; 3] = ["autoscaling", "cloudformation", "logs"];
-
-fn at(path: &str) -> FieldPath {
-    FieldPath::dotted(path)
-}
 
 pub fn subnet_path(half: Topology, key: &str) -> FieldPath {
     at("vpc.subnets").key(half.key()).key(key)

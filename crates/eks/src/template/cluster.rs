@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use keelctl_plan::word;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::model::{
     Birth, Choice, ClusterModel, ClusterRoles, Export, Hybrid, Network, Security, Settings, Site,
-    Topology, word,
+    Topology,
 };
 use crate::spec::IpFamily;
 use crate::version::Version;

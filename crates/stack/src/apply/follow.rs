@@ -41,7 +41,7 @@ impl Ending {
         let Some((first, later)) = self.causes.split_first() else {
             let reason = self.stack.as_ref().and_then(|stack| stack.status_reason.as_ref());
             let reason =
-                self.reason.as_ref().or(reason).map_or("AWS gave no reason", String::as_str);
+                self.reason.as_ref().or(reason).map_or(keelctl_aws::NO_REASON, String::as_str);
             return Failure::new(format!("stack {name} is {status}: {reason}"))
                 .hint("Fix the cause and run this again.");
         };

@@ -37,7 +37,7 @@ impl Stack {
         let name = self.name();
         let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
-        if !is_plain || name.len() > 128 {
+        if !is_plain || name.len() > crate::LONGEST_STACK_NAME {
             let problem =
                 self.problem(&in_spec("stackName"), format!("`{name}` cannot be a stack's name"));
             problems.push(

@@ -216,11 +216,7 @@ struct CallError {
 
 impl<E: Error> From<E> for CallError {
     fn from(error: E) -> Self {
-        let mut cause: &dyn Error = &error;
-        while let Some(source) = cause.source() {
-            cause = source;
-        }
-        Self { code: None, reason: cause.to_string() }
+        Self { code: None, reason: keelctl_plan::root_cause(&error) }
     }
 }
 

@@ -1,27 +1,14 @@
 //! Keeps secrets out of what is shown, even where a provider copies one and drops its mark.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-
-use keelctl_plan::FieldChange;
 use serde_json::Value;
 
-/// Shorter texts turn up everywhere by chance.
-const SHORTEST: usize = 4;
-const SHORTEST_LINE: usize = 24;
-
-/// Longest first, so that no part of one is left where another was inside it.
+/// The secrets that one run has come across so far.
 #[derive(Clone, Default)]
-pub struct Secrets(BTreeSet<(Reverse<usize>, String)>);
+pub struct Secrets(keelctl_plan::Secrets);
 
 impl Secrets {
     pub fn add_text(&mut self, text: &str) {
-        let quoted = Value::from(text).to_string();
-        let escaped = quoted.get(1..quoted.len() - 1).unwrap_or(text);
-        let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-        for form in lines.chain([text, escaped]).filter(|form| form.len() >= SHORTEST) {
-            self.0.insert((Reverse(form.len()), form.to_owned()));
-        }
+        self.0 = self.0.with([text.to_owned()]);
     }
 
     /// Adds every text in `value`.
@@ -63,7 +50,9 @@ impl Secrets {
     }
 
     pub fn scrub(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, (_, it)| text.replace(it, FieldChange::HIDDEN))
+        let mut text = text.to_owned();
+        self.0.hide(&mut text);
+        text
     }
 }
 

@@ -12,8 +12,6 @@ use keelctl_stack::Tags;
 use super::check::{Checker, MOST_TAGS};
 use crate::model::Arn;
 
-const LONGEST_STACK_NAME: usize = 128;
-
 impl Checker<'_> {
     pub(super) fn attachments(&mut self) {
         self.service_accounts();
@@ -42,7 +40,7 @@ impl Checker<'_> {
                 Some((other, _)) => {
                     (format!("`{path}` and `{other}` would share the stack {name}"), "Rename one.")
                 }
-                None if name.len() > LONGEST_STACK_NAME => (
+                None if name.len() > keelctl_stack::LONGEST_STACK_NAME => (
                     format!("the name of its stack, {name}, is over 128 characters long"),
                     "Use a shorter name.",
                 ),

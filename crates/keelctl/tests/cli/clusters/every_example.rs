@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use super::KEY;
 use super::surroundings::Theirs;
-use crate::support::{Home, Server, data, tool};
+use crate::support::{Home, Server, check_each, data, tool};
 
 /// The newest version that has Amazon Linux 2, which one of the examples needs.
 const RAISED_TO: &str = "'1.32'";
@@ -24,6 +24,7 @@ struct Needs {
     raises: Option<String>,
     refers: BTreeMap<String, String>,
     adds: String,
+    installs: Option<String>,
 }
 
 pub struct Example {
@@ -54,6 +55,11 @@ impl Example {
 
     pub fn is_for_outposts(&self) -> bool {
         self.name.contains("outposts")
+    }
+
+    /// Whether eksctl can make it with nothing but loopback.
+    pub fn suits_eksctl(&self) -> bool {
+        !self.is_for_outposts() && self.needs.installs.is_none()
     }
 
     pub fn region(&self) -> &str {
@@ -124,18 +130,7 @@ fn shard(number: usize) {
     examples.retain(|example| !example.is_for_outposts());
     let examples: Vec<_> = examples.iter().skip(number).step_by(SHARDS).collect();
     let templates = Home::offline();
-    let fails = |example: &&&Example| {
-        std::thread::scope(|scope| {
-            let named = std::thread::Builder::new().name(example.name.clone());
-            named
-                .spawn_scoped(scope, || example.lives_and_goes(&templates))
-                .unwrap()
-                .join()
-                .is_err()
-        })
-    };
-    let failed: Vec<_> = examples.iter().filter(fails).map(|example| &example.name).collect();
-    assert_eq!(failed, [""; 0]);
+    check_each(1, &examples, |it| it.name.clone(), |it| it.lives_and_goes(&templates));
 
     let mut by_region: BTreeMap<&str, Vec<PathBuf>> = BTreeMap::new();
     for example in examples {

@@ -3,6 +3,7 @@
 #   raises:    a retired version
 #   refers:    IDs from someone else's account, and the outputs of stacks/their-things.yaml for them
 #   adds:      lines at the end, such as the VPC that the security groups it names must be in
+#   installs:  what eksctl would fetch from the internet for it
 04-existing-vpc:
   refers:
     vpc-0dd338ecf29863c55: ((Vpc))
@@ -19,6 +20,7 @@
   refers: {ec2_dev_key: theirs}
 10-encrypted-volumes:
   refers: {36c0b54e-64ed-4f2d-a1c7-96558764311e: ((Key))}
+12-gitops-toolkit: {installs: Flux}
 15-managed-nodes:
   refers:
     sg-1: ((One))
@@ -55,7 +57,7 @@
     subnet-00110ffa3ef259d0c: ((PrivateB))
     subnet-0a96e24163ef2c9c3: ((PrivateC))
 25-addons: {raises: '"1.18"'}
-29-cluster-with-karpenter: {raises: "'1.22'"}
+29-cluster-with-karpenter: {raises: "'1.22'", installs: Karpenter's chart}
 30-vpc-with-ip-family: {raises: '"1.21"'}
 31-override-bootstrap-command-unmanaged-nodegroup:
   raises: "'1.21'"

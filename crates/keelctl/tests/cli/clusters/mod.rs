@@ -21,6 +21,7 @@ mod rolling;
 mod safety;
 mod self_managed;
 mod surroundings;
+mod takeover;
 mod upgrades;
 
 use serde_json::Value;

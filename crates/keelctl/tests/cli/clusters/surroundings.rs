@@ -33,6 +33,25 @@ pub fn create_stack(cloud: &Cloud, name: &str, template: &str, more: &[(&str, &s
     cloud.until_stack_is(name, "CREATE_COMPLETE");
 }
 
+/// Makes the stack `eksctl-shop-{name}`. The keys of `tags` lack eksctl's prefix.
+pub fn eksctl_stack(cloud: &Cloud, name: &str, tags: &[(&str, &str)], template: Value) {
+    let name = format!("eksctl-shop-{name}");
+    let mut fields = vec![
+        ("StackName".to_owned(), name.clone()),
+        ("TemplateBody".to_owned(), template.to_string()),
+        ("Capabilities.member.1".to_owned(), "CAPABILITY_NAMED_IAM".to_owned()),
+        ("EnableTerminationProtection".to_owned(), "true".to_owned()),
+    ];
+    let shared = [("cluster-name", "shop"), ("eksctl-version", "0.190.0")];
+    for (index, (key, value)) in (1..).zip(shared.iter().chain(tags)) {
+        fields.push((format!("Tags.member.{index}.Key"), format!("alpha.eksctl.io/{key}")));
+        fields.push((format!("Tags.member.{index}.Value"), (*value).to_owned()));
+    }
+    let fields: Vec<_> = fields.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
+    cloud.query("cloudformation", "CreateStack", &fields);
+    cloud.until_stack_is(&name, "CREATE_COMPLETE");
+}
+
 pub fn control_plane(cloud: &Cloud) -> Value {
     cloud.eks("GET", "/clusters/shop", Value::Null)["cluster"].take()
 }

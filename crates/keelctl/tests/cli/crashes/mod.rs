@@ -8,16 +8,14 @@
 
 pub mod jobs;
 mod moment;
-mod state;
+pub mod state;
 mod trial;
-
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
 
 use sha2::{Digest, Sha256};
 
 use self::jobs::Job;
 use self::trial::{Baseline, Trial};
+use crate::support::check_each;
 
 const SAMPLE: usize = 2;
 /// Trials mostly wait.
@@ -39,22 +37,9 @@ fn survives(job: &Job) {
     let baseline = Baseline::of(job);
     let trials = baseline.trials();
     println!("{}: {} trials in all", job.name, trials.len());
-    let queue = Mutex::new(chosen(job, trials).into_iter());
-    let next = || queue.lock().unwrap().next();
-    let work = || {
-        let mut failed = Vec::new();
-        while let Some(trial) = next() {
-            let outcome = catch_unwind(AssertUnwindSafe(|| trial.run(job, &baseline)));
-            println!("{}: {trial}: {}", job.name, outcome.as_ref().unwrap_or(&"FAILED"));
-            failed.extend(outcome.is_err().then(|| trial.to_string()));
-        }
-        failed
-    };
-    let failed: Vec<String> = std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..AT_ONCE).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    check_each(AT_ONCE, &chosen(job, trials), Trial::to_string, |trial| {
+        println!("{}: {trial}: {}", job.name, trial.run(job, &baseline));
     });
-    assert!(failed.is_empty(), "repeat one with KEELCTL_CRASHES='NAME': {failed:#?}");
 }
 
 #[test]

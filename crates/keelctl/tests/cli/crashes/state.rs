@@ -25,6 +25,10 @@ static CHANCE: LazyLock<Regex> = LazyLock::new(|| {
 const PASSING: [&str; 7] =
     ["At", "Time", "Created", "IpAddress", "PublicIp", "Authority", "UserData"];
 
+pub fn is_passing(field: &str) -> bool {
+    PASSING.iter().any(|end| field.ends_with(end))
+}
+
 pub fn without_chance(text: &str) -> String {
     CHANCE.replace_all(text, "*").into_owned()
 }
@@ -38,8 +42,7 @@ fn plain(value: &Value) -> Value {
             items.into()
         }
         Value::Object(fields) => {
-            let lasting =
-                fields.iter().filter(|(key, _)| !PASSING.iter().any(|it| key.ends_with(it)));
+            let lasting = fields.iter().filter(|(key, _)| !is_passing(key));
             let mut fields: Value =
                 lasting.map(|(key, value)| (without_chance(key), plain(value))).collect();
             fields.sort_all_objects();
@@ -49,16 +52,18 @@ fn plain(value: &Value) -> Value {
     }
 }
 
-fn kubernetes_objects(cloud: &Cloud, cluster: &str) -> Vec<Value> {
+pub fn kubernetes_objects(cloud: &Cloud, cluster: &str) -> Vec<Value> {
     let api = cloud.kubernetes(cluster);
-    let of_kind = |kind: &'static str| {
-        api.list(&format!("/api/v1/{kind}")).into_iter().map(move |it| {
-            let metadata =
-                ["namespace", "name", "labels", "annotations"].map(|key| &it["metadata"][key]);
+    let of_kind = |(group, kind): (&str, &'static str)| {
+        api.list(&format!("/{group}/v1/{kind}")).into_iter().map(move |it| {
+            let keys = ["namespace", "name", "labels", "annotations"];
+            let metadata: Value =
+                keys.map(|key| (key, it["metadata"][key].clone())).into_iter().collect();
             json!({"type": kind, "metadata": metadata, "spec": it["spec"], "data": it["data"]})
         })
     };
-    ["nodes", "pods", "serviceaccounts", "configmaps"].into_iter().flat_map(of_kind).collect()
+    let core = ["nodes", "pods", "serviceaccounts", "configmaps"].map(|kind| ("api", kind));
+    core.into_iter().chain([("apis/apps", "daemonsets")]).flat_map(of_kind).collect()
 }
 
 /// One line for each thing, sorted, so that a doubled thing is a doubled line.

@@ -137,9 +137,10 @@ fn tick(cx: &mut Cx) -> bool {
 
 fn inventory(cx: &Cx) -> Vec<Item> {
     let stacks = cx.cfn.live().map(|stack| {
+        let resources = stack.resources.iter().map(|(key, it)| (key, it.physical_id.clone()));
         let properties = json!({
             "StackName": stack.name, "StackStatus": stack.status, "Tags": tag_list(&stack.definition.tags),
-            "EnableTerminationProtection": stack.protected,
+            "EnableTerminationProtection": stack.protected, "Resources": Value::from_iter(resources),
         });
         Item::new("AWS::CloudFormation::Stack", &stack.id, properties)
     });

@@ -3,28 +3,10 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::clusters::surroundings::eksctl_stack;
 use crate::support::eventually;
 
 const BARE: &str = "addonsConfig: {disableDefaultAddons: true}";
-
-/// Makes the stack `eksctl-shop-{name}`. The keys of `tags` lack eksctl's prefix.
-fn stack(cloud: &Cloud, name: &str, tags: &[(&str, &str)], template: Value) {
-    let name = format!("eksctl-shop-{name}");
-    let mut fields = vec![
-        ("StackName".to_owned(), name.clone()),
-        ("TemplateBody".to_owned(), template.to_string()),
-        ("Capabilities.member.1".to_owned(), "CAPABILITY_NAMED_IAM".to_owned()),
-        ("EnableTerminationProtection".to_owned(), "true".to_owned()),
-    ];
-    let shared = [("cluster-name", "shop"), ("eksctl-version", "0.190.0")];
-    for (index, (key, value)) in (1..).zip(shared.iter().chain(tags)) {
-        fields.push((format!("Tags.member.{index}.Key"), format!("alpha.eksctl.io/{key}")));
-        fields.push((format!("Tags.member.{index}.Value"), (*value).to_owned()));
-    }
-    let fields: Vec<_> = fields.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
-    cloud.query("cloudformation", "CreateStack", &fields);
-    cloud.until_stack_is(&name, "CREATE_COMPLETE");
-}
 
 fn document(statement: Value) -> Value {
     json!({"Version": "2012-10-17", "Statement": [statement]})
@@ -58,7 +40,7 @@ fn role_stack(
         let properties = json!({"PolicyName": name, "Roles": [{"Ref": "Role1"}], "PolicyDocument": allowing("their:Wording")});
         resources[id] = json!({"Type": "AWS::IAM::Policy", "Properties": properties});
     }
-    stack(
+    eksctl_stack(
         cloud,
         name,
         tag,
@@ -217,7 +199,12 @@ fn an_access_entry_and_a_capability() {
     let policies = json!([{"PolicyArn": format!("{ACCESS_POLICY}ViewPolicy"), "AccessScope": {"Type": "namespace", "Namespaces": ["web", "dev-*"]}}]);
     let entry = json!({"ClusterName": "shop", "PrincipalArn": format!("{IAM}:role/a"), "Type": "STANDARD", "KubernetesGroups": ["y", "x"], "AccessPolicies": policies});
     let only = |id: &str, properties: Value| json!({"Resources": {id: {"Type": format!("AWS::EKS::{id}"), "Properties": properties}}});
-    stack(&cloud, "accessentry-D4BRHD2EJO3ICOKXCJRSJI2PWSZE6DQC", &[], only("AccessEntry", entry));
+    eksctl_stack(
+        &cloud,
+        "accessentry-D4BRHD2EJO3ICOKXCJRSJI2PWSZE6DQC",
+        &[],
+        only("AccessEntry", entry),
+    );
     let tag = [("iam-role-for-capability", "kro")];
     let role = role_stack(
         &cloud,
@@ -227,7 +214,7 @@ fn an_access_entry_and_a_capability() {
         &[],
     );
     let capability = json!({"ClusterName": "shop", "CapabilityName": "kro", "Type": "KRO", "RoleArn": role, "DeletePropagationPolicy": "RETAIN"});
-    stack(
+    eksctl_stack(
         &cloud,
         "capability-NKAWFE6HW7Z2FCVYPGBMPC33A2VXGMVU",
         &[("capability-name", "kro")],
@@ -256,7 +243,7 @@ fn karpenter_keeps_its_policy_and_its_row_in_aws_auth() {
         "KarpenterNodeInstanceProfile": resource("InstanceProfile", json!({"InstanceProfileName": "eksctl-KarpenterNodeInstanceProfile-shop", "Roles": [{"Ref": "KarpenterNodeRole"}]})),
         "KarpenterControllerPolicy": resource("ManagedPolicy", json!({"ManagedPolicyName": "eksctl-KarpenterControllerPolicy-shop", "PolicyDocument": allowing("their:Wording")})),
     });
-    stack(
+    eksctl_stack(
         &cloud,
         "karpenter",
         &[("karpenter-name", "eksctl-shop-karpenter"), ("karpenter-version", "1.2.0")],
@@ -265,7 +252,7 @@ fn karpenter_keeps_its_policy_and_its_row_in_aws_auth() {
     let policy = format!("{IAM}:policy/eksctl-KarpenterControllerPolicy-shop");
     let controller = json!({"RoleName": "eksctl-shop-iamservice-role", "AssumeRolePolicyDocument": document(trust("karpenter:karpenter")), "ManagedPolicyArns": [policy]});
     let template = json!({"Resources": {"Role1": resource("Role", controller)}, "Outputs": {"Role1": {"Value": {"Fn::GetAtt": "Role1.Arn"}}}});
-    stack(
+    eksctl_stack(
         &cloud,
         "addon-iamserviceaccount-karpenter-karpenter",
         &[("iamserviceaccount-name", "karpenter/karpenter")],

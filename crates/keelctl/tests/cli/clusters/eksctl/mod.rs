@@ -2,6 +2,8 @@
 //!
 //! eksctl sleeps for half a minute at a time, so `scripts/test` runs these side by side.
 
+mod comparing;
+mod facts;
 mod going_back;
 mod taking_over;
 
