@@ -57,14 +57,9 @@ impl Access {
 
     /// Whether nodes can be listed at all. The outer error is AWS's, the inner one the cluster's.
     pub(crate) async fn probe(&self, aws: &Aws) -> Result<Result<(), ApiError>, Failure> {
-        let token = aws.cluster_token(&self.name).await?;
-        let ask = async {
-            ClusterApi::new(&self.server, &self.authority, &token.secret)
-                .await?
-                .readiness(NO_NODE)
-                .await
-        };
-        Ok(ask.await.map(drop))
+        aws.cluster_token(&self.name).await?;
+        let ask = |api: ClusterApi| async move { api.readiness(NO_NODE).await };
+        Ok(self.door(aws).briefly(ask).await.map(drop))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures::future::try_join_all;
 use keelctl_plan::{Failure, Plan, PlanError};
 use keelctl_stack::{LiveStack, Previews, Stacks};
 use serde_json::Value;
@@ -25,8 +26,15 @@ impl Engine<'_> {
         cluster: &Cluster,
         options: &Options,
     ) -> Result<(Draft, Observed), PlanError> {
-        let observed = Observed::read(self.stacks, self.listing, cluster, options).await?;
-        let draft = plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
+        let mut observed = Observed::read(self.stacks, self.listing, cluster, options).await?;
+        let mut draft = plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
+        // Few plans remove a group, so only those pay for reading what others added to it.
+        if !draft.departing.is_empty() {
+            let groups = observed.live.groups.iter_mut();
+            let going = groups.filter(|group| draft.departing.contains(&group.stack.name));
+            try_join_all(going.map(|group| group.read_additions(self.stacks))).await?;
+            draft = plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
+        }
         Ok((draft, observed))
     }
 
@@ -87,10 +95,11 @@ impl Engine<'_> {
     ) -> Result<Plan<Op>, Failure> {
         let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
         let aws = self.stacks.aws();
-        let (live, key_pairs) = tokio::try_join!(
+        let (mut live, key_pairs) = tokio::try_join!(
             Live::read(aws, self.listing, cluster.name(), &declared),
             KeyPair::read_all(aws, cluster)
         )?;
+        try_join_all(live.groups.iter_mut().map(|it| it.read_added_policies(self.stacks))).await?;
         let dependents = Dependents::read(aws, self.listing, cluster, &live).await?;
         let leftovers = Leftovers::read(self.stacks, cluster, &live).await?;
         let mut importers = self

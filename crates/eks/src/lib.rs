@@ -17,6 +17,7 @@ mod observe;
 mod part;
 mod plan;
 mod policies;
+mod secrets;
 mod spec;
 mod status;
 mod template;

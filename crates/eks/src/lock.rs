@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use keelctl_aws::Aws;
-use keelctl_nodes::{ApiError, Claim, Connect, Lease};
+use keelctl_nodes::{ApiError, Claim, ClusterApi, Connect, Lease};
 use keelctl_plan::Failure;
+use tokio::sync::Mutex;
 
 use crate::Access;
 use crate::access::Door;
@@ -21,7 +22,7 @@ const RETRY: Duration = Duration::from_millis(500);
 pub struct Lock {
     cluster: String,
     door: Door,
-    lease: Lease,
+    lease: Mutex<Lease>,
 }
 
 impl Lock {
@@ -34,8 +35,8 @@ impl Lock {
         };
         let caller = &aws.identity().await?.arn;
         let holder = format!("{caller} (run {:08x})", uuid::Uuid::new_v4().as_fields().0);
-        let lease = Lease::new(NAMESPACE, NAME, holder, DURATION);
-        let (mut lock, mut has_waited) =
+        let lease = Mutex::new(Lease::new(NAMESPACE, NAME, holder, DURATION));
+        let (lock, mut has_waited) =
             (Self { cluster: cluster.to_owned(), door: access.door(aws), lease }, false);
         loop {
             match lock.claim().await {
@@ -51,8 +52,10 @@ impl Lock {
                 Ok(Claim::Taken { .. }) => has_waited = true,
                 Ok(Claim::Contended) => {}
                 Err(error) if has_waited => return Err(error.into()),
+                Err(ApiError::Unreachable(_)) => return Ok(None),
+                // This very run may be what repairs the cluster, or lets the caller in.
                 Err(error) => {
-                    tracing::info!(%error, cluster, "going on without the lease");
+                    tracing::warn!("cluster {cluster} is not locked against other runs: {error}");
                     return Ok(None);
                 }
             }
@@ -60,8 +63,10 @@ impl Lock {
         }
     }
 
-    async fn claim(&mut self) -> Result<Claim, ApiError> {
-        Ok(self.lease.claim(self.door.api().await?.client()).await?)
+    async fn claim(&self) -> Result<Claim, ApiError> {
+        let claim =
+            |api: ClusterApi| async move { Ok(self.lease.lock().await.claim(api.client()).await?) };
+        self.door.briefly(claim).await
     }
 
     fn held_by(&self, holder: &str) -> Failure {
@@ -84,8 +89,8 @@ impl Lock {
 
     /// If this fails, it expires.
     pub async fn release(self) {
-        let release =
-            async { Ok::<_, ApiError>(self.lease.release(self.door.api().await?.client()).await?) };
-        let _ = tokio::time::timeout(RENEWAL, release).await;
+        let lease = &*self.lease.lock().await;
+        let release = |api: ClusterApi| async move { Ok(lease.release(api.client()).await?) };
+        let _ = tokio::time::timeout(RENEWAL, self.door.briefly(release)).await;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::fmt::Debug;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
 use futures::future::BoxFuture;
@@ -19,6 +19,8 @@ const PAGE_SIZE: u32 = 500;
 /// Long work rides out about a quarter of a minute of failed calls.
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(6);
+const BRIEF_RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(4);
 
 /// Why the Kubernetes API did not do what was asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,6 +28,9 @@ pub enum ApiError {
     /// No connection, or no usable reply.
     #[error("the Kubernetes API cannot be reached from here ({0})")]
     Unreachable(String),
+    /// It answers, with an error of its own.
+    #[error("the Kubernetes API failed a request ({0})")]
+    Failing(String),
     /// It does not let this caller in.
     #[error("the Kubernetes API does not let this caller in ({0})")]
     Denied(String),
@@ -38,6 +43,11 @@ pub enum ApiError {
 }
 
 impl ApiError {
+    /// Whether the same call may well work in a moment.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Unreachable(_) | Self::Failing(_) | Self::Conflict(_))
+    }
+
     fn unreachable(error: &dyn Error) -> Self {
         Self::Unreachable(keelctl_plan::root_cause(error))
     }
@@ -50,7 +60,7 @@ impl From<kube::Error> for ApiError {
         match status.code {
             401 | 403 => Self::Denied(message),
             409 => Self::Conflict(message),
-            429 | 500.. => Self::Unreachable(message),
+            429 | 500.. => Self::Failing(message),
             _ => Self::Refused(message),
         }
     }
@@ -78,10 +88,21 @@ pub trait Connect: Sync {
                 let timed = tokio::time::timeout(CALL_TIMEOUT, work).await;
                 timed.map_err(|elapsed| ApiError::unreachable(&elapsed))?
             };
-            let may_pass = |error: &ApiError| {
-                matches!(error, ApiError::Unreachable(_) | ApiError::Conflict(_))
-            };
-            attempt.retry(RETRIES).when(may_pass).await
+            attempt.retry(RETRIES).when(ApiError::may_pass).await
+        })
+    }
+
+    /// The same for calls that can be done without: it gives up soon on an API that is out of reach.
+    fn briefly<'a, T: Send + 'a, F: Future<Output = Result<T, ApiError>> + Send + 'a>(
+        &'a self,
+        calls: impl Fn(ClusterApi) -> F + Send + Sync + 'a,
+    ) -> BoxFuture<'a, Result<T, ApiError>> {
+        Box::pin(async move {
+            let began = Instant::now();
+            let attempt = || async { calls(self.api().await?).await };
+            let is_worth_it =
+                |error: &ApiError| error.may_pass() && began.elapsed() < CONNECT_TIMEOUT;
+            attempt.retry(BRIEF_RETRIES).when(is_worth_it).await
         })
     }
 }

@@ -14,20 +14,16 @@ use tokio::time::Instant;
 
 use crate::api::{found, list_all};
 use crate::cordon::{cordon, mark, restore};
-use crate::node::{NodeState, has_ended, pod_name};
+use crate::node::{NodeState, controller, has_ended, is_ready, pod_name};
+use crate::settle::settle;
 use crate::{ApiError, ClusterApi, Connect, Fleet, Limits};
 
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 const PODS_SHOWN: usize = 3;
 
-fn controller(pod: &Pod) -> Option<&str> {
-    let owner = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
-    owner.map(|owner| owner.kind.as_str())
-}
-
 /// A DaemonSet's pod would only come back, and a mirror pod is not the API's to stop.
 fn has_to_leave(pod: &Pod) -> bool {
-    controller(pod) != Some("DaemonSet")
+    controller(pod).is_none_or(|owner| owner.kind != "DaemonSet")
         && !pod.annotations().contains_key(MIRROR_ANNOTATION)
         && !has_ended(pod)
 }
@@ -69,13 +65,14 @@ pub(crate) async fn drain(
     let name = node.name.as_str();
     cordon(cluster, name).await?;
     let (began, mut pace, mut told) = (Instant::now(), Pace::default(), BTreeSet::new());
+    let mut evicted = Vec::new();
     loop {
         let mut pods = cluster.patiently(|api| async move { api.pods_on(name).await }).await?;
         // A kubelet that is down never reports that its pods have stopped.
         let is_ending = |pod: &Pod| pod.metadata.deletion_timestamp.is_some();
         pods.retain(|pod| has_to_leave(pod) && !(is_ending(pod) && node.trouble.is_some()));
         if pods.is_empty() {
-            return Ok(());
+            return Ok(settle(cluster, &evicted, began, step).await?);
         }
         let (mut held, mut has_evicted) = (Vec::new(), false);
         for pod in &pods {
@@ -94,6 +91,7 @@ pub(crate) async fn drain(
                 }
                 None => {
                     has_evicted = true;
+                    evicted.extend(is_ready(pod).then(|| pod.clone()));
                     if controller(pod).is_none() {
                         step.warn(format!(
                             "{subject} was evicted, and has no controller to remake it"

@@ -5,10 +5,12 @@ use std::fmt;
 use keelctl_plan::Failure;
 
 /// One machine.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Member {
     /// The last part of its Node's `providerID`.
     pub id: String,
+    /// Its availability zone.
+    pub zone: String,
     /// Whether it was made from earlier settings.
     pub is_outdated: bool,
     /// Whether the cloud has finished launching it.

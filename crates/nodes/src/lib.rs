@@ -12,6 +12,7 @@ mod limits;
 mod node;
 mod readiness;
 mod roll;
+mod settle;
 mod support;
 
 pub use api::{ApiError, ClusterApi, Connect, found, list_all};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
@@ -47,6 +48,15 @@ pub(crate) fn pod_name(pod: &Pod) -> String {
     format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any())
 }
 
+pub(crate) fn controller(pod: &Pod) -> Option<&OwnerReference> {
+    pod.owner_references().iter().find(|owner| owner.controller == Some(true))
+}
+
+pub(crate) fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|it| it.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
 pub(crate) fn has_ended(pod: &Pod) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     matches!(phase, Some("Succeeded" | "Failed"))
@@ -76,10 +86,6 @@ impl ClusterApi {
         let is_critical = |pod: &&Pod| {
             let class = pod.spec.as_ref().and_then(|spec| spec.priority_class_name.as_deref());
             class == Some("system-node-critical") && !has_ended(pod)
-        };
-        let is_ready = |pod: &&Pod| {
-            let mut conditions = pod.status.iter().flat_map(|it| it.conditions.iter().flatten());
-            conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
         };
         let pods = self.pods_on(node).await?;
         Ok(pods.iter().filter(is_critical).find(|pod| !is_ready(pod)).map(pod_name))

@@ -8,7 +8,6 @@ mod mixed;
 use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_plan::{FieldChange, Fields};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

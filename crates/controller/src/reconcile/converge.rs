@@ -2,7 +2,7 @@
 
 use keelctl_manifest::Problems;
 use keelctl_manifest::template::Template;
-use keelctl_plan::{Plan, PlanError, Secrets, digest};
+use keelctl_plan::{Plan, PlanError, digest};
 use keelctl_stack::fields::Spec;
 use keelctl_stack::{
     Bucket, Controlled, Course, Engine, INLINE_LIMIT, LiveStack, Options, Outside, Phase, Previews,

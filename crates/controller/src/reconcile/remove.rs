@@ -1,6 +1,6 @@
 //! A pass over an object that is being deleted. It needs no source.
 
-use keelctl_plan::{Plan, Secrets, Target};
+use keelctl_plan::{Plan, Target};
 use keelctl_stack::fields::{Holder, Spec};
 use keelctl_stack::{Deployment, Engine, Named, Options, Phase, StackOp, stack_address};
 

@@ -43,7 +43,6 @@ pub enum AddonVerb {
     Recreate,
     /// It says which of the settings that an update has to clear are there now.
     Update {
-        has_role: bool,
         has_values: bool,
         changes_identities: bool,
     },
@@ -61,12 +60,12 @@ impl AddonOp {
         let values = settings.values.clone().map(|values| values.0);
         let conflicts = format!("{:?}", self.conflicts).to_uppercase().as_str().into();
 
-        if let AddonVerb::Update { has_role, has_values, changes_identities } = self.verb {
+        if let AddonVerb::Update { has_values, changes_identities } = self.verb {
             let request = aws.eks().update_addon().cluster_name(cluster).addon_name(name);
             let request = &request
                 .addon_version(&settings.version)
                 .resolve_conflicts(conflicts)
-                .set_service_account_role_arn(role.or(has_role.then(String::new)))
+                .set_service_account_role_arn(role)
                 .set_configuration_values(values.or(has_values.then(|| "{}".to_owned())))
                 .set_pod_identity_associations(changes_identities.then_some(identities));
             let start = || async move {

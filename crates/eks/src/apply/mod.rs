@@ -7,6 +7,7 @@ mod group;
 mod key;
 mod node_op;
 mod nodes;
+mod policies;
 mod pool;
 mod subnet;
 mod tuning;
@@ -31,6 +32,7 @@ pub use self::pool::Pool;
 pub use self::subnet::SubnetId;
 pub use self::tuning::Tuning;
 use crate::model::Setting;
+use crate::observe::AddedPolicies;
 
 /// One operation on a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +68,10 @@ pub enum Op {
     CreateJoiningGroup(Box<JoiningGroup>),
     /// Act on a group's machines.
     Nodes { pool: Pool, op: NodeOp },
+    /// Give a successor's role the policies that others gave the old one.
+    CopyPolicies { policies: AddedPolicies, heir: Pool },
+    /// Take them off a role that is about to be deleted.
+    RemovePolicies(AddedPolicies),
     /// Have EKS replace a managed group's nodes.
     Roll(Roll),
     /// Wait until a group's nodes are Ready.
@@ -112,7 +118,7 @@ impl Op {
         let template = self
             .deployment()
             .and_then(|deployment| serde_json::from_str(&deployment.template).ok());
-        template.is_some_and(|template| crate::template::has_secret_settings(&template))
+        template.is_some_and(|template| crate::template::has_secrets(&template))
     }
 
     /// Carries it out, and returns when the cloud has finished.
@@ -148,6 +154,8 @@ impl Op {
             Op::DeleteKey { name } => key::delete(aws, name).await?,
             Op::CreateJoiningGroup(group) => return group.run(stacks, step).await,
             Op::Nodes { pool, op } => op.run(aws, pool, step).boxed().await?,
+            Op::CopyPolicies { policies, heir } => policies.copy_to(aws, heir).await?,
+            Op::RemovePolicies(policies) => policies.remove(aws).await?,
             Op::Roll(roll) => roll.run(aws, step).await?,
             Op::AwaitNodes(wait) => wait.run(aws, step).await?,
             Op::Attach { cluster, op } => return op.run(aws, cluster, step).await,

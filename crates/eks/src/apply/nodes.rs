@@ -1,7 +1,7 @@
 //! Waiting until a group's nodes are Ready.
 
 use keelctl_aws::{Aws, Pace};
-use keelctl_nodes::{ApiError, Fleet, Limits, Readiness};
+use keelctl_nodes::{Fleet, Limits, Readiness};
 use keelctl_plan::{Failure, StepContext, count, listed};
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,7 @@ use crate::spec::{GroupKind, Sizes};
 /// Failed calls in a row after which the Kubernetes API counts as out of reach.
 const ATTEMPTS: u32 = 3;
 const REASONS_SHOWN: usize = 3;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeWait {
@@ -130,7 +131,7 @@ impl NodeWait {
                         step.status(format!("{} of {size} Ready; {reason}", nodes.ready));
                     }
                 }
-                Err(ApiError::Unreachable(_)) if failures + 1 < ATTEMPTS => failures += 1,
+                Err(error) if error.may_pass() && failures + 1 < ATTEMPTS => failures += 1,
                 Err(_)
                     if group.is_broken()
                         || (self.needs_all

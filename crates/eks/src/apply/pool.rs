@@ -33,6 +33,8 @@ pub(super) struct Machines {
     pub(super) names: Vec<String>,
     /// A managed group's.
     arn: Option<String>,
+    /// One on standby is someone's to look at, and does not count towards the size. But it goes with its group.
+    counts_standby: bool,
 }
 
 impl Pool {
@@ -49,7 +51,14 @@ impl Pool {
                 parts.remove(SCALING_GROUP).map(|name| (vec![name], None))
             }
         };
-        Ok(found.map(|(names, arn)| Machines { aws: aws.clone(), pool: self.clone(), names, arn }))
+        let counts_standby = self.kind == GroupKind::Managed;
+        Ok(found.map(|(names, arn)| Machines {
+            aws: aws.clone(),
+            pool: self.clone(),
+            names,
+            arn,
+            counts_standby,
+        }))
     }
 
     pub(super) async fn machines(&self, aws: &Aws) -> Result<Machines, Failure> {
@@ -77,6 +86,7 @@ impl Pool {
         step: &StepContext,
     ) -> Result<(), Failure> {
         let Some(machines) = self.find(aws).await? else { return Ok(()) };
+        let machines = Machines { counts_standby: true, ..machines };
         // If the group is kept after all, this mark makes the next plan put its nodes back.
         match (&machines.arn, machines.census().await?) {
             (Some(arn), _) => {
@@ -174,11 +184,11 @@ impl Fleet for Machines {
             census.size += group.desired_capacity;
             census.max += group.settings.max_size;
             census.surge = scaling::surge(&group);
-            // One on standby is someone's to look at, and does not count towards the size.
             let members =
-                group.members().filter(|it| self.arn.is_some() || !it.state.ends_with("Standby"));
+                group.members().filter(|it| self.counts_standby || !it.state.ends_with("Standby"));
             census.members.extend(members.map(|instance| Member {
                 id: instance.id.clone(),
+                zone: instance.zone.clone(),
                 is_outdated: scaling::is_outdated(instance, &group, scaling::listed_types(&group)),
                 is_in_service: instance.is_in_service(),
             }));

@@ -1,7 +1,6 @@
 //! `addons` and `addonsConfig`.
 
 use super::roles::{StackRole, oidc_trust};
-use super::secrets::seems_secret;
 use super::{Exporter, filled, users_own};
 use crate::model::shown;
 use crate::observe::LiveAddon;
@@ -16,8 +15,7 @@ impl Exporter<'_> {
         {
             let what = format!("addon/{name}");
             // Without its values it would be declared to have none, and an apply would take them away.
-            if live.model.values.as_ref().is_some_and(|it| it.has_secrets() || seems_secret(&it.0))
-            {
+            if live.model.values.as_ref().is_some_and(|it| it.has_secrets()) {
                 self.omit(what, "its configurationValues seem to hold a secret");
             } else if live.status.ends_with("FAILED") || live.status == "DELETING" {
                 self.omit(what, format!("it is {}", live.status));

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_asg::{METRICS, MixedPolicy};
 use serde_json::{Map, Value};
 
-use super::secrets::seems_secret;
 use super::{Exporter, filled, if_on, texts, unless};
 use crate::image::AmiFamily;
 use crate::model::{Capacity, Config, GroupModel, NodeRoleSource, Role, Subnet, Switch, Topology};
@@ -15,7 +14,7 @@ use crate::spec::{
     Distribution, GroupIam, GroupKind, LaunchTemplateChoice, MarketOptions, MarketType,
     MetricsCollection, NodeGroup, Taints, UpdateConfig,
 };
-use crate::template::{Site, Unreadable, has_secret_settings};
+use crate::template::{Site, Unreadable, has_secrets};
 use crate::user_data::Join;
 
 fn distribution(group: &GroupModel) -> Option<Distribution> {
@@ -103,12 +102,6 @@ fn with_live_settings(spec: NodeGroup, group: &GroupModel, live: &LiveGroup) -> 
     }
 }
 
-fn has_secrets(group: &GroupModel, template: &Value) -> bool {
-    let boots = group.launch.iter().map(|launch| &launch.boot);
-    let mut scripts = boots.flat_map(|boot| boot.before.iter().chain(&boot.instead));
-    has_secret_settings(template) || scripts.any(|script| seems_secret(script))
-}
-
 impl Exporter<'_> {
     pub(super) fn groups(&mut self, kind: GroupKind) -> Vec<NodeGroup> {
         let live = &self.seen.live;
@@ -142,7 +135,7 @@ impl Exporter<'_> {
         };
         let group =
             self.read(template, &blank, live).map_err(|reason| format!("its template {reason}"))?;
-        if has_secrets(&group, template) {
+        if has_secrets(template) {
             return Err("its user data seems to hold a secret".to_owned());
         }
         let spec = NodeGroup {

@@ -10,7 +10,6 @@ mod groups;
 mod launch;
 mod network;
 mod roles;
-mod secrets;
 mod workloads;
 
 use futures::future::try_join_all;
@@ -205,7 +204,9 @@ impl<'a> Exporter<'a> {
     }
 
     fn omit(&mut self, what: impl std::fmt::Display, why: impl std::fmt::Display) {
-        self.omissions.push(format!("{what} is left out: {why}"));
+        // An item of a list has an address, and a list that lacks it asks for its removal.
+        let risk = if what.to_string().contains('/') { "; add it before any --prune" } else { "" };
+        self.omissions.push(format!("{what} is left out: {why}{risk}"));
     }
 
     fn inside(&self) -> Option<&'a Inside> {

@@ -66,14 +66,19 @@ fn holds_secret(key: &str, value: &Value) -> bool {
         "secretkey",
         "licensekey",
         "privatekey",
-        "clientsecret",
+        "secret",
     ];
     match value {
-        Value::Object(map) => map.iter().any(|(key, inner)| holds_secret(key, inner)),
+        Value::Object(map) => {
+            // As in a list of environment variables.
+            let named = value["name"].as_str().zip(map.get("value"));
+            let mut entries = map.iter().map(|(key, inner)| (key.as_str(), inner)).chain(named);
+            entries.any(|(key, inner)| holds_secret(key, inner))
+        }
         Value::Array(items) => items.iter().any(|item| holds_secret(key, item)),
-        Value::String(_) => {
+        Value::String(text) => {
             let key = key.to_lowercase().replace(['_', '-'], "");
-            ENDINGS.iter().any(|ending| key.ends_with(ending))
+            ENDINGS.iter().any(|ending| key.ends_with(ending)) || crate::secrets::seems_secret(text)
         }
         _ => false,
     }

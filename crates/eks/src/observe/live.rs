@@ -8,10 +8,10 @@ use keelctl_stack::LiveStack;
 
 use super::addons::{LiveAddon, addons};
 use super::eks::{self, ControlPlane, EksGroup};
-use super::scaling;
+use super::{AddedPolicies, scaling};
 use crate::names::{self, tag};
 use crate::spec::{GroupKind, Sizes};
-use crate::template::SCALING_GROUP;
+use crate::template::{GROUP, SCALING_GROUP};
 
 /// A cluster as it is.
 #[derive(Clone, Debug, Default)]
@@ -42,8 +42,10 @@ pub struct LiveGroup {
     pub eks: Option<EksGroup>,
     /// Always read for a self-managed group, and for a managed one if keelctl sets something on it.
     pub scaling_group: Option<keelctl_asg::LiveGroup>,
-    /// A self-managed group's resources: physical IDs by logical ID.
+    /// Physical IDs by logical ID. A managed group's are read only when it is about to go.
     pub parts: BTreeMap<String, String>,
+    /// Read only for a group that is about to go.
+    pub added_policies: Option<AddedPolicies>,
 }
 
 impl Live {
@@ -62,6 +64,7 @@ impl Live {
                 eks: None,
                 scaling_group: None,
                 parts: BTreeMap::new(),
+                added_policies: None,
             };
             match (stack.name.strip_prefix(&prefix), names::owner(stack)) {
                 _ if stack.name == cluster_stack => live.stack = Some(stack.clone()),
@@ -110,9 +113,10 @@ impl Live {
         declared: &[&str],
     ) -> Result<Self, AwsError> {
         let mut live = Self::from_listing(listing, cluster, declared);
-        let self_managed =
-            live.groups.iter_mut().filter(|it| !it.is_managed && it.may_hold_nodes());
-        let machines = try_join_all(self_managed.map(|group| group.read_machines(aws)));
+        // Only its resources tell the kind of a group whose stack lacks the tag for it.
+        let is_known = |it: &LiveGroup| it.stack.tag(tag::GROUP_TYPE) == Some("managed");
+        let unknown = live.groups.iter_mut().filter(|it| !is_known(it) && it.may_hold_nodes());
+        let machines = try_join_all(unknown.map(|group| group.read_machines(aws)));
         (live.control_plane, _) = tokio::try_join!(ControlPlane::read(aws, cluster), machines)?;
         if live.control_plane.is_none() {
             return Ok(live);
@@ -144,12 +148,18 @@ impl Live {
 impl LiveGroup {
     async fn read_machines(&mut self, aws: &Aws) -> Result<(), AwsError> {
         self.parts = scaling::stack_parts(aws, &self.stack.id).await?;
+        self.is_managed = self.parts.contains_key(GROUP)
+            || (self.is_managed && !self.parts.contains_key(SCALING_GROUP));
         self.read_scaling_group(aws).await
     }
 
-    pub(super) async fn read_scaling_group(&mut self, aws: &Aws) -> Result<(), AwsError> {
+    pub(super) fn scaling_group_name(&self) -> Option<&String> {
         let of_eks = self.eks.as_ref().and_then(|eks| eks.scaling_groups.first());
-        if let Some(name) = of_eks.or(self.parts.get(SCALING_GROUP)) {
+        of_eks.or(self.parts.get(SCALING_GROUP))
+    }
+
+    pub(super) async fn read_scaling_group(&mut self, aws: &Aws) -> Result<(), AwsError> {
+        if let Some(name) = self.scaling_group_name() {
             self.scaling_group = keelctl_asg::LiveGroup::read(aws, name).await?;
         }
         Ok(())
@@ -179,11 +189,6 @@ impl LiveGroup {
         self.eks.as_ref().is_some_and(|eks| eks.tags.contains_key(tag::DRAIN))
     }
 
-    /// Whether CloudFormation could have made up this name for the stack's node role. It shortens both parts.
-    pub fn may_have_named(&self, role: &str) -> bool {
-        let parts = role.rsplit_once('-').and_then(|(start, _)| start.rsplit_once("-NodeInst"));
-        parts.is_some_and(|(stack, _)| self.stack.name.starts_with(stack))
-    }
     /// A shell holds nothing, and neither does a stack that was rolled back to nothing.
     pub fn may_hold_nodes(&self) -> bool {
         !matches!(self.stack.status.as_str(), "REVIEW_IN_PROGRESS" | "ROLLBACK_COMPLETE")

@@ -3,6 +3,7 @@
 mod addons;
 mod attached;
 mod catalog;
+mod departure;
 mod eks;
 mod groups;
 mod keys;
@@ -28,6 +29,7 @@ use serde_json::Value;
 pub use self::addons::{AddonVersions, LiveAddon, Offer, addon};
 pub use self::attached::{Attached, Dependents, Inside, LiveAccount, Object, entry, profile};
 pub use self::catalog::{Catalog, Support};
+pub use self::departure::AddedPolicies;
 pub use self::eks::{ControlPlane, EksGroup, cluster_names};
 pub use self::keys::KeyPair;
 pub use self::live::{Live, LiveGroup};

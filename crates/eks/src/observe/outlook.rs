@@ -49,10 +49,10 @@ impl Outlook {
             .items();
         let access = Access::of(now)?;
         let door = access.door(aws);
-        let (insights, kubelets) =
-            tokio::join!(aws.call(Eks, "ListInsights", request.send().try_collect()), async {
-                door.api().await?.kubelets().await
-            });
+        let (insights, kubelets) = tokio::join!(
+            aws.call(Eks, "ListInsights", request.send().try_collect()),
+            door.briefly(|api| async move { api.kubelets().await })
+        );
         let insights = insights?.into_iter().filter_map(|insight| {
             let state = insight.insight_status()?;
             let blocks = match state.status()? {

@@ -19,6 +19,16 @@ fn hosts(size: u32, taints: &BTreeSet<Taint>, tolerated: &[&str]) -> bool {
         })
 }
 
+const DNS_TOLERATES: [&str; 1] = ["CriticalAddonsOnly"];
+
+fn runs_dns(group: &EksGroup) -> bool {
+    hosts(group.size(), &group.config.taints, &DNS_TOLERATES)
+}
+
+fn may_run_dns(group: &LiveGroup) -> bool {
+    group.eks.as_ref().map_or(group.size() > 0, runs_dns)
+}
+
 impl Planner<'_> {
     /// Waits for the add-ons that are new, or were healthy before nodes changed, and records that
     /// none is owed any more. It comes after the steps for all groups.
@@ -67,6 +77,9 @@ impl Planner<'_> {
                 awaited.push(name.clone());
             } else if let Some(addon) = addon.filter(|it| !it.issues.is_empty()) {
                 self.notice(&address, format!("is {status}: {}", listed(&addon.issues)));
+                // A run that failed on it must not pass when it is repeated.
+                let matters = is_declared || name == "coredns" || DAEMONS.contains(&name.as_str());
+                awaited.extend((matters && can_run && status == "DEGRADED").then(|| name.clone()));
             }
         }
         // A new cluster's add-ons need one group. A live one's may suffer from any step.
@@ -86,30 +99,32 @@ impl Planner<'_> {
         );
     }
 
-    /// Pruning or tainting the last nodes that coredns can run on takes the cluster's DNS with it.
-    fn guard_dns(&mut self, ground: &Ground, declared: &[Nodes]) {
-        const TOLERATED: [&str; 1] = ["CriticalAddonsOnly"];
+    /// Whether coredns can run anywhere once this plan is applied.
+    pub(super) fn has_place_for_dns(&self, ground: &Ground, declared: &[Nodes]) -> bool {
         let live = &self.seen.live;
-        let runs_dns = |group: &EksGroup| hosts(group.size(), &group.config.taints, &TOLERATED);
-        let may_run_dns = |group: &LiveGroup| group.eks.as_ref().map_or(group.size() > 0, runs_dns);
-        let is_declared =
-            |name: &String| self.cluster.groups().any(|(_, group)| group.name == *name);
-        let staying = live.groups.iter().filter(|it| {
-            !is_declared(&it.declared_name)
+        let mut staying = live.groups.iter().filter(|it| {
+            !self.is_declared(it)
                 && !self.draft.removing.contains(&self.group_address(&it.declared_name))
         });
-        let still_runs = declared
-            .iter()
-            .any(|nodes| !nodes.is_windows && hosts(nodes.size, &nodes.taints, &TOLERATED))
+        declared.iter().any(|it| !it.is_windows && hosts(it.size, &it.taints, &DNS_TOLERATES))
             || ground.is_auto_mode
             || live.stackless_groups.iter().any(runs_dns)
             || self.fargate_for("coredns", "kube-system").is_some()
-            || staying.into_iter().any(may_run_dns);
-        let mut undeclared = live.groups.iter().filter(|it| !is_declared(&it.declared_name));
+            || staying.any(may_run_dns)
+    }
+
+    pub(super) fn is_declared(&self, group: &LiveGroup) -> bool {
+        self.cluster.groups().any(|(_, spec)| spec.name == group.declared_name)
+    }
+
+    /// Pruning or tainting the last nodes that coredns can run on takes the cluster's DNS with it.
+    fn guard_dns(&mut self, ground: &Ground, declared: &[Nodes]) {
+        let (live, still_runs) = (&self.seen.live, self.has_place_for_dns(ground, declared));
+        let mut undeclared = live.groups.iter().filter(|it| !self.is_declared(it));
         let mut self_managed = declared.iter().flat_map(|nodes| &nodes.before);
         let runs_now = live.eks_groups().any(runs_dns)
             || undeclared.any(may_run_dns)
-            || self_managed.any(|(size, taints)| hosts(*size, taints, &TOLERATED));
+            || self_managed.any(|(size, taints)| hosts(*size, taints, &DNS_TOLERATES));
         // Scaling every group to nothing says clearly enough that nothing is to run.
         let is_asked_for =
             !self.draft.removes_nodes() && declared.iter().all(|nodes| nodes.size == 0);

@@ -1,5 +1,6 @@
 //! What an edit of the control plane means beyond its fields, and what it does outside the stack.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use keelctl_manifest::FieldPath;
@@ -8,7 +9,7 @@ use keelctl_plan::{Change, Fate, FieldChange, Loss, StepId, listed};
 use super::Planner;
 use super::cluster_settings::Views;
 use crate::Op;
-use crate::model::{Endpoints, Settings, principal};
+use crate::model::{Endpoints, Mapping, Settings, principal};
 use crate::names::{self, tag};
 use crate::observe::{ControlPlane, LiveGroup};
 use crate::spec::{AuthenticationMode, EgressMode, given};
@@ -46,6 +47,7 @@ impl Planner<'_> {
                 "aws-auth stops admitting anyone, as the last step; it cannot go back".to_owned(),
             );
             self.check_nodes_have_entries();
+            change.destroys.extend(self.lost_rows());
         }
         match (&live.auto_mode, &wanted.auto_mode) {
             (Some(_), None) => {
@@ -75,12 +77,10 @@ impl Planner<'_> {
             let role = group.stack.outputs.get(NODE_ROLE_OUTPUT).map(|arn| principal(arn));
             self.seen.attached.entries.keys().any(|arn| Some(principal(arn)) == role)
         };
-        let is_declared =
-            |group: &LiveGroup| self.cluster.groups().any(|(_, it)| it.name == group.declared_name);
         let groups =
             self.seen.live.groups.iter().filter(|it| !it.is_managed && it.may_hold_nodes());
         let stranded: Vec<_> = groups
-            .filter(|it| !is_declared(it) && !has_entry(it))
+            .filter(|it| !self.is_declared(it) && !has_entry(it))
             .map(|it| &it.declared_name)
             .collect();
         if !stranded.is_empty() {
@@ -94,6 +94,29 @@ impl Planner<'_> {
                 "Add those groups to the files, and they get one.",
             );
         }
+    }
+
+    /// Whoever only aws-auth admits. The nodes of groups, Fargate and Karpenter get entries.
+    fn lost_rows(&self) -> Option<Loss> {
+        let (config, live) = (&self.cluster.config, &self.seen.live);
+        let declared = config.access_entries().iter().map(|it| &it.principal_arn);
+        let admitted: BTreeSet<String> = (self.seen.attached.entries.keys().chain(declared))
+            .chain(live.groups.iter().filter_map(|it| self.role_of(it)))
+            .chain(live.eks_groups().map(|it| &it.role))
+            .map(|arn| principal(arn))
+            .collect();
+        let is_lost = |row: &&Mapping| {
+            !admitted.contains(&principal(&row.subject))
+                && !row.groups.contains("system:node-proxier")
+                && !(config.karpenter.is_some() && row.subject.contains("KarpenterNodeRole"))
+        };
+        let whom = match self.seen.attached.inside.as_ref()?.as_ref().map(|it| &it.aws_auth) {
+            Ok(Ok(auth)) => listed(auth.rows.iter().filter(is_lost).map(|row| &row.subject)),
+            _ => "whoever is in aws-auth, which cannot be read".to_owned(),
+        };
+        let address = self.address().join("aws-auth");
+        (!whom.is_empty())
+            .then(|| Loss::new(address, format!("the access of {whom}"), Fate::Removed))
     }
 
     fn show_nodes_shut_out(&mut self, views: &Views, wanted: &Settings, change: &mut Change) {

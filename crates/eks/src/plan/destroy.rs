@@ -45,9 +45,11 @@ pub fn destroy(
             change.destroys.push(Loss { part_of: Some(address.clone()), ..loss });
         }
         draft.section.changes.push(change);
+        let address = names::group_address(cluster.name(), &group.declared_name);
+        let after = draft.free_role(&address, group, first.clone());
         groups.push(draft.step(
             format!("delete node group {}", group.actual_name),
-            first.clone(),
+            after,
             delete(&group.stack),
         ));
     }

@@ -8,6 +8,7 @@ use keelctl_stack::{Base, Deployment, Effect, LiveStack, Preview, plan_rest};
 use serde_json::Value;
 
 use crate::Op;
+use crate::observe::LiveGroup;
 use crate::template::{CONTROL_PLANE, GROUP, SCALING_GROUP, is_own_group_resource};
 
 /// One cluster's plan, before CloudFormation has had its say.
@@ -21,6 +22,8 @@ pub struct Draft {
     kubernetes_uses: Vec<(Address, String)>,
     /// The groups whose nodes this plan takes away.
     pub(super) removing: Vec<Address>,
+    /// The stacks of the groups that it deletes.
+    pub departing: Vec<String>,
 }
 
 impl Draft {
@@ -31,6 +34,7 @@ impl Draft {
             templates: BTreeMap::new(),
             kubernetes_uses: Vec::new(),
             removing: Vec::new(),
+            departing: Vec::new(),
         }
     }
 
@@ -121,6 +125,19 @@ impl Draft {
     pub(super) fn remove_nodes(&mut self, address: &Address) {
         self.removing.push(address.clone());
         self.needs_kubernetes(address, "its nodes would be removed");
+    }
+
+    /// Frees the role of a group whose stack is deleted next. Gives what that deletion waits for.
+    pub(super) fn free_role(
+        &mut self,
+        address: &Address,
+        group: &LiveGroup,
+        after: Vec<StepId>,
+    ) -> Vec<StepId> {
+        let Some(policies) = group.added_policies.clone() else { return after };
+        self.note(address, format!("others gave its role {}: taken off last", policies.names()));
+        let title = format!("free the role of {}", group.actual_name);
+        vec![self.step(title, after, Op::RemovePolicies(policies))]
     }
 
     pub(super) fn removes_nodes(&self) -> bool {

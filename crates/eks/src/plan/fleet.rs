@@ -78,15 +78,30 @@ impl Running<'_> {
         (now, tuning)
     }
 
-    /// What others gave a self-managed group, which its successor should have too.
-    pub(super) fn fleet_additions(&self) -> Tuning {
-        let Some(live) = self.live_fleet().filter(|_| !self.live.is_managed) else {
-            return Tuning::default();
+    /// The lifecycle hooks that are not EKS's own.
+    pub(super) fn others_hooks(&self) -> Vec<&String> {
+        let names = self.live_fleet().into_iter().flat_map(|live| live.hooks.keys());
+        names.filter(|name| !(self.live.is_managed && name.ends_with("-LC-Hook"))).collect()
+    }
+
+    /// What others gave its Auto Scaling group, which its successor should have too.
+    pub(super) fn fleet_additions(&self, cluster: &str) -> Tuning {
+        let Some(live) = self.live_fleet() else { return Tuning::default() };
+        let of_eks = [
+            tag::in_cluster(cluster),
+            format!("{}{cluster}", tag::AUTOSCALER),
+            format!("{}enabled", tag::AUTOSCALER),
+        ];
+        let is_of_eks = |key: &String| {
+            self.live.is_managed && (key.starts_with("eks:") || of_eks.contains(key))
         };
         let (applied, wanted) = (&self.applied.fleet, &self.wanted.fleet);
         let is_theirs = |key: &String| {
             let ours = [applied, wanted].iter().any(|fleet| fleet.tags.contains_key(key));
-            !ours && !tag::is_reserved(key) && !self.live.stack.tags.contains_key(key)
+            !ours
+                && !is_of_eks(key)
+                && !tag::is_reserved(key)
+                && !self.live.stack.tags.contains_key(key)
         };
         Tuning {
             tags: live

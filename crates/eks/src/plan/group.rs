@@ -88,7 +88,7 @@ impl<'a> Planner<'a> {
             || others.iter().any(|other| other.may_hold_nodes());
         let mut last = last.or(ground.ready.clone());
         for old in running.iter().filter(|it| it.live.actual_name != pool.name) {
-            last = self.pass_on_additions(old, &pool, last);
+            last = self.pass_on_additions(old, (&pool, &model), last);
         }
         // A size that the file has changed since is what the user wants, whatever the old group has.
         let is_resized = |other: &LiveGroup| {
@@ -122,7 +122,7 @@ impl<'a> Planner<'a> {
         let ready = self.step(title, after, Op::AwaitNodes(wait));
         for other in others {
             let is_shown = predecessor.is_some_and(|it| it.live.actual_name == other.actual_name);
-            self.retire(ground, (&address, other), &ready, is_shown);
+            self.retire(ground, (&address, other), (&model.actual_name, &ready), is_shown);
         }
         let key_name = model.key_name().cloned();
         let is_windows = model.family().is_some_and(|family| family.is_windows());
@@ -216,7 +216,7 @@ impl<'a> Planner<'a> {
     ) -> Option<Carried> {
         let (cluster, name, layout) = (self.cluster.name(), &group.spec.name, &ground.layout);
         let address = self.group_address(name);
-        let lists_types = group.spec.instance_types.is_some();
+        let lists_types = group.spec.instance_types.is_some() || group.spec.selector().is_some();
         let mut model = match old {
             Some(old) => old.wanted.clone(),
             None => self.resolve(ground, group, None)?,

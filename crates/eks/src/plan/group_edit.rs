@@ -230,6 +230,18 @@ impl<'a> Planner<'a> {
                 count(size.saturating_sub(new_size) as usize, "node")
             ),
         );
+        note(
+            live.eks.is_some() && new_size < size,
+            format!(
+                "EKS removes {}, and keeps to no disruption budget for that",
+                count(size.saturating_sub(new_size) as usize, "node")
+            ),
+        );
+        let lifetimes = [applied, wanted].map(|it| it.fleet.max_instance_lifetime);
+        note(
+            matches!(lifetimes, [old, Some(new)] if old.is_none_or(|old| new < old)),
+            "AWS replaces nodes that reach the lifetime, with no drain".to_owned(),
+        );
         note(edit.is_adopted, format!("stack {} is adopted, and gets our tags", live.stack.name));
         note(
             edit.disarms,

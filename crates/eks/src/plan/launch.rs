@@ -182,7 +182,12 @@ impl Planner<'_> {
         };
         let kept = had.filter(still_serves).map(|(_, id)| id);
         let newest = machines.newest_image(flavor, ground.version).map(String::as_str);
-        let Some(id) = group.spec.image().or(kept).or(newest) else {
+        // A kubelet must not be newer than the control plane, so a later step's image waits for that step.
+        let is_early =
+            |id: &str| version_of(id).is_some_and(|it| ground.version < it && it <= ground.goal);
+        let named = group.spec.image().map(|id| had.filter(|_| is_early(id)).map_or(id, |it| it.1));
+        let is_new = |id: &str| had.is_none_or(|(_, had)| had != id);
+        let Some(id) = named.or(kept).or(newest) else {
             self.no_image(group, flavor.family, ground.version);
             return None;
         };
@@ -209,6 +214,13 @@ impl Planner<'_> {
             Some(image) if image.is_encrypted && group.spec.volume_encrypted == Some(false) => {
                 (format!("{id} is encrypted, and so are its volumes"), "Remove volumeEncrypted.")
             }
+            Some(image) if is_new(id) && image.version() > Some(ground.version) => (
+                format!(
+                    "{id} is for a newer Kubernetes than the control plane's {}",
+                    ground.version
+                ),
+                "Choose an image for that version, or upgrade the cluster first.",
+            ),
             Some(_) => return Some((Some(id.to_owned()), version_of(id))),
         };
         self.fault(&path, message, help);

@@ -82,7 +82,9 @@ impl Draft {
 
     pub(super) fn tell_kept(&mut self, found: &Leftovers) {
         let address = names::cluster_address(&found.scope.cluster);
-        found.kept.iter().for_each(|thing| self.section.notice(&address, format!("kept: {thing}")));
+        found.kept.iter().for_each(|thing| {
+            self.section.notice(&address.join("afterwards"), format!("kept: {thing}"))
+        });
         if !found.kept.is_empty() {
             self.step(
                 "list what is kept",

@@ -117,6 +117,11 @@ impl Planner<'_> {
             .iter()
             .for_each(|group| self.draft.rely_on(&group.stack.name, Some(&group.stack)));
         let Some(mut ground) = self.cluster_stack() else { return };
+        // Groups cannot be placed in a network that will not be as the files say.
+        let network = self.address().join("vpc");
+        if self.draft.section.refusals.iter().any(|it| it.address == network) {
+            return;
+        }
         self.attachments(&ground);
         self.finish_addons_first(&mut ground);
         let nodes: Vec<_> = self
@@ -129,6 +134,7 @@ impl Planner<'_> {
             return;
         }
         self.undeclared_groups(&ground, &nodes);
+        self.prune_profiles(&ground, &nodes);
         self.check_addons(&ground, &nodes);
         self.drop_unused_keys(&nodes);
         if ground.version < ground.goal {

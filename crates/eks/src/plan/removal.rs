@@ -8,7 +8,7 @@ use super::group::Nodes;
 use super::{Ground, Planner};
 use crate::Op;
 use crate::apply::NodeOp;
-use crate::model::name_in_arn;
+use crate::model::{NodeRoleSource, name_in_arn};
 use crate::observe::LiveGroup;
 use crate::template::{ACCESS_ENTRY, NODE_ROLE, is_own_group_resource};
 
@@ -37,7 +37,7 @@ impl<'a> Planner<'a> {
         &mut self,
         ground: &Ground,
         (address, old): (&Address, &'a LiveGroup),
-        ready: &StepId,
+        (heir, ready): (&str, &StepId),
         is_shown: bool,
     ) {
         if !is_shown {
@@ -46,11 +46,9 @@ impl<'a> Planner<'a> {
             } else {
                 "left from an unfinished replacement".to_owned()
             };
-            let note = format!(
-                "{}, {state}; {} removed",
-                old.actual_name,
-                count(old.size() as usize, "node")
-            );
+            let nodes = count(old.size() as usize, "node");
+            let note =
+                format!("{}, {state}; {nodes} drained and removed; {heir} stays", old.actual_name);
             self.change(Change::new(address.clone(), Action::Delete).note(note));
         }
         let destroys = self.foreign_losses(old);
@@ -119,24 +117,10 @@ impl<'a> Planner<'a> {
             after = vec![self.step(format!("drain node group {name}"), after, op)];
         }
         let role = self.role_of(group);
-        let has_role = |other: &&'a LiveGroup| {
-            role.zip(self.role_of(other)).is_some_and(|(a, b)| name_in_arn(a) == name_in_arn(b))
-        };
-        let others = self
-            .seen
-            .live
-            .groups
-            .iter()
-            .filter(|other| other.actual_name != *name && !self.is_pruned(other));
-        let sharers: Vec<&LiveGroup> = others.filter(has_role).collect();
-        // A managed group's parts are not read, but CloudFormation starts a role's name with its stack's.
-        let owns_role = group.parts.contains_key(NODE_ROLE)
-            || role.is_some_and(|arn| group.may_have_named(name_in_arn(arn)));
-        if let Some(sharer) = sharers.first().filter(|_| owns_role) {
-            let reason = format!(
-                "its role would go with it, and group {} uses that too",
-                sharer.declared_name
-            );
+        let sharers = role.map(|role| self.others_with_role(role, group)).unwrap_or_default();
+        let owns_role = group.parts.contains_key(NODE_ROLE);
+        if let Some((sharer, _)) = sharers.first().filter(|_| owns_role) {
+            let reason = format!("its role would go with it, and group {sharer} uses that too");
             self.refuse(address, reason, "Give that group another role first.");
         }
         // A user's role may serve nodes that no file knows of, so it stays admitted.
@@ -146,17 +130,29 @@ impl<'a> Planner<'a> {
             let address = self.group_address(name).join("oldAccess");
             after.extend(self.dismiss_nodes(ground, &address, role, after.clone()));
         }
-        if let Some(sharer) = sharers
-            .iter()
-            .find(|it| !it.is_managed)
-            .filter(|_| group.is_managed && sharers.iter().all(|it| !it.is_managed))
-        {
+        let ends_entry = group.is_managed && sharers.iter().all(|(_, is_managed)| !is_managed);
+        if let Some((sharer, _)) = sharers.first().filter(|_| ends_entry) {
             let reason = format!(
-                "EKS would shut out its role with it, and self-managed group {} uses that too",
-                sharer.declared_name
+                "EKS would shut out its role with it, and self-managed group {sharer} uses that too"
             );
             self.refuse(address, reason, "Give that group another role first.");
         }
+        let after = self.draft.free_role(address, group, after);
+        self.draft.departing.push(group.stack.name.clone());
         self.delete_stack(format!("delete node group {name}"), after, &group.stack);
+    }
+
+    /// The groups that have `role` once `leaving` has gone, each with whether it is managed.
+    fn others_with_role(&self, role: &str, leaving: &LiveGroup) -> Vec<(&'a String, bool)> {
+        let is_it =
+            |arn: Option<&String>| arn.is_some_and(|it| name_in_arn(it) == name_in_arn(role));
+        let live = self.seen.live.groups.iter().filter(|it| {
+            it.actual_name != leaving.actual_name && !self.is_pruned(it) && is_it(self.role_of(it))
+        });
+        let declared = self.cluster.groups().map(|(_, spec)| spec);
+        let declared = declared
+            .filter(|spec| is_it(self.seen.references.role_of(&NodeRoleSource::of(&spec.iam()))));
+        let live = live.map(|it| (&it.declared_name, it.is_managed));
+        live.chain(declared.map(|it| (&it.name, it.is_managed()))).collect()
     }
 }

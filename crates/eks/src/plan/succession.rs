@@ -1,6 +1,6 @@
 //! Handing a group's work over to its successor.
 
-use keelctl_plan::{Action, Change, FieldChange, StepId, count};
+use keelctl_plan::{Action, Change, FieldChange, StepId, count, listed};
 use serde_json::Value;
 
 use super::group::Running;
@@ -37,6 +37,33 @@ impl Running<'_> {
                 && ours.iter().all(|it| !it.tags.contains_key(key))
         });
         theirs
+    }
+
+    /// Says of each kind of thing that others added whether `heir` gets it.
+    fn fate_of_additions(&self, cluster: &str, heir: &GroupModel) -> Vec<String> {
+        let hooks = self.others_hooks();
+        let kinds = [
+            (
+                (self.additions() != Adjustment::default())
+                    .then(|| "labels, taints and tags".into()),
+                heir.fixed.is_managed(),
+            ),
+            (
+                (self.fleet_additions(cluster) != Tuning::default())
+                    .then(|| "Auto Scaling tags and load balancers".into()),
+                true,
+            ),
+            (
+                self.live.added_policies.as_ref().map(|it| format!("policies ({})", it.names())),
+                heir.fixed.role.is_in_stack(),
+            ),
+            ((!hooks.is_empty()).then(|| format!("lifecycle hooks ({})", listed(hooks))), false),
+        ];
+        let note = |(what, is_copied): (Option<String>, bool)| {
+            let fate = if is_copied { "copied over" } else { "not copied" };
+            Some(format!("the {} that others added are {fate}", what?))
+        };
+        kinds.into_iter().filter_map(note).collect()
     }
 }
 
@@ -94,16 +121,7 @@ impl<'a> Planner<'a> {
         change.fields.extend(behind.map(|version| {
             FieldChange::new("version", version.to_string(), ground.version.to_string())
         }));
-        let what =
-            if old.live.is_managed { "labels, taints and tags" } else { "tags and load balancers" };
-        if old.additions() != Adjustment::default() || old.fleet_additions() != Tuning::default() {
-            let fate = if model.fixed.kind == old.live.kind() {
-                "are copied over"
-            } else {
-                "are not copied to a group of the other kind"
-            };
-            change.notes.push(format!("the {what} that others added {fate}"));
-        }
+        change.notes.extend(old.fate_of_additions(self.cluster.name(), model));
         (change, template)
     }
 
@@ -111,21 +129,28 @@ impl<'a> Planner<'a> {
     pub(super) fn pass_on_additions(
         &mut self,
         old: &Running<'a>,
-        heir: &Pool,
+        (heir, model): (&Pool, &GroupModel),
         after: Option<StepId>,
     ) -> Option<StepId> {
-        let (adjustment, tuning) = (old.additions(), old.fleet_additions());
-        let op = match heir.kind {
-            GroupKind::Managed if adjustment != Adjustment::default() => Op::AdjustGroup {
-                cluster: heir.cluster.clone(),
-                group: heir.name.clone(),
-                adjustment,
-            },
-            GroupKind::SelfManaged if tuning != Tuning::default() => {
-                Op::Nodes { pool: heir.clone(), op: NodeOp::Tune(tuning) }
-            }
-            _ => return after,
-        };
-        Some(self.step(format!("copy others' settings from {}", old.live.actual_name), after, op))
+        let (adjustment, tuning) = (old.additions(), old.fleet_additions(&heir.cluster));
+        let adjusts = heir.kind == GroupKind::Managed && adjustment != Adjustment::default();
+        let (cluster, group) = (heir.cluster.clone(), heir.name.clone());
+        let policies = old.live.added_policies.clone().filter(|_| model.fixed.role.is_in_stack());
+        let ops = [
+            ("settings", adjusts.then_some(Op::AdjustGroup { cluster, group, adjustment })),
+            (
+                "attachments",
+                (tuning != Tuning::default())
+                    .then(|| Op::Nodes { pool: heir.clone(), op: NodeOp::Tune(tuning) }),
+            ),
+            (
+                "policies",
+                policies.map(|policies| Op::CopyPolicies { policies, heir: heir.clone() }),
+            ),
+        ];
+        let ops = ops.into_iter().filter_map(|(what, op)| Some((what, op?)));
+        ops.fold(after, |after, (what, op)| {
+            Some(self.step(format!("copy others' {what} from {}", old.live.actual_name), after, op))
+        })
     }
 }

@@ -65,6 +65,7 @@ impl<'a> Planner<'a> {
         }
         self.check_insights();
         self.check_addon_versions(current, goal);
+        self.name_unmanaged_addons(live);
         self.check_families(goal);
         let must_catch_up = self.check_managed_groups(current, goal)
             | self.check_skew(current, goal)
@@ -121,6 +122,20 @@ impl<'a> Planner<'a> {
                     &address,
                     format!("EKS has no version of it for Kubernetes {version}"),
                     "Remove the add-on, or stop at an earlier version.",
+                );
+            }
+        }
+    }
+
+    /// Older clusters run these as plain manifests, which nothing upgrades.
+    fn name_unmanaged_addons(&mut self, live: &ControlPlane) {
+        for name in ["vpc-cni", "kube-proxy", "coredns"] {
+            let is_managed = self.seen.live.addons.contains_key(name)
+                || self.cluster.config.addons().iter().any(|it| it.name() == name);
+            if !is_managed && live.settings.auto_mode.is_none() {
+                self.notice(
+                    &crate::names::addon_address(self.cluster.name(), name),
+                    "is no EKS add-on here, so it is not upgraded; listing it under `addons` makes it one",
                 );
             }
         }

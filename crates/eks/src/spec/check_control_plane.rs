@@ -1,6 +1,5 @@
 //! The checks of the control plane's fields that need no cloud.
 
-use keelctl_manifest::FieldPath;
 use keelctl_plan::listed;
 
 use super::check::{Checker, at};

@@ -61,7 +61,8 @@ pub struct NodeGroup {
 
     /// The operating system. The default is AmazonLinux2023.
     pub ami_family: Option<String>,
-    /// An image's ID. By default it is the family's newest when the group is made.
+    /// An image's ID. By default it is the family's newest when the group is made. A managed group
+    /// that goes from one ID to another only rolls.
     pub ami: Option<String>,
     /// The release of EKS's image that the nodes run.
     pub release_version: Option<String>,

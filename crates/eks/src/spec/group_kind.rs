@@ -32,7 +32,7 @@ const EDITS: &[(&str, Option<Edit>, Option<Edit>)] = &[
         Some(ReplacesGroup),
     ),
     (
-        "instanceType instanceSelector instanceMarketOptions amiFamily",
+        "instanceType instanceSelector instanceMarketOptions amiFamily ami",
         Some(ReplacesGroup),
         Some(RollsNodes),
     ),

@@ -79,6 +79,7 @@ pub struct Ssh {
     /// The file of a public key to import. The default is ~/.ssh/id_rsa.pub.
     pub public_key_path: Option<String>,
     /// The security groups that may connect, in place of any address.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
     pub source_security_group_ids: Option<Vec<String>>,
     /// Deprecated, and only true is taken: EKS's images all have the SSM agent.
     #[schemars(extend("x-edit" = Edit::Refused))]

@@ -29,9 +29,9 @@ pub fn launch_data(template: &Value) -> &Value {
     &properties(template, launch_template_id(kind_of(template)))["LaunchTemplateData"]
 }
 
-/// Whether a group's user data has settings that are meant for credentials.
-pub fn has_secret_settings(template: &Value) -> bool {
-    launch_data(template)["UserData"].as_str().is_some_and(user_data::has_secret_settings)
+/// Whether a group's user data seems to hold credentials.
+pub fn has_secrets(template: &Value) -> bool {
+    launch_data(template)["UserData"].as_str().is_some_and(user_data::has_secrets)
 }
 
 /// Tells the nodes of a cluster that was not there when the template was rendered where it is.

@@ -15,9 +15,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::{IpAdd, IpNet};
 use serde_json::{Map, Value};
 
-pub use self::bottlerocket::has_secret_settings;
 pub use self::mime::node_config;
 use crate::image::AmiFamily;
+use crate::secrets::seems_secret;
 use crate::spec::{NodeGroup, Taint, given};
 
 /// EC2's limit, before base64.
@@ -153,6 +153,11 @@ fn decode(encoded: &str) -> Option<String> {
         Ok(_) => Some(text),
         Err(_) => String::from_utf8(bytes).ok(),
     }
+}
+
+pub fn has_secrets(encoded: &str) -> bool {
+    bottlerocket::has_secret_settings(encoded)
+        || decode(encoded).is_some_and(|it| seems_secret(&it))
 }
 
 impl Boot {

@@ -91,7 +91,7 @@ impl SavedPlan {
     ) -> Result<(), Error> {
         if plan.is_partial() {
             return Err(Failure::new("this plan cannot be saved, since part of it is known only after a wait")
-                .hint("Let that end, or use `keelctl stack recover` or `keelctl apply -f`; then plan again.")
+                .hint("Use `keelctl apply -f`. Or plan again once stacks are at rest, and upgrade by one version at a time.")
                 .into());
         }
         if let Some(step) =

@@ -1,5 +1,6 @@
 //! The next move of a roll, as a pure function of what is there. So a killed roll needs no journal.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Goal;
@@ -47,8 +48,13 @@ pub(super) fn next(
     limits: &Limits,
 ) -> Move {
     let own_size = census.surge.map_or(census.size, |surge| surge.own_size(census.size));
+    // The fullest zones give first, or AWS would even them out by terminating nodes with no drain.
+    let mut in_zone: BTreeMap<&str, usize> = BTreeMap::new();
     let mut members: Vec<&Member> = census.members.iter().collect();
-    members.sort_by_key(|member| (health.get(&member.id), !member.is_outdated));
+    members.sort_by_cached_key(|member| {
+        let rank = in_zone.entry(&member.zone).and_modify(|rank| *rank += 1).or_default();
+        (health.get(&member.id), !member.is_outdated, Reverse(*rank))
+    });
     let (base, (old, new)) = match goal {
         Goal::Renew => (own_size, members.into_iter().partition(|member| member.is_outdated)),
         Goal::Trim { size } => (own_size.min(size.unwrap_or(u32::MAX)), (Vec::new(), members)),

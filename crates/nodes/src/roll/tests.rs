@@ -19,7 +19,12 @@ struct Group {
 
 impl Group {
     fn outdated(size: u32, max: u32) -> Self {
-        let member = |n| Member { id: format!("old-{n}"), is_outdated: true, is_in_service: true };
+        let member = |n| Member {
+            id: format!("old-{n}"),
+            is_outdated: true,
+            is_in_service: true,
+            ..Member::default()
+        };
         let members: Vec<Member> = (0..size).map(member).collect();
         let health = members.iter().map(|member| (member.id.clone(), Health::Usable)).collect();
         Self {
@@ -41,7 +46,12 @@ impl Group {
         if self.census.members.len() < self.census.size as usize {
             self.launched += 1;
             let id = format!("new-{}", self.launched);
-            self.census.members.push(Member { id, is_outdated: false, is_in_service: true });
+            self.census.members.push(Member {
+                id,
+                is_outdated: false,
+                is_in_service: true,
+                ..Member::default()
+            });
         } else if let Some(member) =
             self.census.members.iter().find(unjoined).filter(|_| self.is_bootable)
         {
@@ -146,4 +156,15 @@ fn a_surge_reads_back() {
     assert_eq!(surge.to_string(), "v1 size=6 extra=2 max=9");
     assert_eq!(Surge::parse("v1 size=6 extra=2 max=9"), Some(surge));
     assert_eq!(Surge::parse("v2 size=6 extra=2 max=9"), None);
+}
+
+#[test]
+fn shrinking_leaves_the_zones_even() {
+    let mut group = Group::outdated(6, 6);
+    for (member, zone) in group.census.members.iter_mut().zip(["a", "a", "b", "b", "b", "c"]) {
+        member.zone = zone.to_owned();
+    }
+    group.finish(Goal::Trim { size: Some(3) }, &Limits::default());
+    let zones: Vec<&str> = group.census.members.iter().map(|it| it.zone.as_str()).collect();
+    assert_eq!(zones, ["a", "b", "c"]);
 }

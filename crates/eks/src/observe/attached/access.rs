@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::{Filter, Tag};
+use aws_sdk_ec2::types::Tag;
 use futures::future::try_join_all;
 use keelctl_aws::Service::{Ec2, Eks, Iam};
 use keelctl_aws::{Aws, AwsError, Found};
@@ -13,6 +13,7 @@ use super::objects::each;
 use crate::model::{Entry, Scopes};
 use crate::names::tag;
 use crate::observe::ControlPlane;
+use crate::observe::filter;
 use crate::spec::EntryType;
 
 /// The IAM OIDC provider for a cluster's issuer.
@@ -102,15 +103,11 @@ pub(super) async fn entries(
     each(principals, |principal| async move { entry(aws, cluster, &principal).await }).await
 }
 
-fn filter(name: &str, value: &str) -> Filter {
-    Filter::builder().name(name).values(value).build()
-}
-
 pub(super) async fn network_tags(
     aws: &Aws,
     cluster: &ControlPlane,
 ) -> Result<BTreeMap<String, Tags>, AwsError> {
-    let in_vpc = || filter("vpc-id", cluster.vpc_id.as_deref().unwrap_or_default());
+    let in_vpc = || filter("vpc-id", [cluster.vpc_id.as_deref().unwrap_or_default()]);
     let subnets = aws.ec2().describe_subnets().filters(in_vpc()).into_paginator().items();
     let groups = aws.ec2().describe_security_groups().filters(in_vpc()).into_paginator().items();
     let (subnets, groups) = tokio::try_join!(
@@ -128,14 +125,17 @@ pub(super) async fn network_tags(
 
 /// The IDs of the instances that Karpenter launched for the cluster, and that are not on their way out.
 pub(super) async fn karpenter_instances(aws: &Aws, cluster: &str) -> Result<Vec<String>, AwsError> {
-    let owned = filter(&format!("tag:kubernetes.io/cluster/{cluster}"), "owned");
+    let owned = filter(&format!("tag:kubernetes.io/cluster/{cluster}"), ["owned"]);
     let request = aws.ec2().describe_instances().filters(owned).into_paginator().items();
     let reservations = aws.call(Ec2, "DescribeInstances", request.send().try_collect()).await?;
     let instances = reservations.into_iter().flat_map(|it| it.instances.unwrap_or_default());
     let its_own = instances.filter(|instance| {
         let state = instance.state().and_then(|state| state.name()).map(|name| name.as_str());
         let has = |key| instance.tags().iter().any(|tag| tag.key() == Some(key));
-        !matches!(state, Some("terminated" | "shutting-down"))
+        // Auto Mode's are tagged alike, and go with the control plane.
+        let is_of_eks = instance.operator().is_some_and(|it| it.managed() == Some(true));
+        !is_of_eks
+            && !matches!(state, Some("terminated" | "shutting-down"))
             && (has("karpenter.sh/nodepool") || has("karpenter.sh/provisioner-name"))
     });
     Ok(its_own.filter_map(|instance| instance.instance_id).collect())

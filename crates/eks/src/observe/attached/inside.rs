@@ -54,8 +54,7 @@ impl Inside {
         if !reads_auth && !reads_accounts {
             return None;
         }
-        let read = async {
-            let api = access.door(aws).api().await?;
+        let read = |api: ClusterApi| async move {
             let aws_auth = if reads_auth { aws_auth(&api).await? } else { Ok(AwsAuth::default()) };
             let has_emr = config.mappings().iter().any(|it| it.service_name.is_some())
                 || aws_auth
@@ -68,7 +67,7 @@ impl Inside {
                 emr_namespaces: if has_emr { emr_namespaces(&api).await? } else { BTreeMap::new() },
             })
         };
-        Some(read.await)
+        Some(access.door(aws).briefly(read).await)
     }
 }
 

@@ -21,7 +21,7 @@ use super::catalog::read_if;
 use super::{ControlPlane, Live};
 use crate::model::{Entry, Profile, Provider};
 use crate::part::{Account, Part};
-use crate::spec::Cluster;
+use crate::spec::{AuthenticationMode, Cluster, NatMode, Vpc};
 use crate::{Access, names};
 
 /// An object of the EKS API.
@@ -128,10 +128,17 @@ impl Attached {
         let has_associations = config.pod_identities().is_given()
             || !parts.is_empty()
             || live.addons.contains_key(crate::plan::IDENTITY_AGENT);
+        let mode = config.access_config.as_ref().and_then(|it| it.authentication_mode);
+        let ends_aws_auth = mode == Some(AuthenticationMode::Api);
         let reads_auth = control_plane.settings.authentication.has_aws_auth()
-            && (admits_nodes || config.mappings().is_given() || config.access_entries().is_given());
+            && (admits_nodes
+                || ends_aws_auth
+                || config.mappings().is_given()
+                || config.access_entries().is_given());
         let access = Access::of(control_plane)?;
-        let has_profiles = config.fargate_profiles().is_given();
+        // Without NAT, their pods would lose their way out.
+        let lacks_nat = config.vpc.as_ref().and_then(Vpc::nat_mode) == Some(NatMode::Disable);
+        let has_profiles = config.fargate_profiles().is_given() || lacks_nat;
         let (oidc, entries, associations, profiles, providers, capabilities, network_tags, inside) =
             tokio::try_join!(
                 read_if(may_use_oidc, Oidc::read(aws, control_plane)),
@@ -143,6 +150,10 @@ impl Attached {
                 read_if(config.karpenter.is_some(), access::network_tags(aws, control_plane)),
                 Inside::read(aws, cluster, &access, reads_auth).map(Ok),
             )?;
+        // An API that answers with errors is not out of reach, so nothing may be passed over for it.
+        if let Some(Err(error @ (ApiError::Failing(_) | ApiError::Refused(_)))) = inside {
+            return Err(error.into());
+        }
         Ok(Self {
             oidc,
             entries,
@@ -198,7 +209,7 @@ impl Dependents {
             oidc,
             read_if(is_up, objects::profile_names(aws, name)),
             read_if(is_up, objects::capability_names(aws, name)),
-            read_if(parts.contains(&Part::Karpenter), karpenter_instances(aws, name)),
+            karpenter_instances(aws, name),
         );
         // EKS says the same in a region that lacks a feature.
         let mut unread = Vec::new();
@@ -216,7 +227,11 @@ impl Dependents {
             oidc: unless_denied("an OIDC provider", expects_oidc, oidc)?,
             profiles: unless_denied("Fargate profiles", expects_profiles, profiles)?,
             capabilities: unless_denied("capabilities", expects_capabilities, capabilities)?,
-            karpenter_instances: karpenter_instances?,
+            karpenter_instances: unless_denied(
+                "instances of Karpenter's",
+                parts.contains(&Part::Karpenter),
+                karpenter_instances,
+            )?,
             unread,
         })
     }

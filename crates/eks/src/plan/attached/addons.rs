@@ -12,7 +12,7 @@ use super::sources;
 use crate::Op;
 use crate::apply::{AddonOp, AddonVerb, AttachOp};
 use crate::model::{AddonSettings, Marks, Values};
-use crate::observe::{AddonVersions, LiveAddon, Offer};
+use crate::observe::{AddonVersions, LiveAddon, LiveGroup, Offer};
 use crate::plan::{Ground, Planner};
 use crate::spec::{Addon, Cluster, Conflicts, filled};
 
@@ -83,6 +83,28 @@ impl Planner<'_> {
             }
         }
         self.ledger.cni_has_role |= self.cni_account_has_role();
+        self.guard_cni_permissions();
+    }
+
+    /// Groups that were made while the CNI had a role of its own lack its policy.
+    fn guard_cni_permissions(&mut self) {
+        let (live, address) = (&self.seen.live, self.item_address("addon", CNI));
+        let had_role = live.addons.get(CNI).is_some_and(|it| it.model.inputs().next().is_some());
+        if !had_role || self.ledger.cni_has_role {
+            return;
+        }
+        let may_lack_policy = |group: &&LiveGroup| {
+            let template = self.seen.templates.get(&group.stack.name);
+            template.is_none_or(|it| !it.to_string().contains("AmazonEKS_CNI_Policy"))
+        };
+        let groups = live.groups.iter().filter(may_lack_policy).map(|it| &it.declared_name);
+        let names = listed(groups.chain(live.stackless_groups.iter().map(|it| &it.name)));
+        let change = self.draft.section.changes.iter_mut().find(|it| it.address == address);
+        if let Some(change) = change.filter(|_| !names.is_empty()) {
+            change.notes.push(format!("the roles of {names} need AmazonEKS_CNI_Policy first"));
+            let what = "the permissions by which pods get addresses";
+            change.destroys.push(Loss::new(address.join("role"), what, Fate::Removed));
+        }
     }
 
     fn prunes_addon(&mut self, subject: &Subject) -> bool {
@@ -192,11 +214,8 @@ impl Planner<'_> {
         let tags = spec.and_then(|spec| spec.tags.as_ref());
         let step = match subject.live.filter(|_| !is_moved) {
             Some(live) => {
-                op.verb = AddonVerb::Update {
-                    has_role: now.role.is_some(),
-                    has_values: now.values.is_some(),
-                    changes_identities,
-                };
+                op.verb =
+                    AddonVerb::Update { has_values: now.values.is_some(), changes_identities };
                 self.update_addon(ground, (&subject, live), (marks, fields), after, op)?
             }
             None => {
@@ -305,13 +324,19 @@ impl Planner<'_> {
         let asked = subject.spec().and_then(|spec| filled(&spec.version));
         let is_upgrade =
             self.seen.live.control_plane.as_ref().is_some_and(|it| it.version != ground.goal);
+        let nodes_lag = self.seen.live.eks_groups().any(|it| it.version < Some(ground.version));
+        // EKS takes old versions out of its catalogue while they still run.
+        let is_delisted = live.zip(subject.offer).is_some_and(|(live, offer)| {
+            offer.versions.values().all(|it| !it.compatible.contains(live))
+        });
         let fitting = live.filter(|live| offered.compatible.contains(*live));
         let usual = || offered.default.as_ref().or_else(|| offered.newest(""));
         let chosen = match asked {
-            None if !ground.is_version_named => live.or_else(usual),
+            None if !ground.is_version_named || (is_delisted && !is_upgrade && !nodes_lag) => {
+                live.or_else(usual)
+            }
             None => fitting.or_else(usual).or(live),
             Some(text) if text.eq_ignore_ascii_case("latest") => offered.newest(""),
-            // EKS takes old versions out of its catalogue while they still run.
             Some(text)
                 if !is_upgrade
                     && live.is_some_and(|live| AddonVersions::starts_with(live, text)) =>

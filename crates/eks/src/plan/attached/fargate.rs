@@ -7,6 +7,7 @@ use wildmatch::WildMatch;
 
 use crate::apply::{AttachOp, InsideOp, NewProfile, SubnetId};
 use crate::model::{Marks, Profile, Topology, shown};
+use crate::plan::group::Nodes;
 use crate::plan::{Ground, Planner};
 use crate::spec::{FargateProfile, Selector, filled};
 
@@ -42,15 +43,15 @@ impl Planner<'_> {
             .filter(|name| list.iter().all(|it| it.name != **name))
         {
             if self.prunes(&self.item_address(KIND, name), list.is_given()) {
-                last = Some(self.delete_profile(name, last));
+                self.ledger.pruned_profiles.push(name.clone());
             }
         }
-        self.guard_dns_profile(ground);
+        self.ledger.last_profile = last;
         // Pods that found no node stay pending, whatever profile comes later.
         let is_waiting = self.seen.live.addons.get(DNS).is_some_and(|dns| dns.status == "DEGRADED");
-        if let Some(after) =
-            self.fargate_for(DNS, "kube-system").filter(|steps| is_waiting && !steps.is_empty())
-        {
+        let has_nodes = !self.seen.live.groups.is_empty() || ground.is_auto_mode;
+        let is_due = |steps: &Vec<StepId>| is_waiting && !(steps.is_empty() && has_nodes);
+        if let Some(after) = self.fargate_for(DNS, "kube-system").filter(is_due) {
             let address = self.item_address("addon", DNS).join("pods");
             self.change(
                 Change::new(address.clone(), Action::Update).note("made again, to run on Fargate"),
@@ -61,13 +62,19 @@ impl Planner<'_> {
         }
     }
 
+    /// A profile goes only once the `groups` that are to take its pods are Ready.
+    pub(in crate::plan) fn prune_profiles(&mut self, ground: &Ground, groups: &[Nodes]) {
+        let ready: Vec<StepId> = groups.iter().map(|nodes| nodes.ready.clone()).collect();
+        let mut last = self.ledger.last_profile.take();
+        for name in std::mem::take(&mut self.ledger.pruned_profiles) {
+            last = Some(self.delete_profile(&name, ready.iter().cloned().chain(last)));
+        }
+        self.guard_dns_profile(ground, groups);
+    }
+
     /// Pruning the last profile that takes coredns, with no node to fall back on, ends the cluster's DNS.
-    fn guard_dns_profile(&mut self, ground: &Ground) {
-        let has_nodes = ground.is_auto_mode
-            || self.cluster.groups().next().is_some()
-            || !self.seen.live.groups.is_empty()
-            || !self.seen.live.stackless_groups.is_empty();
-        if has_nodes || self.fargate_for(DNS, "kube-system").is_some() {
+    fn guard_dns_profile(&mut self, ground: &Ground, groups: &[Nodes]) {
+        if self.has_place_for_dns(ground, groups) {
             return;
         }
         let takes_dns =

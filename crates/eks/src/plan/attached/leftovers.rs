@@ -18,7 +18,11 @@ impl Planner<'_> {
         for wave in [others, roles] {
             let after = self.draft.all_steps();
             for (part, stack) in wave {
-                let Some(address) = self.leftover(&part, stack) else { continue };
+                let Some(address) = self.leftover(&part, stack) else {
+                    let deployed = seen.templates.get(&stack.name).cloned();
+                    self.draft.templates.extend(deployed.map(|it| (stack.name.clone(), it)));
+                    continue;
+                };
                 self.draft.rely_on(&stack.name, Some(stack));
                 self.delete_stack(format!("delete {}", self.label(&address)), after.clone(), stack);
             }

@@ -46,6 +46,9 @@ pub(super) struct Ledger {
     pub(super) doorway: Vec<StepId>,
     /// The step that makes each new Fargate profile, or waits for it.
     profiles: BTreeMap<String, StepId>,
+    /// The last step on any profile, and the profiles to delete after it.
+    last_profile: Option<StepId>,
+    pruned_profiles: Vec<String>,
     /// The steps of the add-ons that this plan makes or changes.
     pub(super) addons: BTreeMap<String, StepId>,
     pub(super) pruned_addons: BTreeSet<String>,

@@ -46,7 +46,10 @@
     '"sg-123"': ((One))
     '"sg-321"': ((Two))
   adds: "vpc: {subnets: ((Subnets))}"
-23-kubeflow-spot-instance: {raises: "'1.14'"}
+23-kubeflow-spot-instance:
+  raises: "'1.14'"
+  # AWS has retired these types, which only EC2 or cfn-lint can tell.
+  corrects: {p3.2xlarge: g5.2xlarge, p3.8xlarge: g5.12xlarge}
 24-nodegroup-subnets:
   refers:
     vpc-0c24b1cc77da8f463: ((Vpc))

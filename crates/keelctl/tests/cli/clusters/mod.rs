@@ -1,6 +1,7 @@
 //! EKS clusters.
 
 mod access;
+mod additions;
 mod attached;
 mod control_plane;
 mod eksctl;

@@ -259,3 +259,47 @@ fn a_six_node_roll_on_a_real_control_plane_keeps_a_budget_also_when_killed_halfw
         is_tidy(&cloud);
     }
 }
+
+#[test]
+fn the_plan_says_where_aws_removes_nodes_with_no_drain() {
+    let cloud = live(&format!("{OWN}{WEB}"));
+    cloud.edit("it.yaml", "managedNodeGroups", "    maxInstanceLifetime: 86400\nmanagedNodeGroups");
+    cloud.edit(
+        "it.yaml",
+        "minSize: 2\n    desiredCapacity: 2\n    maxSize: 4\n",
+        "minSize: 1\n    desiredCapacity: 1\n    maxSize: 4\n",
+    );
+    let plan = cloud.run("plan -f it.yaml").ok().says("reach the lifetime, with no drain");
+    plan.says("EKS removes 1 node, and keeps to no disruption budget");
+}
+
+#[test]
+fn a_node_stays_until_its_pods_are_ready_elsewhere() {
+    let cloud = live(OWN);
+    let api = cloud.kubernetes("shop");
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "app", "uid": "1", "controller": true});
+    let pod = |name: String, node: &Value| {
+        let spec = json!({"nodeName": node, "containers": [{"name": "a", "image": "a"}]});
+        api.create(
+            PODS,
+            json!({"metadata": {"name": name, "ownerReferences": [owner]}, "spec": spec}),
+        );
+    };
+    for (number, node) in nodes(&cloud).iter().enumerate() {
+        pod(format!("app-{number}"), &node["metadata"]["name"]);
+    }
+    eventually("running pods", || {
+        api.list(PODS).iter().all(|pod| pod["status"]["phase"] == "Running").then_some(())
+    });
+    pod("app-next".to_owned(), &Value::Null);
+
+    let old = instances(&cloud);
+    cloud.append("it.yaml", BIGGER_DISKS);
+    let mut run = cloud.start("apply -f it.yaml --yes");
+    let listings =
+        || cloud.calls().iter().filter(|it| it["action"] == format!("GET {PODS}")).count();
+    eventually("the wait", || (listings() > 2 || run.has_ended()).then_some(()));
+    assert!(old.iter().all(|id| instances(&cloud).contains(id)));
+    api.delete(&format!("{PODS}/app-next"));
+    run.finish().ok();
+}

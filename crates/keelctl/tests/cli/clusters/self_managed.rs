@@ -216,7 +216,7 @@ fn a_move_to_access_entries_alone_keeps_nodes_admitted_or_is_refused() {
     );
     cloud.run("apply -f part.yaml --yes").ok();
     cloud.edit("part.yaml", "_AND_CONFIG_MAP", "");
-    cloud.run("apply -f part.yaml --yes").exits(3).says("nodegroup-own");
+    cloud.run("apply -f part.yaml --yes").exits(3).says("the nodes of own have no access entry");
     cloud.edit("it.yaml", "CONFIG_MAP", "API");
     cloud.converges();
     cloud.without_writes(|| cloud.apply().ok().says("2 of 2 Ready"));

@@ -154,3 +154,35 @@ fn status_shows_the_end_of_support_and_newer_images() {
     cloud.fault(json!({"kind": "olderImages"}));
     cloud.run("status -f it.yaml").ok().never_says("newer AMI").never_says("20261112");
 }
+
+#[test]
+fn an_image_of_a_later_step_waits_for_that_step_and_one_beyond_the_last_is_a_fault() {
+    let cloud = Cloud::new();
+    let declare = |version: &str, of_image: &str| {
+        let name = format!(
+            "/aws/service/eks/optimized-ami/{of_image}/amazon-linux-2023/x86_64/standard/recommended/image_id"
+        );
+        let image = cloud.ssm("GetParameter", json!({"Name": name}))["Parameter"]["Value"].take();
+        let group = format!(
+            "nodeGroups: [{{name: own, desiredCapacity: 1, amiFamily: AmazonLinux2023, ami: {image}}}]"
+        );
+        cloud.write("it.yaml", format!("{HEAD}  version: '{version}'\n{group}\n"));
+    };
+    declare("1.33", "1.33");
+    cloud.apply().ok();
+    declare("1.34", "1.35");
+    cloud.without_writes(|| cloud.apply().exits(1).says("is for a newer Kubernetes"));
+    declare("1.35", "1.35");
+    cloud.forget_calls();
+    cloud.converges();
+    let last = |start| cloud.writes().iter().rposition(|it| it.starts_with(start)).unwrap();
+    assert!(last("UpdateClusterVersion") < last("TerminateInstanceInAutoScalingGroup"));
+    assert_eq!(cloud.writes().iter().filter(|it| it.starts_with("TerminateInstanceIn")).count(), 1);
+}
+
+#[test]
+fn core_software_that_is_no_add_on_is_named() {
+    let cloud = on("1.34", "addonsConfig: {disableDefaultAddons: true}\n");
+    cloud.edit("it.yaml", "1.34", "1.35");
+    cloud.run("plan -f it.yaml").ok().says("addon/kube-proxy is no EKS add-on here");
+}

@@ -17,6 +17,9 @@ pub struct Kubelet {
     pub cluster: String,
     pub endpoint: String,
     pub authority: String,
+    /// Whether it asks EKS for those two.
+    #[serde(default)]
+    pub looks_up_cluster: bool,
     pub labels: Tags,
     pub taints: Vec<Taint>,
     pub max_pods: Option<i64>,
@@ -69,7 +72,7 @@ impl Kubelet {
         match text.trim_start() {
             text if text.starts_with("<powershell>") => windows(text),
             text if text.starts_with("#cloud-config") => cloud_config(text),
-            text => bottlerocket(text).or_else(|| nodeadm(text)),
+            text => bottlerocket(text).or_else(|| nodeadm(text)).or_else(|| script(text)),
         }
     }
 
@@ -142,15 +145,27 @@ fn bottlerocket(text: &str) -> Option<Kubelet> {
         endpoint: settings.text("api-server")?,
         authority: settings.text("cluster-certificate")?,
         labels: settings.tags("node-labels"),
-        taints: Vec::new(),
         max_pods: settings.int("max-pods"),
         os_image: "Bottlerocket OS".to_owned(),
+        ..Kubelet::default()
     };
     let taints = &settings["node-taints"];
     for (key, given) in taints.entries() {
         let each = taints.texts(key).into_iter().chain(scalar(given));
         each.for_each(|taint| kubelet.add_taints(&format!("{key}={taint}")));
     }
+    Some(kubelet)
+}
+
+/// A user's own call of Amazon Linux 2's bootstrap script.
+fn script(text: &str) -> Option<Kubelet> {
+    let mut kubelet = Kubelet {
+        cluster: first_match(text, r"(?m)^\s*/etc/eks/bootstrap\.sh +([\w-]+)")?,
+        looks_up_cluster: true,
+        os_image: "Amazon Linux 2".to_owned(),
+        ..Kubelet::default()
+    };
+    kubelet.add_flags(text);
     Some(kubelet)
 }
 

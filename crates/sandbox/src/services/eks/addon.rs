@@ -68,10 +68,13 @@ impl Settings {
         {
             bad_parameter!("resolveConflicts must be one of NONE, OVERWRITE, PRESERVE");
         }
-        let pick = |key, old: &Option<String>| {
-            input.text(key).or_else(|| old.clone()).filter(|text| !text.is_empty())
-        };
-        let values = pick("configurationValues", &self.values);
+        let values = input.text("configurationValues").or_else(|| self.values.clone());
+        let values = values.filter(|text| !text.is_empty());
+        // An update that names no role leaves the add-on with none.
+        let role_arn = input.text("serviceAccountRoleArn");
+        if role_arn.as_deref() == Some("") {
+            bad_parameter!("serviceAccountRoleArn must have a length of at least 1");
+        }
         if values
             .as_ref()
             .is_some_and(|text| !serde_saphyr::from_str::<Value>(text).is_ok_and(|v| v.is_object()))
@@ -80,11 +83,7 @@ impl Settings {
                 "ConfigurationValue provided in request is not supported: it is not a JSON or YAML object"
             );
         }
-        Ok(Settings {
-            version: Some((*version).to_owned()),
-            role_arn: pick("serviceAccountRoleArn", &self.role_arn),
-            values,
-        })
+        Ok(Settings { version: Some((*version).to_owned()), role_arn, values })
     }
 }
 

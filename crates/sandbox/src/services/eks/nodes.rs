@@ -86,7 +86,9 @@ fn has_route(cx: &Cx, instance: &Instance) -> bool {
 /// Whether its kubelet is up and can talk to the cluster that has this endpoint.
 fn can_call(cx: &Cx, instance: &Instance, (url, authority): &(String, String)) -> bool {
     let knows = |kubelet: &Kubelet| {
-        kubelet.endpoint.trim_end_matches('/') == url && kubelet.authority.trim() == authority
+        kubelet.looks_up_cluster
+            || (kubelet.endpoint.trim_end_matches('/') == url
+                && kubelet.authority.trim() == authority)
     };
     cx.clock.reached(instance.booted_at)
         && instance.ends_at.is_none()

@@ -4,6 +4,7 @@ mod access;
 mod addons;
 mod destroy;
 mod files;
+mod guards;
 mod roles;
 mod takeover;
 mod workloads;

@@ -22,7 +22,6 @@
     fargateProfiles: [{name: jobs, selectors: [{namespace: jobs}]}]
   fields:
     metadata.name: other
-    metadata.region: us-east-2
     metadata.version: "1.36"
     metadata.tags: {team: data}
     availabilityZones: [us-west-2a, us-west-2c]
@@ -94,7 +93,7 @@
   fields:
     upgradePolicy.supportType: STANDARD
     vpc.subnets.private: {a: {id: ((A))}}
-    vpc.subnets.public: {c: {id: ((B))}}
+    vpc.subnets.public: {a: {id: ((B))}}
     vpc.manageSharedNodeSecurityGroupRules: false
     vpc.controlPlaneSubnetIDs: [((B)), ((C))]
     vpc.controlPlaneOnPrivateSubnets: true

@@ -13,9 +13,10 @@
     karpenter.version: 1.8.2
     gitops.flux.gitProvider: gitlab
     gitops.flux.flags: {owner: us}
-    vpc.subnets.public.a.az: us-west-2c
+    vpc.subnets:
+      public: {a: {az: us-west-2c, cidr: 192.168.0.0/20}, b: {az: us-west-2b, cidr: 192.168.16.0/20}}
+      private: {a: {az: us-west-2c, cidr: 192.168.32.0/20}, b: {az: us-west-2b, cidr: 192.168.48.0/20}}
     vpc.subnets.public.a.cidr: 192.168.64.0/20
-    vpc.subnets.private.a.az: us-west-2c
     vpc.subnets.private.a.cidr: 192.168.64.0/20
 
 - name: updates
@@ -52,6 +53,7 @@
     capabilities: [{name: kro, type: KRO}]
     managedNodeGroups: [{name: managed}]
     nodeGroups: [{name: own}]
+  fields: {metadata.region: us-east-2}
   rejects:
     outpost: {controlPlaneInstanceType: m5.large}
     iam.serviceAccounts[].status: {roleARN: "arn:aws:iam::123456789012:role/a"}
@@ -65,8 +67,8 @@
     managedNodeGroups[].outpostARN: "arn:aws:outposts:us-west-2:123456789012:outpost/op-1"
     managedNodeGroups[].iam.instanceProfileARN: "arn:aws:iam::123456789012:instance-profile/a"
     managedNodeGroups[].placement.spreadLevel: host
-    managedNodeGroups[].securityGroups.withLocal: false
-    managedNodeGroups[].securityGroups.withShared: false
+    managedNodeGroups[].securityGroups.withLocal: true
+    managedNodeGroups[].securityGroups.withShared: true
     managedNodeGroups[].ssh.enableSsm: false
     nodeGroups[].outpostARN: "arn:aws:outposts:us-west-2:123456789012:outpost/op-1"
     nodeGroups[].asgMetricsCollection[].granularity: 5Minute

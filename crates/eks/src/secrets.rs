@@ -11,7 +11,7 @@ const PATTERN: &str = concat!(
     r"|PRIVATE KEY-----|://[^/\s:@]+:[^/\s@$]+@",
 );
 
-pub(super) fn seems_secret(text: &str) -> bool {
+pub fn seems_secret(text: &str) -> bool {
     static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(PATTERN).ok());
     SECRET.as_ref().is_none_or(|secret| secret.is_match(text))
 }

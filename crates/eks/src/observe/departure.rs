@@ -1,0 +1,78 @@
+//! What others added to a group that is about to go. It is read only once a plan removes the group.
+
+use std::collections::BTreeSet;
+
+use keelctl_aws::Service::Iam;
+use keelctl_aws::{Aws, AwsError, Found};
+use keelctl_plan::{Failure, listed};
+use keelctl_stack::{LiveStack, Stacks};
+use serde::{Deserialize, Serialize};
+
+use super::{LiveGroup, scaling};
+use crate::template::NODE_ROLE;
+
+/// The policies of a stack's node role that its template does not have. CloudFormation cannot delete
+/// the role while they are there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AddedPolicies {
+    /// The role's name.
+    pub role: String,
+    /// ARNs.
+    pub attached: BTreeSet<String>,
+    pub inline: BTreeSet<String>,
+}
+
+impl AddedPolicies {
+    /// All of a role's. `None` if it has gone.
+    async fn of_role(aws: &Aws, role: &str) -> Result<Option<Self>, AwsError> {
+        let attached = aws.iam().list_attached_role_policies().role_name(role).into_paginator();
+        let inline = aws.iam().list_role_policies().role_name(role).into_paginator();
+        let (attached, inline) = tokio::join!(
+            aws.call(Iam, "ListAttachedRolePolicies", attached.items().send().try_collect()),
+            aws.call(Iam, "ListRolePolicies", inline.items().send().try_collect()),
+        );
+        Ok(attached.found()?.zip(inline.found()?).map(|(attached, inline)| Self {
+            role: role.to_owned(),
+            attached: attached.into_iter().filter_map(|it| it.policy_arn).collect(),
+            inline: inline.into_iter().collect(),
+        }))
+    }
+
+    /// A stack names a policy in its template, or after itself.
+    fn beyond(mut self, stack: &LiveStack, template: &str) -> Option<Self> {
+        let is_stacks =
+            |text: &str, end: String| text.contains(&stack.name) || template.contains(&end);
+        let name = |arn: &str| arn.split_once(":policy").map_or(arn, |it| it.1).to_owned();
+        self.attached.retain(|arn| !is_stacks(arn, format!(":policy{}\"", name(arn))));
+        self.inline.retain(|name| !is_stacks(name, format!("\"{name}\"")));
+        (!self.attached.is_empty() || !self.inline.is_empty()).then_some(self)
+    }
+
+    /// Their names, for a plan.
+    pub fn names(&self) -> String {
+        let attached = self.attached.iter().filter_map(|arn| arn.rsplit('/').next());
+        listed(attached.chain(self.inline.iter().map(String::as_str)))
+    }
+}
+
+impl LiveGroup {
+    pub async fn read_added_policies(&mut self, stacks: &Stacks) -> Result<(), Failure> {
+        if self.is_managed && self.may_hold_nodes() {
+            self.parts = scaling::stack_parts(stacks.aws(), &self.stack.id).await?;
+        }
+        let Some(role) = self.parts.get(NODE_ROLE) else { return Ok(()) };
+        let all = AddedPolicies::of_role(stacks.aws(), role).await?;
+        let template = super::template(stacks, &self.stack).await?.1.to_string();
+        self.added_policies = all.and_then(|all| all.beyond(&self.stack, &template));
+        Ok(())
+    }
+
+    /// Also its Auto Scaling group, whose attachments a successor needs.
+    pub async fn read_additions(&mut self, stacks: &Stacks) -> Result<(), Failure> {
+        if let Some(name) = self.scaling_group_name() {
+            self.scaling_group =
+                keelctl_asg::LiveGroup::read_with_hooks(stacks.aws(), name).await?;
+        }
+        self.read_added_policies(stacks).await
+    }
+}

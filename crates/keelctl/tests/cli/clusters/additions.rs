@@ -1,0 +1,122 @@
+//! A group that goes takes nothing with it that others added, or that another group needs.
+
+use serde_json::{Value, json};
+
+use super::self_managed::{OWN, scaling_group};
+use super::surroundings::{Theirs, create_stack};
+use super::{HEAD, WEB, group, group_names, instances, live, nodes};
+use crate::support::Cloud;
+
+const AGENT: &str = "arn:aws:iam::aws:policy/CloudWatchAgentServerPolicy";
+
+fn node_role(cloud: &Cloud) -> Value {
+    let mut roles = cloud.all("IAM::Role");
+    roles.retain(|it| it["RoleName"].as_str().unwrap().contains("NodeInst"));
+    assert_eq!(roles.len(), 1);
+    roles.remove(0)
+}
+
+fn add_policies(cloud: &Cloud) {
+    let role = node_role(cloud)["RoleName"].take();
+    let role = ("RoleName", role.as_str().unwrap());
+    cloud.query("iam", "AttachRolePolicy", &[role, ("PolicyArn", AGENT)]);
+    let document = json!({"Statement": [{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::a b/%"}]});
+    cloud.query(
+        "iam",
+        "PutRolePolicy",
+        &[role, ("PolicyName", "reads"), ("PolicyDocument", &document.to_string())],
+    );
+}
+
+#[test]
+fn policies_added_to_a_role_reach_its_successor_and_hold_up_no_deletion() {
+    let cloud = live(&format!("{WEB}    iam: {{withAddonPolicies: {{autoScaler: true}}}}\n"));
+    add_policies(&cloud);
+    cloud.edit("it.yaml", "m5.large", "m6i.large");
+    cloud.converges().says(
+        "the policies (CloudWatchAgentServerPolicy, reads) that others added are copied over",
+    );
+    let role = node_role(&cloud).to_string();
+    assert!(role.contains(AGENT) && role.contains("arn:aws:s3:::a b/%"), "{role}");
+    cloud.run("destroy -f it.yaml --dry-run").ok().says("CloudWatchAgentServerPolicy, reads");
+    cloud.is_destroyed_whole();
+}
+
+#[test]
+fn target_groups_of_a_managed_group_reach_its_successor_before_the_drain() {
+    let cloud = live(WEB);
+    let properties = json!({"VpcId": cloud.ids("EC2::VPC")[0], "Port": 30080, "Protocol": "TCP"});
+    let targets = json!({"Resources": {"It": {"Type": "AWS::ElasticLoadBalancingV2::TargetGroup", "Properties": properties}}});
+    create_stack(&cloud, "targets", &targets.to_string(), &[]);
+    let arn = cloud.ids("ElasticLoadBalancingV2::TargetGroup").remove(0);
+    let name = scaling_group(&cloud)["id"].take();
+    let name = ("AutoScalingGroupName", name.as_str().unwrap());
+    cloud.query(
+        "autoscaling",
+        "AttachLoadBalancerTargetGroups",
+        &[name, ("TargetGroupARNs.member.1", &arn)],
+    );
+
+    cloud.edit("it.yaml", "m5.large", "m6i.large");
+    cloud.forget_calls();
+    cloud.converges().says("load balancers that others added are copied over");
+    let heir = scaling_group(&cloud);
+    assert_eq!(heir["TargetGroupARNs"], json!([arn]));
+    assert_eq!(Cloud::tags(&heir)["eks:nodegroup-name"], group_names(&cloud)[0]);
+    let first = |start| cloud.writes().iter().position(|it| it.starts_with(start)).unwrap();
+    assert!(first("AttachLoadBalancerTargetGroups") < first("PATCH /api/v1/nodes"));
+}
+
+#[test]
+fn a_successor_cannot_be_given_the_role_that_goes_with_the_old_stack() {
+    let cloud = live(WEB);
+    let role = group(&cloud, "web")["NodeRole"].take();
+    cloud.append("it.yaml", &format!("    iam: {{instanceRoleARN: {role}}}\n"));
+    cloud.without_writes(|| cloud.apply().exits(3).says("its role would go with it"));
+}
+
+#[test]
+fn a_managed_group_does_not_take_the_access_of_a_new_self_managed_one_with_it() {
+    let cloud = Theirs::things("us-west-2");
+    let with_role = |name| format!("[{{name: {name}, iam: {{instanceRoleARN: '((Role))'}}}}]");
+    cloud.declare(&format!("managedNodeGroups: {}\n", with_role("web")));
+    cloud.apply().ok();
+    cloud.declare(&format!("managedNodeGroups: []\nnodeGroups: {}\n", with_role("own")));
+    cloud.without_writes(|| {
+        cloud.run("apply -f it.yaml --yes --prune").exits(3).says("EKS would shut out its role")
+    });
+}
+
+#[test]
+fn adopting_a_self_managed_group_keeps_its_nodes() {
+    let cloud = live(OWN);
+    let (stack, running) = ("eksctl-shop-nodegroup-own", instances(&cloud));
+    let fields = [
+        ("StackName", stack),
+        ("UsePreviousTemplate", "true"),
+        ("Tags.member.1.Key", "team"),
+        ("Tags.member.1.Value", "data"),
+        ("Capabilities.member.1", "CAPABILITY_NAMED_IAM"),
+    ];
+    cloud.query("cloudformation", "UpdateStack", &fields);
+    cloud.until_stack_is(stack, "UPDATE_COMPLETE");
+    cloud.apply().exits(3).says("--adopt");
+    cloud.run("apply -f it.yaml --yes --adopt").ok().says("is adopted");
+    assert_eq!(instances(&cloud), running);
+    cloud.without_writes(|| cloud.apply().ok());
+}
+
+#[test]
+fn a_node_on_standby_is_drained_with_its_group() {
+    let cloud = live("nodeGroups: [{name: own, minSize: 1, desiredCapacity: 2}]\n");
+    let name = scaling_group(&cloud)["id"].take();
+    let fields = [
+        ("AutoScalingGroupName", name.as_str().unwrap()),
+        ("InstanceIds.member.1", &instances(&cloud)[0]),
+        ("ShouldDecrementDesiredCapacity", "true"),
+    ];
+    cloud.query("autoscaling", "EnterStandby", &fields);
+    assert_eq!(nodes(&cloud).len(), 2);
+    cloud.write("it.yaml", format!("{HEAD}nodeGroups: []\n{WEB}"));
+    cloud.run("apply -f it.yaml --yes --prune").ok().says("(2 nodes drained)");
+}

@@ -1,0 +1,99 @@
+//! Edits that would leave a cluster broken, and runs that must not pass over one.
+
+use super::*;
+use crate::clusters::{WEB, instances};
+use crate::support::eventually;
+
+#[test]
+fn the_cni_does_not_lose_its_role_unasked_while_the_nodes_lack_its_policy() {
+    let identity = ", useDefaultPodIdentityAssociations: true";
+    let cloud = live(&format!(
+        "{WEB}addons: [{{name: eks-pod-identity-agent}}, {{name: vpc-cni{identity}}}]"
+    ));
+    cloud.edit("it.yaml", identity, "");
+    is_refused(&cloud, "", "--allow-destroy cluster/shop/addon/vpc-cni/role");
+}
+
+#[test]
+fn ending_aws_auth_names_whom_it_shuts_out() {
+    let cloud = live(
+        "iamIdentityMappings: [{arn: 'IAM:role/a', username: ops, groups: ['system:masters']}]",
+    );
+    rewrite(&cloud, "accessConfig: {authenticationMode: API}");
+    is_refused(&cloud, "", &format!("the access of {IAM}:role/a"));
+    rewrite(
+        &cloud,
+        "accessConfig: {authenticationMode: API, accessEntries: [{principalARN: 'IAM:role/a'}]}",
+    );
+    cloud.converges();
+}
+
+#[test]
+fn a_fargate_profile_is_pruned_only_once_the_new_nodes_are_ready() {
+    let cloud = live("fargateProfiles: [{name: all, selectors: [{namespace: kube-system}]}]");
+    rewrite(
+        &cloud,
+        "fargateProfiles: []\nmanagedNodeGroups: [{name: web, minSize: 0, desiredCapacity: 0, maxSize: 1}]",
+    );
+    is_refused(&cloud, "--prune", "the last place where coredns can run");
+    rewrite(&cloud, &format!("fargateProfiles: []\n{WEB}"));
+    cloud
+        .fault(json!({"kind": "resource", "logicalId": "ManagedNodeGroup", "operation": "create"}));
+    apply_with(&cloud, "--prune").exits(1);
+    assert_eq!(cloud.all("EKS::FargateProfile").len(), 1);
+    cloud.heal();
+    apply_with(&cloud, "--prune").ok();
+    assert_eq!((cloud.all("EKS::FargateProfile").len(), instances(&cloud).len()), (0, 2));
+}
+
+#[test]
+fn nat_is_kept_for_profiles_that_are_not_in_the_files() {
+    let cloud = live("fargateProfiles: [{name: all, selectors: [{namespace: kube-system}]}]");
+    rewrite(&cloud, "vpc: {nat: {gateway: Disable}}");
+    is_refused(&cloud, "--allow-destroy *", "Fargate profile all would lose their way out");
+}
+
+#[test]
+fn a_failed_read_of_aws_auth_is_repeated_and_then_an_error() {
+    let cloud = live(
+        "iamIdentityMappings: [{arn: 'IAM:role/a', username: ops, groups: ['system:masters']}]",
+    );
+    cloud.edit("it.yaml", "system:masters", "view");
+    let mut fault = json!({"kind": "call", "service": "kubernetes", "action": "GET *aws-auth", "effect": "serverError"});
+    cloud.fault(fault.clone());
+    cloud.without_writes(|| cloud.apply().exits(1).says("failed a request"));
+    cloud.heal();
+    fault["times"] = 1.into();
+    cloud.fault(fault);
+    cloud.fault(json!({"kind": "call", "action": "*leases*", "effect": "serverError", "times": 1}));
+    cloud.apply().ok().never_says("not locked");
+    assert!(!cloud.kubernetes("shop").get(AWS_AUTH).to_string().contains("system:masters"));
+    assert!(
+        cloud
+            .calls()
+            .iter()
+            .any(|it| it["write"] == true && it["action"].to_string().contains("leases"))
+    );
+}
+
+#[test]
+fn an_apply_with_no_change_does_not_pass_while_dns_is_down() {
+    let cloud = live(WEB);
+    let taint = json!([{"key": "held", "effect": "NO_SCHEDULE"}]);
+    crate::clusters::change_web(&cloud, json!({"taints": {"addOrUpdateTaints": taint}}));
+    eventually("coredns's trouble", || {
+        (addon(&cloud, "coredns")["status"] == "DEGRADED").then_some(())
+    });
+    apply_with(&cloud, "--timeout 5s").exits(4).says("is DEGRADED").says("check add-ons");
+}
+
+#[test]
+fn secrets_in_scripts_and_in_lists_of_variables_are_neither_shown_nor_saved() {
+    let values = r#"addons: [{name: coredns, configurationValues: '{"env": [{"name": "API_TOKEN", "value": "hunter2"}], "secret": "hunter2"}'}]"#;
+    for body in [values, &format!("{WEB}    preBootstrapCommands: ['export TOKEN=hunter2']")] {
+        let cloud = cloud_with(body);
+        cloud.run("plan -f it.yaml").ok().never_says("hunter2");
+        cloud.run("plan -f it.yaml --out saved").exits(1).never_says("hunter2");
+        assert!(!cloud.path("saved").exists());
+    }
+}
