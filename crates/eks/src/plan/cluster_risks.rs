@@ -106,9 +106,9 @@ impl Planner<'_> {
             .map(|arn| principal(arn))
             .collect();
         let is_lost = |row: &&Mapping| {
-            !admitted.contains(&principal(&row.subject))
-                && !row.groups.contains("system:node-proxier")
-                && !(config.karpenter.is_some() && row.subject.contains("KarpenterNodeRole"))
+            let gets_entry = row.groups.contains("system:node-proxier")
+                || (config.karpenter.is_some() && row.subject.contains("KarpenterNodeRole"));
+            !gets_entry && !admitted.contains(&principal(&row.subject))
         };
         let whom = match self.seen.attached.inside.as_ref()?.as_ref().map(|it| &it.aws_auth) {
             Ok(Ok(auth)) => listed(auth.rows.iter().filter(is_lost).map(|row| &row.subject)),

@@ -3,6 +3,7 @@
 mod addons;
 mod attached;
 mod cluster_create;
+mod cluster_defaults;
 mod cluster_edit;
 mod cluster_fixed;
 mod cluster_network;
@@ -30,6 +31,7 @@ mod succession;
 #[cfg(test)]
 mod tests;
 mod upgrade;
+mod upgrade_checks;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -42,7 +44,7 @@ use keelctl_stack::Course;
 pub use self::attached::{
     IDENTITY_AGENT, OF_GUARD_DUTY, default_addons, is_of_capability, may_use_oidc, usual_addons,
 };
-pub use self::cluster_create::SERVICE_CIDRS;
+pub use self::cluster_defaults::SERVICE_CIDRS;
 pub use self::destroy::destroy;
 pub use self::draft::Draft;
 use self::ground::Ground;

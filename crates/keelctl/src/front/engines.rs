@@ -1,60 +1,12 @@
 //! All engines behind one plan.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use keelctl_plan::{Failure, Outputs, Step, StepContext};
-use keelctl_stack::{
-    Bucket, Deployment, LiveStack, Named, Outside, Previews, Regions, StackOp, Stacks,
-};
-use serde::{Deserialize, Serialize};
+use keelctl_stack::{Bucket, Named, Outside, Previews};
 
-use super::Clouds;
+use super::op::Op;
+use super::{Clouds, Listings};
 use crate::{Error, Manifests, Plan, PlanOptions, Session};
-
-/// An operation of any engine.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Op {
-    Eks(keelctl_eks::Op),
-    Stack(StackOp),
-    Cluster(keelctl_cluster::Op),
-    Group(keelctl_asg::Op),
-}
-
-impl From<keelctl_asg::Op> for Op {
-    fn from(op: keelctl_asg::Op) -> Self {
-        Op::Group(op)
-    }
-}
-
-impl From<keelctl_eks::Op> for Op {
-    fn from(op: keelctl_eks::Op) -> Self {
-        Op::Eks(op)
-    }
-}
-
-impl From<StackOp> for Op {
-    fn from(op: StackOp) -> Self {
-        Op::Stack(op)
-    }
-}
-
-impl From<keelctl_cluster::Op> for Op {
-    fn from(op: keelctl_cluster::Op) -> Self {
-        Op::Cluster(op)
-    }
-}
-
-impl Op {
-    pub(crate) fn deployment(&self) -> Option<&Deployment> {
-        match self {
-            Op::Eks(op) => op.deployment(),
-            Op::Stack(op) => op.deployment(),
-            Op::Cluster(_) | Op::Group(_) => None,
-        }
-    }
-}
 
 /// What a plan is for.
 #[derive(Clone, Debug)]
@@ -67,34 +19,6 @@ pub(crate) enum Goal {
         verb: Named,
         adopt: bool,
     },
-}
-
-/// One listing of the stacks in each region, which all of its clusters share.
-pub(crate) struct Listings(BTreeMap<String, (Stacks, Vec<LiveStack>)>);
-
-impl Listings {
-    pub(crate) async fn read(regions: &Regions, names: BTreeSet<String>) -> Result<Self, Error> {
-        let list = |name: String| async move {
-            let stacks = regions.get(&name).await;
-            let listing = stacks.list().await?;
-            Ok::<_, Error>((name, (stacks, listing)))
-        };
-        Ok(Self(try_join_all(names.into_iter().map(list)).await?.into_iter().collect()))
-    }
-
-    pub(crate) async fn of(regions: &Regions, manifests: &Manifests) -> Result<Self, Error> {
-        Self::read(
-            regions,
-            manifests.clusters.iter().map(|cluster| cluster.region().to_owned()).collect(),
-        )
-        .await
-    }
-
-    pub(crate) fn eks(&self, region: &str) -> Result<keelctl_eks::Engine<'_>, Error> {
-        let (stacks, listing) =
-            self.0.get(region).ok_or_else(|| Error::new(format!("{region} was not listed")))?;
-        Ok(keelctl_eks::Engine { stacks, listing })
-    }
 }
 
 impl Session {

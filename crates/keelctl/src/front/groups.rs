@@ -11,7 +11,7 @@ use keelctl_stack::Previews;
 use serde_json::json;
 
 use super::Goal;
-use super::engines::Op;
+use super::op::Op;
 use crate::{Error, Manifests, Plan, Session};
 
 impl Session {

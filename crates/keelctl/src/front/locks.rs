@@ -6,7 +6,7 @@ use futures::future::{join_all, select_all};
 use keelctl_eks::Lock;
 use keelctl_plan::Failure;
 
-use super::engines::Op;
+use super::op::Op;
 use crate::{Plan, Session};
 
 pub(crate) struct Locks(Vec<Lock>);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use keelctl_eks::Amount;
 use keelctl_plan::{Change, Consent, Loss, Refusal, Section};
 
-use super::engines::Op;
+use super::op::Op;
 
 /// What a plan may take in beyond the files, and what it may do to find out.
 #[derive(Clone, Copy, Debug, Default)]

@@ -11,7 +11,7 @@ use keelctl_stack::{Deployment, Phase, StackOp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::engines::Op;
+use super::op::Op;
 use crate::{Error, Manifests, Plan, Session, Settings};
 
 const FORMAT_VERSION: u32 = 1;

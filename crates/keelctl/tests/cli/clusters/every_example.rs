@@ -17,14 +17,14 @@ const SHARDS: usize = 4;
 
 /// An entry of `every_example.yaml`.
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Needs {
     rejected: Option<String>,
     corrects: BTreeMap<String, String>,
     raises: Option<String>,
     refers: BTreeMap<String, String>,
     adds: String,
-    installs: Option<String>,
+    defeats_eksctl: Option<String>,
 }
 
 pub struct Example {
@@ -59,7 +59,7 @@ impl Example {
 
     /// Whether eksctl can make it with nothing but loopback.
     pub fn suits_eksctl(&self) -> bool {
-        !self.is_for_outposts() && self.needs.installs.is_none()
+        !self.is_for_outposts() && self.needs.defeats_eksctl.is_none()
     }
 
     pub fn region(&self) -> &str {

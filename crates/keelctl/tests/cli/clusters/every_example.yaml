@@ -3,7 +3,7 @@
 #   raises:    a retired version
 #   refers:    IDs from someone else's account, and the outputs of stacks/their-things.yaml for them
 #   adds:      lines at the end, such as the VPC that the security groups it names must be in
-#   installs:  what eksctl would fetch from the internet for it
+#   defeatsEksctl: why eksctl cannot create it in the sandbox
 04-existing-vpc:
   refers:
     vpc-0dd338ecf29863c55: ((Vpc))
@@ -11,6 +11,7 @@
     subnet-08cb9a2ed60394ce3: ((PrivateB))
     subnet-00f71956cdec8f1dc: ((PrivateC))
 05-advanced-nodegroups:
+  defeatsEksctl: it wants overrideBootstrapCommand beside this ami
   refers:
     ami-05ecac759c81e0b0c: ((Al2))
     "arn:aws:elasticloadbalancing:eu-west-2:01234567890:targetgroup/target-group-1/abcdef0123456789": ((Targets))
@@ -20,7 +21,7 @@
   refers: {ec2_dev_key: theirs}
 10-encrypted-volumes:
   refers: {36c0b54e-64ed-4f2d-a1c7-96558764311e: ((Key))}
-12-gitops-toolkit: {installs: Flux}
+12-gitops-toolkit: {defeatsEksctl: it needs Flux and a git host}
 15-managed-nodes:
   refers:
     sg-1: ((One))
@@ -51,6 +52,7 @@
   # AWS has retired these types, which only EC2 or cfn-lint can tell.
   corrects: {p3.2xlarge: g5.2xlarge, p3.8xlarge: g5.12xlarge}
 24-nodegroup-subnets:
+  defeatsEksctl: it loses the ID of the subnet that is named by its range
   refers:
     vpc-0c24b1cc77da8f463: ((Vpc))
     subnet-0324095a4f2188967: ((PublicA))
@@ -60,13 +62,14 @@
     subnet-00110ffa3ef259d0c: ((PrivateB))
     subnet-0a96e24163ef2c9c3: ((PrivateC))
 25-addons: {raises: '"1.18"'}
-29-cluster-with-karpenter: {raises: "'1.22'", installs: Karpenter's chart}
+29-cluster-with-karpenter: {raises: "'1.22'", defeatsEksctl: it downloads a chart}
 30-vpc-with-ip-family: {raises: '"1.21"'}
 31-override-bootstrap-command-unmanaged-nodegroup:
   raises: "'1.21'"
   refers: {ami-12345: ((Al2))}
 32-windows-nodes-with-containerd:
   refers: {ami-01579b74557facaf7: ((Windows))}
+35-iamidentitymappings: {defeatsEksctl: it needs the namespace to be there}
 38-cluster-subnets-sgs:
   refers:
     subnet-1234: ((PrivateA))
@@ -83,6 +86,7 @@
     "arn:aws:iam::111122223333:policy/permission-boundary": ((Policy))
     "arn:aws:iam::111122223333:policy/my-cross-account-permission-policy": ((Policy))
 40-access-entries:
+  defeatsEksctl: it waits for nodes through an API that does not admit it
   raises: "'1.29'"
   refers: {"arn:aws:iam::111122223333:role/role-name-2": ((Role))}
 43-hybrid-nodes: {raises: '"1.31"'}

@@ -262,8 +262,8 @@ fn a_six_node_roll_on_a_real_control_plane_keeps_a_budget_also_when_killed_halfw
 
 #[test]
 fn the_plan_says_where_aws_removes_nodes_with_no_drain() {
-    let cloud = live(&format!("{OWN}{WEB}"));
-    cloud.edit("it.yaml", "managedNodeGroups", "    maxInstanceLifetime: 86400\nmanagedNodeGroups");
+    let cloud = live(&format!("{WEB}{OWN}"));
+    cloud.append("it.yaml", "    maxInstanceLifetime: 86400\n");
     cloud.edit(
         "it.yaml",
         "minSize: 2\n    desiredCapacity: 2\n    maxSize: 4\n",

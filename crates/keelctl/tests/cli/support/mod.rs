@@ -25,14 +25,14 @@ fn needed(path: PathBuf, what: &str) -> Option<PathBuf> {
         return Some(path);
     }
     assert!(std::env::var("CI").as_deref() != Ok("true"), "{what} is missing: {}", path.display());
-    // The test harness captures only the print macros.
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    std::io::Write::write_all(
-        &mut std::io::stderr(),
-        format!("SKIPPED {test}: no {what}\n").as_bytes(),
-    )
-    .unwrap();
+    report("SKIPPED", &format!("no {what}"));
     None
+}
+
+/// Says of a passing test that it did nothing. The test harness captures only the print macros.
+pub fn report(verdict: &str, why: &str) {
+    let line = format!("{verdict} {}: {why}\n", thread::current().name().unwrap_or_default());
+    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
 }
 
 /// A program that `scripts/test` installs.

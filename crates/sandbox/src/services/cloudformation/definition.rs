@@ -139,12 +139,9 @@ fn tags(input: &Value) -> Result<Tags> {
             "1 validation error detected: Value at 'tags' failed to satisfy constraint: Member must have length less than or equal to 50"
         );
     }
-    // eksctl repeats a tag on some stacks, with the same value.
-    let is_kept = |tag: &Value| {
-        tag.text("Key").and_then(|key| tags.get(&key)) == Some(&tag.text_or("Value", ""))
-    };
-    if !input.list("Tags").iter().all(is_kept) {
-        invalid!("Tags must have keys, and duplicate tag keys are not allowed");
+    // A key may come twice: each eksctl update repeats its version tag, whatever the stack had.
+    if input.list("Tags").iter().any(|tag| tag.text("Key").is_none()) {
+        invalid!("Tags must have keys");
     }
     for (key, value) in &tags {
         if !(1..=128).contains(&key.chars().count()) || !(1..=256).contains(&value.chars().count())

@@ -72,7 +72,7 @@ pub fn instance_types(_: &Cx, input: &Value) -> Rows {
     let row = |kind: catalogue::InstanceType| {
         let gpus = kind
             .has_gpu()
-            .then(|| json!({"gpus": [{"manufacturer": "NVIDIA", "count": kind.devices()}]}));
+            .then(|| json!({"gpus": [{"manufacturer": "NVIDIA", "count": kind.devices()}], "totalGpuMemoryInMiB": 16384 * kind.devices()}));
         let neurons = kind
             .has_neuron()
             .then(|| json!({"neuronDevices": [{"name": "Inferentia", "count": kind.devices()}]}));
@@ -85,6 +85,7 @@ pub fn instance_types(_: &Cx, input: &Value) -> Rows {
             "vCpuInfo": {"defaultVCpus": kind.cpus()}, "memoryInfo": {"sizeInMiB": kind.memory_mib()},
             "ebsInfo": {"ebsOptimizedSupport": "default", "encryptionSupport": "supported"},
             "networkInfo": {"maximumNetworkInterfaces": 3, "ipv4AddressesPerInterface": 10, "efaSupported": kind.efa_cards() > 0, "maximumNetworkCards": kind.efa_cards().max(1)},
+            "placementGroupInfo": {"supportedStrategies": ["partition", "spread"]},
             "gpuInfo": gpus, "neuronInfo": neurons, "supportedVirtualizationTypes": ["hvm"],
         })
     };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::{Eksctl, facts, has_empty_plan};
@@ -27,13 +27,18 @@ fn pinned(example: &Example) -> Theirs {
     let cloud = example.prepare();
     let mut file: Value = serde_saphyr::from_str(&cloud.read("it.yaml")).unwrap();
     if file["availabilityZones"].is_null() && file["vpc"]["subnets"].is_null() {
-        file["availabilityZones"] =
-            json!(["a", "b", "c"].map(|it| example.region().to_owned() + it));
+        let letters = match example.region() {
+            "ap-northeast-1" | "us-west-1" => "ac",
+            _ => "abc",
+        };
+        let zones = letters.chars().map(|letter| format!("{}{letter}", example.region()));
+        file["availabilityZones"] = zones.collect();
     }
     if file["metadata"]["version"].is_null() {
         file["metadata"]["version"] = "1.34".into();
     }
     cloud.write("it.yaml", file.to_string());
+    cloud.control("POST", "local-issuers", "");
     cloud
 }
 

@@ -1,6 +1,6 @@
 //! The real eksctl as the judge. `EKSCTL` names it; without that, each test says that it was not run.
 //!
-//! eksctl sleeps for half a minute at a time, so `scripts/test` runs these side by side.
+//! eksctl sleeps for half a minute at a time, so give these more `--test-threads` than you have cores.
 
 mod comparing;
 mod facts;
@@ -8,7 +8,6 @@ mod going_back;
 mod taking_over;
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -17,7 +16,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::export::exports_an_empty_plan;
-use crate::support::{Cloud, Ran, Server};
+use crate::support::{Cloud, Ran, Server, report};
 
 /// It only keeps a broken test from hanging.
 const LONGEST_RUN: Duration = Duration::from_secs(15 * 60);
@@ -32,9 +31,7 @@ struct Eksctl {
 impl Eksctl {
     fn find() -> Option<Self> {
         let Some(program) = std::env::var_os("EKSCTL").filter(|path| !path.is_empty()) else {
-            let test = std::thread::current().name().unwrap_or_default().to_owned();
-            // The test harness captures only the print macros.
-            writeln!(std::io::stderr(), "NOT RUN {test}: EKSCTL is not set").unwrap();
+            report("NOT RUN", "EKSCTL is not set");
             return None;
         };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -105,9 +102,11 @@ impl Eksctl {
                 .ok()
                 .json();
             let size = now[0]["DesiredCapacity"].as_u64().unwrap() + 1;
+            // With no minimum, its wait for a self-managed group crashes.
+            let sizes = format!("--nodes {size} --nodes-min {}", now[0]["MinSize"]);
             self.run(
                 cloud,
-                &format!("scale nodegroup --cluster shop --name {group} --nodes {size} --wait"),
+                &format!("scale nodegroup --cluster shop --name {group} {sizes} --wait"),
             )
             .ok();
             crate::support::eventually("the new node", || {

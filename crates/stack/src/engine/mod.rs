@@ -1,22 +1,21 @@
 //! Observing users' stacks and planning them, put together for the front ends.
 
+mod observe;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::{join_all, try_join_all};
-use keelctl_manifest::template::Template;
+use futures::future::join_all;
 use keelctl_manifest::{FieldPath, Problems};
 use keelctl_plan::{Failure, Plan, PlanError, Premise, StepId, Target};
 
+use self::observe::{importers, observe};
 use crate::order::Order;
 use crate::owner::Object;
 use crate::plan::{self, Decided, Intent, Observed, Planner, Source, Sources};
 use crate::{
     Course, LiveStack, Named, Options, Outside, Phase, Preview, Previews, Regions, Stack, StackOp,
-    Stacks, stack_address,
+    stack_address,
 };
-
-/// Up to this many stacks in a region are asked for by name. More are found in one listing.
-const FEW: usize = 3;
 
 /// The engine for users' own stacks.
 pub struct Engine<'a> {
@@ -43,90 +42,6 @@ impl Engine<'_> {
     fn order(&self, stacks: &[Stack]) -> Result<Order, PlanError> {
         Order::of(stacks, self.options.region.as_deref())
             .map_err(|problem| PlanError::Files(problem.into()))
-    }
-
-    /// The command line assumes no role, so it must not look for a stack in the wrong account.
-    async fn check_accounts(&self, stacks: &[Stack]) -> Result<(), Failure> {
-        for stack in stacks.iter().filter(|stack| !stack.is_suspended) {
-            let Some(role) = &stack.assumed_role else { continue };
-            let api = self.regions.get(self.region_of(stack)).await;
-            let ours = &api.aws.identity().await?.account;
-            if role.split(':').nth(4) != Some(ours) {
-                let message = format!(
-                    "stack {} is reached through {role}, but these credentials are of account {ours}",
-                    stack.name()
-                );
-                let hint =
-                    "Only the controller assumes assumeRoleARN. Pass a --profile for that account.";
-                return Err(Failure::refused(message).hint(hint));
-            }
-        }
-        Ok(())
-    }
-
-    /// The stacks themselves and those that they refer to.
-    async fn find(&self, stacks: &[Stack]) -> Result<Known, Failure> {
-        self.check_accounts(stacks).await?;
-        let mut names: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-        let mut by_tags = BTreeSet::new();
-        for stack in stacks {
-            let region = self.region_of(stack);
-            names.entry(region).or_default().insert(stack.name());
-            for (_, from) in stack.sources() {
-                names
-                    .entry(from.region.as_deref().unwrap_or(region))
-                    .or_default()
-                    .insert(&from.stack_name);
-            }
-            by_tags.extend((!stack.depends_on.is_empty()).then_some(region));
-        }
-        let by_tags = &by_tags;
-        let in_region = |(region, names): (&'_ str, BTreeSet<&'_ str>)| {
-            let (region, names) =
-                (region.to_owned(), names.into_iter().map(str::to_owned).collect::<Vec<_>>());
-            async move {
-                let api = self.regions.get(&region).await;
-                let found = match names.len() > FEW || by_tags.contains(region.as_str()) {
-                    true => api.list().await?,
-                    false => try_join_all(names.iter().map(|name| api.describe(name)))
-                        .await?
-                        .into_iter()
-                        .flatten()
-                        .collect(),
-                };
-                Ok::<_, Failure>(
-                    found
-                        .into_iter()
-                        .map(|stack| ((region.clone(), stack.name.clone()), stack))
-                        .collect::<Vec<_>>(),
-                )
-            }
-        };
-        let regions: Vec<_> = names.into_iter().map(in_region).collect();
-        Ok(try_join_all(regions).await?.into_iter().flatten().collect())
-    }
-
-    async fn observe_all(
-        &self,
-        stacks: &[Stack],
-        known: &Known,
-        purpose: Purpose,
-    ) -> Result<Vec<Observed>, Failure> {
-        let mut reads = Vec::new();
-        for stack in stacks {
-            let region = self.region_of(stack);
-            let live = known.get(&(region.to_owned(), stack.name().to_owned())).cloned();
-            let asks_protection = purpose == Purpose::Remove || stack.protection.is_some();
-            reads.push(async move {
-                let api = self.regions.get(region).await;
-                let mut seen = observe(&api, live, purpose, asks_protection).await?;
-                if let (Some(live), Some(_)) = (&seen.live, &seen.template) {
-                    seen.left_importers = api.importers(stack.dropped_exports(live, region)).await;
-                }
-                Ok::<_, Failure>(seen)
-            });
-        }
-        try_join_all(reads).await
     }
 
     /// Plans making the stacks what their descriptions say.
@@ -378,43 +293,4 @@ impl Engine<'_> {
         };
         verb.plan((name, region), (&seen, &importers), self.options)
     }
-}
-
-async fn observe(
-    api: &Stacks,
-    live: Option<LiveStack>,
-    purpose: Purpose,
-    asks_protection: bool,
-) -> Result<Observed, Failure> {
-    let live = match live {
-        // A listing does not say whether a stack is protected.
-        Some(live)
-            if (asks_protection || Course::of(Some(&live)) != Course::Update)
-                && live.protected.is_none() =>
-        {
-            api.describe(&live.id).await?
-        }
-        other => other,
-    };
-    let Some(mut live) = live else { return Ok(Observed::default()) };
-    api.look_into(&mut live).await?;
-    let course = Course::of(Some(&live));
-    let is_going = purpose == Purpose::Remove && course != Course::Create;
-    let mut seen = Observed::default();
-    if course == Course::Update && purpose == Purpose::Converge {
-        // One that cannot be parsed here equals none of the user's, which is all that matters.
-        seen.template = Some(
-            Template::parse(&live.name, &api.template(&live.id).await?)
-                .map(|it| it.value().clone())
-                .unwrap_or_default(),
-        );
-    }
-    if course == Course::Recreate || is_going {
-        seen.resources = api.resources(&live.id).await?;
-    }
-    Ok(Observed { live: Some(live), ..seen })
-}
-
-async fn importers(api: &Stacks, seen: &Observed) -> Vec<String> {
-    api.importers(seen.live.as_ref().map(|live| live.exports.clone()).unwrap_or_default()).await
 }
