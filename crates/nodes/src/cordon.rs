@@ -103,7 +103,7 @@ pub(crate) async fn cordon(cluster: &impl Connect, node: &str) -> Result<(), Api
 
 /// Takes keelctl's taint and cordon off the nodes of these instances.
 pub async fn restore(cluster: &impl Connect, instances: &[String]) -> Result<(), ApiError> {
-    let nodes = cluster.patiently(|api| async move { api.nodes("").await }).await?;
+    let nodes = cluster.patiently(|api| async move { api.nodes().await }).await?;
     let ours = instances.iter().filter_map(|id| nodes.get(id)).filter(|node| node.is_marked);
     let names = ours.map(|node| node.name.clone()).collect();
     edit_all(cluster, names, restored).await

@@ -140,7 +140,7 @@ pub async fn evacuate(
     let mut drained = BTreeSet::new();
     loop {
         let census = fleet.census().await?;
-        let nodes = cluster.patiently(|api| async move { api.nodes("").await }).await?;
+        let nodes = cluster.patiently(|api| async move { api.nodes().await }).await?;
         let instances = census.ids();
         let joined = instances.iter().filter_map(|id| nodes.get(id));
         let mut left: Vec<&NodeState> =

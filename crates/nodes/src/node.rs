@@ -63,11 +63,20 @@ pub(crate) fn has_ended(pod: &Pod) -> bool {
 }
 
 impl ClusterApi {
-    /// The nodes that match a label selector. One that names no instance goes by its own name.
-    pub(crate) async fn nodes(&self, selector: &str) -> Result<NodesByInstance, ApiError> {
+    async fn list_nodes(&self, selector: &str) -> Result<Vec<Node>, ApiError> {
         let params = ListParams::default();
         let params = if selector.is_empty() { params } else { params.labels(selector) };
-        let nodes = list_all(Api::<Node>::all(self.client()), params).await?;
+        list_all(Api::all(self.client()), params).await
+    }
+
+    /// The nodes that match a label selector.
+    pub(crate) async fn nodes_with(&self, selector: &str) -> Result<Vec<NodeState>, ApiError> {
+        Ok(self.list_nodes(selector).await?.iter().map(NodeState::of).collect())
+    }
+
+    /// All nodes, by EC2 instance. One that names none goes by its own name.
+    pub(crate) async fn nodes(&self) -> Result<NodesByInstance, ApiError> {
+        let nodes = self.list_nodes("").await?;
         let keyed = nodes.iter().map(|node| {
             let provider = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
             let instance = provider.and_then(|id| id.rsplit('/').next());

@@ -30,13 +30,13 @@ impl ClusterApi {
     /// How ready the nodes that match a label selector are.
     pub async fn readiness(&self, selector: &str) -> Result<Readiness, ApiError> {
         let mut readiness = Readiness::default();
-        self.nodes(selector).await?.values().for_each(|node| readiness.add(node));
+        self.nodes_with(selector).await?.iter().for_each(|node| readiness.add(node));
         Ok(readiness)
     }
 
     /// How ready the nodes of these instances are.
     pub async fn readiness_of(&self, instances: &[String]) -> Result<Readiness, ApiError> {
-        let (nodes, mut readiness) = (self.nodes("").await?, Readiness::default());
+        let (nodes, mut readiness) = (self.nodes().await?, Readiness::default());
         for id in instances {
             match nodes.get(id) {
                 Some(node) => readiness.add(node),

@@ -127,7 +127,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
     async fn look(&mut self) -> Result<View, Failure> {
         let mut census = self.fleet.census().await?;
         census.members.retain(|member| !self.gone.contains(&member.id));
-        let nodes = self.cluster.patiently(|api| async move { api.nodes("").await }).await?;
+        let nodes = self.cluster.patiently(|api| async move { api.nodes().await }).await?;
         let (mut health, mut troubles) = (BTreeMap::new(), Vec::new());
         for member in &census.members {
             let trouble = self.trouble(member, &nodes).await?;

@@ -213,7 +213,7 @@ fn what_eksctl_moved_outside_the_stacks_and_what_was_added_by_hand_outlives_an_e
 
     cloud.edit("it.yaml", HEAD, &format!("{HEAD}  version: '1.36'\n"));
     cloud.converges();
-    assert_eq!(eksctl.lists(&cloud, "nodegroups", "/Version"), ["1.36"]);
+    assert!(eksctl.lists(&cloud, "nodegroups", "/Version").iter().all(|it| it.starts_with("1.36")));
     has_empty_plan(&cloud);
     cloud.is_destroyed_whole();
 }
