@@ -26,6 +26,8 @@ pub mod tag {
 
     /// On a self-managed group's Auto Scaling group, while a roll or drain is unfinished.
     pub const ROLL: &str = "keelctl/roll";
+    /// On a group whose new bounds its template does not have yet.
+    pub const RESIZE: &str = "keelctl/resize";
     /// On a managed group whose drain has begun.
     pub const DRAIN: &str = "keelctl/drain";
     /// What Cluster Autoscaler's tags start with.

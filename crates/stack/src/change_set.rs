@@ -9,7 +9,7 @@ use keelctl_aws::{AwsError, ErrorClass, Found, Pace};
 use keelctl_plan::{Failure, Fate, Input, digest};
 
 use crate::events::NESTED_STACK;
-use crate::{Base, Deployment, Effect, EffectKind, Parameter, Stacks};
+use crate::{Base, Deployment, Effect, EffectKind, Fault, Parameter, Stacks};
 
 /// AWS has two ways of saying that a change set is empty.
 const NO_CHANGES: [&str; 2] = ["didn't contain changes", "No updates are to be performed"];
@@ -112,7 +112,7 @@ impl Stacks {
     /// Makes the change set that a deployment would execute, and leaves it. `None` if it is empty.
     pub async fn stage(&self, deployment: &Deployment) -> Result<Option<String>, Failure> {
         let change_set = self.change_set(deployment, &deployment.base, "apply").await;
-        if change_set.is_err() && deployment.base == Base::Absent {
+        if is_rejected(&change_set) && deployment.base == Base::Absent {
             self.remove_shell(&deployment.name).await;
         }
         let change_set = change_set?;
@@ -373,4 +373,9 @@ fn rejected(deployment: &Deployment, failure: Failure) -> Failure {
         hint: hint.or(failure.hint),
         ..failure
     }
+}
+
+/// Whether CloudFormation turned a change set down. A call that failed tells nothing of it.
+pub(crate) fn is_rejected(made: &Result<ChangeSet, Failure>) -> bool {
+    made.as_ref().is_err_and(|failure| Fault::of(failure) == Fault::Work)
 }

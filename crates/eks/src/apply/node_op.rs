@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Pool, Tuning};
 use crate::Access;
+use crate::names::tag;
 use crate::spec::Sizes;
 use crate::template::fill_in_cluster;
 use crate::user_data::Join;
@@ -30,6 +31,8 @@ pub enum NodeOp {
         sizes: Sizes,
         limits: Limits,
     },
+    /// Set or clear the mark of a resize that the template does not have yet.
+    MarkResize(bool),
     Tune(Tuning),
     /// Put into the cluster what nodes of these types need.
     Install {
@@ -50,6 +53,7 @@ impl NodeOp {
             Self::Drain { limits } => pool.drain(aws, limits, step).await,
             Self::Restore => pool.restore(aws).await,
             Self::Resize { sizes, limits } => pool.resize(aws, *sizes, limits, step).await,
+            Self::MarkResize(is_on) => pool.machines(aws).await?.mark(tag::RESIZE, *is_on).await,
             Self::Tune(tuning) => tuning.run(aws, pool).await,
             Self::Install { support, instance_types } => {
                 let door = Access::find(aws, &pool.cluster).await?.door(aws);

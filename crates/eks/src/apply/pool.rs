@@ -89,9 +89,7 @@ impl Pool {
         let machines = Machines { counts_standby: true, ..machines };
         // If the group is kept after all, this mark makes the next plan put its nodes back.
         match (&machines.arn, machines.census().await?) {
-            (Some(arn), _) => {
-                super::tag(aws, arn, [(tag::DRAIN.to_owned(), "v1".to_owned())].into()).await?
-            }
+            (Some(_), _) => machines.mark(tag::DRAIN, true).await?,
             (None, Census { surge: None, size, max, .. }) => {
                 machines.record(Some(Surge { size, extra: 0, max })).await?
             }
@@ -106,10 +104,7 @@ impl Pool {
         let (access, machines) =
             tokio::try_join!(Access::find(aws, &self.cluster), self.machines(aws))?;
         keelctl_nodes::restore(&access.door(aws), &machines.census().await?.ids()).await?;
-        let request =
-            aws.eks().untag_resource().set_resource_arn(machines.arn).tag_keys(tag::DRAIN);
-        aws.call(Eks, "UntagResource", request.send()).await?;
-        Ok(())
+        machines.mark(tag::DRAIN, false).await
     }
 
     /// With no `desired`, the size stays what it is by then, as far as the bounds allow. EKS takes a
@@ -151,6 +146,23 @@ impl Machines {
 
     pub(super) async fn read_one(&self) -> Result<LiveGroup, Failure> {
         self.read().await?.pop().ok_or_else(|| gone("node group", &self.pool.name))
+    }
+
+    /// Sets or clears one of our tags, on the thing that every plan reads.
+    pub(super) async fn mark(&self, key: &str, is_on: bool) -> Result<(), Failure> {
+        let (aws, value) = (&self.aws, "v1".to_owned());
+        match &self.arn {
+            Some(arn) if is_on => super::tag(aws, arn, [(key.to_owned(), value)].into()).await?,
+            Some(arn) => {
+                let request = aws.eks().untag_resource().resource_arn(arn).tag_keys(key);
+                aws.call(Eks, "UntagResource", request.send()).await?;
+            }
+            None => {
+                let tag = is_on.then_some(keelctl_asg::Tag { value, propagates: false });
+                tuning::retag(aws, self.name(), &[(key.to_owned(), tag)].into()).await?
+            }
+        }
+        Ok(())
     }
 
     fn name(&self) -> &str {

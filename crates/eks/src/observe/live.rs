@@ -184,6 +184,14 @@ impl LiveGroup {
         !self.is_managed && self.scaling_group.as_ref().and_then(scaling::surge).is_some()
     }
 
+    /// Whether an edit of its bounds was cut short before its template had them.
+    pub fn is_left_resizing(&self) -> bool {
+        match (&self.eks, &self.scaling_group) {
+            (Some(eks), _) => eks.tags.contains_key(tag::RESIZE),
+            (None, group) => group.iter().any(|it| it.settings.tags.contains_key(tag::RESIZE)),
+        }
+    }
+
     /// Whether the drain of a managed group was cut short.
     pub fn is_left_draining(&self) -> bool {
         self.eks.as_ref().is_some_and(|eks| eks.tags.contains_key(tag::DRAIN))

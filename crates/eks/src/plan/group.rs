@@ -117,8 +117,13 @@ impl<'a> Planner<'a> {
             relieves,
             limits: self.limits(&model),
         };
-        let after: Vec<StepId> =
-            last.into_iter().chain(admitted).chain(self.ledger.doorway.clone()).collect();
+        // With no CNI, no node ever turns Ready.
+        let cni = self.ledger.addons.get("vpc-cni").cloned();
+        let after: Vec<StepId> = [last, admitted, cni]
+            .into_iter()
+            .flatten()
+            .chain(self.ledger.doorway.clone())
+            .collect();
         let ready = self.step(title, after, Op::AwaitNodes(wait));
         for other in others {
             let is_shown = predecessor.is_some_and(|it| it.live.actual_name == other.actual_name);

@@ -107,6 +107,13 @@ struct Edit<'e, 'a> {
 }
 
 impl Edit<'_, '_> {
+    /// New bounds reach the group before its template. Unlike a new `desiredCapacity`, they would
+    /// then leave no sign that the template is still owed.
+    fn marks_resize(&self) -> bool {
+        let Configs { now, result, is_size_edited, .. } = &self.configs;
+        now.scaling != result.scaling && !is_size_edited && self.resized != self.group.applied
+    }
+
     fn updates_stack(&self) -> bool {
         (GroupModel { memo: self.resized.memo.clone(), ..self.next.clone() }) != self.resized
             || self.is_adopted
@@ -161,6 +168,7 @@ impl<'a> Planner<'a> {
             ..next.clone()
         };
         let touches_group = configs.need_template(&applied.config)
+            || live.is_left_resizing()
             || but_role != *applied
             || is_adopted
             || (is_armed && applied.role != wanted.role);
@@ -252,6 +260,7 @@ impl<'a> Planner<'a> {
             live.is_left_draining(),
             "the nodes that an unfinished drain cordoned are put back".to_owned(),
         );
+        note(live.is_left_resizing(), "the sizes of an unfinished edit are recorded".to_owned());
         let has_unused_group = !edit.edits_launch
             && template::drop_unused_ssh_group(&mut self.template_of(&live.stack));
         note(has_unused_group, "the SSH security group of earlier nodes is removed".to_owned());
@@ -296,6 +305,10 @@ impl<'a> Planner<'a> {
                 template,
                 None,
             ));
+        }
+        if edit.marks_resize() || live.is_left_resizing() {
+            let op = Op::Nodes { pool: self.pool(live), op: NodeOp::MarkResize(false) };
+            last = Some(self.step(format!("finish resizing {name}"), last, op));
         }
         if edit.updates_stack() {
             let mut tags = retagged(stack.tags.clone(), &applied.tags, &edit.next.tags);
@@ -372,6 +385,9 @@ impl<'a> Planner<'a> {
                 "end the unfinished roll of",
                 on_nodes(NodeOp::Renew { goal: Goal::Trim { size: None }, limits }),
             ));
+        }
+        if edit.marks_resize() {
+            ops.push(("begin resizing", on_nodes(NodeOp::MarkResize(true))));
         }
         match adjustment.scaling {
             Some(sizes) if !live.is_managed => {

@@ -125,6 +125,9 @@ impl Planner<'_> {
             return;
         }
         self.attachments(&ground);
+        if self.waits_for_cni() {
+            return;
+        }
         self.finish_addons_first(&mut ground);
         let nodes: Vec<_> = self
             .cluster

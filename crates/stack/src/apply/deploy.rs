@@ -4,7 +4,7 @@ use keelctl_aws::Service::CloudFormation;
 use keelctl_plan::{Failure, Input, Outputs, StepContext, digest, listed};
 
 use super::follow::Alarm;
-use crate::change_set::{ChangeSet, State};
+use crate::change_set::{ChangeSet, State, is_rejected};
 use crate::events::{self, Since};
 use crate::{Base, Deployment, Effect, LiveStack, Parameter, Phase, StackRef, Stacks};
 
@@ -20,7 +20,7 @@ impl Stacks {
         let live = self.describe(&deployment.name).await?;
         let base = current_base(deployment, live.as_ref())?;
         let change_set = self.change_set(deployment, &base, "apply").await;
-        if change_set.is_err() && live.is_none() {
+        if is_rejected(&change_set) && live.is_none() {
             self.remove_shell(&deployment.name).await;
         }
         let change_set = change_set?;

@@ -13,6 +13,7 @@ use crate::Op;
 use crate::apply::{AddonOp, AddonVerb, AttachOp};
 use crate::model::{AddonSettings, Marks, Values};
 use crate::observe::{AddonVersions, LiveAddon, LiveGroup, Offer};
+use crate::part::{Account, Part};
 use crate::plan::{Ground, Planner};
 use crate::spec::{Addon, Cluster, Conflicts, filled};
 
@@ -84,6 +85,15 @@ impl Planner<'_> {
         }
         self.ledger.cni_has_role |= self.cni_account_has_role();
         self.guard_cni_permissions();
+    }
+
+    /// Nodes need the CNI, and their role depends on whether it has one of its own.
+    pub(in crate::plan) fn waits_for_cni(&self) -> bool {
+        let (cluster, cni) = (self.cluster.name(), self.item_address("addon", CNI));
+        let roles = [Part::ServiceAccountRole, Part::PodIdentityRole];
+        let roles = roles.map(|role| role(Account::of_cni()).address(cluster));
+        let mut waits = self.draft.section.changes.iter().filter(|it| it.action == Action::Wait);
+        waits.any(|it| it.address.relative_to(&cni).is_some() || roles.contains(&it.address))
     }
 
     /// Groups that were made while the CNI had a role of its own lack its policy.

@@ -12,6 +12,8 @@
     subnet-00f71956cdec8f1dc: ((PrivateC))
 05-advanced-nodegroups:
   defeatsEksctl: it wants overrideBootstrapCommand beside this ami
+  # The region lacks this type, which only EC2 or cfn-lint can tell.
+  corrects: {c3.8xlarge: c4.8xlarge}
   refers:
     ami-05ecac759c81e0b0c: ((Al2))
     "arn:aws:elasticloadbalancing:eu-west-2:01234567890:targetgroup/target-group-1/abcdef0123456789": ((Targets))

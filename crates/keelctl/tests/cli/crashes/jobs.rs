@@ -1,5 +1,7 @@
 //! The commands that are disturbed, and the clouds that they start from.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use crate::support::{Cloud, Home};
@@ -65,10 +67,14 @@ fn make_cluster(cloud: &Cloud, more: &str) {
     cloud.write("it.yaml", format!("{CLUSTER}{more}"));
     cloud.apply().ok();
     let api = cloud.kubernetes("shop");
-    for (index, node) in api.list("/api/v1/nodes").iter().enumerate() {
+    let mut counts = BTreeMap::new();
+    for node in api.list("/api/v1/nodes") {
+        // Nodes are listed in no set order, and only some groups' pods are keelctl's to evict.
+        let group = node["metadata"]["labels"]["alpha.eksctl.io/nodegroup-name"].as_str().unwrap();
+        let index = counts.entry(group.to_owned()).and_modify(|count| *count += 1).or_insert(0);
         let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "app", "uid": "1", "controller": true});
         let pod = json!({
-            "metadata": {"name": format!("app-{index}"), "ownerReferences": [owner]},
+            "metadata": {"name": format!("{group}-{index}"), "ownerReferences": [owner]},
             "spec": {"nodeName": node["metadata"]["name"], "containers": [{"name": "app", "image": "app"}]},
         });
         api.create("/api/v1/namespaces/default/pods", pod);

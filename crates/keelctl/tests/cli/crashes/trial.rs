@@ -218,8 +218,13 @@ impl Trial {
                 cloud.fault(moment.fault("accessDenied"));
                 let ran = scene.run();
                 let mut unusual = unusual();
-                // A failed create takes its empty stack away again, and a failed drain its cordon.
-                unusual.retain(|it| !it.action.starts_with("PATCH /api/v1/nodes"));
+                // A step that fails puts back a node's cordon, or a stack's protection.
+                let undoing = ["PATCH /api/v1/nodes", "UpdateTerminationProtection"];
+                // A destroy that cannot delete a Service deletes its load balancer through AWS.
+                let fallback = ["DeleteLoadBalancer", "RevokeSecurityGroup", "DeleteSecurityGroup"];
+                let fallback = fallback.iter().filter(|_| job.command.starts_with("destroy"));
+                let expected: Vec<_> = undoing.iter().chain(fallback).collect();
+                unusual.retain(|it| !expected.iter().any(|start| it.action.starts_with(*start)));
                 assert_eq!(unusual, [], "{ran}");
                 assert!([0, 1, 3].contains(&ran.code), "{ran}");
                 cloud.heal();
