@@ -6,11 +6,11 @@ use tokio::time::Instant;
 
 const QUICKEST: Duration = Duration::from_millis(200);
 /// Most of what AWS does takes seconds or tens of seconds, and may end at any moment of those.
-const STEADY: Duration = Duration::from_millis(800);
-const SLOWEST: Duration = Duration::from_secs(5);
-/// In a long wait, the pause is this fraction of the time since the last news. That adds at most 3%
+const STEADY: Duration = Duration::from_millis(900);
+const SLOWEST: Duration = Duration::from_secs(4);
+/// In a long wait, the pause is this fraction of the time since the last news. That adds at most 4%
 /// to the wait, while the number of polls grows only with the logarithm of its length.
-const FRACTION: u32 = 32;
+const FRACTION: u32 = 24;
 
 /// Paces a polling loop: quick at first, then steady, then slower the longer nothing happens.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ impl Pace {
     }
 
     fn pause_after(&self, age: Duration, quiet: Duration) -> Duration {
-        (age / 2).min(self.steady).max(quiet / FRACTION).clamp(QUICKEST, SLOWEST)
+        age.min(self.steady).max(quiet / FRACTION).clamp(QUICKEST, SLOWEST)
     }
 }
 
@@ -76,7 +76,7 @@ mod tests {
 
     #[test]
     fn long_waits_cost_few_polls() {
-        assert!(polls_in(30) < 45, "{}", polls_in(30));
+        assert!(polls_in(30) < 40, "{}", polls_in(30));
         assert!(polls_in(600) < 190, "{}", polls_in(600));
     }
 }

@@ -1,6 +1,7 @@
 //! Simulated time. Deadlines are wall-clock instants, so they outlive the process that set them.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -44,7 +45,15 @@ pub struct Clock {
 impl Clock {
     /// The instant at which something that takes AWS `seconds` is done. The world will stop there.
     pub fn after(&mut self, seconds: u32) -> Time {
-        let micros = (f64::from(seconds) * self.scale * 1e6) as i64;
+        self.after_micros((f64::from(seconds) * self.scale * 1e6) as i64)
+    }
+
+    /// The same for a wait that the time scale does not shorten.
+    pub fn after_unscaled(&mut self, wait: Duration) -> Time {
+        self.after_micros(wait.as_micros() as i64)
+    }
+
+    fn after_micros(&mut self, micros: i64) -> Time {
         let due = Time(self.now.0.saturating_add(micros.max(1)));
         self.alarms.insert(due);
         due

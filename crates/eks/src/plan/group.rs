@@ -264,14 +264,6 @@ impl<'a> Planner<'a> {
         if let Some(dead) = in_the_way {
             after.push(self.clear_away(&address, dead)?);
         }
-        // EKS fails a group whose nodes have no network, and the CNI may be waiting for its role.
-        after.extend(
-            self.ledger
-                .addons
-                .get("vpc-cni")
-                .filter(|_| self.ledger.cni_has_role && model.fixed.is_managed())
-                .cloned(),
-        );
         after.extend(self.support(ground, &model, old.map(|old| &old.applied)));
         let created = self.create_group_stack(ground, &model, after, template, tags);
         let role = Input::Output { step: created.clone(), name: NODE_ROLE_OUTPUT.to_owned() };

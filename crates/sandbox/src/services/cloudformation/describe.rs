@@ -165,3 +165,10 @@ pub fn template(cx: &mut Cx, input: &Value) -> Result<Value> {
         json!({"TemplateBody": body.replace(|c: char| !c.is_ascii(), "?"), "StagesAvailable": ["Original", "Processed"]}),
     )
 }
+
+/// Of a stack's template. The AWS CLI asks it before an update.
+pub fn template_summary(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let template = &cx.cfn.stack(&input.need("StackName")?)?.definition.template;
+    let declare = |(key, it): (&String, &Value)| json!({"ParameterKey": key, "ParameterType": it["Type"], "NoEcho": it.is("NoEcho")});
+    Ok(json!({"Parameters": template["Parameters"].entries().map(declare).collect::<Value>()}))
+}

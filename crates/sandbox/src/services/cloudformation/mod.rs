@@ -115,6 +115,7 @@ fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
         "DescribeStackResources" => describe::resources,
         "DescribeStackResource" => describe::resource,
         "GetTemplate" => describe::template,
+        "GetTemplateSummary" => describe::template_summary,
         "ListExports" => exports::list,
         "ListImports" => exports::list_imports,
         "DetectStackDrift" => drift::detect,

@@ -1,5 +1,7 @@
 //! A managed node group: its creation, description and deletion.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -17,6 +19,8 @@ use crate::world::Cx;
 
 const CREATE_SECONDS: u32 = 150;
 const GIVE_UP_SECONDS: u32 = 1200;
+/// A client may make the CNI beside the group, and its own calls get no quicker with the time scale.
+const LEAST_WAIT_FOR_CNI: Duration = Duration::from_secs(20);
 const DELETE_SECONDS: u32 = 150;
 /// AWS's default quota.
 const MOST_NODES: i64 = 450;
@@ -305,7 +309,12 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
         modified: cx.clock.now,
         created: cx.clock.now,
         due: cx.clock.after(CREATE_SECONDS),
-        gives_up: cx.clock.after(GIVE_UP_SECONDS),
+        gives_up: match nodes::has_cni(cluster) {
+            true => cx.clock.after(GIVE_UP_SECONDS),
+            false => {
+                cx.clock.after(GIVE_UP_SECONDS).max(cx.clock.after_unscaled(LEAST_WAIT_FOR_CNI))
+            }
+        },
     };
     group.check(cx, cluster)?;
     if let Err(issue) = scaling::scale(cx, cluster, &group) {

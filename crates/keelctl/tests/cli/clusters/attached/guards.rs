@@ -97,3 +97,13 @@ fn secrets_in_scripts_and_in_lists_of_variables_are_neither_shown_nor_saved() {
         assert!(!cloud.path("saved").exists());
     }
 }
+
+#[test]
+fn a_new_group_does_not_wait_for_the_cnis_role() {
+    let cloud = cloud_with(&format!("{WEB}iam: {{withOIDC: true}}"));
+    cloud.fault(json!({"kind": "hold", "stack": "*-addon-vpc-cni"}));
+    let run = cloud.start("apply -f it.yaml --yes");
+    cloud.until_stack_is("eksctl-shop-nodegroup-web", "CREATE_IN_PROGRESS");
+    cloud.heal();
+    run.finish().ok().says("2 of 2 Ready");
+}
