@@ -125,6 +125,12 @@ impl Cluster {
         &self.provider
     }
 
+    /// What would keep it from being created, though a live one may be described so.
+    pub fn fault_if_new(&self) -> Option<Problem> {
+        let problem = || self.problem("spec", "a new cluster needs a node pool");
+        self.pools().is_empty().then(|| problem().help("Add one to `spec.nodePools`."))
+    }
+
     /// The declared node pools.
     pub fn pools(&self) -> &[NodePool] {
         self.spec().node_pools.as_deref().unwrap_or_default()

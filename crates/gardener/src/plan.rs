@@ -91,9 +91,8 @@ fn create(
     site: &Site,
     options: &Options,
 ) -> Result<Plan<Op>, PlanError> {
-    if cluster.pools().is_empty() {
-        let problem = cluster.problem("spec", "a new cluster needs a node pool");
-        return Err(PlanError::Files(problem.help("Add one to `spec.nodePools`.").into()));
+    if let Some(problem) = cluster.fault_if_new() {
+        return Err(PlanError::Files(problem.into()));
     }
     let mut section = Section::new(cluster.target());
     let shoot = spec::desired(cluster, gardener, site, None, options, &mut section);

@@ -157,9 +157,8 @@ pub fn converge<'a>(
 
 fn check_files(facts: Facts<'_>) -> Result<(), Problems> {
     let mut problems = Problems::default();
-    if facts.live.is_none() && facts.cluster.pools().is_empty() {
-        let problem = facts.cluster.problem("spec", "a new cluster needs a node pool");
-        problems.push(problem.help("Add one to `spec.nodePools`."));
+    if let Some(problem) = facts.cluster.fault_if_new().filter(|_| facts.live.is_none()) {
+        problems.push(problem);
     }
     if let Site::Gke { .. } = facts.site {
         gke::check_pool_names(facts.cluster, facts.live, &mut problems);

@@ -236,10 +236,10 @@ impl Trial {
             (Mishap::ReadFailsAtRest, _) => {
                 scene.run().ok();
                 for moment in &self.moments {
-                    cloud.forget_calls();
+                    let earlier = cloud.calls().len();
                     cloud.fault(moment.fault("accessDenied"));
                     let ran = scene.run();
-                    assert_eq!(changes(&cloud.calls()), [], "at {moment}: {ran}");
+                    assert_eq!(changes(&cloud.calls()[earlier..]), [], "at {moment}: {ran}");
                     cloud.heal();
                 }
             }
