@@ -4,15 +4,17 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// A secret's name followed by a literal value, a private key, or a password in a URL.
-const PATTERN: &str = concat!(
-    r#"(?i)(password|passwd|token|secret|credentials?|bearer|activation.?code|(api|access|license|private|secret).?key)"#,
-    r#"["']?(\s*[=:]\s*|[ \t]+)["']?[^\s$"'`{\[/<-]"#,
-    r"|PRIVATE KEY-----|://[^/\s:@]+:[^/\s@$]+@",
-);
+const NAME: &str = "(password|passwd|token|secret|credentials?|bearer|activation.?code|(api|access|license|private|secret).?key)";
+const LITERAL: &str = r#"["']?[^\s$"'`{\[/<-]"#;
 
 pub fn seems_secret(text: &str) -> bool {
-    static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(PATTERN).ok());
+    static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let assigned = format!(r#"{NAME}["']?\s*[=:]\s*{LITERAL}"#);
+        // The word after `$TOKEN` is not its value.
+        let argument = format!(r#"(^|[^$\w])\w*{NAME}["']?[ \t]+{LITERAL}"#);
+        let in_url = r"://[^/\s:@]+:[^/\s@$]+@";
+        Regex::new(&format!("(?i){assigned}|{argument}|{in_url}|PRIVATE KEY-----")).ok()
+    });
     SECRET.as_ref().is_none_or(|secret| secret.is_match(text))
 }
 
@@ -25,6 +27,8 @@ mod tests {
         for text in [
             "docker login --password hunter2",
             "export DD_API_KEY='abc'",
+            "aws configure set aws_secret_access_key abc",
+            "$password = 'hunter2'",
             r#"{"licenseKey": "abc"}"#,
             "curl -H 'Authorization: Bearer abc'",
             "export https_proxy=http://jo:pw@proxy:3128",
@@ -35,6 +39,7 @@ mod tests {
         for text in [
             r#"TOKEN=$(curl -X PUT "http://localhost/api/token" -H "x-token-ttl-seconds: 60")"#,
             r#"curl -H "x-token: $TOKEN" https://example.com:8443/a@b"#,
+            "register $DD_API_KEY prod",
             "docker login --password-stdin",
             "yum install -y jq",
         ] {
