@@ -31,7 +31,8 @@ def test_instance_types(aws):
         LocationType="availability-zone",
         Filters=[{"Name": "instance-type", "Values": ["c4.large"]}],
     )["InstanceTypeOfferings"]
-    assert [o["Location"][-1] for o in offered] == ["a", "b", "c"]
+    zones = [o["Location"].removeprefix("us-west-2") for o in offered]
+    assert zones == ["a", "b", "c", "-den-1a", "-lax-1a", "-lax-1b"]
     (arm,) = ec2.describe_instance_types(InstanceTypes=["m6g.xlarge"])["InstanceTypes"]
     assert arm["ProcessorInfo"]["SupportedArchitectures"] == ["arm64"]
     assert arm["VCpuInfo"]["DefaultVCpus"] == 4
