@@ -15,7 +15,7 @@ use crate::apply::NodeOp;
 use crate::model::{ClusterModel, GroupModel, Layout};
 use crate::names::{self, tag};
 use crate::observe::{
-    AddonVersions, ControlPlane, EksGroup, Live, LiveSubnet, Observed, Offer, Support,
+    AddonVersions, ControlPlane, EksGroup, Live, LiveAddon, LiveSubnet, Observed, Offer, Support,
 };
 use crate::spec::Sizes;
 use crate::template::{GROUP, LAUNCH_VERSION_OUTPUT, Site, launch_data, without_nulls};
@@ -292,6 +292,27 @@ impl World {
             ids.collect::<BTreeSet<_>>(),
         )
     }
+}
+
+#[test]
+fn an_add_on_stays_at_a_version_that_eks_no_longer_lists() {
+    let cluster = |addon: Value| {
+        read(&json!({
+            "apiVersion": "eksctl.io/v1alpha5",
+            "kind": "ClusterConfig",
+            "metadata": {"name": "shop", "region": "us-west-2", "version": Version::DEFAULT},
+            "managedNodeGroups": [{"name": "web"}],
+            "addons": [addon],
+        }))
+    };
+    let unpinned = cluster(json!({"name": "kube-proxy"}));
+    let mut world = World::new();
+    world.apply(&unpinned);
+    let mut running = LiveAddon { status: "ACTIVE".into(), ..LiveAddon::default() };
+    running.model.version = "v0".into();
+    world.seen.live.addons.insert("kube-proxy".into(), running);
+    assert_eq!(world.plan(&unpinned).changes().next(), None);
+    assert!(world.plan(&cluster(json!({"name": "kube-proxy", "version": "latest"}))).has_changes());
 }
 
 proptest! {

@@ -194,3 +194,17 @@ fn shards_and_single_namespaces_take_only_their_own() {
     eventually("the other shard's look", || rig.accepted("GetTemplate").pop());
     assert_eq!(rig.cloud.writes(), [""; 0]);
 }
+
+#[test]
+fn a_running_stack_is_polled_no_more_often_than_its_object_asks() {
+    let Some(rig) = Rig::new("polls", SETTING) else { return };
+    let _controller = rig.controller("");
+    rig.cloud.fault(json!({"kind": "hold"}));
+    rig.declare("shop", json!({"pollInterval": "9s"}));
+    rig.says("shop", "Progressing", "");
+    rig.cloud.until_stack_is("shop", "CREATE_IN_PROGRESS");
+    let polls = eventually("three polls", || {
+        Some(rig.accepted("DescribeStackEvents")).filter(|polls| polls.len() >= 3)
+    });
+    assert!(polls[2] - polls[1] >= 7000, "{polls:?}");
+}

@@ -70,6 +70,41 @@ fn destroying_data_waits_for_the_approval_of_that_very_plan() {
 }
 
 #[test]
+fn one_approval_covers_a_plan_that_also_changes_protection() {
+    let Some(rig) = Rig::new("once", QUEUE) else { return };
+    let _controller = rig.controller("");
+    rig.declare("shop", json!({}));
+    rig.ready("shop");
+    rig.commit(&[("template.yaml", QUEUE), ("tasks.yaml", &QUEUE.replace("jobs", "tasks"))]);
+    rig.edit("shop", json!({"templatePath": "tasks.yaml", "terminationProtection": true}));
+    let waiting = rig.says("shop", "ApprovalRequired", "is replaced");
+    rig.annotate("shop", APPROVE, plan_id(&waiting));
+    rig.ready("shop");
+    assert_eq!(rig.cloud.the("SQS::Queue")["QueueName"], "tasks");
+    assert_eq!(rig.accepted("UpdateTerminationProtection").len(), 1);
+}
+
+#[test]
+fn a_stack_whose_export_is_imported_outlives_its_importer() {
+    let exporter = SETTING.replace("!Ref Setting}", "!Ref Setting, Export: {Name: setting}}");
+    let Some(rig) = Rig::new("exports", &exporter) else { return };
+    let _controller = rig.controller("");
+    rig.declare("shop", json!({"destroyStackOnDeletion": true}));
+    rig.ready("shop");
+    let importer = SETTING.replace("!Ref Value", "!ImportValue setting");
+    let stack = ("StackName", "importer");
+    rig.cloud.query("cloudformation", "CreateStack", &[stack, ("TemplateBody", &importer)]);
+    rig.cloud.until_stack_is("importer", "CREATE_COMPLETE");
+    rig.cloud.without_writes(|| {
+        rig.delete("shop");
+        rig.says("shop", "UnexpectedStatus", "its exports are imported by importer");
+    });
+    rig.cloud.query("cloudformation", "DeleteStack", &[stack]);
+    rig.until_gone("shop");
+    assert_eq!(rig.cloud.stack("shop"), Value::Null);
+}
+
+#[test]
 fn two_objects_never_own_one_stack() {
     let Some(rig) = Rig::new("owners", SETTING) else { return };
     rig.cluster.namespace("owners-far");

@@ -48,7 +48,9 @@ fn a_secret_is_deployed_rotated_and_never_shown() {
         eventually("three checks", || (rig.accepted("DescribeStacks").len() >= 4).then_some(()));
         controller
     });
-    rig.cloud.fault(json!({"kind": "resource", "operation": "update", "reason": "s3cr3t-2 is weak", "times": 1}));
+    let reason = "s3cr3t-2 is weaker than s3cr3t-1";
+    rig.cloud
+        .fault(json!({"kind": "resource", "operation": "update", "reason": reason, "times": 1}));
     rotate("s3cr3t-2");
 
     eventually("the failure", || {
@@ -56,7 +58,7 @@ fn a_secret_is_deployed_rotated_and_never_shown() {
             .record()
             .events
             .iter()
-            .find(|it| it.to_string().contains("(hidden) is weak"))
+            .find(|it| it.to_string().contains("(hidden) is weaker than (hidden)"))
             .cloned()
     });
     eventually("the rotation", || (rig.accepted("ExecuteChangeSet").len() == 2).then_some(()));

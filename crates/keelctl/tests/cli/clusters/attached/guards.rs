@@ -107,3 +107,31 @@ fn a_new_group_does_not_wait_for_the_cnis_role() {
     cloud.heal();
     run.finish().ok().says("2 of 2 Ready");
 }
+
+#[test]
+fn destroy_is_refused_while_instances_of_a_karpenter_installed_by_hand_run() {
+    let cloud = live(WEB);
+    let node = cloud.all("EC2::Instance").remove(0);
+    let tags = [("kubernetes.io/cluster/shop", "owned"), ("karpenter.sh/nodepool", "general")]
+        .map(|(key, value)| json!({"Key": key, "Value": value, "PropagateAtLaunch": true}));
+    let data = json!({"ImageId": node["ImageId"], "InstanceType": "m5.large"});
+    // The sandbox launches instances only for groups.
+    let template = json!({"Resources": {
+        "Launch": {"Type": "AWS::EC2::LaunchTemplate", "Properties": {"LaunchTemplateData": data}},
+        "Group": {"Type": "AWS::AutoScaling::AutoScalingGroup", "Properties": {
+            "MinSize": "1", "MaxSize": "1", "Tags": tags, "VPCZoneIdentifier": [node["SubnetId"]],
+            "LaunchTemplate": {"LaunchTemplateId": {"Ref": "Launch"}, "Version": "1"},
+        }},
+    }});
+    let (stack, body) = (("StackName", "theirs"), template.to_string());
+    cloud.query("cloudformation", "CreateStack", &[stack, ("TemplateBody", &body)]);
+    cloud.until_stack_is("theirs", "CREATE_COMPLETE");
+    eventually("their instance", || (instances(&cloud).len() == 3).then_some(()));
+    cloud
+        .without_writes(|| cloud.run("destroy -f it.yaml --yes").exits(3))
+        .says("1 instance that it launched would outlive the cluster");
+
+    cloud.query("cloudformation", "DeleteStack", &[stack]);
+    eventually("its end", || cloud.stack("theirs").is_null().then_some(()));
+    is_destroyed(&cloud);
+}
