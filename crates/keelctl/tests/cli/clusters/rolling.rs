@@ -303,3 +303,21 @@ fn a_node_stays_until_its_pods_are_ready_elsewhere() {
     api.delete(&format!("{PODS}/app-next"));
     run.finish().ok();
 }
+
+#[test]
+fn a_node_stays_for_load_balancers_to_let_it_go() {
+    let cloud = live("nodeGroups: [{name: own, desiredCapacity: 1}]\n");
+    let service = json!({"metadata": {"name": "site"}, "spec": {"type": "LoadBalancer"}});
+    cloud.kubernetes("shop").create("/api/v1/namespaces/default/services", service);
+    cloud.edit("it.yaml", "name: own", "name: own, volumeSize: 100");
+    cloud.forget_calls();
+    cloud.apply().ok();
+    let calls = cloud.calls();
+    let first = |start: &str| {
+        let call = calls.iter().find(|it| it["action"].as_str().unwrap().starts_with(start));
+        call.unwrap()["atMs"].as_i64().unwrap()
+    };
+    // A least time, which no slow machine can break.
+    let stay = first("TerminateInstanceInAutoScalingGroup") - first("PATCH /api/v1/nodes");
+    assert!(stay >= 20_000, "{stay} ms");
+}
