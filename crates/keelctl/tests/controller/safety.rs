@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::rig::{QUEUE, Rig, SETTING, STACKS, condition};
-use crate::support::{Cloud, eventually};
+use crate::support::{Cloud, Server, eventually};
 
 const APPROVE: &str = "keelctl/approve";
 
@@ -125,6 +125,44 @@ fn two_objects_never_own_one_stack() {
         rig.until_gone(other);
     });
     assert_eq!(rig.value("shop"), owner);
+}
+
+#[test]
+fn nor_do_two_objects_in_different_shards() {
+    let Some(rig) = Rig::new("rivals", SETTING) else { return };
+    let shards = ["rivals-a", "rivals-b"];
+    let stacks = ["first", "second", "third"];
+    for shard in shards {
+        rig.cluster.namespace(shard);
+        for stack in stacks {
+            let name = format!("{shard}/{stack}");
+            let parameters = json!([{"key": "Value", "value": shard}]);
+            let spec = json!({"stackParameters": parameters, "retryInterval": "1s"});
+            rig.declare(&name, spec);
+            rig.call("PATCH", STACKS, &name, json!({"metadata": {"labels": {"shard": shard}}}));
+        }
+    }
+    // Both see no stack, and then ask for a change set of the same name.
+    rig.cloud.fault(json!({"kind": "call", "action": "CreateChangeSet", "effect": "accessDenied"}));
+    let _controllers = shards.map(|shard| {
+        Server::start(&mut rig.command(&format!("--watch-label-selector=shard={shard}")))
+    });
+    for (shard, stack) in shards.iter().flat_map(|shard| stacks.map(|stack| (shard, stack))) {
+        rig.says(&format!("{shard}/{stack}"), "CloudFormationApiCallFailed", "");
+    }
+    rig.cloud.heal();
+    rig.cloud.fault(json!({"kind": "latency", "ms": 600}));
+
+    for stack in stacks {
+        let object = |shard| format!("{shard}/{stack}");
+        let is_ready = |it| condition(&rig.get(STACKS, &object(it)), "Ready")["status"] == "True";
+        let owner = eventually("an owner", || shards.into_iter().find(|shard| is_ready(*shard)));
+        let other = shards.into_iter().find(|shard| *shard != owner).unwrap();
+        let whose = format!("belongs to CloudFormationStack {}", object(owner));
+        rig.says(&object(other), "OwnershipConflict", &whose);
+        assert_eq!(rig.value(stack), owner);
+    }
+    assert_eq!(rig.accepted("ExecuteChangeSet").len(), stacks.len());
 }
 
 #[test]
