@@ -19,7 +19,7 @@ pub use self::model::{
     PROCESSES, PoolState, Price, Requirements, Settings, SpotStrategy, Tag, Transition, WarmPool,
 };
 use self::observe::Observed;
-pub use self::observe::{Instance, LiveGroup, failed_launch};
+pub use self::observe::{Instance, LiveGroup, Triggers, failed_launch};
 pub use self::spec::{Group, KIND, Manifest, is_group};
 pub use self::status::{Status, status};
 

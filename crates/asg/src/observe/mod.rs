@@ -4,6 +4,7 @@ mod activity;
 mod balancers;
 mod group;
 mod reply;
+mod triggers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +15,7 @@ use keelctl_aws::{Aws, AwsError, Found};
 pub use self::activity::{FailedLaunch, RefreshState, failed_launch};
 pub use self::balancers::Balancers;
 pub use self::group::{Instance, LiveGroup};
+pub use self::triggers::Triggers;
 use crate::{Group, LaunchTemplate};
 
 /// Everything that a group's plan depends on.

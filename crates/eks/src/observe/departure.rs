@@ -70,8 +70,10 @@ impl LiveGroup {
     /// Also its Auto Scaling group, whose attachments a successor needs.
     pub async fn read_additions(&mut self, stacks: &Stacks) -> Result<(), Failure> {
         if let Some(name) = self.scaling_group_name() {
-            self.scaling_group =
-                keelctl_asg::LiveGroup::read_with_hooks(stacks.aws(), name).await?;
+            (self.scaling_group, self.triggers) = tokio::try_join!(
+                keelctl_asg::LiveGroup::read_with_hooks(stacks.aws(), name),
+                keelctl_asg::Triggers::read(stacks.aws(), name),
+            )?;
         }
         self.read_added_policies(stacks).await
     }

@@ -46,6 +46,8 @@ pub struct LiveGroup {
     pub parts: BTreeMap<String, String>,
     /// Read only for a group that is about to go.
     pub added_policies: Option<AddedPolicies>,
+    /// Read only for a group that is about to go.
+    pub triggers: keelctl_asg::Triggers,
 }
 
 impl Live {
@@ -65,6 +67,7 @@ impl Live {
                 scaling_group: None,
                 parts: BTreeMap::new(),
                 added_policies: None,
+                triggers: keelctl_asg::Triggers::default(),
             };
             match (stack.name.strip_prefix(&prefix), names::owner(stack)) {
                 _ if stack.name == cluster_stack => live.stack = Some(stack.clone()),

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use keelctl_asg::Settings;
+use keelctl_asg::{Settings, Triggers};
+use keelctl_plan::listed;
 
 use super::group::Running;
 use crate::apply::Tuning;
@@ -78,10 +79,25 @@ impl Running<'_> {
         (now, tuning)
     }
 
-    /// The lifecycle hooks that are not EKS's own.
-    pub(super) fn others_hooks(&self) -> Vec<&String> {
-        let names = self.live_fleet().into_iter().flat_map(|live| live.hooks.keys());
-        names.filter(|name| !(self.live.is_managed && name.ends_with("-LC-Hook"))).collect()
+    /// What others hung on its Auto Scaling group, and goes with it. The parts of its stack do not
+    /// count, since a successor's template has them too.
+    pub(super) fn lost_with_fleet(&self) -> Vec<String> {
+        let hooks = self.live_fleet().into_iter().flat_map(|live| live.hooks.keys());
+        let hooks = hooks.filter(|name| !(self.live.is_managed && name.ends_with("-LC-Hook")));
+        let Triggers { policies, schedules } = &self.live.triggers;
+        // A policy's physical ID is its ARN.
+        let ids = self.live.parts.values();
+        let parts: Vec<&str> = ids.filter_map(|id| id.rsplit(":policyName/").next()).collect();
+        let kinds: [(&str, Vec<&String>); 3] = [
+            ("lifecycle hooks", hooks.collect()),
+            ("scaling policies", policies.iter().collect()),
+            ("scheduled actions", schedules.iter().collect()),
+        ];
+        let describe = |(kind, mut names): (&str, Vec<&String>)| {
+            names.retain(|name| !parts.contains(&name.as_str()));
+            (!names.is_empty()).then(|| format!("{kind} ({})", listed(names)))
+        };
+        kinds.into_iter().filter_map(describe).collect()
     }
 
     /// What others gave its Auto Scaling group, which its successor should have too.

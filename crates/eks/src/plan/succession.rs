@@ -1,6 +1,6 @@
 //! Handing a group's work over to its successor.
 
-use keelctl_plan::{Action, Change, FieldChange, StepId, count, listed};
+use keelctl_plan::{Action, Change, FieldChange, StepId, count};
 use serde_json::Value;
 
 use super::group::Running;
@@ -41,7 +41,6 @@ impl Running<'_> {
 
     /// Says of each kind of thing that others added whether `heir` gets it.
     fn fate_of_additions(&self, cluster: &str, heir: &GroupModel) -> Vec<String> {
-        let hooks = self.others_hooks();
         let kinds = [
             (
                 (self.additions() != Adjustment::default())
@@ -57,13 +56,13 @@ impl Running<'_> {
                 self.live.added_policies.as_ref().map(|it| format!("policies ({})", it.names())),
                 heir.fixed.role.is_in_stack(),
             ),
-            ((!hooks.is_empty()).then(|| format!("lifecycle hooks ({})", listed(hooks))), false),
         ];
+        let lost = self.lost_with_fleet().into_iter().map(|what| (Some(what), false));
         let note = |(what, is_copied): (Option<String>, bool)| {
             let fate = if is_copied { "copied over" } else { "not copied" };
             Some(format!("the {} that others added are {fate}", what?))
         };
-        kinds.into_iter().filter_map(note).collect()
+        kinds.into_iter().chain(lost).filter_map(note).collect()
     }
 }
 

@@ -149,3 +149,17 @@ def test_a_stack_sends_only_what_differs(aws):
     assert "WarmPoolConfiguration" not in web.read()
     aws.delete("all")
     assert aws.resources() == []
+
+
+def test_policies_and_schedules_are_listed(web):
+    arn = web.put_scaling_policy(
+        PolicyName="up", AdjustmentType="ChangeInCapacity", ScalingAdjustment=1
+    )["PolicyARN"]
+    [policy] = web.describe_policies()["ScalingPolicies"]
+    assert (policy["PolicyName"], policy["PolicyARN"]) == ("up", arn)
+    night = {"ScheduledActionName": "night", "Recurrence": "0 22 * * *"}
+    with refused("ValidationError"):
+        web.put_scheduled_update_group_action(**night)
+    web.put_scheduled_update_group_action(**night, MinSize=0)
+    [action] = web.describe_scheduled_actions()["ScheduledUpdateGroupActions"]
+    assert action["ScheduledActionName"] == "night"

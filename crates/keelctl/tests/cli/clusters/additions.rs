@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::self_managed::{OWN, scaling_group};
-use super::surroundings::{Theirs, create_stack};
+use super::surroundings::{Theirs, create_stack, edit_template};
 use super::{HEAD, WEB, group, group_names, instances, live, nodes};
 use crate::support::Cloud;
 
@@ -65,6 +65,45 @@ fn target_groups_of_a_managed_group_reach_its_successor_before_the_drain() {
     assert_eq!(Cloud::tags(&heir)["eks:nodegroup-name"], group_names(&cloud)[0]);
     let first = |start| cloud.writes().iter().position(|it| it.starts_with(start)).unwrap();
     assert!(first("AttachLoadBalancerTargetGroups") < first("PATCH /api/v1/nodes"));
+}
+
+#[test]
+fn the_plan_names_the_hooks_policies_and_schedules_that_a_successor_will_lack() {
+    const LEAVING: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
+    for group in [WEB, OWN] {
+        let cloud = live(group);
+        let name = scaling_group(&cloud)["id"].take();
+        let name = ("AutoScalingGroupName", name.as_str().unwrap());
+        let put =
+            |action, first, second| cloud.query("autoscaling", action, &[name, first, second]);
+        put("PutLifecycleHook", ("LifecycleHookName", "logs"), ("LifecycleTransition", LEAVING));
+        put("PutScalingPolicy", ("PolicyName", "cpu"), ("PolicyType", "TargetTrackingScaling"));
+        put("PutScheduledUpdateGroupAction", ("ScheduledActionName", "night"), ("MinSize", "1"));
+        cloud.append("it.yaml", "    privateNetworking: true\n");
+        cloud
+            .run("plan -f it.yaml")
+            .ok()
+            .says("the lifecycle hooks (logs) that others added are not copied")
+            .says("the scaling policies (cpu) that others added are not copied")
+            .says("the scheduled actions (night) that others added are not copied");
+    }
+}
+
+#[test]
+fn a_hook_that_was_added_to_the_stack_reaches_the_successor() {
+    let cloud = live(OWN);
+    edit_template(&cloud, "eksctl-shop-nodegroup-own", |template| {
+        let properties = json!({
+            "AutoScalingGroupName": {"Ref": "NodeGroup"}, "LifecycleHookName": "logs",
+            "LifecycleTransition": "autoscaling:EC2_INSTANCE_TERMINATING", "HeartbeatTimeout": 30,
+        });
+        template["Resources"]["Logs"] =
+            json!({"Type": "AWS::AutoScaling::LifecycleHook", "Properties": properties});
+    });
+    cloud.append("it.yaml", "    privateNetworking: true\n");
+    cloud.converges().says("1 to replace").never_says("not copied");
+    let hooks = scaling_group(&cloud)["LifecycleHookSpecificationList"].take();
+    assert_eq!(hooks[0]["LifecycleHookName"], "logs");
 }
 
 #[test]

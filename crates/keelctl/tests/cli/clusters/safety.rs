@@ -1,26 +1,12 @@
 //! What keelctl must leave alone.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::surroundings::edit_template;
 use super::{HEAD, WEB, group_names, instances, live};
 use crate::support::{Cloud, eventually};
 
 const WEB_STACK: &str = "eksctl-shop-nodegroup-web";
-
-/// Updates a stack's template by hand.
-fn edit_template(cloud: &Cloud, stack: &str, edit: impl FnOnce(&mut Value)) {
-    cloud.run("render -f it.yaml --out-dir out").ok();
-    let mut template: Value =
-        serde_json::from_str(&cloud.read(&format!("out/us-west-2/{stack}.json"))).unwrap();
-    edit(&mut template);
-    let fields = [
-        ("StackName", stack),
-        ("TemplateBody", &template.to_string()),
-        ("Capabilities.member.1", "CAPABILITY_IAM"),
-    ];
-    cloud.query("cloudformation", "UpdateStack", &fields);
-    cloud.until_stack_is(stack, "UPDATE_COMPLETE");
-}
 
 #[test]
 fn nothing_is_written_without_confirmation() {

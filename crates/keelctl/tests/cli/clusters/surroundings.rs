@@ -82,6 +82,21 @@ pub fn stack_template(cloud: &Cloud, name: &str) -> Value {
     serde_json::from_str(&text).unwrap()
 }
 
+/// Updates a stack's template by hand.
+pub fn edit_template(cloud: &Cloud, stack: &str, edit: impl FnOnce(&mut Value)) {
+    cloud.run("render -f it.yaml --out-dir out").ok();
+    let mut template: Value =
+        serde_json::from_str(&cloud.read(&format!("out/us-west-2/{stack}.json"))).unwrap();
+    edit(&mut template);
+    let fields = [
+        ("StackName", stack),
+        ("TemplateBody", &template.to_string()),
+        ("Capabilities.member.1", "CAPABILITY_IAM"),
+    ];
+    cloud.query("cloudformation", "UpdateStack", &fields);
+    cloud.until_stack_is(stack, "UPDATE_COMPLETE");
+}
+
 /// Adds a topic to a stack, as a person would in the console.
 pub fn add_by_hand(cloud: &Cloud, name: &str) {
     let mut template = stack_template(cloud, name);

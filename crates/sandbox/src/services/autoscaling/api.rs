@@ -77,6 +77,7 @@ fn change(action: &str) -> Option<Change> {
         "DeleteLifecycleHook" => {
             |_, group, input| group.delete_hook(&input.need("LifecycleHookName")?)
         }
+        "PutScheduledUpdateGroupAction" => |_, group, input| group.put_schedule(input),
         "PutWarmPool" => |_, group, input| group.put_pool(input),
         "DeleteWarmPool" => |_, group, _| group.delete_pool(),
         "SetInstanceProtection" => |_, group, input| members::protect(group, input),
@@ -104,6 +105,16 @@ fn exchange(action: &str) -> Option<Exchange> {
         "DescribeLifecycleHooks" => |_, group, input| {
             let names = input.texts("LifecycleHookNames");
             Ok(json!({"LifecycleHooks": only(describe::hooks(group), "LifecycleHookName", &names)}))
+        },
+        "PutScalingPolicy" => |_, group, input| group.put_policy(input),
+        "DescribePolicies" => |_, group, input| {
+            let rows = group.policies.values().cloned().collect();
+            paged(input, "ScalingPolicies", only(rows, "PolicyName", &input.texts("PolicyNames")))
+        },
+        "DescribeScheduledActions" => |_, group, input| {
+            let rows = group.schedules.values().cloned().collect();
+            let rows = only(rows, "ScheduledActionName", &input.texts("ScheduledActionNames"));
+            paged(input, "ScheduledUpdateGroupActions", rows)
         },
         "DescribeScalingActivities" => |cx, group, input| {
             let rows =

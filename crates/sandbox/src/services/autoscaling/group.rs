@@ -53,6 +53,10 @@ pub struct Group {
     pub pool: Option<Pool>,
     /// By name, as the API describes them.
     pub hooks: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub policies: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub schedules: BTreeMap<String, Value>,
     /// Oldest first.
     pub members: Vec<Member>,
     /// Newest first.

@@ -9,6 +9,7 @@ mod members;
 mod mixed;
 pub mod parts;
 pub mod refresh;
+mod triggers;
 
 use std::collections::BTreeMap;
 

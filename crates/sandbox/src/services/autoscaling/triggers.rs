@@ -1,0 +1,35 @@
+//! Scaling policies and scheduled actions. They are kept and listed, and never fire.
+
+use serde_json::{Value, json};
+
+use super::choice;
+use super::group::Group;
+use crate::error::{Result, invalid};
+use crate::fields::Fields;
+
+const POLICY_TYPES: &str = "SimpleScaling StepScaling TargetTrackingScaling PredictiveScaling";
+
+impl Group {
+    pub fn put_policy(&mut self, input: &Value) -> Result<Value> {
+        let name = input.need("PolicyName")?;
+        let kind = choice(input, "PolicyType", POLICY_TYPES)?;
+        let arn = self.arn.replacen(":autoScalingGroup:", ":scalingPolicy:", 1);
+        let arn = format!("{arn}:policyName/{name}");
+        let policy = json!({
+            "AutoScalingGroupName": self.name, "PolicyName": name, "PolicyARN": arn,
+            "PolicyType": kind.as_deref().unwrap_or("SimpleScaling"),
+        });
+        self.policies.insert(name, policy);
+        Ok(json!({"PolicyARN": arn}))
+    }
+
+    pub fn put_schedule(&mut self, input: &Value) -> Result<()> {
+        let name = input.need("ScheduledActionName")?;
+        if !["MinSize", "MaxSize", "DesiredCapacity"].iter().any(|size| input.has(size)) {
+            invalid!("At least one of MinSize, MaxSize or DesiredCapacity must be specified");
+        }
+        let schedule = json!({"AutoScalingGroupName": self.name, "ScheduledActionName": name});
+        self.schedules.insert(name, schedule);
+        Ok(())
+    }
+}
