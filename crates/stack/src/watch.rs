@@ -24,6 +24,8 @@ const TOLERATED_FAILURES: u32 = 2;
 
 /// After this many reads with no event, the follower gets an empty batch, as a cue to look for itself.
 const SILENT_READS: u32 = 10;
+/// Later cues are rarer: a stack that was busy at the first is most likely just slow.
+const READS_BETWEEN_CUES: u32 = 30;
 
 type News = Result<Vec<StackEvent>, AwsError>;
 
@@ -87,7 +89,7 @@ impl Watched {
                 self.failures = 0;
                 let Some(newest) = events.last() else {
                     self.silent_reads += 1;
-                    if self.silent_reads.is_multiple_of(SILENT_READS) {
+                    if self.silent_reads % READS_BETWEEN_CUES == SILENT_READS {
                         let _ = self.news.send(Ok(Vec::new()));
                     }
                     return false;
