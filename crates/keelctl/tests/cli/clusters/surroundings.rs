@@ -84,9 +84,7 @@ pub fn stack_template(cloud: &Cloud, name: &str) -> Value {
 
 /// Updates a stack's template by hand.
 pub fn edit_template(cloud: &Cloud, stack: &str, edit: impl FnOnce(&mut Value)) {
-    cloud.run("render -f it.yaml --out-dir out").ok();
-    let mut template: Value =
-        serde_json::from_str(&cloud.read(&format!("out/us-west-2/{stack}.json"))).unwrap();
+    let mut template = stack_template(cloud, stack);
     edit(&mut template);
     let fields = [
         ("StackName", stack),
@@ -99,15 +97,9 @@ pub fn edit_template(cloud: &Cloud, stack: &str, edit: impl FnOnce(&mut Value)) 
 
 /// Adds a topic to a stack, as a person would in the console.
 pub fn add_by_hand(cloud: &Cloud, name: &str) {
-    let mut template = stack_template(cloud, name);
-    template["Resources"]["AddedByHand"] = json!({"Type": "AWS::SNS::Topic"});
-    let fields = [
-        ("StackName", name),
-        ("TemplateBody", &template.to_string()),
-        ("Capabilities.member.1", "CAPABILITY_IAM"),
-    ];
-    cloud.query("cloudformation", "UpdateStack", &fields);
-    cloud.until_stack_is(name, "UPDATE_COMPLETE");
+    edit_template(cloud, name, |template| {
+        template["Resources"]["AddedByHand"] = json!({"Type": "AWS::SNS::Topic"});
+    });
 }
 
 /// One property of all that exists of a type, sorted.
