@@ -13,6 +13,7 @@ mod managed;
 mod migration;
 mod network;
 mod node_role;
+pub mod read;
 mod role;
 mod self_managed;
 mod settings;
@@ -35,15 +36,13 @@ pub use self::launch::{fill_in_cluster, has_secrets, launch_data, launch_templat
 pub use self::managed::{GROUP, LAUNCH_VERSION_OUTPUT, hold_nodes};
 pub use self::network::private_route_table;
 pub use self::node_role::{ACCESS_ENTRY, NODE_ROLE, NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
+pub use self::read::Unreadable;
 pub use self::self_managed::{SCALING_GROUP, order_instance_types};
 pub use self::side::{Blueprint, OLD_EBS_POLICY, ROLE_OUTPUT, SideMemo};
 use crate::model::MEMO_FORMAT;
 use crate::names;
 
 pub const CONTROL_PLANE: &str = "ControlPlane";
-
-/// Why a deployed template cannot be read back. It completes "its template …".
-pub type Unreadable = String;
 
 /// A template being put together.
 #[derive(Default)]
