@@ -1,8 +1,8 @@
 //! Whose a group is, and which of its settings the file set.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use keelctl_plan::{Address, Refusal, digest};
+use keelctl_plan::{Address, AppliedSet, Refusal};
 
 use crate::{LiveGroup, Tag};
 
@@ -10,10 +10,8 @@ const PREFIX: &str = "keelctl/";
 /// On every group that keelctl made or adopted: the version of this set of tags.
 const FORMAT: &str = "keelctl/format";
 const VERSION: &str = "1";
-/// With a number after it: `v1:` and a hash of each [`Claim`].
+/// With a number after it: some of the [`Record`].
 const RECORD: &str = "keelctl/applied-";
-const RECORD_PREFIX: &str = "v1:";
-const HASH_DIGITS: usize = 8;
 /// So many fit in a tag's value.
 const HASHES_PER_TAG: usize = 31;
 
@@ -31,41 +29,38 @@ pub enum Claim<'a> {
     Hook(&'a str),
 }
 
-impl Claim<'_> {
-    fn hash(self) -> String {
-        let parts = match self {
+impl<'a> Claim<'a> {
+    fn name(self) -> [&'a str; 2] {
+        match self {
             Claim::Field(name) => ["field", name],
             Claim::Tag(key) => ["tag", key],
             Claim::Balancer(name) => ["loadBalancer", name],
             Claim::TargetGroup(arn) => ["targetGroup", arn],
             Claim::Hook(name) => ["hook", name],
-        };
-        digest(parts, HASH_DIGITS)
+        }
     }
 }
 
 /// The claims on one group.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Record(BTreeSet<String>);
+pub struct Record(AppliedSet<8>);
 
 impl Record {
     pub fn of(tags: &BTreeMap<String, Tag>) -> Self {
         let own = tags.iter().filter(|(key, _)| key.starts_with(RECORD));
-        let lists = own.filter_map(|(_, tag)| tag.value.strip_prefix(RECORD_PREFIX));
-        let hashes = lists.flat_map(|list| list.as_bytes().chunks(HASH_DIGITS));
-        Self(hashes.map(|hash| String::from_utf8_lossy(hash).into_owned()).collect())
+        Self(AppliedSet::decode(own.map(|(_, tag)| &tag.value)))
     }
 
     pub fn has(&self, claim: Claim) -> bool {
-        self.0.contains(&claim.hash())
+        self.0.contains(&claim.name())
     }
 
     pub fn add(&mut self, claim: Claim) {
-        self.0.insert(claim.hash());
+        self.0.insert(&claim.name());
     }
 
     pub fn union(&self, other: &Record) -> Record {
-        Self(&self.0 | &other.0)
+        Self(self.0.union(&other.0))
     }
 
     /// `tags`, marked as ours and holding this record in place of any other.
@@ -73,12 +68,8 @@ impl Record {
         let own = |value| Tag { value, propagates: false };
         tags.retain(|key, _| !key.starts_with(RECORD));
         tags.insert(FORMAT.to_owned(), own(VERSION.to_owned()));
-        let hashes: Vec<&str> = self.0.iter().map(String::as_str).collect();
-        for (some, number) in hashes.chunks(HASHES_PER_TAG).zip(1..) {
-            tags.insert(
-                format!("{RECORD}{number}"),
-                own(format!("{RECORD_PREFIX}{}", some.concat())),
-            );
+        for (value, number) in self.0.encode_in_chunks(HASHES_PER_TAG).into_iter().zip(1..) {
+            tags.insert(format!("{RECORD}{number}"), own(value));
         }
         tags
     }

@@ -3,6 +3,7 @@
 //! Internal to keelctl: its interface may change in any release.
 
 mod address;
+mod applied;
 mod change;
 mod error;
 mod execute;
@@ -16,6 +17,7 @@ mod step;
 mod words;
 
 pub use address::{Address, Target};
+pub use applied::AppliedSet;
 pub use change::{Action, Change, FieldChange, Fields};
 pub use error::PlanError;
 pub use execute::{Outcome, Stop, execute};

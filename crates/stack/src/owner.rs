@@ -1,6 +1,6 @@
 //! Whose a stack is, and which of its tags keelctl set.
 
-use keelctl_plan::digest;
+use keelctl_plan::AppliedSet;
 
 use crate::{LiveStack, Phase, Tags};
 
@@ -10,12 +10,11 @@ const OBJECT_NAMESPACE: &str = "cfn-flux-controller/namespace";
 const CONTROLLER_VERSION: &str = "cfn-flux-controller/version";
 /// On every stack that keelctl made or adopted: the version of this set of tags.
 const FORMAT: &str = "keelctl/format";
-/// `v1:` and a short hash of each key that came from the user, so that a dropped one can be told
-/// from one that somebody else added. It changes only when those keys do.
+/// The keys that came from the user, so that a dropped one can be told from one that somebody else
+/// added. It changes only when those keys do.
 const OWN_KEYS: &str = "keelctl/tags";
-const OWN_KEYS_PREFIX: &str = "v1:";
-/// Fifty of these fit in a tag's value.
-const HASH_DIGITS: usize = 5;
+/// At five digits each, fifty keys fit in a tag's value.
+type OwnKeys = AppliedSet<5>;
 const EKSCTL_CLUSTER: [&str; 2] =
     ["alpha.eksctl.io/cluster-name", "eksctl.cluster.k8s.io/v1alpha1/cluster-name"];
 
@@ -148,27 +147,14 @@ pub(crate) fn make_room(tags: &mut Tags) {
 
 /// `live` with the user's tags made `wanted`. If that changes none, neither does our record.
 pub(crate) fn retag(live: &Tags, wanted: &Tags) -> Tags {
-    let hash = |key: &String| digest([key], HASH_DIGITS);
-    let record = live
-        .get(OWN_KEYS)
-        .and_then(|record| record.strip_prefix(OWN_KEYS_PREFIX))
-        .unwrap_or_default();
-    let is_ours = |key: &String| {
-        !is_reserved_tag(key)
-            && record.as_bytes().chunks(HASH_DIGITS).any(|ours| ours == hash(key).as_bytes())
-    };
+    let ours = OwnKeys::decode(live.get(OWN_KEYS));
     let mut tags = live.clone();
-    tags.retain(|key, _| !is_ours(key));
+    tags.retain(|key, _| is_reserved_tag(key) || !ours.contains(&[key]));
     tags.extend(wanted.clone());
     if tags != *live {
         tags.remove(OWN_KEYS);
         if !wanted.is_empty() {
-            tags.insert(
-                OWN_KEYS.to_owned(),
-                std::iter::once(OWN_KEYS_PREFIX.to_owned())
-                    .chain(wanted.keys().map(hash))
-                    .collect(),
-            );
+            tags.insert(OWN_KEYS.to_owned(), OwnKeys::encode_in_order(wanted.keys()));
         }
     }
     tags

@@ -1,47 +1,37 @@
 //! Which fields keelctl set on an object that no template holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use keelctl_plan::digest;
+use keelctl_plan::AppliedSet;
 use keelctl_stack::Tags;
 
-/// Holds a version, and a short hash of each field's name.
+/// Holds the names of the fields that keelctl set.
 const TAG: &str = "keelctl/applied";
 /// The same, while an edit is under way, of the fields that it gives their first value. So a run
 /// that is cut short leaves no value that a later one takes for someone else's.
 const INTENT: &str = "keelctl/applying";
-const VERSION: &str = "v1:";
-const DIGITS: usize = 5;
+
+type FieldNames = AppliedSet<5>;
 
 /// Merges what the files want with what is live. A field that they drop goes only if we set it.
 #[derive(Clone, Debug, Default)]
 pub struct Marks {
-    before: BTreeSet<String>,
-    after: BTreeSet<String>,
+    before: FieldNames,
+    after: FieldNames,
     /// Those of `after` that have no live value.
-    claimed: BTreeSet<String>,
+    claimed: FieldNames,
     /// The fields that keep a value which someone else gave them.
     pub kept: Vec<&'static str>,
-}
-
-fn hash(field: &str) -> String {
-    digest([field], DIGITS)
-}
-
-fn hashes(tags: &Tags, key: &str) -> BTreeSet<String> {
-    let hashes = tags.get(key).and_then(|value| value.strip_prefix(VERSION)).unwrap_or("");
-    hashes.as_bytes().chunks(DIGITS).map(|it| String::from_utf8_lossy(it).into()).collect()
-}
-
-fn tag_value(hashes: &BTreeSet<String>) -> String {
-    format!("{VERSION}{}", hashes.iter().map(String::as_str).collect::<String>())
 }
 
 impl Marks {
     pub const INTENT: &str = INTENT;
 
     pub fn read(tags: &Tags) -> Self {
-        Self { before: &hashes(tags, TAG) | &hashes(tags, INTENT), ..Self::default() }
+        Self {
+            before: FieldNames::decode(tags.get(TAG).into_iter().chain(tags.get(INTENT))),
+            ..Self::default()
+        }
     }
 
     /// Whether an edit of the object began, and did not get as far as recording its end.
@@ -51,9 +41,9 @@ impl Marks {
 
     /// The tag to write before an edit that changes which fields are ours.
     pub fn intent(&self, live: &Tags) -> Option<Tags> {
-        let recorded = hashes(live, TAG);
-        let claimed = &(&hashes(live, INTENT) | &self.claimed) - &recorded;
-        (recorded != self.after).then(|| Tags::from([(INTENT.to_owned(), tag_value(&claimed))]))
+        let recorded = FieldNames::decode(live.get(TAG));
+        let claimed = FieldNames::decode(live.get(INTENT)).union(&self.claimed).without(&recorded);
+        (recorded != self.after).then(|| Tags::from([(INTENT.to_owned(), claimed.encode())]))
     }
 
     /// The marks that would be read after the choices made so far were applied.
@@ -66,9 +56,17 @@ impl Marks {
     }
 
     pub fn was_set(&self, field: &str) -> bool {
-        self.before.contains(&hash(field))
+        self.before.contains(&[field])
     }
 
+    fn set(&mut self, field: &str, is_new: bool) {
+        self.after.insert(&[field]);
+        if is_new {
+            self.claimed.insert(&[field]);
+        }
+    }
+
+    /// The value that a field is to have: the files', or else a live one that someone else set.
     pub fn choose<T>(
         &mut self,
         field: &'static str,
@@ -76,8 +74,7 @@ impl Marks {
         live: Option<T>,
     ) -> Option<T> {
         if wanted.is_some() {
-            self.after.insert(hash(field));
-            self.claimed.extend(live.is_none().then(|| hash(field)));
+            self.set(field, live.is_none());
             return wanted;
         }
         let kept = live.filter(|_| !self.was_set(field));
@@ -92,9 +89,9 @@ impl Marks {
         wanted: &BTreeMap<String, V>,
         live: &BTreeMap<String, V>,
     ) -> BTreeMap<String, V> {
-        let of_entry = |key: &String| hash(&format!("{field}.{key}"));
-        self.after.extend(wanted.keys().map(of_entry));
-        self.claimed.extend(wanted.keys().filter(|key| !live.contains_key(*key)).map(of_entry));
+        for key in wanted.keys() {
+            self.set(&format!("{field}.{key}"), !live.contains_key(key));
+        }
         let kept = live.iter().filter(|(key, _)| !self.was_set(&format!("{field}.{key}")));
         kept.chain(wanted).map(|(key, value)| (key.clone(), value.clone())).collect()
     }
@@ -103,7 +100,7 @@ impl Marks {
     pub fn tags(&mut self, wanted: Option<&Tags>, live: &Tags) -> Tags {
         let mut tags = self.choose_each("tags", wanted.unwrap_or(&Tags::new()), live);
         tags.retain(|key, _| !key.starts_with("aws:") && key != INTENT);
-        tags.insert(TAG.to_owned(), tag_value(&self.after));
+        tags.insert(TAG.to_owned(), self.after.encode());
         tags
     }
 }
