@@ -11,6 +11,7 @@ mod pace;
 mod region;
 mod retry;
 mod token;
+mod wording;
 
 pub use classic::ClassicBalancer;
 pub use connection::{Connection, Settings};
@@ -20,3 +21,4 @@ pub use pace::Pace;
 pub use region::{Aws, Identity};
 pub use retry::retry_while;
 pub use token::ClusterToken;
+pub use wording::{InterfaceMaker, is_addon_conflict, is_controllers_rule};

@@ -189,7 +189,7 @@ pub(super) async fn delete(
 }
 
 fn explain_conflict(failure: Failure) -> Failure {
-    match failure.message.contains("ConfigurationConflict") {
+    match keelctl_aws::is_addon_conflict(&failure.message) {
         true => failure.hint("Its objects in the cluster differ from EKS's. Put the settings that you need in its configurationValues, and let EKS's objects win with `resolveConflicts: overwrite`."),
         false => failure,
     }

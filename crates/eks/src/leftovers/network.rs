@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceStatus};
 use keelctl_aws::Service::Ec2;
-use keelctl_aws::{Aws, AwsError};
+use keelctl_aws::{Aws, AwsError, InterfaceMaker};
 use keelctl_stack::Tags;
 
 use super::Scope;
@@ -182,7 +182,10 @@ impl Network {
         let interfaces = interfaces.map(|it| Holder {
             label: it.label(),
             may_pass: it.is_own
-                || ["ELB ", "VPC Endpoint "].iter().any(|start| it.description.starts_with(start)),
+                || matches!(
+                    InterfaceMaker::of(&it.description),
+                    InterfaceMaker::LoadBalancer | InterfaceMaker::VpcEndpoint
+                ),
         });
         let others = self.groups.iter().filter(|it| it.maker == Maker::Others);
         let groups = others.filter(|it| wanted().any(|group| it.refers_to(&group.id)));

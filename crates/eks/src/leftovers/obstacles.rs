@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use keelctl_aws::Service::Ec2;
-use keelctl_aws::{Aws, AwsError};
+use keelctl_aws::{Aws, AwsError, InterfaceMaker};
 use keelctl_stack::{LiveResource, Stacks, Tags};
 
 use super::network::{Group, Interface, tags_of};
@@ -15,15 +15,6 @@ use super::proof::STACK;
 use super::{Balancers, Maker, Network, Scope};
 use crate::observe::{Live, filter};
 
-/// How the descriptions of other services' interfaces start.
-const OF_OTHER_SERVICES: [&str; 6] = [
-    "RDSNetworkInterface",
-    "EFS mount target",
-    "ElastiCache ",
-    "AWS Lambda VPC ENI",
-    "ES ",
-    "Amazon EKS ",
-];
 /// How the names start of the security groups that EKS and the cluster's controllers remove again.
 const PASSING_GROUPS: [&str; 2] = ["eks-remoteAccess-", "k8s-"];
 
@@ -99,8 +90,10 @@ async fn interfaces(
         false => BTreeMap::new(),
     };
     let obstacle = |it: &Interface| {
-        let is_of_service = OF_OTHER_SERVICES.iter().any(|start| it.description.starts_with(start));
-        let is_idle = it.is_loose && !it.description.starts_with("ELB ");
+        let maker = InterfaceMaker::of(&it.description);
+        let is_of_service =
+            matches!(maker, InterfaceMaker::OtherService | InterfaceMaker::ControlPlane(_));
+        let is_idle = it.is_loose && maker != InterfaceMaker::LoadBalancer;
         let tags = it.instance.as_ref().and_then(|id| foreign.get(id));
         (is_of_service || is_idle || tags.is_some())
             .then(|| Obstacle::tagged(&it.id, it.label(), tags.unwrap_or(&Tags::new())))

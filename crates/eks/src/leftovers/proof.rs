@@ -1,6 +1,7 @@
 //! What proves that a thing in the cluster's VPC is the cluster's. A name alone never does, and
 //! neither does the cluster's tag alone, which people put on things of their own.
 
+use keelctl_aws::InterfaceMaker;
 use keelctl_stack::Tags;
 
 use super::Scope;
@@ -80,8 +81,9 @@ impl Scope {
             true => self.is_named_by(tags, &CNI_CLUSTER) || self.is_tagged_owner(tags),
             false => has_own_group,
         };
-        let is_of_cni = description.to_lowercase().starts_with("aws-k8s-") && is_ours;
-        (is_of_cni || description == format!("Amazon EKS {}", self.cluster))
+        let maker = InterfaceMaker::of(description);
+        ((maker == InterfaceMaker::Cni && is_ours)
+            || maker == InterfaceMaker::ControlPlane(&self.cluster))
             && !tags.contains_key(STACK)
     }
 }

@@ -12,9 +12,6 @@ use serde_json::Value;
 
 use super::filter;
 
-/// Load balancer controllers describe their rules so, and make them again for any new node.
-const OF_CONTROLLERS: [&str; 2] = ["elbv2.k8s.aws/", "kubernetes.io/rule/"];
-
 /// One rule, with one peer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -165,7 +162,8 @@ impl Rule {
         (self.is_egress
             && self.protocol == "-1"
             && ["0.0.0.0/0", "::/0"].contains(&self.peer.text()))
-            || OF_CONTROLLERS.iter().any(|start| description.starts_with(start))
+            // Those controllers make their rules again for any new node.
+|| keelctl_aws::is_controllers_rule(description)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use keelctl_asg::Triggers;
 use keelctl_aws::Service::{AutoScaling, Ec2};
-use keelctl_aws::{Aws, AwsError, Found};
+use keelctl_aws::{Aws, AwsError, Found, InterfaceMaker};
 use keelctl_plan::{Failure, Outputs};
 use keelctl_stack::Stacks;
 use serde_json::Value;
@@ -81,7 +81,8 @@ impl LiveGroup {
         let foreign = interfaces.iter().filter_map(|interface| {
             let instance = interface.attachment().and_then(|it| it.instance_id());
             let description = interface.description().unwrap_or_default();
-            let is_cnis = instance.is_none() && description.to_lowercase().starts_with("aws-k8s-");
+            let is_cnis =
+                instance.is_none() && InterfaceMaker::of(description) == InterfaceMaker::Cni;
             let (id, user) = (interface.network_interface_id()?, instance.unwrap_or(description));
             (!is_cnis && !instance.is_some_and(is_node))
                 .then(|| format!("network interface {id} ({user}) has its security group"))
