@@ -11,14 +11,8 @@ pub async fn retry_while<T, F: Future<Output = Result<T, AwsError>>>(
     on_wait: impl Fn(),
     send: impl Fn() -> F,
 ) -> Result<T, AwsError> {
-    let pace = Pace::default();
-    loop {
-        match send().await {
-            Err(error) if error.class == class && pace.quiet_for() < patience => on_wait(),
-            result => return result,
-        }
-        pace.wait().await;
-    }
+    let is_passing = |error: &AwsError| (error.class == class).then(&on_wait).is_some();
+    Pace::default().retry(patience, is_passing, send).await
 }
 
 #[cfg(test)]

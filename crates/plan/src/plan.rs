@@ -1,11 +1,13 @@
 //! The plan: what users review, and the steps that carry it out.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Action, Address, Change, Consent, Loss, Refusal, Step, StepId, Target};
 
 /// Every decision of one run, as data. `Op` is what an engine knows how to carry out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Plan<Op> {
     /// What users review, by top-level thing.
     pub sections: Vec<Section>,
@@ -16,14 +18,26 @@ pub struct Plan<Op> {
 }
 
 /// The revision of one thing at the time of planning.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Premise {
+    /// What sort of thing it is. The controller's approvals hash the other fields, and not this.
+    #[serde(skip)]
+    pub kind: PremiseKind,
     /// The top-level thing whose plan relies on it.
     pub target: Target,
     /// Its name in that region.
     pub name: String,
     /// Changes whenever it does. Unset if it did not exist.
     pub revision: Option<String>,
+}
+
+/// What a premise is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PremiseKind {
+    /// A CloudFormation stack.
+    Stack,
+    /// An Auto Scaling group.
+    AutoScalingGroup,
 }
 
 /// The part of a plan about one top-level thing.
@@ -37,39 +51,68 @@ pub struct Section {
     pub notices: Vec<Notice>,
     /// What keelctl will not do.
     pub refusals: Vec<Refusal>,
-    /// The notices that say that something in the files could not be compared with the cloud.
-    #[serde(default)]
-    pub unchecked: Vec<Notice>,
-    /// Whether a notice says that something was changed outside CloudFormation.
-    #[serde(default)]
-    pub has_drift: bool,
+    /// The changes that a later plan of the same run carries out.
+    #[serde(skip)]
+    pub(crate) announced: Vec<Address>,
 }
 
 /// A remark about something that the plan leaves as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
+    /// What follows from it.
+    #[serde(skip)]
+    pub kind: NoticeKind,
     /// The thing concerned.
     pub address: Address,
     /// The remark.
     pub message: String,
 }
 
+/// What follows from a notice. Code decides by this, and never by the message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NoticeKind {
+    /// Nothing: it is only worth knowing.
+    #[default]
+    Remark,
+    /// The files leave the thing out, and it stays until it is pruned.
+    Undeclared,
+    /// The thing could not be compared with the files, so an apply cannot claim success.
+    Unchecked,
+    /// The thing was changed outside CloudFormation, which an apply does not repair.
+    Drift,
+}
+
 impl Section {
     /// A section that says nothing yet.
     pub fn new(target: Target) -> Self {
-        let (changes, notices, refusals, unchecked) = Default::default();
-        Self { target, changes, notices, refusals, unchecked, has_drift: false }
+        let (changes, notices, refusals, announced) = Default::default();
+        Self { target, changes, notices, refusals, announced }
     }
 
     /// Adds a notice that something could not be checked. An apply then cannot claim success.
     pub fn not_checked(&mut self, address: &Address, message: impl Into<String>) {
-        self.notice(address, message);
-        self.unchecked.extend(self.notices.last().cloned());
+        self.notice_of(NoticeKind::Unchecked, address, message);
+    }
+
+    /// Adds a remark.
+    pub fn notice(&mut self, address: &Address, message: impl Into<String>) {
+        self.notice_of(NoticeKind::Remark, address, message);
     }
 
     /// Adds a notice.
-    pub fn notice(&mut self, address: &Address, message: impl Into<String>) {
-        self.notices.push(Notice { address: address.clone(), message: message.into() });
+    pub fn notice_of(&mut self, kind: NoticeKind, address: &Address, message: impl Into<String>) {
+        self.notices.push(Notice { kind, address: address.clone(), message: message.into() });
+    }
+
+    /// The notices of one kind.
+    pub fn notices_of(&self, kind: NoticeKind) -> impl Iterator<Item = &Notice> {
+        self.notices.iter().filter(move |notice| notice.kind == kind)
+    }
+
+    /// Whether something must come to rest before the remainder can be planned.
+    pub fn is_partial(&self) -> bool {
+        self.changes.iter().any(|change| change.action == Action::Wait)
     }
 }
 
@@ -92,7 +135,7 @@ impl<Op> Plan<Op> {
 
     /// Whether something must come to rest before the remainder can be planned.
     pub fn is_partial(&self) -> bool {
-        self.changes().any(|change| change.action == Action::Wait)
+        self.sections.iter().any(Section::is_partial)
     }
 
     /// All refusals.
@@ -113,29 +156,41 @@ impl<Op> Plan<Op> {
         after: impl IntoIterator<Item = StepId>,
         op: impl Into<Op>,
     ) -> StepId {
-        let title = title.into();
-        let id = StepId::new(target, &title);
-        self.steps.push(Step {
-            id: id.clone(),
-            target: target.clone(),
-            title,
-            after: after.into_iter().collect(),
-            op: op.into(),
-        });
+        let step = Step::new(target, title.into(), after.into_iter().collect(), op.into());
+        let id = step.id.clone();
+        self.steps.push(step);
         id
     }
 
-    /// Appends another engine's plan.
+    /// The same plan, with each operation wrapped.
+    pub fn map<Other>(self, wrap: impl Fn(Op) -> Other) -> Plan<Other> {
+        let Self { sections, steps, premises } = self;
+        Plan { sections, steps: steps.into_iter().map(|it| it.map(&wrap)).collect(), premises }
+    }
+
+    /// Appends another plan.
     pub fn absorb<Other: Into<Op>>(&mut self, other: Plan<Other>) {
-        self.sections.extend(other.sections);
-        self.premises.extend(other.premises);
-        self.steps.extend(other.steps.into_iter().map(|step| Step {
-            id: step.id,
-            target: step.target,
-            title: step.title,
-            after: step.after,
-            op: step.op.into(),
-        }));
+        let Plan { sections, steps, premises } = other.map(Into::into);
+        self.sections.extend(sections);
+        self.steps.extend(steps);
+        self.premises.extend(premises);
+    }
+
+    /// Moves each step behind those that it waits for, and no further. A cycle is left to the linter.
+    pub fn sort_steps(&mut self) {
+        let places: HashMap<_, _> =
+            self.steps.iter().enumerate().map(|(at, step)| (step.id.clone(), at)).collect();
+        let mut unplaced: Vec<_> = std::mem::take(&mut self.steps).into_iter().map(Some).collect();
+        let mut is_entered = vec![false; unplaced.len()];
+        let mut open: Vec<usize> = (0..unplaced.len()).rev().collect();
+        while let Some(&at) = open.last() {
+            is_entered[at] = true;
+            let waits = unplaced[at].iter().flat_map(|step| &step.after);
+            match waits.filter_map(|id| places.get(id)).filter(|it| !is_entered[**it]).min() {
+                Some(first) => open.push(*first),
+                None => self.steps.extend(open.pop().and_then(|at| unplaced[at].take())),
+            }
+        }
     }
 
     /// Checks that step IDs are unique and that each step follows those it waits for.

@@ -44,6 +44,22 @@ impl Secrets {
         self.0.iter().any(|secret| text.contains(secret))
     }
 
+    /// Whether `text` still holds one after it was hidden. The placeholder is no secret, even if a
+    /// secret is part of it.
+    pub(crate) fn are_shown_in(&self, text: &str) -> bool {
+        text.split(FieldChange::HIDDEN).any(|part| self.are_in(part))
+    }
+
+    /// The same for every string in `value`.
+    pub(crate) fn are_shown_in_value(&self, value: &Value) -> bool {
+        match value {
+            Value::String(text) => self.are_shown_in(text),
+            Value::Array(items) => items.iter().any(|item| self.are_shown_in_value(item)),
+            Value::Object(map) => map.values().any(|item| self.are_shown_in_value(item)),
+            _ => false,
+        }
+    }
+
     /// Blots them out.
     pub fn hide(&self, text: &mut String) {
         for secret in self.0.iter() {

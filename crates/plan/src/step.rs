@@ -6,18 +6,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Failure, Progress, Target};
+use crate::{Address, Event, Failure, Progress, Target};
 
 /// Identifies a step within a plan.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct StepId(String);
-
-impl StepId {
-    pub(crate) fn new(target: &Target, title: &str) -> Self {
-        Self(format!("{target}: {title}"))
-    }
-}
 
 impl fmt::Display for StepId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -25,8 +19,8 @@ impl fmt::Display for StepId {
     }
 }
 
-/// One unit of work.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One unit of work. Only a [`Draft`](crate::Draft) makes one.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step<Op> {
     /// Its identity.
     pub id: StepId,
@@ -38,6 +32,44 @@ pub struct Step<Op> {
     pub after: Vec<StepId>,
     /// What to do.
     pub op: Op,
+    pub(crate) serves: Vec<Address>,
+}
+
+impl<Op> Step<Op> {
+    pub(crate) fn new(target: &Target, title: String, after: Vec<StepId>, op: Op) -> Self {
+        let (id, target) = (StepId(format!("{target}: {title}")), target.clone());
+        Self { id, target, title, after, op, serves: Vec::new() }
+    }
+
+    /// The addresses of the changes that it carries out. A check has none.
+    pub fn serves(&self) -> &[Address] {
+        &self.serves
+    }
+
+    /// The same step, with its operation wrapped.
+    pub(crate) fn map<Other>(self, wrap: impl FnOnce(Op) -> Other) -> Step<Other> {
+        let Self { id, target, title, after, op, serves } = self;
+        Step { id, target, title, after, op: wrap(op), serves }
+    }
+}
+
+/// What a step does to the cloud, which the linter holds against what the plan shows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Impact {
+    /// It only reads or waits.
+    Reads,
+    /// It creates or updates.
+    Writes,
+    /// It deletes things of this type, named as CloudFormation names it where it has a name.
+    Deletes(&'static str),
+    /// It writes, and is allowed to remove or replace these, which may hold data.
+    Loses(Vec<Address>),
+}
+
+/// What an engine's steps carry out.
+pub trait Operation {
+    /// The most that it may do.
+    fn impact(&self) -> Impact;
 }
 
 /// The named values that a step hands to later ones.

@@ -42,7 +42,7 @@ pub use self::taken::TakenSecrets;
 pub use apply::{Deletion, Recovery, StackOp};
 pub use cause::Cause;
 pub use change_set::{Preview, Previews};
-pub use course::{Course, plan_rest};
+pub use course::{Course, plan_rest, plan_stabilization};
 pub use deploy_options::DeployOptions;
 pub use deployment::{
     Base, Bucket, Capability, Deployment, Parameter, PreviewedParameters, Tags, as_returned,

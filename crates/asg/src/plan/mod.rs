@@ -61,7 +61,12 @@ impl<'a> Draft<'a> {
 
     fn finish(mut self) -> Plan<Op> {
         let (target, revision) = (self.section.target.clone(), self.revision());
-        self.plan.premises.push(Premise { target, name: self.name.to_owned(), revision });
+        self.plan.premises.push(Premise {
+            kind: keelctl_plan::PremiseKind::AutoScalingGroup,
+            target,
+            name: self.name.to_owned(),
+            revision,
+        });
         if !self.section.refusals.is_empty() {
             self.plan.steps.clear();
         }

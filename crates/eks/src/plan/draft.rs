@@ -88,6 +88,7 @@ impl Draft {
     pub(super) fn rely_on(&mut self, name: &str, stack: Option<&LiveStack>) {
         let target = self.section.target.clone();
         self.plan.premises.push(Premise {
+            kind: keelctl_plan::PremiseKind::Stack,
             target,
             name: name.to_owned(),
             revision: stack.and_then(LiveStack::revision),

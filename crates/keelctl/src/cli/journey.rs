@@ -57,7 +57,8 @@ mod tests {
         let fields = paths.iter().map(|path| FieldChange::new(*path, "old", "new")).collect();
         let changes = vec![Change::new(address, action).with_fields(fields)];
         let mut plan = Plan::default();
-        plan.0.sections.push(Section { changes, ..Section::new(target) });
+        plan.0.sections.push(Section::new(target));
+        plan.0.sections[0].changes = changes;
         plan
     }
 

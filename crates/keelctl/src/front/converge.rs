@@ -255,7 +255,8 @@ impl<'a, O: Operator> Run<'a, O> {
             return Err(Error::NotConverged(Box::new(fresh.clone())));
         }
         let unchecked = fresh.as_ref().unwrap_or(applied).sections().iter();
-        let unchecked = unchecked.flat_map(|section| &section.unchecked);
+        let unchecked =
+            unchecked.flat_map(|section| section.notices_of(keelctl_plan::NoticeKind::Unchecked));
         let mut checks = executed.unverified;
         checks.extend(unchecked.map(|it| format!("{}: {}", it.address, it.message)));
         checks.iter_mut().chain(&mut self.waived).for_each(|text| self.secrets.hide(text));

@@ -1,6 +1,7 @@
 //! Adding to a plan what was changed outside CloudFormation.
 
 use futures::future::try_join_all;
+use keelctl_plan::NoticeKind;
 use keelctl_stack::{Detection, Drift, Phase, stack_address};
 
 use crate::{Error, Plan, Session};
@@ -34,12 +35,13 @@ fn describe(drift: &Drift, is_of_cluster: bool) -> Vec<String> {
 impl Plan {
     /// Whether [`PlanOptions::drift`](crate::PlanOptions::drift) found any.
     pub fn has_drift(&self) -> bool {
-        self.sections().iter().any(|section| section.has_drift)
+        self.sections().iter().any(|section| section.notices_of(NoticeKind::Drift).count() > 0)
     }
 
     /// Whether a stack as a whole could not be checked, as after a drift detection that failed.
     pub(crate) fn has_unchecked_stack(&self) -> bool {
-        let mut unchecked = self.sections().iter().flat_map(|section| &section.unchecked);
+        let mut unchecked =
+            self.sections().iter().flat_map(|section| section.notices_of(NoticeKind::Unchecked));
         unchecked.any(|it| self.0.premises.iter().any(|of| it.address == stack_address(&of.name)))
     }
 }
@@ -70,8 +72,7 @@ impl Session {
             let section = &mut plan.0.sections[at];
             for drift in &drifts {
                 for message in describe(drift, section.target.address != stack) {
-                    section.notice(&stack.join(&drift.logical_id), message);
-                    section.has_drift = true;
+                    section.notice_of(NoticeKind::Drift, &stack.join(&drift.logical_id), message);
                 }
             }
             failures.into_iter().for_each(|failure| section.not_checked(&stack, failure));

@@ -82,9 +82,9 @@ impl Session {
                     let note =
                         "is planned once the stacks, which may make what it names, are deployed";
                     let changes = vec![Change::new(group.address(), Action::Wait).note(note)];
-                    plan.0
-                        .sections
-                        .push(Section { changes, ..Section::new(group.target(aws.region())) });
+                    let mut section = Section::new(group.target(aws.region()));
+                    section.changes = changes;
+                    plan.0.sections.push(section);
                 }
             }
         }

@@ -268,7 +268,8 @@ mod tests {
         let target =
             Target { address: Address::new("cluster", "shop"), region: "eu-west-1".into() };
         let mut plan = Plan::default();
-        plan.0.sections.push(Section { changes: vec![change], ..Section::new(target) });
+        plan.0.sections.push(Section::new(target));
+        plan.0.sections[0].changes.push(change);
         plan
     }
 

@@ -2,13 +2,13 @@
 
 use keelctl_aws::Found;
 use keelctl_aws::Service::CloudFormation;
-use keelctl_plan::{Failure, StepContext};
+use keelctl_plan::{Address, Failure, Impact, Operation, StepContext};
 use serde::{Deserialize, Serialize};
 
 use super::follow::Alarm;
 use super::request_token;
 use crate::events::{self, Since};
-use crate::{LiveStack, Phase, StackRef, Stacks, owner};
+use crate::{Course, LiveResource, LiveStack, Phase, StackRef, Stacks, owner};
 
 /// Everything needed to delete one stack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,12 +22,29 @@ pub struct Deletion {
     pub retain: Vec<String>,
     /// The role that CloudFormation uses. Unset keeps the stack's.
     pub role: Option<String>,
+    /// For a stack that is not in service, the resources in it that may hold data.
+    #[serde(skip)]
+    pub remains: Option<Vec<Address>>,
 }
 
 impl Deletion {
     /// Deletes `stack`, protected or not.
     pub fn of(stack: &LiveStack, role: Option<String>) -> Self {
-        Self { stack: stack.reference(), unprotect: true, retain: Vec::new(), role }
+        let is_dead = matches!(Course::of(Some(stack)), Course::Create | Course::Recreate);
+        let remains = is_dead.then(Vec::new);
+        Self { stack: stack.reference(), unprotect: true, retain: Vec::new(), role, remains }
+    }
+
+    /// The same for a failed stack that is made again, and that still has `resources`.
+    pub fn of_failed(stack: &LiveStack, resources: &[LiveResource], role: Option<String>) -> Self {
+        let losses = resources.iter().filter_map(|resource| resource.loss(&stack.name));
+        Self { remains: Some(losses.map(|loss| loss.address).collect()), ..Self::of(stack, role) }
+    }
+}
+
+impl Operation for Deletion {
+    fn impact(&self) -> Impact {
+        self.remains.clone().map_or(Impact::Deletes("AWS::CloudFormation::Stack"), Impact::Loses)
     }
 }
 

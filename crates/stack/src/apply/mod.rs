@@ -6,7 +6,7 @@ mod follow;
 
 use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{AwsError, ErrorClass};
-use keelctl_plan::{Failure, Outputs, StepContext, digest};
+use keelctl_plan::{Failure, Impact, Operation, Outputs, StepContext, digest};
 use serde::{Deserialize, Serialize};
 
 pub use self::delete::Deletion;
@@ -66,6 +66,18 @@ impl StackOp {
         match self {
             StackOp::Deploy(deployment) => Some(deployment),
             _ => None,
+        }
+    }
+}
+
+impl Operation for StackOp {
+    fn impact(&self) -> Impact {
+        match self {
+            StackOp::Follow(_) => Impact::Reads,
+            StackOp::Deploy(_) | StackOp::Protect { .. } | StackOp::Recover { .. } => {
+                Impact::Writes
+            }
+            StackOp::Delete(deletion) => deletion.impact(),
         }
     }
 }

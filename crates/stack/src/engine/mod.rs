@@ -185,6 +185,7 @@ impl Engine<'_> {
             })
         });
         let premise = |(region, name): (&str, &String)| Premise {
+            kind: keelctl_plan::PremiseKind::Stack,
             target: Target { address: stack_address(name), region: region.to_owned() },
             name: name.clone(),
             revision: known.get(&(region.to_owned(), name.clone())).and_then(LiveStack::revision),

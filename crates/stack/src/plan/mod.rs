@@ -78,6 +78,7 @@ fn note_left_behind(section: &mut Section, seen: &Observed) {
 /// A plan bound to the stack as it is now.
 fn bound_plan(section: &Section, name: &str, live: Option<&LiveStack>) -> Plan<StackOp> {
     let premise = Premise {
+        kind: keelctl_plan::PremiseKind::Stack,
         target: section.target.clone(),
         name: name.to_owned(),
         revision: live.and_then(LiveStack::revision),

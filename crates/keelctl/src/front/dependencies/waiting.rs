@@ -28,7 +28,9 @@ fn has_word(text: &str, word: &str) -> bool {
 
 fn wait(target: Target, note: String) -> Section {
     let changes = vec![Change::new(target.address.clone(), Action::Wait).note(note)];
-    Section { changes, ..Section::new(target) }
+    let mut section = Section::new(target);
+    section.changes = changes;
+    section
 }
 
 impl<'a> Waiting<'a> {

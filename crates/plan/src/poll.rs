@@ -1,4 +1,6 @@
-//! How often to ask whether something has ended.
+//! Waiting for the cloud: the one polling loop, the one retry, and the pace of both.
+//!
+//! A state machine that keeps state between its looks, such as a roll, calls [`Pace::wait`] itself.
 
 use std::time::Duration;
 
@@ -18,11 +20,12 @@ pub struct Pace {
     began: Instant,
     last_news: Instant,
     steady: Duration,
+    slowest: Duration,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { began: Instant::now(), last_news: Instant::now(), steady: STEADY }
+        Self { began: Instant::now(), last_news: Instant::now(), steady: STEADY, slowest: SLOWEST }
     }
 }
 
@@ -30,6 +33,43 @@ impl Pace {
     /// For what is over within a few seconds as a rule, such as making a change set.
     pub fn brisk() -> Self {
         Self { steady: STEADY / 3, ..Self::default() }
+    }
+
+    /// For a look that costs much, such as starting a program: it slows to one every `pause`.
+    pub fn slowing_to(pause: Duration) -> Self {
+        Self { steady: pause, slowest: pause.max(QUICKEST), ..Self::default() }
+    }
+
+    /// Calls `look` until it gives a value or fails. It is told how long the wait has lasted.
+    pub async fn poll<T, E, F>(self, mut look: impl FnMut(Duration) -> F) -> Result<T, E>
+    where
+        F: Future<Output = Result<Option<T>, E>>,
+    {
+        loop {
+            if let Some(value) = look(self.quiet_for()).await? {
+                return Ok(value);
+            }
+            self.wait().await;
+        }
+    }
+
+    /// Calls `send` again while `is_passing` says so of its error, for at most `patience`.
+    pub async fn retry<T, E, F>(
+        self,
+        patience: Duration,
+        is_passing: impl Fn(&E) -> bool,
+        send: impl Fn() -> F,
+    ) -> Result<T, E>
+    where
+        F: Future<Output = Result<T, E>>,
+    {
+        loop {
+            match send().await {
+                Err(error) if self.quiet_for() < patience && is_passing(&error) => {}
+                result => return result,
+            }
+            self.wait().await;
+        }
     }
 
     /// Notes that something changed, so that more is likely to at once.
@@ -59,7 +99,7 @@ impl Pace {
     }
 
     fn pause_after(&self, age: Duration, quiet: Duration) -> Duration {
-        age.min(self.steady).max(quiet / FRACTION).clamp(QUICKEST, SLOWEST)
+        age.min(self.steady).max(quiet / FRACTION).clamp(QUICKEST, self.slowest)
     }
 }
 
