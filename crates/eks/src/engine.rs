@@ -7,10 +7,19 @@ use keelctl_plan::{Failure, Plan, PlanError};
 use keelctl_stack::{LiveStack, Previews, Stacks};
 use serde_json::Value;
 
-use crate::leftovers::Leftovers;
-use crate::observe::{Dependents, KeyPair, Live, Observed, StackRole};
-use crate::plan::{self, Draft};
-use crate::{Access, Cluster, ClusterStatus, Op, Options, settle};
+use crate::apply::Op;
+use crate::attached::observe::Dependents;
+use crate::destroy::leftovers::Leftovers;
+use crate::draft::Draft;
+use crate::iam::observe::StackRole;
+use crate::kube_access::Access;
+use crate::live::cluster::Live;
+use crate::nodegroup::observe::keys::KeyPair;
+use crate::observe::Observed;
+use crate::plan::Options;
+use crate::settle;
+use crate::spec::Cluster;
+use crate::status::ClusterStatus;
 
 /// The clusters of one region, as of one listing of its stacks.
 pub struct Engine<'a> {
@@ -27,14 +36,15 @@ impl Engine<'_> {
         options: &Options,
     ) -> Result<(Draft, Observed), PlanError> {
         let mut observed = Observed::read(self.stacks, self.listing, cluster, options).await?;
-        let mut draft = plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
+        let mut draft =
+            crate::plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
         // Few plans remove a group, so only those pay for reading what others added to it.
         if !draft.departing.is_empty() {
             let imports = observed.live.stack.iter().flat_map(|it| it.outputs.clone()).collect();
             let groups = observed.live.groups.iter_mut();
             let going = groups.filter(|group| draft.departing.contains(&group.declared_name));
             try_join_all(going.map(|group| group.read_ties(self.stacks, &imports))).await?;
-            draft = plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
+            draft = crate::plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
         }
         Ok((draft, observed))
     }
@@ -119,7 +129,7 @@ impl Engine<'_> {
             !readers.contains(&name.as_str())
                 && live.groups.iter().all(|group| group.stack.name != *name)
         });
-        let mut draft = plan::destroy(
+        let mut draft = crate::destroy::plan::destroy(
             cluster,
             &live,
             (&key_pairs, &importers),
@@ -144,6 +154,6 @@ impl Engine<'_> {
 
     /// The names of the region's EKS clusters.
     pub async fn cluster_names(&self) -> Result<Vec<String>, Failure> {
-        Ok(crate::observe::cluster_names(self.stacks.aws()).await?)
+        Ok(crate::live::eks::cluster_names(self.stacks.aws()).await?)
     }
 }

@@ -7,9 +7,8 @@ use keelctl_nodes::{ApiError, Claim, ClusterApi, Connect, Lease};
 use keelctl_plan::Failure;
 use tokio::sync::Mutex;
 
-use crate::Access;
-use crate::access::Door;
-use crate::observe::ControlPlane;
+use crate::kube_access::{Access, Door};
+use crate::live::eks::ControlPlane;
 
 const NAMESPACE: &str = "kube-system";
 const NAME: &str = "keelctl";

@@ -3,7 +3,7 @@
 use keelctl_plan::Address;
 use keelctl_stack::{LiveStack, Tags};
 
-use crate::model::GroupModel;
+use crate::nodegroup::model::group::GroupModel;
 
 /// Tag keys. eksctl uses the first two as node labels too.
 pub mod tag {

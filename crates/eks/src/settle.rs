@@ -5,9 +5,10 @@ use keelctl_nodes::{ApiError, ClusterApi, Connect};
 use keelctl_plan::Failure;
 use keelctl_stack::Stacks;
 
-use crate::Access;
-use crate::observe::{Encumbrances, Live, StackRole};
-use crate::plan::Draft;
+use crate::draft::Draft;
+use crate::iam::observe::{Encumbrances, StackRole};
+use crate::kube_access::Access;
+use crate::live::cluster::Live;
 
 /// Has the roles that the draft deletes or replaces freed of what others put on them.
 pub async fn roles(

@@ -5,12 +5,14 @@ use keelctl_aws::{Aws, AwsError};
 use keelctl_plan::Failure;
 use serde::Serialize;
 
-use crate::Access;
-use crate::observe::releases::{Lifetime, Release};
-use crate::observe::scaling::listed_types;
-use crate::observe::{EksGroup, Live};
-use crate::spec::SupportType;
-use crate::spec::{GroupKind, Sizes};
+use crate::control_plane::spec::SupportType;
+use crate::kube_access::Access;
+use crate::live::cluster::Live;
+use crate::live::eks::EksGroup;
+use crate::nodegroup::observe::scaling::listed_types;
+use crate::nodegroup::spec::group::Sizes;
+use crate::nodegroup::spec::kind::GroupKind;
+use crate::upgrade::releases::{Lifetime, Release};
 
 /// What `status` reports of a cluster.
 #[derive(Clone, Debug, Serialize)]

@@ -1,21 +1,5 @@
 //! Carrying out the operations that a plan holds.
 
-mod addon;
-mod attached;
-mod control_plane;
-mod group;
-mod guard;
-mod key;
-mod node_op;
-mod nodes;
-mod policies;
-mod pool;
-mod resize;
-mod rules;
-mod subnet;
-mod tuning;
-mod update;
-
 use futures::FutureExt;
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError};
@@ -23,22 +7,17 @@ use keelctl_plan::{Address, Failure, Outputs, StepContext};
 use keelctl_stack::{Deletion, Deployment, StackOp, Stacks, Tags};
 use serde::{Deserialize, Serialize};
 
-pub use self::addon::{AddonOp, AddonVerb};
-pub use self::attached::{
-    AttachOp, Completion, Creation, ISSUER_OUTPUT, InsideOp, NewProfile, PutEntry, Restoration,
-    Retag, StaleEntry,
-};
-pub use self::control_plane::Upgrade;
-pub use self::group::{Adjustment, Roll};
-pub use self::guard::Guard;
-pub use self::node_op::{JoiningGroup, NodeOp};
-pub use self::nodes::NodeWait;
-pub use self::pool::Pool;
-pub use self::resize::{NewSizes, Resize};
-pub use self::subnet::SubnetId;
-pub use self::tuning::Tuning;
-use crate::model::Setting;
-use crate::observe::{AddedPolicies, AddedRules};
+use crate::addon::apply::AddonOp;
+use crate::attached::apply::{AttachOp, Completion};
+use crate::control_plane::apply::guard::Guard;
+use crate::control_plane::apply::update::Upgrade;
+use crate::control_plane::model::settings::Setting;
+use crate::nodegroup::apply::group::{Adjustment, Roll};
+use crate::nodegroup::apply::node_op::{JoiningGroup, NodeOp};
+use crate::nodegroup::apply::nodes::NodeWait;
+use crate::nodegroup::apply::pool::Pool;
+use crate::nodegroup::observe::departure::AddedPolicies;
+use crate::nodegroup::observe::rules::AddedRules;
 
 /// One operation on a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,7 +45,7 @@ pub enum Op {
     /// Put back tags that were changed outside the stack.
     Tag { arn: String, tags: Tags },
     /// Remove what the cluster's own software left in the VPC.
-    Sweep(Box<crate::leftovers::Sweep>),
+    Sweep(Box<crate::destroy::leftovers::Sweep>),
     /// Import an SSH key into EC2.
     ImportKey { name: String, public_key: String, tags: Tags },
     /// Delete a key pair that keelctl imported.
@@ -132,30 +111,36 @@ impl Op {
             }
             Op::UpdateStack { deployment, .. } => return stacks.deploy(deployment, step).await,
             Op::AwaitRest { cluster, group } => {
-                update::await_rest(aws, cluster, group.as_deref(), step).await?
+                crate::eks_update::await_rest(aws, cluster, group.as_deref(), step).await?
             }
             Op::Upgrade(upgrade) => upgrade.run(aws, step).await?,
             Op::Encrypt { cluster, key_arn } => {
-                control_plane::encrypt(aws, cluster, key_arn, step).await?
+                crate::control_plane::apply::update::encrypt(aws, cluster, key_arn, step).await?
             }
             Op::RetainLogs { cluster, days } => {
-                control_plane::retain_logs(aws, cluster, *days).await?
+                crate::control_plane::apply::update::retain_logs(aws, cluster, *days).await?
             }
             Op::GivePublicAddresses { subnets } => {
-                control_plane::give_public_addresses(aws, subnets).await?
+                crate::control_plane::apply::update::give_public_addresses(aws, subnets).await?
             }
             Op::Configure { cluster, setting, was } => {
-                control_plane::configure(aws, cluster, (setting, was.as_ref()), step).await?
+                crate::control_plane::apply::update::configure(
+                    aws,
+                    cluster,
+                    (setting, was.as_ref()),
+                    step,
+                )
+                .await?
             }
             Op::AdjustGroup { cluster, group, adjustment } => {
                 adjustment.run(aws, cluster, group, step).await?
             }
             Op::Tag { arn, tags } => tag(aws, arn, tags.clone()).await?,
             Op::ImportKey { name, public_key, tags } => {
-                key::import(aws, name, public_key, tags).await?
+                crate::nodegroup::apply::key::import(aws, name, public_key, tags).await?
             }
             Op::Sweep(sweep) => sweep.run(stacks, step).await?,
-            Op::DeleteKey { name } => key::delete(aws, name).await?,
+            Op::DeleteKey { name } => crate::nodegroup::apply::key::delete(aws, name).await?,
             Op::CreateJoiningGroup(group) => return group.run(stacks, step).await,
             Op::Nodes { pool, op } => op.run(aws, pool, step).boxed().await?,
             Op::CopyPolicies { policies, heir } => policies.copy_to(aws, heir).await?,
@@ -167,14 +152,14 @@ impl Op {
             Op::Complete(completion) => return completion.run(stacks, step).await,
             Op::Addon(op) => op.run(aws, step).await?,
             Op::CheckAddons { cluster, awaited, records } => {
-                addon::check(aws, cluster, awaited, *records, step).await?
+                crate::addon::apply::check(aws, cluster, awaited, *records, step).await?
             }
         }
         Ok(Outputs::new())
     }
 }
 
-async fn tag(aws: &Aws, arn: &str, tags: Tags) -> Result<(), AwsError> {
+pub async fn tag(aws: &Aws, arn: &str, tags: Tags) -> Result<(), AwsError> {
     let request =
         aws.eks().tag_resource().resource_arn(arn).set_tags(Some(tags.into_iter().collect()));
     aws.call(Eks, "TagResource", request.send()).await?;
@@ -182,6 +167,6 @@ async fn tag(aws: &Aws, arn: &str, tags: Tags) -> Result<(), AwsError> {
 }
 
 /// Something that was there at planning has been deleted since.
-fn gone(what: &str, name: &str) -> Failure {
+pub fn gone(what: &str, name: &str) -> Failure {
     Failure::new(format!("{what} {name} is gone")).hint("Something else deleted it. Plan again.")
 }

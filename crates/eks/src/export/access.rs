@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::{Exporter, filled, texts, unless, users_own};
-use crate::inside::EMR;
-use crate::model::{Arn, Entry, EntryStack, Marks, Scopes};
-use crate::observe::Object;
-use crate::part::Part;
-use crate::spec::{
+use crate::access::model::{Arn, Entry, Scopes};
+use crate::access::spec::{
     AccessEntry, AccessPolicy, AccessScope, EntryType, IdentityMapping, IdentityProvider,
     MappedService, Protocol, ScopeType,
 };
-use crate::template::Blueprint;
+use crate::attached::observe::Object;
+use crate::attached::part::Part;
+use crate::attached::side_stacks::EntryStack;
+use crate::attached::template::Blueprint;
+use crate::inside::EMR;
+use crate::marks::Marks;
 
 pub(super) fn access_policies(scopes: &Scopes) -> Option<Vec<AccessPolicy>> {
     let policies = scopes.iter().map(|(arn, namespaces)| AccessPolicy {

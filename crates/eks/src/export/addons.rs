@@ -2,11 +2,11 @@
 
 use super::roles::{StackRole, oidc_trust};
 use super::{Exporter, filled, users_own};
-use crate::model::{Values, shown};
-use crate::observe::LiveAddon;
-use crate::part::{Account, Part};
-use crate::plan::{OF_GUARD_DUTY, usual_addons};
-use crate::spec::{Addon, AddonsConfig, NamespaceConfig};
+use crate::addon::observe::LiveAddon;
+use crate::addon::plan::addons::{OF_GUARD_DUTY, usual_addons};
+use crate::addon::spec::{Addon, AddonsConfig, NamespaceConfig};
+use crate::attached::model::{Values, shown};
+use crate::attached::part::{Account, Part};
 
 impl Exporter<'_> {
     pub(super) fn addons(&mut self) -> Vec<Addon> {

@@ -4,15 +4,20 @@ use keelctl_plan::from_word;
 use std::collections::BTreeSet;
 
 use super::{Exporter, filled, if_off, texts, unless, users_own};
-use crate::model::{ApiServer, ClusterRoles, Controllers, Link, RoleSource, Scoring};
-use crate::plan::SERVICE_CIDRS;
-use crate::spec::{
-    AccessConfig, AutoModeConfig, AutoscalerController, CloudWatch, ClusterConfig, ClusterIam,
-    ClusterLogging, ControlPlaneScaling, GroupKind, IpFamily, KubeApiServer, KubeControllerManager,
-    KubeScheduler, KubernetesNetwork, Metadata, NodePool, NodeResourcesFit, PortRange,
+use crate::access::spec::AccessConfig;
+use crate::control_plane::model::cluster::{ClusterRoles, Link, RoleSource};
+use crate::control_plane::model::settings::{ApiServer, Controllers, Scoring};
+use crate::control_plane::plan::defaults::SERVICE_CIDRS;
+use crate::control_plane::spec::{
+    AutoModeConfig, AutoscalerController, CloudWatch, ClusterLogging, ControlPlaneScaling,
+    KubeApiServer, KubeControllerManager, KubeScheduler, NodePool, NodeResourcesFit, PortRange,
     ResourceWeight, ScoringStrategy, SecretsEncryption, UpgradePolicy, ZonalShift,
 };
-use crate::template::AUTO_MODE_ROLE;
+use crate::control_plane::template::roles::AUTO_MODE_ROLE;
+use crate::network::spec::{IpFamily, KubernetesNetwork};
+use crate::nodegroup::spec::kind::GroupKind;
+use crate::pod_roles::spec::ClusterIam;
+use crate::spec::cluster::{ClusterConfig, Metadata};
 
 /// The ARN of a role of the user's, or else the boundary of ours.
 fn arn_or_boundary(role: Option<&RoleSource>) -> (Option<String>, Option<String>) {

@@ -6,16 +6,23 @@ use keelctl_asg::{METRICS, MixedPolicy};
 use serde_json::{Map, Value};
 
 use super::{Exporter, filled, if_on, texts, unless};
-use crate::image::AmiFamily;
-use crate::model::{Capacity, Config, GroupModel, NodeRoleSource, Role, Subnet, Switch, Topology};
+use crate::live::cluster::LiveGroup;
 use crate::names::tag;
-use crate::observe::LiveGroup;
-use crate::spec::{
-    Distribution, GroupIam, GroupKind, LaunchTemplateChoice, MarketOptions, MarketType,
-    MetricsCollection, NodeGroup, Taints, UpdateConfig,
+use crate::network::layout::{Subnet, Topology};
+use crate::nodegroup::image::AmiFamily;
+use crate::nodegroup::model::group::{Capacity, Config, GroupModel};
+use crate::nodegroup::model::node_role::{NodeRoleSource, Role, Switch};
+use crate::nodegroup::spec::group::NodeGroup;
+use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::spec::nested::{
+    Distribution, GroupIam, LaunchTemplateChoice, MarketOptions, MarketType, MetricsCollection,
+    UpdateConfig,
 };
-use crate::template::{Site, Unreadable, has_secrets};
-use crate::user_data::Join;
+use crate::nodegroup::spec::taint::Taints;
+use crate::nodegroup::template::group::Site;
+use crate::nodegroup::template::launch::has_secrets;
+use crate::nodegroup::user_data::Join;
+use crate::template::Unreadable;
 
 fn distribution(group: &GroupModel) -> Option<Distribution> {
     let mix = group.fleet.mixed.as_ref()?;

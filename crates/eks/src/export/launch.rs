@@ -1,11 +1,15 @@
 //! The fields of a group that its launch template holds.
 
 use super::{Exporter, filled, if_off, if_on, texts, unless};
-use crate::image::AmiFamily;
-use crate::model::{GroupModel, Launch, PlacementGroup, SshSources, Volume};
 use crate::names;
-use crate::observe::Image;
-use crate::spec::{Bottlerocket, GroupSecurityGroups, NodeGroup, Placement, Ssh, VolumeSpec};
+use crate::nodegroup::image::AmiFamily;
+use crate::nodegroup::model::group::GroupModel;
+use crate::nodegroup::model::launch::{Launch, PlacementGroup, SshSources, Volume};
+use crate::nodegroup::observe::machines::Image;
+use crate::nodegroup::spec::group::NodeGroup;
+use crate::nodegroup::spec::nested::{
+    Bottlerocket, GroupSecurityGroups, Placement, Ssh, VolumeSpec,
+};
 
 /// A volume's fields, less its name and the defaults of its type.
 fn volume(live: &Volume) -> VolumeSpec {

@@ -19,12 +19,21 @@ use keelctl_stack::{Course, LiveStack, Previews, Tags};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::{ClusterModel, Layout, Links, users_tags};
-use crate::observe::{self, ControlPlane, Inside, Live, Observed};
-use crate::part::Part;
-use crate::spec::{ClusterConfig, GroupKind};
+use crate::attached::observe_inside::Inside;
+use crate::attached::part::Part;
+use crate::control_plane::model::cluster::{ClusterModel, Links};
+use crate::engine::Engine;
+use crate::live::cluster::Live;
+use crate::live::eks::ControlPlane;
+use crate::marks::users_tags;
+use crate::network::layout::Layout;
+use crate::nodegroup::spec::kind::GroupKind;
+use crate::observe::Observed;
+use crate::plan::Options;
+use crate::spec::cluster::ClusterConfig;
+use crate::spec::{Cluster, KIND};
 use crate::template::without_nulls;
-use crate::{Cluster, Engine, KIND, Options, names};
+use crate::{names, observe};
 
 /// What [`Engine::export`] gives.
 #[derive(Clone, Debug)]

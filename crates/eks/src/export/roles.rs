@@ -6,13 +6,17 @@ use keelctl_stack::Tags;
 use serde_json::{Map, Value, json};
 
 use super::{Exporter, filled, if_on, texts};
+use crate::attached::model::{Meta, ROLE_ANNOTATION, shown};
+use crate::attached::observe_inside::LiveAccount;
+use crate::attached::part::{Account, Part};
+use crate::attached::side_stacks::{RoleStack, Subjects, Trust};
+use crate::attached::template::Blueprint;
+use crate::iam::policies;
+use crate::iam::policies::WellKnownPolicies;
 use crate::inside::{APPLIED, MADE_BY_TOOL};
-use crate::model::{Meta, ROLE_ANNOTATION, RoleStack, Subjects, Trust, shown, users_tags};
-use crate::observe::LiveAccount;
-use crate::part::{Account, Part};
-use crate::policies::{self, WellKnownPolicies};
-use crate::spec::{PodIdentity, PolicyDocument, ServiceAccount, ServiceAccountMetadata};
-use crate::template::{Blueprint, OLD_EBS_POLICY, ROLE_OUTPUT};
+use crate::marks::users_tags;
+use crate::pod_roles::spec::{PodIdentity, PolicyDocument, ServiceAccount, ServiceAccountMetadata};
+use crate::pod_roles::template::{OLD_EBS_POLICY, ROLE_OUTPUT};
 
 /// What the name of the user's inline policy ends in, unless a pod identity names it.
 const USUAL_POLICY: &str = "Policy1";

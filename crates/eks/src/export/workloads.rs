@@ -5,14 +5,19 @@ use std::collections::BTreeSet;
 use super::access::access_policies;
 use super::roles::StackRole;
 use super::{Exporter, filled, if_on, texts, unless, users_own};
-use crate::model::{Argo, CapabilityStack, KarpenterStack, Marks, Topology, Trust};
-use crate::part::{Account, Part};
-use crate::plan::is_of_capability;
-use crate::spec::{
-    ArgoCd, ArgoMapping, Capability, CapabilityConfiguration, CapabilityType, FargateProfile,
-    IdentityCenter, Karpenter, NetworkAccess,
+use crate::access::plan::entries::is_of_capability;
+use crate::attached::part::{Account, Part};
+use crate::attached::side_stacks::{Argo, CapabilityStack, KarpenterStack, Trust};
+use crate::attached::template::Blueprint;
+use crate::capability::spec::{
+    ArgoCd, ArgoMapping, Capability, CapabilityConfiguration, CapabilityType, IdentityCenter,
+    NetworkAccess,
 };
-use crate::template::{Blueprint, FARGATE_OUTPUT};
+use crate::control_plane::template::roles::FARGATE_OUTPUT;
+use crate::fargate::spec::FargateProfile;
+use crate::karpenter::spec::Karpenter;
+use crate::marks::Marks;
+use crate::network::layout::Topology;
 
 /// eksctl puts it on Karpenter's stack.
 const KARPENTER_VERSION: &str = "alpha.eksctl.io/karpenter-version";

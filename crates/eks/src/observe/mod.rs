@@ -1,27 +1,5 @@
 //! Everything that a plan is made from. Nothing here writes, and a failed read is an error.
 
-mod addons;
-mod attached;
-mod catalog;
-mod departure;
-mod eks;
-mod groups;
-mod keys;
-mod launch;
-mod live;
-mod logs;
-mod machines;
-mod network;
-mod outlook;
-mod references;
-pub mod releases;
-mod roles;
-mod rules;
-pub mod scaling;
-mod settings;
-mod shells;
-mod ties;
-
 use std::collections::BTreeMap;
 
 use futures::TryFutureExt;
@@ -31,25 +9,20 @@ use keelctl_plan::Failure;
 use keelctl_stack::{Course, LiveResource, LiveStack, Stacks};
 use serde_json::Value;
 
-pub use self::addons::{AddonVersions, LiveAddon, Offer, addon};
-pub use self::attached::{
-    Attached, Dependents, Inside, LiveAccount, Object, association, capability, entry, profile,
-};
-pub use self::catalog::{Catalog, Support};
-pub use self::departure::AddedPolicies;
-pub use self::eks::{ControlPlane, EksGroup, cluster_names};
-pub use self::keys::KeyPair;
-pub use self::live::{Live, LiveGroup};
-use self::logs::LogGroup;
-pub use self::machines::{Image, Machines};
-use self::network::LiveNetwork;
-pub use self::network::{LiveSubnet, filter};
-pub use self::references::{References, Referent};
-pub use self::roles::{Encumbrances, Holds, LiveRole, StackRole, policy_name};
-pub use self::rules::{AddedRules, Peer, Rule};
-pub use self::shells::shells;
-use crate::Options;
-use crate::spec::{Cluster, PublicKey};
+use crate::attached::observe::Attached;
+use crate::attached::shells::shells;
+use crate::control_plane::observe::logs::LogGroup;
+use crate::iam::observe::StackRole;
+use crate::live::catalog::Catalog;
+use crate::live::cluster::Live;
+use crate::network::observe::LiveNetwork;
+use crate::nodegroup::observe::keys::KeyPair;
+use crate::nodegroup::observe::machines::Machines;
+use crate::nodegroup::observe::references::References;
+use crate::nodegroup::spec::ssh_key::PublicKey;
+use crate::plan::Options;
+use crate::spec::Cluster;
+use crate::upgrade::observe::Outlook;
 
 /// A cluster and its surroundings, as far as its files need them.
 #[derive(Clone, Debug, Default)]
@@ -61,7 +34,7 @@ pub struct Observed {
     pub remains: BTreeMap<String, Vec<LiveResource>>,
     pub network: LiveNetwork,
     pub log_group: Option<LogGroup>,
-    pub outlook: outlook::Outlook,
+    pub outlook: Outlook,
     pub catalog: Catalog,
     pub attached: Attached,
     /// The roles in `templates`.
@@ -108,7 +81,7 @@ impl Observed {
             try_join_all(remains).err_into(),
             try_join(LiveNetwork::read(aws, cluster, &live), LogGroup::read(aws, cluster, &live))
                 .err_into(),
-            outlook::Outlook::read(aws, cluster, &live),
+            Outlook::read(aws, cluster, &live),
             Catalog::read(aws, cluster, &live).err_into(),
             KeyPair::read_all(aws, cluster).err_into(),
             Attached::read(aws, listing, cluster, &live),

@@ -1,42 +1,7 @@
 //! The planner: a pure function from the files and what was observed to a plan.
 
-mod addons;
-mod attached;
-mod catch_up;
-mod cluster_create;
-mod cluster_defaults;
-mod cluster_edit;
-mod cluster_fixed;
-mod cluster_network;
-mod cluster_risks;
-mod cluster_roles;
-mod cluster_settings;
-mod destroy;
-mod draft;
-mod estate;
-mod fleet;
-mod given_vpc;
-mod ground;
-mod group;
-mod group_edit;
-mod joining;
-mod keys;
-mod launch;
-mod leftovers;
-mod migration;
-mod placing;
-mod pods;
-mod removal;
-mod renewal;
-mod resolve;
-mod stacks;
-mod succession;
-mod support;
 #[cfg(test)]
 mod tests;
-mod turns;
-mod upgrade;
-mod upgrade_checks;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -46,18 +11,14 @@ use keelctl_nodes::{Amount, Limits};
 use keelctl_plan::{Address, Change, Refusal, StepId};
 use keelctl_stack::Course;
 
-pub use self::attached::{
-    IDENTITY_AGENT, OF_GUARD_DUTY, default_addons, has_known_accounts, is_of_capability,
-    may_use_oidc, usual_addons,
-};
-pub use self::cluster_defaults::SERVICE_CIDRS;
-pub use self::destroy::destroy;
-pub use self::draft::Draft;
-use self::ground::Ground;
-use crate::Op;
+use crate::apply::Op;
+use crate::attached::plan::Ledger;
+use crate::control_plane::planned::Ground;
+use crate::draft::Draft;
 use crate::names;
+use crate::nodegroup::spec::ssh_key::PublicKey;
 use crate::observe::Observed;
-use crate::spec::{Cluster, PublicKey};
+use crate::spec::Cluster;
 
 /// What the command line adds to the files.
 #[derive(Clone, Debug, Default)]
@@ -81,7 +42,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn limits(&self, in_file: Option<Amount>) -> Limits {
+    pub fn limits(&self, in_file: Option<Amount>) -> Limits {
         let usual = Limits::default();
         Limits {
             surge: self.max_surge.unwrap_or(usual.surge),
@@ -92,15 +53,15 @@ impl Options {
     }
 }
 
-struct Planner<'a> {
-    cluster: &'a Cluster,
-    seen: &'a Observed,
-    options: &'a Options,
-    draft: Draft,
-    problems: Problems,
-    ledger: attached::Ledger,
+pub struct Planner<'a> {
+    pub cluster: &'a Cluster,
+    pub seen: &'a Observed,
+    pub options: &'a Options,
+    pub draft: Draft,
+    pub problems: Problems,
+    pub ledger: Ledger,
     /// The keys in the files, by the name of their key pair.
-    public_keys: BTreeMap<String, PublicKey>,
+    pub public_keys: BTreeMap<String, PublicKey>,
 }
 
 pub fn converge(cluster: &Cluster, seen: &Observed, options: &Options) -> Result<Draft, Problems> {
@@ -120,7 +81,7 @@ pub fn converge(cluster: &Cluster, seen: &Observed, options: &Options) -> Result
 }
 
 impl Planner<'_> {
-    fn plan(&mut self) {
+    pub fn plan(&mut self) {
         let live = &self.seen.live;
         self.draft.rely_on(&names::cluster_stack(self.cluster.name()), live.stack.as_ref());
         live.groups
@@ -160,7 +121,7 @@ impl Planner<'_> {
         }
     }
 
-    fn cluster_stack(&mut self) -> Option<Ground> {
+    pub fn cluster_stack(&mut self) -> Option<Ground> {
         let stack = self.seen.live.stack.as_ref();
         let address = self.address();
         if stack.is_some_and(|stack| !self.may_use(&address, stack)) {
@@ -176,11 +137,11 @@ impl Planner<'_> {
         }
     }
 
-    fn address(&self) -> Address {
+    pub fn address(&self) -> Address {
         names::cluster_address(self.cluster.name())
     }
 
-    fn step(
+    pub fn step(
         &mut self,
         title: impl Into<String>,
         after: impl IntoIterator<Item = StepId>,
@@ -189,20 +150,25 @@ impl Planner<'_> {
         self.draft.step(title, after, op)
     }
 
-    fn change(&mut self, change: Change) {
+    pub fn change(&mut self, change: Change) {
         self.draft.section.changes.push(change);
     }
 
-    fn notice(&mut self, address: &Address, message: impl Into<String>) {
+    pub fn notice(&mut self, address: &Address, message: impl Into<String>) {
         self.draft.section.notice(address, message);
     }
 
-    fn refuse(&mut self, address: &Address, reason: impl Into<String>, hint: impl Into<String>) {
+    pub fn refuse(
+        &mut self,
+        address: &Address,
+        reason: impl Into<String>,
+        hint: impl Into<String>,
+    ) {
         self.draft.section.refusals.push(Refusal::new(address, reason, hint));
     }
 
     /// Reports a field that asks for what the cloud does not have.
-    fn fault(&mut self, path: &FieldPath, message: impl Into<String>, help: impl Into<String>) {
+    pub fn fault(&mut self, path: &FieldPath, message: impl Into<String>, help: impl Into<String>) {
         self.problems.push(self.cluster.problem(path, message).help(help));
     }
 }

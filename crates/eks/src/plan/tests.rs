@@ -10,17 +10,28 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
 
-use super::{Options, converge, usual_addons};
-use crate::apply::NodeOp;
-use crate::model::{ClusterModel, GroupModel, Layout};
-use crate::names::{self, tag};
-use crate::observe::{
-    AddonVersions, ControlPlane, EksGroup, Live, LiveAddon, LiveSubnet, Observed, Offer, Support,
-};
-use crate::template::{GROUP, LAUNCH_VERSION_OUTPUT, Site, launch_data, without_nulls};
-use crate::user_data::Join;
+use super::{Options, converge};
+use crate::addon::observe::{AddonVersions, LiveAddon, Offer};
+use crate::addon::plan::addons::usual_addons;
+use crate::apply::Op;
+use crate::control_plane::model::cluster::ClusterModel;
+use crate::live::catalog::Support;
+use crate::live::cluster::Live;
+use crate::live::eks::{ControlPlane, EksGroup};
+use crate::names;
+use crate::names::tag;
+use crate::network::layout::Layout;
+use crate::network::observe::LiveSubnet;
+use crate::nodegroup::apply::node_op::NodeOp;
+use crate::nodegroup::model::group::GroupModel;
+use crate::nodegroup::template::group::Site;
+use crate::nodegroup::template::launch::launch_data;
+use crate::nodegroup::template::managed::{GROUP, LAUNCH_VERSION_OUTPUT};
+use crate::nodegroup::user_data::Join;
+use crate::observe::Observed;
+use crate::spec::Cluster;
+use crate::template::without_nulls;
 use crate::version::Version;
-use crate::{Cluster, Op};
 
 const ZONES: [&str; 3] = ["us-west-2a", "us-west-2b", "us-west-2c"];
 const TYPES: [&str; 3] = ["m5.large", "m6i.large", "c5.large"];
@@ -91,7 +102,7 @@ fn file() -> impl Strategy<Value = Value> {
 
 fn read(file: &Value) -> Cluster {
     let (documents, mut problems): (_, Problems) =
-        keelctl_manifest::parse("it", &file.to_string(), &[crate::KIND]);
+        keelctl_manifest::parse("it", &file.to_string(), &[crate::spec::KIND]);
     let cluster = Cluster::read_all(documents, &mut problems).pop();
     assert!(!problems.has_errors(), "{problems}");
     cluster.unwrap()
@@ -118,7 +129,7 @@ impl World {
             .iter()
             .map(|name| (name.to_string(), offer.clone()))
             .collect();
-        seen.key_pairs.push(crate::observe::KeyPair {
+        seen.key_pairs.push(crate::nodegroup::observe::keys::KeyPair {
             name: "k".into(),
             public_key: None,
             imported_for: None,
@@ -238,7 +249,7 @@ impl World {
                 issuer: None,
                 vpc_id: None,
                 service_cidr: None,
-                ip_family: crate::spec::IpFamily::V4,
+                ip_family: crate::network::spec::IpFamily::V4,
                 role_arn: None,
                 key_arn: None,
                 is_protected: false,

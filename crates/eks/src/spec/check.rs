@@ -10,35 +10,25 @@ use super::Cluster;
 use crate::names::tag;
 
 /// AWS allows 50 on a resource. The tools' own take the rest.
-pub(super) const MOST_TAGS: usize = 40;
+pub const MOST_TAGS: usize = 40;
 
 /// Collects the faults of one cluster's files.
-pub(super) struct Checker<'a> {
-    pub(super) cluster: &'a Cluster,
-    pub(super) problems: &'a mut Problems,
+pub struct Checker<'a> {
+    pub cluster: &'a Cluster,
+    pub problems: &'a mut Problems,
 }
 
 impl Checker<'_> {
-    pub(super) fn fault(
-        &mut self,
-        path: &FieldPath,
-        message: impl Into<String>,
-        help: impl Into<String>,
-    ) {
+    pub fn fault(&mut self, path: &FieldPath, message: impl Into<String>, help: impl Into<String>) {
         self.problems.push(self.cluster.problem(path, message).help(help));
     }
 
-    pub(super) fn warn(
-        &mut self,
-        path: &FieldPath,
-        message: impl Into<String>,
-        help: impl Into<String>,
-    ) {
+    pub fn warn(&mut self, path: &FieldPath, message: impl Into<String>, help: impl Into<String>) {
         self.problems.push(self.cluster.problem(path, message).help(help).warning());
     }
 
     /// Whether a required field has a value. The reader has reported one that it left out.
-    pub(super) fn is_given(&mut self, path: &FieldPath, value: &str, help: &str) -> bool {
+    pub fn is_given(&mut self, path: &FieldPath, value: &str, help: &str) -> bool {
         if value.is_empty() && self.cluster.document.text_at(path).is_none_or(str::is_empty) {
             self.fault(path, format!("`{path}` is missing"), help);
         }
@@ -46,7 +36,7 @@ impl Checker<'_> {
     }
 
     /// Names end up in stack names, so CloudFormation's rule holds for them.
-    pub(super) fn name(&mut self, path: &FieldPath, name: &str, longest: usize) {
+    pub fn name(&mut self, path: &FieldPath, name: &str, longest: usize) {
         if !self.is_given(path, name, "Give it a name.") {
             return;
         }
@@ -67,7 +57,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn zone(&mut self, path: &FieldPath, zone: &str) {
+    pub fn zone(&mut self, path: &FieldPath, zone: &str) {
         let region = self.cluster.region();
         let letter = zone
             .strip_prefix(region)
@@ -81,7 +71,7 @@ impl Checker<'_> {
         }
     }
 
-    pub(super) fn distinct(&mut self, path: &FieldPath, items: &[String]) {
+    pub fn distinct(&mut self, path: &FieldPath, items: &[String]) {
         let mut seen = BTreeSet::new();
         for (index, item) in items.iter().enumerate().filter(|(_, item)| !seen.insert(*item)) {
             self.fault(&path.index(index), format!("`{item}` is listed twice"), "Remove one.");
@@ -89,17 +79,17 @@ impl Checker<'_> {
     }
 
     /// How many keys `tags` and the cluster's have together, as far as the limit needs to know.
-    pub(super) fn count_with_clusters(&self, tags: &Tags) -> usize {
+    pub fn count_with_clusters(&self, tags: &Tags) -> usize {
         let inherited = self.cluster.config.metadata.tags.iter().flat_map(Tags::keys);
         tags.len() + inherited.take(MOST_TAGS + 1).filter(|key| !tags.contains_key(*key)).count()
     }
 
-    pub(super) fn tags(&mut self, path: &FieldPath, tags: &Tags) {
+    pub fn tags(&mut self, path: &FieldPath, tags: &Tags) {
         self.tags_for(path, tags, true);
     }
 
     /// Only EKS and IAM limit a tag's characters; EC2 and Auto Scaling take any.
-    pub(super) fn tags_for(&mut self, path: &FieldPath, tags: &Tags, reach_iam: bool) {
+    pub fn tags_for(&mut self, path: &FieldPath, tags: &Tags, reach_iam: bool) {
         let is_plain =
             |text: &str| text.chars().all(|c| c.is_alphanumeric() || " _.:/=+-@".contains(c));
         let mut seen = BTreeSet::new();
@@ -164,7 +154,7 @@ impl Checker<'_> {
     }
 }
 
-pub(super) fn check(cluster: &Cluster, problems: &mut Problems) {
+pub fn check(cluster: &Cluster, problems: &mut Problems) {
     let mut checker = Checker { cluster, problems };
     checker.metadata();
     checker.network();
@@ -183,6 +173,6 @@ pub(super) fn check(cluster: &Cluster, problems: &mut Problems) {
     }
 }
 
-pub(super) fn at(path: &str) -> FieldPath {
+pub fn at(path: &str) -> FieldPath {
     FieldPath::dotted(path)
 }

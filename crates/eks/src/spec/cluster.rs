@@ -4,12 +4,14 @@ use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    AutoModeConfig, CloudWatch, ControlPlaneScaling, Edit, KubeApiServer, KubeControllerManager,
-    KubeScheduler, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, SecretsEncryption,
-    UpgradePolicy, Vpc, ZonalShift,
+use super::edit::Edit;
+use crate::control_plane::spec::{
+    AutoModeConfig, CloudWatch, ControlPlaneScaling, KubeApiServer, KubeControllerManager,
+    KubeScheduler, SecretsEncryption, UpgradePolicy, ZonalShift,
 };
-use super::{GroupSchema, NodeGroup};
+use crate::network::spec::{KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, Vpc};
+use crate::nodegroup::spec::group::NodeGroup;
+use crate::nodegroup::spec::kind::GroupSchema;
 use crate::version::Version;
 
 /// An EKS cluster, in eksctl's format.
@@ -66,37 +68,37 @@ pub struct ClusterConfig {
     #[schemars(extend("x-edit" = Edit::InPlace))]
     pub upgrade_policy: Option<UpgradePolicy>,
     /// The cluster's own roles, and the roles that its pods assume.
-    pub iam: Option<super::ClusterIam>,
+    pub iam: Option<crate::pod_roles::spec::ClusterIam>,
     /// How IAM principals are admitted, and which.
-    pub access_config: Option<super::AccessConfig>,
+    pub access_config: Option<crate::access::spec::AccessConfig>,
     /// Which pods run on Fargate.
-    #[schemars(extend("x-edit" = super::Edit::Replaces))]
-    pub fargate_profiles: Option<Vec<super::FargateProfile>>,
+    #[schemars(extend("x-edit" = crate::spec::edit::Edit::Replaces))]
+    pub fargate_profiles: Option<Vec<crate::fargate::spec::FargateProfile>>,
     /// Software that EKS installs and updates.
-    #[schemars(extend("x-edit" = super::Edit::InPlace))]
-    pub addons: Option<Vec<super::Addon>>,
+    #[schemars(extend("x-edit" = crate::spec::edit::Edit::InPlace))]
+    pub addons: Option<Vec<crate::addon::spec::Addon>>,
     /// Settings for all add-ons.
-    pub addons_config: Option<super::AddonsConfig>,
+    pub addons_config: Option<crate::addon::spec::AddonsConfig>,
     /// Rows for the aws-auth ConfigMap.
-    #[schemars(extend("x-edit" = super::Edit::InPlace))]
-    pub iam_identity_mappings: Option<Vec<super::IdentityMapping>>,
+    #[schemars(extend("x-edit" = crate::spec::edit::Edit::InPlace))]
+    pub iam_identity_mappings: Option<Vec<crate::access::spec::IdentityMapping>>,
     /// A provider, other than IAM, of the cluster's users.
-    #[schemars(extend("x-edit" = super::Edit::Replaces))]
-    pub identity_providers: Option<Vec<super::IdentityProvider>>,
+    #[schemars(extend("x-edit" = crate::spec::edit::Edit::Replaces))]
+    pub identity_providers: Option<Vec<crate::access::spec::IdentityProvider>>,
     /// Controllers that EKS runs for the cluster.
-    #[schemars(extend("x-edit" = super::Edit::InPlace))]
-    pub capabilities: Option<Vec<super::Capability>>,
+    #[schemars(extend("x-edit" = crate::spec::edit::Edit::InPlace))]
+    pub capabilities: Option<Vec<crate::capability::spec::Capability>>,
     /// What Karpenter needs in AWS.
-    #[schemars(extend("x-edit" = super::Edit::InPlace))]
-    pub karpenter: Option<super::Karpenter>,
+    #[schemars(extend("x-edit" = crate::spec::edit::Edit::InPlace))]
+    pub karpenter: Option<crate::karpenter::spec::Karpenter>,
     /// Flux, for which the plan gives the command.
-    #[schemars(extend("x-edit" = super::Edit::NotManaged))]
-    pub gitops: Option<super::GitOps>,
+    #[schemars(extend("x-edit" = crate::spec::edit::Edit::NotManaged))]
+    pub gitops: Option<crate::karpenter::spec::GitOps>,
     /// Node groups that EKS runs.
     #[schemars(with = "Option<Vec<GroupSchema<true>>>")]
     pub managed_node_groups: Option<Vec<NodeGroup>>,
     /// Self-managed node groups.
-    #[serde(default, deserialize_with = "super::self_managed")]
+    #[serde(default, deserialize_with = "crate::nodegroup::spec::kind::self_managed")]
     #[schemars(with = "Option<Vec<GroupSchema<false>>>")]
     pub node_groups: Option<Vec<NodeGroup>>,
 }
@@ -120,7 +122,7 @@ impl ClusterConfig {
         self.auto_mode_config.as_ref().is_some_and(|it| it.enabled == Some(true))
     }
 
-    pub fn ip_family(&self) -> Option<super::IpFamily> {
+    pub fn ip_family(&self) -> Option<crate::network::spec::IpFamily> {
         self.kubernetes_network_config.as_ref()?.ip_family
     }
     /// The zones, if the file names any.

@@ -1,55 +1,17 @@
 //! What the files say: eksctl's `ClusterConfig`, read, merged and checked.
 
-mod access;
-mod addon;
-mod attached;
-mod capability;
-mod check;
-mod check_attached;
-mod check_boot;
-mod check_control_plane;
-mod check_group;
-mod check_group_access;
-mod check_launch;
-mod check_network;
-mod check_remote;
-mod cluster;
-mod control_plane;
-mod edit;
-mod fargate;
-mod group;
-mod group_kind;
-mod group_parts;
-mod iam;
-mod normalise;
-mod selector;
-mod software;
-mod ssh_key;
-mod taint;
-mod vpc;
+pub mod check;
+pub mod cluster;
+pub mod edit;
+pub mod normalise;
 
 use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
 use keelctl_plan::Target;
 
-pub use self::access::*;
-pub use self::addon::*;
-pub use self::attached::{RoleKeys, RoleSpec, filled};
-pub use self::capability::*;
-pub use self::check_network::subnet_path;
-pub use self::cluster::*;
-pub use self::control_plane::*;
-pub use self::edit::Edit;
-pub use self::fargate::*;
-pub use self::group::*;
-pub use self::group_kind::*;
-pub use self::group_parts::*;
-pub use self::iam::*;
-pub use self::selector::*;
-pub use self::software::*;
-pub use self::ssh_key::PublicKey;
-pub use self::taint::*;
-pub use self::vpc::*;
+use self::cluster::ClusterConfig;
 use crate::names;
+use crate::nodegroup::spec::group::NodeGroup;
+use crate::nodegroup::spec::kind::GroupKind;
 
 /// The documents that this engine reads.
 pub const KIND: Kind = Kind { api_version: "eksctl.io/v1alpha5", kind: "ClusterConfig" };

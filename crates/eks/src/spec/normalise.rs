@@ -10,16 +10,17 @@ use keelctl_manifest::{Document, FieldPath, Problem, Problems};
 use keelctl_stack::Tags;
 
 use super::check::at;
-use super::{
-    ClusterConfig, CredentialProvider, GroupKind, NatMode, NodeGroup, Ssh, VolumeType, given,
-    given_list,
-};
+use super::cluster::ClusterConfig;
 use crate::names::tag;
+use crate::network::spec::{CredentialProvider, NatMode, given, given_list};
+use crate::nodegroup::spec::group::NodeGroup;
+use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::spec::nested::{Ssh, VolumeType};
 
 /// How eksctl prints an ARN that is not set.
 const NO_ARN: &str = "arn:::::";
 
-pub(super) fn normalise(config: &mut ClusterConfig, document: &Document, problems: &mut Problems) {
+pub fn normalise(config: &mut ClusterConfig, document: &Document, problems: &mut Problems) {
     let mut pass = Pass { document, problems };
     pass.control_plane(config);
     pass.network(config);

@@ -4,24 +4,25 @@ use keelctl_plan::Outputs;
 use serde_json::Value;
 
 use super::{attribute, items, reference};
-use crate::model::{Link, Links, Slots};
+use crate::control_plane::model::cluster::{Link, Links};
+use crate::network::model::Slots;
 
 impl Link {
-    pub(super) fn id(&self) -> Value {
+    pub fn id(&self) -> Value {
         match self {
             Link::Given(id) => id.as_str().into(),
             Link::Own(id) => reference(id),
         }
     }
 
-    pub(super) fn arn(&self) -> Value {
+    pub fn arn(&self) -> Value {
         match self {
             Link::Given(arn) => arn.as_str().into(),
             Link::Own(id) => attribute(id, "Arn"),
         }
     }
 
-    pub(super) fn read(value: &Value) -> Option<Self> {
+    pub fn read(value: &Value) -> Option<Self> {
         let attribute = &value["Fn::GetAtt"];
         let dotted = attribute.as_str().and_then(|text| text.strip_suffix(".Arn"));
         let listed = attribute[0].as_str().filter(|_| attribute[1] == "Arn");
@@ -29,12 +30,12 @@ impl Link {
         own.or(value.as_str().map(|id| Link::Given(id.to_owned())))
     }
 
-    pub(super) fn read_all<C: FromIterator<Link>>(list: &Value) -> C {
+    pub fn read_all<C: FromIterator<Link>>(list: &Value) -> C {
         items(list).iter().filter_map(Link::read).collect()
     }
 
     /// What an output's value lists, joined or alone.
-    pub(super) fn in_output(value: &Value) -> Vec<Self> {
+    pub fn in_output(value: &Value) -> Vec<Self> {
         match (value.as_str(), value.get("Fn::Join")) {
             (Some(ids), _) => ids.split(',').map(|id| Link::Given(id.to_owned())).collect(),
             (_, Some(join)) => Link::read_all(&join[1]),
@@ -43,7 +44,7 @@ impl Link {
     }
 }
 
-pub(super) fn ids<'a>(links: impl IntoIterator<Item = &'a Link>) -> Value {
+pub fn ids<'a>(links: impl IntoIterator<Item = &'a Link>) -> Value {
     links.into_iter().map(Link::id).collect()
 }
 
@@ -63,7 +64,7 @@ impl Links {
 
 impl Slots {
     /// The ranges in the resources whose logical ID is one of `prefixes` and a number.
-    pub(super) fn read(template: &Value, prefixes: &[&str]) -> Self {
+    pub fn read(template: &Value, prefixes: &[&str]) -> Self {
         let resources = template["Resources"].as_object().into_iter().flatten();
         let slots = resources.filter_map(|(id, resource)| {
             let rest = prefixes.iter().find_map(|prefix| id.strip_prefix(prefix))?;

@@ -5,8 +5,8 @@ use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError, Found};
 
 use super::{Use, User, Wanted, last_part};
+use crate::live::eks::cluster_names;
 use crate::names::{addon_address, cluster_address, group_address};
-use crate::observe::cluster_names;
 
 type Uses = Result<Vec<Use>, AwsError>;
 

@@ -1,0 +1,264 @@
+//! The settings of a cluster's own stack.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::Ipv4Net;
+use keelctl_plan::{FieldChange, Fields, digest};
+use keelctl_stack::Tags;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::settings::{Setting, Settings};
+use crate::network::layout::Topology;
+use crate::network::model::{Hybrid, HybridIdentity, Network, Security, Site, VpcEndpoint};
+use crate::network::spec::IpFamily;
+use crate::version::Version;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterModel {
+    pub name: String,
+    pub partition: &'static str,
+    /// Upgrades bypass the template, which catches up at its next edit.
+    pub version: Version,
+    pub site: Site,
+    /// Unset if the VPC is not in the stack, or is laid out in a way that keelctl does not edit.
+    pub network: Option<Network>,
+    pub security: Security,
+    pub is_fully_private: bool,
+    /// By the service's short name, such as `ecr.api`.
+    pub endpoints: BTreeMap<String, VpcEndpoint>,
+    pub hybrid: Option<Hybrid>,
+    pub roles: ClusterRoles,
+    pub birth: Birth,
+    pub settings: Settings,
+    pub tags: Tags,
+    /// The add-ons that keelctl owes a cluster that it made.
+    pub default_addons: Vec<String>,
+    /// Where the file overrode a default that the template alone does not tell.
+    pub choices: BTreeSet<Choice>,
+    /// The fields of `settings` that only repeat what someone else set in EKS.
+    pub mirrored: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Choice {
+    ControlPlaneSubnets,
+    ControlPlaneSecurityGroups,
+    NoVpcResourceController,
+    /// The Fargate role came with a profile, and so goes with the last.
+    FargateRole,
+}
+
+/// The control plane's create-only properties. Each is unset if the template leaves it out, since
+/// spelling out even its default would replace the control plane.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Birth {
+    pub ip_family: Option<IpFamily>,
+    pub service_cidr: Option<Ipv4Net>,
+    pub creator_is_admin: Option<bool>,
+    pub key_arn: Option<String>,
+}
+
+/// A reference to a subnet, security group, role or the like.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Link {
+    /// Its real ID or ARN.
+    Given(String),
+    /// Its logical ID in the cluster's stack.
+    Own(String),
+}
+
+impl Link {
+    pub fn own(id: &str) -> Self {
+        Link::Own(id.to_owned())
+    }
+
+    pub fn given(&self) -> Option<&String> {
+        match self {
+            Link::Given(id) => Some(id),
+            Link::Own(_) => None,
+        }
+    }
+}
+
+/// The real IDs of the stack's resources, by logical ID, as far as its outputs tell them.
+#[derive(Clone, Debug, Default)]
+pub struct Links(pub BTreeMap<String, String>);
+
+impl Links {
+    /// By logical ID, if it is in the stack.
+    pub fn logical(&self, link: &Link) -> Link {
+        let own = self.0.iter().find(|(_, real)| link.given() == Some(real));
+        own.map_or_else(|| link.clone(), |(id, _)| Link::own(id))
+    }
+
+    /// By real ID, if it has one yet.
+    pub fn real(&self, link: &Link) -> Link {
+        match link {
+            Link::Own(id) => self.0.get(id).cloned().map_or_else(|| link.clone(), Link::Given),
+            Link::Given(_) => link.clone(),
+        }
+    }
+
+    pub fn shown(&self, link: &Link) -> String {
+        let (Link::Given(text) | Link::Own(text)) = self.real(link);
+        text
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterRoles {
+    pub service: RoleSource,
+    /// The managed policies of our service role, as the template spells them.
+    pub service_policies: Vec<String>,
+    /// Whether EKS may tag its sessions in that role, which Auto Mode needs.
+    pub tags_sessions: bool,
+    /// Only ever our own.
+    pub auto_mode_nodes: Option<RoleSource>,
+    pub fargate: Option<RoleSource>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RoleSource {
+    Given(String),
+    Own { boundary: Option<String> },
+}
+
+impl RoleSource {
+    pub fn add_fields(&self, fields: &mut Fields, [arn, boundary]: [&str; 2]) {
+        match self {
+            RoleSource::Given(it) => fields.set(arn, it.as_str()),
+            RoleSource::Own { boundary: it } => fields.set(boundary, it.clone()),
+        }
+    }
+}
+
+impl ClusterRoles {
+    pub const CLUSTER_POLICY: &str = "AmazonEKSClusterPolicy";
+    pub const VPC_CONTROLLER_POLICY: &str = "AmazonEKSVPCResourceController";
+    pub const AUTO_MODE_POLICIES: [&str; 4] = [
+        "AmazonEKSComputePolicy",
+        "AmazonEKSBlockStoragePolicy",
+        "AmazonEKSLoadBalancingPolicy",
+        "AmazonEKSNetworkingPolicy",
+    ];
+
+    pub fn has_policy(&self, name: &str) -> bool {
+        self.service_policies.iter().any(|arn| arn.ends_with(&format!(":aws:policy/{name}")))
+    }
+
+    /// Attaches or detaches one of AWS's policies, if the service role is ours.
+    pub fn set_policy(&mut self, name: &str, is_attached: bool) {
+        if !is_attached {
+            self.service_policies.retain(|arn| !arn.ends_with(&format!(":aws:policy/{name}")));
+        } else if !self.has_policy(name) && matches!(self.service, RoleSource::Own { .. }) {
+            self.service_policies.push(format!("arn:${{AWS::Partition}}:iam::aws:policy/{name}"));
+        }
+    }
+
+    fn add_fields(&self, fields: &mut Fields) {
+        self.service
+            .add_fields(fields, ["iam.serviceRoleARN", "iam.serviceRolePermissionsBoundary"]);
+        if matches!(self.service, RoleSource::Own { .. }) {
+            fields.set(
+                "iam.vpcResourceControllerPolicy",
+                self.has_policy(Self::VPC_CONTROLLER_POLICY),
+            );
+        }
+        let has_policies = Self::AUTO_MODE_POLICIES.iter().all(|name| self.has_policy(name));
+        fields.set("autoModeConfig.serviceRolePolicies", has_policies.then_some("attached"));
+        if let Some(role) = &self.auto_mode_nodes {
+            fields.set("autoModeConfig.nodeRole", "in the stack");
+            role.add_fields(fields, ["", "autoModeConfig.permissionsBoundaryARN"]);
+        }
+    }
+}
+
+impl ClusterModel {
+    /// The same with another setting. Only what differs from `live` is the file's doing.
+    pub fn with_setting(&self, setting: Setting, live: &Settings) -> Self {
+        let (mut next, mut unasked) = (self.clone(), self.settings.clone());
+        live.like(&setting).into_iter().for_each(|it| unasked.set(it));
+        next.settings.set(setting);
+        let usual = Settings::default();
+        let new = &usual.differing(&next.settings) - &usual.differing(&self.settings);
+        next.mirrored = &(&self.mirrored | &new) - &unasked.differing(&next.settings);
+        next
+    }
+
+    /// The control plane's fields.
+    pub fn fields(&self, links: &Links) -> Fields {
+        let mut fields = Fields::default();
+        fields.set("version", self.version.to_string());
+        self.settings.add_fields(&mut fields, links);
+        self.roles.add_fields(&mut fields);
+        match self.hybrid.as_ref().map(|hybrid| &hybrid.identity) {
+            None => {}
+            Some(HybridIdentity::Given(arn)) => {
+                fields.set("remoteNetworkConfig.iam.roleARN", arn.as_str())
+            }
+            Some(HybridIdentity::SystemsManager) => {
+                fields.set("remoteNetworkConfig.iam.provider", "SSM")
+            }
+            Some(HybridIdentity::RolesAnywhere { certificate }) => {
+                fields.set("remoteNetworkConfig.iam.provider", "IRA");
+                fields.set(
+                    "remoteNetworkConfig.iam.caBundleCert",
+                    format!("digest {}", digest([certificate], 8)),
+                );
+            }
+        }
+        fields.set_each("tags", &self.tags);
+        fields
+    }
+
+    /// The fields of a new control plane, less those that are as in `usual`, which nobody needs to review.
+    pub fn new_fields(&self, usual: &Settings) -> Vec<FieldChange> {
+        let (mut fields, mut defaults) = (self.fields(&Links::default()), Fields::default());
+        usual.add_fields(&mut defaults, &Links::default());
+        defaults.set("iam.vpcResourceControllerPolicy", true);
+        fields.set("ipFamily", json!(self.birth.ip_family.and_then(unless_default)));
+        fields.set(
+            "bootstrapClusterCreatorAdminPermissions",
+            self.birth.creator_is_admin.filter(|it| !it),
+        );
+        fields.set("secretsEncryption.keyARN", self.birth.key_arn.clone());
+        fields.added_beyond(&defaults)
+    }
+
+    /// The fields of the VPC and of what the stack puts in it.
+    pub fn vpc_fields(&self) -> Fields {
+        let (mut fields, security) = (Fields::default(), &self.security);
+        if let Some(network) = &self.network {
+            network.add_fields(&mut fields);
+        }
+        fields.set("id", self.site.vpc.given().cloned());
+        for half in Topology::BOTH {
+            let ids: Vec<&String> = self.site.half(half).iter().filter_map(Link::given).collect();
+            fields.set(format!("subnets.{}", half.key()), json!(unless_default(ids)));
+        }
+        fields.set("securityGroup", security.control_plane.given().cloned());
+        if let Some(id) = security.shared.given() {
+            fields.set("sharedNodeSecurityGroup", id.as_str());
+            fields.set("manageSharedNodeSecurityGroupRules", security.joins_groups);
+        }
+        fields.set("extraCIDRs", security.extra.shown());
+        fields.set("extraIPv6CIDRs", security.extra_ipv6.shown());
+        fields.set("privateCluster.enabled", self.is_fully_private.then_some(true));
+        fields.set(
+            "privateCluster.endpoints",
+            json!(unless_default(self.endpoints.keys().collect::<Vec<_>>())),
+        );
+        if let Some(hybrid) = &self.hybrid {
+            fields.set("remoteNetworks", hybrid.networks.shown());
+            fields.set("vpcGatewayID", hybrid.gateway.clone());
+        }
+        fields
+    }
+}
+
+pub fn unless_default<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}

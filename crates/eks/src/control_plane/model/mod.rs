@@ -1,0 +1,4 @@
+//! Fully resolved settings. Plans compare models, never templates.
+
+pub mod cluster;
+pub mod settings;

@@ -1,0 +1,4 @@
+//! Reading what exists. Nothing here writes.
+
+pub mod logs;
+pub mod settings;

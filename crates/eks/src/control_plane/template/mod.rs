@@ -1,0 +1,6 @@
+//! Models to CloudFormation templates in eksctl's layout, and back.
+
+pub mod cluster;
+pub mod migration;
+pub mod roles;
+pub mod settings;

@@ -1,0 +1,120 @@
+//! EKS updates: it takes one at a time, and each is followed to its end.
+
+use std::time::Duration;
+
+use aws_sdk_eks::types::{Update, UpdateStatus};
+use keelctl_aws::Service::Eks;
+use keelctl_aws::{Aws, AwsError, ErrorClass, Pace};
+use keelctl_plan::{Failure, StepContext, listed};
+
+use crate::live::eks::{ControlPlane, EksGroup};
+
+/// How long to queue behind someone else's update. An upgrade can take most of this.
+const LONGEST_QUEUE: Duration = Duration::from_secs(45 * 60);
+
+/// What an update changes.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub cluster: &'a str,
+    pub group: Option<&'a str>,
+    pub addon: Option<&'a str>,
+    pub capability: Option<&'a str>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn cluster(cluster: &'a str) -> Self {
+        Self { cluster, group: None, addon: None, capability: None }
+    }
+
+    /// Starts an update and follows it. `start` gives `None` if there is nothing left to change,
+    /// which it must check each time: the update that it queued behind may have done the work.
+    pub async fn update<F>(
+        self,
+        aws: &Aws,
+        step: &StepContext,
+        start: impl Fn() -> F,
+    ) -> Result<(), Failure>
+    where
+        F: Future<Output = Result<Option<Update>, AwsError>>,
+    {
+        let pace = Pace::default();
+        let update = loop {
+            match start().await {
+                Err(error)
+                    if error.class == ErrorClass::InUse && pace.quiet_for() < LONGEST_QUEUE =>
+                {
+                    step.status("waiting for another update");
+                    pace.wait().await;
+                }
+                started => break started?,
+            }
+        };
+        match update {
+            Some(update) => self.follow(aws, step, update).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn follow(
+        self,
+        aws: &Aws,
+        step: &StepContext,
+        mut update: Update,
+    ) -> Result<(), Failure> {
+        step.status("EKS is updating");
+        let pace = Pace::default();
+        while update.status() == Some(&UpdateStatus::InProgress) {
+            pace.wait().await;
+            let request = aws.eks().describe_update().name(self.cluster).set_update_id(update.id);
+            let request = request
+                .set_nodegroup_name(self.group.map(Into::into))
+                .set_addon_name(self.addon.map(Into::into))
+                .set_capability_name(self.capability.map(Into::into));
+            let reply = aws.call(Eks, "DescribeUpdate", request.send()).await?;
+            update = reply
+                .update
+                .ok_or_else(|| AwsError::incomplete(Eks, "DescribeUpdate", "update"))?;
+        }
+        step.status("");
+        if update.status() == Some(&UpdateStatus::Successful) {
+            return Ok(());
+        }
+        let errors = update.errors().iter().map(|error| {
+            format!(
+                "{} ({})",
+                error.error_message().unwrap_or("no reason"),
+                error.error_code().map_or("no code", |code| code.as_str())
+            )
+        });
+        let name = self.group.or(self.addon).or(self.capability).unwrap_or(self.cluster);
+        let status = update.status().map_or("in no known state", |status| status.as_str());
+        Err(Failure::new(format!("the update of {name} is {status}: {}", listed(errors)))
+            .hint("Fix the cause and run this again; it carries on from here."))
+    }
+}
+
+pub async fn await_rest(
+    aws: &Aws,
+    cluster: &str,
+    group: Option<&str>,
+    step: &StepContext,
+) -> Result<(), Failure> {
+    let pace = Pace::default();
+    loop {
+        let busy = match group {
+            Some(group) => EksGroup::read(aws, cluster, group)
+                .await?
+                .filter(EksGroup::is_busy)
+                .map(|it| it.status),
+            None => ControlPlane::read(aws, cluster)
+                .await?
+                .filter(ControlPlane::is_busy)
+                .map(|it| it.status),
+        };
+        step.status(busy.clone().unwrap_or_default());
+        if busy.is_none() {
+            return Ok(());
+        }
+        pace.wait().await;
+    }
+}

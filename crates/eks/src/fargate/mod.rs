@@ -1,0 +1,4 @@
+//! Fargate profiles.
+
+pub mod plan;
+pub mod spec;

@@ -1,0 +1,124 @@
+//! The statements of the ready-made policies, from the permissions that each project documents.
+
+use serde_json::{Value, json};
+
+/// One statement that allows actions.
+pub(super) struct Allow(Value);
+
+/// Allows, on any resource, each service's actions, which are separated by white space.
+pub(super) fn allow(actions: &[(&str, &str)]) -> Allow {
+    let qualified = actions.iter().flat_map(|(service, names)| {
+        names.split_whitespace().map(move |name| format!("{service}:{name}"))
+    });
+    Allow(json!({"Effect": "Allow", "Action": qualified.collect::<Value>(), "Resource": "*"}))
+}
+
+impl Allow {
+    /// Narrows it to ARNs, each given from its service on.
+    pub(super) fn on(mut self, arns: &[&str]) -> Self {
+        let whole = |arn| json!({"Fn::Sub": format!("arn:${{AWS::Partition}}:{arn}")});
+        self.0["Resource"] = arns.iter().map(whole).collect();
+        self
+    }
+
+    pub(super) fn when(mut self, operator: &str, key: &str, value: impl Into<Value>) -> Self {
+        self.0["Condition"][operator][key] = value.into();
+        self
+    }
+}
+
+pub(super) fn list(statements: Vec<Allow>) -> Value {
+    statements.into_iter().map(|statement| statement.0).collect()
+}
+
+/// The statements of the policy with this logical ID.
+pub(super) fn of(id: &str) -> Option<Value> {
+    Some(list(match id {
+        "PolicyAWSLoadBalancerController" => crate::iam::policies::load_balancer::statements(),
+        "PolicyAutoScaling" => cluster_autoscaler(),
+        "PolicyAppMesh" => app_mesh("appmesh"),
+        "PolicyAppMeshPreview" => app_mesh("appmesh-preview"),
+        "PolicyCertManagerChangeSet" | "PolicyExternalDNSChangeSet" => {
+            vec![allow(&[("route53", "ChangeResourceRecordSets")]).on(&["route53:::hostedzone/*"])]
+        }
+        "PolicyCertManagerGetChange" => {
+            vec![allow(&[("route53", "GetChange")]).on(&["route53:::change/*"])]
+        }
+        "PolicyCertManagerHostedZones" => {
+            vec![allow(&[("route53", "ListHostedZonesByName ListResourceRecordSets")])]
+        }
+        "PolicyExternalDNSHostedZones" => vec![allow(&[(
+            "route53",
+            "ListHostedZones ListResourceRecordSets ListTagsForResource ListTagsForResources",
+        )])],
+        "PolicyEFS" => vec![allow(&[("elasticfilesystem", "*")])],
+        "PolicyEFSEC2" => vec![allow(&[(
+            "ec2",
+            "CreateNetworkInterface DeleteNetworkInterface DescribeNetworkInterfaceAttribute
+             DescribeNetworkInterfaces DescribeSubnets ModifyNetworkInterfaceAttribute",
+        )])],
+        "PolicyEFSCSIController" => efs_driver(),
+        "PolicyFSX" => vec![allow(&[("fsx", "*")])],
+        "PolicyServiceLinkRole" => vec![
+            allow(&[("iam", "AttachRolePolicy CreateServiceLinkedRole PutRolePolicy")])
+                .on(&["iam::*:role/aws-service-role/*"]),
+        ],
+        "PolicyXRay" => vec![allow(&[(
+            "xray",
+            "GetSamplingRules GetSamplingStatisticSummaries GetSamplingTargets
+             PutTelemetryRecords PutTraceSegments",
+        )])],
+        _ => return None,
+    }))
+}
+
+fn cluster_autoscaler() -> Vec<Allow> {
+    vec![allow(&[
+        (
+            "autoscaling",
+            "DescribeAutoScalingGroups DescribeAutoScalingInstances DescribeLaunchConfigurations
+             DescribeScalingActivities DescribeTags SetDesiredCapacity
+             TerminateInstanceInAutoScalingGroup",
+        ),
+        (
+            "ec2",
+            "DescribeImages DescribeInstanceTypes DescribeLaunchTemplateVersions
+             GetInstanceTypesFromInstanceRequirements",
+        ),
+        ("eks", "DescribeNodegroup"),
+    ])]
+}
+
+fn app_mesh(service: &str) -> Vec<Allow> {
+    vec![allow(&[
+        (service, "*"),
+        (
+            "route53",
+            "ChangeResourceRecordSets CreateHealthCheck DeleteHealthCheck GetHealthCheck
+             UpdateHealthCheck",
+        ),
+        (
+            "servicediscovery",
+            "CreateService DeleteService DeregisterInstance GetInstance GetInstancesHealthStatus
+             GetOperation GetService ListInstances ListNamespaces ListServices RegisterInstance
+             UpdateInstanceCustomHealthStatus",
+        ),
+    ])]
+}
+
+fn efs_driver() -> Vec<Allow> {
+    let efs = |actions| allow(&[("elasticfilesystem", actions)]);
+    vec![
+        efs("DescribeAccessPoints DescribeFileSystems"),
+        efs("CreateAccessPoint TagResource").when(
+            "StringLike",
+            "aws:RequestTag/efs.csi.aws.com/cluster",
+            "true",
+        ),
+        efs("DeleteAccessPoint").when(
+            "StringLike",
+            "aws:ResourceTag/efs.csi.aws.com/cluster",
+            "true",
+        ),
+    ]
+}

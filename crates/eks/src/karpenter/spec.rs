@@ -1,0 +1,47 @@
+//! `karpenter` and `gitops`, which name software that keelctl does not install.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::spec::edit::Edit;
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Karpenter {
+    /// The chart's version.
+    #[schemars(extend("x-edit" = Edit::NotManaged))]
+    pub version: String,
+    /// Whether the chart makes the service account. If not, keelctl does.
+    pub create_service_account: Option<bool>,
+    /// The name of the nodes' instance profile.
+    #[schemars(extend("x-edit" = Edit::Replaces))]
+    pub default_instance_profile: Option<String>,
+    /// Adds a queue, and rules that send it news of interruptions.
+    pub with_spot_interruption_queue: Option<bool>,
+}
+
+impl Karpenter {
+    /// The major and minor version.
+    pub fn release(&self) -> Option<(u32, u32)> {
+        let mut numbers = self.version.trim_start_matches('v').split('.').map(str::parse);
+        numbers.next()?.ok().zip(numbers.next()?.ok())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GitOps {
+    /// How to bootstrap Flux.
+    pub flux: Option<Flux>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Flux {
+    /// The word after `flux bootstrap`, such as `github`.
+    pub git_provider: String,
+    /// That command's flags.
+    pub flags: Option<BTreeMap<String, String>>,
+}

@@ -1,0 +1,107 @@
+//! The way into a cluster's Kubernetes API.
+
+use std::time::Duration;
+
+use keelctl_aws::Aws;
+use keelctl_nodes::{ApiError, ClusterApi, Connect, Readiness, Survey};
+use keelctl_plan::Failure;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::live::eks::ControlPlane;
+use crate::nodegroup::spec::kind::GroupKind;
+
+/// EKS puts this on every node of a managed group.
+pub(crate) const GROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
+/// A label selector that keeps a listing empty.
+const NO_NODE: &str = "keelctl/no-such-label";
+/// A token lasts 15 minutes, and less if the credentials that signed it run out.
+const CLIENT_LIFE: Duration = Duration::from_secs(60);
+
+/// Where a cluster's Kubernetes API is, and how to know it.
+#[derive(Clone, Debug)]
+pub struct Access {
+    /// The cluster's name.
+    pub name: String,
+    /// The cluster's ARN.
+    pub arn: String,
+    /// The API's URL.
+    pub server: String,
+    /// Its certificate authority, as a kubeconfig holds it.
+    pub authority: String,
+}
+
+impl Access {
+    /// Asks EKS.
+    pub async fn find(aws: &Aws, cluster: &str) -> Result<Self, Failure> {
+        let control_plane = ControlPlane::read(aws, cluster).await?.ok_or_else(|| {
+            Failure::new(format!("there is no cluster named {cluster} in {}", aws.region()))
+                .hint("`keelctl status` lists a region's clusters.")
+        })?;
+        Self::of(&control_plane)
+    }
+
+    pub(crate) fn of(control_plane: &ControlPlane) -> Result<Self, Failure> {
+        let ControlPlane { name, arn, status, .. } = control_plane;
+        let (server, authority) =
+            control_plane.server.clone().zip(control_plane.authority.clone()).ok_or_else(|| {
+                Failure::new(format!("cluster {name} is {status} and has no endpoint"))
+                    .hint("Try again once it is ACTIVE.")
+            })?;
+        Ok(Self { name: name.clone(), arn: arn.clone(), server, authority })
+    }
+
+    pub(crate) fn door(&self, aws: &Aws) -> Door {
+        Door { access: self.clone(), aws: aws.clone(), open: Mutex::default() }
+    }
+
+    /// Whether nodes can be listed at all. The outer error is AWS's, the inner one the cluster's.
+    pub(crate) async fn probe(&self, aws: &Aws) -> Result<Result<(), ApiError>, Failure> {
+        aws.cluster_token(&self.name).await?;
+        let ask = |api: ClusterApi| async move { api.readiness(NO_NODE).await };
+        Ok(self.door(aws).briefly(ask).await.map(drop))
+    }
+
+    /// Its nodes and their pods, with the errors of [`Self::probe`].
+    pub(crate) async fn survey(&self, aws: &Aws) -> Result<Result<Survey, ApiError>, Failure> {
+        aws.cluster_token(&self.name).await?;
+        Ok(self.door(aws).briefly(|api| async move { api.survey().await }).await)
+    }
+}
+
+/// Hands out one client, and a new one before its token runs out.
+pub(crate) struct Door {
+    access: Access,
+    aws: Aws,
+    open: Mutex<Option<(ClusterApi, Instant)>>,
+}
+
+impl Door {
+    /// How ready a group's nodes are. A self-managed group's are known by its `instances`.
+    pub(crate) async fn readiness(
+        &self,
+        kind: GroupKind,
+        name: &str,
+        instances: &[String],
+    ) -> Result<Readiness, ApiError> {
+        let api = self.api().await?;
+        match kind {
+            GroupKind::Managed => api.readiness(&format!("{GROUP_LABEL}={name}")).await,
+            GroupKind::SelfManaged => api.readiness_of(instances).await,
+        }
+    }
+}
+
+impl Connect for Door {
+    async fn api(&self) -> Result<ClusterApi, ApiError> {
+        let mut open = self.open.lock().await;
+        if let Some((api, _)) = open.as_ref().filter(|(_, since)| since.elapsed() < CLIENT_LIFE) {
+            return Ok(api.clone());
+        }
+        let Access { name, server, authority, .. } = &self.access;
+        let token = self.aws.cluster_token(name).await;
+        let token = token.map_err(|error| ApiError::Denied(error.to_string()))?;
+        let api = ClusterApi::new(server, authority, &token.secret).await?;
+        Ok(open.insert((api, Instant::now())).0.clone())
+    }
+}

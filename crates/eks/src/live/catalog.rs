@@ -1,0 +1,120 @@
+//! What the region offers: zones, instance types and versions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use aws_sdk_ec2::types::LocationType;
+use aws_sdk_eks::types::VersionStatus;
+
+use keelctl_aws::Service::{Ec2, Eks};
+use keelctl_aws::{Aws, AwsError};
+
+use super::cluster::Live;
+use crate::addon::observe::Offer;
+use crate::network::observe::filter;
+use crate::spec::Cluster;
+use crate::spec::cluster::VersionChoice;
+use crate::version::Version;
+
+/// EKS puts no control plane in these.
+const ZONE_IDS_WITHOUT_EKS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
+
+/// Each part is read only when the files make it matter, and is empty otherwise.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    /// The zones that can hold a control plane.
+    pub zones: BTreeSet<String>,
+    /// The zones that offer each of the files' instance types.
+    pub offerings: BTreeMap<String, BTreeSet<String>>,
+    /// The Kubernetes versions on offer.
+    pub versions: BTreeMap<Version, Support>,
+    /// The add-ons that the plan may create or update, by name.
+    pub addons: BTreeMap<String, Offer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    Standard,
+    Extended,
+}
+
+impl Catalog {
+    pub async fn read(aws: &Aws, cluster: &Cluster, live: &Live) -> Result<Self, AwsError> {
+        let types: BTreeSet<String> =
+            cluster.groups().flat_map(|(_, group)| group.instance_types()).collect();
+        let is_new = live.control_plane.is_none();
+        let names_version =
+            matches!(cluster.config.metadata.version(), Some(VersionChoice::Exactly(_)));
+        let (zones, offerings, versions, addons) = tokio::try_join!(
+            read_if(is_new, zones(aws)),
+            read_if(!types.is_empty(), offerings(aws, &types)),
+            read_if(
+                is_new || names_version || cluster.config.upgrade_policy.is_some(),
+                versions(aws)
+            ),
+            Offer::read_all(aws, cluster, live),
+        )?;
+        Ok(Self { zones, offerings, versions, addons })
+    }
+
+    /// Whether every one of `types` can be launched in `zone`.
+    pub fn offers(&self, types: &[String], zone: &str) -> bool {
+        types.iter().all(|name| self.offerings.get(name).is_some_and(|zones| zones.contains(zone)))
+    }
+}
+
+pub async fn read_if<T: Default>(
+    needed: bool,
+    read: impl Future<Output = Result<T, AwsError>>,
+) -> Result<T, AwsError> {
+    if needed { read.await } else { Ok(T::default()) }
+}
+
+async fn zones(aws: &Aws) -> Result<BTreeSet<String>, AwsError> {
+    let request = aws.ec2().describe_availability_zones();
+    let request = request
+        .filters(filter("state", ["available"]))
+        .filters(filter("zone-type", ["availability-zone"]));
+    let zones =
+        aws.call(Ec2, "DescribeAvailabilityZones", request.send()).await?.availability_zones;
+    let usable = zones
+        .into_iter()
+        .flatten()
+        .filter(|zone| !ZONE_IDS_WITHOUT_EKS.contains(&zone.zone_id().unwrap_or_default()));
+    Ok(usable.filter_map(|zone| zone.zone_name).collect())
+}
+
+pub async fn offerings(
+    aws: &Aws,
+    types: &BTreeSet<String>,
+) -> Result<BTreeMap<String, BTreeSet<String>>, AwsError> {
+    let request =
+        aws.ec2().describe_instance_type_offerings().location_type(LocationType::AvailabilityZone);
+    let request = request
+        .filters(filter("instance-type", types))
+        .into_paginator()
+        .items()
+        .send()
+        .try_collect();
+    let mut zones: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for offering in aws.call(Ec2, "DescribeInstanceTypeOfferings", request).await? {
+        if let (Some(name), Some(zone)) = (offering.instance_type, offering.location) {
+            zones.entry(name.to_string()).or_default().insert(zone);
+        }
+    }
+    Ok(zones)
+}
+
+async fn versions(aws: &Aws) -> Result<BTreeMap<Version, Support>, AwsError> {
+    let request =
+        aws.eks().describe_cluster_versions().into_paginator().items().send().try_collect();
+    let versions =
+        aws.call(Eks, "DescribeClusterVersions", request).await?.into_iter().filter_map(|it| {
+            let support = match it.version_status() {
+                Some(VersionStatus::Unsupported) => return None,
+                Some(VersionStatus::ExtendedSupport) => Support::Extended,
+                _ => Support::Standard,
+            };
+            Some((Version::parse(it.cluster_version()?)?, support))
+        });
+    Ok(versions.collect())
+}

@@ -1,0 +1,217 @@
+//! Changing a managed group through the EKS API.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use aws_sdk_eks::operation::update_nodegroup_config::builders::UpdateNodegroupConfigFluentBuilder as Request;
+use aws_sdk_eks::types::{
+    self as sdk, LaunchTemplateSpecification, NodegroupScalingConfig, NodegroupUpdateConfig,
+    UpdateLabelsPayload, UpdateTaintsPayload,
+};
+use keelctl_aws::Service::Eks;
+use keelctl_aws::{Aws, AwsError};
+use keelctl_nodes::Terms;
+use keelctl_plan::{Failure, Input, StepContext};
+use keelctl_stack::Tags;
+use serde::{Deserialize, Serialize};
+
+use super::resize::NewSizes;
+use crate::eks_update::Subject;
+use crate::kube_access::{Access, GROUP_LABEL};
+use crate::live::eks::EksGroup;
+use crate::nodegroup::spec::nested::{NodeRepair, UpdateConfig};
+use crate::nodegroup::spec::taint::Taint;
+use crate::version::Version;
+
+/// A rolling replacement of a group's nodes. EKS drains each, and stops at a disruption budget.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Roll {
+    pub cluster: String,
+    pub group: String,
+    /// The Kubernetes version to move to.
+    pub version: Option<Version>,
+    /// The AMI release to move to. With neither, the nodes stay on what they run by then.
+    pub release: Option<String>,
+    /// Whether the image is EKS's. If not, EKS takes no version or release.
+    pub has_eks_image: bool,
+    pub terms: Terms,
+    /// The launch template's ID and new version.
+    pub launch_template: Option<(String, Input)>,
+}
+
+pub fn number(value: u32) -> i32 {
+    value.try_into().unwrap_or(i32::MAX)
+}
+
+impl Roll {
+    pub async fn run(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
+        let door = Access::find(aws, &self.cluster).await?.door(aws);
+        let nodes = format!("{GROUP_LABEL}={}", self.group);
+        keelctl_nodes::oversee(&door, (&nodes, &self.terms), step, self.update(aws, step)).await
+    }
+
+    async fn update(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
+        let Roll { cluster, group, .. } = self;
+        let launch_template = match &self.launch_template {
+            Some((id, version)) => Some((id.clone(), step.resolve(version)?)),
+            None => None,
+        };
+        let launch_template = &launch_template;
+        let start = || async move {
+            let live = EksGroup::read(aws, cluster, group).await?;
+            let (runs, on, from) =
+                live.map(|it| (it.version, it.release, it.launch_template)).unwrap_or_default();
+            let from = from.map(|(id, version)| (id, version.to_string()));
+            if runs >= self.version
+                && (self.release.is_none() || on == self.release)
+                && (launch_template.is_none() || from == *launch_template)
+            {
+                return Ok(None);
+            }
+            // Left to itself, EKS would move them to the control plane's version and its newest AMI.
+            let version = runs.max(self.version).filter(|_| self.has_eks_image);
+            let kept = on.filter(|_| self.has_eks_image && runs >= self.version);
+            let release = self.release.clone().or(kept);
+            let template = launch_template.as_ref().map(|(id, version)| {
+                LaunchTemplateSpecification::builder().id(id).version(version).build()
+            });
+            let request =
+                aws.eks().update_nodegroup_version().cluster_name(cluster).nodegroup_name(group);
+            let request =
+                request.set_version(version.map(String::from)).set_release_version(release);
+            Ok(aws
+                .call(Eks, "UpdateNodegroupVersion", request.set_launch_template(template).send())
+                .await?
+                .update)
+        };
+        Subject { group: Some(group), ..Subject::cluster(cluster) }.update(aws, step, start).await
+    }
+}
+
+/// Settings that go to a group through the EKS API. Only what it lacks is sent; nothing is removed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Adjustment {
+    pub sizes: NewSizes,
+    pub update: Option<UpdateConfig>,
+    pub repair: Option<NodeRepair>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: BTreeSet<Taint>,
+    pub tags: Tags,
+}
+
+fn repair_config(it: &NodeRepair) -> sdk::NodeRepairConfig {
+    let overrides = it.node_repair_config_overrides.iter().flatten().map(|it| {
+        sdk::NodeRepairConfigOverrides::builder()
+            .node_monitoring_condition(&it.node_monitoring_condition)
+            .node_unhealthy_reason(&it.node_unhealthy_reason)
+            .min_repair_wait_time_mins(number(it.min_repair_wait_time_mins))
+            .repair_action(keelctl_plan::word(it.repair_action).as_str().into())
+            .build()
+    });
+    sdk::NodeRepairConfig::builder()
+        .enabled(it.enabled.unwrap_or_default())
+        .set_max_unhealthy_node_threshold_count(it.max_unhealthy_node_threshold_count.map(number))
+        .set_max_unhealthy_node_threshold_percentage(
+            it.max_unhealthy_node_threshold_percentage.map(number),
+        )
+        .set_max_parallel_nodes_repaired_count(it.max_parallel_nodes_repaired_count.map(number))
+        .set_max_parallel_nodes_repaired_percentage(
+            it.max_parallel_nodes_repaired_percentage.map(number),
+        )
+        .set_node_repair_config_overrides(Some(overrides.collect()))
+        .build()
+}
+
+impl Adjustment {
+    pub async fn run(
+        &self,
+        aws: &Aws,
+        cluster: &str,
+        group: &str,
+        step: &StepContext,
+    ) -> Result<(), Failure> {
+        let start = || async move {
+            let Some(live) = EksGroup::read(aws, cluster, group).await? else { return Ok(None) };
+            if self.tags.iter().any(|(key, value)| live.tags.get(key) != Some(value)) {
+                crate::apply::tag(aws, &live.arn, self.tags.clone()).await?;
+            }
+            let request =
+                aws.eks().update_nodegroup_config().cluster_name(cluster).nodegroup_name(group);
+            let sizes = self.sizes_for(aws, &live).await?;
+            match self.what_is_lacking(&live, sizes, request) {
+                Some(request) => {
+                    Ok(aws.call(Eks, "UpdateNodegroupConfig", request.send()).await?.update)
+                }
+                None => Ok(None),
+            }
+        };
+        Subject { group: Some(group), ..Subject::cluster(cluster) }.update(aws, step, start).await
+    }
+
+    /// EKS would take nodes away with no drain, so it is never sent a size below the one that they have.
+    async fn sizes_for(&self, aws: &Aws, live: &EksGroup) -> Result<NewSizes, AwsError> {
+        let mut running = 0;
+        if self.sizes.size.is_some_and(|size| size != live.size()) {
+            for name in &live.scaling_groups {
+                let group = keelctl_asg::LiveGroup::read(aws, name).await?;
+                running += group.map_or(0, |it| it.desired_capacity);
+            }
+        }
+        let now = live.config.scaling;
+        Ok(NewSizes {
+            min: self.sizes.min.filter(|min| *min != now.min),
+            max: self.sizes.max.filter(|max| *max != now.max),
+            size: self.sizes.size.filter(|size| *size != now.size() && *size >= running),
+        })
+    }
+
+    fn what_is_lacking(
+        &self,
+        live: &EksGroup,
+        sizes: NewSizes,
+        request: Request,
+    ) -> Option<Request> {
+        let now = &live.config;
+        let scaling = (sizes != NewSizes::default()).then(|| {
+            NodegroupScalingConfig::builder()
+                .set_min_size(sizes.min.map(number))
+                .set_max_size(sizes.max.map(number))
+                .set_desired_size(sizes.size.map(number))
+                .build()
+        });
+        let update = self.update.filter(|update| *update != now.update).map(|update| {
+            let config = NodegroupUpdateConfig::builder()
+                .set_max_unavailable(update.max_unavailable.map(number));
+            config
+                .set_max_unavailable_percentage(update.max_unavailable_percentage.map(number))
+                .build()
+        });
+        let labels = self.labels.iter().filter(|(key, value)| now.labels.get(*key) != Some(value));
+        let labels: HashMap<_, _> =
+            labels.map(|(key, value)| (key.clone(), value.clone())).collect();
+        let labels = (!labels.is_empty())
+            .then(|| UpdateLabelsPayload::builder().set_add_or_update_labels(Some(labels)).build());
+        let taints = self.taints.difference(&now.taints).map(|taint| {
+            let value = Some(taint.value.clone()).filter(|value| !value.is_empty());
+            sdk::Taint::builder()
+                .key(&taint.key)
+                .set_value(value)
+                .effect(taint.effect.in_eks().into())
+                .build()
+        });
+        let taints: Vec<_> = taints.collect();
+        let taints = (!taints.is_empty())
+            .then(|| UpdateTaintsPayload::builder().set_add_or_update_taints(Some(taints)).build());
+        let repair = self.repair.as_ref().filter(|_| self.repair != live.repair).map(repair_config);
+        let settings = [update.is_some(), repair.is_some(), labels.is_some(), taints.is_some()];
+        (scaling.is_some() || settings.contains(&true)).then(|| {
+            request
+                .set_node_repair_config(repair)
+                .set_scaling_config(scaling)
+                .set_update_config(update)
+                .set_labels(labels)
+                .set_taints(taints)
+        })
+    }
+}

@@ -1,0 +1,33 @@
+//! Handing on the policies that others gave a node role.
+
+use keelctl_aws::Aws;
+use keelctl_aws::Service::Iam;
+use keelctl_plan::Failure;
+use percent_encoding::percent_decode_str;
+
+use super::pool::Pool;
+use crate::apply::gone;
+use crate::names;
+use crate::nodegroup::observe::departure::AddedPolicies;
+use crate::nodegroup::observe::scaling;
+use crate::nodegroup::template::node_role::NODE_ROLE;
+
+impl AddedPolicies {
+    pub async fn copy_to(&self, aws: &Aws, heir: &Pool) -> Result<(), Failure> {
+        let parts =
+            scaling::stack_parts(aws, &names::group_stack(&heir.cluster, &heir.name)).await?;
+        let role = parts.get(NODE_ROLE).ok_or_else(|| gone("the role of group", &heir.name))?;
+        for arn in &self.attached {
+            let request = aws.iam().attach_role_policy().role_name(role).policy_arn(arn);
+            aws.call(Iam, "AttachRolePolicy", request.send()).await?;
+        }
+        for name in &self.inline {
+            let request = aws.iam().get_role_policy().role_name(&self.role).policy_name(name);
+            let encoded = aws.call(Iam, "GetRolePolicy", request.send()).await?.policy_document;
+            let request = aws.iam().put_role_policy().role_name(role).policy_name(name);
+            let request = request.policy_document(percent_decode_str(&encoded).decode_utf8_lossy());
+            aws.call(Iam, "PutRolePolicy", request.send()).await?;
+        }
+        Ok(())
+    }
+}

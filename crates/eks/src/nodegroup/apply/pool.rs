@@ -1,0 +1,218 @@
+//! A node group's machines, whichever kind it is.
+
+use futures::future::try_join_all;
+use keelctl_asg::LiveGroup;
+use keelctl_aws::Service::{AutoScaling, Eks};
+use keelctl_aws::{Aws, AwsError, Found};
+use keelctl_nodes::{Census, Fleet, Goal, Member, Surge, Taint, Terms};
+use keelctl_plan::{Failure, StepContext};
+use serde::{Deserialize, Serialize};
+
+use super::group::number;
+use super::resize::NewSizes;
+use super::tuning;
+use crate::apply::gone;
+use crate::kube_access::Access;
+use crate::live::eks::EksGroup;
+use crate::names;
+use crate::names::tag;
+use crate::nodegroup::observe::scaling;
+use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::template::self_managed::SCALING_GROUP;
+
+/// Names a node group in a plan. Its Auto Scaling group may not exist yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pool {
+    pub cluster: String,
+    /// As in its stack's name.
+    pub name: String,
+    pub kind: GroupKind,
+}
+
+/// The Auto Scaling groups of a pool. Only a very old managed group has several.
+pub struct Machines {
+    aws: Aws,
+    pool: Pool,
+    pub names: Vec<String>,
+    /// A managed group's.
+    arn: Option<String>,
+    /// One on standby is someone's to look at, and does not count towards the size. But it goes with its group.
+    counts_standby: bool,
+}
+
+impl Pool {
+    /// `None` if the group is gone.
+    pub async fn find(&self, aws: &Aws) -> Result<Option<Machines>, AwsError> {
+        let found = match self.kind {
+            GroupKind::Managed => EksGroup::read(aws, &self.cluster, &self.name)
+                .await?
+                .map(|it| (it.scaling_groups, Some(it.arn))),
+            GroupKind::SelfManaged => {
+                let mut parts =
+                    scaling::stack_parts(aws, &names::group_stack(&self.cluster, &self.name))
+                        .await?;
+                parts.remove(SCALING_GROUP).map(|name| (vec![name], None))
+            }
+        };
+        Ok(found.map(|(names, arn)| Machines {
+            aws: aws.clone(),
+            pool: self.clone(),
+            names,
+            arn,
+            counts_standby: false,
+        }))
+    }
+
+    pub async fn machines(&self, aws: &Aws) -> Result<Machines, Failure> {
+        self.find(aws).await?.ok_or_else(|| gone("node group", &self.name))
+    }
+
+    /// Replaces a self-managed group's outdated nodes, or gives back a surge.
+    pub async fn roll(
+        &self,
+        aws: &Aws,
+        goal: Goal,
+        terms: &Terms,
+        step: &StepContext,
+    ) -> Result<(), Failure> {
+        let (access, machines) =
+            tokio::try_join!(Access::find(aws, &self.cluster), self.machines(aws))?;
+        keelctl_nodes::roll(&access.door(aws), &machines, goal, terms, step).await
+    }
+
+    /// Empties the nodes of a group that is about to be deleted. With `taints`, the group stays,
+    /// and so do the pods that tolerate those.
+    pub async fn drain(
+        &self,
+        aws: &Aws,
+        (taints, terms): (&[Taint], &Terms),
+        step: &StepContext,
+    ) -> Result<(), Failure> {
+        let Some(machines) = self.find(aws).await? else { return Ok(()) };
+        let machines = Machines { counts_standby: true, ..machines };
+        // If the group is kept after all, this mark makes the next plan put its nodes back.
+        match (&machines.arn, machines.census().await?) {
+            (Some(_), _) => machines.mark(tag::DRAIN, Some(tag::MARK.to_owned())).await?,
+            (None, Census { surge: None, size, max, .. }) => {
+                machines.record(Some(Surge { size, extra: 0, max })).await?
+            }
+            (None, _) => {}
+        }
+        let door = Access::find(aws, &self.cluster).await?.door(aws);
+        match taints {
+            [] => keelctl_nodes::evacuate(&door, &machines, terms.clone(), step).await,
+            _ => keelctl_nodes::clear_for_taints(&door, &machines, (taints, terms), step).await,
+        }
+    }
+
+    /// Uncordons the nodes of a managed group that stays.
+    pub async fn restore(&self, aws: &Aws) -> Result<(), Failure> {
+        let (access, machines) =
+            tokio::try_join!(Access::find(aws, &self.cluster), self.machines(aws))?;
+        let machines = Machines { counts_standby: true, ..machines };
+        keelctl_nodes::restore(&access.door(aws), &machines.census().await?.ids()).await?;
+        machines.mark(tag::DRAIN, None).await
+    }
+}
+
+impl Machines {
+    pub async fn read(&self) -> Result<Vec<LiveGroup>, AwsError> {
+        let groups =
+            try_join_all(self.names.iter().map(|name| LiveGroup::read(&self.aws, name))).await?;
+        Ok(groups.into_iter().flatten().collect())
+    }
+
+    pub async fn read_one(&self) -> Result<LiveGroup, Failure> {
+        self.read().await?.pop().ok_or_else(|| gone("node group", &self.pool.name))
+    }
+
+    /// Sets or clears one of our tags, on the thing that every plan reads.
+    pub async fn mark(&self, key: &str, value: Option<String>) -> Result<(), Failure> {
+        let aws = &self.aws;
+        match (&self.arn, value) {
+            (Some(arn), Some(value)) => {
+                crate::apply::tag(aws, arn, [(key.to_owned(), value)].into()).await?
+            }
+            (Some(arn), None) => {
+                let request = aws.eks().untag_resource().resource_arn(arn).tag_keys(key);
+                aws.call(Eks, "UntagResource", request.send()).await?;
+            }
+            (None, value) => {
+                let tag = value.map(|value| keelctl_asg::Tag { value, propagates: false });
+                tuning::retag(aws, self.name(), &[(key.to_owned(), tag)].into()).await?
+            }
+        }
+        Ok(())
+    }
+
+    fn name(&self) -> &str {
+        self.names.first().map_or("", String::as_str)
+    }
+
+    pub async fn update(&self, NewSizes { min, max, size }: NewSizes) -> Result<(), Failure> {
+        let request =
+            self.aws.autoscaling().update_auto_scaling_group().auto_scaling_group_name(self.name());
+        let request = request
+            .set_min_size(min.map(number))
+            .set_desired_capacity(size.map(number))
+            .set_max_size(max.map(number));
+        tuning::when_free(|| {
+            self.aws.call(AutoScaling, "UpdateAutoScalingGroup", request.clone().send())
+        })
+        .await?;
+        Ok(())
+    }
+}
+
+impl Fleet for Machines {
+    async fn census(&self) -> Result<Census, Failure> {
+        let mut census = Census::default();
+        for group in self.read().await? {
+            census.size += group.desired_capacity;
+            census.max += group.settings.max_size;
+            census.surge = scaling::surge(&group);
+            let members =
+                group.members().filter(|it| self.counts_standby || !it.state.ends_with("Standby"));
+            census.members.extend(members.map(|instance| Member {
+                id: instance.id.clone(),
+                zone: instance.zone.clone(),
+                is_outdated: scaling::is_outdated(instance, &group, scaling::listed_types(&group)),
+                is_in_service: instance.is_in_service(),
+            }));
+        }
+        Ok(census)
+    }
+
+    async fn record(&self, surge: Option<Surge>) -> Result<(), Failure> {
+        match self.pool.kind {
+            // It gets no surge from us, and has a mark of its own for its cordons.
+            GroupKind::Managed => Ok(()),
+            GroupKind::SelfManaged => self.mark(tag::ROLL, surge.map(|it| it.to_string())).await,
+        }
+    }
+
+    async fn resize(&self, size: Option<u32>, max: u32) -> Result<(), Failure> {
+        self.update(NewSizes { min: None, max: Some(max), size }).await
+    }
+
+    async fn terminate(&self, id: &str, shrinks: bool) -> Result<(), Failure> {
+        const ACTION: &str = "TerminateInstanceInAutoScalingGroup";
+        let request = self.aws.autoscaling().terminate_instance_in_auto_scaling_group();
+        let request = request.instance_id(id).should_decrement_desired_capacity(shrinks);
+        let Err(error) =
+            tuning::when_free(|| self.aws.call(AutoScaling, ACTION, request.clone().send()))
+                .await
+                .found()
+        else {
+            return Ok(());
+        };
+        // The reply to a first attempt may have been lost.
+        let is_still_there = self.census().await?.members.iter().any(|member| member.id == id);
+        if is_still_there { Err(error.into()) } else { Ok(()) }
+    }
+
+    async fn launch_failure(&self) -> Result<Option<String>, Failure> {
+        Ok(keelctl_asg::failed_launch(&self.aws, self.name()).await?)
+    }
+}

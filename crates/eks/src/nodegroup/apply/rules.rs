@@ -1,0 +1,97 @@
+//! Handing on and taking away the security group rules that others tied to a node group.
+
+use aws_sdk_ec2::types::{IpPermission, IpRange, Ipv6Range, PrefixListId, UserIdGroupPair};
+use keelctl_aws::Service::Ec2;
+use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
+use keelctl_plan::Failure;
+
+use super::pool::Pool;
+use crate::apply::gone;
+use crate::names;
+use crate::nodegroup::observe::rules::{AddedRules, Peer, Rule};
+use crate::nodegroup::observe::scaling;
+
+impl Rule {
+    fn permission(&self) -> IpPermission {
+        let (text, (from, to)) = (self.description.clone(), self.ports.unzip());
+        let permission =
+            IpPermission::builder().ip_protocol(&self.protocol).set_from_port(from).set_to_port(to);
+        match &self.peer {
+            Peer::Group { id, account } => {
+                let pair = UserIdGroupPair::builder().group_id(id).set_user_id(account.clone());
+                permission.user_id_group_pairs(pair.set_description(text).build())
+            }
+            Peer::Ipv4(range) => permission
+                .ip_ranges(IpRange::builder().cidr_ip(range).set_description(text).build()),
+            Peer::Ipv6(range) => permission
+                .ipv6_ranges(Ipv6Range::builder().cidr_ipv6(range).set_description(text).build()),
+            Peer::PrefixList(id) => permission.prefix_list_ids(
+                PrefixListId::builder().prefix_list_id(id).set_description(text).build(),
+            ),
+        }
+        .build()
+    }
+
+    async fn authorize(&self, aws: &Aws) -> Result<(), AwsError> {
+        let (group, permission) = (&self.group, self.permission());
+        let result = if self.is_egress {
+            let request = aws.ec2().authorize_security_group_egress().group_id(group);
+            let request = request.ip_permissions(permission).send();
+            aws.call(Ec2, "AuthorizeSecurityGroupEgress", request).await.map(drop)
+        } else {
+            let request = aws.ec2().authorize_security_group_ingress().group_id(group);
+            let request = request.ip_permissions(permission).send();
+            aws.call(Ec2, "AuthorizeSecurityGroupIngress", request).await.map(drop)
+        };
+        result.or_else(
+            |error| if error.class == ErrorClass::AlreadyExists { Ok(()) } else { Err(error) },
+        )
+    }
+
+    async fn revoke(&self, aws: &Aws) -> Result<(), AwsError> {
+        let (group, permission) = (&self.group, self.permission());
+        if self.is_egress {
+            let request = aws.ec2().revoke_security_group_egress().group_id(group);
+            let request = request.ip_permissions(permission).send();
+            aws.call(Ec2, "RevokeSecurityGroupEgress", request).await.found().map(drop)
+        } else {
+            let request = aws.ec2().revoke_security_group_ingress().group_id(group);
+            let request = request.ip_permissions(permission).send();
+            aws.call(Ec2, "RevokeSecurityGroupIngress", request).await.found().map(drop)
+        }
+    }
+}
+
+impl AddedRules {
+    /// Makes each rule again with the heir's security groups in place of the old ones. One that was
+    /// taken away since the plan stays away.
+    pub async fn copy_to(&self, aws: &Aws, heir: &Pool) -> Result<(), Failure> {
+        let stack = names::group_stack(&heir.cluster, &heir.name);
+        let (parts, now) =
+            tokio::try_join!(scaling::stack_parts(aws, &stack), Self::all(aws, self.own.clone()))?;
+        let swap = |id: &mut String| {
+            if let Some(logical) = self.own.get(id) {
+                let new =
+                    parts.get(logical).ok_or_else(|| gone("a security group of", &heir.name))?;
+                id.clone_from(new);
+            }
+            Ok::<_, Failure>(())
+        };
+        for rule in self.rules.intersection(&now.rules) {
+            let mut copy = rule.clone();
+            swap(&mut copy.group)?;
+            if let Peer::Group { id, .. } = &mut copy.peer {
+                swap(id)?;
+            }
+            copy.authorize(aws).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn revoke(&self, aws: &Aws) -> Result<(), AwsError> {
+        for rule in &self.rules {
+            rule.revoke(aws).await?;
+        }
+        Ok(())
+    }
+}

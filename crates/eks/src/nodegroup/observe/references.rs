@@ -1,0 +1,195 @@
+//! The things of the user's that node groups name: roles, security groups and load balancers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::try_join_all;
+use keelctl_aws::Service::{Ec2, Elb, Iam};
+use keelctl_aws::{Aws, AwsError, Found};
+use keelctl_manifest::FieldPath;
+use serde_json::Value;
+
+use crate::live::cluster::Live;
+use crate::network::observe::filter;
+use crate::nodegroup::model::node_role::{NodeRoleSource, name_in_arn};
+use crate::nodegroup::spec::group::NodeGroup;
+use crate::nodegroup::template::node_role::{NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
+use crate::spec::Cluster;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Referent {
+    SecurityGroup,
+    LoadBalancer,
+    TargetGroup,
+    PlacementGroup,
+    Role,
+    Profile,
+}
+
+impl Referent {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::SecurityGroup => "security group",
+            Self::LoadBalancer => "classic load balancer",
+            Self::TargetGroup => "target group",
+            Self::PlacementGroup => "placement group",
+            Self::Role => "role",
+            Self::Profile => "instance profile with a role",
+        }
+    }
+
+    /// The roles that the cluster's own stack is to use.
+    pub fn in_cluster(cluster: &Cluster) -> Vec<(FieldPath, Self, String)> {
+        let config = &cluster.config;
+        let (iam, remote) = (config.iam.as_ref(), config.remote_network_config.as_ref());
+        let roles = [
+            ("iam.serviceRoleARN", iam.and_then(|it| it.service_role_arn.clone())),
+            (
+                "autoModeConfig.nodeRoleARN",
+                config.auto_mode_config.as_ref().and_then(|it| it.node_role_arn.clone()),
+            ),
+            (
+                "remoteNetworkConfig.iam.roleARN",
+                remote.and_then(|it| it.iam.as_ref()?.role_arn.clone()),
+            ),
+        ];
+        let named = |(path, arn): (_, Option<String>)| {
+            Some((FieldPath::dotted(path), Self::Role, arn.filter(|it| !it.is_empty())?))
+        };
+        roles.into_iter().filter_map(named).collect()
+    }
+
+    /// All that a group names, each with its place below `path`.
+    pub fn in_group(path: &FieldPath, group: &NodeGroup) -> Vec<(FieldPath, Self, String)> {
+        let ssh_sources = group
+            .ssh
+            .as_ref()
+            .filter(|ssh| ssh.is_allowed())
+            .and_then(|ssh| ssh.source_security_group_ids.as_deref());
+        let lists = [
+            (
+                path.key("securityGroups").key("attachIDs"),
+                Self::SecurityGroup,
+                Some(group.attached_security_groups()),
+            ),
+            (path.key("ssh").key("sourceSecurityGroupIds"), Self::SecurityGroup, ssh_sources),
+            (
+                path.key("classicLoadBalancerNames"),
+                Self::LoadBalancer,
+                group.classic_load_balancer_names.as_deref(),
+            ),
+            (path.key("targetGroupARNs"), Self::TargetGroup, group.target_group_arns.as_deref()),
+        ];
+        let listed = lists.into_iter().flat_map(|(path, kind, names)| {
+            names
+                .unwrap_or_default()
+                .iter()
+                .enumerate()
+                .map(move |(at, name)| (path.index(at), kind, name.clone()))
+        });
+        let placement = group.placement.as_ref().and_then(|placement| placement.group_name.clone());
+        let role = match NodeRoleSource::of(&group.iam()) {
+            NodeRoleSource::Role(arn) => {
+                Some((path.key("iam").key("instanceRoleARN"), Self::Role, arn))
+            }
+            NodeRoleSource::Profile(arn) => {
+                Some((path.key("iam").key("instanceProfileARN"), Self::Profile, arn))
+            }
+            _ => None,
+        };
+        let placement = placement.map(|name| (path.key("placement"), Self::PlacementGroup, name));
+        listed.chain(placement).chain(role).collect()
+    }
+
+    /// What AWS knows it by: for a role or a profile, the role's whole ARN.
+    async fn look_up(self, aws: &Aws, name: &str) -> Result<Option<String>, AwsError> {
+        let exists = match self {
+            Self::SecurityGroup => {
+                let request =
+                    aws.ec2().describe_security_groups().filters(filter("group-id", [name]));
+                !aws.call(Ec2, "DescribeSecurityGroups", request.send())
+                    .await?
+                    .security_groups()
+                    .is_empty()
+            }
+            Self::PlacementGroup => {
+                let request =
+                    aws.ec2().describe_placement_groups().filters(filter("group-name", [name]));
+                !aws.call(Ec2, "DescribePlacementGroups", request.send())
+                    .await?
+                    .placement_groups()
+                    .is_empty()
+            }
+            Self::LoadBalancer => {
+                let request = aws.elb().describe_load_balancers().load_balancer_names(name);
+                aws.call(Elb, "DescribeLoadBalancers", request.send()).await.found()?.is_some()
+            }
+            Self::TargetGroup => {
+                let request = aws.elbv2().describe_target_groups().target_group_arns(name);
+                aws.call(Elb, "DescribeTargetGroups", request.send()).await.found()?.is_some()
+            }
+            Self::Role => {
+                let request = aws.iam().get_role().role_name(name_in_arn(name));
+                let reply = aws.call(Iam, "GetRole", request.send()).await.found()?;
+                return Ok(reply.and_then(|reply| Some(reply.role?.arn)));
+            }
+            Self::Profile => {
+                let request =
+                    aws.iam().get_instance_profile().instance_profile_name(name_in_arn(name));
+                let reply = aws.call(Iam, "GetInstanceProfile", request.send()).await.found()?;
+                return Ok(reply.and_then(|reply| Some(reply.instance_profile?.roles.pop()?.arn)));
+            }
+        };
+        Ok(exists.then(|| name.to_owned()))
+    }
+}
+
+/// What was looked up, with `None` for what does not exist.
+#[derive(Clone, Debug, Default)]
+pub struct References(BTreeMap<(Referent, String), Option<String>>);
+
+impl References {
+    /// What a deployed template names already is not checked again, bar the roles, whose whole
+    /// ARNs admit nodes.
+    pub async fn read(
+        aws: &Aws,
+        cluster: &Cluster,
+        live: &Live,
+        templates: &BTreeMap<String, Value>,
+    ) -> Result<Self, AwsError> {
+        let named = cluster.groups().flat_map(|(path, group)| Referent::in_group(&path, group));
+        let named = named.chain(Referent::in_cluster(cluster));
+        let mut wanted: BTreeSet<(Referent, String)> =
+            named.map(|(_, kind, name)| (kind, name)).collect();
+        if !wanted.is_empty() {
+            let deployed: String = templates.values().map(Value::to_string).collect();
+            wanted.retain(|(kind, name)| {
+                *kind >= Referent::Role || !deployed.contains(&format!("\"{name}\""))
+            });
+        }
+        let outputs = live
+            .groups
+            .iter()
+            .map(|group| &group.stack.outputs)
+            .filter(|it| !it.contains_key(NODE_ROLE_OUTPUT));
+        wanted.extend(
+            outputs.filter_map(|it| Some((Referent::Profile, it.get(PROFILE_OUTPUT)?.clone()))),
+        );
+        let answers =
+            try_join_all(wanted.iter().map(|(kind, name)| kind.look_up(aws, name))).await?;
+        Ok(Self(wanted.into_iter().zip(answers).collect()))
+    }
+
+    pub fn is_missing(&self, kind: Referent, name: &str) -> bool {
+        self.0.get(&(kind, name.to_owned())).is_some_and(Option::is_none)
+    }
+
+    /// The ARN of a role that is not the stack's own.
+    pub fn role_of(&self, source: &NodeRoleSource) -> Option<&String> {
+        let key = match source {
+            NodeRoleSource::Role(arn) => (Referent::Role, arn.clone()),
+            NodeRoleSource::Profile(arn) => (Referent::Profile, arn.clone()),
+            NodeRoleSource::Made | NodeRoleSource::Named(_) => return None,
+        };
+        self.0.get(&key)?.as_ref()
+    }
+}

@@ -1,0 +1,12 @@
+//! The fields in the file, and the checks that need no cloud.
+
+pub mod check;
+pub mod check_access;
+pub mod check_boot;
+pub mod check_launch;
+pub mod group;
+pub mod kind;
+pub mod nested;
+pub mod selector;
+pub mod ssh_key;
+pub mod taint;

@@ -1,0 +1,6 @@
+//! Moving a cluster to a newer Kubernetes version.
+
+pub mod checks;
+pub mod observe;
+pub mod plan;
+pub mod releases;
