@@ -212,7 +212,7 @@ impl From<AwsError> for Failure {
             ErrorClass::Throttled => Some("AWS kept throttling. Run this again; it carries on where it stopped.".to_owned()),
             _ => None,
         };
-        Failure { hint, ..Failure::new(error.to_string()) }
+        Failure { hint, origin: keelctl_plan::Origin::Call, ..Failure::new(error.to_string()) }
     }
 }
 

@@ -23,6 +23,7 @@ struct Details {
     snippet: Option<Snippet>,
     hides_snippet: bool,
     is_warning: bool,
+    missing: Vec<String>,
 }
 
 impl Problem {
@@ -46,6 +47,19 @@ impl Problem {
     pub fn help(mut self, text: impl Into<String>) -> Self {
         self.0.help = Some(printable(&text.into()));
         self
+    }
+
+    /// Says that the fault is that the cloud lacks what has this name or ARN. Another document of
+    /// the same run may be about to make it.
+    #[must_use]
+    pub fn missing(mut self, name: impl Into<String>) -> Self {
+        self.0.missing.push(name.into());
+        self
+    }
+
+    /// What [`Problem::missing`] was given.
+    pub fn missing_names(&self) -> &[String] {
+        &self.0.missing
     }
 
     /// Makes it a warning, which does not stop a command.

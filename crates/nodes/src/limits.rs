@@ -1,43 +1,10 @@
 //! How fast nodes may be replaced, how long each part may take, and what may be lost.
 
 use std::collections::BTreeSet;
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
+pub use keelctl_plan::Amount;
 use serde::{Deserialize, Serialize};
-
-/// A number of nodes, or a share of a group's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub enum Amount {
-    /// This many.
-    Nodes(u32),
-    /// This many in a hundred.
-    Percent(u32),
-}
-
-impl FromStr for Amount {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let amount = match text.strip_suffix('%') {
-            Some(share) => share.parse().ok().filter(|share| *share <= 100).map(Self::Percent),
-            None => text.parse().ok().map(Self::Nodes),
-        };
-        amount.ok_or_else(|| "give a number of nodes such as 2, or a share such as 25%".to_owned())
-    }
-}
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Nodes(nodes) => write!(f, "{nodes}"),
-            Self::Percent(share) => write!(f, "{share}%"),
-        }
-    }
-}
 
 /// The bounds on one group's replacement or drain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,19 +35,12 @@ impl Default for Limits {
 impl Limits {
     /// The surge for a group of `size`. A share rounds up.
     pub fn surge_of(&self, size: u32) -> u32 {
-        match self.surge {
-            Amount::Nodes(nodes) => nodes.min(size),
-            Amount::Percent(share) => size.saturating_mul(share).div_ceil(100),
-        }
+        self.surge.at_least(size)
     }
 
     /// How many may be unavailable. A share rounds down; with no surge, it takes one to get anywhere.
     pub fn unavailable_of(&self, size: u32) -> u32 {
-        let nodes = match self.unavailable {
-            Amount::Nodes(nodes) => nodes,
-            Amount::Percent(share) => size.saturating_mul(share) / 100,
-        };
-        nodes.max(u32::from(self.surge_of(size) == 0))
+        self.unavailable.at_most(size).max(u32::from(self.surge_of(size) == 0))
     }
 
     /// How many nodes are drained at once.

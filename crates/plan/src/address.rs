@@ -30,6 +30,16 @@ impl Address {
         &self.0
     }
 
+    /// The sort of its top-level thing, such as `stack`.
+    pub fn kind(&self) -> &str {
+        self.0.split('/').next().unwrap_or_default()
+    }
+
+    /// Its last part, which for a top-level thing is its name.
+    pub fn name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
     /// What follows `parent/`, if this address is inside `parent`.
     pub fn relative_to(&self, parent: &Address) -> Option<&str> {
         self.0.strip_prefix(&parent.0)?.strip_prefix('/')

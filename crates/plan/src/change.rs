@@ -95,7 +95,7 @@ pub(crate) enum Identity {
 
 impl FieldChange {
     /// Stands for a value that must not be shown.
-    pub const HIDDEN: &str = "(hidden)";
+    pub const HIDDEN: &str = crate::secret::HIDDEN;
     /// Stands for a value that only the cloud can work out.
     pub const UNKNOWN: &str = "(known after apply)";
 

@@ -17,12 +17,27 @@ pub enum FailureKind {
     Unverified,
 }
 
+/// Where a failure arose, which tells whether trying again soon may help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// A call was refused, or got no answer.
+    Call,
+    /// A file did not get to its bucket.
+    Upload,
+    /// The cloud took the request and the work failed, or keelctl itself stopped it.
+    Work,
+}
+
 /// A failure that names its cause and what to do next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     /// What sort of failure it is.
     pub kind: FailureKind,
+    /// Where it arose.
+    #[serde(skip)]
+    pub origin: Origin,
     /// What failed, with the cloud's own reason.
     pub message: String,
     /// What to do next.
@@ -32,7 +47,7 @@ pub struct Failure {
 impl Failure {
     /// An error.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { kind: FailureKind::Error, message: message.into(), hint: None }
+        Self { kind: FailureKind::Error, origin: Origin::Work, message: message.into(), hint: None }
     }
 
     /// A stop for safety's sake.
@@ -49,6 +64,11 @@ impl Failure {
     /// waives the check; then the step counts as done, with no outputs.
     pub fn unverified(message: impl Into<String>) -> Self {
         Self { kind: FailureKind::Unverified, ..Self::new(message) }
+    }
+
+    /// Puts `subject` and a colon before the message.
+    pub fn about(self, subject: impl std::fmt::Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
     }
 
     /// Says what to do next.

@@ -1,10 +1,13 @@
 //! The plan: what users review, and the steps that carry it out.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Address, Change, Consent, Loss, Refusal, Step, StepId, Target};
+use crate::{
+    Action, Address, Change, Consent, Failure, Loss, Refusal, Step, StepId, Target, count,
+    shell_word,
+};
 
 /// Every decision of one run, as data. `Op` is what an engine knows how to carry out.
 #[derive(Clone, Debug, PartialEq)]
@@ -143,6 +146,38 @@ impl<Op> Plan<Op> {
         self.sections.iter().flat_map(|section| &section.refusals)
     }
 
+    /// Fails if it has a refusal. Such a plan is never applied, even in part.
+    pub fn check_refusals(&self) -> Result<(), Failure> {
+        let reasons: Vec<_> =
+            self.refusals().map(|it| format!("\n{}: {}", it.address, it.reason)).collect();
+        if reasons.is_empty() {
+            return Ok(());
+        }
+        let changes = count(reasons.len(), "change");
+        let reasons = reasons.concat();
+        Err(Failure::refused(format!("{changes} refused, so none of the plan is applied{reasons}")))
+    }
+
+    /// Fails if it has a loss that `consent` does not cover.
+    pub fn check_losses(&self, consent: &Consent) -> Result<(), Failure> {
+        let losses = self.unasked_losses(consent);
+        if losses.is_empty() {
+            return Ok(());
+        }
+        let changes = count(losses.len(), "destructive change");
+        let mut message =
+            format!("{changes} not asked for by name, so none of the plan is applied");
+        let mut hint = "If that is what you want, add:".to_owned();
+        let mut named = BTreeSet::new();
+        for Loss { address, kind, fate, .. } in losses {
+            message += &format!("\n{address} ({kind}) {}", fate.phrase());
+            if named.insert(address) {
+                hint += &format!("\n--allow-destroy {}", shell_word(address.as_str()));
+            }
+        }
+        Err(Failure::refused(message).hint(hint))
+    }
+
     /// The losses that `consent` does not cover.
     pub fn unasked_losses(&self, consent: &Consent) -> Vec<&Loss> {
         self.changes().flat_map(|change| &change.destroys).filter(|l| !consent.covers(l)).collect()
@@ -174,6 +209,23 @@ impl<Op> Plan<Op> {
         self.sections.extend(sections);
         self.steps.extend(steps);
         self.premises.extend(premises);
+    }
+
+    /// Adds a second plan of things that this one has already, to their own sections.
+    pub fn merge(&mut self, other: Self) {
+        for more in other.sections {
+            let Some(section) = self.sections.iter_mut().find(|it| it.target == more.target) else {
+                self.sections.push(more);
+                continue;
+            };
+            let Section { target: _, changes, notices, refusals, announced } = more;
+            section.changes.extend(changes);
+            section.notices.extend(notices);
+            section.refusals.extend(refusals);
+            section.announced.extend(announced);
+        }
+        self.steps.extend(other.steps);
+        self.premises.extend(other.premises);
     }
 
     /// Moves each step behind those that it waits for, and no further. A cycle is left to the linter.

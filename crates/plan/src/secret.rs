@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::FieldChange;
+/// What is shown in place of a secret.
+pub(crate) const HIDDEN: &str = "(hidden)";
 
 /// A value that may be secret. It has no `Display`, and is debugged and serialised as `(hidden)`,
 /// so only a call of [`Secret::expose`] can let it out.
@@ -27,13 +28,13 @@ impl Secret {
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(FieldChange::HIDDEN)
+        f.write_str(HIDDEN)
     }
 }
 
 impl Serialize for Secret {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(FieldChange::HIDDEN)
+        serializer.serialize_str(HIDDEN)
     }
 }
 
