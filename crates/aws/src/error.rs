@@ -6,9 +6,10 @@ use std::fmt;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 use keelctl_plan::Failure;
+use serde::{Deserialize, Serialize};
 
 /// A service that keelctl calls. It displays as its IAM prefix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Service {
     AutoScaling,
@@ -41,7 +42,7 @@ impl fmt::Display for Service {
 }
 
 /// What an error means to the caller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorClass {
     /// AWS says that the thing does not exist. No other class may be read as "absent".
     NotFound,
@@ -66,10 +67,11 @@ pub enum ErrorClass {
 }
 
 /// A failed call.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("{service}:{action} failed: {message}")]
 pub struct AwsError {
     service: Service,
+    #[serde(skip)]
     action: &'static str,
     /// What it means.
     pub class: ErrorClass,

@@ -157,3 +157,16 @@ impl Engine<'_> {
         Ok(crate::live::eks::cluster_names(self.stacks.aws()).await?)
     }
 }
+
+impl Observed {
+    /// Plans from this alone, without the later reads of [`Engine::plan`]. It also gives the
+    /// template that each stack ends with. The planner's tests start here.
+    pub fn plan(
+        &self,
+        cluster: &Cluster,
+        options: &Options,
+    ) -> Result<(BTreeMap<String, Value>, Plan<Op>), keelctl_manifest::Problems> {
+        let mut draft = crate::plan::converge(cluster, self, options)?;
+        Ok((std::mem::take(&mut draft.templates), draft.into_plan()))
+    }
+}

@@ -10,6 +10,7 @@ use keelctl_plan::Failure;
 use kube::api::{Api, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 /// A private endpoint swallows packets, so only a timeout tells that it is out of reach.
@@ -23,7 +24,7 @@ const BRIEF_RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(4);
 
 /// Why the Kubernetes API did not do what was asked.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum ApiError {
     /// No connection, or no usable reply.
     #[error("the Kubernetes API cannot be reached from here ({0})")]

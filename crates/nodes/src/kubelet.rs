@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use kube::api::{Api, ListParams};
+use serde::{Deserialize, Serialize};
 
 use crate::{ApiError, ClusterApi, list_all};
 
 /// A node, as far as version skew is concerned.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Kubelet {
     /// The node's name.
     pub node: String,

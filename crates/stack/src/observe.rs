@@ -21,7 +21,7 @@ pub struct StackRef {
 }
 
 /// A stack as CloudFormation describes it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LiveStack {
     /// Its name.
     pub name: String,

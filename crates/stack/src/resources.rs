@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{AwsError, Found};
 use keelctl_plan::{Fate, Loss};
+use serde::{Deserialize, Serialize};
 
 use crate::effect::is_retained;
 use crate::events::{self, DEEPEST_NESTING, NESTED_STACK, Since, StackEvent};
@@ -13,7 +14,7 @@ use crate::secrecy::hide_reason;
 use crate::{LiveStack, Phase, Secrecy, Stacks, Status, is_stateless, stack_address};
 
 /// A resource of a stack.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LiveResource {
     /// Its name in the template, after those of the nested stacks around it: `Network/Vpc`.
     pub logical_id: String,
@@ -68,7 +69,7 @@ impl LiveResource {
 }
 
 /// What has happened to a stack since it was last stable.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Unfinished {
     /// If it never was, a rollback deletes the whole stack.
     pub was_ever_stable: bool,

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use keelctl_aws::Service::AutoScaling;
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_plan::digest;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::reply;
 use crate::{Instances, LaunchTemplate, Settings};
 
 /// A group as AWS has it now.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LiveGroup {
     /// Its name.
     pub name: String,
@@ -34,6 +35,7 @@ pub struct LiveGroup {
     /// The tags that AWS put on it, such as its stack's name.
     pub aws_tags: BTreeMap<String, String>,
     /// What its mixed policy has that [`Settings`] cannot hold, in a few words each.
+    #[serde(skip)]
     pub unmodelled: Vec<&'static str>,
     /// How it chooses the instances that a scale-in takes.
     pub termination_policies: Vec<String>,
@@ -46,7 +48,7 @@ pub struct LiveGroup {
 }
 
 /// One instance of a group.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Instance {
     /// Its ID.
     pub id: String,

@@ -2,9 +2,10 @@
 
 use keelctl_aws::Service::AutoScaling;
 use keelctl_aws::{Aws, AwsError, Found};
+use serde::{Deserialize, Serialize};
 
 /// The names of a group's scaling policies and scheduled actions.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Triggers {
     /// Its scaling policies.
     pub policies: Vec<String>,

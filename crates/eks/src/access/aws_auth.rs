@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::model::{Arn, Mapping};
@@ -16,7 +17,7 @@ type Data = BTreeMap<String, String>;
 type Row = Map<String, Value>;
 
 /// The ConfigMap, by meaning.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct AwsAuth {
     /// In order. Of several for one subject, the last counts.
     pub rows: Vec<Mapping>,

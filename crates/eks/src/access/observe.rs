@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use keelctl_aws::Service::{Ec2, Eks, Iam};
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_stack::Tags;
+use serde::{Deserialize, Serialize};
 
 use super::model::{Entry, Scopes};
 use super::spec::EntryType;
@@ -17,7 +18,7 @@ use crate::names::tag;
 use crate::network::observe::filter;
 
 /// The IAM OIDC provider for a cluster's issuer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Oidc {
     pub arn: String,
     /// Without its scheme.

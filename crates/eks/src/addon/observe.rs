@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_plan::{Input, Secrets};
+use serde::{Deserialize, Serialize};
 
 use crate::addon::plan::addons::usual_addons;
 use crate::addon::plan::roles::has_known_accounts;
@@ -73,7 +74,7 @@ pub async fn addons(aws: &Aws, cluster: &str) -> Result<BTreeMap<String, LiveAdd
 }
 
 /// An add-on's versions for one Kubernetes version.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct AddonVersions {
     pub default: Option<String>,
     pub compatible: BTreeSet<String>,
@@ -100,7 +101,7 @@ pub fn numbers(version: &str) -> Vec<u64> {
 }
 
 /// What EKS's catalogue says of an add-on.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Offer {
     pub versions: BTreeMap<Version, AddonVersions>,
     /// The versions that call AWS.

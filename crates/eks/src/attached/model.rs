@@ -183,7 +183,7 @@ impl Association {
 }
 
 /// What a Fargate profile can never change.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub selectors: BTreeSet<Selector>,
     pub role: Option<String>,

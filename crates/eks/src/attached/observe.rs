@@ -7,6 +7,7 @@ use keelctl_aws::{Aws, AwsError, ErrorClass, Identity};
 use keelctl_nodes::ApiError;
 use keelctl_plan::Failure;
 use keelctl_stack::{LiveStack, Stacks, Tags};
+use serde::{Deserialize, Serialize};
 
 use super::model::{Profile, Provider};
 use super::observe_inside::Inside;
@@ -25,7 +26,7 @@ use crate::network::spec::{NatMode, Vpc};
 use crate::spec::Cluster;
 
 /// An object of the EKS API.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Object<T> {
     pub arn: String,
     /// Empty for a kind that has none.
@@ -35,7 +36,7 @@ pub struct Object<T> {
     pub model: T,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Attached {
     pub caller: Option<Identity>,
     /// Stacks that are not the cluster's by their tags, under names that the files may need.
@@ -43,6 +44,7 @@ pub struct Attached {
     pub oidc: Option<Oidc>,
     /// By principal.
     pub entries: BTreeMap<String, Object<Entry>>,
+    #[serde(with = "crate::serde_pairs")]
     pub associations: BTreeMap<Account, Object<LiveAssociation>>,
     pub profiles: BTreeMap<String, Object<Profile>>,
     pub providers: BTreeMap<String, Object<Provider>>,

@@ -9,6 +9,7 @@ use keelctl_nodes::{ApiError, ClusterApi, Connect, list_all};
 
 use kube::ResourceExt;
 use kube::api::{Api, ListParams};
+use serde::{Deserialize, Serialize};
 
 use super::model::Meta;
 use super::part::Account;
@@ -18,16 +19,17 @@ use crate::inside::{AWS_AUTH, EMR, MADE_BY_TOOL};
 use crate::kube_access::Access;
 use crate::spec::Cluster;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Inside {
     /// The error says why its text cannot be read.
     pub aws_auth: Result<AwsAuth, String>,
+    #[serde(with = "crate::serde_pairs")]
     pub accounts: BTreeMap<Account, LiveAccount>,
     /// The namespaces that have a RoleBinding for EMR on EKS.
     pub emr_namespaces: BTreeMap<String, EmrGrant>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct EmrGrant {
     /// Whether keelctl made the binding.
     pub is_ours: bool,
@@ -35,7 +37,7 @@ pub struct EmrGrant {
     pub has_role: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LiveAccount {
     pub meta: Meta,
     /// The fields that keelctl set.

@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_plan::{Input, from_word};
+use serde::{Deserialize, Serialize};
 
 use super::model::{Association, Profile, Provider};
 use super::observe::Object;
@@ -34,7 +35,7 @@ fn status(status: Option<impl ToString>) -> String {
     status.map(|status| status.to_string()).unwrap_or_default()
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LiveAssociation {
     pub id: String,
     pub account: Account,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_stack::Tags;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::template::items;
@@ -10,12 +11,12 @@ use crate::template::items;
 const ROLE: &str = "AWS::IAM::Role";
 
 /// What `Ref` gives in one stack: its pseudo parameters, and its resources' physical IDs.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Refs(pub BTreeMap<String, String>);
 
 /// A role of a template, with all that the template's other resources give it. What only
 /// CloudFormation can work out is left out, and so is never compared.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DeclaredRole {
     pub logical_id: String,
     /// The name that the template gives it. Another one is another role.

@@ -22,7 +22,7 @@ use crate::nodegroup::observe::scaling;
 use crate::pod_roles::template::ROLE_OUTPUT;
 
 /// A role that a stack holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StackRole {
     pub stack: LiveStack,
     pub refs: Refs,
@@ -32,7 +32,7 @@ pub struct StackRole {
     pub live: Result<Option<LiveRole>, AwsError>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LiveRole {
     pub arn: String,
     pub trust: Value,

@@ -7,6 +7,7 @@ use aws_sdk_eks::types::VersionStatus;
 
 use keelctl_aws::Service::{Ec2, Eks};
 use keelctl_aws::{Aws, AwsError};
+use serde::{Deserialize, Serialize};
 
 use super::cluster::Live;
 use crate::addon::observe::Offer;
@@ -19,7 +20,7 @@ use crate::version::Version;
 const ZONE_IDS_WITHOUT_EKS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
 
 /// Each part is read only when the files make it matter, and is empty otherwise.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Catalog {
     /// The zones that can hold a control plane.
     pub zones: BTreeSet<String>,
@@ -31,7 +32,7 @@ pub struct Catalog {
     pub addons: BTreeMap<String, Offer>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Support {
     Standard,
     Extended,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 use keelctl_aws::{Aws, AwsError};
 use keelctl_stack::LiveStack;
+use serde::{Deserialize, Serialize};
 
 use super::eks;
 use super::eks::{ControlPlane, EksGroup};
@@ -20,7 +21,7 @@ use crate::nodegroup::template::managed::GROUP;
 use crate::nodegroup::template::self_managed::SCALING_GROUP;
 
 /// A cluster as it is.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Live {
     /// The stack with the cluster stack's name, whoever it belongs to.
     pub stack: Option<LiveStack>,
@@ -37,7 +38,7 @@ pub struct Live {
 }
 
 /// A node group's stack, and what EKS has for it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LiveGroup {
     /// Its name in the file.
     pub declared_name: String,

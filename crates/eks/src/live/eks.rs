@@ -4,6 +4,7 @@ use aws_sdk_eks::types as sdk;
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_stack::Tags;
+use serde::{Deserialize, Serialize};
 
 use crate::control_plane::model::settings::Settings;
 use crate::network::spec::IpFamily;
@@ -13,7 +14,7 @@ use crate::nodegroup::spec::nested::{NodeRepair, RepairOverride, UpdateConfig};
 use crate::nodegroup::spec::taint::{Taint, TaintEffect};
 use crate::version::Version;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ControlPlane {
     pub name: String,
     pub arn: String,
@@ -35,7 +36,7 @@ pub struct ControlPlane {
     pub issues: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EksGroup {
     pub name: String,
     pub arn: String,

@@ -7,6 +7,7 @@ use ipnet::{IpNet, Ipv4Net};
 use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError};
 use keelctl_plan::Outputs;
+use serde::{Deserialize, Serialize};
 
 use super::layout::{Export, ExportedSubnet, Layout, Topology};
 use super::spec::{Vpc, given, given_list};
@@ -19,7 +20,7 @@ const SERVICE_PREFIXES: [&str; 4] =
     ["com.amazonaws", "cn.com.amazonaws", "gov.ic.c2s", "gov.sgov.sc2s"];
 
 /// The last four parts are read only when the files make them matter, and are empty otherwise.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LiveNetwork {
     /// Unset if there is no such VPC.
     pub id: Option<String>,
@@ -38,7 +39,7 @@ pub struct LiveNetwork {
     pub local_zones: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LiveSubnet {
     pub zone: String,
     pub cidr: Option<Ipv4Net>,
@@ -50,7 +51,7 @@ pub struct LiveSubnet {
     pub is_dead_end: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EndpointService {
     pub name: String,
     pub is_gateway: bool,

@@ -1,5 +1,7 @@
 //! What an instance type's name tells, so that files can be checked offline.
 
+use serde::{Deserialize, Serialize};
+
 /// A processor architecture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Architecture {
@@ -25,7 +27,7 @@ pub enum Accelerator {
 }
 
 /// What only EC2 can tell of an instance type.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TypeFacts {
     pub cpus: u32,
     pub memory_mib: u64,

@@ -7,6 +7,7 @@ use futures::future::{try_join, try_join_all};
 use keelctl_manifest::template::Template;
 use keelctl_plan::Failure;
 use keelctl_stack::{Course, LiveResource, LiveStack, Stacks};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::attached::observe::Attached;
@@ -25,7 +26,7 @@ use crate::spec::Cluster;
 use crate::upgrade::observe::Outlook;
 
 /// A cluster and its surroundings, as far as its files need them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Observed {
     pub live: Live,
     /// The deployed templates of the stacks that can be updated, by stack name.

@@ -5,6 +5,7 @@ use keelctl_aws::Aws;
 use keelctl_aws::Service::Eks;
 use keelctl_nodes::{ApiError, Connect, Kubelet};
 use keelctl_plan::Failure;
+use serde::{Deserialize, Serialize};
 
 use crate::kube_access::Access;
 use crate::live::cluster::Live;
@@ -12,7 +13,7 @@ use crate::spec::Cluster;
 use crate::spec::cluster::VersionChoice;
 use crate::version::Version;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outlook {
     /// EKS's findings about the versions on the way, less those that pass.
     pub insights: Vec<Insight>,
@@ -21,7 +22,7 @@ pub struct Outlook {
     pub kubelets_unknown: Option<ApiError>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Insight {
     /// Its name, and EKS's reason.
     pub text: String,

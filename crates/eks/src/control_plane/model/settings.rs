@@ -16,7 +16,7 @@ use crate::network::spec::EgressMode;
 /// Each field is one kind of update, of which EKS takes one at a time.
 macro_rules! settings {
     ($($field:ident: $variant:ident($type:ty) $name:literal,)*) => {
-        #[derive(Clone, Debug, Default, PartialEq)]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         pub struct Settings {
             $(pub $field: $type,)*
         }

@@ -4,13 +4,14 @@ use std::time::{Duration, SystemTime};
 
 use keelctl_aws::Service::Logs;
 use keelctl_aws::{Aws, AwsError};
+use serde::{Deserialize, Serialize};
 
 use crate::live::cluster::Live;
 use crate::names;
 use crate::names::tag;
 use crate::spec::Cluster;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LogGroup {
     pub retention: Option<u16>,
     pub age: Duration,

@@ -2,6 +2,7 @@
 
 use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError};
+use serde::{Deserialize, Serialize};
 
 use crate::names;
 use crate::names::tag;
@@ -9,7 +10,7 @@ use crate::network::observe::filter;
 use crate::nodegroup::spec::ssh_key::PublicKey;
 use crate::spec::Cluster;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KeyPair {
     pub name: String,
     pub public_key: Option<PublicKey>,

@@ -6,6 +6,7 @@ use aws_sdk_ec2::types::{self as ec2, Filter};
 use futures::future::try_join_all;
 use keelctl_aws::Service::{Ec2, Ssm};
 use keelctl_aws::{Aws, AwsError, Found};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::network::observe::filter;
@@ -21,17 +22,18 @@ use crate::version::Version;
 pub const PARAMETERS_A_CALL: usize = 10;
 
 /// Each part holds only what the files make matter.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Machines {
     pub types: BTreeMap<String, TypeFacts>,
     /// By ID and the version that the file names.
+    #[serde(with = "crate::serde_pairs")]
     pub launch_templates: BTreeMap<(String, Option<u64>), UsersTemplate>,
     /// AWS's public parameters, by name.
     pub parameters: BTreeMap<String, String>,
     pub images: BTreeMap<String, Image>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct UsersTemplate {
     pub image: Option<String>,
     pub instance_type: Option<String>,
@@ -39,7 +41,7 @@ pub struct UsersTemplate {
     pub has_profile: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Image {
     pub name: String,
     /// As EC2 spells it.

@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use keelctl_aws::Service::{Ec2, Elb, Iam};
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_manifest::FieldPath;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::live::cluster::Live;
@@ -15,7 +16,7 @@ use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::template::node_role::{NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
 use crate::spec::Cluster;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Referent {
     SecurityGroup,
     LoadBalancer,
@@ -144,8 +145,10 @@ impl Referent {
 }
 
 /// What was looked up, with `None` for what does not exist.
-#[derive(Clone, Debug, Default)]
-pub struct References(BTreeMap<(Referent, String), Option<String>>);
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct References(
+    #[serde(with = "crate::serde_pairs")] BTreeMap<(Referent, String), Option<String>>,
+);
 
 impl References {
     /// What a deployed template names already is not checked again, bar the roles, whose whole

@@ -7,6 +7,7 @@ use keelctl_aws::Service::{AutoScaling, Ec2};
 use keelctl_aws::{Aws, AwsError, Found, InterfaceMaker};
 use keelctl_plan::{Failure, Outputs};
 use keelctl_stack::Stacks;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::rules::{AddedRules, Declared};
@@ -14,7 +15,7 @@ use crate::live::cluster::LiveGroup;
 use crate::network::observe::filter;
 
 /// What others tied to a group's stack.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ties {
     /// The stack's template, which tells the group's own things from others'.
     pub template: Value,

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use keelctl_manifest::{read_text, require_regular_file};
+use serde::{Deserialize, Serialize};
 
 /// An OpenSSH public key without its comment, which differs between copies of one key.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PublicKey(String);
 
 impl PublicKey {
