@@ -1,12 +1,17 @@
 //! A plan in the making, and how change sets and the Kubernetes API settle it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Deref, DerefMut};
 
+use keelctl_manifest::Problems;
 use keelctl_nodes::ApiError;
 use keelctl_plan::{
-    Action, Address, Change, Fate, Input, Plan, Premise, Refusal, Section, StepId, Target,
+    Action, Address, Change, Fate, Input, NoticeKind, Plan, PremiseKind, Refusal, Shown, StepId,
 };
-use keelctl_stack::{Base, Deployment, Effect, LiveStack, Preview, plan_rest};
+use keelctl_stack::{
+    Base, Capability, Deletion, Deployment, Effect, LiveResource, LiveStack, Preview, StackOp,
+    Tags, ascii_json, patch, plan_stabilization,
+};
 use serde_json::Value;
 
 use crate::apply::Op;
@@ -17,13 +22,19 @@ use crate::nodegroup::plan::turns::take_turns;
 use crate::nodegroup::template::group::is_own_group_resource;
 use crate::nodegroup::template::managed::GROUP;
 use crate::nodegroup::template::self_managed::SCALING_GROUP;
+use crate::options::Options;
+use crate::spec::Cluster;
 use crate::template::CONTROL_PLANE;
 
 /// One cluster's plan, before CloudFormation has had its say.
 #[derive(Debug)]
 pub struct Draft {
-    pub plan: Plan<Op>,
-    pub section: Section,
+    pub plan: keelctl_plan::Draft<Op>,
+    /// Fields that ask for what the cloud does not have. With an error here there is no plan.
+    pub problems: Problems,
+    /// The role that CloudFormation uses.
+    role: Option<String>,
+    deployed: BTreeMap<String, Value>,
     /// The template that each stack ends with.
     pub templates: BTreeMap<String, Value>,
     /// The changes that cannot be made without the Kubernetes API, each with what it does there.
@@ -37,11 +48,28 @@ pub struct Draft {
     pub needs: Vec<Need>,
 }
 
+impl Deref for Draft {
+    type Target = keelctl_plan::Draft<Op>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.plan
+    }
+}
+
+impl DerefMut for Draft {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.plan
+    }
+}
+
 impl Draft {
-    pub fn new(target: Target) -> Self {
+    /// `deployed` has the templates of the stacks that it may update, by stack name.
+    pub fn new(cluster: &Cluster, options: &Options, deployed: BTreeMap<String, Value>) -> Self {
         Self {
-            plan: Plan::default(),
-            section: Section::new(target),
+            plan: keelctl_plan::Draft::new(cluster.target()),
+            problems: Problems::default(),
+            role: options.role.clone(),
+            deployed,
             templates: BTreeMap::new(),
             kubernetes_uses: Vec::new(),
             removing: Vec::new(),
@@ -51,67 +79,66 @@ impl Draft {
         }
     }
 
-    pub fn step(
-        &mut self,
-        title: impl Into<String>,
-        after: impl IntoIterator<Item = StepId>,
-        op: impl Into<Op>,
-    ) -> StepId {
-        self.plan.add_step(&self.section.target, title, after, op)
-    }
-
     /// Adds steps that every other waits for.
     pub fn begin_with(&mut self, steps: Vec<(String, Op)>) {
-        let rest = std::mem::take(&mut self.plan.steps);
-        let first: Vec<_> = steps.into_iter().map(|(title, op)| self.step(title, [], op)).collect();
-        for mut step in rest {
-            if step.after.is_empty() {
-                step.after.clone_from(&first);
-            }
-            self.plan.steps.push(step);
+        let count = self.steps().len();
+        let first: Vec<_> =
+            steps.into_iter().map(|(title, op)| self.check(title, [], op)).collect();
+        for step in self.steps_mut()[..count].iter_mut().filter(|it| it.after.is_empty()) {
+            step.after.clone_from(&first);
         }
     }
 
-    /// Adds a change, or its fields, notes and losses to the one that the address already has.
-    pub fn amend(&mut self, change: Change) {
-        match self.section.changes.iter_mut().find(|it| it.address == change.address) {
-            Some(earlier) => {
-                earlier.fields.extend(change.fields);
-                earlier.notes.extend(change.notes);
-                earlier.destroys.extend(change.destroys);
-            }
-            None => self.section.changes.push(change),
-        }
+    /// The first change shown so far that `is_it` accepts.
+    pub fn first(&self, is_it: impl Fn(&Change) -> bool) -> Option<Shown> {
+        self.shown().find(|(_, change)| is_it(change)).map(|(shown, _)| shown)
     }
 
-    pub fn rest(&mut self, address: &Address, stack: &LiveStack) {
-        plan_rest(&mut self.plan, &mut self.section, address, stack, &[]);
+    /// The last one.
+    pub fn last(&self, is_it: impl Fn(&Change) -> bool) -> Option<Shown> {
+        self.shown().rfind(|(_, change)| is_it(change)).map(|(shown, _)| shown)
+    }
+
+    /// Shows a change, or adds its fields, notes and losses to the one that its address has.
+    pub fn amend(&mut self, change: Change) -> Shown {
+        let Some(shown) = self.first(|it| it.address == change.address) else {
+            return self.show(change);
+        };
+        let earlier = &mut self[shown];
+        earlier.fields.extend(change.fields);
+        earlier.notes.extend(change.notes);
+        earlier.destroys.extend(change.destroys);
+        shown
+    }
+
+    /// Adds a notice that something could not be checked. An apply then cannot claim success.
+    pub fn not_checked(&mut self, address: &Address, message: impl Into<String>) {
+        self.notice_of(NoticeKind::Unchecked, address, message);
+    }
+
+    /// Plans bringing a stack to rest, which makes the plan partial.
+    pub fn stabilize(&mut self, address: &Address, stack: &LiveStack) -> Option<Shown> {
+        plan_stabilization(&mut self.plan, address, stack, &[])
     }
 
     /// Binds the plan to a stack as it is now, or to there being none of that name.
     pub fn rely_on(&mut self, name: &str, stack: Option<&LiveStack>) {
-        let target = self.section.target.clone();
-        self.plan.premises.push(Premise {
-            kind: keelctl_plan::PremiseKind::Stack,
-            target,
-            name: name.to_owned(),
-            revision: stack.and_then(LiveStack::revision),
-        });
+        self.plan.rely_on(PremiseKind::Stack, name, stack.and_then(LiveStack::revision));
     }
 
     /// Adds a note to the last change at `address`.
     pub fn note(&mut self, address: &Address, note: String) {
-        let change = self.section.changes.iter_mut().rfind(|change| change.address == *address);
-        change.into_iter().for_each(|change| change.notes.push(note.clone()));
+        if let Some(shown) = self.last(|change| change.address == *address) {
+            self[shown].notes.push(note);
+        }
     }
 
     pub fn all_steps(&self) -> Vec<StepId> {
-        self.plan.steps.iter().map(|step| step.id.clone()).collect()
+        self.steps().iter().map(|step| step.id.clone()).collect()
     }
 
-    pub fn last_update_of(&self, stack: &str) -> Option<&Deployment> {
-        self.plan
-            .steps
+    fn last_update_of(&self, stack: &str) -> Option<&Deployment> {
+        self.steps()
             .iter()
             .rev()
             .filter_map(|step| step.op.deployment())
@@ -119,16 +146,16 @@ impl Draft {
     }
 
     fn op_of(&mut self, id: &StepId) -> Option<&mut Op> {
-        self.plan.steps.iter_mut().find(|step| step.id == *id).map(|step| &mut step.op)
+        self.steps_mut().iter_mut().find(|step| step.id == *id).map(|step| &mut step.op)
     }
 
     /// Shows losses that an update is known to bring, with or without a change set.
-    pub fn expect_losses(&mut self, step: &StepId, address: &Address, effects: &[Effect]) {
+    pub fn expect_losses(&mut self, step: &StepId, shown: Shown, effects: &[Effect]) {
         let Some(name) = self.op_of(step).and_then(|op| op.deployment()).map(|it| it.name.clone())
         else {
             return;
         };
-        let losses = self.show_losses(address, &name, effects);
+        let losses = self.show_losses(shown, &name, effects);
         if let Some(Op::UpdateStack { deployment, .. }) = self.op_of(step) {
             deployment.shown_losses.extend(losses);
         }
@@ -141,14 +168,6 @@ impl Draft {
         {
             *op = Op::Complete(crate::attached::apply::Completion { deployment, pending });
         }
-    }
-
-    pub fn is_partial(&self) -> bool {
-        self.section.changes.iter().any(|change| change.action == Action::Wait)
-    }
-
-    pub fn is_refused(&self) -> bool {
-        !self.section.refusals.is_empty()
     }
 
     /// Marks a change that calls the Kubernetes API. `why` is a clause, as in "aws-auth is edited".
@@ -175,7 +194,7 @@ impl Draft {
 
     /// Refuses the changes that need the Kubernetes API, before any write.
     pub fn refuse_without_kubernetes(&mut self, reason: &ApiError) {
-        self.section.refusals.extend(self.kubernetes_uses.iter().map(|(address, why)| {
+        self.plan.add_refusals(self.kubernetes_uses.iter().map(|(address, why)| {
             let hint = "Run this from where the cluster's endpoint can be reached, as a caller that administers it.";
             Refusal::new(address, format!("{why}, but {reason}"), hint)
         }));
@@ -183,7 +202,7 @@ impl Draft {
 
     /// The updates that start from a stack as it is now, each with the change that it serves.
     pub fn first_updates(&mut self) -> impl Iterator<Item = (&Address, &mut Deployment)> {
-        self.plan.steps.iter_mut().filter_map(|step| match &mut step.op {
+        self.steps_mut().iter_mut().filter_map(|step| match &mut step.op {
             Op::UpdateStack { serves, deployment, .. }
                 if matches!(deployment.base, Base::Stack { changed_at: Some(_), .. }) =>
             {
@@ -195,9 +214,10 @@ impl Draft {
 
     /// Adds what a change set says of an update, or says that none was made.
     pub fn settle(&mut self, address: &Address, stack: &str, preview: Option<&Preview>) {
+        let Some(shown) = self.first(|change| change.address == *address) else { return };
         match preview {
             Some(Preview::Changes(effects)) => {
-                let losses = self.show_losses(address, stack, effects);
+                let losses = self.show_losses(shown, stack, effects);
                 if let Some((_, deployment)) =
                     self.first_updates().find(|(_, deployment)| deployment.name == stack)
                 {
@@ -206,58 +226,194 @@ impl Draft {
             }
             Some(Preview::Unchanged | Preview::IdleNestedStacks) => {}
             None if self.is_refused() => {}
-            None => {
-                let change =
-                    self.section.changes.iter_mut().find(|change| change.address == *address);
-                change
-                    .into_iter()
-                    .for_each(|change| change.notes.push("not checked by a change set".to_owned()));
-            }
+            None => self[shown].notes.push("not checked by a change set".to_owned()),
         }
     }
 
-    /// Shows on the change at `address` what `effects` lose, and gives their logical IDs.
-    pub fn show_losses(
-        &mut self,
-        address: &Address,
-        stack: &str,
-        effects: &[Effect],
-    ) -> Vec<String> {
-        let mut shown = Vec::new();
+    /// Shows on a change what `effects` lose, and gives their logical IDs.
+    fn show_losses(&mut self, shown: Shown, stack: &str, effects: &[Effect]) -> Vec<String> {
+        let (address, mut ids) = (self[shown].address.clone(), Vec::new());
         for (effect, fate) in effects.iter().filter_map(|effect| Some((effect, effect.fate()?))) {
             let loses_machines = effect.path == SCALING_GROUP && fate != Fate::MaybeReplaced;
             if loses_machines || [CONTROL_PLANE, GROUP].contains(&effect.path.as_str()) {
-                self.section.refusals.push(Refusal::new(
-                    address,
-                    format!("CloudFormation says that {} {} by this edit", effect.path, fate.phrase()),
-                    "keelctl never lets it. Apply the edit in parts to find the field, and leave that one as it is.",
-                ));
+                let reason = format!(
+                    "CloudFormation says that {} {} by this edit",
+                    effect.path,
+                    fate.phrase()
+                );
+                let hint = "keelctl never lets it. Apply the edit in parts to find the field, and leave that one as it is.";
+                self.refuse(&address, reason, hint);
                 continue;
             }
-            shown.push(effect.path.clone());
-            let Some(change) =
-                self.section.changes.iter_mut().find(|change| change.address == *address)
-            else {
-                continue;
-            };
+            ids.push(effect.path.clone());
+            let change = &mut self[shown];
             let is_pruned = change.action == Action::Delete && effect.path == FARGATE_ROLE;
             let loss =
                 effect.loss(stack).filter(|_| !is_pruned && !is_own_group_resource(&effect.path));
             change.destroys.extend(loss.filter(|loss| !change.destroys.contains(loss)));
         }
-        shown
+        ids
     }
 
     pub fn into_plan(mut self) -> Plan<Op> {
         if self.removes_nodes() {
-            for step in &mut self.plan.steps {
+            for step in self.steps_mut() {
                 if let Op::AwaitNodes(wait) = &mut step.op {
                     wait.must_see_nodes = true;
                 }
             }
         }
-        take_turns(&mut self.plan.steps, &self.upheaval.losses);
-        self.plan.sections.push(self.section);
-        self.plan
+        let mut plan = self.plan.finish();
+        take_turns(&mut plan.steps, &self.upheaval.losses);
+        plan
+    }
+}
+
+/// The steps on stacks.
+impl Draft {
+    pub fn unreadable(&mut self, address: &Address, stack: &LiveStack, reason: &str) {
+        self.refuse(
+            address,
+            format!("the template of stack {} {reason}", stack.name),
+            "keelctl does not edit what it cannot read back.",
+        );
+    }
+
+    /// The stack's template as the plan so far leaves it.
+    pub fn template_of(&self, stack: &LiveStack) -> Value {
+        self.templates
+            .get(&stack.name)
+            .or(self.deployed.get(&stack.name))
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    /// The stack's template with the edits that lead from `before` to `after`.
+    pub fn patched(
+        &mut self,
+        address: &Address,
+        stack: &LiveStack,
+        before: &Value,
+        after: &Value,
+    ) -> Value {
+        let mut template = self.template_of(stack);
+        patch(&mut template, before, after);
+        let (mut kept, mut from_files) = (BTreeSet::new(), BTreeSet::new());
+        strings_with_question_marks(&template, &mut kept);
+        strings_with_question_marks(after, &mut from_files);
+        if let Some(text) = kept.difference(&from_files).next() {
+            let reason = format!(
+                "the template of stack {} has `{text}`, where `?` may stand for a character that \
+                 CloudFormation does not give back",
+                stack.name
+            );
+            let hint = "Writing it back could corrupt it. Remove that character by hand first.";
+            self.refuse(address, reason, hint);
+        }
+        template
+    }
+
+    pub fn deployment(
+        &mut self,
+        name: &str,
+        base: Base,
+        template: Value,
+        tags: Tags,
+    ) -> Deployment {
+        let text = ascii_json(&template);
+        self.templates.insert(name.to_owned(), template);
+        Deployment {
+            name: name.to_owned(),
+            base,
+            template: text,
+            tags,
+            capabilities: [Capability::Iam, Capability::NamedIam].into(),
+            role: self.role.clone(),
+            protect: true,
+            ..Deployment::default()
+        }
+    }
+
+    pub fn create_stack(
+        &mut self,
+        shown: Shown,
+        title: impl Into<String>,
+        after: impl IntoIterator<Item = StepId>,
+        name: &str,
+        template: Value,
+        tags: Tags,
+    ) -> StepId {
+        let deployment = self.deployment(name, Base::Absent, template, tags);
+        self.step(shown, title, after, StackOp::from(deployment))
+    }
+
+    /// Updates `stack`, and shows what that loses. With no `tags`, it keeps those that the plan so
+    /// far leaves it with.
+    pub fn update_stack(
+        &mut self,
+        shown: Shown,
+        title: impl Into<String>,
+        after: impl IntoIterator<Item = StepId>,
+        stack: &LiveStack,
+        template: Value,
+        tags: Option<Tags>,
+    ) -> StepId {
+        let earlier = self.last_update_of(&stack.name);
+        let base = if earlier.is_some() { Base::after_update_of(stack) } else { Base::of(stack) };
+        let tags =
+            tags.unwrap_or_else(|| earlier.map_or(&stack.tags, |earlier| &earlier.tags).clone());
+        let effects = Effect::between(&self.template_of(stack), &template);
+        // CloudFormation calls any new launch template a possible replacement of the group. With no
+        // update policy it is none.
+        let may_seem_replaced =
+            template["Resources"].get(SCALING_GROUP).map(|_| SCALING_GROUP.to_owned());
+        let mut deployment = self.deployment(&stack.name, base, template, tags);
+        deployment.shown_losses.extend(may_seem_replaced);
+        deployment.shown_losses.extend(self.show_losses(shown, &stack.name, &effects));
+        let (serves, deployment) = (self[shown].address.clone(), Box::new(deployment));
+        self.step(shown, title, after, Op::UpdateStack { serves, deployment, guard: None })
+    }
+
+    pub fn delete_stack(
+        &mut self,
+        shown: Shown,
+        title: impl Into<String>,
+        after: impl IntoIterator<Item = StepId>,
+        stack: &LiveStack,
+    ) -> StepId {
+        self.templates.remove(&stack.name);
+        self.plan.step(shown, title, after, StackOp::Delete(Deletion::of(stack, self.role.clone())))
+    }
+
+    /// Deletes a failed stack that is made again. `shown` must name the losses among `remains`.
+    pub fn delete_failed_stack(
+        &mut self,
+        shown: Shown,
+        title: impl Into<String>,
+        after: impl IntoIterator<Item = StepId>,
+        stack: &LiveStack,
+        remains: &[LiveResource],
+    ) -> StepId {
+        self.templates.remove(&stack.name);
+        self.plan.step(
+            shown,
+            title,
+            after,
+            StackOp::Delete(Deletion::of_failed(stack, remains, self.role.clone())),
+        )
+    }
+}
+
+fn strings_with_question_marks<'a>(value: &'a Value, found: &mut BTreeSet<&'a str>) {
+    match value {
+        Value::String(text) => found.extend(text.contains('?').then_some(text.as_str())),
+        Value::Array(items) => {
+            items.iter().for_each(|item| strings_with_question_marks(item, found))
+        }
+        Value::Object(map) => {
+            found.extend(map.keys().map(String::as_str).filter(|key| key.contains('?')));
+            map.values().for_each(|item| strings_with_question_marks(item, found));
+        }
+        _ => {}
     }
 }

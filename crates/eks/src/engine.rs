@@ -16,7 +16,7 @@ use crate::kube_access::Access;
 use crate::live::cluster::Live;
 use crate::nodegroup::observe::keys::KeyPair;
 use crate::observe::Observed;
-use crate::plan::Options;
+use crate::options::Options;
 use crate::settle;
 use crate::spec::Cluster;
 use crate::status::ClusterStatus;

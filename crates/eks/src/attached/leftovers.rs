@@ -46,7 +46,7 @@ impl Planner<'_> {
             return;
         }
         for shell in &self.seen.shells {
-            let mut ops = self.draft.plan.steps.iter().map(|step| &step.op);
+            let mut ops = self.draft.steps().iter().map(|step| &step.op);
             if !ops.any(|op| {
                 op.deployment().is_some_and(|it| it.name == shell.name)
                     || op.deletion().is_some_and(|it| it.stack.id == shell.id)
@@ -111,7 +111,7 @@ impl Planner<'_> {
     /// Whether this plan deletes the thing at `address`.
     pub fn deletes(&self, address: &Address) -> bool {
         self.draft
-            .section
+            .section()
             .changes
             .iter()
             .any(|it| it.address == *address && it.action == Action::Delete)

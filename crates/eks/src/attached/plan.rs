@@ -10,7 +10,7 @@ use super::observe::Object;
 use super::part::Account;
 use crate::apply::Op;
 use crate::control_plane::model::settings::Setting;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::marks::{Marks, users_tags};
 use crate::plan::Planner;
 use crate::version::Version;
@@ -90,7 +90,7 @@ pub fn tag_changes(before: &Tags, after: &Tags) -> Vec<FieldChange> {
 }
 
 impl Planner<'_> {
-    pub fn attachments(&mut self, ground: &Ground) {
+    pub fn attachments(&mut self, ground: &PlannedCluster) {
         self.access_entries(ground);
         self.oidc(ground);
         self.fargate_profiles(ground);

@@ -18,7 +18,7 @@ impl Planner<'_> {
         let is_new = !self.seen.live.addons.contains_key(CNI);
         let Some(cni) = self.ledger.addons.get(CNI).filter(|_| is_new) else { return };
         let role = Part::ServiceAccountRole(Account::of_cni()).stack_name(self.cluster.name());
-        let steps = &mut self.draft.plan.steps;
+        let steps = self.draft.steps_mut();
         let of_role =
             steps.iter().filter(|it| it.op.deployment().is_some_and(|it| it.name == role));
         let heads: Vec<StepId> = (of_role.map(|it| &it.id))

@@ -11,7 +11,7 @@ use super::plan::{distinct, sources, tag_changes};
 use super::side_stacks::{RoleStack, Trust};
 use super::spec::RoleSpec;
 use super::template::{Blueprint, SideMemo};
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::plan::Planner;
 use crate::pod_roles::template::ROLE_OUTPUT;
 
@@ -74,7 +74,7 @@ impl<'a> Planner<'a> {
     /// `None` if the plan is refused, or must first wait for the stack.
     pub fn side_stack<B: Blueprint>(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         job: Job<B>,
     ) -> Option<Planned<'a, B>> {
         let (seen, name) = (self.seen, job.part.stack_name(self.cluster.name()));
@@ -96,7 +96,7 @@ impl<'a> Planner<'a> {
         }
         match (Course::of(stack), stack) {
             (Course::Rest, Some(stack)) => {
-                self.draft.rest(&job.address, stack);
+                self.draft.stabilize(&job.address, stack);
                 None
             }
             (Course::Update, Some(stack)) if !job.is_hollow => {
@@ -123,7 +123,7 @@ impl<'a> Planner<'a> {
 
     fn make_side_stack<B: Blueprint>(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         job: Job<B>,
         change: Change,
         old: Option<&LiveStack>,
@@ -155,7 +155,7 @@ impl<'a> Planner<'a> {
     /// The tags that `stack` is to have, and those that the files may give it.
     fn edited_tags(
         &self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         own: &Tags,
         stack: &LiveStack,
         memo: &SideMemo,
@@ -170,13 +170,13 @@ impl<'a> Planner<'a> {
     }
 
     /// Has a role that no file describes, and that came with the cluster, follow the cluster's tags.
-    pub fn retag_role(&mut self, ground: &Ground, part: &Part) -> Option<()> {
+    pub fn retag_role(&mut self, ground: &PlannedCluster, part: &Part) -> Option<()> {
         let (stack, address) = (self.stack_of(part)?, part.address(self.cluster.name()));
         if Course::of(Some(stack)) == Course::Rest {
-            self.draft.rest(&address, stack);
+            self.draft.stabilize(&address, stack);
             return None;
         }
-        let deployed = self.template_of(stack);
+        let deployed = self.draft.template_of(stack);
         let memo =
             SideMemo::recall(&deployed, ROLE_OUTPUT).ok().filter(SideMemo::has_usual_policies)?;
         let (tags, allowed) = self.edited_tags(ground, &Tags::new(), stack, &memo);
@@ -196,17 +196,17 @@ impl<'a> Planner<'a> {
 
     fn edit_side_stack<B: Blueprint>(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         mut job: Job<B>,
         stack: &'a LiveStack,
     ) -> Option<Planned<'a, B>> {
-        let deployed = self.template_of(stack);
+        let deployed = self.draft.template_of(stack);
         let read = job
             .blueprint
             .meet(&deployed)
             .and_then(|it| Ok((it, SideMemo::recall(&deployed, B::MAIN)?)));
         let (applied, memo) =
-            read.map_err(|reason| self.unreadable(&job.address, stack, &reason)).ok()?;
+            read.map_err(|reason| self.draft.unreadable(&job.address, stack, &reason)).ok()?;
 
         let (mut tags, allowed) = self.edited_tags(ground, &job.tags, stack, &memo);
         let mut fields = applied.fields().diff(&job.blueprint.fields());
@@ -235,7 +235,7 @@ impl<'a> Planner<'a> {
         }
         self.show(change, &job.pending);
         let rendered = job.blueprint.render();
-        let mut template = self.patched(&job.address, stack, &applied.render(), &rendered);
+        let mut template = self.draft.patched(&job.address, stack, &applied.render(), &rendered);
         let ours = allowed.into_keys().filter(|key| tags.contains_key(key));
         SideMemo::write(&mut template, &rendered, B::MAIN, ours.collect());
         let after = distinct(job.after.into_iter().chain(sources(job.pending.values())));
@@ -247,7 +247,8 @@ impl<'a> Planner<'a> {
             template,
             Some(tags),
         );
-        self.draft.expect_losses(&step, &job.address, &replaced);
+        let shown = self.draft.amend(Change::new(job.address.clone(), Action::Update));
+        self.draft.expect_losses(&step, shown, &replaced);
         self.draft.complete_with(&step, job.pending);
         Some(Planned {
             step: Some(step),
@@ -300,7 +301,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans a role's stack, and gives the role's ARN.
-    pub fn role_stack(&mut self, ground: &Ground, job: Job<RoleStack>) -> Option<Input> {
+    pub fn role_stack(&mut self, ground: &PlannedCluster, job: Job<RoleStack>) -> Option<Input> {
         let address = job.address.clone();
         let planned = self.side_stack(ground, job)?;
         let Some(stack) = planned.kept else {
@@ -308,7 +309,7 @@ impl<'a> Planner<'a> {
         };
         let arn = stack.outputs.get(ROLE_OUTPUT);
         if arn.is_none() {
-            self.unreadable(&address, stack, &format!("has no output {ROLE_OUTPUT}"));
+            self.draft.unreadable(&address, stack, &format!("has no output {ROLE_OUTPUT}"));
         }
         arn.cloned().map(Input::Known)
     }
@@ -316,7 +317,7 @@ impl<'a> Planner<'a> {
     /// The user's own role, or else one in a stack that trusts a service.
     pub fn service_role(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         (part, trust): (Part, Trust),
         spec: &RoleSpec,
         tags: Option<&Tags>,

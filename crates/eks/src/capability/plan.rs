@@ -14,12 +14,12 @@ use crate::attached::part::Part;
 use crate::attached::plan::{edit_of, sources};
 use crate::attached::side_stack::{Job, PENDING_ROLE};
 use crate::attached::side_stacks::{Argo, CapabilitySettings, CapabilityStack, Trust};
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::marks::Marks;
 use crate::plan::Planner;
 
 impl Planner<'_> {
-    pub fn capabilities(&mut self, ground: &Ground) {
+    pub fn capabilities(&mut self, ground: &PlannedCluster) {
         let list = self.cluster.config.capabilities();
         for spec in list.iter() {
             self.capability(ground, spec);
@@ -44,7 +44,7 @@ impl Planner<'_> {
         }
     }
 
-    fn capability(&mut self, ground: &Ground, spec: &Capability) -> Option<()> {
+    fn capability(&mut self, ground: &PlannedCluster, spec: &Capability) -> Option<()> {
         let (part, address) =
             (Part::Capability(spec.name.clone()), self.item_address("capability", &spec.name));
         let live = self.seen.attached.capabilities.get(&spec.name);

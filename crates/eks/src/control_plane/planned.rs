@@ -9,8 +9,8 @@ use crate::network::layout::{Export, Layout, Subnet};
 use crate::network::subnet_id::SubnetId;
 use crate::version::Version;
 
-/// Everything is as this plan leaves it. A step that takes one of its inputs comes [`Ground::after`].
-pub struct Ground {
+/// Everything is as this plan leaves it. A step that takes one of its inputs comes [`PlannedCluster::after`].
+pub struct PlannedCluster {
     pub layout: Layout,
     pub tags: Tags,
     /// The control plane's version, which is the newest that nodes may run.
@@ -60,7 +60,7 @@ impl StackOutputs {
     }
 }
 
-impl Ground {
+impl PlannedCluster {
     /// What a step must wait for to find the control plane ready and to resolve these inputs.
     pub fn after(&self) -> Vec<StepId> {
         let deployed = self.outputs.step.iter().filter(|step| self.ready.as_ref() != Some(step));

@@ -1,6 +1,6 @@
 //! Deleting what hangs on a cluster, along with it. Nothing here needs the Kubernetes API.
 
-use keelctl_plan::{Action, Address, Change, Refusal, StepId, count, listed};
+use keelctl_plan::{Action, Address, Change, StepId, count, listed};
 use keelctl_stack::{Deletion, LiveStack, StackOp};
 
 use crate::apply::Op;
@@ -10,7 +10,7 @@ use crate::attached::part::Part;
 use crate::draft::Draft;
 use crate::live::cluster::Live;
 use crate::names;
-use crate::plan::Options;
+use crate::options::Options;
 
 fn parts<'a>(cluster: &'a str, live: &'a Live) -> impl Iterator<Item = (Part, &'a LiveStack)> {
     live.other_stacks.iter().filter_map(move |stack| Some((Part::of(stack, cluster)?, stack)))
@@ -22,7 +22,7 @@ impl Draft {
             if !live.other_stacks.iter().any(|stack| part.is_in(stack, cluster)) {
                 let reason = "it was made by neither eksctl nor keelctl, and EKS deletes no cluster that has a capability";
                 let hint = "Delete it with the tool that made it, then run this again.";
-                self.section.refusals.push(Refusal::new(&part.address(cluster), reason, hint));
+                self.refuse(&part.address(cluster), reason, hint);
             }
         }
         if let instances @ [_, ..] = &dependents.karpenter_instances[..] {
@@ -33,11 +33,7 @@ impl Draft {
             );
             let hint =
                 "Run `kubectl delete nodepools --all`, or terminate them, then run this again.";
-            self.section.refusals.push(Refusal::new(
-                &Part::Karpenter.address(cluster),
-                reason,
-                hint,
-            ));
+            self.refuse(&Part::Karpenter.address(cluster), reason, hint);
         }
     }
 
@@ -90,7 +86,7 @@ impl Draft {
             ));
         }
         for kind in &dependents.unread {
-            self.section.notice(
+            self.notice(
                 &address,
                 format!("AWS would not say whether it has {kind}; none is deleted"),
             );
@@ -149,7 +145,7 @@ impl Draft {
             "delete {}",
             address.relative_to(&names::cluster_address(cluster)).unwrap_or_default()
         );
-        self.section.changes.push(Change::new(address, Action::Delete));
-        self.step(title, after, op)
+        self.show(Change::new(address, Action::Delete));
+        self.check(title, after, op)
     }
 }

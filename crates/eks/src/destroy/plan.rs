@@ -12,7 +12,7 @@ use crate::live::cluster::{Live, LiveGroup};
 use crate::names;
 use crate::nodegroup::observe::keys::KeyPair;
 use crate::nodegroup::plan::removal::protected_group;
-use crate::plan::Options;
+use crate::options::Options;
 use crate::spec::Cluster;
 use crate::stacks::is_ours;
 
@@ -24,8 +24,8 @@ pub fn destroy(
     (dependents, leftovers): (&Dependents, Option<&Leftovers>),
     options: &Options,
 ) -> Draft {
-    let mut draft = Draft::new(cluster.target());
-    draft.section.refusals = refusals(cluster.name(), live, importers);
+    let mut draft = Draft::new(cluster, options, Default::default());
+    draft.add_refusals(refusals(cluster.name(), live, importers));
     draft.refuse_for_dependents(cluster.name(), live, dependents);
     leftovers.iter().for_each(|found| draft.refuse_for_leftovers(found));
     if draft.is_refused() {
@@ -48,8 +48,8 @@ pub fn destroy(
             );
             change.destroys.push(Loss { part_of: Some(address.clone()), ..loss });
         }
-        draft.section.changes.push(change);
-        groups.push(draft.step(
+        draft.show(change);
+        groups.push(draft.check(
             format!("delete node group {}", group.actual_name),
             first.clone(),
             delete(&group.stack),
@@ -73,8 +73,8 @@ pub fn destroy(
                 "and its load balancers, security groups and interfaces that turn up meanwhile",
             );
         }
-        draft.section.changes.push(change);
-        groups = vec![draft.step("delete control plane and VPC", groups, delete(stack))];
+        draft.show(change);
+        groups = vec![draft.check("delete control plane and VPC", groups, delete(stack))];
     }
     draft.delete_last_roles(cluster.name(), live, options, &groups);
     leftovers.iter().for_each(|found| draft.tell_kept(found));

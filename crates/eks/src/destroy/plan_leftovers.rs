@@ -1,6 +1,6 @@
 //! The part of a destroy that is about what lies outside the stacks.
 
-use keelctl_plan::{Action, Change, Refusal, StepId};
+use keelctl_plan::{Action, Change, StepId};
 use keelctl_stack::{Deletion, StackOp};
 
 use super::leftovers::{Chore, Leftovers, Sweep};
@@ -31,13 +31,13 @@ impl Draft {
                 of_stack.unwrap_or_default()
             );
             let hint = "keelctl deletes only what is provably the cluster's. Remove the rest, then run this again.";
-            self.section.refusals.push(Refusal::new(&cluster.join("vpc"), reason, hint));
+            self.refuse(&cluster.join("vpc"), reason, hint);
         }
         let address = cluster.join("loadbalancer");
         for balancer in found.balancers.balancers.iter().filter(|it| it.is_protected) {
             let reason = format!("it serves {}, and has deletion protection", balancer.serves);
             let hint = "If the cluster is meant to go, turn that off first.";
-            self.section.refusals.push(Refusal::new(&address.join(&balancer.name), reason, hint));
+            self.refuse(&address.join(&balancer.name), reason, hint);
         }
     }
 
@@ -47,7 +47,7 @@ impl Draft {
         let address = names::cluster_address(&scope.cluster);
         let delete =
             |kind: &str, name: &str| Change::new(address.join(kind).join(name), Action::Delete);
-        let changes = &mut self.section.changes;
+        let mut changes = Vec::new();
         changes.extend(balancers.balancers.iter().map(|it| {
             delete("loadbalancer", &it.name).note(format!("{}, for {}", it.kind, it.serves))
         }));
@@ -62,18 +62,21 @@ impl Draft {
 
         let endpoints = network.endpoints.iter().filter(|it| it.is_of_guard_duty);
         changes.extend(endpoints.map(|it| delete("vpcendpoint", &it.id).note(&it.service)));
+        for change in changes {
+            self.show(change);
+        }
         for doubt in &found.doubts {
             let message =
                 format!("{} is not the cluster's: it must go with another stack", doubt.label);
-            self.section.notice(&address, message);
+            self.notice(&address, message);
         }
 
         let mut first = Vec::new();
         if !balancers.balancers.is_empty() {
-            first.push(self.step("delete load balancers", [], sweep(found, Chore::Balancers)));
+            first.push(self.check("delete load balancers", [], sweep(found, Chore::Balancers)));
         }
         if !leaked.is_empty() {
-            first.push(self.step(
+            first.push(self.check(
                 "delete detached interfaces",
                 [],
                 sweep(found, Chore::Interfaces),
@@ -84,20 +87,18 @@ impl Draft {
 
     /// The step between all that stands on the cluster and the cluster's own stack.
     pub fn clear_vpc(&mut self, found: &Leftovers, after: Vec<StepId>) -> StepId {
-        self.step("delete what has come loose", after, sweep(found, Chore::Everything))
+        self.check("delete what has come loose", after, sweep(found, Chore::Everything))
     }
 
     pub fn tell_kept(&mut self, found: &Leftovers) {
         let address = names::cluster_address(&found.scope.cluster);
-        found.kept.iter().for_each(|thing| {
-            self.section.notice(&address.join("afterwards"), format!("kept: {thing}"))
-        });
+        found
+            .kept
+            .iter()
+            .for_each(|thing| self.notice(&address.join("afterwards"), format!("kept: {thing}")));
         if !found.kept.is_empty() {
-            self.step(
-                "list what is kept",
-                self.all_steps(),
-                sweep(found, Chore::Tell(found.kept.clone())),
-            );
+            let after = self.all_steps();
+            self.check("list what is kept", after, sweep(found, Chore::Tell(found.kept.clone())));
         }
     }
 }

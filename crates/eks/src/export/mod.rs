@@ -29,7 +29,7 @@ use crate::marks::users_tags;
 use crate::network::layout::Layout;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::observe::Observed;
-use crate::plan::Options;
+use crate::options::Options;
 use crate::spec::cluster::ClusterConfig;
 use crate::spec::{Cluster, KIND};
 use crate::template::without_nulls;

@@ -8,7 +8,7 @@ use crate::attached::apply_inside::InsideOp;
 use crate::attached::apply_objects::NewProfile;
 use crate::attached::model::{Profile, shown};
 use crate::attached::spec::filled;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::marks::Marks;
 use crate::network::layout::Topology;
 use crate::network::subnet_id::SubnetId;
@@ -27,7 +27,7 @@ fn selects(selector: &Selector, addon: &str, namespace: &str) -> bool {
 }
 
 impl Planner<'_> {
-    pub fn fargate_profiles(&mut self, ground: &Ground) {
+    pub fn fargate_profiles(&mut self, ground: &PlannedCluster) {
         let list = self.cluster.config.fargate_profiles();
         let mut last = None;
         for spec in list.iter() {
@@ -61,7 +61,7 @@ impl Planner<'_> {
     }
 
     /// A profile goes only once the `groups` that are to take its pods are Ready.
-    pub fn prune_profiles(&mut self, ground: &Ground, groups: &[Nodes]) {
+    pub fn prune_profiles(&mut self, ground: &PlannedCluster, groups: &[Nodes]) {
         let ready: Vec<StepId> = groups.iter().map(|nodes| nodes.ready.clone()).collect();
         let mut last = self.ledger.last_profile.take();
         for name in std::mem::take(&mut self.ledger.pruned_profiles) {
@@ -78,7 +78,7 @@ impl Planner<'_> {
     }
 
     /// Pruning the last profile that takes coredns, with no node to fall back on, ends the cluster's DNS.
-    fn guard_dns_profile(&mut self, ground: &Ground, groups: &[Nodes]) {
+    fn guard_dns_profile(&mut self, ground: &PlannedCluster, groups: &[Nodes]) {
         if self.has_place_for_dns(ground, groups) {
             return;
         }
@@ -91,9 +91,8 @@ impl Planner<'_> {
             "the last place where coredns can run",
             Fate::Removed,
         );
-        let mut changes = self.draft.section.changes.iter_mut();
-        if let Some(change) = changes.find(|it| addresses.contains(&it.address)) {
-            change.destroys.push(loss);
+        if let Some(change) = self.draft.first(|it| addresses.contains(&it.address)) {
+            self.draft[change].destroys.push(loss);
         }
     }
 
@@ -118,7 +117,7 @@ impl Planner<'_> {
 
     fn fargate_profile(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         spec: &FargateProfile,
         previous: Option<StepId>,
     ) -> Option<StepId> {
@@ -185,7 +184,7 @@ impl Planner<'_> {
 
     fn profile_subnets(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         address: &keelctl_plan::Address,
         wanted: &Profile,
     ) -> Vec<SubnetId> {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use keelctl_plan::{Action, Change, Fate, FieldChange, Loss, Refusal, StepId, listed};
+use keelctl_plan::{Action, Change, Fate, FieldChange, Loss, StepId, listed};
 use keelctl_stack::LiveStack;
 use serde_json::Value;
 
@@ -43,7 +43,7 @@ impl Draft {
     /// `roles` are those that were observed in the stacks that can be updated.
     pub fn leaving<'a>(&self, live: &'a Live, roles: &[StackRole]) -> Vec<Leaving<'a>> {
         let mut all: Vec<Leaving> = Vec::new();
-        for step in &self.plan.steps {
+        for step in self.steps() {
             let (deleted, deployed) = (step.op.deletion(), step.op.deployment());
             let Some(stack) = live.stacks().find(|stack| {
                 deleted.is_some_and(|it| it.stack.id == stack.id)
@@ -70,7 +70,7 @@ impl Draft {
     pub fn release(&mut self, cluster: &str, live: &Live, found: &[(Leaving, Encumbrances)]) {
         let of_cluster = live.stack.as_ref().map(|stack| &stack.id);
         let is_destroy =
-            self.section.changes.iter().any(|it| {
+            self.section().changes.iter().any(|it| {
                 it.action == Action::Delete && it.address == names::cluster_address(cluster)
             });
         let going: BTreeSet<&String> =
@@ -106,27 +106,22 @@ impl Draft {
                         listed(staying)
                     );
                     let hint = "Detach it, then run this again.";
-                    self.section.refusals.push(Refusal::new(
-                        &names::cluster_address(cluster),
-                        reason,
-                        hint,
-                    ));
+                    self.refuse(&names::cluster_address(cluster), reason, hint);
                 }
             }
         }
     }
 
     fn release_before(&mut self, id: &StepId, cluster: &str, holds: &Holds) {
-        let Some(at) = self.plan.steps.iter().position(|step| step.id == *id) else { return };
+        let Some(at) = self.steps().iter().position(|step| step.id == *id) else { return };
         let op = Box::new(AttachOp::ReleaseRole(holds.clone()));
-        let after = self.plan.steps[at].after.clone();
+        let after = self.steps()[at].after.clone();
         let title = format!("free role {}", holds.role);
-        let release = self.step(title, after, Op::Attach { cluster: cluster.to_owned(), op });
-        let step = &mut self.plan.steps[at];
+        let release = self.check(title, after, Op::Attach { cluster: cluster.to_owned(), op });
+        let step = &mut self.steps_mut()[at];
         step.after.push(release);
         if let Op::Sweep(sweep) = &mut step.op {
             sweep.holds.push(holds.clone());
         }
-        self.plan.steps[at..].rotate_right(1);
     }
 }

@@ -95,15 +95,14 @@ impl Planner<'_> {
             && !self.ledger.roles_in_use.iter().any(|arn| name_in_arn(arn) == role.name);
         let is_deleted = self
             .draft
-            .plan
-            .steps
+            .steps()
             .iter()
             .filter_map(|it| it.op.deletion())
             .any(|it| it.stack.id == stack.id);
         if is_idle || is_deleted || self.seen.live.control_plane.is_none() {
             return None;
         }
-        role.declared.kept_in(&self.template_of(stack), &role.refs)
+        role.declared.kept_in(&self.draft.template_of(stack), &role.refs)
     }
 
     /// Shows how a role differs from its stack, and gives what is done about it.
@@ -117,7 +116,7 @@ impl Planner<'_> {
             Ok(Some(live)) => (live.clone(), None),
             Ok(None) => (LiveRole::default(), Some(self.creation(address, role)?)),
             Err(error) => {
-                self.draft.section.not_checked(address, format!("not compared with IAM: {error}"));
+                self.draft.not_checked(address, format!("not compared with IAM: {error}"));
                 return None;
             }
         };

@@ -8,7 +8,7 @@ use crate::attached::apply::AttachOp;
 use crate::attached::part::{Account, Part};
 use crate::attached::side_stacks::KarpenterStack;
 use crate::attached::spec::filled;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::names;
 use crate::network::layout::{Export, Topology};
 use crate::plan::Planner;
@@ -47,7 +47,7 @@ fn command(words: impl IntoIterator<Item = String>) -> String {
 }
 
 impl Planner<'_> {
-    pub fn karpenter(&mut self, ground: &Ground) -> Option<()> {
+    pub fn karpenter(&mut self, ground: &PlannedCluster) -> Option<()> {
         let (config, cluster) = (&self.cluster.config, self.cluster.name());
         let (spec, address) = (config.karpenter.as_ref()?, self.address().join("karpenter"));
         let partition = keelctl_aws::partition(self.cluster.region());
@@ -94,7 +94,7 @@ impl Planner<'_> {
 
     /// The tags by which Karpenter's node classes usually pick subnets and security groups. A VPC
     /// of the user's is never changed.
-    fn discovery_tags(&mut self, ground: &Ground, address: &Address) {
+    fn discovery_tags(&mut self, ground: &PlannedCluster, address: &Address) {
         let cluster = self.cluster.name();
         let live = &self.seen.attached.network_tags;
         let tags_of = |id: &str| live.get(id);

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::attached::observe::Attached;
 use crate::attached::shells::shells;
+use crate::context::Context;
 use crate::control_plane::observe::logs::LogGroup;
 use crate::iam::observe::StackRole;
 use crate::live::catalog::Catalog;
@@ -21,7 +22,7 @@ use crate::nodegroup::observe::keys::KeyPair;
 use crate::nodegroup::observe::machines::Machines;
 use crate::nodegroup::observe::references::References;
 use crate::nodegroup::spec::ssh_key::PublicKey;
-use crate::plan::Options;
+use crate::options::Options;
 use crate::spec::Cluster;
 use crate::upgrade::observe::Outlook;
 
@@ -49,6 +50,12 @@ pub struct Observed {
 }
 
 impl Observed {
+    /// The part of it that every feature may read.
+    pub fn context<'a>(&'a self, cluster: &'a Cluster, options: &'a Options) -> Context<'a> {
+        let Self { live, catalog, network, templates, remains, .. } = self;
+        Context { cluster, options, live, catalog, network, templates, remains }
+    }
+
     pub async fn read(
         stacks: &Stacks,
         listing: &[LiveStack],

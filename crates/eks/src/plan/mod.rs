@@ -4,61 +4,30 @@
 mod tests;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use keelctl_manifest::{FieldPath, Problems};
-use keelctl_nodes::{Amount, Limits};
-use keelctl_plan::{Address, Change, Refusal, StepId};
-use keelctl_stack::Course;
+use keelctl_plan::{Action, Address, Change, StepId};
+use keelctl_stack::{Base, Course, Deletion, LiveStack, StackOp, Tags};
+use serde_json::Value;
 
 use crate::apply::Op;
 use crate::attached::plan::Ledger;
-use crate::control_plane::planned::Ground;
+use crate::context::Context;
+use crate::control_plane::planned::PlannedCluster;
 use crate::draft::Draft;
 use crate::names;
 use crate::nodegroup::spec::ssh_key::PublicKey;
 use crate::observe::Observed;
+use crate::options::Options;
 use crate::spec::Cluster;
 
-/// What the command line adds to the files.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Remove the groups that a list in the files leaves out.
-    pub prune: bool,
-    /// Take over same-named stacks that carry no tool's tags.
-    pub adopt: bool,
-    /// The role that CloudFormation uses.
-    pub role: Option<String>,
-    /// Move nodes to the newest image of their family.
-    pub update_ami: bool,
-    /// How far a self-managed group may grow while its nodes are replaced.
-    pub max_surge: Option<Amount>,
-    /// How many of its nodes may be unavailable then, whatever its file says.
-    pub max_unavailable: Option<Amount>,
-    /// How long one node's drain may take.
-    pub drain_timeout: Option<Duration>,
-    /// How long a new node may take to become Ready.
-    pub node_timeout: Option<Duration>,
-}
-
-impl Options {
-    pub fn limits(&self, in_file: Option<Amount>) -> Limits {
-        let usual = Limits::default();
-        Limits {
-            surge: self.max_surge.unwrap_or(usual.surge),
-            unavailable: self.max_unavailable.or(in_file).unwrap_or(usual.unavailable),
-            drain_timeout: self.drain_timeout.unwrap_or(usual.drain_timeout),
-            join_timeout: self.node_timeout.unwrap_or(usual.join_timeout),
-        }
-    }
-}
-
 pub struct Planner<'a> {
+    pub cx: Context<'a>,
     pub cluster: &'a Cluster,
     pub seen: &'a Observed,
     pub options: &'a Options,
     pub draft: Draft,
-    pub problems: Problems,
+
     pub ledger: Ledger,
     /// The keys in the files, by the name of their key pair.
     pub public_keys: BTreeMap<String, PublicKey>,
@@ -69,15 +38,20 @@ pub fn converge(cluster: &Cluster, seen: &Observed, options: &Options) -> Result
         cluster,
         seen,
         options,
-        draft: Draft::new(cluster.target()),
-        problems: Problems::default(),
+        draft: Draft::new(cluster, options, seen.templates.clone()),
+        cx: seen.context(cluster, options),
+
         ledger: Default::default(),
         public_keys: BTreeMap::new(),
     };
     planner.plan();
     planner.delete_shells();
     planner.restore_roles();
-    if planner.problems.has_errors() { Err(planner.problems) } else { Ok(planner.draft) }
+    if planner.draft.problems.has_errors() {
+        Err(planner.draft.problems)
+    } else {
+        Ok(planner.draft)
+    }
 }
 
 impl Planner<'_> {
@@ -90,7 +64,7 @@ impl Planner<'_> {
         let Some(mut ground) = self.cluster_stack() else { return };
         // Groups cannot be placed in a network that will not be as the files say.
         let network = self.address().join("vpc");
-        if self.draft.section.refusals.iter().any(|it| it.address == network) {
+        if self.draft.section().refusals.iter().any(|it| it.address == network) {
             return;
         }
         self.attachments(&ground);
@@ -121,7 +95,7 @@ impl Planner<'_> {
         }
     }
 
-    pub fn cluster_stack(&mut self) -> Option<Ground> {
+    pub fn cluster_stack(&mut self) -> Option<PlannedCluster> {
         let stack = self.seen.live.stack.as_ref();
         let address = self.address();
         if stack.is_some_and(|stack| !self.may_use(&address, stack)) {
@@ -130,7 +104,7 @@ impl Planner<'_> {
         match (Course::of(stack), stack) {
             (Course::Update, Some(stack)) => self.edit_cluster(stack),
             (Course::Rest, Some(stack)) => {
-                self.draft.rest(&address, stack);
+                self.draft.stabilize(&address, stack);
                 None
             }
             _ => self.create_cluster(),
@@ -147,15 +121,15 @@ impl Planner<'_> {
         after: impl IntoIterator<Item = StepId>,
         op: impl Into<Op>,
     ) -> StepId {
-        self.draft.step(title, after, op)
+        self.draft.check(title, after, op)
     }
 
     pub fn change(&mut self, change: Change) {
-        self.draft.section.changes.push(change);
+        self.draft.show(change);
     }
 
     pub fn notice(&mut self, address: &Address, message: impl Into<String>) {
-        self.draft.section.notice(address, message);
+        self.draft.notice(address, message);
     }
 
     pub fn refuse(
@@ -164,11 +138,44 @@ impl Planner<'_> {
         reason: impl Into<String>,
         hint: impl Into<String>,
     ) {
-        self.draft.section.refusals.push(Refusal::new(address, reason, hint));
+        self.draft.refuse(address, reason, hint);
     }
 
     /// Reports a field that asks for what the cloud does not have.
     pub fn fault(&mut self, path: &FieldPath, message: impl Into<String>, help: impl Into<String>) {
-        self.problems.push(self.cluster.problem(path, message).help(help));
+        self.draft.problems.push(self.cluster.problem(path, message).help(help));
+    }
+
+    pub fn may_use(&mut self, address: &Address, stack: &LiveStack) -> bool {
+        crate::stacks::may_use(self.cx, &mut self.draft, address, stack)
+    }
+
+    pub fn create_stack(
+        &mut self,
+        title: String,
+        after: Vec<StepId>,
+        name: &str,
+        template: Value,
+        tags: Tags,
+    ) -> StepId {
+        let deployment = self.draft.deployment(name, Base::Absent, template, tags);
+        self.step(title, after, StackOp::from(deployment))
+    }
+
+    pub fn update_stack(
+        &mut self,
+        title: String,
+        after: Vec<StepId>,
+        (serves, stack): (&Address, &LiveStack),
+        template: Value,
+        tags: Option<Tags>,
+    ) -> StepId {
+        let shown = self.draft.amend(Change::new(serves.clone(), Action::Update));
+        self.draft.update_stack(shown, title, after, stack, template, tags)
+    }
+
+    pub fn delete_stack(&mut self, title: String, after: Vec<StepId>, stack: &LiveStack) -> StepId {
+        self.draft.templates.remove(&stack.name);
+        self.step(title, after, StackOp::Delete(Deletion::of(stack, self.options.role.clone())))
     }
 }

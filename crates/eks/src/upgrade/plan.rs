@@ -8,7 +8,7 @@ use keelctl_plan::{Action, Change, FieldChange};
 
 use crate::addon::observe::AddonVersions;
 use crate::apply::Op;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::control_plane::spec::SupportType;
 use crate::live::eks::ControlPlane;
 use crate::network::spec::given;
@@ -74,7 +74,7 @@ impl<'a> Planner<'a> {
     }
 
     /// In an upgrade, new nodes come up on add-ons that suit them.
-    pub fn finish_addons_first(&mut self, ground: &mut Ground) {
+    pub fn finish_addons_first(&mut self, ground: &mut PlannedCluster) {
         let live = &self.seen.live;
         let updates = self.ledger.addons.iter().filter(|(name, _)| live.addons.contains_key(*name));
         let updates: Vec<_> = updates.map(|(_, step)| step.clone()).collect();
@@ -91,7 +91,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Shows the steps that follow this plan's, which makes it partial.
-    pub fn announce_later_steps(&mut self, ground: &Ground) {
+    pub fn announce_later_steps(&mut self, ground: &PlannedCluster) {
         let (live, address) = (&self.seen.live, self.address());
         let is_part = |change: &Change| {
             ["nodegroup", "addon"]
@@ -100,7 +100,7 @@ impl<'a> Planner<'a> {
         };
         let stands_still =
             live.control_plane.as_ref().is_some_and(|it| it.version == ground.version);
-        if stands_still && !self.draft.section.changes.iter().any(is_part) {
+        if stands_still && !self.draft.section().changes.iter().any(is_part) {
             let reason = format!(
                 "nodes or add-ons are behind {}, and nothing in these files moves them",
                 ground.version

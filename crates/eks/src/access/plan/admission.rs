@@ -12,7 +12,7 @@ use crate::attached::apply_inside::InsideOp;
 use crate::attached::model::shown;
 use crate::attached::observe_inside::Inside;
 use crate::attached::plan::sources;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::plan::Planner;
 
 impl<'a> Planner<'a> {
@@ -27,9 +27,7 @@ impl<'a> Planner<'a> {
 
     pub fn not_checked(&mut self, address: &Address) {
         if let Some(error) = self.inside_error() {
-            self.draft
-                .section
-                .not_checked(address, format!("not checked, and not applied: {error}"));
+            self.draft.not_checked(address, format!("not checked, and not applied: {error}"));
         }
     }
 
@@ -49,7 +47,7 @@ impl<'a> Planner<'a> {
     /// A step that does `verb` to the thing at `address` through the Kubernetes API.
     pub fn inside_step(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         (address, verb): (&Address, &str),
         after: impl IntoIterator<Item = StepId>,
         op: InsideOp,
@@ -73,7 +71,7 @@ impl<'a> Planner<'a> {
     /// step after which they may.
     pub fn admit_nodes(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         address: &Address,
         role: &Input,
         is_windows: bool,
@@ -129,7 +127,7 @@ impl<'a> Planner<'a> {
     /// `address`. The caller knows that no other group has the role.
     pub fn dismiss_nodes(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         address: &Address,
         role: &str,
         after: Vec<StepId>,

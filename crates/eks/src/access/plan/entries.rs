@@ -14,7 +14,7 @@ use crate::attached::plan::edit_of;
 use crate::attached::side_stack::Job;
 use crate::attached::side_stacks::EntryStack;
 use crate::attached::template::Blueprint;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::marks::Marks;
 use crate::plan::Planner;
 
@@ -25,7 +25,7 @@ impl Planner<'_> {
         self.item_address("accessentry", &short.replace(':', "/"))
     }
 
-    pub fn access_entries(&mut self, ground: &Ground) {
+    pub fn access_entries(&mut self, ground: &PlannedCluster) {
         let list = self.cluster.config.access_entries();
         for spec in list.iter() {
             let step = self.access_entry(ground, spec);
@@ -65,7 +65,7 @@ impl Planner<'_> {
         }
     }
 
-    fn access_entry(&mut self, ground: &Ground, spec: &AccessEntry) -> Option<StepId> {
+    fn access_entry(&mut self, ground: &PlannedCluster, spec: &AccessEntry) -> Option<StepId> {
         let (arn, wanted) = (&spec.principal_arn, Entry::of(spec));
         let (address, part) = (self.entry_address(arn), Part::access_entry(arn));
         if !ground.authentication.has_access_entries() {
@@ -147,7 +147,7 @@ impl Planner<'_> {
     }
 
     /// A new entry takes the place of its principal's row in aws-auth at once.
-    fn guard_overridden_row(&mut self, ground: &Ground, spec: &AccessEntry) {
+    fn guard_overridden_row(&mut self, ground: &PlannedCluster, spec: &AccessEntry) {
         let (arn, address) = (&spec.principal_arn, self.entry_address(&spec.principal_arn));
         let row = self.inside().and_then(|it| it.aws_auth.as_ref().ok()?.row(&principal(arn)));
         let Some(row) = row.filter(|row| !Entry::of(spec).covers(row)) else { return };
@@ -155,19 +155,19 @@ impl Planner<'_> {
         if !ground.authentication.has_aws_auth() || self.is_caller(arn) {
             return;
         }
-        let mut changes = self.draft.section.changes.iter_mut();
+
         if let Some(change) =
-            changes.find(|it| it.address == address && it.action == Action::Create)
+            self.draft.first(|it| it.address == address && it.action == Action::Create)
         {
             let what = format!("what aws-auth gives {}", row.rights());
-            change.destroys.push(Loss::new(address, what, Fate::Removed));
+            self.draft[change].destroys.push(Loss::new(address, what, Fate::Removed));
         }
     }
 
     /// EKS makes the entry of a cluster's creator, so no stack can.
     fn creators_entry(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         address: Address,
         arn: &str,
         wanted: Entry,
@@ -192,7 +192,7 @@ impl Planner<'_> {
 
     fn stackless_entry(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         address: &Address,
         (arn, live): (&str, &Object<Entry>),
         wanted: &Entry,

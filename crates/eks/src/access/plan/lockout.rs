@@ -4,7 +4,7 @@ use keelctl_plan::Address;
 
 use crate::access::model::{Entry, Mapping, principal};
 use crate::access::spec::AuthenticationMode;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::names::tag;
 use crate::plan::Planner;
 
@@ -78,7 +78,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The mode API ends aws-auth for good.
-    pub fn guard_authentication(&mut self, ground: &Ground) {
+    pub fn guard_authentication(&mut self, ground: &PlannedCluster) {
         let live = self.seen.live.control_plane.as_ref().map(|it| it.settings.authentication);
         let ends_aws_auth = ground.authentication == AuthenticationMode::Api
             && live.is_some_and(AuthenticationMode::has_aws_auth);

@@ -10,7 +10,7 @@ use crate::access::model::{Mapping, principal};
 use crate::access::spec::IdentityMapping;
 use crate::attached::apply_inside::InsideOp;
 use crate::attached::spec::filled;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::inside::EMR;
 use crate::plan::Planner;
 
@@ -57,7 +57,7 @@ impl Planner<'_> {
         wanted
     }
 
-    pub fn identity_mappings(&mut self, ground: &Ground) {
+    pub fn identity_mappings(&mut self, ground: &PlannedCluster) {
         let (list, address) = (self.cluster.config.mappings(), self.address().join("aws-auth"));
         if !list.is_given() {
             return;
@@ -174,7 +174,7 @@ impl Planner<'_> {
         prunes
     }
 
-    fn emr_namespaces(&mut self, ground: &Ground) {
+    fn emr_namespaces(&mut self, ground: &PlannedCluster) {
         let services = self.cluster.config.mappings().iter().filter(|it| it.service_name.is_some());
         let wanted: BTreeSet<&str> = services.filter_map(|it| filled(&it.namespace)).collect();
         let live = self.inside().map(|inside| inside.emr_namespaces.clone()).unwrap_or_default();

@@ -7,7 +7,7 @@ use keelctl_stack::LiveStack;
 
 use crate::access::model::principal;
 use crate::attached::apply_inside::InsideOp;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::live::cluster::LiveGroup;
 use crate::nodegroup::model::node_role::NodeRoleSource;
 use crate::nodegroup::template::node_role::NODE_ROLE;
@@ -30,7 +30,7 @@ pub enum Dismissal {
 
 impl<'a> Planner<'a> {
     fn owns_role(&self, group: &LiveGroup) -> bool {
-        self.template_of(&group.stack)["Resources"].get(NODE_ROLE).is_some()
+        self.draft.template_of(&group.stack)["Resources"].get(NODE_ROLE).is_some()
     }
 
     pub fn holders(&self, role: &str) -> Holders<'a> {
@@ -69,14 +69,14 @@ impl<'a> Planner<'a> {
     /// Auto Mode's or remote ones.
     pub fn name_unknown_nodes(&mut self, address: &Address, role: &str) {
         let is_unknown = self.holders(role) == Holders::Nobody;
-        let change = self.draft.section.changes.iter_mut().rfind(|it| it.address == *address);
+        let change = self.draft.last(|it| it.address == *address).map(|it| &mut self.draft[it]);
         if let Some(change) = change.filter(|_| is_unknown) {
             let what = "the access of any nodes outside the groups that have this role";
             change.destroys.push(Loss::new(address.clone(), what, Fate::Removed));
         }
     }
 
-    pub fn dismiss_last(&mut self, ground: &Ground) {
+    pub fn dismiss_last(&mut self, ground: &PlannedCluster) {
         for dismissal in std::mem::take(&mut self.ledger.dismissals) {
             let after = self.draft.all_steps();
             match dismissal {

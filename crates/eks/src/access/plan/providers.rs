@@ -6,14 +6,14 @@ use crate::access::spec::{IdentityProvider, Protocol};
 use crate::attached::apply::AttachOp;
 use crate::attached::model::Provider;
 use crate::attached::spec::filled;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::marks::Marks;
 use crate::plan::Planner;
 
 const KIND: &str = "identityprovider";
 
 impl Planner<'_> {
-    pub fn identity_providers(&mut self, ground: &Ground) {
+    pub fn identity_providers(&mut self, ground: &PlannedCluster) {
         let list = self.cluster.config.identity_providers();
         let mut after: Vec<_> = ground.ready.iter().cloned().collect();
         for (name, live) in &self.seen.attached.providers {

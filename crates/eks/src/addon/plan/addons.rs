@@ -17,7 +17,7 @@ use crate::attached::model::{AddonSettings, Values};
 use crate::attached::part::{Account, Part};
 use crate::attached::plan::sources;
 use crate::attached::spec::filled;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::marks::Marks;
 use crate::plan::Planner;
 use crate::spec::Cluster;
@@ -86,7 +86,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The pod identity agent goes only after the last pod identity.
-    pub fn undeclared_agent(&mut self, ground: &Ground) {
+    pub fn undeclared_agent(&mut self, ground: &PlannedCluster) {
         let subject = self.subject(IDENTITY_AGENT);
         if subject.declared.is_some() || subject.live.is_none() {
             return;
@@ -100,7 +100,7 @@ impl<'a> Planner<'a> {
         self.addon(ground, subject);
     }
 
-    pub fn addons(&mut self, ground: &Ground) {
+    pub fn addons(&mut self, ground: &PlannedCluster) {
         let (config, seen) = (&self.cluster.config, self.seen);
         let mut names: Vec<String> = ground.owed_addons.clone();
         names.extend(
@@ -126,7 +126,7 @@ impl<'a> Planner<'a> {
         let (cluster, cni) = (self.cluster.name(), self.item_address("addon", CNI));
         let roles = [Part::ServiceAccountRole, Part::PodIdentityRole];
         let roles = roles.map(|role| role(Account::of_cni()).address(cluster));
-        let mut waits = self.draft.section.changes.iter().filter(|it| it.action == Action::Wait);
+        let mut waits = self.draft.section().changes.iter().filter(|it| it.action == Action::Wait);
         waits.any(|it| it.address.relative_to(&cni).is_some() || roles.contains(&it.address))
     }
 
@@ -169,7 +169,7 @@ impl<'a> Planner<'a> {
         prunes
     }
 
-    fn addon(&mut self, ground: &Ground, mut subject: Subject) -> Option<()> {
+    fn addon(&mut self, ground: &PlannedCluster, mut subject: Subject) -> Option<()> {
         let (name, spec, found) = (subject.name, subject.spec(), subject.live);
         let is_wanted = spec.is_some() || ground.owed_addons.iter().any(|owed| owed == name);
         subject.live = found.filter(|live| !(is_wanted && live.is_dead()));
@@ -289,7 +289,7 @@ impl<'a> Planner<'a> {
 
     fn update_addon(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         (subject, live): (&Subject, &LiveAddon),
         (mut marks, fields): (Marks, Vec<FieldChange>),
         after: Vec<StepId>,
@@ -357,7 +357,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn addon_version(&mut self, ground: &Ground, subject: &Subject) -> Option<String> {
+    fn addon_version(&mut self, ground: &PlannedCluster, subject: &Subject) -> Option<String> {
         let (name, live) = (subject.name, subject.live.map(|live| &live.model.version));
         let none = AddonVersions::default();
         let on =

@@ -65,7 +65,8 @@ impl Planner<'_> {
             false => format!("the roles of {names} need {POLICY} first"),
         };
         let address = self.item_address("addon", CNI).join("role");
-        let change = self.draft.section.changes.iter_mut().find(|it| takers.contains(&it.address));
+        let change =
+            self.draft.first(|it| takers.contains(&it.address)).map(|it| &mut self.draft[it]);
         if let Some(change) = change.filter(|_| !names.is_empty()) {
             change.notes.push(note);
             let what = "the permissions by which pods get addresses";

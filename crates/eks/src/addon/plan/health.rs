@@ -6,7 +6,7 @@ use keelctl_plan::{Action, Change, Fate, Loss, listed};
 
 use super::addons::DAEMONS;
 use crate::apply::Op;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::live::cluster::LiveGroup;
 use crate::live::eks::EksGroup;
 use crate::names;
@@ -35,7 +35,7 @@ fn may_run_dns(group: &LiveGroup) -> bool {
 impl Planner<'_> {
     /// Waits for the add-ons that are new, or were healthy before nodes changed, and records that
     /// none is owed any more. It comes after the steps for all groups.
-    pub fn check_addons(&mut self, ground: &Ground, groups: &[Nodes]) {
+    pub fn check_addons(&mut self, ground: &PlannedCluster, groups: &[Nodes]) {
         let (cluster, live, made) =
             (self.cluster.name(), &self.seen.live, self.ledger.addons.clone());
         let records = !ground.owed_addons.is_empty();
@@ -104,7 +104,7 @@ impl Planner<'_> {
     }
 
     /// Whether coredns can run anywhere once this plan is applied.
-    pub fn has_place_for_dns(&self, ground: &Ground, declared: &[Nodes]) -> bool {
+    pub fn has_place_for_dns(&self, ground: &PlannedCluster, declared: &[Nodes]) -> bool {
         let live = &self.seen.live;
         let mut staying = live.groups.iter().filter(|it| {
             !self.is_declared(it)
@@ -122,7 +122,7 @@ impl Planner<'_> {
     }
 
     /// Pruning or tainting the last nodes that coredns can run on takes the cluster's DNS with it.
-    fn guard_dns(&mut self, ground: &Ground, declared: &[Nodes]) {
+    fn guard_dns(&mut self, ground: &PlannedCluster, declared: &[Nodes]) {
         let (live, still_runs) = (&self.seen.live, self.has_place_for_dns(ground, declared));
         let mut undeclared = live.groups.iter().filter(|it| !self.is_declared(it));
         let mut self_managed = declared.iter().flat_map(|nodes| &nodes.before);
@@ -139,13 +139,9 @@ impl Planner<'_> {
                 Fate::Removed,
             );
             let groups = self.address().join("nodegroup");
-            let cause = self
-                .draft
-                .section
-                .changes
-                .iter_mut()
-                .rfind(|change| change.address.relative_to(&groups).is_some());
-            cause.into_iter().for_each(|change| change.destroys.push(loss.clone()));
+            if let Some(cause) = self.draft.last(|it| it.address.relative_to(&groups).is_some()) {
+                self.draft[cause].destroys.push(loss.clone());
+            }
         }
     }
 }

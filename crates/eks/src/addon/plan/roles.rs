@@ -11,7 +11,7 @@ use crate::attached::part::{Account, Part};
 use crate::attached::side_stack::Job;
 use crate::attached::side_stacks::{RoleStack, Subjects, Trust};
 use crate::attached::spec::filled;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::iam::policies;
 use crate::iam::policies::WellKnownPolicies;
 use crate::marks::Marks;
@@ -74,7 +74,7 @@ impl<'a> Planner<'a> {
     /// Sets the roles in `settings`, which start as the live ones.
     pub fn addon_roles(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         subject: &Subject,
         settings: &mut AddonSettings,
         marks: &mut Marks,
@@ -149,7 +149,12 @@ impl<'a> Planner<'a> {
         Some(())
     }
 
-    fn check_addon_roles(&mut self, ground: &Ground, subject: &Subject, settings: &AddonSettings) {
+    fn check_addon_roles(
+        &mut self,
+        ground: &PlannedCluster,
+        subject: &Subject,
+        settings: &AddonSettings,
+    ) {
         if settings.role.is_none()
             && subject.spec().is_some_and(|spec| filled(&spec.permissions_boundary).is_some())
         {
@@ -207,7 +212,7 @@ impl<'a> Planner<'a> {
 
     fn named_addon_role(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         (subject, settings): (&Subject, &AddonSettings),
         spec: &Addon,
     ) -> Option<Input> {
@@ -229,7 +234,7 @@ impl<'a> Planner<'a> {
     /// The role that the CNI and the storage drivers get unasked on a cluster with an OIDC provider.
     fn default_addon_role(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         subject: &Subject,
         settings: &AddonSettings,
         marks: &Marks,
@@ -285,7 +290,7 @@ impl<'a> Planner<'a> {
 
     fn named_identities(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         subject: &Subject,
         settings: &AddonSettings,
     ) -> Option<Identities> {
@@ -310,7 +315,7 @@ impl<'a> Planner<'a> {
 
     fn default_identities(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         subject: &Subject,
         settings: &AddonSettings,
     ) -> Option<Identities> {

@@ -26,7 +26,7 @@ impl Planner<'_> {
     }
 
     pub fn links(&self, stack: &LiveStack) -> Links {
-        Links::of(&self.template_of(stack), &stack.outputs)
+        Links::of(&self.draft.template_of(stack), &stack.outputs)
     }
 
     /// The settings that the template spells out and EKS has otherwise, by real IDs. Endpoint
@@ -34,7 +34,7 @@ impl Planner<'_> {
     fn stale_settings(&mut self, stack: &LiveStack) -> Vec<Setting> {
         let Some(applied) = self.applied_cluster(stack) else { return Vec::new() };
         let (links, now) = (self.links(stack), self.settings_so_far());
-        let template = self.template_of(stack);
+        let template = self.draft.template_of(stack);
         let properties = &template["Resources"][CONTROL_PLANE]["Properties"];
         let mut stale = applied.settings.relinked(|it| links.real(it)).each();
         stale.retain(|it| it.is_spelt_in(properties) && it.has_real_ids() && !now.has(it));
@@ -68,7 +68,8 @@ impl Planner<'_> {
         let (applied, live) =
             (self.applied_cluster(stack)?, self.seen.live.control_plane.as_ref()?);
         let version = self.ledger.upgraded_to.unwrap_or(live.version);
-        let spelt = &self.template_of(stack)["Resources"][CONTROL_PLANE]["Properties"]["Version"];
+        let spelt =
+            &self.draft.template_of(stack)["Resources"][CONTROL_PLANE]["Properties"]["Version"];
         if spelt.is_string() && applied.version != version {
             let next = ClusterModel { version, ..applied.clone() };
             let template = self.patched_cluster(serves, stack, &applied, &next);
@@ -94,9 +95,9 @@ impl Planner<'_> {
         template: &Value,
         tags: Option<Tags>,
     ) -> Option<StepId> {
-        let before = self.template_of(stack);
+        let before = self.draft.template_of(stack);
         let after = self.catch_up((serves, stack), None, after.into_iter().collect())?;
-        let mut edited = self.template_of(stack);
+        let mut edited = self.draft.template_of(stack);
         patch(&mut edited, &before, template);
         let step = self.update_stack(title.to_owned(), after, (serves, stack), edited, tags);
         self.guard(&step, Vec::new());
@@ -109,7 +110,7 @@ impl Planner<'_> {
         let mut seen = live.settings.each();
         seen.retain(|it| self.ledger.settings.iter().all(|changed| changed.name() != it.name()));
         let version = self.ledger.upgraded_to.unwrap_or(live.version);
-        let step = self.draft.plan.steps.iter_mut().find(|step| step.id == *id);
+        let step = self.draft.steps_mut().iter_mut().find(|step| step.id == *id);
         if let Some(Op::UpdateStack { guard, .. }) = step.map(|step| &mut step.op) {
             *guard = Some(Box::new(Guard { cluster: live.name.clone(), seen, version, stale }));
         }

@@ -6,7 +6,7 @@ use keelctl_plan::{Action, Change, Input};
 use keelctl_stack::{Course, Tags};
 
 use crate::control_plane::model::settings::{Endpoints, Setting};
-use crate::control_plane::planned::{Ground, StackOutputs};
+use crate::control_plane::planned::{PlannedCluster, StackOutputs};
 use crate::control_plane::template::cluster::{
     AUTHORITY_OUTPUT, ENDPOINT_OUTPUT, IPV6_SERVICES_OUTPUT,
 };
@@ -18,7 +18,7 @@ use crate::stacks::retagged;
 use crate::template::CONTROL_PLANE;
 
 impl Planner<'_> {
-    pub fn create_cluster(&mut self) -> Option<Ground> {
+    pub fn create_cluster(&mut self) -> Option<PlannedCluster> {
         let (name, address) = (self.cluster.name(), self.address());
         let dead = self
             .seen
@@ -115,7 +115,7 @@ impl Planner<'_> {
 
         let outputs = StackOutputs { step: Some(ready.clone()), ..StackOutputs::default() };
         let services = model.birth.service_cidr.map(|cidr| Input::Known(cidr.to_string()));
-        Some(Ground {
+        Some(PlannedCluster {
             layout,
             version: model.version,
             goal: model.version,

@@ -10,7 +10,7 @@ use crate::apply::Op;
 use crate::control_plane::apply::update::Upgrade;
 use crate::control_plane::model::cluster::{Choice, ClusterModel, ClusterRoles, Links};
 use crate::control_plane::model::settings::{Setting, Settings};
-use crate::control_plane::planned::{Ground, StackOutputs};
+use crate::control_plane::planned::{PlannedCluster, StackOutputs};
 use crate::live::eks::ControlPlane;
 use crate::names;
 use crate::names::tag;
@@ -54,10 +54,10 @@ impl<'a> Planner<'a> {
         wanted
     }
 
-    pub fn edit_cluster(&mut self, stack: &LiveStack) -> Option<Ground> {
+    pub fn edit_cluster(&mut self, stack: &LiveStack) -> Option<PlannedCluster> {
         let applied = self.applied_cluster(stack)?;
         let live = self.resting_control_plane(stack)?;
-        let deployed = self.template_of(stack);
+        let deployed = self.draft.template_of(stack);
         let links = Links::of(&deployed, &stack.outputs);
         self.draft.templates.insert(stack.name.clone(), deployed.clone());
         let views = Views {
@@ -138,7 +138,7 @@ impl<'a> Planner<'a> {
         ready = self.drop_auto_mode_roles(&wanted.roles, stack, ready);
         self.retain_logs(retention, ready.clone());
 
-        let template = self.template_of(stack);
+        let template = self.draft.template_of(stack);
         let mut known = stack.outputs.clone();
         known.retain(|name, _| deployed["Outputs"][name] == template["Outputs"][name]);
         let outputs = StackOutputs { known, step: deploying };
@@ -147,7 +147,7 @@ impl<'a> Planner<'a> {
         };
         let known = |value: &Option<String>| Input::Known(value.clone().unwrap_or_default());
         let is_owed = !live.tags.contains_key(tag::DEFAULT_ADDONS);
-        Some(Ground {
+        Some(PlannedCluster {
             layout,
             version,
             goal,
@@ -276,7 +276,7 @@ impl<'a> Planner<'a> {
         {
             next.settings.auto_mode = None;
         }
-        let mut template = self.template_of(stack);
+        let mut template = self.draft.template_of(stack);
         let vpc = applied.vpc_fields().diff(&wanted.vpc_fields());
         let vpc = (!vpc.is_empty())
             .then(|| Change::new(self.address().join("vpc"), Action::Update).with_fields(vpc));
@@ -298,7 +298,7 @@ impl<'a> Planner<'a> {
         if !is_ours(stack, self.cluster.name()) {
             tags.extend(names::cluster_stack_tags(self.cluster.name()));
         }
-        let is_changed = template != self.template_of(stack) || tags != stack.tags;
+        let is_changed = template != self.draft.template_of(stack) || tags != stack.tags;
         if !is_changed {
             return None;
         }
@@ -335,11 +335,11 @@ impl<'a> Planner<'a> {
 
     pub fn applied_cluster(&mut self, stack: &LiveStack) -> Option<ClusterModel> {
         let read = ClusterModel::read(
-            &self.template_of(stack),
+            &self.draft.template_of(stack),
             self.cluster.name(),
             self.cluster.region(),
         );
-        read.inspect_err(|reason| self.unreadable(&self.address(), stack, reason)).ok()
+        read.inspect_err(|reason| self.draft.unreadable(&self.address(), stack, reason)).ok()
     }
 
     pub fn patched_cluster(
@@ -349,7 +349,7 @@ impl<'a> Planner<'a> {
         applied: &ClusterModel,
         next: &ClusterModel,
     ) -> Value {
-        self.patched(address, stack, &applied.render(), &next.render_after(Some(applied)))
+        self.draft.patched(address, stack, &applied.render(), &next.render_after(Some(applied)))
     }
 
     /// One kind of update: through the template, and through the EKS API for what that does not send.
@@ -402,7 +402,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The updates that could cut this run off from the cluster, after all else.
-    pub fn close_cluster(&mut self, ground: &Ground) {
+    pub fn close_cluster(&mut self, ground: &PlannedCluster) {
         for setting in ground.closing.clone() {
             let after = self.draft.all_steps();
             self.change_setting(setting, after);

@@ -1,23 +1,19 @@
 //! What an edit of the control plane means beyond its fields, and what it does outside the stack.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use keelctl_manifest::FieldPath;
 use keelctl_plan::{Change, Fate, FieldChange, Loss, StepId, listed};
 
 use super::settings::Views;
-use crate::access::model::{Entry, Mapping, principal};
 use crate::access::spec::AuthenticationMode;
 use crate::apply::Op;
 use crate::attached::plan::UNFINISHED;
 use crate::control_plane::model::settings::{Endpoints, Settings};
-use crate::live::cluster::LiveGroup;
 use crate::live::eks::ControlPlane;
 use crate::names;
 use crate::names::tag;
 use crate::network::spec::{EgressMode, given};
-use crate::nodegroup::template::node_role::NODE_ROLE_OUTPUT;
 use crate::plan::Planner;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -51,8 +47,9 @@ impl Planner<'_> {
             change.notes.push(
                 "aws-auth stops admitting anyone, as the last step; it cannot go back".to_owned(),
             );
-            self.check_nodes_have_entries();
-            change.destroys.extend(self.lost_rows());
+            let (refusal, loss) = self.cost_of_api_only();
+            self.draft.add_refusals(refusal);
+            change.destroys.extend(loss);
         }
         match (&live.auto_mode, &wanted.auto_mode) {
             (Some(_), None) => {
@@ -74,70 +71,6 @@ impl Planner<'_> {
         if !lost.is_empty() {
             let what = format!("the way to the control plane of remote nodes in {}", listed(lost));
             change.destroys.push(Loss::new(address.join("remote-nodes"), what, Fate::Removed));
-        }
-    }
-
-    /// A declared group gets its access entry from this plan, but no other does.
-    fn check_nodes_have_entries(&mut self) {
-        let has_entry = |group: &LiveGroup| {
-            let role = group.stack.outputs.get(NODE_ROLE_OUTPUT).map(|arn| principal(arn));
-            self.seen.attached.entries.keys().any(|arn| Some(principal(arn)) == role)
-        };
-        let groups =
-            self.seen.live.groups.iter().filter(|it| !it.is_managed && it.may_hold_nodes());
-        let stranded: Vec<_> = groups
-            .filter(|it| !self.is_declared(it) && !has_entry(it))
-            .map(|it| &it.declared_name)
-            .collect();
-        if !stranded.is_empty() {
-            let reason = format!(
-                "the authentication mode API ends aws-auth, and the nodes of {} have no access entry",
-                listed(stranded)
-            );
-            self.refuse(
-                &self.address(),
-                reason,
-                "Add those groups to the files, and they get one.",
-            );
-        }
-    }
-
-    /// Whoever aws-auth allows more than an entry will. The nodes of groups, Fargate and Karpenter
-    /// get entries.
-    fn lost_rows(&self) -> Option<Loss> {
-        let (config, live) = (&self.cluster.config, &self.seen.live);
-        let of_groups: BTreeSet<String> = (live.groups.iter().filter_map(|it| self.role_of(it)))
-            .chain(live.eks_groups().map(|it| &it.role))
-            .map(|arn| principal(arn))
-            .collect();
-        let is_lost = |row: &&Mapping| {
-            let gets_entry = row.groups.contains("system:node-proxier")
-                || (config.karpenter.is_some() && row.subject.contains("KarpenterNodeRole"))
-                || of_groups.contains(&principal(&row.subject));
-            !gets_entry && !self.entry_after(&row.subject).is_some_and(|it| it.covers(row))
-        };
-        let whom = match self.seen.attached.inside.as_ref()?.as_ref().map(|it| &it.aws_auth) {
-            Ok(Ok(auth)) => {
-                let rows = auth.rows.iter().filter(|row| auth.row(&row.subject) == Some(*row));
-                listed(rows.filter(is_lost).map(Mapping::rights))
-            }
-            _ => "whoever is in aws-auth, which cannot be read".to_owned(),
-        };
-        let address = self.address().join("aws-auth");
-        (!whom.is_empty())
-            .then(|| Loss::new(address, format!("the access of {whom}"), Fate::Removed))
-    }
-
-    /// The access entry that a user or role has once the files are applied.
-    fn entry_after(&self, arn: &str) -> Option<Entry> {
-        let is_it = |other: &str| principal(other) == principal(arn);
-        let live = self.seen.attached.entries.iter().find(|(other, _)| is_it(other));
-        let mut declared = self.cluster.config.access_entries().iter();
-        match (declared.find(|it| is_it(&it.principal_arn)).map(Entry::of), live) {
-            (Some(wanted), Some((arn, live))) => {
-                Some(wanted.over(&live.model, &mut self.entry_marks(arn, live)))
-            }
-            (wanted, live) => wanted.or(live.map(|(_, it)| it.model.clone())),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::live::catalog;
 use crate::live::cluster::LiveGroup;
 use crate::nodegroup::template::group::tunes_scaling_group;
 use crate::observe::Observed;
-use crate::plan::Options;
+use crate::options::Options;
 use crate::spec::Cluster;
 use crate::spec::cluster::VersionChoice;
 use crate::version::Version;

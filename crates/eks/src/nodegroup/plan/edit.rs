@@ -12,7 +12,7 @@ use super::pods::{Members, Reach};
 use super::renewal::Renewal;
 use super::resolve::{Declared, wanted_scaling};
 use crate::apply::Op;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::names;
 use crate::nodegroup::apply::group::Adjustment;
 use crate::nodegroup::apply::node_op::NodeOp;
@@ -189,12 +189,12 @@ impl Edit<'_, '_> {
 impl<'a> Planner<'a> {
     pub fn edit_group(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         declared: Declared<'_>,
         group: &Running<'a>,
     ) -> Carried {
         let stack = &group.live.stack;
-        self.draft.templates.insert(stack.name.clone(), self.template_of(stack));
+        self.draft.templates.insert(stack.name.clone(), self.draft.template_of(stack));
         let edit = self.decide_edit(ground, declared, group);
         let result = GroupModel { config: edit.configs.result.clone(), ..group.wanted.clone() };
         let change = self.describe_edit(ground, &edit, &result);
@@ -203,7 +203,7 @@ impl<'a> Planner<'a> {
             let message = format!(
                 "{lost} of its stack was taken from its Auto Scaling group; put that back, or give the file the subnets that it has"
             );
-            self.draft.section.not_checked(&edit.address, message);
+            self.draft.not_checked(&edit.address, message);
         }
         let key = self.import_key(&group.wanted);
         let last = if change.fields.is_empty() && change.notes.is_empty() {
@@ -220,14 +220,15 @@ impl<'a> Planner<'a> {
 
     fn decide_edit<'e>(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         declared: Declared<'_>,
         group: &'e Running<'a>,
     ) -> Edit<'e, 'a> {
         let Running { live, applied, wanted, .. } = group;
         let configs = Configs::of(declared.spec, group);
         let is_adopted = !is_ours(&live.stack, self.cluster.name());
-        let is_armed = crate::nodegroup::template::group::is_armed(&self.template_of(&live.stack));
+        let is_armed =
+            crate::nodegroup::template::group::is_armed(&self.draft.template_of(&live.stack));
         let (fleet_now, tuning) = group.fleet_drift();
         let mut next = GroupModel {
             config: configs.template.clone(),
@@ -278,7 +279,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn describe_edit(&self, ground: &Ground, edit: &Edit<'_, '_>, result: &GroupModel) -> Change {
+    fn describe_edit(
+        &self,
+        ground: &PlannedCluster,
+        edit: &Edit<'_, '_>,
+        result: &GroupModel,
+    ) -> Change {
         let (Running { live, applied, wanted, .. }, configs) = (edit.group, &edit.configs);
         let mut now = GroupModel {
             config: configs.now.clone(),
@@ -330,7 +336,7 @@ impl<'a> Planner<'a> {
         note(live.is_left_resizing(), "an unfinished resize is brought to an end".to_owned());
         let has_unused_group = !edit.edits_launch
             && crate::nodegroup::template::security::drop_unused_ssh_group(
-                &mut self.template_of(&live.stack),
+                &mut self.draft.template_of(&live.stack),
             );
         note(has_unused_group, "the SSH security group of earlier nodes is removed".to_owned());
         note(
@@ -349,7 +355,7 @@ impl<'a> Planner<'a> {
     /// Gives the last of them.
     fn edit_steps(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         mut edit: Edit<'_, 'a>,
         key: Option<StepId>,
     ) -> Option<StepId> {
@@ -363,7 +369,8 @@ impl<'a> Planner<'a> {
         // it goes first, in an update that changes nothing in the cloud and has no reason to fail.
         if edit.resized != *applied || edit.disarms {
             let rendered = edit.resized.render(&site);
-            let mut template = self.patched(&address, stack, &applied.render(&site), &rendered);
+            let mut template =
+                self.draft.patched(&address, stack, &applied.render(&site), &rendered);
             crate::nodegroup::template::group::disarm(&mut template, &rendered);
             let title =
                 if edit.disarms { "remove the update policy of" } else { "record sizes of" };
@@ -427,7 +434,7 @@ impl<'a> Planner<'a> {
                 renewal.op,
             ));
         }
-        let mut tidy = self.template_of(stack);
+        let mut tidy = self.draft.template_of(stack);
         if crate::nodegroup::template::security::drop_unused_ssh_group(&mut tidy) {
             last = Some(self.update_stack(
                 format!("remove old SSH access to {name}"),
@@ -441,7 +448,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The steps that go around the stack, and before it.
-    fn adjust_group(&mut self, ground: &Ground, edit: &Edit<'_, 'a>) -> Option<StepId> {
+    fn adjust_group(&mut self, ground: &PlannedCluster, edit: &Edit<'_, 'a>) -> Option<StepId> {
         let Running { live, applied, wanted, .. } = edit.group;
         let (name, pool, terms) =
             (&live.actual_name, self.pool(live), Terms::from(&self.limits(wanted)));
@@ -498,12 +505,12 @@ impl<'a> Planner<'a> {
         })
     }
 
-    fn edited_template(&mut self, ground: &Ground, edit: &Edit<'_, 'a>) -> Value {
+    fn edited_template(&mut self, ground: &PlannedCluster, edit: &Edit<'_, 'a>) -> Value {
         let (Running { live, applied, .. }, site) = (edit.group, ground.site());
-        let deployed = self.template_of(&live.stack);
+        let deployed = self.draft.template_of(&live.stack);
         let after = edit.next.render_after(&site, Some(applied));
         let mut template =
-            self.patched(&edit.address, &live.stack, &edit.resized.render(&site), &after);
+            self.draft.patched(&edit.address, &live.stack, &edit.resized.render(&site), &after);
         let ssh = |group: &GroupModel| group.launch.as_ref().and_then(|launch| launch.ssh.clone());
         if ssh(applied) != ssh(&edit.next) {
             crate::nodegroup::template::security::keep_other_rules(

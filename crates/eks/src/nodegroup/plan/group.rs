@@ -11,7 +11,7 @@ use super::estate::{Estate, Heir};
 use super::pods::{Members, Outcome};
 use super::resolve::{Declared, wanted_scaling};
 use crate::apply::Op;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::live::cluster::LiveGroup;
 use crate::live::eks::EksGroup;
 use crate::names;
@@ -75,7 +75,12 @@ pub struct Carried {
 }
 
 impl<'a> Planner<'a> {
-    pub fn group(&mut self, ground: &Ground, path: &FieldPath, spec: &NodeGroup) -> Option<Nodes> {
+    pub fn group(
+        &mut self,
+        ground: &PlannedCluster,
+        path: &FieldPath,
+        spec: &NodeGroup,
+    ) -> Option<Nodes> {
         let (group, address) = (Declared { path, spec }, self.group_address(&spec.name));
         // After an interrupted replacement, there are two.
         let members: Vec<&LiveGroup> =
@@ -200,7 +205,7 @@ impl<'a> Planner<'a> {
     /// Those of `members` that have machines and can be edited. `None` if one cannot be planned.
     fn running(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: Declared<'_>,
         members: &[&'a LiveGroup],
     ) -> Option<Vec<Running<'a>>> {
@@ -209,13 +214,13 @@ impl<'a> Planner<'a> {
             members.iter().filter(|live| Course::of(Some(&live.stack)) == Course::Update);
         for (live, sizes) in editable.filter_map(|live| Some((*live, live.sizes()?))) {
             let applied = GroupModel::read(
-                &self.template_of(&live.stack),
+                &self.draft.template_of(&live.stack),
                 &ground.site(),
                 group.spec,
                 &live.actual_name,
             );
             let applied = applied
-                .inspect_err(|reason| self.unreadable(&address, &live.stack, reason))
+                .inspect_err(|reason| self.draft.unreadable(&address, &live.stack, reason))
                 .ok()?;
             let mut running = Running {
                 wanted: self.resolve(ground, group, Some(&applied))?,
@@ -247,7 +252,7 @@ impl<'a> Planner<'a> {
             return false;
         }
         if Course::of(Some(&member.stack)) == Course::Rest {
-            self.draft.rest(address, &member.stack);
+            self.draft.stabilize(address, &member.stack);
         } else if let Some(eks) = member.eks.as_ref().filter(|eks| eks.is_busy()) {
             let note =
                 format!("{} is {}: wait for that to end, then plan the rest", eks.name, eks.status);
@@ -266,7 +271,7 @@ impl<'a> Planner<'a> {
     /// Plans a first group, or the successor of `old`.
     fn create_group(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: Declared<'_>,
         old: Option<&Running<'a>>,
         members: &[&LiveGroup],
@@ -346,7 +351,8 @@ impl<'a> Planner<'a> {
         } else {
             format!("is {}", dead.stack.status)
         };
-        let change = self.draft.section.changes.last_mut()?;
+        let shown = self.draft.last(|_| true)?;
+        let change = &mut self.draft[shown];
         change
             .notes
             .push(format!("stack {} {state}: it is deleted and made again", dead.stack.name));
@@ -359,7 +365,7 @@ impl<'a> Planner<'a> {
 
     fn create_group_stack(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         model: &GroupModel,
         after: Vec<StepId>,
         template: Value,
@@ -374,7 +380,7 @@ impl<'a> Planner<'a> {
             return self.create_stack(title, after, &name, template, tags);
         }
         let group = JoiningGroup {
-            deployment: self.deployment(&name, Base::Absent, template, tags),
+            deployment: self.draft.deployment(&name, Base::Absent, template, tags),
             cluster: cluster.to_owned(),
             endpoint: ground.endpoint.clone(),
             authority: ground.authority.clone(),

@@ -5,7 +5,7 @@ use keelctl_plan::{Input, StepId};
 
 use super::group::Running;
 use crate::apply::Op;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::live::cluster::LiveGroup;
 use crate::nodegroup::apply::node_op::NodeOp;
 use crate::nodegroup::apply::pool::Pool;
@@ -47,7 +47,7 @@ impl<'a> Planner<'a> {
     /// Lets a self-managed group's role join, unless it may. `own_role` is that of the stack, if it has one.
     pub fn admit_group(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: &GroupModel,
         own_role: Option<Input>,
     ) -> Option<StepId> {
@@ -62,7 +62,11 @@ impl<'a> Planner<'a> {
         )
     }
 
-    pub fn admit_running(&mut self, ground: &Ground, group: &Running<'a>) -> Option<StepId> {
+    pub fn admit_running(
+        &mut self,
+        ground: &PlannedCluster,
+        group: &Running<'a>,
+    ) -> Option<StepId> {
         self.admit_group(ground, &group.wanted, self.role_of(group.live).cloned().map(Input::Known))
     }
 
@@ -97,7 +101,7 @@ impl<'a> Planner<'a> {
     /// before the nodes, so that no node is of no use for want of it.
     pub fn support(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: &GroupModel,
         was: Option<&GroupModel>,
     ) -> Vec<StepId> {

@@ -135,9 +135,9 @@ impl Draft {
     pub fn delete_key(&mut self, cluster: &str, pair: &KeyPair, after: Vec<StepId>) {
         let Some(group) = &pair.imported_for else { return };
         let address = names::group_address(cluster, group).join("sshKey");
-        self.section.changes.push(Change::new(address, Action::Delete).note(&pair.name));
+        self.show(Change::new(address, Action::Delete).note(&pair.name));
         let hash = pair.name.rsplit('-').next().unwrap_or_default();
-        self.step(
+        self.check(
             format!("delete SSH key {hash} of {group}"),
             after,
             Op::DeleteKey { name: pair.name.clone() },

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::resolve::Declared;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::names;
 use crate::network::spec::given;
 use crate::nodegroup::image::{AmiFamily, Flavor};
@@ -42,7 +42,7 @@ fn volumes(
     (volumes, device.to_owned())
 }
 
-fn ssh_sources(spec: &NodeGroup, ground: &Ground) -> Option<SshSources> {
+fn ssh_sources(spec: &NodeGroup, ground: &PlannedCluster) -> Option<SshSources> {
     let ssh = spec.ssh.as_ref().filter(|ssh| ssh.is_allowed())?;
     let groups: BTreeSet<String> =
         ssh.source_security_group_ids.iter().flatten().cloned().collect();
@@ -53,7 +53,7 @@ fn ssh_sources(spec: &NodeGroup, ground: &Ground) -> Option<SshSources> {
     })
 }
 
-fn instance_name(spec: &NodeGroup, ground: &Ground) -> String {
+fn instance_name(spec: &NodeGroup, ground: &PlannedCluster) -> String {
     let usual = names::instance(&ground.layout.cluster, &spec.name);
     let name = given(&spec.instance_name).unwrap_or(&usual);
     let tagged = spec.tags.as_ref().and_then(|tags| tags.get("Name")).or(ground.tags.get("Name"));
@@ -66,7 +66,7 @@ impl Planner<'_> {
     /// With its image's Kubernetes version. `None` if a fault was reported.
     pub fn launch(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: Declared<'_>,
         (fixed, flavor, types): (&Fixed, Flavor, &[String]),
         applied: Option<&GroupModel>,
@@ -132,7 +132,7 @@ impl Planner<'_> {
 
     fn efa(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: Declared<'_>,
         types: &[String],
         was: Option<&Launch>,
@@ -162,7 +162,7 @@ impl Planner<'_> {
     /// A live group keeps its image until the file, the cluster's version or a flag asks for another.
     fn image(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: Declared<'_>,
         flavor: Flavor,
         applied: Option<&GroupModel>,

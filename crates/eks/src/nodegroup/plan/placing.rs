@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use keelctl_plan::listed;
 
 use super::resolve::Declared;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::network::layout::{Subnet, Topology};
 use crate::nodegroup::image::Flavor;
 use crate::nodegroup::model::group::{Fixed, GroupModel};
@@ -20,7 +20,7 @@ impl Planner<'_> {
     /// `None` if a fault was reported.
     pub fn place(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: Declared<'_>,
         applied: Option<&GroupModel>,
     ) -> Option<(Vec<String>, BTreeSet<Subnet>)> {
@@ -84,7 +84,7 @@ impl Planner<'_> {
 
     fn selected(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: Declared<'_>,
         selector: &InstanceSelector,
         subnets: &BTreeSet<Subnet>,
@@ -113,7 +113,7 @@ impl Planner<'_> {
 
     fn chosen_subnets(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: Declared<'_>,
         topology: Topology,
     ) -> Option<BTreeSet<Subnet>> {
@@ -171,7 +171,7 @@ impl Planner<'_> {
     /// Whether EC2 could launch such a group, and its nodes could join. If not, it is reported.
     pub fn check_launchable(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: Declared<'_>,
         (fixed, flavor): (&Fixed, Flavor),
         types: &[String],
@@ -223,7 +223,7 @@ impl Planner<'_> {
         None
     }
 
-    fn zone_of<'g>(&'g self, ground: &'g Ground, subnet: &Subnet) -> Option<&'g str> {
+    fn zone_of<'g>(&'g self, ground: &'g PlannedCluster, subnet: &Subnet) -> Option<&'g str> {
         match subnet {
             Subnet::Id(id) => self.seen.network.subnets.get(id).map(|subnet| subnet.zone.as_str()),
             exported => ground.layout.zone_of(exported),

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_nodes::{
     ApiError, Host, Losses, OtherLabels, Place, Survey, Tenant, ZONE_LABEL, is_system_key,
 };
-use keelctl_plan::{Action, Address, Change, Fate, Loss, count, listed};
+use keelctl_plan::{Address, Change, Fate, Loss, Shown, count, listed};
 
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::draft::Draft;
 use crate::fargate::spec::Selector;
 use crate::kube_access::GROUP_LABEL;
@@ -49,7 +49,7 @@ pub enum Reach {
 /// What one change does to a group's nodes.
 #[derive(Debug)]
 struct Disruption {
-    change: (Address, Action),
+    change: Shown,
     members: Members,
     reach: Reach,
 }
@@ -244,15 +244,10 @@ fn note_stopped_pods(change: &mut Change, pods: BTreeSet<&String>) {
     }
 }
 
-fn change_of<'c>(changes: &'c mut [Change], of: &Disruption) -> Option<&'c mut Change> {
-    changes.iter_mut().rfind(|it| (&it.address, it.action) == (&of.change.0, of.change.1))
-}
-
 impl Draft {
     /// Notes what the last change at `address` does to `members`.
     pub fn disrupt(&mut self, address: &Address, members: Members, reach: Reach) {
-        if let Some(change) = self.section.changes.iter().rfind(|it| it.address == *address) {
-            let change = (address.clone(), change.action);
+        if let Some(change) = self.last(|it| it.address == *address) {
             self.upheaval.disruptions.push(Disruption { change, members, reach });
         }
     }
@@ -264,7 +259,7 @@ impl Draft {
     /// Shows on each change what it costs the pods in `survey`. Only a cost that is certain is a
     /// loss: what the scheduler alone can tell stops the drain when it happens.
     pub fn review_pods(&mut self, survey: &Survey) {
-        let (cluster, upheaval) = (&self.section.target.address, &self.upheaval);
+        let (cluster, upheaval) = (&self.target().address.clone(), &self.upheaval);
         let name = cluster.as_str().rsplit('/').next().unwrap_or_default();
         let places = upheaval.places(name, survey);
         let has_place = |pod: &Tenant| {
@@ -291,12 +286,12 @@ impl Draft {
                 && upheaval.provisioned.is_empty(),
             ..Losses::default()
         };
-        let mut named = self.section.changes.iter().flat_map(|change| &change.destroys);
+        let mut named = self.section().changes.iter().flat_map(|change| &change.destroys);
         if named.any(|loss| loss.address == cluster.join("dns")) {
             losses.workloads.insert(DNS.to_owned());
         }
         for disruption in &upheaval.disruptions {
-            let Some(change) = change_of(&mut self.section.changes, disruption) else { continue };
+            let change = &mut self.plan[disruption.change];
             if let Members::Profile(_) = disruption.members {
                 let pods = disruption.hosts(survey).into_iter().flat_map(|host| &host.tenants);
                 note_stopped_pods(change, pods.map(|pod| &pod.name).collect());
@@ -343,17 +338,16 @@ impl Draft {
     /// Says of the changes that go ahead without the Kubernetes API what could not be looked at.
     pub fn note_unseen_pods(&mut self, reason: &ApiError) {
         let rolls = self.upheaval.disruptions.iter().filter(|it| matches!(it.reach, Reach::All));
-        for roll in rolls.filter(|_| self.section.refusals.is_empty()) {
-            if let Some(change) = change_of(&mut self.section.changes, roll) {
-                change.notes.push(format!("its pods were not looked at: {reason}"));
-            }
+        let is_refused = self.is_refused();
+        for roll in rolls.filter(|_| !is_refused) {
+            self.plan[roll.change].notes.push(format!("its pods were not looked at: {reason}"));
         }
     }
 }
 
 impl Planner<'_> {
     /// Notes where Auto Mode or Fargate may find a pod a place.
-    pub fn note_provisioners(&mut self, ground: &Ground) {
+    pub fn note_provisioners(&mut self, ground: &PlannedCluster) {
         let profiles = self.cluster.config.fargate_profiles().iter();
         let selectors = profiles.flat_map(|it| it.selectors.iter().flatten()).cloned();
         let all = || Selector { namespace: "*".to_owned(), labels: BTreeMap::new() };
@@ -361,7 +355,7 @@ impl Planner<'_> {
     }
 
     /// A later step of an upgrade replaces these nodes, and what that loses is known now.
-    pub fn foresee_upgrade_rolls(&mut self, ground: &Ground) {
+    pub fn foresee_upgrade_rolls(&mut self, ground: &PlannedCluster) {
         let last_step = self.address().join("upgrade").join(&ground.goal.to_string());
         for group in &self.seen.live.groups {
             let mut specs = self.cluster.groups().map(|(_, spec)| spec);

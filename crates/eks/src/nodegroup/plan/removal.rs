@@ -9,7 +9,7 @@ use super::estate::Estate;
 use super::group::Nodes;
 use super::pods::{Members, Reach};
 use crate::apply::Op;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::live::cluster::LiveGroup;
 use crate::names::group_address;
 use crate::nodegroup::apply::node_op::NodeOp;
@@ -52,7 +52,7 @@ impl<'a> Planner<'a> {
     /// Removes a stack that no longer carries its group, once the one that does is Ready.
     pub fn retire(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         (address, old): (&Address, &'a LiveGroup),
         (heir, ready): (&str, &StepId),
         (estate, is_shown): (Estate, bool),
@@ -71,7 +71,7 @@ impl<'a> Planner<'a> {
         }
         let destroys = self.foreign_losses(old);
         if let Some(change) =
-            self.draft.section.changes.iter_mut().rfind(|change| change.address == *address)
+            self.draft.last(|it| it.address == *address).map(|it| &mut self.draft[it])
         {
             change.destroys.extend(destroys);
             estate.show(change);
@@ -80,7 +80,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Lists the groups that the files leave out, and with `--prune` removes them.
-    pub fn undeclared_groups(&mut self, ground: &Ground, declared: &[Nodes]) {
+    pub fn undeclared_groups(&mut self, ground: &PlannedCluster, declared: &[Nodes]) {
         let live = &self.seen.live;
         let is_declared = |name: &str| self.cluster.groups().any(|(_, group)| group.name == name);
         for group in live.stackless_groups.iter().filter(|group| !is_declared(&group.name)) {
@@ -143,13 +143,13 @@ impl<'a> Planner<'a> {
     /// Drains a group and deletes its stack, for the change at `address`.
     fn remove_group(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         address: &Address,
         group: &'a LiveGroup,
         mut after: Vec<StepId>,
     ) {
         let name = &group.actual_name;
-        self.draft.section.refusals.extend(protected_group(self.cluster.name(), group));
+        self.draft.add_refusals(protected_group(self.cluster.name(), group));
         if group.sizes().is_some() {
             self.draft.remove_nodes(address);
             self.draft.disrupt(address, Members::of(group), Reach::All);

@@ -7,7 +7,7 @@ use super::group::Running;
 use super::pods::Members;
 use super::resolve::Declared;
 use crate::apply::Op;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::live::eks::EksGroup;
 use crate::nodegroup::apply::group::Roll;
 use crate::nodegroup::apply::node_op::NodeOp;
@@ -55,7 +55,7 @@ impl Planner<'_> {
     /// `size` is how many nodes the group will have by then.
     pub fn renewal(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         declared: Declared<'_>,
         group: &Running<'_>,
         (edits_launch, size): (bool, u32),
@@ -68,7 +68,7 @@ impl Planner<'_> {
 
     fn renewal_by_eks(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         declared: Declared<'_>,
         (group, eks): (&Running<'_>, &EksGroup),
         (edits_launch, size): (bool, u32),

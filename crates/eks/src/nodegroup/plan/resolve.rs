@@ -8,7 +8,7 @@ use keelctl_plan::Input;
 use keelctl_stack::Tags;
 use serde_json::Value;
 
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::names::tag;
 use crate::network::spec::given;
 use crate::nodegroup::image::{AmiFamily, Flavor};
@@ -29,7 +29,7 @@ pub struct Declared<'a> {
     pub spec: &'a NodeGroup,
 }
 
-impl Ground {
+impl PlannedCluster {
     pub fn site(&self) -> Site<'_> {
         fn known(input: &Input) -> Option<&str> {
             if let Input::Known(value) = input { Some(value) } else { None }
@@ -189,7 +189,7 @@ impl Planner<'_> {
     /// The model of a declared group, with the sizes of a new one. `None` if a fault was reported.
     pub fn resolve(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         group: Declared<'_>,
         applied: Option<&GroupModel>,
     ) -> Option<GroupModel> {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::edit::with_sizes;
 use super::group::Running;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::nodegroup::model::group::GroupModel;
 use crate::nodegroup::model::node_role::NodeRoleSource;
 use crate::plan::Planner;
@@ -14,7 +14,7 @@ impl<'a> Planner<'a> {
     /// A successor's template is the old one patched, so that what was added by hand carries over.
     pub fn succession(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         old: &Running<'a>,
         model: &GroupModel,
         lists_types: bool,
@@ -23,7 +23,7 @@ impl<'a> Planner<'a> {
             (self.group_address(&model.name), &ground.layout, ground.site());
         let rendered = model.render(&site);
         let mut template =
-            self.patched(&address, &old.live.stack, &old.applied.render(&site), &rendered);
+            self.draft.patched(&address, &old.live.stack, &old.applied.render(&site), &rendered);
         crate::nodegroup::template::group::start_afresh(&mut template, &rendered);
         if matches!(model.fixed.role, NodeRoleSource::Named(_))
             && model.fixed.role == old.applied.fixed.role

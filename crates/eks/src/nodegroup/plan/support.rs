@@ -50,9 +50,7 @@ impl Draft {
             let what = support.title();
             match found {
                 Ok(found) if found.get(at) == Some(&true) => {}
-                Ok(_) if !is_ours => {
-                    self.section.notice(&address, format!("the cluster lacks {what}"))
-                }
+                Ok(_) if !is_ours => self.notice(&address, format!("the cluster lacks {what}")),
                 Ok(_) => {
                     let field = FieldChange::new(what, "missing", "set up");
                     self.amend(Change::new(address, Action::Update).with_fields(vec![field]));
@@ -60,9 +58,7 @@ impl Draft {
                     let op = NodeOp::Install { support, instance_types };
                     steps.push((title, Op::Nodes { pool, op }));
                 }
-                Err(error) => {
-                    self.section.not_checked(&address, format!("{what} is not checked: {error}"))
-                }
+                Err(error) => self.not_checked(&address, format!("{what} is not checked: {error}")),
             }
         }
         self.begin_with(steps);

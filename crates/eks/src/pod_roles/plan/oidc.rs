@@ -5,7 +5,7 @@ use keelctl_stack::LiveStack;
 
 use crate::attached::apply::AttachOp;
 use crate::attached::part::Part;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::names;
 use crate::plan::Planner;
 use crate::pod_roles::apply::ISSUER_OUTPUT;
@@ -20,7 +20,7 @@ impl Planner<'_> {
         self.cluster.config.with_oidc() == Some(false) && self.options.prune
     }
 
-    pub fn oidc(&mut self, ground: &Ground) {
+    pub fn oidc(&mut self, ground: &PlannedCluster) {
         let wanted = self.cluster.config.with_oidc();
         self.ledger.issuer = match &self.seen.attached.oidc {
             Some(_) if self.drops_oidc() => None,

@@ -9,7 +9,7 @@ use crate::attached::part::{Account, Part};
 use crate::attached::plan::sources;
 use crate::attached::side_stacks::Trust;
 use crate::attached::spec::filled;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::marks::Marks;
 use crate::plan::Planner;
 use crate::pod_roles::spec::PodIdentity;
@@ -19,7 +19,7 @@ impl Planner<'_> {
         self.item_address("podidentity", &account.to_string())
     }
 
-    pub fn pod_identities(&mut self, ground: &Ground) {
+    pub fn pod_identities(&mut self, ground: &PlannedCluster) {
         let list = self.cluster.config.pod_identities();
         for spec in list.iter() {
             self.ledger.has_identities = true;
@@ -40,7 +40,7 @@ impl Planner<'_> {
     }
 
     /// The step that installs the agent, if this plan has one. Without an agent the plan is refused.
-    pub fn need_agent(&mut self, ground: &Ground, address: &Address) -> Option<StepId> {
+    pub fn need_agent(&mut self, ground: &PlannedCluster, address: &Address) -> Option<StepId> {
         let is_declared = self.cluster.config.addons().iter().any(|it| it.name() == IDENTITY_AGENT);
         if !(is_declared
             || ground.is_auto_mode
@@ -52,7 +52,7 @@ impl Planner<'_> {
         self.ledger.addons.get(IDENTITY_AGENT).cloned()
     }
 
-    fn pod_identity(&mut self, ground: &Ground, spec: &PodIdentity) -> Option<()> {
+    fn pod_identity(&mut self, ground: &PlannedCluster, spec: &PodIdentity) -> Option<()> {
         let account = spec.account();
         let address = self.identity_address(&account);
         let live = self.seen.attached.associations.get(&account);

@@ -11,7 +11,7 @@ use crate::attached::part::{Account, Part};
 use crate::attached::plan::sources;
 use crate::attached::side_stack::Job;
 use crate::attached::spec::filled;
-use crate::control_plane::planned::Ground;
+use crate::control_plane::planned::PlannedCluster;
 use crate::plan::Planner;
 use crate::pod_roles::spec::ServiceAccount;
 
@@ -20,7 +20,7 @@ impl Planner<'_> {
         self.item_address("serviceaccount", &account.to_string())
     }
 
-    pub fn service_accounts(&mut self, ground: &Ground) {
+    pub fn service_accounts(&mut self, ground: &PlannedCluster) {
         let config = &self.cluster.config;
         for spec in config.service_accounts().iter() {
             self.service_account(ground, spec, Vec::new());
@@ -35,7 +35,7 @@ impl Planner<'_> {
     }
 
     /// The objects that name a role, and that the files do not describe.
-    pub fn undeclared_accounts(&mut self, ground: &Ground) {
+    pub fn undeclared_accounts(&mut self, ground: &PlannedCluster) {
         let config = &self.cluster.config;
         let mut declared: BTreeSet<_> =
             config.service_accounts().iter().map(ServiceAccount::account).collect();
@@ -72,7 +72,7 @@ impl Planner<'_> {
 
     fn prune_account(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         (account, live): (&Account, &LiveAccount),
         has_moved: bool,
     ) {
@@ -98,7 +98,7 @@ impl Planner<'_> {
     /// `after` is what its role waits for.
     pub fn service_account(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         spec: &ServiceAccount,
         after: Vec<StepId>,
     ) -> Option<()> {
@@ -137,7 +137,7 @@ impl Planner<'_> {
     /// Makes or edits the object. With `is_claimed`, one that someone else made needs no `--adopt`.
     pub fn account_object(
         &mut self,
-        ground: &Ground,
+        ground: &PlannedCluster,
         (address, account): (&Address, Account),
         meta: Meta,
         role: Option<Input>,
@@ -186,7 +186,7 @@ impl Planner<'_> {
 
     /// Whether the plan so far creates or replaces anything under `address`.
     fn is_changed(&self, address: &Address) -> bool {
-        let mut changes = self.draft.section.changes.iter();
+        let mut changes = self.draft.section().changes.iter();
         changes.any(|it| it.action != Action::Update && it.address.relative_to(address).is_some())
     }
 }

@@ -1,0 +1,57 @@
+//! What every feature's planner may read. What only one feature observes is passed to it apart.
+
+use std::collections::BTreeMap;
+
+use keelctl_manifest::{FieldPath, Problem};
+use keelctl_plan::Address;
+use keelctl_stack::{LiveResource, LiveStack};
+use serde_json::Value;
+
+use crate::live::catalog::Catalog;
+use crate::live::cluster::Live;
+use crate::names;
+use crate::network::observe::LiveNetwork;
+use crate::options::Options;
+use crate::spec::Cluster;
+
+/// The inputs that all features share. None of them changes while a plan is made.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// What the files say.
+    pub cluster: &'a Cluster,
+    pub options: &'a Options,
+    pub live: &'a Live,
+    pub catalog: &'a Catalog,
+    pub network: &'a LiveNetwork,
+    /// The deployed templates of the stacks that can be updated, by stack name.
+    pub templates: &'a BTreeMap<String, Value>,
+    /// What is left in the stacks that can only be deleted, by stack name.
+    pub remains: &'a BTreeMap<String, Vec<LiveResource>>,
+}
+
+impl<'a> Context<'a> {
+    /// The cluster's name.
+    pub fn name(&self) -> &'a str {
+        self.cluster.name()
+    }
+
+    /// The cluster's address.
+    pub fn address(&self) -> Address {
+        names::cluster_address(self.name())
+    }
+
+    /// What is left in a stack that can only be deleted.
+    pub fn remains_of(&self, stack: &LiveStack) -> &'a [LiveResource] {
+        self.remains.get(&stack.name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The problem of a field that asks for what the cloud does not have.
+    pub fn problem(
+        &self,
+        path: &FieldPath,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Problem {
+        self.cluster.problem(path, message).help(help)
+    }
+}

@@ -1,0 +1,38 @@
+//! The flags that bear on a plan.
+
+use std::time::Duration;
+
+use keelctl_nodes::{Amount, Limits};
+
+/// What the command line adds to the files.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Remove the groups that a list in the files leaves out.
+    pub prune: bool,
+    /// Take over same-named stacks that carry no tool's tags.
+    pub adopt: bool,
+    /// The role that CloudFormation uses.
+    pub role: Option<String>,
+    /// Move nodes to the newest image of their family.
+    pub update_ami: bool,
+    /// How far a self-managed group may grow while its nodes are replaced.
+    pub max_surge: Option<Amount>,
+    /// How many of its nodes may be unavailable then, whatever its file says.
+    pub max_unavailable: Option<Amount>,
+    /// How long one node's drain may take.
+    pub drain_timeout: Option<Duration>,
+    /// How long a new node may take to become Ready.
+    pub node_timeout: Option<Duration>,
+}
+
+impl Options {
+    pub fn limits(&self, in_file: Option<Amount>) -> Limits {
+        let usual = Limits::default();
+        Limits {
+            surge: self.max_surge.unwrap_or(usual.surge),
+            unavailable: self.max_unavailable.or(in_file).unwrap_or(usual.unavailable),
+            drain_timeout: self.drain_timeout.unwrap_or(usual.drain_timeout),
+            join_timeout: self.node_timeout.unwrap_or(usual.join_timeout),
+        }
+    }
+}
