@@ -6,6 +6,7 @@ use aws_sdk_eks::types::{Update, UpdateStatus};
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError, ErrorClass, Pace};
 use keelctl_plan::{Failure, StepContext, listed};
+use keelctl_stack::Tags;
 
 use crate::live::eks::{ControlPlane, EksGroup};
 
@@ -117,4 +118,21 @@ pub async fn await_rest(
         }
         pace.wait().await;
     }
+}
+
+pub async fn tag(aws: &Aws, arn: &str, tags: Tags) -> Result<(), AwsError> {
+    let request =
+        aws.eks().tag_resource().resource_arn(arn).set_tags(Some(tags.into_iter().collect()));
+    aws.call(Eks, "TagResource", request.send()).await?;
+    Ok(())
+}
+
+/// Something that was there at planning has been deleted since.
+pub fn gone(what: &str, name: &str) -> Failure {
+    Failure::new(format!("{what} {name} is gone")).hint("Something else deleted it. Plan again.")
+}
+
+/// Someone changed a field that a step was about to change.
+pub fn overtaken(what: &str) -> Failure {
+    Failure::outdated(format!("{what} was changed by something else after the plan"))
 }

@@ -29,6 +29,7 @@ mod observe;
 mod options;
 mod plan;
 mod pod_roles;
+mod sdk;
 mod secrets;
 mod serde_pairs;
 mod settle;

@@ -60,7 +60,7 @@ impl On<'_> {
         }
         let is_recorded = put.tags.iter().all(|(key, value)| live.tags.get(key) == Some(value));
         if let Some(intent) = put.intent.clone().filter(|_| !is_recorded) {
-            crate::apply::tag(aws, &live.arn, intent.clone()).await?;
+            crate::eks_update::tag(aws, &live.arn, intent.clone()).await?;
             live.tags.extend(intent);
         }
         let username = wanted.username.clone().or(live.model.username.clone());

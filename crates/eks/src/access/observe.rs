@@ -15,7 +15,7 @@ use crate::attached::observe::Object;
 use crate::attached::observe_objects::each;
 use crate::live::eks::ControlPlane;
 use crate::names::tag;
-use crate::network::observe::filter;
+use crate::sdk::filter;
 
 /// The IAM OIDC provider for a cluster's issuer.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -15,10 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use super::observe::LiveAddon;
 use super::spec::Conflicts;
-use crate::apply::gone;
-use crate::attached::apply::{once_visible, overtaken, tag_map};
+use crate::attached::apply::{once_visible, tag_map};
 use crate::attached::model::{AddonSettings, Values, shown};
 use crate::eks_update::Subject;
+use crate::eks_update::gone;
+use crate::eks_update::overtaken;
 use crate::live::eks::ControlPlane;
 use crate::names::tag;
 
@@ -236,7 +237,7 @@ pub async fn check(
     if records {
         let arn =
             ControlPlane::read(aws, cluster).await?.ok_or_else(|| gone("cluster", cluster))?.arn;
-        crate::apply::tag(
+        crate::eks_update::tag(
             aws,
             &arn,
             Tags::from([(tag::DEFAULT_ADDONS.to_owned(), "v1".to_owned())]),

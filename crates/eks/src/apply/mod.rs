@@ -1,8 +1,6 @@
 //! Carrying out the operations that a plan holds.
 
 use futures::FutureExt;
-use keelctl_aws::Service::Eks;
-use keelctl_aws::{Aws, AwsError};
 use keelctl_plan::{Address, Failure, Outputs, StepContext};
 use keelctl_stack::{Deletion, Deployment, StackOp, Stacks, Tags};
 use serde::{Deserialize, Serialize};
@@ -12,6 +10,7 @@ use crate::attached::apply::{AttachOp, Completion};
 use crate::control_plane::apply::guard::Guard;
 use crate::control_plane::apply::update::Upgrade;
 use crate::control_plane::model::settings::Setting;
+use crate::eks_update::tag;
 use crate::nodegroup::apply::group::{Adjustment, Roll};
 use crate::nodegroup::apply::node_op::{JoiningGroup, NodeOp};
 use crate::nodegroup::apply::nodes::NodeWait;
@@ -157,16 +156,4 @@ impl Op {
         }
         Ok(Outputs::new())
     }
-}
-
-pub async fn tag(aws: &Aws, arn: &str, tags: Tags) -> Result<(), AwsError> {
-    let request =
-        aws.eks().tag_resource().resource_arn(arn).set_tags(Some(tags.into_iter().collect()));
-    aws.call(Eks, "TagResource", request.send()).await?;
-    Ok(())
-}
-
-/// Something that was there at planning has been deleted since.
-pub fn gone(what: &str, name: &str) -> Failure {
-    Failure::new(format!("{what} {name} is gone")).hint("Something else deleted it. Plan again.")
 }

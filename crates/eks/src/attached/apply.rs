@@ -178,11 +178,6 @@ pub async fn once_visible<T, F: Future<Output = Result<T, AwsError>>>(
     keelctl_aws::retry_while(ErrorClass::NotYetVisible, patience, on_wait, send).await
 }
 
-/// Someone changed a field that a step was about to change.
-pub fn overtaken(what: &str) -> Failure {
-    Failure::outdated(format!("{what} was changed by something else after the plan"))
-}
-
 /// EKS refuses an empty map of tags.
 pub fn tag_map(tags: &Tags) -> Option<std::collections::HashMap<String, String>> {
     (!tags.is_empty()).then(|| tags.clone().into_iter().collect())
@@ -213,7 +208,7 @@ impl Retag {
         let (last, first) = self.remove.iter().cloned().partition(|key| key == Marks::INTENT);
         self.untag(aws, first).await?;
         if !self.set.is_empty() {
-            crate::apply::tag(aws, &self.arn, self.set.clone()).await?;
+            crate::eks_update::tag(aws, &self.arn, self.set.clone()).await?;
         }
         self.untag(aws, last).await
     }

@@ -12,11 +12,12 @@ use keelctl_plan::{Failure, Input, listed};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
-use super::apply::{On, once_visible, overtaken, tag_map};
+use super::apply::{On, once_visible, tag_map};
 use super::model::{Association, Provider};
 use super::part::Account;
-use crate::apply::gone;
 use crate::eks_update::Subject;
+use crate::eks_update::gone;
+use crate::eks_update::overtaken;
 use crate::fargate::spec::Selector;
 use crate::network::subnet_id::SubnetId;
 

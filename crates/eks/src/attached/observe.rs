@@ -18,11 +18,11 @@ use crate::access::model::Entry;
 use crate::access::observe::{Oidc, karpenter_instances};
 use crate::access::spec::AuthenticationMode;
 use crate::kube_access::Access;
-use crate::live::catalog::read_if;
 use crate::live::cluster::Live;
 use crate::live::eks::ControlPlane;
 use crate::names;
 use crate::network::spec::{NatMode, Vpc};
+use crate::sdk::read_if;
 use crate::spec::Cluster;
 
 /// An object of the EKS API.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Exporter, filled, texts, unless, users_own};
+use super::Exporter;
 use crate::access::model::{Arn, Entry, Scopes};
 use crate::access::spec::{
     AccessEntry, AccessPolicy, AccessScope, EntryType, IdentityMapping, IdentityProvider,
@@ -12,6 +12,7 @@ use crate::attached::observe::Object;
 use crate::attached::part::Part;
 use crate::attached::side_stacks::EntryStack;
 use crate::attached::template::Blueprint;
+use crate::export::fields::{filled, texts, unless, users_own};
 use crate::inside::EMR;
 use crate::marks::Marks;
 

@@ -1,12 +1,13 @@
 //! `addons` and `addonsConfig`.
 
+use super::Exporter;
 use super::roles::{StackRole, oidc_trust};
-use super::{Exporter, filled, users_own};
 use crate::addon::observe::LiveAddon;
 use crate::addon::plan::addons::{OF_GUARD_DUTY, usual_addons};
 use crate::addon::spec::{Addon, AddonsConfig, NamespaceConfig};
 use crate::attached::model::{Values, shown};
 use crate::attached::part::{Account, Part};
+use crate::export::fields::{filled, users_own};
 
 impl Exporter<'_> {
     pub(super) fn addons(&mut self) -> Vec<Addon> {

@@ -3,7 +3,7 @@
 use keelctl_plan::from_word;
 use std::collections::BTreeSet;
 
-use super::{Exporter, filled, if_off, texts, unless, users_own};
+use super::Exporter;
 use crate::access::spec::AccessConfig;
 use crate::control_plane::model::cluster::{ClusterRoles, Link, RoleSource};
 use crate::control_plane::model::settings::{ApiServer, Controllers, Scoring};
@@ -14,6 +14,7 @@ use crate::control_plane::spec::{
     ResourceWeight, ScoringStrategy, SecretsEncryption, UpgradePolicy, ZonalShift,
 };
 use crate::control_plane::template::roles::AUTO_MODE_ROLE;
+use crate::export::fields::{filled, if_off, texts, unless, users_own};
 use crate::network::spec::{IpFamily, KubernetesNetwork};
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::pod_roles::spec::ClusterIam;

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_asg::{METRICS, MixedPolicy};
 use serde_json::{Map, Value};
 
-use super::{Exporter, filled, if_on, texts, unless};
+use super::Exporter;
+use crate::export::fields::{filled, if_on, texts, unless};
 use crate::live::cluster::LiveGroup;
 use crate::names::tag;
-use crate::network::layout::{Subnet, Topology};
+use crate::network::layout::Subnet;
+use crate::network::topology::Topology;
 use crate::nodegroup::image::AmiFamily;
 use crate::nodegroup::model::group::{Capacity, Config, GroupModel};
 use crate::nodegroup::model::node_role::{NodeRoleSource, Role, Switch};

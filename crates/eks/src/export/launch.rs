@@ -1,6 +1,7 @@
 //! The fields of a group that its launch template holds.
 
-use super::{Exporter, filled, if_off, if_on, texts, unless};
+use super::Exporter;
+use crate::export::fields::{filled, if_off, if_on, texts, unless};
 use crate::names;
 use crate::nodegroup::image::AmiFamily;
 use crate::nodegroup::model::group::GroupModel;

@@ -6,6 +6,7 @@
 mod access;
 mod addons;
 mod cluster;
+pub mod fields;
 mod groups;
 mod launch;
 mod network;
@@ -19,13 +20,14 @@ use keelctl_stack::{Course, LiveStack, Previews, Tags};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::fields::{filled, users_own};
 use crate::attached::observe_inside::Inside;
 use crate::attached::part::Part;
 use crate::control_plane::model::cluster::{ClusterModel, Links};
 use crate::engine::Engine;
 use crate::live::cluster::Live;
 use crate::live::eks::ControlPlane;
-use crate::marks::users_tags;
+use crate::names;
 use crate::network::layout::Layout;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::observe::Observed;
@@ -33,7 +35,6 @@ use crate::options::Options;
 use crate::spec::cluster::ClusterConfig;
 use crate::spec::{Cluster, KIND};
 use crate::template::without_nulls;
-use crate::{names, observe};
 
 /// What [`Engine::export`] gives.
 #[derive(Clone, Debug)]
@@ -112,7 +113,9 @@ impl Engine<'_> {
         let unread = seen.live.other_stacks.iter().filter(|stack| {
             Course::of(Some(stack)) == Course::Update && !seen.templates.contains_key(&stack.name)
         });
-        let more = try_join_all(unread.map(|stack| observe::template(self.stacks, stack))).await?;
+        let more =
+            try_join_all(unread.map(|stack| crate::template::deployed::fetch(self.stacks, stack)))
+                .await?;
         seen.templates.extend(more);
         Ok((probe, seen))
     }
@@ -235,35 +238,4 @@ impl<'a> Exporter<'a> {
         own.retain(|key, value| self.applied.tags.get(key) != Some(value));
         filled(own)
     }
-}
-
-/// Those of a thing's tags that are not AWS's or a tool's.
-fn users_own(tags: &Tags) -> Option<Tags> {
-    filled(users_tags(tags).map(|(key, value)| (key.clone(), value.clone())).collect())
-}
-
-/// `None` if it says nothing: an empty list or map, or a section with no field set.
-fn filled<T: Serialize>(value: T) -> Option<T> {
-    let plain = without_nulls(json!(value));
-    (plain != json!([]) && plain != json!({})).then_some(value)
-}
-
-/// A list of the items' texts, if there are any.
-fn texts(items: impl IntoIterator<Item = impl ToString>) -> Option<Vec<String>> {
-    filled(items.into_iter().map(|item| item.to_string()).collect())
-}
-
-/// `None` if it is what a file that leaves it out gets.
-fn unless<T: PartialEq>(value: T, usual: T) -> Option<T> {
-    (value != usual).then_some(value)
-}
-
-/// A switch that is off unless a file turns it on.
-fn if_on(is_on: bool) -> Option<bool> {
-    is_on.then_some(true)
-}
-
-/// A switch that is on unless a file turns it off.
-fn if_off(is_on: bool) -> Option<bool> {
-    (!is_on).then_some(false)
 }

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Exporter, filled, if_off, if_on, texts, unless};
+use super::Exporter;
 use crate::control_plane::model::cluster::{Choice, Link};
-use crate::network::layout::Topology;
+use crate::export::fields::{filled, if_off, if_on, texts, unless};
 use crate::network::model::{DEFAULT_CIDR, HybridIdentity, Ipv6, Network};
 use crate::network::spec::{
     ClusterEndpoints, CredentialProvider, Nat, PrivateCluster, RemoteNetwork, RemoteNetworkConfig,
     RemoteNodesIam, SubnetSpec, Subnets, Vpc,
 };
+use crate::network::topology::Topology;
 use crate::spec::cluster::ClusterConfig;
 
 /// The subnets of a VPC in the stack, unless they are cut as they would be anyway.

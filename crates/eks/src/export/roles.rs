@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_stack::Tags;
 use serde_json::{Map, Value, json};
 
-use super::{Exporter, filled, if_on, texts};
+use super::Exporter;
 use crate::attached::model::{Meta, ROLE_ANNOTATION, shown};
 use crate::attached::observe_inside::LiveAccount;
 use crate::attached::part::{Account, Part};
 use crate::attached::side_stacks::{RoleStack, Subjects, Trust};
 use crate::attached::template::Blueprint;
+use crate::export::fields::{filled, if_on, texts};
 use crate::iam::policies;
 use crate::iam::policies::WellKnownPolicies;
 use crate::inside::{APPLIED, MADE_BY_TOOL};

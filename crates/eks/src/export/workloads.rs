@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::Exporter;
 use super::access::access_policies;
 use super::roles::StackRole;
-use super::{Exporter, filled, if_on, texts, unless, users_own};
 use crate::access::plan::entries::is_of_capability;
 use crate::attached::part::{Account, Part};
 use crate::attached::side_stacks::{Argo, CapabilityStack, KarpenterStack, Trust};
@@ -14,10 +14,11 @@ use crate::capability::spec::{
     NetworkAccess,
 };
 use crate::control_plane::template::roles::FARGATE_OUTPUT;
+use crate::export::fields::{filled, if_on, texts, unless, users_own};
 use crate::fargate::spec::FargateProfile;
 use crate::karpenter::spec::Karpenter;
 use crate::marks::Marks;
-use crate::network::layout::Topology;
+use crate::network::topology::Topology;
 
 /// eksctl puts it on Karpenter's stack.
 const KARPENTER_VERSION: &str = "alpha.eksctl.io/karpenter-version";

@@ -15,8 +15,9 @@ use super::policies;
 use crate::access::apply::PutEntry;
 use crate::access::model::Entry;
 use crate::access::spec::EntryType;
-use crate::apply::gone;
-use crate::attached::apply::{On, overtaken};
+use crate::attached::apply::On;
+use crate::eks_update::gone;
+use crate::eks_update::overtaken;
 use crate::names::tag;
 
 /// What a role lacks of its stack, or has left of an earlier one. Each write can be repeated, and

@@ -14,12 +14,12 @@ use serde_json::Value;
 
 use super::declared_roles::{DeclaredRole, Refs, of_type};
 use super::policies;
-use crate::live::catalog::read_if;
 use crate::live::cluster::Live;
 use crate::names::tag;
 use crate::nodegroup::model::node_role::name_in_arn;
 use crate::nodegroup::observe::scaling;
 use crate::pod_roles::template::ROLE_OUTPUT;
+use crate::sdk::read_if;
 
 /// A role that a stack holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -212,7 +212,7 @@ impl StackRole {
     pub async fn issues(stacks: &Stacks, live: &Live) -> Result<Vec<String>, Failure> {
         let stable = live.stacks().filter(|it| Course::of(Some(it)) == Course::Update);
         let templates: Vec<_> =
-            stable.map(|stack| crate::observe::template(stacks, stack)).collect();
+            stable.map(|stack| crate::template::deployed::fetch(stacks, stack)).collect();
         let templates = try_join_all(templates).await?.into_iter().collect();
         let mut issues = Vec::new();
         for role in Self::read_all(stacks.aws(), live, &templates).await? {
@@ -306,7 +306,7 @@ impl Encumbrances {
         next: Option<&Value>,
     ) -> Result<Self, Failure> {
         let aws = stacks.aws();
-        let template = crate::observe::template(stacks, stack).await?.1;
+        let template = crate::template::deployed::fetch(stacks, stack).await?.1;
         let (refs, mut found) = (refs(aws, stack, &template).await?, Self::default());
         for declared in DeclaredRole::all_in(&template, &refs) {
             let stays = declared.is_retained

@@ -10,7 +10,8 @@ use crate::attached::side_stacks::KarpenterStack;
 use crate::attached::spec::filled;
 use crate::control_plane::planned::PlannedCluster;
 use crate::names;
-use crate::network::layout::{Export, Topology};
+use crate::network::layout::Export;
+use crate::network::topology::Topology;
 use crate::plan::Planner;
 use crate::pod_roles::spec::{ServiceAccount, ServiceAccountMetadata};
 

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::cluster::Live;
 use crate::addon::observe::Offer;
-use crate::network::observe::filter;
+use crate::sdk::filter;
+use crate::sdk::read_if;
 use crate::spec::Cluster;
 use crate::spec::cluster::VersionChoice;
 use crate::version::Version;
@@ -61,13 +62,6 @@ impl Catalog {
     pub fn offers(&self, types: &[String], zone: &str) -> bool {
         types.iter().all(|name| self.offerings.get(name).is_some_and(|zones| zones.contains(zone)))
     }
-}
-
-pub async fn read_if<T: Default>(
-    needed: bool,
-    read: impl Future<Output = Result<T, AwsError>>,
-) -> Result<T, AwsError> {
-    if needed { read.await } else { Ok(T::default()) }
 }
 
 async fn zones(aws: &Aws) -> Result<BTreeSet<String>, AwsError> {

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use ipnet::{IpNet, Ipv4Net};
 use keelctl_manifest::FieldPath;
 
-use super::layout::Topology;
 use super::model::{DEFAULT_CIDR, is_local_zone};
 use super::spec::{IpFamily, NatMode, Vpc, given, given_list, overlap};
+use crate::network::topology::Topology;
 use crate::spec::check::{Checker, at};
 
 /// The only further endpoints that eksctl takes.

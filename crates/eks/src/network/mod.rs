@@ -9,3 +9,4 @@ pub mod plan;
 pub mod spec;
 pub mod subnet_id;
 pub mod template;
+pub mod topology;

@@ -7,9 +7,9 @@ use ipnet::{IpNet, Ipv4Net};
 use keelctl_plan::Fields;
 use serde_json::json;
 
-use super::layout::Topology;
 use super::spec::{HostnameType, NatMode, overlap};
 use crate::control_plane::model::cluster::{Link, unless_default};
+use crate::network::topology::Topology;
 
 pub const DEFAULT_CIDR: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(192, 168, 0, 0), 16);
 

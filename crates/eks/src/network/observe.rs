@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::{Filter, ServiceType};
+use aws_sdk_ec2::types::ServiceType;
 use ipnet::{IpNet, Ipv4Net};
 use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError};
 use keelctl_plan::Outputs;
 use serde::{Deserialize, Serialize};
 
-use super::layout::{Export, ExportedSubnet, Layout, Topology};
+use super::layout::{Export, ExportedSubnet, Layout};
 use super::spec::{Vpc, given, given_list};
-use crate::live::catalog::read_if;
 use crate::live::cluster::Live;
+use crate::network::topology::Topology;
+use crate::sdk::filter;
+use crate::sdk::read_if;
 use crate::spec::Cluster;
 
 /// What the names of endpoint services start with, in one partition or another.
@@ -56,13 +58,6 @@ pub struct EndpointService {
     pub name: String,
     pub is_gateway: bool,
     pub zones: Vec<String>,
-}
-
-pub fn filter(name: &str, values: impl IntoIterator<Item = impl Into<String>>) -> Filter {
-    Filter::builder()
-        .name(name)
-        .set_values(Some(values.into_iter().map(Into::into).collect()))
-        .build()
 }
 
 impl LiveNetwork {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use futures::TryFutureExt;
 use futures::future::{try_join, try_join_all};
-use keelctl_manifest::template::Template;
 use keelctl_plan::Failure;
 use keelctl_stack::{Course, LiveResource, LiveStack, Stacks};
 use serde::{Deserialize, Serialize};
@@ -24,6 +23,7 @@ use crate::nodegroup::observe::references::References;
 use crate::nodegroup::spec::ssh_key::PublicKey;
 use crate::options::Options;
 use crate::spec::Cluster;
+use crate::template::deployed;
 use crate::upgrade::observe::Outlook;
 
 /// A cluster and its surroundings, as far as its files need them.
@@ -81,7 +81,7 @@ impl Observed {
         let relevant = relevant.chain(&side_stacks);
         let on_course =
             |course| relevant.clone().filter(move |stack| Course::of(Some(stack)) == course);
-        let templates = on_course(Course::Update).map(|stack| template(stacks, stack));
+        let templates = on_course(Course::Update).map(|stack| deployed::fetch(stacks, stack));
         let remains = on_course(Course::Recreate)
             .map(|stack| stacks.resources(&stack.id).map_ok(|r| (stack.name.clone(), r)));
         let (templates, remains, (network, log_group), outlook, catalog, key_pairs, attached) = tokio::try_join!(
@@ -116,24 +116,4 @@ impl Observed {
         seen.read_for_groups(aws, cluster, options).await?;
         Ok(seen)
     }
-}
-
-/// A stack's name, and its deployed template.
-pub async fn template(stacks: &Stacks, stack: &LiveStack) -> Result<(String, Value), Failure> {
-    let mut text = stacks.template(&stack.id).await?;
-    // GetTemplate turns what is not ASCII into `?`. The stack's tags still have the true spelling.
-    for tag in stack.tags.iter().flat_map(|(key, value)| [key, value]).filter(|tag| !tag.is_ascii())
-    {
-        let mangled = keelctl_stack::as_returned(tag);
-        text =
-            text.replace(&Value::from(mangled).to_string(), &Value::from(tag.as_str()).to_string());
-    }
-    let template = Template::parse(&stack.name, &text).map_err(|problem| {
-        Failure::new(format!(
-            "the template of stack {} cannot be read: {}",
-            stack.name,
-            problem.message()
-        ))
-    })?;
-    Ok((stack.name.clone(), template.value().clone()))
 }

@@ -6,8 +6,8 @@ use keelctl_aws::{ErrorClass, Found};
 use keelctl_plan::{Failure, Outputs};
 use keelctl_stack::Tags;
 
-use crate::apply::gone;
 use crate::attached::apply::On;
+use crate::eks_update::gone;
 use crate::live::eks::ControlPlane;
 
 /// The issuer's URL, without its scheme.

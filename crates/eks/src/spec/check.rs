@@ -123,7 +123,7 @@ impl Checker<'_> {
         }
     }
 
-    fn metadata(&mut self) {
+    pub fn metadata(&mut self) {
         let metadata = &self.cluster.config.metadata;
         let path = FieldPath::dotted("metadata");
         self.name(&path.key("name"), &metadata.name, 100);
@@ -151,25 +151,6 @@ impl Checker<'_> {
                 );
             }
         }
-    }
-}
-
-pub fn check(cluster: &Cluster, problems: &mut Problems) {
-    let mut checker = Checker { cluster, problems };
-    checker.metadata();
-    checker.network();
-    checker.control_plane();
-    checker.attachments();
-    let mut names = BTreeSet::new();
-    for (path, group) in cluster.groups() {
-        if !group.name.is_empty() && !names.insert(&group.name) {
-            checker.fault(
-                &path.key("name"),
-                format!("two groups are named `{}`", group.name),
-                "Rename one.",
-            );
-        }
-        checker.group(&path, group);
     }
 }
 

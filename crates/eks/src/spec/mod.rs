@@ -3,9 +3,10 @@
 pub mod check;
 pub mod cluster;
 pub mod edit;
+pub mod load;
 pub mod normalise;
 
-use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
+use keelctl_manifest::{Document, FieldPath, Kind, Problem};
 use keelctl_plan::Target;
 
 use self::cluster::ClusterConfig;
@@ -24,27 +25,7 @@ pub struct Cluster {
     stand_in_suffix: String,
 }
 
-/// Part of each text that stands, in a template, for a value that an earlier step gives.
-const STAND_IN_MARK: &str = "known-after-apply";
-
 impl Cluster {
-    /// Merges the documents that name the same cluster and region, and reports every fault.
-    pub fn read_all(documents: Vec<Document>, problems: &mut Problems) -> Vec<Cluster> {
-        let merged =
-            Document::merge_alike(documents, &["metadata.name", "metadata.region"], problems);
-        let read = |document: Document| {
-            let mut config = document.read(problems)?;
-            normalise::normalise(&mut config, &document, problems);
-            // No text can hold its own hash.
-            let text = serde_json::to_string(&config).ok().filter(|it| it.contains(STAND_IN_MARK));
-            let stand_in_suffix = text.map(|it| keelctl_plan::digest([it], 8)).unwrap_or_default();
-            let cluster = Cluster { config, document, stand_in_suffix };
-            check::check(&cluster, problems);
-            Some(cluster)
-        };
-        merged.into_iter().filter_map(read).collect()
-    }
-
     /// Its name.
     pub fn name(&self) -> &str {
         &self.config.metadata.name
@@ -92,7 +73,7 @@ impl Cluster {
         self.document.text_at(&FieldPath::dotted("vpc.securityGroup")).is_some()
     }
 
-    /// `usual`, which has [`STAND_IN_MARK`], made longer if the files have that too. It is then safe
+    /// `usual`, which has `known-after-apply`, made longer if the files have that too. It is then safe
     /// to search a template for.
     pub(crate) fn stand_in(&self, usual: &str) -> String {
         format!("{usual}{}", self.stand_in_suffix)

@@ -9,7 +9,7 @@ use keelctl_plan::Address;
 
 use super::{Use, User, Wanted, last_part};
 use crate::names::{cluster_address, group_address};
-use crate::network::observe::filter;
+use crate::sdk::filter;
 
 type Tags<'a> = BTreeMap<&'a str, &'a str>;
 

@@ -12,7 +12,7 @@ use keelctl_aws::{Aws, AwsError};
 use keelctl_plan::Address;
 
 pub use self::removal::{Removal, Users};
-use crate::network::observe::filter;
+use crate::sdk::filter;
 
 /// The sorts of thing whose users are asked for. Each takes calls of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

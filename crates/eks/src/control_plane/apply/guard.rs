@@ -5,9 +5,9 @@ use keelctl_stack::{Deployment, Stacks};
 use serde::{Deserialize, Serialize};
 
 use super::update::configure;
-use crate::apply::gone;
-use crate::attached::apply::overtaken;
 use crate::control_plane::model::settings::Setting;
+use crate::eks_update::gone;
+use crate::eks_update::overtaken;
 use crate::live::eks::ControlPlane;
 use crate::version::Version;
 

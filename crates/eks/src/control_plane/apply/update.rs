@@ -12,10 +12,10 @@ use keelctl_plan::{Failure, StepContext, word};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
-use crate::apply::gone;
-use crate::attached::apply::overtaken;
 use crate::control_plane::model::cluster::Link;
 use crate::control_plane::model::settings::{AutoMode, LogType, Scoring, Setting};
+use crate::eks_update::gone;
+use crate::eks_update::overtaken;
 use crate::eks_update::{Subject, await_rest};
 use crate::live::eks::ControlPlane;
 use crate::names;
@@ -241,8 +241,12 @@ pub async fn retain_logs(aws: &Aws, cluster: &str, days: Option<u16>) -> Result<
         .await?;
         return Ok(());
     };
-    crate::apply::tag(aws, &arn, Tags::from([(tag::LOG_RETENTION.to_owned(), "v1".to_owned())]))
-        .await?;
+    crate::eks_update::tag(
+        aws,
+        &arn,
+        Tags::from([(tag::LOG_RETENTION.to_owned(), "v1".to_owned())]),
+    )
+    .await?;
     let put =
         || logs.put_retention_policy().log_group_name(&group).retention_in_days(days.into()).send();
     if aws.call(Logs, "PutRetentionPolicy", put()).await.found()?.is_none() {

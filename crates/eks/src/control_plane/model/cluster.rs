@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::settings::{Setting, Settings};
-use crate::network::layout::Topology;
 use crate::network::model::{Hybrid, HybridIdentity, Network, Security, Site, VpcEndpoint};
 use crate::network::spec::IpFamily;
+use crate::network::topology::Topology;
 use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq)]

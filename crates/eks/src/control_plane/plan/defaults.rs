@@ -15,10 +15,11 @@ use crate::control_plane::model::cluster::{
 use crate::control_plane::model::settings::{Placement, Settings};
 use crate::control_plane::spec::SupportType;
 use crate::live::catalog::Support;
-use crate::network::layout::{Layout, Topology};
+use crate::network::layout::Layout;
 use crate::network::model::{DEFAULT_CIDR, Ipv6, Network, Security, Site, Slots};
 use crate::network::spec::{IpFamily, NatMode, Vpc, given, ipv4_net, overlap};
 use crate::network::template::connections::{CONTROL_PLANE_GROUP, SHARED_GROUP};
+use crate::network::topology::Topology;
 use crate::plan::Planner;
 use crate::spec::cluster::VersionChoice;
 use crate::version::Version;

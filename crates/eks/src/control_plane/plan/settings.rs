@@ -12,8 +12,8 @@ use crate::control_plane::model::settings::{
 };
 use crate::control_plane::spec::NodePool;
 use crate::control_plane::template::roles::AUTO_MODE_ROLE;
-use crate::network::layout::Topology;
 use crate::network::spec::{EgressMode, given, given_list, nets};
+use crate::network::topology::Topology;
 use crate::plan::Planner;
 
 /// The cluster that the file is held against. For a new one, both views are the defaults.

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use crate::control_plane::model::cluster::{Birth, Choice, ClusterModel, ClusterRoles};
 use crate::control_plane::model::settings::Settings;
-use crate::network::layout::{Export, Topology};
+use crate::network::layout::Export;
 use crate::network::model::{Hybrid, Network, Security, Site};
 use crate::network::spec::IpFamily;
 use crate::network::template::connections::read_endpoints;
+use crate::network::topology::Topology;
 use crate::template::{
     Builder, CONTROL_PLANE, Unreadable, attribute, items, properties, recall, reference, scalar,
     typed,

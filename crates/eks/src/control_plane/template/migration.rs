@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use crate::control_plane::model::cluster::{ClusterModel, Link};
-use crate::network::layout::{Export, Topology};
+use crate::network::layout::Export;
 use crate::network::template::connections::{JOINING_RULES, SHARED_GROUP, SHARED_GROUP_RULE};
+use crate::network::topology::Topology;
 use crate::template::scalar;
 
 /// Copies what `template` lacks of these parts from `whole`, and gives their names.

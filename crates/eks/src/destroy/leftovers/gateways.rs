@@ -7,7 +7,7 @@ use keelctl_aws::{Aws, AwsError, ErrorClass};
 use super::Scope;
 use super::network::tags_of;
 use super::obstacles::Obstacle;
-use crate::network::observe::filter;
+use crate::sdk::filter;
 
 /// CloudFormation names what is in the way, so a caller that may not list these can still destroy.
 fn unless_denied<T>(listed: Result<Vec<T>, AwsError>) -> Result<Vec<T>, AwsError> {

@@ -6,7 +6,7 @@ use keelctl_stack::LiveResource;
 
 use super::Scope;
 use super::network::tags_of;
-use crate::network::observe::filter;
+use crate::sdk::filter;
 
 /// The tags by which the EBS drivers name a volume's cluster, beside `kubernetes.io/cluster/NAME`.
 const VOLUME_CLUSTER: [&str; 3] =

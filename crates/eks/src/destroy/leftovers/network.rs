@@ -7,7 +7,7 @@ use keelctl_stack::Tags;
 
 use super::Scope;
 use super::proof::STACK;
-use crate::network::observe::filter;
+use crate::sdk::filter;
 
 #[derive(Debug, Default)]
 pub struct Network {

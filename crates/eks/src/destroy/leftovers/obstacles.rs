@@ -14,7 +14,7 @@ use super::network::{Group, Interface, Maker, tags_of};
 use super::proof::STACK;
 use super::{Balancers, Network, Scope};
 use crate::live::cluster::Live;
-use crate::network::observe::filter;
+use crate::sdk::filter;
 
 /// How the names start of the security groups that EKS and the cluster's controllers remove again.
 const PASSING_GROUPS: [&str; 2] = ["eks-remoteAccess-", "k8s-"];

@@ -7,10 +7,11 @@ use keelctl_plan::listed;
 use crate::control_plane::model::cluster::{ClusterModel, Link};
 use crate::control_plane::plan::settings::Views;
 use crate::network::check::subnet_path;
-use crate::network::layout::{ExportedSubnet, Layout, Topology};
+use crate::network::layout::{ExportedSubnet, Layout};
 use crate::network::model::Site;
 use crate::network::observe::LiveSubnet;
 use crate::network::spec::{IpFamily, SubnetSpec, Vpc, given};
+use crate::network::topology::Topology;
 use crate::plan::Planner;
 
 impl Planner<'_> {

@@ -8,10 +8,10 @@ use keelctl_plan::listed;
 use crate::control_plane::model::cluster::Link;
 use crate::control_plane::model::settings::Settings;
 use crate::control_plane::plan::settings::Views;
-use crate::network::layout::Topology;
 use crate::network::model::{Ipv6, Network, Security, VpcEndpoint};
 use crate::network::spec::{NatMode, Vpc, given, nets};
 use crate::network::template::vpc::private_route_table;
+use crate::network::topology::Topology;
 use crate::plan::Planner;
 
 impl Planner<'_> {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::network::layout::{Export, Layout, Subnet, Topology};
+use crate::network::layout::{Export, Layout, Subnet};
+use crate::network::topology::Topology;
 use crate::template::{import, scalar};
 
 impl Layout {

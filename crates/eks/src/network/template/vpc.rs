@@ -5,9 +5,9 @@ use keelctl_stack::Tags;
 use serde_json::{Value, json};
 
 use crate::control_plane::model::cluster::Link;
-use crate::network::layout::Topology;
 use crate::network::model::{Ipv6, Network, Site, is_local_zone};
 use crate::network::spec::{HostnameType, NatMode};
+use crate::network::topology::Topology;
 use crate::template::link::ids;
 use crate::template::{Builder, attribute, properties, reference, scalar, typed};
 

@@ -134,7 +134,7 @@ impl Adjustment {
         let start = || async move {
             let Some(live) = EksGroup::read(aws, cluster, group).await? else { return Ok(None) };
             if self.tags.iter().any(|(key, value)| live.tags.get(key) != Some(value)) {
-                crate::apply::tag(aws, &live.arn, self.tags.clone()).await?;
+                crate::eks_update::tag(aws, &live.arn, self.tags.clone()).await?;
             }
             let request =
                 aws.eks().update_nodegroup_config().cluster_name(cluster).nodegroup_name(group);

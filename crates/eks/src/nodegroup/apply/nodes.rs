@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pool::{Machines, Pool};
 use super::resize::{NewSizes, Resize};
-use crate::apply::gone;
+use crate::eks_update::gone;
 use crate::kube_access::Access;
 use crate::live::eks::EksGroup;
 use crate::nodegroup::observe::scaling;

@@ -6,7 +6,7 @@ use keelctl_plan::Failure;
 use percent_encoding::percent_decode_str;
 
 use super::pool::Pool;
-use crate::apply::gone;
+use crate::eks_update::gone;
 use crate::names;
 use crate::nodegroup::observe::departure::AddedPolicies;
 use crate::nodegroup::observe::scaling;

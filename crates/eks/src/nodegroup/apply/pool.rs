@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::group::number;
 use super::resize::NewSizes;
 use super::tuning;
-use crate::apply::gone;
+use crate::eks_update::gone;
 use crate::kube_access::Access;
 use crate::live::eks::EksGroup;
 use crate::names;
@@ -132,7 +132,7 @@ impl Machines {
         let aws = &self.aws;
         match (&self.arn, value) {
             (Some(arn), Some(value)) => {
-                crate::apply::tag(aws, arn, [(key.to_owned(), value)].into()).await?
+                crate::eks_update::tag(aws, arn, [(key.to_owned(), value)].into()).await?
             }
             (Some(arn), None) => {
                 let request = aws.eks().untag_resource().resource_arn(arn).tag_keys(key);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::group::Adjustment;
 use super::pool::{Machines, Pool};
-use crate::apply::gone;
+use crate::eks_update::gone;
 use crate::kube_access::Access;
 use crate::live::eks::EksGroup;
 use crate::names::tag;

@@ -6,7 +6,7 @@ use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_plan::Failure;
 
 use super::pool::Pool;
-use crate::apply::gone;
+use crate::eks_update::gone;
 use crate::names;
 use crate::nodegroup::observe::rules::{AddedRules, Peer, Rule};
 use crate::nodegroup::observe::scaling;

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::launch::Launch;
 use super::node_role::{NodeRoleSource, Role};
-use crate::network::layout::{Subnet, Topology};
+use crate::network::layout::Subnet;
+use crate::network::topology::Topology;
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;

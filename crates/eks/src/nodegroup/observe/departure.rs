@@ -46,7 +46,7 @@ impl LiveGroup {
         let Some(role) = self.parts.get(NODE_ROLE) else { return Ok(()) };
         let (attached, inline) = crate::iam::observe::policies_of(stacks.aws(), role).await?;
         let all = AddedPolicies { role: role.clone(), attached, inline };
-        let template = crate::observe::template(stacks, &self.stack).await?.1.to_string();
+        let template = crate::template::deployed::fetch(stacks, &self.stack).await?.1.to_string();
         self.added_policies = all.beyond(&self.stack, &template);
         Ok(())
     }

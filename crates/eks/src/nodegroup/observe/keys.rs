@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::names;
 use crate::names::tag;
-use crate::network::observe::filter;
 use crate::nodegroup::spec::ssh_key::PublicKey;
+use crate::sdk::filter;
 use crate::spec::Cluster;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -9,13 +9,13 @@ use keelctl_aws::{Aws, AwsError, Found};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::network::observe::filter;
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::instance::TypeFacts;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::nested::LaunchTemplateChoice;
 use crate::nodegroup::spec::selector::InstanceSelector;
 use crate::nodegroup::template::launch::launch_data;
+use crate::sdk::filter;
 use crate::spec::Cluster;
 use crate::version::Version;
 

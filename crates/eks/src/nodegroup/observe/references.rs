@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::live::cluster::Live;
-use crate::network::observe::filter;
 use crate::nodegroup::model::node_role::{NodeRoleSource, name_in_arn};
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::template::node_role::{NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
+use crate::sdk::filter;
 use crate::spec::Cluster;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

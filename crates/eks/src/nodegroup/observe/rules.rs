@@ -10,7 +10,7 @@ use keelctl_plan::Outputs;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::network::observe::filter;
+use crate::sdk::filter;
 
 /// One rule, with one peer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

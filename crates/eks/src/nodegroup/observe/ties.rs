@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::rules::{AddedRules, Declared};
 use crate::live::cluster::LiveGroup;
-use crate::network::observe::filter;
+use crate::sdk::filter;
 
 /// What others tied to a group's stack.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,7 +49,7 @@ impl LiveGroup {
                 topics(aws, name),
             )?;
         }
-        let template = crate::observe::template(stacks, &self.stack).await?.1;
+        let template = crate::template::deployed::fetch(stacks, &self.stack).await?.1;
         let declared = Declared { template: &template, parts: &self.parts, imports };
         self.ties.rules = AddedRules::read(aws, &declared).await?;
         self.ties.template = template;

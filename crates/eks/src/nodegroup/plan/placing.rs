@@ -6,7 +6,8 @@ use keelctl_plan::listed;
 
 use super::resolve::Declared;
 use crate::control_plane::planned::PlannedCluster;
-use crate::network::layout::{Subnet, Topology};
+use crate::network::layout::Subnet;
+use crate::network::topology::Topology;
 use crate::nodegroup::image::Flavor;
 use crate::nodegroup::model::group::{Fixed, GroupModel};
 use crate::nodegroup::spec::selector::InstanceSelector;

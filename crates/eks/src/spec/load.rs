@@ -1,0 +1,49 @@
+//! From documents to clusters: merging, normalising, and the checks that need no cloud.
+
+use std::collections::BTreeSet;
+
+use keelctl_manifest::{Document, Problems};
+
+use super::check::Checker;
+use super::{Cluster, normalise};
+
+/// Part of each text that stands, in a template, for a value that an earlier step gives.
+const STAND_IN_MARK: &str = "known-after-apply";
+
+impl Cluster {
+    /// Merges the documents that name the same cluster and region, and reports every fault.
+    pub fn read_all(documents: Vec<Document>, problems: &mut Problems) -> Vec<Cluster> {
+        let merged =
+            Document::merge_alike(documents, &["metadata.name", "metadata.region"], problems);
+        let read = |document: Document| {
+            let mut config = document.read(problems)?;
+            normalise::normalise(&mut config, &document, problems);
+            // No text can hold its own hash.
+            let text = serde_json::to_string(&config).ok().filter(|it| it.contains(STAND_IN_MARK));
+            let stand_in_suffix = text.map(|it| keelctl_plan::digest([it], 8)).unwrap_or_default();
+            let cluster = Cluster { config, document, stand_in_suffix };
+            check(&cluster, problems);
+            Some(cluster)
+        };
+        merged.into_iter().filter_map(read).collect()
+    }
+}
+
+fn check(cluster: &Cluster, problems: &mut Problems) {
+    let mut checker = Checker { cluster, problems };
+    checker.metadata();
+    checker.network();
+    checker.control_plane();
+    checker.attachments();
+    let mut names = BTreeSet::new();
+    for (path, group) in cluster.groups() {
+        if !group.name.is_empty() && !names.insert(&group.name) {
+            checker.fault(
+                &path.key("name"),
+                format!("two groups are named `{}`", group.name),
+                "Rename one.",
+            );
+        }
+        checker.group(&path, group);
+    }
+}
