@@ -53,7 +53,8 @@ impl Pace {
         }
     }
 
-    /// Calls `send` again while `is_passing` says so of its error, for at most `patience`.
+    /// Calls `send` again while `is_passing` says so of its error, until the pauses add up to
+    /// `patience`. The calls themselves do not count, so one that hangs is still repeated.
     pub async fn retry<T, E, F>(
         self,
         patience: Duration,
@@ -63,9 +64,10 @@ impl Pace {
     where
         F: Future<Output = Result<T, E>>,
     {
+        let mut paused = Duration::ZERO;
         loop {
             match send().await {
-                Err(error) if self.quiet_for() < patience && is_passing(&error) => {}
+                Err(error) if paused < patience && is_passing(&error) => paused += self.pause(),
                 result => return result,
             }
             self.wait().await;
