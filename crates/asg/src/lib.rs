@@ -1,10 +1,16 @@
-//! Auto Scaling groups: the one model of a group, and the engine for `AutoScalingGroup`.
+//! EC2 Auto Scaling groups: the engine for `AutoScalingGroup` documents, and the model of a group
+//! that the EKS engine uses too.
+//!
+//! `spec` reads a document, `observe` reads the live group and what the document names, `plan`
+//! compares the two without calling AWS, and `apply` carries out the steps. There is no stack
+//! behind such a group: its own tags record which settings the file set (see `owner`).
 //!
 //! Internal to keelctl: its interface may change in any release.
 
 mod apply;
 mod model;
 mod observe;
+mod op;
 mod owner;
 mod plan;
 mod spec;
@@ -13,7 +19,6 @@ mod status;
 use keelctl_aws::Aws;
 use keelctl_plan::{Failure, Plan, PlanError};
 
-pub use self::apply::{Launch, Op, Update};
 pub use self::model::{
     Bounds, HealthCheck, Hook, HookResult, Instances, LaunchTemplate, METRICS, MixedPolicy,
     OnDemandStrategy, PROCESSES, PoolState, Price, Requirements, Settings, SpotStrategy, Tag,
@@ -21,6 +26,7 @@ pub use self::model::{
 };
 use self::observe::Observed;
 pub use self::observe::{Instance, LiveGroup, Triggers, failed_launch};
+pub use self::op::{Launch, Op, Update};
 pub use self::spec::{Group, KIND, Manifest, is_group};
 pub use self::status::{Status, status};
 

@@ -1,4 +1,8 @@
 //! Whose a group is, and which of its settings the file set.
+//!
+//! Both are kept in the group's own tags. The record of what the file set is how a setting that was
+//! dropped from the file, and so is removed, is told from one that someone else added, and so
+//! stays.
 
 use std::collections::BTreeMap;
 
@@ -83,15 +87,15 @@ pub fn is_ours(live: &LiveGroup) -> bool {
 pub fn refusal(address: &Address, live: &LiveGroup, adopt: bool) -> Option<Refusal> {
     let tag = |key| live.settings.tags.get(key).map(|tag| &tag.value);
     let stack = live.aws_tags.get("aws:cloudformation:stack-name");
-    let keepers = [
+    let owners = [
         ("the EKS node group ", tag("eks:nodegroup-name")),
         ("the stack ", stack),
         ("", live.operator.as_ref()),
     ];
-    if let Some(keeper) =
-        keepers.into_iter().find_map(|(what, name)| Some(format!("{what}{}", name?)))
+    if let Some(owner) =
+        owners.into_iter().find_map(|(what, name)| Some(format!("{what}{}", name?)))
     {
-        let reason = format!("it belongs to {keeper}");
+        let reason = format!("it belongs to {owner}");
         return Some(Refusal::new(
             address,
             reason,

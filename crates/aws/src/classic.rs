@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Service::Elb;
 use crate::{Aws, AwsError, Found};
 
@@ -9,7 +11,7 @@ use crate::{Aws, AwsError, Found};
 const TAG_BATCH: usize = 20;
 
 /// A classic load balancer.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ClassicBalancer {
     /// Its name.
     pub name: String,

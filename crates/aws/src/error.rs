@@ -1,4 +1,7 @@
-//! AWS's errors, classified by code in one place.
+//! The one place where the errors of AWS's calls are classified.
+//!
+//! Callers go by an [`ErrorClass`], never by a code or a message. The code decides where it can;
+//! some services have one code for many things, and there the message has to.
 
 use std::error::Error;
 use std::fmt;

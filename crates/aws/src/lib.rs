@@ -20,4 +20,6 @@ pub use names::{domain, is_iam_arn, is_region, is_role, partition};
 pub use region::{Aws, Identity};
 pub use retry::retry_while;
 pub use token::ClusterToken;
-pub use wording::{InterfaceMaker, is_addon_conflict, is_controllers_rule};
+pub use wording::{
+    InterfaceMaker, is_addon_conflict, is_controllers_rule, is_group_deleting, is_launch_activity,
+};

@@ -1,4 +1,5 @@
-//! One region's clients.
+//! One region's SDK clients. Every call goes through [`Aws::call`], which keeps to the region's
+//! call budget and classifies the error.
 
 use std::sync::{Arc, OnceLock};
 
@@ -20,6 +21,12 @@ struct Shared {
     calls: Semaphore,
     retries: RetryCounter,
     identity: OnceCell<Identity>,
+    clients: Clients,
+}
+
+/// Each is made when it is first used.
+#[derive(Default)]
+struct Clients {
     cloudformation: OnceLock<aws_sdk_cloudformation::Client>,
     ec2: OnceLock<aws_sdk_ec2::Client>,
     eks: OnceLock<aws_sdk_eks::Client>,
@@ -48,15 +55,7 @@ impl Aws {
             calls: Semaphore::new(CONCURRENT_CALLS),
             retries: RetryCounter::default(),
             identity: OnceCell::new(),
-            cloudformation: OnceLock::new(),
-            ec2: OnceLock::new(),
-            eks: OnceLock::new(),
-            autoscaling: OnceLock::new(),
-            elb: OnceLock::new(),
-            elbv2: OnceLock::new(),
-            iam: OnceLock::new(),
-            logs: OnceLock::new(),
-            ssm: OnceLock::new(),
+            clients: Clients::default(),
         }))
     }
 
@@ -71,7 +70,7 @@ impl Aws {
 
     /// The CloudFormation client.
     pub fn cloudformation(&self) -> &aws_sdk_cloudformation::Client {
-        self.0.cloudformation.get_or_init(|| {
+        self.0.clients.cloudformation.get_or_init(|| {
             let config = aws_sdk_cloudformation::config::Builder::from(self.config());
             aws_sdk_cloudformation::Client::from_conf(
                 config.interceptor(self.0.retries.clone()).build(),
@@ -81,42 +80,45 @@ impl Aws {
 
     /// The EC2 client.
     pub fn ec2(&self) -> &aws_sdk_ec2::Client {
-        self.0.ec2.get_or_init(|| aws_sdk_ec2::Client::new(self.config()))
+        self.0.clients.ec2.get_or_init(|| aws_sdk_ec2::Client::new(self.config()))
     }
 
     /// The EKS client.
     pub fn eks(&self) -> &aws_sdk_eks::Client {
-        self.0.eks.get_or_init(|| aws_sdk_eks::Client::new(self.config()))
+        self.0.clients.eks.get_or_init(|| aws_sdk_eks::Client::new(self.config()))
     }
 
     /// The Auto Scaling client.
     pub fn autoscaling(&self) -> &aws_sdk_autoscaling::Client {
-        self.0.autoscaling.get_or_init(|| aws_sdk_autoscaling::Client::new(self.config()))
+        self.0.clients.autoscaling.get_or_init(|| aws_sdk_autoscaling::Client::new(self.config()))
     }
 
     /// The classic load balancing client.
     pub fn elb(&self) -> &aws_sdk_elasticloadbalancing::Client {
-        self.0.elb.get_or_init(|| aws_sdk_elasticloadbalancing::Client::new(self.config()))
+        self.0.clients.elb.get_or_init(|| aws_sdk_elasticloadbalancing::Client::new(self.config()))
     }
 
     /// The application and network load balancing client.
     pub fn elbv2(&self) -> &aws_sdk_elasticloadbalancingv2::Client {
-        self.0.elbv2.get_or_init(|| aws_sdk_elasticloadbalancingv2::Client::new(self.config()))
+        self.0
+            .clients
+            .elbv2
+            .get_or_init(|| aws_sdk_elasticloadbalancingv2::Client::new(self.config()))
     }
 
     /// The IAM client.
     pub fn iam(&self) -> &aws_sdk_iam::Client {
-        self.0.iam.get_or_init(|| aws_sdk_iam::Client::new(self.config()))
+        self.0.clients.iam.get_or_init(|| aws_sdk_iam::Client::new(self.config()))
     }
 
     /// The CloudWatch Logs client.
     pub fn logs(&self) -> &aws_sdk_cloudwatchlogs::Client {
-        self.0.logs.get_or_init(|| aws_sdk_cloudwatchlogs::Client::new(self.config()))
+        self.0.clients.logs.get_or_init(|| aws_sdk_cloudwatchlogs::Client::new(self.config()))
     }
 
     /// The Systems Manager client.
     pub fn ssm(&self) -> &aws_sdk_ssm::Client {
-        self.0.ssm.get_or_init(|| aws_sdk_ssm::Client::new(self.config()))
+        self.0.clients.ssm.get_or_init(|| aws_sdk_ssm::Client::new(self.config()))
     }
 
     /// An S3 client. A stand-in for AWS has no host name for each bucket.

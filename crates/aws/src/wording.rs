@@ -46,3 +46,13 @@ pub fn is_controllers_rule(description: &str) -> bool {
 pub fn is_addon_conflict(reason: &str) -> bool {
     reason.contains("ConfigurationConflict")
 }
+
+/// Whether the description of an Auto Scaling activity is that of an instance's launch.
+pub fn is_launch_activity(description: &str) -> bool {
+    description.starts_with("Launch")
+}
+
+/// Whether an Auto Scaling group's status says that it is being deleted.
+pub fn is_group_deleting(status: &str) -> bool {
+    status.starts_with("Delet")
+}

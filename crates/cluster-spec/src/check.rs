@@ -1,12 +1,13 @@
-//! The checks that need no cloud.
+//! Reads documents into clusters, with the checks that need no cloud. The rules for names and
+//! labels are each cloud's own.
 
 use std::collections::BTreeSet;
 
 use ipnet::IpNet;
-use keelctl_manifest::Problems;
+use keelctl_manifest::{Document, FieldPath, Problem, Problems};
 use regex_lite::Regex;
 
-use crate::{Cluster, Gardener, Module, NodePool, Provider, owner};
+use crate::{Cluster, Gardener, Manifest, Module, NodePool, Provider, Spec, owner};
 
 /// A pattern, and the same in words.
 struct Rule(&'static str, &'static str);
@@ -68,7 +69,49 @@ struct Checker<'a> {
     problems: &'a mut Problems,
 }
 
-pub(crate) fn check(cluster: &Cluster, problems: &mut Problems) {
+impl Cluster {
+    /// Merges the documents that name the same cluster and location, and reports every problem in them.
+    pub fn read_all(documents: Vec<Document>, problems: &mut Problems) -> Vec<Cluster> {
+        let merged =
+            Document::merge_alike(documents, &["metadata.name", "spec.location"], problems);
+        merged.into_iter().filter_map(|document| Self::read(document, problems)).collect()
+    }
+
+    fn read(document: Document, problems: &mut Problems) -> Option<Self> {
+        let mut own = Problems::default();
+        let manifest: Option<Manifest> = document.read(&mut own);
+        let had_errors = own.has_errors();
+        problems.extend(own);
+        let manifest = manifest?;
+        match <[Provider; 1]>::try_from(providers_in(&manifest.spec)) {
+            Ok([provider]) => {
+                let cluster = Self { manifest, provider, document };
+                check(&cluster, problems);
+                Some(cluster)
+            }
+            // The reader leaves out a section that has an error.
+            Err(given) if given.is_empty() && had_errors => None,
+            Err(_) => {
+                let message = "`spec` needs exactly one of `gke`, `aks`, `gardener` and `module`";
+                problems
+                    .push(Problem::new(message).at(document.locate(&FieldPath::dotted("spec"))));
+                None
+            }
+        }
+    }
+}
+
+fn providers_in(spec: &Spec) -> Vec<Provider> {
+    let given = [
+        spec.gke.clone().map(Provider::Gke),
+        spec.aks.clone().map(Provider::Aks),
+        spec.gardener.clone().map(Box::new).map(Provider::Gardener),
+        spec.module.clone().map(Provider::Module),
+    ];
+    given.into_iter().flatten().collect()
+}
+
+fn check(cluster: &Cluster, problems: &mut Problems) {
     let mut checker = Checker { cluster, problems };
     checker.common();
     match cluster.provider() {
@@ -80,29 +123,29 @@ pub(crate) fn check(cluster: &Cluster, problems: &mut Problems) {
 }
 
 impl Checker<'_> {
-    fn fault(&mut self, field: &str, message: impl Into<String>, help: &str) {
+    fn report(&mut self, field: &str, message: impl Into<String>, help: &str) {
         self.problems.push(self.cluster.problem(field, message).help(help));
     }
 
-    fn follows(&mut self, field: &str, value: &str, Rule(pattern, help): &Rule) {
+    fn require(&mut self, field: &str, value: &str, Rule(pattern, help): &Rule) {
         if !Regex::new(&format!("^(?:{pattern})$")).is_ok_and(|rule| rule.is_match(value)) {
-            self.fault(field, format!("`{value}` is not valid in `{field}`"), help);
+            self.report(field, format!("`{value}` is not valid in `{field}`"), help);
         }
     }
 
-    fn refuse(&mut self, field: &str, is_given: bool, help: &str) {
+    fn unsupported(&mut self, field: &str, is_given: bool, help: &str) {
         if is_given {
             let provider = self.cluster.provider().name();
-            self.fault(field, format!("`{field}` is not supported with `{provider}`"), help);
+            self.report(field, format!("`{field}` is not supported with `{provider}`"), help);
         }
     }
 
     fn common(&mut self) {
         let (spec, network) = (self.cluster.spec(), self.cluster.network());
         match (&spec.location, self.cluster.provider()) {
-            (Some(location), _) => self.follows("spec.location", location, &LOCATION),
+            (Some(location), _) => self.require("spec.location", location, &LOCATION),
             (None, Provider::Module(_)) => {}
-            (None, _) => self.fault("spec", "`spec.location` is missing", "Name the region."),
+            (None, _) => self.report("spec", "`spec.location` is missing", "Name the region."),
         }
         for (field, range) in [
             ("spec.network.nodeCIDR", network.node_cidr),
@@ -112,87 +155,87 @@ impl Checker<'_> {
             let is_range =
                 |text: &String| text.parse::<IpNet>().is_ok_and(|net| net == net.trunc());
             if let Some(range) = range.filter(|range| !is_range(range)) {
-                self.fault(field, format!("`{range}` is not a range"), "Write it as 10.0.0.0/16.");
+                self.report(field, format!("`{range}` is not a range"), "Write it as 10.0.0.0/16.");
             }
         }
         if let Some(backend) = &spec.backend {
-            self.follows("spec.backend.type", &backend.kind, &IDENTIFIER);
+            self.require("spec.backend.type", &backend.kind, &IDENTIFIER);
         }
         let mut names = BTreeSet::new();
         for (field, pool) in pools(self.cluster) {
             if !names.insert(&pool.name) {
                 let message = format!("two node pools are named `{}`", pool.name);
-                self.fault(&format!("{field}.name"), message, "Rename one.");
+                self.report(&format!("{field}.name"), message, "Rename one.");
             }
             self.pool(&field, pool);
         }
     }
 
     fn pool(&mut self, field: &str, pool: &NodePool) {
-        self.follows(&format!("{field}.machineType"), &pool.machine_type, &WORD);
+        self.require(&format!("{field}.machineType"), &pool.machine_type, &WORD);
         if pool.min_size > pool.max_size {
             let message = format!("minSize {} is above maxSize {}", pool.min_size, pool.max_size);
-            self.fault(&format!("{field}.minSize"), message, "Lower it, or raise maxSize.");
+            self.report(&format!("{field}.minSize"), message, "Lower it, or raise maxSize.");
         }
         if pool.disk_size_gb == Some(0) {
-            self.fault(&format!("{field}.diskSizeGB"), "a disk needs a size", "Or leave it out.");
+            self.report(&format!("{field}.diskSizeGB"), "a disk needs a size", "Or leave it out.");
         }
         if pool.zones.as_ref().is_some_and(Vec::is_empty) {
-            self.fault(&format!("{field}.zones"), "no zone is listed", "Or leave it out.");
+            self.report(&format!("{field}.zones"), "no zone is listed", "Or leave it out.");
         }
         let labels = pool.labels.iter().map(|(key, value)| ("labels", key, value));
         let taints = pool.taints.iter().map(|taint| ("taints", &taint.key, &taint.value));
         for (list, key, value) in labels.chain(taints) {
-            self.follows(&format!("{field}.{list}"), key, &KUBERNETES_KEY);
-            self.follows(&format!("{field}.{list}"), value, &KUBERNETES_VALUE);
+            self.require(&format!("{field}.{list}"), key, &KUBERNETES_KEY);
+            self.require(&format!("{field}.{list}"), value, &KUBERNETES_VALUE);
         }
     }
 
     fn names(&mut self, cluster: &Rule, pool: &Rule) {
-        self.follows("metadata.name", self.cluster.name(), cluster);
+        self.require("metadata.name", self.cluster.name(), cluster);
         for (field, NodePool { name, .. }) in pools(self.cluster) {
-            self.follows(&format!("{field}.name"), name, pool);
+            self.require(&format!("{field}.name"), name, pool);
         }
     }
 
     fn labels(&mut self, keys: &Rule, values: &Rule) {
         let Some(labels) = &self.cluster.spec().labels else { return };
         if labels.len() > MOST_LABELS {
-            self.fault("spec.labels", "too many labels", &format!("Use at most {MOST_LABELS}."));
+            self.report("spec.labels", "too many labels", &format!("Use at most {MOST_LABELS}."));
         }
         for (key, value) in labels {
             let field = format!("spec.labels.{key}");
             if key.starts_with(owner::PREFIX) {
-                self.fault(&field, format!("the label `{key}` is keelctl's own"), "Rename it.");
+                self.report(&field, format!("the label `{key}` is keelctl's own"), "Rename it.");
             }
-            self.follows(&field, key, keys);
-            self.follows(&field, value, values);
+            self.require(&field, key, keys);
+            self.require(&field, value, values);
         }
     }
 
     fn gke(&mut self, project: &str) {
         self.names(&GKE_NAME, &GKE_NAME);
         self.labels(&GOOGLE_KEY, &GOOGLE_VALUE);
-        self.follows("spec.gke.project", project, &PROJECT);
+        self.require("spec.gke.project", project, &PROJECT);
         let has_range = self.cluster.network().node_cidr.is_some();
-        self.refuse("spec.network.nodeCIDR", has_range, "Nodes take the subnet's range.");
+        self.unsupported("spec.network.nodeCIDR", has_range, "Nodes take the subnet's range.");
     }
 
     fn aks(&mut self, resource_group: &str) {
         self.names(&NAME, &AKS_POOL);
         self.labels(&AZURE_KEY, &AZURE_VALUE);
-        self.follows("spec.aks.resourceGroup", resource_group, &RESOURCE_GROUP);
+        self.require("spec.aks.resourceGroup", resource_group, &RESOURCE_GROUP);
         let network = self.cluster.network();
-        self.refuse("spec.network.name", network.name.is_some(), "The subnet's ID names it.");
+        self.unsupported("spec.network.name", network.name.is_some(), "The subnet's ID names it.");
         let has_range = network.node_cidr.is_some();
-        self.refuse("spec.network.nodeCIDR", has_range, "Nodes take the subnet's range.");
+        self.unsupported("spec.network.nodeCIDR", has_range, "Nodes take the subnet's range.");
         if let Some(subnet) = &network.subnet {
-            self.follows("spec.network.subnet", subnet, &SUBNET_ID);
+            self.require("spec.network.subnet", subnet, &SUBNET_ID);
         }
         for (field, pool) in pools(self.cluster) {
             if let Some(kind) = &pool.disk_type {
                 let rule = Rule("Managed|Ephemeral", "Use Managed or Ephemeral.");
-                self.follows(&format!("{field}.diskType"), kind, &rule);
+                self.require(&format!("{field}.diskType"), kind, &rule);
             }
         }
     }
@@ -201,27 +244,27 @@ impl Checker<'_> {
         let (spec, network) = (self.cluster.spec(), self.cluster.network());
         self.names(&DNS_LABEL, &WORKER);
         self.labels(&KUBERNETES_KEY, &KUBERNETES_VALUE);
-        self.follows("spec.gardener.project", &gardener.project, &DNS_LABEL);
+        self.require("spec.gardener.project", &gardener.project, &DNS_LABEL);
         if let Some(namespace) = &gardener.namespace {
-            self.follows("spec.gardener.namespace", namespace, &DNS_LABEL);
+            self.require("spec.gardener.namespace", namespace, &DNS_LABEL);
         }
         if self.cluster.name().len() + gardener.project.len() > LONGEST_SHOOT_AND_PROJECT {
             let help =
                 format!("With the project's it may have {LONGEST_SHOOT_AND_PROJECT} characters.");
-            self.fault("metadata.name", "this name is too long for Gardener", &help);
+            self.report("metadata.name", "this name is too long for Gardener", &help);
         }
         if gardener.credentials_binding.is_some() && gardener.secret_binding.is_some() {
             let message = "`credentialsBinding` and `secretBinding` are both set";
-            self.fault("spec.gardener.secretBinding", message, "Keep one.");
+            self.report("spec.gardener.secretBinding", message, "Keep one.");
         }
         let in_config = "Set it in `spec.gardener.infrastructureConfig`.";
-        self.refuse("spec.network.name", network.name.is_some(), in_config);
-        self.refuse("spec.network.subnet", network.subnet.is_some(), in_config);
-        self.refuse("spec.backend", spec.backend.is_some(), "The Shoot is the state.");
+        self.unsupported("spec.network.name", network.name.is_some(), in_config);
+        self.unsupported("spec.network.subnet", network.subnet.is_some(), in_config);
+        self.unsupported("spec.backend", spec.backend.is_some(), "The Shoot is the state.");
         let absent = "A Shoot has no such setting.";
-        self.refuse("spec.privateEndpoint", spec.private_endpoint == Some(true), absent);
+        self.unsupported("spec.privateEndpoint", spec.private_endpoint == Some(true), absent);
         for (field, pool) in pools(self.cluster) {
-            self.refuse(&format!("{field}.spot"), pool.spot == Some(true), absent);
+            self.unsupported(&format!("{field}.spot"), pool.spot == Some(true), absent);
         }
     }
 
@@ -230,22 +273,26 @@ impl Checker<'_> {
         self.names(&NAME, &NAME);
         self.labels(&ANYTHING, &ANYTHING);
         let help = "Pass it in `spec.module.variables`.";
-        self.refuse("spec.network", spec.network.is_some(), help);
-        self.refuse("spec.privateEndpoint", spec.private_endpoint.is_some(), help);
+        self.unsupported("spec.network", spec.network.is_some(), help);
+        self.unsupported("spec.privateEndpoint", spec.private_endpoint.is_some(), help);
         if module.source.trim().is_empty() {
-            self.fault("spec.module.source", "the source is empty", "Name a folder or an address.");
+            self.report(
+                "spec.module.source",
+                "the source is empty",
+                "Name a folder or an address.",
+            );
         }
         match (&module.address, &module.import_id) {
-            (Some(address), _) => self.follows("spec.module.address", address, &RESOURCE),
+            (Some(address), _) => self.require("spec.module.address", address, &RESOURCE),
             (None, Some(_)) => {
                 let help = "Add `address`, the resource that the ID is imported into.";
-                self.fault("spec.module.importID", "`importID` needs `address`", help);
+                self.report("spec.module.importID", "`importID` needs `address`", help);
             }
             (None, None) => {}
         }
         for name in module.variables.keys().filter(|name| name.starts_with("keelctl_")) {
             let message = format!("keelctl sets the variable `{name}` itself");
-            self.fault(&format!("spec.module.variables.{name}"), message, "Remove it.");
+            self.report(&format!("spec.module.variables.{name}"), message, "Remove it.");
         }
     }
 }

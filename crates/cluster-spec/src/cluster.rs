@@ -1,12 +1,13 @@
-//! One cluster, as all the files that name it describe it.
+//! One cluster, as all the files that name it describe it, and the planning rules that hold for
+//! every provider: upgrades, pruning and replacement.
 
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
-use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
-use keelctl_plan::{Address, Fate, Fields, Loss, Refusal, Section, Target};
+use keelctl_manifest::{Document, FieldPath, Kind, Problem};
+use keelctl_plan::{Address, Draft, Fate, Fields, Loss, NoticeKind, Refusal, Target};
 
-use crate::{Aks, Gardener, Gke, Manifest, Module, Network, NodePool, Spec, Version, check};
+use crate::{Aks, Gardener, Gke, Manifest, Module, Network, NodePool, Spec, Version};
 
 /// The documents that describe a [`Cluster`].
 pub const KIND: Kind = Kind { api_version: "keelctl/v1alpha1", kind: "Cluster" };
@@ -39,57 +40,17 @@ impl Provider {
             Self::Module(_) => "module",
         }
     }
-
-    fn all_in(spec: &Spec) -> Vec<Self> {
-        let given = [
-            spec.gke.clone().map(Self::Gke),
-            spec.aks.clone().map(Self::Aks),
-            spec.gardener.clone().map(Box::new).map(Self::Gardener),
-            spec.module.clone().map(Self::Module),
-        ];
-        given.into_iter().flatten().collect()
-    }
 }
 
 /// A checked `Cluster` document.
 #[derive(Clone, Debug)]
 pub struct Cluster {
-    manifest: Manifest,
-    provider: Provider,
-    document: Document,
+    pub(crate) manifest: Manifest,
+    pub(crate) provider: Provider,
+    pub(crate) document: Document,
 }
 
 impl Cluster {
-    /// Merges the documents that name the same cluster and location, and reports every fault.
-    pub fn read_all(documents: Vec<Document>, problems: &mut Problems) -> Vec<Cluster> {
-        let merged =
-            Document::merge_alike(documents, &["metadata.name", "spec.location"], problems);
-        merged.into_iter().filter_map(|document| Self::read(document, problems)).collect()
-    }
-
-    fn read(document: Document, problems: &mut Problems) -> Option<Self> {
-        let mut faults = Problems::default();
-        let manifest: Option<Manifest> = document.read(&mut faults);
-        let was_faulty = faults.has_errors();
-        problems.extend(faults);
-        let manifest = manifest?;
-        match <[Provider; 1]>::try_from(Provider::all_in(&manifest.spec)) {
-            Ok([provider]) => {
-                let cluster = Self { manifest, provider, document };
-                check::check(&cluster, problems);
-                Some(cluster)
-            }
-            // The reader leaves out a section that it has found fault with.
-            Err(given) if given.is_empty() && was_faulty => None,
-            Err(_) => {
-                let message = "`spec` needs exactly one of `gke`, `aks`, `gardener` and `module`";
-                problems
-                    .push(Problem::new(message).at(document.locate(&FieldPath::dotted("spec"))));
-                None
-            }
-        }
-    }
-
     /// Its name.
     pub fn name(&self) -> &str {
         &self.manifest.metadata.name
@@ -126,7 +87,7 @@ impl Cluster {
     }
 
     /// What would keep it from being created, though a live one may be described so.
-    pub fn fault_if_new(&self) -> Option<Problem> {
+    pub fn problem_if_new(&self) -> Option<Problem> {
         let problem = || self.problem("spec", "a new cluster needs a node pool");
         self.pools().is_empty().then(|| problem().help("Add one to `spec.nodePools`."))
     }
@@ -173,8 +134,8 @@ impl Cluster {
         fields
     }
 
-    /// The version to upgrade to from `live`. Tells `section` of one that cannot be reached.
-    pub fn upgrade_from(&self, live: &str, section: &mut Section) -> Option<&Version> {
+    /// The version to upgrade to from `live`. Tells `draft` of one that cannot be reached.
+    pub fn upgrade_from<Op>(&self, live: &str, draft: &mut Draft<Op>) -> Option<&Version> {
         let wanted = self.spec().version.as_ref()?;
         match wanted.compare(live) {
             Some(Ordering::Equal) => None,
@@ -182,15 +143,12 @@ impl Cluster {
             Some(Ordering::Less) => {
                 let message =
                     format!("runs {live}, newer than version {wanted}, and cannot be downgraded");
-                section.notice(&self.address(), message);
+                draft.notice(&self.address(), message);
                 None
             }
             _ if wanted.skips_a_minor_from(live) => {
-                section.refusals.push(Refusal::new(
-                    &self.address(),
-                    format!("version {live} → {wanted} skips a minor version"),
-                    "Upgrade one minor version at a time.",
-                ));
+                let reason = format!("version {live} → {wanted} skips a minor version");
+                draft.refuse(&self.address(), reason, "Upgrade one minor version at a time.");
                 None
             }
             _ => Some(wanted),
@@ -206,13 +164,13 @@ impl Cluster {
         )
     }
 
-    /// Whether a live pool that the files do not list is removed. If not, tells `section` why.
-    pub fn prunes(
+    /// Whether a live pool that the files do not list is removed. If not, tells `draft` why.
+    pub fn prunes<Op>(
         &self,
         pool: &str,
         is_ours: bool,
         options: &Options,
-        section: &mut Section,
+        draft: &mut Draft<Op>,
     ) -> bool {
         let way = match (&self.spec().node_pools, is_ours || options.adopt) {
             (None, _) => "the files have no nodePools",
@@ -220,7 +178,8 @@ impl Cluster {
             _ if is_ours => "--prune removes it",
             _ => "keelctl did not make it; --prune with --adopt removes it",
         };
-        section.notice(&self.pool_address(pool), format!("not in these files; left alone ({way})"));
+        let message = format!("not in these files; left alone ({way})");
+        draft.notice_of(NoticeKind::Undeclared, &self.pool_address(pool), message);
         false
     }
 

@@ -5,13 +5,13 @@
 mod check;
 mod cluster;
 mod fields;
-mod loss;
 pub mod owner;
+mod planning;
 mod status;
 mod version;
 
 pub use cluster::{Cluster, KIND, Options, Provider};
 pub use fields::*;
-pub use loss::{NO_EXECUTE, undrained_pods};
+pub use planning::{NO_EXECUTE, step_for_all, undrained_pods};
 pub use status::{PoolStatus, Status};
 pub use version::Version;

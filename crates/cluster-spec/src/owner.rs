@@ -1,4 +1,5 @@
-//! The label that marks a cluster as keelctl's.
+//! The label that marks a cluster as keelctl's. A cluster without it is neither changed nor deleted
+//! until it is adopted.
 
 use keelctl_plan::{Address, Refusal};
 

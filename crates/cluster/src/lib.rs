@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use keelctl_cluster_spec::Provider;
 pub use keelctl_cluster_spec::{Cluster, KIND, Manifest, Options, PoolStatus, Status};
 use keelctl_kubeconfig::Entry;
-use keelctl_plan::{Failure, Outputs, Plan, PlanError, StepContext};
+use keelctl_plan::{Failure, Impact, Operation, Outputs, Plan, PlanError, StepContext};
 use serde::{Deserialize, Serialize};
 
 /// One step's work. It holds no secret.
@@ -20,22 +20,19 @@ pub enum Op {
     Gardener(Box<keelctl_gardener::Op>),
 }
 
-impl From<keelctl_tofu::Op> for Op {
-    fn from(op: keelctl_tofu::Op) -> Self {
-        Self::Tofu(op)
-    }
-}
-
-impl From<keelctl_gardener::Op> for Op {
-    fn from(op: keelctl_gardener::Op) -> Self {
+impl Op {
+    fn gardener(op: keelctl_gardener::Op) -> Self {
         Self::Gardener(Box::new(op))
     }
 }
 
-fn widen(part: Plan<impl Into<Op>>) -> Plan<Op> {
-    let mut plan = Plan::default();
-    plan.absorb(part);
-    plan
+impl Operation for Op {
+    fn impact(&self) -> Impact {
+        match self {
+            Self::Tofu(op) => op.impact(),
+            Self::Gardener(op) => op.impact(),
+        }
+    }
 }
 
 /// Plans and applies `Cluster` documents. It holds their folders' locks until it is dropped.
@@ -52,16 +49,20 @@ impl Engine {
     /// Plans making the cluster what its files say.
     pub async fn plan(&self, cluster: &Cluster, options: &Options) -> Result<Plan<Op>, PlanError> {
         Ok(match cluster.provider() {
-            Provider::Gardener(it) => widen(keelctl_gardener::plan(cluster, it, options).await?),
-            _ => widen(self.tofu.plan(cluster, options).await?),
+            Provider::Gardener(it) => {
+                keelctl_gardener::plan(cluster, it, options).await?.map(Op::gardener)
+            }
+            _ => self.tofu.plan(cluster, options).await?.map(Op::Tofu),
         })
     }
 
     /// Plans deleting the cluster.
     pub async fn plan_destroy(&self, cluster: &Cluster) -> Result<Plan<Op>, PlanError> {
         Ok(match cluster.provider() {
-            Provider::Gardener(it) => widen(keelctl_gardener::plan_destroy(cluster, it).await?),
-            _ => widen(self.tofu.plan_destroy(cluster).await?),
+            Provider::Gardener(it) => {
+                keelctl_gardener::plan_destroy(cluster, it).await?.map(Op::gardener)
+            }
+            _ => self.tofu.plan_destroy(cluster).await?.map(Op::Tofu),
         })
     }
 

@@ -1,22 +1,30 @@
-//! Gardener clusters through the Shoot API: spec, observe, plan, apply.
+//! The engine for a `Cluster` that Gardener makes.
+//!
+//! Such a cluster is one Kubernetes object, a Shoot, in the garden cluster. The Shoot is the whole
+//! state: a plan compares it with the files, and its one step creates, patches or deletes it and
+//! then follows Gardener's work to the end.
 //!
 //! Internal to keelctl: its interface may change in any release.
 
 mod apply;
-mod observe;
+mod desired;
+mod garden;
+mod op;
 mod plan;
 mod shoot;
-mod spec;
 
 use keelctl_cluster_spec::{Cluster, Gardener, Options, PoolStatus, Status};
 use keelctl_kubeconfig::Entry;
-use keelctl_plan::{Failure, Plan, PlanError, Section};
+use keelctl_plan::{Draft, Failure, Plan, PlanError};
 
-pub use self::apply::Op;
-use self::observe::Garden;
+use self::garden::Garden;
+pub use self::op::Op;
 use self::shoot::Shoot;
 
-async fn look(cluster: &Cluster, gardener: &Gardener) -> Result<(Garden, Option<Shoot>), Failure> {
+async fn observe(
+    cluster: &Cluster,
+    gardener: &Gardener,
+) -> Result<(Garden, Option<Shoot>), Failure> {
     let garden = Garden::of(cluster, gardener).await?;
     let live = garden.shoot().await?;
     Ok((garden, live))
@@ -28,14 +36,14 @@ pub async fn plan(
     gardener: &Gardener,
     options: &Options,
 ) -> Result<Plan<Op>, PlanError> {
-    let (garden, live) = look(cluster, gardener).await?;
-    plan::converge(cluster, gardener, &garden.site, live.as_ref(), options)
+    let (garden, live) = observe(cluster, gardener).await?;
+    plan::converge(cluster, gardener, &garden.shoot_ref, live.as_ref(), options)
 }
 
 /// Plans deleting the Shoot.
 pub async fn plan_destroy(cluster: &Cluster, gardener: &Gardener) -> Result<Plan<Op>, Failure> {
-    let (garden, live) = look(cluster, gardener).await?;
-    Ok(plan::destroy(cluster, &garden.site, live.as_ref()))
+    let (garden, live) = observe(cluster, gardener).await?;
+    Ok(plan::destroy(cluster, &garden.shoot_ref, live.as_ref()))
 }
 
 /// The Shoot that apply would send, by file name.
@@ -43,16 +51,22 @@ pub async fn render(
     cluster: &Cluster,
     gardener: &Gardener,
 ) -> Result<Vec<(String, String)>, Failure> {
-    let (garden, live) = look(cluster, gardener).await?;
-    let (options, mut section) = (Options::default(), Section::new(cluster.target()));
-    let shoot =
-        spec::desired(cluster, gardener, &garden.site, live.as_ref(), &options, &mut section);
+    let (garden, live) = observe(cluster, gardener).await?;
+    let (options, mut draft) = (Options::default(), Draft::<Op>::new(cluster.target()));
+    let shoot = desired::desired(
+        cluster,
+        gardener,
+        &garden.shoot_ref,
+        live.as_ref(),
+        &options,
+        &mut draft,
+    )?;
     Ok(vec![("shoot.json".to_owned(), format!("{:#}\n", shoot.to_json()))])
 }
 
 /// The Shoot's health and versions.
 pub async fn status(cluster: &Cluster, gardener: &Gardener) -> Result<Status, Failure> {
-    let (_, Some(shoot)) = look(cluster, gardener).await? else {
+    let (_, Some(shoot)) = observe(cluster, gardener).await? else {
         return Ok(Status::absent(cluster));
     };
     let issues = shoot.issues();
@@ -76,8 +90,5 @@ pub async fn status(cluster: &Cluster, gardener: &Gardener) -> Result<Status, Fa
 
 /// A short-lived administrator's access to the Shoot.
 pub async fn kubeconfig(cluster: &Cluster, gardener: &Gardener) -> Result<Entry, Failure> {
-    let garden = Garden::of(cluster, gardener).await?;
-    let name = format!("{}--{}", garden.site.namespace, cluster.name());
-    Entry::from_kubeconfig(&name, &garden.admin_kubeconfig().await?)
-        .ok_or_else(|| Failure::new("Gardener's reply holds no kubeconfig that keelctl can read"))
+    Garden::of(cluster, gardener).await?.admin_kubeconfig().await
 }

@@ -63,6 +63,10 @@ impl Spec {
         self.cloud_profile.as_ref().map(|it| &it.name).or(self.cloud_profile_name.as_ref())
     }
 
+    pub fn worker(&self, name: &str) -> Option<&Worker> {
+        self.provider.workers.iter().find(|worker| worker.name == name)
+    }
+
     pub fn is_hibernated(&self) -> bool {
         self.hibernation.as_ref().is_some_and(|it| it.enabled)
     }

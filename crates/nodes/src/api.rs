@@ -1,12 +1,12 @@
-//! The connection to one cluster's Kubernetes API.
+//! The connection to one cluster's Kubernetes API, and the one place where its errors are
+//! classified.
 
 use std::error::Error;
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-use backon::{ExponentialBuilder, Retryable};
 use futures::future::BoxFuture;
-use keelctl_plan::Failure;
+use keelctl_plan::{Failure, Pace};
 use kube::api::{Api, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
@@ -17,11 +17,9 @@ use serde_json::json;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE_SIZE: u32 = 500;
-/// Long work rides out about a quarter of a minute of failed calls.
-const RETRIES: ExponentialBuilder =
-    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(6);
-const BRIEF_RETRIES: ExponentialBuilder =
-    ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(4);
+/// For how long failed calls are repeated in long work, such as a drain.
+const PATIENCE: Duration = Duration::from_secs(15);
+const BRIEF_PATIENCE: Duration = Duration::from_millis(750);
 
 /// Why the Kubernetes API did not do what was asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
@@ -89,7 +87,7 @@ pub trait Connect: Sync {
                 let timed = tokio::time::timeout(CALL_TIMEOUT, work).await;
                 timed.map_err(|elapsed| ApiError::unreachable(&elapsed))?
             };
-            attempt.retry(RETRIES).when(ApiError::may_pass).await
+            Pace::slowing_to(PATIENCE / 4).retry(PATIENCE, ApiError::may_pass, attempt).await
         })
     }
 
@@ -103,7 +101,7 @@ pub trait Connect: Sync {
             let attempt = || async { calls(self.api().await?).await };
             let is_worth_it =
                 |error: &ApiError| error.may_pass() && began.elapsed() < CONNECT_TIMEOUT;
-            attempt.retry(BRIEF_RETRIES).when(is_worth_it).await
+            Pace::brisk().retry(BRIEF_PATIENCE, is_worth_it, attempt).await
         })
     }
 }

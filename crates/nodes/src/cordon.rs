@@ -1,23 +1,23 @@
-//! Keeping pods off nodes that are going, in a way that can be undone.
+//! Cordons and taints the nodes that are going, so that no new pod lands on them.
+//!
+//! Each mark says that keelctl made it. So [`restore`] can undo a drain, even in a later run, and
+//! leaves alone a cordon that someone else set.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::{Node, Taint};
+use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use kube::api::{Api, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use crate::api::found;
-use crate::node::NodeState;
+use crate::node::{LEAVING_TAINT, NodeState, WORKLOADS_ANNOTATION};
+use crate::placement::taints;
 use crate::settle::let_pods_return;
 use crate::workload::{Workload, merged};
 use crate::{ApiError, Connect};
 
-/// On every node that is due to go, so that an evicted pod prefers one that stays.
-const TAINT: &str = "keelctl/leaving";
 /// On a node that keelctl cordoned. One that was cordoned already is never uncordoned.
 const CORDONED: &str = "keelctl/cordoned";
-/// On a node that is being drained: the workloads of its pods, as they were before any eviction.
-const WORKLOADS: &str = "keelctl/workloads-v1";
 /// Takes a node out of Services' load balancers.
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 /// The value of our taint and annotation, which is their format's version.
@@ -26,24 +26,12 @@ const FORMAT: &str = "1";
 const OURS: &str = "keelctl";
 const PATCHES_AT_ONCE: usize = 8;
 
-fn taints(node: &Node) -> impl Iterator<Item = &Taint> {
-    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten())
-}
-
-pub(crate) fn is_marked(node: &Node) -> bool {
-    taints(node).any(|taint| taint.key == TAINT)
-}
-
-pub(crate) fn recorded_workloads(node: &Node) -> Vec<Workload> {
-    let text = node.annotations().get(WORKLOADS);
-    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-}
-
 fn others_taints(node: &Node) -> Vec<Value> {
-    taints(node).filter(|taint| taint.key != TAINT).map(|taint| json!(taint)).collect()
+    taints(node).filter(|taint| taint.key != LEAVING_TAINT).map(|taint| json!(taint)).collect()
 }
 
-/// Patches a node on the strength of one read of it. A node that has gone needs nothing.
+/// Patches a node, unless it has gone. The patch fails, and is made again, if the node changed after
+/// it was read, because a patch replaces the whole list of taints.
 async fn edit(
     cluster: &impl Connect,
     name: &str,
@@ -72,7 +60,7 @@ async fn edit_all(
 
 fn marked(node: &Node) -> Value {
     let mut taints = others_taints(node);
-    taints.push(json!({"key": TAINT, "value": FORMAT, "effect": "PreferNoSchedule"}));
+    taints.push(json!({"key": LEAVING_TAINT, "value": FORMAT, "effect": "PreferNoSchedule"}));
     json!({"spec": {"taints": taints}})
 }
 
@@ -99,8 +87,8 @@ fn restored(node: &Node) -> Value {
         patch["spec"]["unschedulable"] = Value::Null;
         patch["metadata"]["annotations"][CORDONED] = Value::Null;
     }
-    if node.annotations().contains_key(WORKLOADS) {
-        patch["metadata"]["annotations"][WORKLOADS] = Value::Null;
+    if node.annotations().contains_key(WORKLOADS_ANNOTATION) {
+        patch["metadata"]["annotations"][WORKLOADS_ANNOTATION] = Value::Null;
     }
     if node.labels().get(EXCLUDED).is_some_and(|value| value == OURS) {
         patch["metadata"]["labels"][EXCLUDED] = Value::Null;
@@ -108,13 +96,13 @@ fn restored(node: &Node) -> Value {
     patch
 }
 
-/// Taints those of `nodes` that are not yet.
+/// Gives the leaving taint to those of `nodes` that lack it.
 pub(crate) async fn mark(cluster: &impl Connect, nodes: Vec<&NodeState>) -> Result<(), ApiError> {
     let names = nodes.iter().filter(|node| !node.is_marked).map(|node| node.name.clone()).collect();
     edit_all(cluster, names, &marked).await
 }
 
-/// Nodes that are going are also taken out of load balancers.
+/// Cordons nodes. Those that are going are also taken out of load balancers.
 pub(crate) async fn cordon(
     cluster: &impl Connect,
     names: Vec<String>,
@@ -130,7 +118,8 @@ pub(crate) async fn record_workloads(
     names: Vec<String>,
     workloads: &[Workload],
 ) -> Result<(), ApiError> {
-    let patch = json!({"metadata": {"annotations": {WORKLOADS: json!(workloads).to_string()}}});
+    let patch =
+        json!({"metadata": {"annotations": {WORKLOADS_ANNOTATION: json!(workloads).to_string()}}});
     edit_all(cluster, names, &|_| patch.clone()).await
 }
 
@@ -139,7 +128,8 @@ pub async fn restore(cluster: &impl Connect, instances: &[String]) -> Result<(),
     let mut nodes = cluster.patiently(|api| async move { api.nodes().await }).await?;
     nodes.retain(|id, node| node.is_marked && instances.contains(id));
     let names = nodes.values().map(|node| node.name.clone()).collect();
-    let workloads = merged(nodes.into_values().flat_map(|node| node.workloads));
+    // A record that cannot be read is removed like any other, or it would stop every later drain.
+    let workloads = merged(nodes.values().flat_map(NodeState::recorded_workloads).flatten());
     edit_all(cluster, names, &restored).await?;
     let_pods_return(cluster, &workloads).await
 }

@@ -1,12 +1,14 @@
-//! Emptying nodes through the Eviction API, so that disruption budgets hold.
+//! Empties nodes through the Eviction API, so that pod disruption budgets hold.
+//!
+//! A drain cordons its nodes, evicts their pods, and waits until those run elsewhere. No pod is
+//! ever forced out. If it fails, the nodes are uncordoned.
 
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use keelctl_aws::Pace;
-use keelctl_plan::{Failure, StepContext, count, listed};
+use keelctl_plan::{Failure, Pace, StepContext, count, listed};
 use kube::ResourceExt;
 use kube::api::{Api, EvictParams, ListParams};
 use kube::core::{Selector, SelectorExt};
@@ -14,10 +16,11 @@ use tokio::time::Instant;
 
 use crate::api::{found, list_all};
 use crate::cordon::{cordon, mark, record_workloads, restore};
-use crate::node::{NodeState, controller, has_to_leave, is_ending, pod_name};
+use crate::node::NodeState;
 use crate::placement::tolerates;
+use crate::pod::{controller, has_to_leave, is_ending, pod_name, workload_name};
 use crate::settle::{let_traffic_leave, not_running_again, settle};
-use crate::workload::{Workload, merged, workload_name};
+use crate::workload::{Workload, merged};
 use crate::{ApiError, ClusterApi, Connect, Fleet, Taint, Terms};
 
 const PODS_SHOWN: usize = 3;
@@ -54,7 +57,7 @@ pub(crate) struct Drainer<'a, C> {
     pub cluster: &'a C,
     pub terms: &'a Terms,
     pub step: &'a StepContext,
-    /// If the nodes stay, the taints that they are about to get. Pods that tolerate those stay too.
+    /// Set if the nodes stay and are about to get these taints. Pods that tolerate them stay too.
     pub taints: Option<&'a [Taint]>,
 }
 
@@ -74,8 +77,12 @@ impl<C: Connect> Drainer<'_, C> {
         Ok(pods)
     }
 
-    /// The workloads that must outlive the eviction of `pods`. It fails if a pod would be lost unasked.
-    pub(crate) async fn at_stake(&self, mut pods: Vec<Pod>) -> Result<Vec<Workload>, Failure> {
+    /// The workloads that must outlive the eviction of `pods`. It fails if a pod would be lost that
+    /// the user did not agree to lose.
+    pub(crate) async fn workloads_at_risk(
+        &self,
+        mut pods: Vec<Pod>,
+    ) -> Result<Vec<Workload>, Failure> {
         let losses = &self.terms.losses;
         pods.retain(|pod| !is_ending(pod));
         let bare = pods.iter().filter(|pod| controller(pod).is_none()).map(pod_name);
@@ -90,7 +97,7 @@ impl<C: Connect> Drainer<'_, C> {
         Ok(self.cluster.patiently(|api| async move { api.workloads_of(pods).await }).await?)
     }
 
-    /// Cordons `nodes` and evicts their pods. Gives the workloads that are owed pods.
+    /// Cordons `nodes` and evicts their pods. Returns the workloads that must get their pods back.
     pub(crate) async fn empty(&self, nodes: &[&NodeState]) -> Result<Vec<Workload>, Failure> {
         let names: Vec<String> = nodes.iter().map(|node| node.name.clone()).collect();
         cordon(self.cluster, names.clone(), self.taints.is_none()).await?;
@@ -98,8 +105,10 @@ impl<C: Connect> Drainer<'_, C> {
         for node in nodes {
             pods.push(self.pods_on(node).await?);
         }
-        let mut workloads = self.at_stake(pods.concat()).await?;
-        workloads.extend(nodes.iter().flat_map(|node| node.workloads.clone()));
+        let mut workloads = self.workloads_at_risk(pods.concat()).await?;
+        for node in nodes {
+            workloads.extend(node.recorded_workloads()?);
+        }
         let workloads = merged(workloads);
         if !workloads.is_empty() {
             record_workloads(self.cluster, names, &workloads).await?;
@@ -124,7 +133,8 @@ impl<C: Connect> Drainer<'_, C> {
         Ok(())
     }
 
-    /// A pod that came back to a cordoned node is Ready, but will need another node in a moment.
+    /// Fails if a pod came back to one of the cordoned `nodes` and fits no other. Its workload looks
+    /// whole, but would lose that pod for good with the node.
     async fn check_returned(
         &self,
         nodes: &[&NodeState],
@@ -147,8 +157,8 @@ impl<C: Connect> Drainer<'_, C> {
         }
     }
 
-    /// Evicts each of `pods` once, and waits for its end. One that comes after the cordon tolerates
-    /// it, and would only come back again.
+    /// Evicts each of `pods` once, and waits for it to end. A pod that arrives after the cordon is
+    /// left alone: it tolerates the cordon, and so would only come back.
     async fn evict(&self, node: &NodeState, mut pods: Vec<Pod>) -> Result<(), Failure> {
         let (name, step) = (node.name.as_str(), self.step);
         let due: BTreeSet<Option<String>> = pods.iter().map(ResourceExt::uid).collect();
@@ -164,7 +174,7 @@ impl<C: Connect> Drainer<'_, C> {
                     }
                 } else if is_ending(pod) || evicted.contains(&pod.uid()) {
                     // A kubelet that is down never reports that its pods have stopped.
-                    let is_awaited = node.trouble.is_none();
+                    let is_awaited = node.not_ready_reason.is_none();
                     held.extend(is_awaited.then(|| format!("{subject} is still shutting down")));
                 } else if let Some(reason) =
                     self.cluster.patiently(|api| async move { api.evict(pod).await }).await?
@@ -197,7 +207,7 @@ impl<C: Connect> Drainer<'_, C> {
     }
 
     /// Gives a failed drain's nodes back to the scheduler, as the evicted pods may fit nowhere else.
-    pub(crate) async fn give_back(&self, instances: &[String]) {
+    pub(crate) async fn uncordon(&self, instances: &[String]) {
         if let Err(error) = restore(self.cluster, instances).await {
             self.step.warn(format!("nodes stay cordoned until the next apply: {error}"));
         }
@@ -223,7 +233,7 @@ impl<C: Connect> Drainer<'_, C> {
                 let all = count(instances.len(), "node");
                 step.status(format!("{} of {all} drained", drained.len()));
                 if let Err(failure) = self.drain(batch).await {
-                    self.give_back(&instances).await;
+                    self.uncordon(&instances).await;
                     return Err(failure);
                 }
                 drained.extend(batch.iter().map(|node| node.name.clone()));
@@ -279,7 +289,7 @@ pub async fn oversee(
     for node in &nodes {
         pods.extend(drainer.pods_on(node).await?);
     }
-    let workloads = drainer.at_stake(pods).await?;
+    let workloads = drainer.workloads_at_risk(pods).await?;
     roll.await?;
     settle(cluster, &workloads, &terms.limits, step).await
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
-use kube::api::{Api, ListParams};
 use serde::{Deserialize, Serialize};
 
-use crate::{ApiError, ClusterApi, list_all};
+use crate::node::instance_id;
+use crate::{ApiError, ClusterApi};
 
 /// A node, as far as version skew is concerned.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,12 +25,11 @@ pub struct Kubelet {
 impl ClusterApi {
     /// Every node that has reported, whoever made it.
     pub async fn kubelets(&self) -> Result<Vec<Kubelet>, ApiError> {
-        let nodes = list_all(Api::<Node>::all(self.client()), ListParams::default()).await?;
+        let nodes = self.list_nodes("").await?;
         let kubelet = |node: Node| {
-            let provider = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
             Some(Kubelet {
                 node: node.name_any(),
-                instance: provider.and_then(|id| id.rsplit('/').next()).map(str::to_owned),
+                instance: instance_id(&node),
                 labels: node.labels().clone(),
                 version: node.status?.node_info?.kubelet_version,
             })

@@ -1,4 +1,5 @@
-//! Mutual exclusion through a Lease that expires.
+//! A lock that is a Kubernetes Lease. It expires unless it is renewed, so a holder that was killed
+//! blocks nobody for long.
 
 use std::time::Duration;
 
@@ -35,7 +36,7 @@ pub struct Lease {
     holder: String,
     duration: Duration,
     /// Another's claim as it was last seen, and since when by our own clock.
-    rival: Option<(LeaseSpec, Instant)>,
+    others_claim: Option<(LeaseSpec, Instant)>,
 }
 
 impl Lease {
@@ -46,7 +47,7 @@ impl Lease {
             name: name.to_owned(),
             holder,
             duration,
-            rival: None,
+            others_claim: None,
         }
     }
 
@@ -59,7 +60,7 @@ impl Lease {
         let is_ours = holder == self.holder;
         if !is_ours
             && !holder.is_empty()
-            && let Some(is_alive) = self.watch(&before)
+            && let Some(is_alive) = self.track(&before)
         {
             return Ok(Claim::Taken { holder, is_alive });
         }
@@ -85,18 +86,18 @@ impl Lease {
     }
 
     /// Whether another's claim was renewed since the last look. `None` if it has expired.
-    fn watch(&mut self, claim: &LeaseSpec) -> Option<bool> {
-        let is_renewed = self.rival.as_ref().is_some_and(|(seen, _)| seen != claim);
+    fn track(&mut self, claim: &LeaseSpec) -> Option<bool> {
+        let is_renewed = self.others_claim.as_ref().is_some_and(|(seen, _)| seen != claim);
         if is_renewed {
-            self.rival = None;
+            self.others_claim = None;
         }
-        let (_, since) = self.rival.get_or_insert_with(|| (claim.clone(), Instant::now()));
+        let (_, since) = self.others_claim.get_or_insert_with(|| (claim.clone(), Instant::now()));
         let seconds = claim.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
         let duration = seconds.map_or(self.duration, Duration::from_secs);
         let age = claim.renew_time.as_ref().map(|time| Timestamp::now().duration_since(time.0));
-        let is_ancient =
+        let is_long_expired =
             age.and_then(|age| Duration::try_from(age).ok()) > Some(duration + MOST_SKEW);
-        (is_renewed || (since.elapsed() <= duration && !is_ancient)).then_some(is_renewed)
+        (is_renewed || (since.elapsed() <= duration && !is_long_expired)).then_some(is_renewed)
     }
 
     /// Frees it, if it is still ours, so that the next party need not wait.

@@ -1,5 +1,9 @@
 //! A cluster's nodes, as its Kubernetes API sees them: readiness, drain and rolling replacement.
 //!
+//! It knows no cloud. An engine shows it a group's machines through the trait [`Fleet`], and gives
+//! it clients through [`Connect`]. [`roll`] replaces a group's nodes, and one drain serves a roll,
+//! a shrink and a deletion alike.
+//!
 //! Internal to keelctl: its interface may change in any release.
 
 mod api;
@@ -11,6 +15,7 @@ mod lease;
 mod limits;
 mod node;
 mod placement;
+mod pod;
 mod readiness;
 mod roll;
 mod settle;

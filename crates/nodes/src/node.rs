@@ -1,30 +1,36 @@
-//! The Node behind each instance, and the pods on it.
+//! Reads Nodes, and matches each to its instance by ID. Labels would not do, since a replacement
+//! group's nodes have the same ones.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use keelctl_plan::Failure;
 use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
 use crate::api::list_all;
-use crate::cordon::{is_marked, recorded_workloads};
+use crate::placement::taints;
+use crate::pod::{has_ended, is_ready, pod_name};
 use crate::workload::Workload;
 use crate::{ApiError, ClusterApi, Place};
 
-const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+/// The taint on every node that is due to go, so that an evicted pod prefers a node that stays.
+pub(crate) const LEAVING_TAINT: &str = "keelctl/leaving";
+/// The annotation on a node that is being drained. It lists the workloads of the node's pods as they
+/// were before any eviction.
+pub(crate) const WORKLOADS_ANNOTATION: &str = "keelctl/workloads-v1";
 
-/// What matters of a Node.
+/// The parts of a Node that a drain or a roll goes by.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct NodeState {
     pub name: String,
     /// Why it is not Ready.
-    pub trouble: Option<String>,
+    pub not_ready_reason: Option<String>,
     pub is_cordoned: bool,
-    /// Whether it has our taint.
+    /// Whether it has [`LEAVING_TAINT`].
     pub is_marked: bool,
-    /// What an unfinished drain of it found, before it evicted anything.
-    pub workloads: Vec<Workload>,
+    /// The text of [`WORKLOADS_ANNOTATION`].
+    record: Option<String>,
 }
 
 /// Nodes by the ID of their instance.
@@ -33,7 +39,7 @@ pub(crate) type NodesByInstance = BTreeMap<String, NodeState>;
 impl NodeState {
     pub(crate) fn of(node: &Node) -> Self {
         let mut conditions = node.status.iter().flat_map(|it| it.conditions.iter().flatten());
-        let trouble = match conditions.find(|condition| condition.type_ == "Ready") {
+        let not_ready_reason = match conditions.find(|condition| condition.type_ == "Ready") {
             Some(ready) if ready.status == "True" => None,
             Some(ready) => {
                 ready.message.as_deref().or(ready.reason.as_deref()).or(Some("NotReady"))
@@ -42,51 +48,36 @@ impl NodeState {
         };
         Self {
             name: node.name_any(),
-            trouble: trouble.map(str::to_owned),
+            not_ready_reason: not_ready_reason.map(str::to_owned),
             is_cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
-            is_marked: is_marked(node),
-            workloads: recorded_workloads(node),
+            is_marked: taints(node).any(|taint| taint.key == LEAVING_TAINT),
+            record: node.annotations().get(WORKLOADS_ANNOTATION).cloned(),
         }
+    }
+
+    /// The workloads that an unfinished drain of it found, before it evicted anything.
+    pub(crate) fn recorded_workloads(&self) -> Result<Vec<Workload>, Failure> {
+        serde_json::from_str(self.record.as_deref().unwrap_or("[]")).map_err(|error| {
+            let name = &self.name;
+            Failure::new(format!("cannot read {WORKLOADS_ANNOTATION} on node {name}: {error}"))
+                .hint("Check that the pods which were evicted from it run, then run this again.")
+        })
     }
 }
 
-pub(crate) fn pod_name(pod: &Pod) -> String {
-    format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any())
+/// The last part of a node's `providerID`, which is the ID of its instance.
+pub(crate) fn instance_id(node: &Node) -> Option<String> {
+    node.spec.as_ref()?.provider_id.as_ref()?.rsplit('/').next().map(str::to_owned)
 }
 
-pub(crate) fn controller(pod: &Pod) -> Option<&OwnerReference> {
-    pod.owner_references().iter().find(|owner| owner.controller == Some(true))
-}
-
-pub(crate) fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|it| it.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
-}
-
-pub(crate) fn has_ended(pod: &Pod) -> bool {
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-    matches!(phase, Some("Succeeded" | "Failed"))
-}
-
-pub(crate) fn is_ending(pod: &Pod) -> bool {
-    pod.metadata.deletion_timestamp.is_some()
-}
-
-/// A DaemonSet's pod would only come back, and a mirror pod is not the API's to stop.
-pub(crate) fn has_to_leave(pod: &Pod) -> bool {
-    controller(pod).is_none_or(|owner| owner.kind != "DaemonSet")
-        && !pod.annotations().contains_key(MIRROR_ANNOTATION)
-        && !has_ended(pod)
-}
-
-/// The ID of a node's instance. One that names none goes by its own name.
+/// The ID of a node's instance, or the node's own name if it names no instance.
 pub(crate) fn instance_of(node: &Node) -> String {
-    let provider = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
-    provider.and_then(|id| id.rsplit('/').next()).map_or_else(|| node.name_any(), str::to_owned)
+    instance_id(node).unwrap_or_else(|| node.name_any())
 }
 
 impl ClusterApi {
-    async fn list_nodes(&self, selector: &str) -> Result<Vec<Node>, ApiError> {
+    /// The Nodes that match a label selector. An empty selector matches all.
+    pub(crate) async fn list_nodes(&self, selector: &str) -> Result<Vec<Node>, ApiError> {
         let params = ListParams::default();
         let params = if selector.is_empty() { params } else { params.labels(selector) };
         list_all(Api::all(self.client()), params).await
@@ -115,7 +106,7 @@ impl ClusterApi {
     }
 
     /// A pod that the node cannot work without and that is not ready, such as its CNI's.
-    pub(crate) async fn sick_system_pod(&self, node: &str) -> Result<Option<String>, ApiError> {
+    pub(crate) async fn unready_system_pod(&self, node: &str) -> Result<Option<String>, ApiError> {
         let is_critical = |pod: &&Pod| {
             let class = pod.spec.as_ref().and_then(|spec| spec.priority_class_name.as_deref());
             class == Some("system-node-critical") && !has_ended(pod)

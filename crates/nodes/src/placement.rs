@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Node, NodeSelectorRequirement, PodSpec, Toleration};
+use k8s_openapi::api::core::v1::{self, Node, NodeSelectorRequirement, PodSpec, Toleration};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
@@ -37,7 +37,7 @@ pub enum OtherLabels {
 /// A node that exists or is to come, as a pod's constraints see it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Place {
-    /// With no value, a label that it is known to lack.
+    /// Its known labels. A value of `None` means that it is known to lack that label.
     pub labels: BTreeMap<String, Option<String>>,
     /// What else it may have.
     pub other_labels: OtherLabels,
@@ -72,6 +72,10 @@ impl Taint {
     }
 }
 
+pub(crate) fn taints(node: &Node) -> impl Iterator<Item = &v1::Taint> {
+    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten())
+}
+
 /// Whether none of `taints` keeps the pod off a node.
 pub(crate) fn tolerates(pod: &PodSpec, taints: &[Taint]) -> bool {
     taints.iter().all(|taint| {
@@ -82,10 +86,9 @@ pub(crate) fn tolerates(pod: &PodSpec, taints: &[Taint]) -> bool {
 
 impl Place {
     pub(crate) fn of(node: &Node) -> Self {
-        let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-        // These tell of a passing state, such as a cordon.
-        let lasting = taints.filter(|taint| !taint.key.starts_with("node.kubernetes.io/"));
-        let taint = |taint: &k8s_openapi::api::core::v1::Taint| Taint {
+        // Taints with this prefix tell of a passing state, such as a cordon.
+        let lasting = taints(node).filter(|taint| !taint.key.starts_with("node.kubernetes.io/"));
+        let taint = |taint: &v1::Taint| Taint {
             key: taint.key.clone(),
             value: taint.value.clone().unwrap_or_default(),
             effect: taint.effect.clone(),

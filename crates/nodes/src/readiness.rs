@@ -16,12 +16,12 @@ pub struct Readiness {
 
 impl Readiness {
     fn add(&mut self, node: &NodeState) {
-        match &node.trouble {
+        match &node.not_ready_reason {
             None => {
                 self.ready += 1;
                 self.cordoned += usize::from(node.is_cordoned);
             }
-            Some(trouble) => self.not_ready.push(format!("{}: {trouble}", node.name)),
+            Some(reason) => self.not_ready.push(format!("{}: {reason}", node.name)),
         }
     }
 }

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Event, Pod, Service};
 use k8s_openapi::api::networking::v1::Ingress;
-use keelctl_aws::Pace;
-use keelctl_plan::{Failure, StepContext};
+use keelctl_plan::{Failure, Pace, StepContext};
 use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 use tokio::time::Instant;
 
 use crate::api::list_all;
-use crate::node::pod_name;
+use crate::pod::pod_name;
 use crate::workload::{Shortfall, Workload};
 use crate::{ApiError, ClusterApi, Connect, Limits};
 
@@ -123,15 +122,11 @@ pub(crate) async fn let_pods_return(
     cluster: &impl Connect,
     workloads: &[Workload],
 ) -> Result<(), ApiError> {
-    let pace = Pace::default();
-    while pace.quiet_for() < RETURN {
+    let look = |waited| async move {
         let short = cluster.patiently(|api| async move { api.shortfalls(workloads).await }).await?;
-        if short.is_empty() {
-            break;
-        }
-        pace.wait().await;
-    }
-    Ok(())
+        Ok((short.is_empty() || waited >= RETURN).then_some(()))
+    };
+    Pace::default().poll(look).await
 }
 
 /// Lets traffic leave nodes that were cordoned at `cordoned`.

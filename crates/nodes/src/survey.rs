@@ -1,4 +1,5 @@
-//! What runs where, so that a plan can say what taking nodes away would cost.
+//! An inventory of a cluster's nodes and their pods, from which a plan can say what taking nodes
+//! away would cost.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,11 +9,9 @@ use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
 use crate::api::list_all;
-use crate::node::{
-    NodeState, controller, has_to_leave, instance_of, is_ending, is_ready, pod_name,
-};
+use crate::node::{NodeState, instance_of};
 use crate::placement::tolerates;
-use crate::workload::workload_name;
+use crate::pod::{controller, has_to_leave, is_ending, is_ready, pod_name, workload_name};
 use crate::{ApiError, ClusterApi, OtherLabels, Place, Taint};
 
 /// The label that has a node's zone.
@@ -141,14 +140,14 @@ impl Host {
     pub fn beyond(size: usize, mut hosts: Vec<&Self>) -> Vec<&Self> {
         let mut going = Vec::new();
         while hosts.len() > size {
-            let mut crowds = BTreeMap::new();
+            let mut zone_sizes = BTreeMap::new();
             for host in &hosts {
-                *crowds.entry(host.place.label(ZONE_LABEL)).or_insert(0) += 1;
+                *zone_sizes.entry(host.place.label(ZONE_LABEL)).or_insert(0) += 1;
             }
             hosts.sort_by_cached_key(|host| {
                 let lost = host.tenants.iter().filter(|it| it.workload.is_none()).count();
-                let crowd = crowds.get(&host.place.label(ZONE_LABEL)).copied();
-                Reverse((host.is_usable, Reverse(crowd), lost, host.instance.clone()))
+                let zone_size = zone_sizes.get(&host.place.label(ZONE_LABEL)).copied();
+                Reverse((host.is_usable, Reverse(zone_size), lost, host.instance.clone()))
             });
             going.extend(hosts.pop());
         }
@@ -160,7 +159,7 @@ impl ClusterApi {
     /// Reads every node and pod.
     pub async fn survey(&self) -> Result<Survey, ApiError> {
         let (nodes, pods) = tokio::try_join!(
-            list_all(Api::<Node>::all(self.client()), ListParams::default()),
+            self.list_nodes(""),
             list_all(Api::<Pod>::all(self.client()), ListParams::default()),
         )?;
         let runs = |name: &str| pods.iter().any(|pod| pod.name_any().contains(name));
@@ -185,7 +184,7 @@ impl ClusterApi {
                 instance: instance_of(node),
                 place: Place::of(node),
                 tenants: tenants.remove(&state.name).unwrap_or_default(),
-                is_usable: state.trouble.is_none() && !state.is_cordoned,
+                is_usable: state.not_ready_reason.is_none() && !state.is_cordoned,
             }
         };
         Ok(Survey { hosts: nodes.iter().map(host).collect(), has_karpenter, has_autoscaler })

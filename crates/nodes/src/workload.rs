@@ -12,7 +12,7 @@ use kube::api::{Api, ListParams};
 use serde::{Deserialize, Serialize};
 
 use crate::api::{found, list_all};
-use crate::node::{controller, has_ended, is_ending, is_ready};
+use crate::pod::{controller, has_ended, is_ending, is_ready};
 use crate::{ApiError, ClusterApi};
 
 /// A controller, and how many Ready pods it had before any was evicted.
@@ -32,14 +32,6 @@ pub(crate) struct Shortfall {
     pub missing: usize,
     /// Those of its pods that are not Ready. With none, it has not made one.
     pub unready: Vec<Pod>,
-}
-
-/// `NAMESPACE/NAME` of a pod's controller. A Deployment's pods go by its name, which outlasts a rollout.
-pub(crate) fn workload_name(pod: &Pod) -> Option<String> {
-    let name = &controller(pod)?.name;
-    let hash = pod.labels().get("pod-template-hash");
-    let stem = hash.and_then(|hash| name.strip_suffix(hash.as_str())?.strip_suffix('-'));
-    Some(format!("{}/{}", pod.namespace().unwrap_or_default(), stem.unwrap_or(name)))
 }
 
 /// Each workload once, with the highest count that it has in `all`.
@@ -72,7 +64,7 @@ impl Workload {
 
 impl ClusterApi {
     /// The pods that have not begun to end, in the namespaces of `workloads`.
-    async fn pods_near(&self, workloads: &[Workload]) -> Result<Vec<Pod>, ApiError> {
+    async fn pods_in_namespaces_of(&self, workloads: &[Workload]) -> Result<Vec<Pod>, ApiError> {
         let namespaces: BTreeSet<String> =
             workloads.iter().map(|it| it.namespace.clone()).collect();
         let mut pods = Vec::new();
@@ -88,7 +80,7 @@ impl ClusterApi {
     pub(crate) async fn workloads_of(&self, pods: &[Pod]) -> Result<Vec<Workload>, ApiError> {
         let mut workloads =
             merged(pods.iter().filter(|pod| is_ready(pod)).filter_map(Workload::of));
-        let all = self.pods_near(&workloads).await?;
+        let all = self.pods_in_namespaces_of(&workloads).await?;
         for workload in &mut workloads {
             workload.ready = all.iter().filter(|pod| workload.owns(pod) && is_ready(pod)).count();
         }
@@ -117,7 +109,7 @@ impl ClusterApi {
         &self,
         workloads: &[Workload],
     ) -> Result<Vec<Shortfall>, ApiError> {
-        let (pods, mut short) = (self.pods_near(workloads).await?, Vec::new());
+        let (pods, mut short) = (self.pods_in_namespaces_of(workloads).await?, Vec::new());
         for workload in workloads {
             let (ready, unready): (Vec<Pod>, Vec<Pod>) =
                 pods.iter().filter(|pod| workload.owns(pod)).cloned().partition(is_ready);

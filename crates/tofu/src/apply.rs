@@ -3,73 +3,36 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use keelctl_plan::{Failure, FailureKind, Secret, StepContext, listed};
-use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use keelctl_plan::{Failure, FailureKind, Pace, Secret, StepContext, listed};
+use tokio::time::Instant;
 
 use crate::Engine;
+use crate::cluster_id::ClusterId;
 use crate::folder::{self, Stamp};
 use crate::observe::{self, Live};
-use crate::spec::Site;
-use crate::spec::module::KUBECONFIG;
-use crate::tool::{Diagnostic, Errors, Message};
+use crate::op::{Op, PlanFile};
+use crate::root::module::KUBECONFIG;
+use crate::tool::{Diagnostic, Message, TofuError};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// A look may start tofu and a provider, so it is not repeated often.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// How long nodes may take to turn Ready once the cloud calls their pool done.
 const NODE_GRACE: Duration = Duration::from_secs(300);
 
-/// One step's work. Tofu's own plan, which holds secrets, stays in the cluster's folder.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Op(pub(crate) Task);
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Task {
-    /// Applies the plan of this hash, in a root module that is still set up as it was then.
-    Apply {
-        folder: String,
-        plan: String,
-        init: String,
-    },
-    Untaint {
-        site: Site,
-        resource: String,
-    },
-    Settle {
-        site: Site,
-    },
-    /// Checks the cluster, and its declared pools, each given with its fewest nodes.
-    Check {
-        site: Site,
-        pools: Vec<(String, u32)>,
-        follows_write: bool,
-    },
-    /// Checks that a module's cluster has so many Ready nodes.
-    CheckNodes {
-        folder: String,
-        /// The way to it, if the plan knows that. Otherwise the state does by then.
-        kubeconfig: Option<Secret>,
-        least: u32,
-        follows_write: bool,
-    },
-}
-
 impl Engine {
     /// Carries out one step. If the future is dropped, tofu is interrupted and saves its state.
     pub async fn run(&self, op: &Op, context: &StepContext) -> Result<(), Failure> {
-        match &op.0 {
-            Task::Apply { folder, plan, init } => self.apply(folder, plan, init, context).await,
-            Task::Untaint { site, resource } => {
-                let folder = self.lock(&site.folder_name()).await?;
+        match op {
+            Op::Apply(file) => self.apply(file, context).await,
+            Op::Untaint { id, resource } => {
+                let folder = self.lock(&id.folder_name()).await?;
                 Ok(self.tofu(&folder)?.untaint(resource).await?)
             }
-            Task::Settle { site } => self.settle(site, context).await.map(drop),
-            Task::Check { site, pools, follows_write } => {
-                self.check(site, pools, deadline(*follows_write), context).await
+            Op::Settle { id } => self.settle(id, context).await.map(drop),
+            Op::Check { id, pools, follows_write } => {
+                self.check(id, pools, deadline(*follows_write), context).await
             }
-            Task::CheckNodes { folder, kubeconfig, least, follows_write } => {
+            Op::CheckNodes { folder, kubeconfig, least, follows_write } => {
                 let mut tofu = self.tofu(&self.lock(folder).await?)?;
                 let state = tofu.state().await?;
                 let text = kubeconfig.as_ref().map(Secret::expose).or(state.output(KUBECONFIG));
@@ -80,18 +43,13 @@ impl Engine {
         }
     }
 
-    async fn apply(
-        &self,
-        name: &str,
-        hash: &str,
-        init: &str,
-        context: &StepContext,
-    ) -> Result<(), Failure> {
+    async fn apply(&self, plan: &PlanFile, context: &StepContext) -> Result<(), Failure> {
+        let PlanFile { folder: name, hash, init, deletes: _ } = plan;
         let stale =
             |why: &str| Failure::refused(format!("the plan is stale: {why}")).hint("Plan again.");
         let folder = self.lock(name).await?;
         let mut tofu = self.tofu(&folder)?;
-        if Stamp::of_init(&tofu.dir).read() != init {
+        if Stamp::of_init(&tofu.dir).read() != *init {
             return Err(stale("it was made with another module or backend"));
         }
         let file =
@@ -118,7 +76,7 @@ impl Engine {
                 ));
             }
         };
-        let Err(Errors { command, diagnostics }) = tofu.apply(&file, follow).await else {
+        let Err(TofuError { command, diagnostics }) = tofu.apply(&file, follow).await else {
             return folder::remove(&file);
         };
         if diagnostics.iter().any(Diagnostic::says_stale) {
@@ -126,50 +84,50 @@ impl Engine {
             return Err(stale("the state has changed since"));
         }
 
-        // Both teach which secrets an error may quote. The apply's own failure is the one to tell.
+        // These two only collect the secrets that an error may quote, so their own failures are ignored.
         let _ = tofu.show(&file).await;
         let _ = tofu.state().await;
         folder::remove(&file)?;
+        // If someone else made or removed a resource meanwhile, a new plan can finish the job.
         let was_overtaken =
             |it: &Diagnostic| match it.address.as_ref().and_then(|it| failed.get(it)) {
                 Some(verb) if verb == "create" => it.says_exists(),
                 Some(_) => it.says_not_found(),
                 None => false,
             };
-        let heals = diagnostics.iter().all(was_overtaken) && self.may_heal(name).await;
-        let mut failure = Failure::from(Errors { command, diagnostics });
+        let is_outdated = diagnostics.iter().all(was_overtaken) && self.may_replan(name).await;
+        let mut failure = Failure::from(TofuError { command, diagnostics });
         failure.message = tofu.secrets.scrub(&failure.message);
-        if heals {
+        if is_outdated {
             failure.kind = FailureKind::Outdated;
         }
         Err(failure)
     }
 
-    async fn settle(&self, site: &Site, context: &StepContext) -> Result<Option<Live>, Failure> {
-        let folder = self.open(&site.folder_name())?;
-        let mut pause = FIRST_PAUSE;
-        loop {
-            match self.observer.cluster(&folder, site).await? {
+    async fn settle(&self, id: &ClusterId, context: &StepContext) -> Result<Option<Live>, Failure> {
+        let folder = &self.open(&id.folder_name())?;
+        let look = |_| async move {
+            match self.observer.cluster(folder, id).await? {
                 Some(live) if !live.is_at_rest() => {
-                    context.status(format!("the cluster is {}", live.status))
+                    context.status(format!("the cluster is {}", live.status));
+                    Ok(None)
                 }
-                settled => return Ok(settled),
+                settled => Ok(Some(settled)),
             }
-            sleep(pause).await;
-            pause = (pause * 3 / 2).min(LONGEST_PAUSE);
-        }
+        };
+        Pace::slowing_to(LONGEST_PAUSE).poll(look).await
     }
 
     /// Tofu calls an apply complete whatever shape the cluster is in.
     async fn check(
         &self,
-        site: &Site,
+        id: &ClusterId,
         pools: &[(String, u32)],
         deadline: Instant,
         context: &StepContext,
     ) -> Result<(), Failure> {
-        loop {
-            let live = self.settle(site, context).await?;
+        let look = |_| async move {
+            let live = self.settle(id, context).await?;
             let live = live.ok_or_else(|| unhealthy(&["it is gone".to_owned()]))?;
             let declared = || pools.iter().filter_map(|(name, _)| live.pool(name));
             let issues: Vec<String> =
@@ -177,17 +135,19 @@ impl Engine {
             if !issues.is_empty() {
                 return Err(unhealthy(&issues));
             }
-            if matches!(site, Site::Aks { .. }) && !pools.is_empty() {
-                return await_nodes(|| observe::check_nodes(&live, pools), deadline, context).await;
+            if matches!(id, ClusterId::Aks { .. }) && !pools.is_empty() {
+                let look = || observe::check_nodes(&live, pools);
+                return await_nodes(look, deadline, context).await.map(Some);
             }
-            let Some(pool) = declared().find(|pool| pool.is_changing) else { return Ok(()) };
+            let Some(pool) = declared().find(|pool| pool.is_changing) else { return Ok(Some(())) };
             let reason = format!("the cloud is still updating node pool {}", pool.name);
             if Instant::now() >= deadline {
                 return Err(unchecked(&reason));
             }
             context.status(reason);
-            sleep(LONGEST_PAUSE).await;
-        }
+            Ok(None)
+        };
+        Pace::slowing_to(LONGEST_PAUSE).poll(look).await
     }
 }
 
@@ -211,15 +171,17 @@ async fn await_nodes<F: Future<Output = Result<Vec<String>, String>>>(
     deadline: Instant,
     context: &StepContext,
 ) -> Result<(), Failure> {
-    loop {
+    let look = &look;
+    let check = |_| async move {
         let issues = look().await.map_err(|reason| unchecked(&reason))?;
         if issues.is_empty() {
-            return Ok(());
+            return Ok(Some(()));
         }
         if Instant::now() >= deadline {
             return Err(unhealthy(&issues));
         }
         context.status(issues.join("; "));
-        sleep(LONGEST_PAUSE).await;
-    }
+        Ok(None)
+    };
+    Pace::slowing_to(LONGEST_PAUSE).poll(check).await
 }

@@ -139,12 +139,12 @@ impl Folder {
     }
 
     /// The state that was last set aside, until a new one is written.
-    pub fn awaits_healing(&self) -> Option<PathBuf> {
+    pub fn state_set_aside(&self) -> Option<PathBuf> {
         let has_state = fs::metadata(self.join(STATE)).is_ok_and(|it| it.len() > 0);
         entries(&self.path).filter(|path| !has_state && name_of(path).starts_with(SET_ASIDE)).max()
     }
 
-    /// The folder of a cluster that has the same name and another place, and has resources.
+    /// The folder of a cluster that has the same name but lives elsewhere, and has resources.
     pub fn namesake(&self) -> Option<PathBuf> {
         let stem = |path: &Path| name_of(path).rsplit_once('-').map(|(stem, _)| stem.to_owned());
         let has_resources =

@@ -1,4 +1,5 @@
-//! From the model to AWS's requests. AWS keeps what a request leaves out, so each part is sent whole.
+//! Turns the model into AWS's requests. AWS keeps what a request leaves out, so each part of a
+//! group is sent whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +11,7 @@ use aws_sdk_autoscaling::operation::update_auto_scaling_group::builders::UpdateA
 use aws_sdk_autoscaling::types as aws;
 use keelctl_plan::word;
 
-use super::{Launch, Update};
+use crate::op::{Launch, Update};
 use crate::spec::Refresh;
 use crate::{Hook, Instances, Requirements, Settings, Tag, WarmPool};
 
@@ -72,7 +73,8 @@ pub fn update(client: &Client, name: &str, update: &Update) -> UpdateAutoScaling
         .set_health_check_grace_period(update.health_check_grace_period.map(int))
 }
 
-/// At most one of the two. `no_price` is what stands for a policy without a maximum price.
+/// A launch template or a mixed policy, never both. `no_price` is sent for a policy without a maximum
+/// price, because an update clears the price only if it is given an empty one.
 fn launch(
     launch: Option<&Launch>,
     no_price: Option<String>,

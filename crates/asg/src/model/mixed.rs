@@ -8,8 +8,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::list;
-
 const DEFAULT_SPOT_POOLS: u32 = 2;
 
 /// A whole policy, with AWS's defaults filled in. Make one with [`MixedPolicy::new`].
@@ -148,8 +146,8 @@ impl MixedPolicy {
                 set("instanceRequirements.cpu.max", json!(needs.cpu.max));
                 set("instanceRequirements.memoryMiB.min", json!(needs.memory_mib.min));
                 set("instanceRequirements.memoryMiB.max", json!(needs.memory_mib.max));
-                let excluded = list(&needs.excluded_instance_types);
-                set("instanceRequirements.excludedInstanceTypes", excluded);
+                let excluded = Some(&needs.excluded_instance_types).filter(|it| !it.is_empty());
+                set("instanceRequirements.excludedInstanceTypes", json!(excluded));
             }
         }
         set("onDemandBaseCapacity", json!(self.on_demand_base));

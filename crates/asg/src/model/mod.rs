@@ -61,7 +61,7 @@ pub const PROCESSES: [&str; 9] = [
 
 /// All that keelctl manages of a group. Desired capacity is not here: it is the autoscaler's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     /// The fewest instances.
     pub min_size: u32,
@@ -90,7 +90,7 @@ pub struct Settings {
     /// ARNs of target groups.
     pub target_groups: BTreeSet<String>,
     /// How a broken instance is found.
-    #[serde(default, skip_serializing_if = "HealthCheck::is_default")]
+    #[serde(skip_serializing_if = "HealthCheck::is_default")]
     pub health_check: HealthCheck,
     /// Instances that are kept ready.
     pub warm_pool: Option<WarmPool>,

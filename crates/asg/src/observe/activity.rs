@@ -2,9 +2,10 @@
 
 use aws_sdk_autoscaling::types::{InstanceRefreshStatus, ScalingActivityStatusCode};
 use keelctl_aws::Service::AutoScaling;
-use keelctl_aws::{Aws, AwsError};
+use keelctl_aws::{Aws, AwsError, is_launch_activity};
+use serde::Deserialize;
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize)]
 pub struct FailedLaunch {
     /// The scaling activity's ID.
     pub id: String,
@@ -19,8 +20,7 @@ impl FailedLaunch {
         let reply =
             aws.call(AutoScaling, "DescribeScalingActivities", request.max_records(20).send());
         let mut activities = reply.await?.activities.unwrap_or_default().into_iter();
-        let latest =
-            activities.find(|it| it.description().is_some_and(|it| it.starts_with("Launch")));
+        let latest = activities.find(|it| it.description().is_some_and(is_launch_activity));
         Ok(latest.filter(|it| matches!(it.status_code, Some(Failed | Cancelled))).map(|it| Self {
             id: it.activity_id.unwrap_or_default(),
             reason: it.status_message.unwrap_or_else(|| keelctl_aws::NO_REASON.to_owned()),
@@ -33,19 +33,16 @@ pub async fn failed_launch(aws: &Aws, name: &str) -> Result<Option<String>, AwsE
     Ok(FailedLaunch::latest(aws, name).await?.map(|failure| failure.reason))
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize)]
 pub struct RefreshState {
     pub id: String,
-    pub status: InstanceRefreshStatus,
+    /// AWS's word for its state, such as `InProgress`.
+    pub status: String,
     pub reason: Option<String>,
     pub percentage: i32,
 }
 
 impl RefreshState {
-    pub async fn latest(aws: &Aws, name: &str) -> Result<Option<Self>, AwsError> {
-        Self::read(aws, name, None).await
-    }
-
     /// The refresh with this ID, or else the latest.
     pub async fn read(aws: &Aws, name: &str, id: Option<&str>) -> Result<Option<Self>, AwsError> {
         let request = (aws.autoscaling().describe_instance_refreshes())
@@ -56,17 +53,21 @@ impl RefreshState {
         Ok(reply.await?.instance_refreshes.unwrap_or_default().into_iter().find_map(|it| {
             Some(Self {
                 id: it.instance_refresh_id?,
-                status: it.status?,
+                status: it.status?.as_str().to_owned(),
                 reason: it.status_reason,
                 percentage: it.percentage_complete.unwrap_or_default(),
             })
         }))
     }
 
+    pub fn has_succeeded(&self) -> bool {
+        InstanceRefreshStatus::from(&*self.status) == InstanceRefreshStatus::Successful
+    }
+
     pub fn is_running(&self) -> bool {
         use InstanceRefreshStatus::*;
         !matches!(
-            self.status,
+            InstanceRefreshStatus::from(&*self.status),
             Successful | Failed | Cancelled | RollbackFailed | RollbackSuccessful
         )
     }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 use keelctl_aws::Service::Elb;
 use keelctl_aws::{Aws, AwsError, ClassicBalancer, Found};
+use serde::Deserialize;
 
 use crate::Settings;
 use crate::spec::Spec;
 
-/// It leaves out what is attached already, unless only a tag names it.
-#[derive(Debug, Default)]
+/// What exists of them. One that is attached already is not looked up, unless a tag names it.
+#[derive(Debug, Deserialize)]
 pub struct Balancers {
     pub classic: Vec<ClassicBalancer>,
     /// The VPC of each target group, by its ARN.

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use keelctl_aws::Service::AutoScaling;
-use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_plan::digest;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::reply;
 use crate::{Instances, LaunchTemplate, Settings};
 
 /// A group as AWS has it now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct LiveGroup {
     /// Its name.
     pub name: String,
@@ -49,6 +47,7 @@ pub struct LiveGroup {
 
 /// One instance of a group.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Instance {
     /// Its ID.
     pub id: String,
@@ -70,6 +69,20 @@ impl Instance {
     /// Whether it has launched and is not set aside.
     pub fn is_in_service(&self) -> bool {
         self.state == "InService"
+    }
+
+    /// Whether it is in service, or only a launch hook holds it back.
+    pub(crate) fn has_launched(&self) -> bool {
+        self.is_in_service() || self.state == "Pending:Wait"
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        self.state.starts_with("Pending")
+    }
+
+    /// Whether it is on standby, or on its way there.
+    pub fn is_set_aside(&self) -> bool {
+        self.state.ends_with("Standby")
     }
 
     /// Whether it is on its way out of the group.
@@ -97,40 +110,19 @@ impl Instance {
 }
 
 impl LiveGroup {
-    /// The group, in one call. Its settings lack the hooks: see [`Self::read_with_hooks`].
-    pub async fn read(aws: &Aws, name: &str) -> Result<Option<Self>, AwsError> {
-        const ACTION: &str = "DescribeAutoScalingGroups";
-        let request = aws.autoscaling().describe_auto_scaling_groups();
-        let reply = aws.call(AutoScaling, ACTION, request.auto_scaling_group_names(name).send());
-        let reply = reply.await?;
-        let mut groups = reply.auto_scaling_groups().iter();
-        let group = groups.find(|group| group.auto_scaling_group_name() == Some(name));
-        let unreadable = |part| AwsError::incomplete(AutoScaling, ACTION, part);
-        group.map(reply::group).transpose().map_err(unreadable)
-    }
-
-    /// The group and its lifecycle hooks.
-    pub async fn read_with_hooks(aws: &Aws, name: &str) -> Result<Option<Self>, AwsError> {
-        const ACTION: &str = "DescribeLifecycleHooks";
-        let Some(mut group) = Self::read(aws, name).await? else { return Ok(None) };
-        let request = aws.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(name);
-        let Some(reply) = aws.call(AutoScaling, ACTION, request.send()).await.found()? else {
-            return Ok(None);
-        };
-        let hooks: Result<_, _> = reply.lifecycle_hooks().iter().map(reply::hook).collect();
-        group.settings.hooks =
-            hooks.map_err(|part| AwsError::incomplete(AutoScaling, ACTION, part))?;
-        Ok(Some(group))
-    }
-
     /// Changes whenever its settings do, and not when it scales.
     pub(crate) fn revision(&self) -> String {
         digest([&self.arn, &json!(self.settings).to_string()], 16)
     }
 
+    /// How many instances count toward its desired capacity.
+    fn active_count(&self) -> usize {
+        self.members().filter(|instance| instance.state != "Standby").count()
+    }
+
     /// Whether it has fewer instances than it should, counting those that are still starting.
     pub(crate) fn is_short(&self) -> bool {
-        let count = self.members().filter(|instance| instance.state != "Standby").count();
+        let count = self.active_count();
         count < self.desired_capacity as usize && !(self.is_weighted && count > 0)
     }
 
@@ -138,10 +130,9 @@ impl LiveGroup {
     /// their protection or a suspension keeps above the desired capacity go when that is taken off.
     pub(crate) fn capacity_lost(&self, after: &Settings, unprotects: bool) -> u32 {
         let size = self.desired_capacity.min(after.max_size).max(after.min_size);
-        let running = self.members().filter(|instance| instance.state != "Standby").count();
         let is_suspended = |it: &Settings| it.suspended_processes.contains("Terminate");
         let releases = unprotects || (is_suspended(&self.settings) && !is_suspended(after));
-        let held = if releases { running.try_into().unwrap_or(u32::MAX) } else { 0 };
+        let held = if releases { self.active_count().try_into().unwrap_or(u32::MAX) } else { 0 };
         self.desired_capacity.max(held).saturating_sub(size)
     }
 

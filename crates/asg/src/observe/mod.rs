@@ -2,8 +2,8 @@
 
 mod activity;
 mod balancers;
+mod describe;
 mod group;
-mod reply;
 mod triggers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_ec2::types::{Filter, MarketType};
 use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError, Found};
+use serde::Deserialize;
 
 pub use self::activity::{FailedLaunch, RefreshState, failed_launch};
 pub use self::balancers::Balancers;
@@ -19,7 +20,8 @@ pub use self::triggers::Triggers;
 use crate::{Group, LaunchTemplate};
 
 /// Everything that a group's plan depends on.
-#[derive(Debug, Default)]
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Observed {
     pub live: Option<LiveGroup>,
     /// The version that the file names, if it exists.
@@ -33,7 +35,7 @@ pub struct Observed {
     pub failure: Option<FailedLaunch>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize)]
 pub struct TemplateVersion {
     pub template: LaunchTemplate,
     pub instance_type: Option<String>,
@@ -51,7 +53,7 @@ impl Observed {
         let subnets = subnets.cloned().collect();
         let refresh = async {
             match (&live, &spec.instance_refresh) {
-                (Some(_), Some(_)) => RefreshState::latest(aws, name).await,
+                (Some(_), Some(_)) => RefreshState::read(aws, name, None).await,
                 _ => Ok(None),
             }
         };

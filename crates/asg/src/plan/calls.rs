@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::apply::{Call, Launch, Update};
+use crate::op::{Call, Launch, Update};
 use crate::owner::{self, Record};
 use crate::{Hook, LiveGroup, Settings, Tag};
 
@@ -17,9 +17,9 @@ pub fn tags_meanwhile(before: &Settings, after: &Settings) -> BTreeMap<String, T
 
 /// The calls that make a group. What its first instances need is in the first call.
 pub fn creation(after: &Settings) -> Vec<Call> {
-    let is_held = after.suspended_processes.contains("Launch");
+    let is_launch_suspended = after.suspended_processes.contains("Launch");
     let first = Settings {
-        min_size: if is_held { 0 } else { after.min_size },
+        min_size: if is_launch_suspended { 0 } else { after.min_size },
         metrics: BTreeSet::new(),
         suspended_processes: BTreeSet::new(),
         load_balancers: BTreeSet::new(),
@@ -31,7 +31,7 @@ pub fn creation(after: &Settings) -> Vec<Call> {
     [vec![Call::Create(Box::new(first))], between(&made, after, None)].concat()
 }
 
-/// `protection` is what running instances are to get.
+/// The calls that give `live` the settings `after`, and its running instances this `protection`.
 pub fn between(live: &LiveGroup, after: &Settings, protection: Option<bool>) -> Vec<Call> {
     let before = &live.settings;
     let meanwhile = tags_meanwhile(before, after);

@@ -3,9 +3,9 @@
 use keelctl_plan::{Address, Refusal, count, listed};
 
 use super::calls::{must_be_remade, tags_meanwhile};
-use crate::apply::Launch;
 use crate::model::QUOTA;
 use crate::observe::Observed;
+use crate::op::Launch;
 use crate::{LiveGroup, MixedPolicy, Settings};
 
 fn is_policy_resent(before: &Settings, after: &Settings) -> bool {

@@ -6,93 +6,73 @@ mod users;
 mod wanted;
 
 use keelctl_plan::{
-    Action, Change, Fate, FieldChange, Fields, Plan, PlanError, Premise, Refusal, Section, StepId,
-    Target, count, listed,
+    Action, Change, Draft, Fate, FieldChange, Fields, Plan, PlanError, PremiseKind, Refusal,
+    StepId, Target, count, listed,
 };
 
 use self::wanted::Wanted;
-pub use self::wanted::wanted;
-use crate::apply::{Launch, Op, Work};
 use crate::model::QUOTA;
 use crate::observe::Observed;
+use crate::op::{Launch, Op, Task};
 use crate::owner::{self, Record};
 use crate::spec::{Refresh, field};
 use crate::{Group, HealthCheck, Instance, Instances, LiveGroup, MixedPolicy, Settings, Triggers};
+
+pub use self::wanted::wanted;
 
 /// An instance refresh cannot run while one of these is suspended.
 const REFRESH_PROCESSES: [&str; 3] = ["InstanceRefresh", "Launch", "Terminate"];
 
 /// One group's plan, while it is being made. Its steps run one after another.
-struct Draft<'a> {
+struct GroupPlan<'a> {
     name: &'a str,
-    live: Option<&'a LiveGroup>,
-    section: Section,
-    plan: Plan<Op>,
+    draft: Draft<Op>,
     last: Option<StepId>,
 }
 
-impl<'a> Draft<'a> {
-    fn new(target: Target, name: &'a str, live: Option<&'a LiveGroup>) -> Self {
-        Self { name, live, section: Section::new(target), plan: Plan::default(), last: None }
+impl<'a> GroupPlan<'a> {
+    fn new(target: Target, name: &'a str, live: Option<&LiveGroup>) -> Self {
+        let mut draft = Draft::new(target);
+        draft.rely_on(PremiseKind::AutoScalingGroup, name, live.map(LiveGroup::revision));
+        Self { name, draft, last: None }
     }
 
     fn change(&self, action: Action) -> Change {
-        Change::new(self.section.target.address.clone(), action)
+        Change::new(self.draft.target().address.clone(), action)
     }
 
     fn notice(&mut self, message: String) {
-        let address = self.section.target.address.clone();
-        self.section.notice(&address, message);
+        self.draft.notice(&self.draft.target().address.clone(), message);
     }
 
-    fn step(&mut self, title: &str, work: Work) {
-        let op = Op { group: self.name.to_owned(), work };
-        self.last = Some(self.plan.add_step(&self.section.target, title, self.last.take(), op));
+    fn op(&self, task: Task) -> Op {
+        Op { group: self.name.to_owned(), task }
     }
 
-    fn revision(&self) -> Option<String> {
-        self.live.map(LiveGroup::revision)
+    /// Shows `change`, and adds the step that carries it out.
+    fn add(&mut self, change: Change, title: &str, task: Task) {
+        let (shown, op) = (self.draft.show(change), self.op(task));
+        self.last = Some(self.draft.step(shown, title, self.last.take(), op));
     }
 
-    fn wait(&mut self, why: &str, title: &str, work: Work) {
-        self.section.changes.push(self.change(Action::Wait).note(why));
-        self.step(title, work);
-    }
-
-    fn finish(mut self) -> Plan<Op> {
-        let (target, revision) = (self.section.target.clone(), self.revision());
-        self.plan.premises.push(Premise {
-            kind: keelctl_plan::PremiseKind::AutoScalingGroup,
-            target,
-            name: self.name.to_owned(),
-            revision,
-        });
-        if !self.section.refusals.is_empty() {
-            self.plan.steps.clear();
-        }
-        self.plan.sections.push(self.section);
-        self.plan
+    /// Ends the plan with a wait, after which the group is planned again.
+    fn wait(mut self, why: &str, title: &str, task: Task) -> Plan<Op> {
+        self.add(self.change(Action::Wait).note(why), title, task);
+        self.draft.finish()
     }
 
     fn create(&mut self, after: &Settings) {
         let mixed = after.mixed.as_ref().map(|_| MixedPolicy::new(Instances::Types(Vec::new())));
         let fields =
             shown(after).fields().added_beyond(&Settings { mixed, ..Settings::default() }.fields());
-        self.section.changes.push(self.change(Action::Create).with_fields(fields));
-        self.step(
-            "create group",
-            Work::Change {
-                revision: None,
-                capacity_lost: 0,
-                calls: calls::creation(after),
-                result: Box::new(after.clone()),
-            },
-        );
+        let (calls, result) = (calls::creation(after), Box::new(after.clone()));
+        let task = Task::Change { revision: None, capacity_lost: 0, calls, result };
+        self.add(self.change(Action::Create).with_fields(fields), "create group", task);
     }
 
     fn update(&mut self, seen: &Observed, live: &LiveGroup, wanted: &Wanted, after: &Settings) {
-        let address = &self.section.target.address;
-        self.section.refusals.extend(effects::refusals(address, seen, live, after));
+        let refusals = effects::refusals(&self.draft.target().address, seen, live, after);
+        self.draft.add_refusals(refusals);
         let protects = wanted.protection.and_then(|is_on| effects::protection(live, is_on));
         let is_flag_changed = live.settings.instance_protection != after.instance_protection;
         let protection = wanted.protection.filter(|_| protects.is_some() || is_flag_changed);
@@ -110,15 +90,11 @@ impl<'a> Draft<'a> {
             change.fields.push(FieldChange::new("instances.protected", !is_on, is_on));
         }
         let capacity_lost = live.capacity_lost(after, protection == Some(false));
-        if capacity_lost > 0 {
-            change.capacity_lost = capacity_lost;
-            change.destroys.extend(users::undrained(&change.address, (live, after), Fate::Removed));
-        } else if effects::replacements(live, after).next().is_some() {
-            change.destroys.extend(users::undrained(
-                &change.address,
-                (live, after),
-                Fate::MaybeReplaced,
-            ));
+        change.capacity_lost = capacity_lost;
+        let may_replace = effects::replacements(live, after).next().is_some();
+        if capacity_lost > 0 || may_replace {
+            let fate = if capacity_lost > 0 { Fate::Removed } else { Fate::MaybeReplaced };
+            change.destroys.extend(users::undrained(&change.address, (live, after), fate));
         }
         change.notes.extend(effects::notes(live, after).into_iter().chain(protects));
         if !owner::is_ours(live) {
@@ -126,10 +102,9 @@ impl<'a> Draft<'a> {
         } else if change.fields.is_empty() && Record::of(&live.settings.tags) != wanted.record {
             change.notes.push("only our record of what the file sets changes".to_owned());
         }
-        self.section.changes.push(change);
         let calls = calls::between(live, after, protection);
-        let (revision, result) = (self.revision(), Box::new(after.clone()));
-        self.step("update group", Work::Change { revision, capacity_lost, calls, result });
+        let (revision, result) = (Some(live.revision()), Box::new(after.clone()));
+        self.add(change, "update group", Task::Change { revision, capacity_lost, calls, result });
     }
 
     /// Reports the instances that a new one would differ from, or has them replaced.
@@ -158,7 +133,7 @@ impl<'a> Draft<'a> {
         };
         let is_spared = |instance: &&Instance| {
             let is_protected = wanted.protection.unwrap_or(instance.is_protected);
-            instance.state.contains("Standby") || (is_protected && !refresh.replace_protected)
+            instance.is_set_aside() || (is_protected && !refresh.replace_protected)
         };
         let (spared, going): (Vec<_>, Vec<_>) = old.into_iter().partition(is_spared);
         if !spared.is_empty() {
@@ -168,14 +143,10 @@ impl<'a> Draft<'a> {
         let suspended = &wanted.settings.suspended_processes;
         let held: Vec<_> =
             REFRESH_PROCESSES.into_iter().filter(|it| suspended.contains(*it)).collect();
-        let address = self.section.target.address.join("instances");
+        let address = self.draft.target().address.join("instances");
         if !going.is_empty() && !held.is_empty() {
             let reason = format!("they cannot be replaced with {} suspended", listed(held));
-            self.section.refusals.push(Refusal::new(
-                &address,
-                reason,
-                "Resume it, or drop `instanceRefresh`.",
-            ));
+            self.draft.refuse(&address, reason, "Resume it, or drop `instanceRefresh`.");
         } else if !going.is_empty() {
             let note = format!(
                 "an instance refresh replaces {}, with no drain",
@@ -189,13 +160,10 @@ impl<'a> Draft<'a> {
             if after.has_balancer() && !after.health_check.asks_balancers() {
                 change = change.note("only `healthCheckType: ELB` stops it if they do not serve");
             }
-            let group = &self.section.target.address;
+            let group = &self.draft.target().address;
             change.destroys.extend(users::undrained(group, (live, after), Fate::Replaced));
-            self.section.changes.push(change);
-            self.step(
-                "refresh instances",
-                Work::Refresh { preferences, launch: Launch::of(after) },
-            );
+            let task = Task::Refresh { preferences, launch: Launch::of(after) };
+            self.add(change, "refresh instances", task);
         }
     }
 }
@@ -225,13 +193,14 @@ fn shown(settings: &Settings) -> Settings {
     settings
 }
 
+/// Plans making the group what its file says. The last step checks that it has its instances.
 pub fn converge(
     group: &Group,
     region: &str,
     seen: &Observed,
     adopt: bool,
 ) -> Result<Plan<Op>, PlanError> {
-    let mut draft = Draft::new(group.target(region), group.name(), seen.live.as_ref());
+    let mut plan = GroupPlan::new(group.target(region), group.name(), seen.live.as_ref());
     let wanted = wanted(group, seen)?;
     let after = Settings {
         tags: wanted.record.onto(wanted.settings.tags.clone()),
@@ -246,69 +215,66 @@ pub fn converge(
             );
             return Err(PlanError::Files(group.problem(&field("tags"), message).into()));
         }
-        (None, ..) => draft.create(&after),
+        (None, ..) => plan.create(&after),
         (Some(live), ..) if live.is_deleting => {
-            draft.wait(
-                "is being deleted, and is made again after that",
-                "wait for deletion",
-                Work::AwaitDeletion,
-            );
-            return Ok(draft.finish());
+            let why = "is being deleted, and is made again after that";
+            return Ok(plan.wait(why, "wait for deletion", Task::AwaitDeletion));
         }
-        (_, Some(refusal), _) => draft.section.refusals.push(refusal),
+        (_, Some(refusal), _) => {
+            plan.draft.add_refusals([refusal]);
+            return Ok(plan.draft.finish());
+        }
         (_, _, Some(refresh)) => {
             let why =
                 format!("an instance refresh is {}% done, and must end first", refresh.percentage);
-            draft.wait(&why, "wait for instance refresh", Work::AwaitRefresh(refresh.id.clone()));
-            return Ok(draft.finish());
+            let task = Task::AwaitRefresh(refresh.id.clone());
+            return Ok(plan.wait(&why, "wait for instance refresh", task));
         }
         (Some(live), None, None) => {
-            draft.update(seen, live, &wanted, &after);
+            plan.update(seen, live, &wanted, &after);
             let own_type = seen.template.as_ref().and_then(|found| found.instance_type.as_deref());
             let old = live.members().filter(|it| !it.fits(&after, own_type)).collect();
-            draft.refresh(live, old, group.spec().instance_refresh.as_ref(), &wanted);
+            plan.refresh(live, old, group.spec().instance_refresh.as_ref(), &wanted);
             if !wanted.left.is_empty() {
-                draft.notice(format!(
-                    "set by others and not in the file, so left alone: {}",
-                    listed(&wanted.left)
-                ));
+                let fields = listed(&wanted.left);
+                plan.notice(format!("set by others and not in the file, so left alone: {fields}"));
             }
-            seen.failure
-                .iter()
-                .for_each(|it| draft.notice(format!("it cannot launch instances: {}", it.reason)));
+            if let Some(failure) = &seen.failure {
+                plan.notice(format!("it cannot launch instances: {}", failure.reason));
+            }
         }
     }
-    // An edit may be the cure, so a failure from before it does not count.
-    let cured =
-        seen.failure.as_ref().filter(|_| draft.last.is_some()).map(|failure| failure.id.clone());
-    let is_held = group.spec().suspend_processes.iter().flatten().any(|it| it == "Launch");
-    draft.step("check instances", Work::Check { cured, is_held });
-    Ok(draft.finish())
+    // An edit may put a failed launch right, so a failure from before the edit does not count.
+    let earlier_failure = plan.last.as_ref().and(seen.failure.as_ref()).map(|it| it.id.clone());
+    let is_launch_suspended =
+        group.spec().suspend_processes.iter().flatten().any(|it| it == "Launch");
+    let check = plan.op(Task::Check { earlier_failure, is_launch_suspended });
+    plan.draft.check("check instances", plan.last, check);
+    Ok(plan.draft.finish())
 }
 
+/// Plans deleting the group, with its instances.
 pub fn destroy(
     target: Target,
     name: &str,
     live: Option<&LiveGroup>,
     triggers: &Triggers,
 ) -> Plan<Op> {
-    let mut draft = Draft::new(target, name, live);
-    let Some(live) = live else { return draft.finish() };
-    let address = draft.section.target.address.clone();
+    let address = target.address.clone();
+    let mut plan = GroupPlan::new(target, name, live);
+    let Some(live) = live else { return plan.draft.finish() };
     let protection = live.is_deletion_protected.then(|| {
         Refusal::new(&address, "it has deletion protection", "Turn that off in AWS first.")
     });
-    if let Some(refusal) = owner::refusal(&address, live, false).or(protection) {
-        draft.section.refusals.push(refusal);
-        return draft.finish();
+    plan.draft.add_refusals(owner::refusal(&address, live, false).or(protection));
+    if !plan.draft.is_refused() {
+        let pool = if live.settings.warm_pool.is_some() { " and its warm pool" } else { "" };
+        let note = format!("with {}{pool}, and no drain", count(live.instances.len(), "instance"));
+        let mut change = plan.change(Action::Delete).note(note);
+        change.capacity_lost = live.desired_capacity;
+        change.notes.extend(users::attachments(live, triggers));
+        change.destroys.extend(users::abandoned(&address, live));
+        plan.add(change, "delete group", Task::Delete { arn: live.arn.clone() });
     }
-    let pool = if live.settings.warm_pool.is_some() { " and its warm pool" } else { "" };
-    let note = format!("with {}{pool}, and no drain", count(live.instances.len(), "instance"));
-    let mut change = draft.change(Action::Delete).note(note);
-    change.capacity_lost = live.desired_capacity;
-    change.notes.extend(users::attachments(live, triggers));
-    change.destroys.extend(users::abandoned(&address, live));
-    draft.section.changes.push(change);
-    draft.step("delete group", Work::Delete { arn: live.arn.clone() });
-    draft.finish()
+    plan.draft.finish()
 }

@@ -33,7 +33,8 @@ pub fn undrained(
         .then(|| Loss::new(group.join("instances"), kind, fate))
 }
 
-/// The loss when the whole group goes, which runs no hook. What the file itself set is asked for.
+/// The loss when the whole group goes, which runs no hook. Tags and hooks that the file itself set do
+/// not count, since destroying that file is the request to lose them.
 pub fn abandoned(group: &Address, live: &LiveGroup) -> Option<Loss> {
     let ours = Record::of(&live.settings.tags);
     let tags = live.settings.tags.keys().filter(|key| !ours.has(Claim::Tag(key)));

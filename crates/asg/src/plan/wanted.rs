@@ -1,4 +1,8 @@
-//! The settings that a group is to have: the file's, and of the live ones those that others set.
+//! Works out the settings that a group is to have.
+//!
+//! It is a three-way merge of the file, the live group, and the record of what the file set before.
+//! The file's values win; what it dropped is reset; what others set stays. It also checks that the
+//! subnets, load balancers and launch template that the file names exist.
 
 use std::collections::BTreeSet;
 
@@ -170,7 +174,7 @@ struct Lookup<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    fn fault(&mut self, path: &FieldPath, message: String) {
+    fn report(&mut self, path: &FieldPath, message: String) {
         self.problems.push(self.group.problem(path, message));
     }
 
@@ -180,7 +184,7 @@ impl<'a> Lookup<'a> {
         for (index, id) in subnets.iter().enumerate() {
             let at = field("subnets").index(index);
             match self.seen.vpcs.get(id) {
-                None => self.fault(&at, format!("there is no subnet {id} in this region")),
+                None => self.report(&at, format!("there is no subnet {id} in this region")),
                 own => self.check_vpc(&at, &format!("subnet {id}"), own, first),
             }
         }
@@ -195,7 +199,7 @@ impl<'a> Lookup<'a> {
         group: Option<&String>,
     ) {
         if let Some((own, group)) = own.zip(group).filter(|(own, group)| own != group) {
-            self.fault(at, format!("{what} is in {own}, and the group in {group}"));
+            self.report(at, format!("{what} is in {own}, and the group in {group}"));
         }
     }
 
@@ -225,10 +229,10 @@ impl<'a> Lookup<'a> {
             [it] => {
                 self.check_vpc(&at, &format!("load balancer {}", it.name), it.vpc_id.as_ref(), vpc)
             }
-            [] => self.fault(&at, format!("no classic load balancer has {what}")),
+            [] => self.report(&at, format!("no classic load balancer has {what}")),
             _ => {
                 let names = listed(found.iter().map(|it| &it.name));
-                self.fault(&at, format!("several classic load balancers have {what}: {names}"));
+                self.report(&at, format!("several classic load balancers have {what}: {names}"));
             }
         }
         found.first().map(|it| it.name.clone())
@@ -240,7 +244,7 @@ impl<'a> Lookup<'a> {
             match self.seen.balancers.target_groups.get(arn) {
                 Some(own) => self.check_vpc(&at, "the target group", own.as_ref(), vpc),
                 None if self.live.target_groups.contains(arn) => {}
-                None => self.fault(&at, "there is no such target group in this region".to_owned()),
+                None => self.report(&at, "there is no such target group in this region".to_owned()),
             }
         }
     }
@@ -251,14 +255,16 @@ impl<'a> Lookup<'a> {
         let Some(found) = &self.seen.template else {
             let version =
                 named.version.map(|number| format!(" with a version {number}")).unwrap_or_default();
-            return self
-                .fault(&at, format!("there is no launch template {name}{version} in this region"));
+            return self.report(
+                &at,
+                format!("there is no launch template {name}{version} in this region"),
+            );
         };
         let subject = format!("version {} of launch template {name}", found.template.version);
         let has_types =
             settings.mixed.as_ref().is_some_and(|it| it.instances != Instances::Types(Vec::new()));
         if found.instance_type.is_none() && !found.has_requirements && !has_types {
-            self.fault(
+            self.report(
                 &at,
                 format!("{subject} has no instance type, and `mixedInstancesPolicy` gives none"),
             );
@@ -267,7 +273,7 @@ impl<'a> Lookup<'a> {
             let message = format!(
                 "{subject} asks for Spot instances, so the group can have neither a mixed policy nor a warm pool"
             );
-            self.fault(&at, message);
+            self.report(&at, message);
         }
     }
 }

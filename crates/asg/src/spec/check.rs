@@ -1,8 +1,8 @@
-//! The checks that need no cloud.
+//! Reads documents into groups, with the checks that need no cloud.
 
 use std::collections::BTreeSet;
 
-use keelctl_manifest::{FieldPath, Problems, closest};
+use keelctl_manifest::{Document, FieldPath, Problems, closest};
 use keelctl_plan::listed;
 
 use super::{Group, Mix, Spec, field};
@@ -18,7 +18,23 @@ struct Checker<'a> {
     problems: &'a mut Problems,
 }
 
-pub(super) fn check(group: &Group, problems: &mut Problems) {
+impl Group {
+    /// Merges the documents that name the same group and region, and reports every problem in them.
+    pub fn read_all(documents: Vec<Document>, problems: &mut Problems) -> Vec<Self> {
+        let mut groups = Vec::new();
+        for document in
+            Document::merge_alike(documents, &["metadata.name", "spec.region"], problems)
+        {
+            let Some(manifest) = document.read(problems) else { continue };
+            let group = Self { manifest, document };
+            check(&group, problems);
+            groups.push(group);
+        }
+        groups
+    }
+}
+
+fn check(group: &Group, problems: &mut Problems) {
     let (mut checker, spec) = (Checker { group, problems }, group.spec());
     checker.basics(spec);
     spec.mixed_instances_policy.iter().for_each(|mix| checker.mix(mix));

@@ -1,9 +1,9 @@
-//! Reads and checks `AutoScalingGroup` documents.
+//! An `AutoScalingGroup` document that has been read and checked.
 
 mod check;
 mod fields;
 
-use keelctl_manifest::{Document, FieldPath, Kind, Problem, Problems};
+use keelctl_manifest::{Document, FieldPath, Kind, Problem};
 use keelctl_plan::{Address, Target};
 
 pub use self::fields::{BalancerName, HookSpec, Manifest, Mix, Refresh, Spec};
@@ -25,19 +25,6 @@ pub fn is_group(address: &Address) -> bool {
 }
 
 impl Group {
-    /// Merges the documents that name the same group and region, and reports every fault.
-    pub fn read_all(documents: Vec<Document>, problems: &mut Problems) -> Vec<Self> {
-        let identity = ["metadata.name", "spec.region"];
-        let groups = Document::merge_alike(documents, &identity, problems).into_iter().filter_map(
-            |document| {
-                let group = Self { manifest: document.read(problems)?, document };
-                check::check(&group, problems);
-                Some(group)
-            },
-        );
-        groups.collect()
-    }
-
     /// Its name.
     pub fn name(&self) -> &str {
         &self.manifest.metadata.name
@@ -63,7 +50,7 @@ impl Group {
         self.spec().launch_template.version.is_none()
     }
 
-    /// A fault at `path` in the document.
+    /// A problem at `path` in the document.
     pub fn problem(&self, path: &FieldPath, message: impl Into<String>) -> Problem {
         Problem::new(message).at(self.document.locate(path))
     }

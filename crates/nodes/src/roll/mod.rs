@@ -1,4 +1,8 @@
-//! Rolling replacement: surge, wait for health, drain, terminate, and look again.
+//! Rolling replacement of a group's nodes.
+//!
+//! A roll is a loop: observe the group and its nodes, work out the next move, and make it. The
+//! moves are to grow the group, to wait for new nodes to be healthy, and to drain and terminate old
+//! ones. All its progress is in the cloud, so a run that was killed is finished by the next.
 
 mod moves;
 #[cfg(test)]
@@ -6,11 +10,10 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelctl_aws::Pace;
-use keelctl_plan::{Failure, StepContext, count};
-use serde::{Deserialize, Serialize};
+use keelctl_plan::{Failure, Pace, StepContext, count};
 use tokio::time::Instant;
 
+pub use self::moves::Goal;
 use self::moves::{Health, Load, Move};
 use crate::cordon::mark;
 use crate::drain::Drainer;
@@ -23,19 +26,7 @@ use crate::{ApiError, Census, Connect, Fleet, Limits, Member, Tenant, Terms, res
 const MOST_REPEATS: u32 = 20;
 const REASONS_SHOWN: usize = 3;
 
-/// What a roll is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Goal {
-    /// Replace the outdated members.
-    Renew,
-    /// Replace none, but give back an unfinished roll's surge.
-    Trim {
-        /// A size to shrink to as well.
-        size: Option<u32>,
-    },
-}
-
+/// A roll in progress. What it remembers only saves calls: a new run can start from nothing.
 struct Roller<'a, C, F> {
     cluster: &'a C,
     fleet: &'a F,
@@ -43,25 +34,25 @@ struct Roller<'a, C, F> {
     step: &'a StepContext,
     drainer: Drainer<'a, C>,
     /// The workloads whose pods wait for nodes that are still to be launched.
-    owed: Vec<Workload>,
+    awaited: Vec<Workload>,
     /// Terminated by this run. The cloud may list them a little longer.
     gone: BTreeSet<String>,
     /// The new members whose system pods were seen to be ready.
-    proven: BTreeSet<String>,
+    verified: BTreeSet<String>,
 }
 
-/// One look at a group and its nodes.
+/// A group and its nodes at one moment.
 struct View {
     census: Census,
     nodes: NodesByInstance,
     health: BTreeMap<String, Health>,
     /// Why each new member that is not usable is not.
-    troubles: Vec<String>,
+    unusable_reasons: Vec<String>,
 }
 
 impl View {
     fn is_whole(&self) -> bool {
-        self.troubles.is_empty() && self.census.members.len() >= self.census.size as usize
+        self.unusable_reasons.is_empty() && self.census.members.len() >= self.census.size as usize
     }
 }
 
@@ -83,9 +74,11 @@ pub async fn roll(
         Goal::Trim { size: Some(size) } => census.size.saturating_sub(size) as usize,
         Goal::Trim { size: None } | Goal::Renew => usize::MAX,
     };
-    let (owed, gone, proven) = Default::default();
+    let (awaited, gone, verified) = Default::default();
     let (drainer, limits) = (Drainer { cluster, terms, step, taints: None }, &terms.limits);
-    Roller { cluster, fleet, limits, step, drainer, owed, gone, proven }.run(goal, most_gone).await
+    Roller { cluster, fleet, limits, step, drainer, awaited, gone, verified }
+        .run(goal, most_gone)
+        .await
 }
 
 impl<C: Connect, F: Fleet> Roller<'_, C, F> {
@@ -93,7 +86,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         let (mut pace, mut last, mut repeats) = (Pace::default(), Move::Done, 0);
         let mut launch_failure = None;
         loop {
-            let view = self.look().await?;
+            let view = self.observe().await?;
             let next = self.decide(&view, goal).await?;
             repeats = if next == last && next != Move::Wait { repeats + 1 } else { 0 };
             let takes_too_many =
@@ -146,13 +139,14 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         let limits = self.limits;
         let next = |loads: &_| moves::next(&view.census, (&view.health, loads), goal, limits);
         let chosen = next(&BTreeMap::new());
-        if matches!(chosen, Move::Retire(_) | Move::Forget | Move::Done) && !self.owed.is_empty() {
+        if matches!(chosen, Move::Retire(_) | Move::Forget | Move::Done) && !self.awaited.is_empty()
+        {
             if !view.is_whole() {
                 return Ok(Move::Wait);
             }
-            let owed = std::mem::take(&mut self.owed);
-            if let Err(failure) = settle(self.cluster, &owed, limits, self.step).await {
-                self.drainer.give_back(&view.census.ids()).await;
+            let awaited = std::mem::take(&mut self.awaited);
+            if let Err(failure) = settle(self.cluster, &awaited, limits, self.step).await {
+                self.drainer.uncordon(&view.census.ids()).await;
                 return Err(failure);
             }
         }
@@ -169,7 +163,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         let may_go = &self.drainer.terms.losses.pods;
         let load = |pod: &Tenant| {
             if pod.workload.is_none() && !may_go.contains(&pod.name) {
-                Load::Precious
+                Load::Irreplaceable
             } else {
                 Load::Busy
             }
@@ -178,23 +172,24 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         Ok(hosts.filter_map(|it| Some((it.instance, it.tenants.iter().map(load).max()?))).collect())
     }
 
-    async fn look(&mut self) -> Result<View, Failure> {
+    async fn observe(&mut self) -> Result<View, Failure> {
         let mut census = self.fleet.census().await?;
         census.members.retain(|member| !self.gone.contains(&member.id));
         let nodes = self.cluster.patiently(|api| async move { api.nodes().await }).await?;
-        let (mut health, mut troubles) = (BTreeMap::new(), Vec::new());
+        let (mut health, mut unusable_reasons) = (BTreeMap::new(), Vec::new());
         for member in &census.members {
-            let trouble = self.trouble(member, &nodes).await?;
+            let reason = self.why_unusable(member, &nodes).await?;
             if nodes.contains_key(&member.id) {
-                let state = if trouble.is_none() { Health::Usable } else { Health::Unusable };
+                let state = if reason.is_none() { Health::Usable } else { Health::Unusable };
                 health.insert(member.id.clone(), state);
             }
-            troubles.extend(trouble.filter(|_| !member.is_outdated));
+            unusable_reasons.extend(reason.filter(|_| !member.is_outdated));
         }
-        Ok(View { census, nodes, health, troubles })
+        Ok(View { census, nodes, health, unusable_reasons })
     }
 
-    async fn trouble(
+    /// Why a member cannot take pods, if it cannot.
+    async fn why_unusable(
         &mut self,
         member: &Member,
         nodes: &NodesByInstance,
@@ -204,18 +199,18 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
             return Ok(Some(format!("instance {id} has not joined the cluster")));
         };
         let name = node.name.as_str();
-        if let Some(trouble) = &node.trouble {
-            return Ok(Some(format!("node {name} is not Ready: {trouble}")));
+        if let Some(reason) = &node.not_ready_reason {
+            return Ok(Some(format!("node {name} is not Ready: {reason}")));
         } else if node.is_cordoned {
             return Ok(Some(format!("node {name} is cordoned")));
         } else if !member.is_in_service {
             return Ok(Some(format!("instance {id} is not in service")));
-        } else if member.is_outdated || self.proven.contains(id) {
+        } else if member.is_outdated || self.verified.contains(id) {
             return Ok(None);
         }
-        let sick = self.cluster.patiently(|api| async move { api.sick_system_pod(name).await });
+        let sick = self.cluster.patiently(|api| async move { api.unready_system_pod(name).await });
         let sick = sick.await?;
-        self.proven.extend(sick.is_none().then(|| id.clone()));
+        self.verified.extend(sick.is_none().then(|| id.clone()));
         Ok(sick.map(|pod| format!("pod {pod} on node {name} is not ready")))
     }
 
@@ -238,7 +233,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
             mark(cluster, old).await?;
         }
         if let Err(failure) = self.drain_and_terminate(view, members, goal).await {
-            self.drainer.give_back(&view.census.ids()).await;
+            self.drainer.uncordon(&view.census.ids()).await;
             return Err(failure);
         }
         Ok(())
@@ -255,7 +250,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         if goal == Goal::Renew && self.leaves_short(view, members) {
             // The room for these pods comes only once their nodes have gone, so that is when it is checked.
             let began = Instant::now();
-            self.owed = self.drainer.empty(&nodes).await?;
+            self.awaited = self.drainer.empty(&nodes).await?;
             let_traffic_leave(self.cluster, began, self.step).await?;
         } else {
             self.drainer.drain(&nodes).await?;
@@ -267,7 +262,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         Ok(())
     }
 
-    /// Whether taking `members` uses the leave that the limits give to fall below the group's size.
+    /// Whether the group falls below its own size without `members`, as its limits may allow.
     fn leaves_short(&self, view: &View, members: &[(String, bool)]) -> bool {
         let Census { size, surge, .. } = view.census;
         let size = surge.map_or(size, |surge| surge.own_size(size));
@@ -295,7 +290,11 @@ fn waiting_for(view: &View, launch_failure: Option<&str>) -> String {
     let (has, size) = (view.census.members.len(), view.census.size);
     match launch_failure {
         Some(reason) if has < size as usize => format!("the group cannot launch a node: {reason}"),
-        _ if view.troubles.is_empty() => format!("the group has {has} of its {size} instances"),
-        _ => view.troubles.iter().take(REASONS_SHOWN).cloned().collect::<Vec<_>>().join("; "),
+        _ if view.unusable_reasons.is_empty() => {
+            format!("the group has {has} of its {size} instances")
+        }
+        _ => {
+            view.unusable_reasons.iter().take(REASONS_SHOWN).cloned().collect::<Vec<_>>().join("; ")
+        }
     }
 }

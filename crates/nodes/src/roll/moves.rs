@@ -1,10 +1,27 @@
-//! The next move of a roll, as a pure function of what is there. So a killed roll needs no journal.
+//! Chooses the next move of a roll.
+//!
+//! The choice is a pure function of the group and its nodes as they are now. So a killed roll needs
+//! no journal, and the rules can be tested against a simulated group.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::Goal;
+use serde::{Deserialize, Serialize};
+
 use crate::{Census, Limits, Member, Surge};
+
+/// What a roll is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Goal {
+    /// Replace the outdated members.
+    Renew,
+    /// Replace none, but give back an unfinished roll's surge.
+    Trim {
+        /// A size to shrink to as well.
+        size: Option<u32>,
+    },
+}
 
 /// How a member's node is. One that has not joined has no entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +37,7 @@ pub(super) enum Load {
     /// Pods would have to move.
     Busy,
     /// A pod would be lost that nobody agreed to lose.
-    Precious,
+    Irreplaceable,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,14 +56,16 @@ pub(super) enum Move {
     Done,
 }
 
-struct Board<'a> {
+/// A group's members, sorted into those to replace and those to keep.
+struct Progress<'a> {
     census: &'a Census,
     health: &'a BTreeMap<String, Health>,
     limits: &'a Limits,
     /// The size that the group ends with.
     base: u32,
-    /// Both with the least useful first.
+    /// The members to replace, the least useful first.
     old: Vec<&'a Member>,
+    /// The other members, in the same order.
     new: Vec<&'a Member>,
 }
 
@@ -60,28 +79,28 @@ pub(super) fn next(
     // The fullest zones give first, or AWS would even them out by terminating nodes with no drain.
     let mut in_zone: BTreeMap<&str, usize> = BTreeMap::new();
     let mut members: Vec<&Member> = census.members.iter().collect();
-    let is_precious = |member: &Member| loads.get(&member.id) == Some(&Load::Precious);
-    members.sort_by_key(|member| !is_precious(member));
+    let is_irreplaceable = |member: &Member| loads.get(&member.id) == Some(&Load::Irreplaceable);
+    members.sort_by_key(|member| !is_irreplaceable(member));
     members.sort_by_cached_key(|member| {
         let rank = in_zone.entry(&member.zone).and_modify(|rank| *rank += 1).or_default();
         // A roll may have stopped because pods cannot run on its new node, which is then empty.
         let is_needed = goal == Goal::Trim { size: None } && loads.contains_key(&member.id);
-        let use_of_it = (health.get(&member.id), is_needed, !member.is_outdated);
-        (is_precious(member), use_of_it, Reverse(*rank))
+        let usefulness = (health.get(&member.id), is_needed, !member.is_outdated);
+        (is_irreplaceable(member), usefulness, Reverse(*rank))
     });
     let (base, (old, new)) = match goal {
         Goal::Renew => (own_size, members.into_iter().partition(|member| member.is_outdated)),
         Goal::Trim { size } => (own_size.min(size.unwrap_or(u32::MAX)), (Vec::new(), members)),
     };
-    let board = Board { census, health, limits, base, old, new };
-    if board.missing() == 0 && census.members.len() > census.size as usize {
+    let progress = Progress { census, health, limits, base, old, new };
+    if progress.missing() == 0 && census.members.len() > census.size as usize {
         // The group is about to terminate one of its own choosing.
         Move::Wait
-    } else if !board.old.is_empty() {
-        board.surge().unwrap_or_else(|| board.replace())
-    } else if board.extra() > 0 {
-        board.trim()
-    } else if goal == Goal::Renew && !board.is_settled() {
+    } else if !progress.old.is_empty() {
+        progress.surge().unwrap_or_else(|| progress.replace())
+    } else if progress.extra() > 0 {
+        progress.trim()
+    } else if goal == Goal::Renew && !progress.is_settled() {
         Move::Wait
     } else {
         match census.surge {
@@ -92,7 +111,7 @@ pub(super) fn next(
     }
 }
 
-impl Board<'_> {
+impl Progress<'_> {
     fn extra(&self) -> usize {
         (self.census.size - self.base) as usize
     }
@@ -110,7 +129,7 @@ impl Board<'_> {
         self.missing() == 0 && self.new.iter().all(|member| self.is_usable(member))
     }
 
-    /// The record comes first, so that no kill leaves a surge that nothing knows of.
+    /// Grows the group. The surge is recorded first, so that a later run can always take it back.
     fn surge(&self) -> Option<Move> {
         let Census { size, max, surge, .. } = *self.census;
         let wanted = self.limits.surge_of(self.base).min(self.old.len().try_into().ok()?);
@@ -129,8 +148,8 @@ impl Board<'_> {
         let spare = usable.saturating_sub(floor as usize);
         let (sound, unsound): (Vec<&Member>, Vec<&Member>) =
             self.old.iter().partition(|member| self.is_usable(member));
-        let is_proven = self.new.iter().any(|member| self.is_usable(member));
-        let most = match is_proven {
+        let has_usable_new = self.new.iter().any(|member| self.is_usable(member));
+        let most = match has_usable_new {
             true => self.limits.at_once(self.base),
             // No surge, or one that older nodes have filled: a single node makes room for the first.
             false => usize::from(self.new.is_empty() && self.missing() == 0),

@@ -175,7 +175,7 @@ fn shrinking_leaves_the_zones_even() {
 fn shrinking_spares_a_node_whose_pod_would_be_lost() {
     for spared in ["old-0", "old-1", "old-2"] {
         let mut group = Group::outdated(3, 3);
-        group.loads.insert(spared.to_owned(), Load::Precious);
+        group.loads.insert(spared.to_owned(), Load::Irreplaceable);
         group.finish(Goal::Trim { size: Some(1) }, &Limits::default());
         assert_eq!(group.census.ids(), [spared]);
     }

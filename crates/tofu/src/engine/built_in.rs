@@ -1,18 +1,20 @@
-//! Planning a GKE or AKS cluster: look, draft the module, have tofu plan it, review that.
+//! Plans a GKE or AKS cluster: it observes the cluster, writes the root module, has tofu plan that,
+//! and reviews tofu's plan.
 
 use std::fs;
 
 use keelctl_cluster_spec::{Cluster, Options};
-use keelctl_plan::{Action, Failure, Plan, PlanError, Section};
+use keelctl_plan::{Draft, Failure, Plan, PlanError};
 
-use super::{Engine, Workspace, in_order};
-use crate::apply::{Op, Task};
+use super::Engine;
+use crate::cluster_id::ClusterId;
 use crate::folder::{self, Files};
 use crate::observe::Live;
-use crate::plan::draft::{self, Facts, Next};
+use crate::op::Op;
+use crate::plan::built_in::{self, Inputs, Purpose};
 use crate::plan::review;
-use crate::spec::{self, Root, Site};
-use crate::tool::{Proposal, Tofu};
+use crate::root;
+use crate::workspace::Workspace;
 
 const LOCK_FILE: &str = ".terraform.lock.hcl";
 
@@ -20,15 +22,15 @@ impl Engine {
     async fn observe(
         &self,
         cluster: &Cluster,
-        site: &Site,
+        id: &ClusterId,
     ) -> Result<(Workspace, Option<Live>), Failure> {
-        let folder = self.lock(&site.folder_name()).await?;
-        let live = self.observer.cluster(&folder, site).await?;
+        let folder = self.lock(&id.folder_name()).await?;
+        let live = self.observer.cluster(&folder, id).await?;
 
         // The provider is hundreds of megabytes, so the lookup's copy serves here too.
         let (tofu, lookup) = (self.tofu(&folder)?, folder.join("lookup"));
-        let mut files = spec::lookup(site);
-        files.extend(spec::backend(cluster));
+        let mut files = root::lookup(id);
+        files.extend(root::backend(cluster));
         folder::write_files(&tofu.dir, &files)?;
         let checksums = fs::read_to_string(lookup.join(LOCK_FILE)).map_err(folder::at(&lookup))?;
         fs::write(tofu.dir.join(LOCK_FILE), &checksums).map_err(folder::at(&tofu.dir))?;
@@ -41,108 +43,53 @@ impl Engine {
     pub(super) async fn plan_built_in(
         &self,
         cluster: &Cluster,
-        site: &Site,
+        id: &ClusterId,
         options: Option<&Options>,
     ) -> Result<Plan<Op>, PlanError> {
-        let (mut workspace, live) = self.observe(cluster, site).await?;
-        let mut imported_system_pool: Option<String> = None;
+        let (mut workspace, live) = self.observe(cluster, id).await?;
+        let mut inputs = Inputs::new(cluster, id, live.as_ref(), &workspace.state)?;
         loop {
-            let mut section = workspace.section(cluster);
-            let Workspace { folder, tofu, state } = &mut workspace;
-            let facts = Facts {
-                cluster,
-                site,
-                live: live.as_ref(),
-                state,
-                imported_system_pool: imported_system_pool.as_deref(),
+            let mut draft = workspace.draft(cluster);
+            let request = match options {
+                Some(options) => built_in::converge(&inputs, options, &mut draft)?,
+                None => built_in::destroy(&inputs, &mut draft)?,
             };
-            let next = match options {
-                Some(options) => draft::converge(facts, options, &mut section)?,
-                None => draft::destroy(facts, &mut section)?,
-            };
-            let (site, file) = (site.clone(), folder.draft_plan());
-            let title = match next {
-                Next::Nothing => return Ok(in_order(section, [])),
-                Next::Settle => {
-                    return Ok(in_order(
-                        section,
-                        [("wait for the cluster", Task::Settle { site })],
-                    ));
+            if let Some(request) = request {
+                let files = [request.root.files(), root::backend(cluster)].concat();
+                folder::write_files(&workspace.tofu.dir, &files)?;
+                let flags: &[&str] =
+                    if request.purpose == Purpose::Destroy { &["-destroy"] } else { &[] };
+                let plan = workspace.tofu.plan(flags, &workspace.folder.draft_plan()).await?;
+                // Only an import shows which pool the provider takes for AKS's system pool.
+                if request.purpose == Purpose::Converge
+                    && inputs.imported_system_pool.is_none()
+                    && let Some(pool) = review::other_system_pool(&inputs, &plan)?
+                {
+                    inputs.imported_system_pool = Some(pool);
+                    continue;
                 }
-                Next::Untaint(resource) => {
-                    let task = Task::Untaint { site, resource };
-                    return Ok(in_order(section, [("correct the state", task)]));
-                }
-                Next::Claim(root) => {
-                    let proposal = propose(tofu, cluster, &root, &[], &file).await?;
-                    review::destroy(facts, &proposal, &[Action::Import, Action::Update])?;
-                    "import"
-                }
-                Next::Destroy(root) => {
-                    let proposal = propose(tofu, cluster, &root, &["-destroy"], &file).await?;
-                    review::destroy(facts, &proposal, &[Action::Delete])?;
-                    "destroy"
-                }
-                Next::Plan(root) => {
-                    let proposal = propose(tofu, cluster, &root, &[], &file).await?;
-                    // Only an import shows which pool the provider takes for AKS's system pool.
-                    let other = review::other_system_pool(facts, &proposal);
-                    if other.is_some() && facts.imported_system_pool.is_none() {
-                        imported_system_pool = other;
-                        continue;
-                    }
-                    review::converge(facts, &root.removed, &proposal, &mut section)?;
-                    let removes_pools = !root.removed.is_empty();
-                    let apply = workspace.keep_plan(&section)?;
-                    let check = |follows_write| Task::Check {
-                        site: site.clone(),
-                        pools: cluster
-                            .pools()
-                            .iter()
-                            .map(|it| (it.name.clone(), it.min_size))
-                            .collect(),
-                        follows_write,
-                    };
-                    let before = removes_pools.then(|| ("check the pools that stay", check(false)));
-                    let after = ("check health", check(apply.is_some()));
-                    let tasks =
-                        before.into_iter().chain(apply.map(|task| ("apply", task))).chain([after]);
-                    return Ok(in_order(section, tasks));
-                }
-            };
-            let task = workspace.keep_plan(&section)?;
-            return Ok(in_order(section, task.map(|task| (title, task))));
+                review::finish(&inputs, request, &plan, workspace.keep(&plan)?, &mut draft)?;
+            }
+            return Ok(workspace.finish(draft)?);
         }
     }
 
-    pub(crate) async fn render_built_in(
+    pub(super) async fn render_built_in(
         &self,
         cluster: &Cluster,
-        site: &Site,
+        id: &ClusterId,
     ) -> Result<Files, PlanError> {
-        let (Workspace { state, .. }, live) = self.observe(cluster, site).await?;
-        let facts =
-            Facts { cluster, site, live: live.as_ref(), state: &state, imported_system_pool: None };
-        let mut section = Section::new(cluster.target());
-        if let Next::Plan(root) = draft::converge(facts, &Options::default(), &mut section)? {
-            return Ok(root.files());
+        let (Workspace { state, .. }, live) = self.observe(cluster, id).await?;
+        let inputs = Inputs::new(cluster, id, live.as_ref(), &state)?;
+        let mut draft = Draft::new(cluster.target());
+        if let Some(request) = built_in::converge(&inputs, &Options::default(), &mut draft)? {
+            return Ok(request.root.files());
         }
-        Err(match section.refusals.into_iter().next() {
-            Some(refusal) => Failure::refused(refusal.reason).hint(refusal.hint),
-            None => Failure::new(format!("the creation of {} is not finished", site.name()))
+        Err(match draft.section().refusals.first() {
+            Some(refusal) => Failure::refused(&refusal.reason).hint(&refusal.hint),
+            None => Failure::new(format!("the creation of {} is not finished", id.name()))
                 .hint("Apply first."),
         }
         .into())
     }
-}
-
-async fn propose(
-    tofu: &mut Tofu,
-    cluster: &Cluster,
-    root: &Root<'_>,
-    options: &[&str],
-    file: &std::path::Path,
-) -> Result<Proposal, Failure> {
-    folder::write_files(&tofu.dir, &[root.files(), spec::backend(cluster)].concat())?;
-    Ok(tofu.plan(options, file).await?)
 }

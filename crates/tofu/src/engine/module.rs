@@ -1,30 +1,30 @@
-//! Planning a user's module: fetch it, have tofu plan it, review that.
+//! Plans a user's module: it fetches the module, has tofu plan it, and reviews tofu's plan.
 
-use keelctl_cluster_spec::{Cluster, Module, Options};
+use keelctl_cluster_spec::{Cluster, Module, Options, step_for_all};
 use keelctl_plan::{Failure, Plan, PlanError, digest};
 
-use super::{Engine, Workspace, in_order};
-use crate::apply::{Op, Task};
+use super::Engine;
 use crate::folder::{self, Stamp};
-use crate::plan::module::{self as review, Holder};
-use crate::spec::{self, module::Source};
-use crate::tool::{Errors, Proposal, sounds_secret};
+use crate::op::Op;
+use crate::plan::module::{self as review, StateOwner};
+use crate::root::{self, module::Source};
+use crate::tool::{TofuError, TofuPlan, sounds_secret};
+use crate::workspace::Workspace;
 
 impl Engine {
-    pub(crate) async fn open_module(
+    /// Fetches the module if its source has changed, and initialises it.
+    pub(super) async fn open_module(
         &self,
         cluster: &Cluster,
         module: &Module,
     ) -> Result<Workspace, Failure> {
         let source = Source::of(cluster, module)?;
-        let folder = self.lock(&spec::module::folder_name(cluster)).await?;
+        let folder = self.lock(&root::module::folder_name(cluster)).await?;
         let mut tofu = self.tofu(&folder)?;
         tofu.secrets.add_url(&source.address);
-        module
-            .variables
-            .iter()
-            .filter(|(name, _)| sounds_secret(name))
-            .for_each(|(_, it)| tofu.secrets.add(it));
+        for (_, value) in module.variables.iter().filter(|(name, _)| sounds_secret(name)) {
+            tofu.secrets.add(value);
+        }
 
         // Tofu writes a state here when it cannot reach the backend.
         let rescued = tofu.dir.join("errored.tfstate");
@@ -63,36 +63,27 @@ impl Engine {
         options: &Options,
     ) -> Result<Plan<Op>, PlanError> {
         let mut workspace = self.open_module(cluster, module).await?;
-        let mut section = workspace.section(cluster);
-        let holder = Holder::of(cluster, module, &workspace.state);
-        if let Some(refusal) = holder.refusal(cluster).filter(|_| !options.adopt) {
-            section.refusals.push(refusal);
-            return Ok(in_order(section, []));
+        let mut draft = workspace.draft(cluster);
+        let owner = StateOwner::of(cluster, module, &workspace.state);
+        draft.add_refusals(owner.refusal(cluster).filter(|_| !options.adopt));
+        if draft.is_refused() {
+            return Ok(draft.finish());
         }
-        let proposal = workspace.propose(cluster, module).await?;
-        review::check_files(cluster, module, &proposal).map_err(PlanError::Files)?;
-        review::converge(cluster, module, &proposal, options, &mut section);
-        let successors = review::successors(&proposal);
-        if !successors.is_empty() && section.refusals.is_empty() {
-            let targets: Vec<_> = successors.iter().map(|it| format!("-target={it}")).collect();
+        let whole = workspace.propose(cluster, module, &[]).await?;
+        review::check_files(cluster, module, &whole).map_err(PlanError::Files)?;
+        review::converge(cluster, module, &whole, options, &mut draft);
+        let targets: Vec<_> =
+            review::successors(&whole).iter().map(|it| format!("-target={it}")).collect();
+        let file = if targets.is_empty() || draft.is_refused() {
+            workspace.keep(&whole)?
+        } else {
             let targets: Vec<_> = targets.iter().map(String::as_str).collect();
-            let first = workspace.propose_with(cluster, module, &targets).await?;
-            review::defer(cluster, module, &first, &mut section);
-        }
-
-        let (apply, least) =
-            (workspace.keep_plan(&section)?, review::least_nodes(cluster, &proposal));
-        let check = |title, follows_write| {
-            let folder = workspace.folder.name().to_owned();
-            let kubeconfig = proposal.output(spec::module::KUBECONFIG);
-            let task = Task::CheckNodes { folder, kubeconfig, least, follows_write };
-            (least > 0).then_some((title, task))
+            let first = workspace.propose(cluster, module, &targets).await?;
+            review::defer(cluster, module, &first, &mut draft);
+            workspace.keep(&first)?
         };
-        let prunes = review::removes_pools(&proposal) && successors.is_empty();
-        let before = check("check the nodes first", false).filter(|_| prunes);
-        let after = check("check nodes", apply.is_some());
-        let tasks = before.into_iter().chain(apply.map(|task| ("apply", task))).chain(after);
-        Ok(in_order(section, tasks))
+        review::add_steps(cluster, &whole, file, &mut draft);
+        Ok(workspace.finish(draft)?)
     }
 
     pub(super) async fn plan_module_destroy(
@@ -101,27 +92,26 @@ impl Engine {
         module: &Module,
     ) -> Result<Plan<Op>, PlanError> {
         let mut workspace = self.open_module(cluster, module).await?;
-        let mut section = workspace.section(cluster);
+        let mut draft = workspace.draft(cluster);
         let target = format!("-target={}", module.address.as_deref().unwrap_or_default());
-        let holder = Holder::of(cluster, module, &workspace.state);
-        let mut title = "destroy";
-        if let Holder::Other(_) = holder {
-            section.refusals.extend(holder.refusal(cluster));
-        } else if let Some(proposal) = workspace.propose_import(cluster, module, &[&target]).await?
-        {
-            review::claim(cluster, module, &proposal, &mut section);
-            title = "import";
+        let owner = StateOwner::of(cluster, module, &workspace.state);
+        if let StateOwner::Other(_) = owner {
+            draft.add_refusals(owner.refusal(cluster));
+        } else if let Some(plan) = workspace.propose_import(cluster, module, &[&target]).await? {
+            review::import_first(cluster, module, &plan, &mut draft);
+            step_for_all(&mut draft, "import", None, Op::Apply(workspace.keep(&plan)?));
         } else if !workspace.state.is_empty() {
-            let proposal = workspace.run_plan(cluster, module, None, &["-destroy"]).await??;
-            review::destroy(cluster, module, &holder, &proposal, &mut section);
+            let plan = workspace.run_plan(cluster, module, None, &["-destroy"]).await??;
+            review::destroy(cluster, module, &owner, &plan, &mut draft);
+            step_for_all(&mut draft, "destroy", None, Op::Apply(workspace.keep(&plan)?));
         } else if workspace.state.serial == 0 && module.import_id.is_none() {
-            section.refusals.push(review::cannot_find(cluster));
+            draft.add_refusals([review::cannot_find(cluster)]);
         }
-        let task = workspace.keep_plan(&section)?;
-        Ok(in_order(section, task.map(|task| (title, task))))
+        Ok(workspace.finish(draft)?)
     }
 }
 
+/// A resource's address, and the ID to import into it.
 type Import = Option<(String, String)>;
 
 fn write_module(
@@ -130,8 +120,8 @@ fn write_module(
     module: &Module,
     import: Import,
 ) -> Result<(), Failure> {
-    let mut files = [spec::module::files(cluster, module), spec::backend(cluster)].concat();
-    files.extend(spec::imports(import.as_slice()));
+    let mut files = [root::module::files(cluster, module), root::backend(cluster)].concat();
+    files.extend(root::imports(import.as_slice()));
     folder::write_files(dir, &files)
 }
 
@@ -155,7 +145,7 @@ fn check_state_has_moved(cluster: &Cluster, workspace: &Workspace) -> Result<(),
     }
 
     let last = Stamp(workspace.folder.join(folder::LAST_BACKEND));
-    let backend = digest(spec::backend(cluster).into_iter().map(|(_, text)| text), 16);
+    let backend = digest(root::backend(cluster).into_iter().map(|(_, text)| text), 16);
     if !workspace.state.is_empty() {
         return last.write(&backend);
     }
@@ -176,10 +166,10 @@ impl Workspace {
         module: &Module,
         import: Import,
         options: &[&str],
-    ) -> Result<Result<Proposal, Errors>, Failure> {
+    ) -> Result<Result<TofuPlan, TofuError>, Failure> {
         write_module(&self.tofu.dir, cluster, module, import)?;
         // Named, so that it outranks any variable file that the module brings.
-        let variables = format!("-var-file={}", spec::VARIABLES);
+        let variables = format!("-var-file={}", root::VARIABLES);
         Ok(self.tofu.plan(&[options, &[&variables]].concat(), &self.folder.draft_plan()).await)
     }
 
@@ -189,7 +179,7 @@ impl Workspace {
         cluster: &Cluster,
         module: &Module,
         options: &[&str],
-    ) -> Result<Option<Proposal>, Failure> {
+    ) -> Result<Option<TofuPlan>, Failure> {
         let import = module.address.clone().zip(module.import_id.clone());
         let Some((address, id)) = import.filter(|(address, _)| self.state.get(address).is_none())
         else {
@@ -201,22 +191,15 @@ impl Workspace {
         }
     }
 
-    pub(crate) async fn propose(
-        &mut self,
-        cluster: &Cluster,
-        module: &Module,
-    ) -> Result<Proposal, Failure> {
-        self.propose_with(cluster, module, &[]).await
-    }
-
-    async fn propose_with(
+    /// Tofu's plan, with the import of the cluster if one is needed.
+    pub(super) async fn propose(
         &mut self,
         cluster: &Cluster,
         module: &Module,
         options: &[&str],
-    ) -> Result<Proposal, Failure> {
+    ) -> Result<TofuPlan, Failure> {
         match self.propose_import(cluster, module, options).await? {
-            Some(proposal) => Ok(proposal),
+            Some(plan) => Ok(plan),
             None => Ok(self.run_plan(cluster, module, None, options).await??),
         }
     }

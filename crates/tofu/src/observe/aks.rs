@@ -2,14 +2,14 @@
 
 use keelctl_cluster_spec::Labels;
 use keelctl_kubeconfig::Entry;
-use keelctl_nodes::ClusterApi;
+use keelctl_nodes::{ApiError, ClusterApi};
 use keelctl_plan::{Failure, count};
 use serde::{Deserialize, Deserializer};
 
-use super::{Access, Live, LivePool, Maker, Observer};
+use super::{Access, Creator, Live, LivePool, Observer};
+use crate::cluster_id::ClusterId;
 use crate::folder::Folder;
-use crate::spec::Site;
-use crate::tool::{Diagnostic, Errors};
+use crate::tool::{Diagnostic, TofuError};
 
 const CLUSTER: &str = "data.azurerm_kubernetes_cluster.this";
 
@@ -71,41 +71,40 @@ fn set(text: Option<String>) -> Option<String> {
 pub async fn read(
     observer: &Observer,
     folder: &Folder,
-    site: &Site,
+    id: &ClusterId,
 ) -> Result<Option<Live>, Failure> {
-    let lookup = observer.lookup(folder, site).await?;
+    let lookup = observer.lookup(folder, id).await?;
     let is_about_cluster = |it: &Diagnostic| it.address.as_deref() == Some(CLUSTER);
     let is_about_group = |it: &Diagnostic| {
         it.address.as_ref().is_some_and(|it| it.starts_with("data.azurerm_resource_group"))
     };
-    // The provider's words for a 404 of the cluster itself. It passes other errors on with a prefix.
-    let says_absent = |it: &Diagnostic| {
-        is_about_cluster(it)
-            && !it.summary.starts_with("retrieving")
-            && it.summary.ends_with("was not found")
-    };
+    let says_absent = |it: &Diagnostic| is_about_cluster(it) && it.says_lookup_found_nothing();
     let found = match lookup.found(&[]).await {
         Err(errors) if errors.diagnostics.iter().all(says_absent) => return Ok(None),
         // The cluster is there. A role may cover it and not its group.
         Err(errors) if errors.diagnostics.iter().all(is_about_group) => {
             lookup.found(&["-var=check_group=false"]).await?
         }
-        Err(Errors { command, mut diagnostics }) => {
+        Err(TofuError { command, mut diagnostics }) => {
             diagnostics.retain(|it| !says_absent(it));
-            return Err(Errors { command, diagnostics }.into());
+            return Err(TofuError { command, diagnostics }.into());
         }
         Ok(found) => found,
     };
-    // The parser's own message could quote a credential.
-    let cluster = serde_json::from_str(&found).map_err(|_| {
-        Failure::new("keelctl cannot read what the azurerm provider says of the cluster")
-    })?;
-    Ok(Some(live(site, cluster)))
+    parse(id, &found).map(Some)
 }
 
-fn live(site: &Site, cluster: Cluster) -> Live {
+/// Reads the data source's attributes.
+pub fn parse(id: &ClusterId, attributes: &str) -> Result<Live, Failure> {
+    // The parser's own message could quote a credential.
+    let unreadable =
+        |_| Failure::new("keelctl cannot read what the azurerm provider says of the cluster");
+    Ok(live(id, serde_json::from_str(attributes).map_err(unreadable)?))
+}
+
+fn live(id: &ClusterId, cluster: Cluster) -> Live {
     let pool = |pool: Pool| LivePool {
-        maker: Maker::of(&pool.tags),
+        creator: Creator::of(&pool.tags),
         name: pool.name,
         machine_type: pool.vm_size,
         version: pool.orchestrator_version,
@@ -133,7 +132,7 @@ fn live(site: &Site, cluster: Cluster) -> Live {
         access: Access {
             entry: cluster
                 .kube_config_raw
-                .and_then(|text| Entry::from_kubeconfig(site.name(), &text)),
+                .and_then(|text| Entry::from_kubeconfig(id.name(), &text)),
             token: cluster.kube_config.into_iter().find_map(|login| set(login.password)),
         },
         ..Live::default()
@@ -146,11 +145,11 @@ pub async fn check_nodes(live: &Live, pools: &[(String, u32)]) -> Result<Vec<Str
         return Err("the cluster has no local account to ask its Kubernetes API with".to_owned());
     };
     match ask_for_nodes(entry, token, pools).await {
-        // An API that is open to all has no excuse.
+        // An API that is open to every network must answer, so its silence is a problem of the cluster.
         Err(reason) if !live.is_private && !live.limits_networks => {
             Ok(vec![format!("its nodes cannot be listed: {reason}")])
         }
-        answer => answer,
+        answer => answer.map_err(|error| error.to_string()),
     }
 }
 
@@ -158,13 +157,11 @@ async fn ask_for_nodes(
     entry: &Entry,
     token: &str,
     pools: &[(String, u32)],
-) -> Result<Vec<String>, String> {
-    let api = ClusterApi::new(&entry.server, &entry.certificate_authority_data, token).await;
-    let api = api.map_err(|error| error.to_string())?;
+) -> Result<Vec<String>, ApiError> {
+    let api = ClusterApi::new(&entry.server, &entry.certificate_authority_data, token).await?;
     let mut issues = Vec::new();
     for (name, least) in pools {
-        let nodes = api.readiness(&format!("kubernetes.azure.com/agentpool={name}")).await;
-        let nodes = nodes.map_err(|error| error.to_string())?;
+        let nodes = api.readiness(&format!("kubernetes.azure.com/agentpool={name}")).await?;
         if nodes.ready < *least as usize {
             issues.push(format!(
                 "node pool {name} has {} Ready, of {least}",

@@ -4,18 +4,18 @@ use std::env;
 use std::error::Error;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
 use keelctl_cluster_spec::Labels;
 use keelctl_kubeconfig::Entry;
-use keelctl_plan::Failure;
+use keelctl_plan::{Failure, Pace};
 use kube::client::Body;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Access, Live, LivePool, Maker};
+use super::{Access, Creator, Live, LivePool};
 
 const ENDPOINT: &str = "https://container.googleapis.com/v1/";
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(7);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -26,7 +26,7 @@ struct Listing {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Cluster {
+pub struct Cluster {
     name: String,
     #[serde(flatten)]
     health: Health,
@@ -36,7 +36,7 @@ struct Cluster {
     resource_labels: Labels,
     private_cluster_config: PrivateConfig,
     master_authorized_networks_config: Switch,
-    /// Supersedes the two above.
+    /// Newer clusters have this in place of the two above.
     control_plane_endpoints_config: Endpoints,
     cluster_ipv4_cidr: Option<String>,
     services_ipv4_cidr: Option<String>,
@@ -165,9 +165,9 @@ pub async fn read(token: &str, parent: &str, name: &str) -> Result<Option<Live>,
     Ok(found.map(|cluster| live(id, cluster)))
 }
 
-fn live(id: String, cluster: Cluster) -> Live {
+pub fn live(id: String, cluster: Cluster) -> Live {
     let pool = |pool: Pool| LivePool {
-        maker: Maker::of(&pool.config.resource_labels),
+        creator: Creator::of(&pool.config.resource_labels),
         is_in_transit: pool.health.is_in_transit(),
         is_changing: pool.health.status == "RECONCILING",
         issues: pool.health.issues(&format!("node pool {}", pool.name)),
@@ -224,7 +224,7 @@ impl<E: Error> From<E> for CallError {
 async fn get<T: DeserializeOwned>(token: &str, path: &str) -> Result<T, CallError> {
     let call = || async { tokio::time::timeout(CALL_TIMEOUT, get_once(token, path)).await? };
     let is_passing = |error: &CallError| error.code.is_none_or(|code| code == 429 || code >= 500);
-    call.retry(ExponentialBuilder::default()).when(is_passing).await
+    Pace::slowing_to(PATIENCE / 2).retry(PATIENCE, is_passing, call).await
 }
 
 /// Follows the provider's own settings for the endpoint, the proxy and the project that pays.

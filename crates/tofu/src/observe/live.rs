@@ -3,7 +3,8 @@
 use keelctl_cluster_spec::Labels;
 use keelctl_kubeconfig::Entry;
 
-use crate::spec::POOL_MARK;
+/// The label or tag on a pool that keelctl made.
+pub const POOL_MARK: &str = "keelctl-pool";
 
 #[derive(Clone, Default)]
 pub struct Live {
@@ -35,7 +36,7 @@ pub struct Access {
 #[derive(Clone, Default)]
 pub struct LivePool {
     pub name: String,
-    pub maker: Maker,
+    pub creator: Creator,
     pub status: Option<String>,
     pub is_in_transit: bool,
     /// Whether the cloud is still updating it, and so cannot say how that will end.
@@ -49,8 +50,9 @@ pub struct LivePool {
     pub issues: Vec<String>,
 }
 
+/// Who made a pool, by its label.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Maker {
+pub enum Creator {
     Keelctl,
     /// GKE made it along with a cluster of ours, and it should have been removed at once.
     Bootstrap,
@@ -58,7 +60,7 @@ pub enum Maker {
     Other,
 }
 
-impl Maker {
+impl Creator {
     pub fn of(labels: &Labels) -> Self {
         match labels.get(POOL_MARK).map(String::as_str) {
             Some("v1") => Self::Keelctl,

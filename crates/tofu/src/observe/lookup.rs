@@ -4,18 +4,19 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-use keelctl_plan::{Failure, digest};
+use keelctl_plan::{Failure, Pace, digest};
 use tokio::sync::Mutex;
 
+use crate::cluster_id::ClusterId;
 use crate::folder::{self, Folder, Stamp};
-use crate::spec::{self, Site};
-use crate::tool::{Errors, Processes, Tofu};
+use crate::root;
+use crate::tool::{Processes, Tofu, TofuError};
 
 /// Google's libraries hand out tokens with a few minutes left, at the least.
 const TOKEN_REUSE: Duration = Duration::from_secs(120);
 const LOCK_PATIENCE: Duration = Duration::from_secs(120);
-const LOCK_PAUSE: Duration = Duration::from_millis(200);
 
+/// Reads GKE and AKS clusters.
 pub struct Observer {
     processes: Processes,
     /// By folder, each with the time that it was fetched.
@@ -33,21 +34,20 @@ impl Observer {
         Self { processes: processes.clone(), tokens: Mutex::default() }
     }
 
-    /// Its lock is brief and its own, so `status` works during an apply.
-    pub async fn lookup(&self, folder: &Folder, site: &Site) -> Result<Lookup, Failure> {
+    /// Sets up the lookup folder. It has a lock of its own, so that `status` works during an apply.
+    pub async fn lookup(&self, folder: &Folder, id: &ClusterId) -> Result<Lookup, Failure> {
         let tofu = Tofu::new(&self.processes, folder.join("lookup"))?;
-        let asked = Instant::now();
-        let lock = loop {
+        let try_lock = |waited| async move {
             match folder.try_lock("lookup.lock")? {
-                Some(lock) => break lock,
-                None if asked.elapsed() > LOCK_PATIENCE => return Err(folder.in_use()),
-                None => tokio::time::sleep(LOCK_PAUSE).await,
+                None if waited > LOCK_PATIENCE => Err(folder.in_use()),
+                lock => Ok(lock),
             }
         };
-        folder::write_files(&tofu.dir, &spec::lookup(site))?;
+        let lock = Pace::brisk().poll(try_lock).await?;
+        folder::write_files(&tofu.dir, &root::lookup(id))?;
         folder::remove(&tofu.dir.join(folder::STATE))?;
         let stamp = Stamp::of_init(&tofu.dir);
-        let wanted = digest([&*tofu.binary.to_string_lossy(), site.templates().provider], 16);
+        let wanted = digest([&*tofu.binary.to_string_lossy(), root::templates(id).provider], 16);
         if stamp.read() != wanted || !has_providers(&tofu) {
             tofu.init(&[]).await?;
             stamp.write(&wanted)?;
@@ -58,13 +58,13 @@ impl Observer {
     pub(super) async fn google_token(
         &self,
         folder: &Folder,
-        site: &Site,
+        id: &ClusterId,
     ) -> Result<String, Failure> {
         let known = self.tokens.lock().await.get(folder.name()).cloned();
         if let Some((_, token)) = known.filter(|(fetched, _)| fetched.elapsed() < TOKEN_REUSE) {
             return Ok(token);
         }
-        let token = self.lookup(folder, site).await?.found(&[]).await?;
+        let token = self.lookup(folder, id).await?.found(&[]).await?;
         self.tokens.lock().await.insert(folder.name().to_owned(), (Instant::now(), token.clone()));
         Ok(token)
     }
@@ -81,7 +81,7 @@ fn has_providers(tofu: &Tofu) -> bool {
 
 impl Lookup {
     /// The module's one output.
-    pub(super) async fn found(&self, options: &[&str]) -> Result<String, Errors> {
+    pub(super) async fn found(&self, options: &[&str]) -> Result<String, TofuError> {
         let outputs = self.tofu.look_up(options).await;
         // It holds credentials and is of no further use. The next lookup removes it if this fails.
         let _ = folder::remove(&self.tofu.dir.join(folder::STATE));

@@ -1,15 +1,20 @@
-//! Tofu's plan for a user's module, under the safety rules.
+//! Reviews tofu's plan for a user's module.
+//!
+//! keelctl does not know what such a module's resources are, so it is strict: removing or replacing
+//! any of them is a loss that must be asked for by name, unless its type is known to hold nothing.
+//! A control plane is never replaced or deleted by an apply.
 
 use keelctl_cluster_spec::{Cluster, Labels, Module, Options, owner};
 use keelctl_manifest::Problems;
-use keelctl_plan::{Action, Address, Change, Fate, FieldChange, Loss, Refusal, Section};
+use keelctl_plan::{Action, Address, Change, Draft, Fate, FieldChange, Loss, Refusal};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::pools::Pool;
-use super::{IMPORT_NOTE, forcing, wait};
-use crate::spec;
-use crate::tool::{Proposal, Resource, State};
+use super::{IMPORT_NOTE, apply_between_checks, forcing, import_would_replace, wait};
+use crate::op::{Op, PlanFile};
+use crate::root;
+use crate::tool::{Resource, State, TofuPlan};
 
 const CONTROL_PLANES: [&str; 6] = [
     "*_kubernetes_cluster",
@@ -58,38 +63,41 @@ fn pool_of(resource: &Resource) -> Option<Pool<'_>> {
 }
 
 /// The fewest Ready nodes that the cluster is to have. Autoscalers make a larger count a guess.
-pub fn least_nodes(cluster: &Cluster, proposal: &Proposal) -> u32 {
+fn least_nodes(cluster: &Cluster, plan: &TofuPlan) -> u32 {
     let declared = cluster.pools().iter().map(|pool| pool.min_size).fold(0, u32::saturating_add);
-    let mut pools = proposal.resource_changes.iter().filter_map(pool_of);
+    let mut pools = plan.resource_changes.iter().filter_map(pool_of);
     declared.max(pools.any(|pool| pool.is_to_have_nodes()).into())
 }
 
-fn pools_to(proposal: &Proposal, wanted: Action) -> impl Iterator<Item = &Resource> {
-    let changes = proposal.changes().filter(move |(_, action)| *action == wanted);
+fn pools_to(plan: &TofuPlan, wanted: Action) -> impl Iterator<Item = &Resource> {
+    let changes = plan.changes().filter(move |(_, action)| *action == wanted);
     changes.map(|(resource, _)| resource).filter(|resource| is_among(&POOLS, resource))
 }
 
-pub fn removes_pools(proposal: &Proposal) -> bool {
-    pools_to(proposal, Action::Delete).next().is_some()
+fn removes_pools(plan: &TofuPlan) -> bool {
+    pools_to(plan, Action::Delete).next().is_some()
 }
 
-/// What must be applied by itself first. Tofu would delete a pool while it makes the successor.
-pub fn successors(proposal: &Proposal) -> Vec<&String> {
-    let mut first: Vec<_> = pools_to(proposal, Action::Create).map(|it| &it.address).collect();
-    if first.is_empty() || !removes_pools(proposal) {
+/// The resources that must be applied by themselves first. Tofu would otherwise delete a pool while
+/// it is still making the one that takes over.
+pub fn successors(plan: &TofuPlan) -> Vec<&String> {
+    let mut first: Vec<_> = pools_to(plan, Action::Create).map(|it| &it.address).collect();
+    if first.is_empty() || !removes_pools(plan) {
         return Vec::new();
     }
     // Tofu plans no part of a module without the resources that have moved.
-    for resource in &proposal.resource_changes {
+    for resource in &plan.resource_changes {
         first.extend(resource.previous_address.iter().flat_map(|old| [old, &resource.address]));
     }
     first
 }
 
 /// Leaves what `first` does not do to the next round. Its losses are still asked for now.
-pub fn defer(cluster: &Cluster, module: &Module, first: &Proposal, section: &mut Section) {
+pub fn defer(cluster: &Cluster, module: &Module, first: &TofuPlan, draft: &mut Draft<Op>) {
     let now: Vec<_> = first.changes().map(|(it, _)| address(cluster, module, it)).collect();
-    for change in section.changes.iter_mut().filter(|change| !now.contains(&change.address)) {
+    let later = draft.shown().filter(|(_, change)| !now.contains(&change.address));
+    for shown in later.map(|(shown, _)| shown).collect::<Vec<_>>() {
+        let change = &mut draft[shown];
         let verb = if change.action == Action::Delete { "removed" } else { "planned" };
         change.notes.push(format!("it is {verb} once the new node pools are there"));
         change.action = Action::Wait;
@@ -97,6 +105,19 @@ pub fn defer(cluster: &Cluster, module: &Module, first: &Proposal, section: &mut
     }
 }
 
+/// Adds the steps that apply `file` and check the nodes. `whole` is the plan of the whole module.
+pub fn add_steps(cluster: &Cluster, whole: &TofuPlan, file: PlanFile, draft: &mut Draft<Op>) {
+    let (least, folder) = (least_nodes(cluster, whole), file.folder.clone());
+    let check = |title, follows_write| {
+        let (folder, kubeconfig) = (folder.clone(), whole.output(root::module::KUBECONFIG));
+        (least > 0).then_some((title, Op::CheckNodes { folder, kubeconfig, least, follows_write }))
+    };
+    let prunes = removes_pools(whole) && successors(whole).is_empty();
+    let before = check("check the nodes first", false).filter(|_| prunes);
+    apply_between_checks(draft, before, file, |follows_write| check("check nodes", follows_write));
+}
+
+/// Whether it is the resource that the file names as the cluster.
 fn is_named(module: &Module, resource: &Resource) -> bool {
     module.address.as_ref() == Some(&resource.address)
 }
@@ -109,22 +130,19 @@ fn address(cluster: &Cluster, module: &Module, resource: &Resource) -> Address {
     }
 }
 
-/// Tofu only warns of a value for a variable that is not declared, and never sees `address`.
-pub fn check_files(
-    cluster: &Cluster,
-    module: &Module,
-    proposal: &Proposal,
-) -> Result<(), Problems> {
+/// Checks the file against the module. Tofu itself only warns of a value for a variable that is not
+/// declared, and never sees `address`.
+pub fn check_files(cluster: &Cluster, module: &Module, plan: &TofuPlan) -> Result<(), Problems> {
     let mut problems = Problems::default();
-    for (name, field) in spec::module::required_variables(cluster, module) {
-        if !proposal.declares(&name) {
+    for (name, field) in root::module::required_variables(cluster, module) {
+        if !plan.declares(&name) {
             let problem = cluster.problem(&field, format!("the module has no variable `{name}`"));
             problems.push(
                 problem.help(format!("Declare it there, or remove `{field}`.")).without_snippet(),
             );
         }
     }
-    if let Some(address) = module.address.as_ref().filter(|it| proposal.get(it).is_none()) {
+    if let Some(address) = module.address.as_ref().filter(|it| plan.get(it).is_none()) {
         let message = format!("the module has no resource `{address}`");
         let problem = cluster.problem("spec.module.address", message).without_snippet();
         problems.push(problem.help("Give the cluster's address as `tofu state list` prints it."));
@@ -142,19 +160,19 @@ fn foreign(cluster: &Cluster, resource: &Resource, adopt: bool) -> Option<Refusa
 }
 
 /// Whose a state is. One in the cluster's own folder can be nobody else's.
-pub enum Holder {
+pub enum StateOwner {
     Us,
     /// Plain tofu wrote it, or a deletion that failed has already dropped its outputs.
     Unknown,
     Other(String),
 }
 
-impl Holder {
+impl StateOwner {
     pub fn of(cluster: &Cluster, module: &Module, state: &State) -> Self {
         let named = module.address.as_ref().and_then(|address| state.get(address));
-        match state.outputs.get(spec::module::OWNER).and_then(|it| it.value.as_str()) {
+        match state.output(root::module::OWNER) {
             _ if cluster.spec().backend.is_none() || state.is_empty() => Self::Us,
-            Some(mark) if mark == spec::module::owner_mark(cluster) => Self::Us,
+            Some(mark) if mark == root::module::owner_mark(cluster) => Self::Us,
             Some(mark) => Self::Other(mark.strip_prefix("v1:").unwrap_or(mark).to_owned()),
             None if named.is_some_and(|it| labels(&it.attributes).contains_key(owner::KEY)) => {
                 Self::Us
@@ -175,50 +193,51 @@ impl Holder {
     }
 }
 
+/// Why apply does not do this to `resource`, if it does not. `cause` is what forces a replacement.
+fn refusal(
+    cluster: &Cluster,
+    module: &Module,
+    (resource, action): (&Resource, Action),
+    cause: &str,
+    options: &Options,
+) -> Option<Refusal> {
+    let address = address(cluster, module, resource);
+    let is_cluster = is_named(module, resource) || is_among(&CONTROL_PLANES, resource);
+    let is_claimed = resource.is_imported() && is_named(module, resource);
+    foreign(cluster, resource, options.adopt).filter(|_| is_claimed).or(match action {
+        Action::Replace if is_cluster => {
+            Some(Refusal { address, ..cluster.refuse_replacement(cause) })
+        }
+        Action::Delete if is_cluster => Some(Refusal::new(
+            &address,
+            "the module no longer has this cluster, and apply never deletes one",
+            "If it was renamed, add a `moved` block. To delete it, use `keelctl destroy`.",
+        )),
+        Action::Replace if resource.is_imported() => Some(import_would_replace(&address, cause)),
+        Action::Delete if is_among(&POOLS, resource) && !options.prune => Some(Refusal::new(
+            &address,
+            "the module no longer has this node pool, so tofu would delete it",
+            "Put it back, or pass --prune.",
+        )),
+        _ => None,
+    })
+}
+
+/// Shows each change in `plan` with its losses, or refuses it.
 pub fn converge(
     cluster: &Cluster,
     module: &Module,
-    proposal: &Proposal,
+    plan: &TofuPlan,
     options: &Options,
-    section: &mut Section,
+    draft: &mut Draft<Op>,
 ) {
-    for (resource, action) in proposal.changes() {
+    for (resource, action) in plan.changes() {
         let address = address(cluster, module, resource);
-        let mut fields = proposal.fields(resource);
+        let mut fields = plan.fields(resource);
         let cause = forcing(resource, &fields, str::to_owned);
         let is_lost = matches!(action, Action::Replace | Action::Delete);
-        let refusal = if resource.is_imported() && is_named(module, resource) {
-            foreign(cluster, resource, options.adopt)
-        } else {
-            None
-        };
-        let refusal = refusal.or(match action {
-            Action::Replace
-                if is_named(module, resource) || is_among(&CONTROL_PLANES, resource) =>
-            {
-                Some(Refusal { address: address.clone(), ..cluster.refuse_replacement(&cause) })
-            }
-            Action::Delete if is_named(module, resource) || is_among(&CONTROL_PLANES, resource) => {
-                Some(Refusal::new(
-                    &address,
-                    "the module no longer has this cluster, and apply never deletes one",
-                    "If it was renamed, add a `moved` block. To delete it, use `keelctl destroy`.",
-                ))
-            }
-            Action::Replace if resource.is_imported() => Some(Refusal::new(
-                &address,
-                format!("importing it would replace it, because of {cause}"),
-                "Apply with the live value first, then make the edit.",
-            )),
-            Action::Delete if is_among(&POOLS, resource) && !options.prune => Some(Refusal::new(
-                &address,
-                "the module no longer has this node pool, so tofu would delete it",
-                "Put it back, or pass --prune.",
-            )),
-            _ => None,
-        });
-        if let Some(refusal) = refusal {
-            section.refusals.push(refusal);
+        if let Some(refusal) = refusal(cluster, module, (resource, action), &cause, options) {
+            draft.add_refusals([refusal]);
             continue;
         }
 
@@ -254,50 +273,50 @@ pub fn converge(
             let fate = if action == Action::Delete { Fate::Removed } else { Fate::Replaced };
             change.destroys.push(Loss::new(address, &resource.kind, fate));
         }
-        section.changes.push(change);
+        draft.show(change);
     }
-    let outputs = proposal.changed_outputs();
-    if section.changes.is_empty() && section.refusals.is_empty() && !outputs.is_empty() {
+    let outputs = plan.changed_outputs();
+    if draft.shown().next().is_none() && !draft.is_refused() && !outputs.is_empty() {
         let change = Change::new(cluster.address().join("outputs"), Action::Update);
-        section.changes.push(change.with_fields(outputs));
+        draft.show(change.with_fields(outputs));
     }
 }
 
 /// The import that comes before destroying a cluster which the state does not know.
-pub fn claim(cluster: &Cluster, module: &Module, proposal: &Proposal, section: &mut Section) {
-    for (resource, action) in proposal.changes() {
+pub fn import_first(cluster: &Cluster, module: &Module, plan: &TofuPlan, draft: &mut Draft<Op>) {
+    for (resource, action) in plan.changes() {
         if is_named(module, resource) {
-            section.refusals.extend(foreign(cluster, resource, false));
+            draft.add_refusals(foreign(cluster, resource, false));
         }
         if action != Action::Import {
-            section.refusals.push(Refusal::new(
+            draft.refuse(
                 &address(cluster, module, resource),
                 "the state does not know the cluster, and importing it would also make or replace this",
                 "Restore the state, or import the module's resources with tofu in the cluster's folder.",
-            ));
+            );
         }
     }
-    if section.refusals.is_empty() {
-        converge(cluster, module, proposal, &Options::default(), section);
-        section.changes.push(wait(cluster.address(), "it is deleted once it is imported"));
+    if !draft.is_refused() {
+        converge(cluster, module, plan, &Options::default(), draft);
+        draft.show(wait(cluster.address(), "it is deleted once it is imported"));
     }
 }
 
-/// Deleting what the files do not account for must be asked for by name.
+/// Shows a destroy. Whatever the files do not account for is a loss, to be asked for by name.
 pub fn destroy(
     cluster: &Cluster,
     module: &Module,
-    holder: &Holder,
-    proposal: &Proposal,
-    section: &mut Section,
+    state_owner: &StateOwner,
+    plan: &TofuPlan,
+    draft: &mut Draft<Op>,
 ) {
-    for (resource, action) in proposal.changes() {
+    for (resource, action) in plan.changes() {
         let address = address(cluster, module, resource);
         let mut change = Change::new(address.clone(), action);
-        if !matches!(holder, Holder::Us) || !proposal.has_block_for(resource) {
+        if !matches!(state_owner, StateOwner::Us) || !plan.has_block_for(resource) {
             change.destroys.push(Loss::new(address, &resource.kind, Fate::Removed));
         }
-        section.changes.push(change);
+        draft.show(change);
     }
 }
 

@@ -6,7 +6,7 @@ use keelctl_cluster_spec::{NO_EXECUTE, undrained_pods};
 use keelctl_plan::{Action, Change, Fate, FieldChange, Loss};
 use serde_json::Value;
 
-use super::names::inside;
+use super::attributes::inside;
 use crate::tool::Resource;
 
 /// Where azurerm keeps the system pool inside the cluster's resource.
@@ -183,18 +183,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tool::Proposal;
+    use crate::tool::TofuPlan;
 
     /// The nodes and the addresses that an update of a pool of this type loses.
     fn cost(kind: &str, before: Value, after: Value) -> (u32, Vec<String>) {
         let change = json!({"actions": ["update"], "before": before, "after": after});
         let resource = json!({"address": "it", "mode": "managed", "type": kind, "change": change});
-        let proposal: Proposal =
+        let plan: TofuPlan =
             serde_json::from_value(json!({"resource_changes": [resource]})).unwrap();
-        let resource = &proposal.resource_changes[0];
+        let resource = &plan.resource_changes[0];
         let (pool, mut change) =
             (Pool::of(resource), Change::new(Address::new("pool", "a"), Action::Update));
-        pool.update(&pool.with_live_counts(proposal.fields(resource)), &mut change);
+        pool.update(&pool.with_live_counts(plan.fields(resource)), &mut change);
         (change.capacity_lost, change.destroys.iter().map(|it| it.address.to_string()).collect())
     }
 

@@ -124,7 +124,7 @@ async fn supervise(
     grace: Duration,
 ) -> io::Result<Ended> {
     let pipes = (guard.stdin.take(), tofu.stdout.take(), tofu.stderr.take(), tofu.id());
-    let (Some(mut orders), Some(stdout), Some(mut stderr), Some(pid)) = pipes else {
+    let (Some(mut guard_input), Some(stdout), Some(mut stderr), Some(pid)) = pipes else {
         return Err(io::ErrorKind::BrokenPipe.into());
     };
     // Reading goes on when nobody listens: a closed pipe would end tofu before it saves its state.
@@ -140,21 +140,21 @@ async fn supervise(
                 _ = stop.changed() => {}
                 () = lines.closed() => {}
             }
-            let _ = orders.write_all(format!("{pid}\n").as_bytes()).await;
+            let _ = guard_input.write_all(format!("{pid}\n").as_bytes()).await;
             tokio::time::sleep(grace).await;
         };
         tokio::select! {
             _ = tofu.wait() => {}
             () = interrupt => {}
         }
-        drop(orders);
+        drop(guard_input);
         guard.wait().await?;
         tofu.wait().await
     };
-    let mut complaints = Vec::new();
-    let (status, (), _) = tokio::join!(lifetime, relay, stderr.read_to_end(&mut complaints));
+    let mut stderr_text = Vec::new();
+    let (status, (), _) = tokio::join!(lifetime, relay, stderr.read_to_end(&mut stderr_text));
     Ok(Ended {
         is_success: status?.success(),
-        stderr: String::from_utf8_lossy(&complaints).into_owned(),
+        stderr: String::from_utf8_lossy(&stderr_text).into_owned(),
     })
 }

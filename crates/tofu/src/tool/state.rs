@@ -1,7 +1,9 @@
-//! What `state pull` prints.
+//! A state, as `tofu state pull` prints it.
 
 use std::collections::BTreeMap;
 
+use keelctl_cluster_spec::Labels;
+use keelctl_plan::Failure;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -40,6 +42,36 @@ pub struct Instance {
 #[derive(Deserialize)]
 struct PathStep {
     value: Value,
+}
+
+/// The attributes that keelctl reads of a built-in module's cluster.
+#[derive(Deserialize)]
+pub struct StoredCluster {
+    pub id: Option<String>,
+    /// GKE only. An import turns it on.
+    pub deletion_protection: Option<bool>,
+    /// GKE only: the labels that tofu set.
+    pub resource_labels: Option<Labels>,
+    /// AKS only: the one system pool.
+    default_node_pool: Option<Vec<Named>>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+}
+
+impl StoredCluster {
+    /// `None` for null, which is how tofu writes a resource that does not exist.
+    pub fn read(attributes: &Value) -> Result<Option<Self>, Failure> {
+        // The parser's own message could quote a credential.
+        Option::deserialize(attributes)
+            .map_err(|_| Failure::new("keelctl cannot read what tofu has stored of the cluster"))
+    }
+
+    pub fn system_pool(&self) -> Option<&str> {
+        Some(&self.default_node_pool.as_ref()?.first()?.name)
+    }
 }
 
 impl Instance {

@@ -1,4 +1,5 @@
-//! The lines that `-json` prints, and the one place where their errors are classified.
+//! The lines that tofu prints with `-json`, and the one place where the words of its errors are
+//! matched.
 
 use std::collections::BTreeMap;
 
@@ -77,6 +78,12 @@ impl Diagnostic {
             || (self.says_not_found() && names_it)
     }
 
+    /// Whether azurerm says that a data source's own object is absent. It passes on other errors,
+    /// such as a missing subscription, with a prefix.
+    pub fn says_lookup_found_nothing(&self) -> bool {
+        !self.summary.starts_with("retrieving") && self.summary.ends_with("was not found")
+    }
+
     pub fn says_stale(&self) -> bool {
         self.mentions(&["saved plan is stale", "saved plan does not match"])
     }
@@ -97,14 +104,14 @@ impl Diagnostic {
 
 /// Why a command failed. Known secrets are already out of it.
 #[derive(Debug)]
-pub struct Errors {
+pub struct TofuError {
     /// Such as `tofu plan`.
     pub command: String,
     pub diagnostics: Vec<Diagnostic>,
 }
 
-impl From<Errors> for Failure {
-    fn from(Errors { command, diagnostics }: Errors) -> Self {
+impl From<TofuError> for Failure {
+    fn from(TofuError { command, diagnostics }: TofuError) -> Self {
         let mut message = format!("{command} failed");
         for Diagnostic { address, summary, detail, .. } in &diagnostics {
             let parts = [address.as_deref().unwrap_or_default(), summary.trim(), detail.trim()];

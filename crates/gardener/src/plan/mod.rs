@@ -1,14 +1,18 @@
-//! From the files and the live Shoot to a plan.
+//! Compares the live Shoot with the desired one, and shows the difference under the names that the
+//! file uses. Nothing here calls the garden.
 
-use keelctl_cluster_spec::{Cluster, Gardener, Labels, NO_EXECUTE, Options, owner, undrained_pods};
-use keelctl_plan::{Action, Change, FieldChange, Fields, Plan, PlanError, Section};
+use keelctl_cluster_spec::{
+    Cluster, Gardener, Labels, NO_EXECUTE, Options, owner, step_for_all, undrained_pods,
+};
+use keelctl_plan::{Action, Change, Draft, FieldChange, Fields, Plan, PlanError};
 use serde_json::{Value, json};
 
-use crate::apply::{Op, Seen, Task};
-use crate::observe::Site;
+use crate::desired::{Applied, desired};
+use crate::garden::ShootRef;
+use crate::op::{Op, Revision, Task};
 use crate::shoot::{Shoot, Spec, Worker, merge_patch};
-use crate::spec::{self, Applied};
 
+/// Gardener takes no change of these fields, so only a new cluster could have other values.
 const CREATE_ONLY: [&str; 5] = [
     "location",
     "gardener.provider",
@@ -19,48 +23,45 @@ const CREATE_ONLY: [&str; 5] = [
 /// Gardener replaces a worker's nodes, one after another, when one of these changes.
 const ROLLING: [&str; 3] = ["machineType", "diskSizeGB", "diskType"];
 
-/// Its machine controller evicts within budgets, and forces what is left at `machineDrainTimeout`.
+/// Gardener's machine controller evicts within budgets, and forces what is left at `machineDrainTimeout`.
 const DRAIN: &str = "and honours a budget until its drain timeout";
 
-fn finish(section: Section, site: &Site, work: Option<(&str, Task)>) -> Plan<Op> {
-    let mut plan = Plan::default();
-    if let Some((title, task)) = work.filter(|_| section.refusals.is_empty()) {
-        plan.add_step(&section.target, title, [], Op { site: site.clone(), task });
-    }
-    plan.sections.push(section);
-    plan
+/// Ends a plan with the step that carries out all its changes.
+fn finish(mut draft: Draft<Op>, shoot_ref: &ShootRef, title: &str, task: Task) -> Plan<Op> {
+    step_for_all(&mut draft, title, None, Op { shoot_ref: shoot_ref.clone(), task });
+    draft.finish()
 }
 
 pub fn converge(
     cluster: &Cluster,
     gardener: &Gardener,
-    site: &Site,
+    shoot_ref: &ShootRef,
     live: Option<&Shoot>,
     options: &Options,
 ) -> Result<Plan<Op>, PlanError> {
-    let (address, mut section) = (cluster.address(), Section::new(cluster.target()));
-    let Some(live) = live else { return create(cluster, gardener, site, options) };
+    let (address, mut draft) = (cluster.address(), Draft::new(cluster.target()));
+    let Some(live) = live else { return create(cluster, gardener, shoot_ref, options) };
     if let Some(refusal) = owner::refusal(&address, &live.metadata.labels, options.adopt) {
-        section.refusals.push(refusal);
-        return Ok(finish(section, site, None));
+        draft.add_refusals([refusal]);
+        return Ok(draft.finish());
     }
     if live.is_deleting() {
         let note = "it is being deleted; a new one is planned once it is gone";
-        section.changes.push(Change::new(address, Action::Wait).note(note));
-        return Ok(finish(section, site, Some(("wait for deletion", Task::AwaitDeletion))));
+        draft.show(Change::new(address, Action::Wait).note(note));
+        return Ok(finish(draft, shoot_ref, "wait for deletion", Task::AwaitDeletion));
     }
 
-    let desired = spec::desired(cluster, gardener, site, Some(live), options, &mut section);
-    let applied = Applied::of(live);
+    let desired = desired(cluster, gardener, shoot_ref, Some(live), options, &mut draft)?;
+    let applied = Applied::of(live)?;
     let mut labels = live.metadata.labels.clone();
     labels
         .retain(|key, _| applied.labels.contains(key) || desired.metadata.labels.contains_key(key));
     let fields = fields(&live.spec, &labels).diff(&fields(&desired.spec, &desired.metadata.labels));
     for FieldChange { path, before, after, .. } in &fields {
         if CREATE_ONLY.contains(&path.as_str()) && !before.is_null() {
-            section
-                .refusals
-                .push(cluster.refuse_replacement(&format!("{path} ({before} → {after})")));
+            draft.add_refusals([
+                cluster.refuse_replacement(&format!("{path} ({before} → {after})"))
+            ]);
         }
     }
 
@@ -81,80 +82,81 @@ pub fn converge(
         change = change.note("all nodes go, with no drain, and the control plane stops");
     }
     if live.spec != desired.spec && live.spec.maintenance.confine_spec_update_rollout {
-        section.notice(&address, "Gardener rolls changes out only in its maintenance window");
+        draft.notice(&address, "Gardener rolls changes out only in its maintenance window");
     }
     if retry || !change.fields.is_empty() {
-        section.changes.push(change);
+        draft.show(change);
     }
-    worker_changes(cluster, &live.spec, &desired.spec, &mut section);
+    worker_changes(cluster, &live.spec, &desired.spec, &mut draft);
 
-    let work = match section.changes.is_empty() {
-        true => ("check health", Task::Check),
-        false => {
-            // Only our own labels and our record, so that the patch removes nobody else's.
-            let mut before = live.clone();
-            before.metadata.labels = labels;
-            let ours = &desired.metadata.annotations;
-            before.metadata.annotations.retain(|key, _| ours.contains_key(key));
-            let patch = merge_patch(&before.to_json(), &desired.to_json());
-            ("update Shoot", Task::Update { patch, seen: Seen::of(live), retry })
-        }
+    if draft.shown().next().is_none() {
+        draft.check("check health", [], Op { shoot_ref: shoot_ref.clone(), task: Task::Check });
+        return Ok(draft.finish());
+    }
+    // The patch starts from our own labels and our record alone, so that it removes nobody else's.
+    let mut before = live.clone();
+    before.metadata.labels = labels;
+    before.metadata.annotations.retain(|key, _| desired.metadata.annotations.contains_key(key));
+    let task = Task::Update {
+        patch: merge_patch(&before.to_json(), &desired.to_json()),
+        revision: Revision::of(live),
+        retry,
+        removes_workers: removed_workers(&live.spec, &desired.spec).next().is_some(),
     };
-    Ok(finish(section, site, Some(work)))
+    Ok(finish(draft, shoot_ref, "update Shoot", task))
 }
 
 fn create(
     cluster: &Cluster,
     gardener: &Gardener,
-    site: &Site,
+    shoot_ref: &ShootRef,
     options: &Options,
 ) -> Result<Plan<Op>, PlanError> {
-    if let Some(problem) = cluster.fault_if_new() {
+    if let Some(problem) = cluster.problem_if_new() {
         return Err(PlanError::Files(problem.into()));
     }
-    let mut section = Section::new(cluster.target());
-    let shoot = spec::desired(cluster, gardener, site, None, options, &mut section);
+    let mut draft = Draft::new(cluster.target());
+    let shoot = desired(cluster, gardener, shoot_ref, None, options, &mut draft)?;
     let labels = cluster.spec().labels.clone().unwrap_or_default();
     let added =
         fields(&shoot.spec, &labels).added_beyond(&fields(&Spec::default(), &Labels::new()));
-    section.changes.push(Change::new(cluster.address(), Action::Create).with_fields(added));
-    worker_changes(cluster, &Spec::default(), &shoot.spec, &mut section);
-    Ok(finish(section, site, Some(("create Shoot", Task::Create(Box::new(shoot))))))
+    draft.show(Change::new(cluster.address(), Action::Create).with_fields(added));
+    worker_changes(cluster, &Spec::default(), &shoot.spec, &mut draft);
+    Ok(finish(draft, shoot_ref, "create Shoot", Task::Create(Box::new(shoot))))
 }
 
-pub fn destroy(cluster: &Cluster, site: &Site, live: Option<&Shoot>) -> Plan<Op> {
-    let mut section = Section::new(cluster.target());
-    let Some(live) = live else { return finish(section, site, None) };
-    section.refusals.extend(owner::refusal(&cluster.address(), &live.metadata.labels, false));
-    if section.refusals.is_empty() {
+pub fn destroy(cluster: &Cluster, shoot_ref: &ShootRef, live: Option<&Shoot>) -> Plan<Op> {
+    let mut draft = Draft::new(cluster.target());
+    let Some(live) = live else { return draft.finish() };
+    draft.add_refusals(owner::refusal(&cluster.address(), &live.metadata.labels, false));
+    if !draft.is_refused() {
         let workers = live.spec.provider.workers.iter().map(|worker| worker.name.as_str());
-        section.changes.push(Change {
-            destroys: cluster.undeclared_losses(workers),
-            ..Change::new(cluster.address(), Action::Delete)
-        });
+        let destroys = cluster.undeclared_losses(workers);
+        draft.show(Change { destroys, ..Change::new(cluster.address(), Action::Delete) });
     }
-    finish(section, site, Some(("delete Shoot", Task::Delete { seen: Seen::of(live) })))
+    finish(draft, shoot_ref, "delete Shoot", Task::Delete { revision: Revision::of(live) })
 }
 
-fn worker_changes(cluster: &Cluster, before: &Spec, after: &Spec, section: &mut Section) {
-    let (before, after) = (&before.provider.workers, &after.provider.workers);
+fn removed_workers<'a>(before: &'a Spec, after: &Spec) -> impl Iterator<Item = &'a Worker> {
+    before.provider.workers.iter().filter(|old| after.worker(&old.name).is_none())
+}
+
+fn worker_changes(cluster: &Cluster, before: &Spec, after: &Spec, draft: &mut Draft<Op>) {
     let change = |worker: &Worker, action| Change::new(cluster.pool_address(&worker.name), action);
-    for worker in after {
-        let Some(old) = before.iter().find(|old| old.name == worker.name) else {
-            section
-                .changes
-                .push(change(worker, Action::Create).with_fields(worker_fields(worker).added()));
+    for worker in &after.provider.workers {
+        let Some(old) = before.worker(&worker.name) else {
+            draft.show(change(worker, Action::Create).with_fields(worker_fields(worker).added()));
             continue;
         };
         let fields = worker_fields(old).diff(&worker_fields(worker));
         if !fields.is_empty() {
             let edit = change(worker, Action::Update).with_fields(fields);
-            section.changes.push(with_effects(edit, old, worker));
+            draft.show(with_effects(edit, old, worker));
         }
     }
-    for worker in before.iter().filter(|old| !after.iter().any(|it| it.name == old.name)) {
+    for worker in removed_workers(before, after) {
         let removal = change(worker, Action::Delete).note(format!("Gardener drains it, {DRAIN}"));
-        section.changes.push(Change { capacity_lost: worker.minimum, ..removal });
+        draft.show(Change { capacity_lost: worker.minimum, ..removal });
     }
 }
 
@@ -183,16 +185,10 @@ fn fields(spec: &Spec, labels: &Labels) -> Fields {
     fields.set("gardener.secretBinding", spec.secret_binding_name.clone());
     fields.set("gardener.networkType", spec.networking.kind.clone());
     fields.set("gardener.hibernated", spec.is_hibernated());
-    set_leaves(
-        &mut fields,
-        "gardener.infrastructureConfig",
-        &json!(spec.provider.infrastructure_config),
-    );
-    set_leaves(
-        &mut fields,
-        "gardener.controlPlaneConfig",
-        &json!(spec.provider.control_plane_config),
-    );
+    let (infrastructure, control_plane) =
+        (&spec.provider.infrastructure_config, &spec.provider.control_plane_config);
+    set_leaves(&mut fields, "gardener.infrastructureConfig", &json!(infrastructure));
+    set_leaves(&mut fields, "gardener.controlPlaneConfig", &json!(control_plane));
     fields.set("network.nodeCIDR", spec.networking.nodes.clone());
     fields.set("network.podCIDR", spec.networking.pods.clone());
     fields.set("network.serviceCIDR", spec.networking.services.clone());
@@ -200,17 +196,18 @@ fn fields(spec: &Spec, labels: &Labels) -> Fields {
     fields
 }
 
+/// Sets a field for each value inside `value`, so that a plan shows only those that change.
 fn set_leaves(fields: &mut Fields, path: &str, value: &Value) {
     match value {
         Value::Object(entries) => {
-            entries
-                .iter()
-                .for_each(|(key, value)| set_leaves(fields, &format!("{path}.{key}"), value));
+            for (key, value) in entries {
+                set_leaves(fields, &format!("{path}.{key}"), value);
+            }
         }
         Value::Array(items) => {
-            (0..)
-                .zip(items)
-                .for_each(|(at, item)| set_leaves(fields, &format!("{path}[{at}]"), item));
+            for (at, item) in items.iter().enumerate() {
+                set_leaves(fields, &format!("{path}[{at}]"), item);
+            }
         }
         leaf => fields.set(path, leaf.clone()),
     }

@@ -1,4 +1,5 @@
-//! The settings of the built-in AKS module.
+//! Fills in the built-in AKS module from a cluster's file. Every attribute that the file does not
+//! set is listed in `ignore_changes`, so that it keeps its live value.
 
 use std::cmp::Ordering;
 
@@ -7,7 +8,7 @@ use keelctl_manifest::Problems;
 use keelctl_plan::digest;
 use serde_json::{Value, json};
 
-use super::{Ignored, Settings, Templates};
+use super::settings::{Ignored, Settings, Templates};
 use crate::observe::{Live, LivePool};
 
 pub const TEMPLATES: Templates = Templates {
@@ -57,8 +58,8 @@ pub fn spare_name(pool: &str) -> String {
 /// What the provider does not allow in the pool that it keeps inside the cluster's resource.
 pub fn check_system_pool(cluster: &Cluster, name: &str, problems: &mut Problems) {
     for (at, pool) in cluster.pools().iter().enumerate().filter(|(_, pool)| pool.name == name) {
-        let mut refuse = |field: &str, is_faulty: bool, what: &str| {
-            if is_faulty {
+        let mut refuse = |field: &str, is_wrong: bool, what: &str| {
+            if is_wrong {
                 let message = format!("`{name}` is the cluster's system pool, which {what}");
                 let problem = cluster.problem(&format!("spec.nodePools[{at}].{field}"), message);
                 problems.push(
@@ -114,8 +115,8 @@ pub fn cluster(
     Settings { variables, ignored: ignored.to_hcl() }
 }
 
-/// The cluster as it is.
-pub fn as_it_is(cluster: &Cluster, live: &Live, system_pool: &str) -> Settings {
+/// Settings under which tofu plans no change of the cluster.
+pub fn unchanged(cluster: &Cluster, live: &Live, system_pool: &str) -> Settings {
     Settings { ignored: "all".to_owned(), ..self::cluster(cluster, Some(live), system_pool, None) }
 }
 

@@ -7,17 +7,15 @@ use keelctl_plan::digest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Templates, aks, gke};
-
 /// All that identifies a cluster in its cloud.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "cloud", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Site {
+pub enum ClusterId {
     Gke { project: String, location: String, name: String },
     Aks { subscription: Option<String>, resource_group: String, name: String },
 }
 
-impl Site {
+impl ClusterId {
     pub fn of(cluster: &Cluster) -> Option<Self> {
         let (name, location) = (cluster.name().to_owned(), cluster.location().to_owned());
         match cluster.provider() {
@@ -50,6 +48,7 @@ impl Site {
         }
     }
 
+    /// The value of the built-in modules' variable `site`.
     pub fn variables(&self) -> Value {
         match self {
             Self::Gke { project, location, name } => {
@@ -61,13 +60,7 @@ impl Site {
         }
     }
 
-    pub fn templates(&self) -> &'static Templates {
-        match self {
-            Self::Gke { .. } => &gke::TEMPLATES,
-            Self::Aks { .. } => &aks::TEMPLATES,
-        }
-    }
-
+    /// The cluster's address in the root module.
     pub fn cluster_resource(&self) -> &'static str {
         match self {
             Self::Gke { .. } => "google_container_cluster.this",
@@ -82,6 +75,7 @@ impl Site {
         }
     }
 
+    /// The ID by which a pool is imported.
     pub fn pool_id(&self, cluster_id: &str, pool: &str) -> String {
         match self {
             Self::Gke { .. } => format!("{cluster_id}/nodePools/{pool}"),

@@ -7,33 +7,34 @@ use keelctl_kubeconfig::Entry;
 use keelctl_plan::{Action, Failure, PlanError};
 use walkdir::WalkDir;
 
-use crate::engine::{Engine, Subject};
+use super::{Engine, ModuleKind};
+use crate::cluster_id::ClusterId;
 use crate::folder::{self, Files};
 use crate::observe::{self, Live, LivePool};
-use crate::spec::{self, Site};
+use crate::root;
 
 impl Engine {
-    async fn live(&self, site: &Site) -> Result<Option<Live>, Failure> {
-        self.observer.cluster(&self.open(&site.folder_name())?, site).await
+    async fn live(&self, id: &ClusterId) -> Result<Option<Live>, Failure> {
+        self.observer.cluster(&self.open(&id.folder_name())?, id).await
     }
 
     /// The cluster's health and versions.
     pub async fn status(&self, cluster: &Cluster) -> Result<Status, PlanError> {
-        Ok(match Subject::of(cluster)? {
-            Subject::BuiltIn(site) => self.built_in_status(cluster, &site).await?,
-            Subject::Module(module) => self.module_status(cluster, module).await?,
+        Ok(match ModuleKind::of(cluster)? {
+            ModuleKind::BuiltIn(id) => self.built_in_status(cluster, &id).await?,
+            ModuleKind::Module(module) => self.module_status(cluster, module).await?,
         })
     }
 
-    async fn built_in_status(&self, cluster: &Cluster, site: &Site) -> Result<Status, Failure> {
+    async fn built_in_status(&self, cluster: &Cluster, id: &ClusterId) -> Result<Status, Failure> {
         let mut status = Status::absent(cluster);
-        let Some(live) = self.live(site).await? else { return Ok(status) };
+        let Some(live) = self.live(id).await? else { return Ok(status) };
         status
             .issues
             .extend(live.issues.iter().chain(live.pools.iter().flat_map(|it| &it.issues)).cloned());
         let missing = cluster.pools().iter().filter(|pool| live.pool(&pool.name).is_none());
         status.issues.extend(missing.map(|pool| format!("node pool {} does not exist", pool.name)));
-        if let Site::Aks { .. } = site {
+        if let ClusterId::Aks { .. } = id {
             let pools: Vec<_> = live
                 .pools
                 .iter()
@@ -65,23 +66,19 @@ impl Engine {
     /// Of a module, only which of its resources exist can be known.
     async fn module_status(&self, cluster: &Cluster, module: &Module) -> Result<Status, Failure> {
         let mut workspace = self.open_module(cluster, module).await?;
-        let proposal = workspace.propose(cluster, module).await?;
+        let plan = workspace.propose(cluster, module, &[]).await?;
         folder::remove(&workspace.folder.draft_plan())?;
-        let mut existing =
-            proposal.resource_changes.iter().filter(|it| !it.change.before.is_null());
+        let mut existing = plan.resource_changes.iter().filter(|it| !it.change.before.is_null());
         if !existing.any(|it| module.address.as_ref().is_none_or(|address| *address == it.address))
         {
             return Ok(Status::absent(cluster));
         }
-        let missing = proposal.changes().filter(|(_, action)| *action == Action::Create);
+        let missing = plan.changes().filter(|(_, action)| *action == Action::Create);
         let tainted = workspace.state.instances().filter(|(_, instance)| instance.is_tainted());
         let issues: Vec<String> = (missing.map(|(it, _)| format!("{} does not exist", it.address)))
             .chain(tainted.map(|(address, _)| format!("the creation of {address} failed")))
             .collect();
-        let output = |name: &str| {
-            let text = workspace.state.outputs.get(name)?.value.as_str()?;
-            Some(workspace.tofu.secrets.scrub(text))
-        };
+        let output = |name: &str| Some(workspace.tofu.secrets.scrub(workspace.state.output(name)?));
         Ok(Status {
             healthy: issues.is_empty(),
             status: "PRESENT".to_owned(),
@@ -95,13 +92,13 @@ impl Engine {
 
     /// The root module that apply would run, by file name, less the backend's settings.
     pub async fn render(&self, cluster: &Cluster) -> Result<Files, PlanError> {
-        let module = match Subject::of(cluster)? {
-            Subject::BuiltIn(site) => return self.render_built_in(cluster, &site).await,
-            Subject::Module(module) => module,
+        let module = match ModuleKind::of(cluster)? {
+            ModuleKind::BuiltIn(id) => return self.render_built_in(cluster, &id).await,
+            ModuleKind::Module(module) => module,
         };
         let mut workspace = self.open_module(cluster, module).await?;
         // Only a plan tells which variables are sensitive.
-        workspace.propose(cluster, module).await?;
+        workspace.propose(cluster, module, &[]).await?;
         folder::remove(&workspace.folder.draft_plan())?;
         let dir = &workspace.tofu.dir;
         let walk = WalkDir::new(dir).sort_by_file_name().into_iter();
@@ -110,7 +107,7 @@ impl Engine {
             let name = entry.path().strip_prefix(dir).unwrap_or(entry.path()).to_string_lossy();
             let is_module =
                 [".tf", ".tf.json", ".tofu", ".tftpl"].iter().any(|end| name.ends_with(end));
-            if entry.file_type().is_file() && (is_module || name == spec::VARIABLES) {
+            if entry.file_type().is_file() && (is_module || name == root::VARIABLES) {
                 let text = fs::read_to_string(entry.path()).map_err(folder::at(entry.path()))?;
                 files.push((name.into_owned(), workspace.tofu.secrets.scrub(&text)));
             }
@@ -121,16 +118,16 @@ impl Engine {
     /// How kubectl reaches the cluster.
     pub async fn kubeconfig(&self, cluster: &Cluster) -> Result<Entry, Failure> {
         let name = cluster.name();
-        match Subject::of(cluster)? {
-            Subject::BuiltIn(site) => {
+        match ModuleKind::of(cluster)? {
+            ModuleKind::BuiltIn(id) => {
                 let absent =
                     || Failure::new(format!("cluster {name} does not exist")).hint("Apply first.");
-                let entry = self.live(&site).await?.ok_or_else(absent)?.access.entry;
+                let entry = self.live(&id).await?.ok_or_else(absent)?.access.entry;
                 entry.ok_or_else(|| Failure::new(format!("cluster {name} has no endpoint yet")))
             }
-            Subject::Module(module) => {
+            ModuleKind::Module(module) => {
                 let state = self.open_module(cluster, module).await?.state;
-                let text = state.output(spec::module::KUBECONFIG);
+                let text = state.output(root::module::KUBECONFIG);
                 text.and_then(|text| Entry::from_kubeconfig(name, text)).ok_or_else(|| {
                     Failure::new(format!(
                         "the state of {name} has no output `kubeconfig` with a kubeconfig's text"

@@ -1,8 +1,11 @@
-//! From AWS's replies to the model. An error names what the reply lacks.
+//! Describes a live group, and turns AWS's reply into the model. What AWS fills in by default
+//! leaves no trace, so that it is never taken for a change.
 
 use std::collections::BTreeSet;
 
 use aws_sdk_autoscaling::types as aws;
+use keelctl_aws::Service::AutoScaling;
+use keelctl_aws::{Aws, AwsError, Found, is_group_deleting};
 use keelctl_plan::from_word;
 use serde::de::DeserializeOwned;
 
@@ -11,7 +14,36 @@ use crate::{
     Requirements, Settings, Tag, Transition, WarmPool,
 };
 
-type Result<T> = std::result::Result<T, &'static str>;
+/// A part of a reply, or the name of what the reply lacks.
+type Parsed<T> = Result<T, &'static str>;
+
+impl LiveGroup {
+    /// The group, in one call. Its settings lack the hooks: see [`Self::read_with_hooks`].
+    pub async fn read(aws: &Aws, name: &str) -> Result<Option<Self>, AwsError> {
+        const ACTION: &str = "DescribeAutoScalingGroups";
+        let request = aws.autoscaling().describe_auto_scaling_groups();
+        let reply = aws.call(AutoScaling, ACTION, request.auto_scaling_group_names(name).send());
+        let reply = reply.await?;
+        let mut groups = reply.auto_scaling_groups().iter();
+        let group = groups.find(|group| group.auto_scaling_group_name() == Some(name));
+        let unreadable = |part| AwsError::incomplete(AutoScaling, ACTION, part);
+        group.map(live_group).transpose().map_err(unreadable)
+    }
+
+    /// The group and its lifecycle hooks.
+    pub async fn read_with_hooks(aws: &Aws, name: &str) -> Result<Option<Self>, AwsError> {
+        const ACTION: &str = "DescribeLifecycleHooks";
+        let Some(mut group) = Self::read(aws, name).await? else { return Ok(None) };
+        let request = aws.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(name);
+        let Some(reply) = aws.call(AutoScaling, ACTION, request.send()).await.found()? else {
+            return Ok(None);
+        };
+        let hooks: Result<_, _> = reply.lifecycle_hooks().iter().map(hook).collect();
+        group.settings.hooks =
+            hooks.map_err(|part| AwsError::incomplete(AutoScaling, ACTION, part))?;
+        Ok(Some(group))
+    }
+}
 
 /// AWS writes -1 for "not set".
 fn natural(number: Option<i32>) -> Option<u32> {
@@ -30,11 +62,11 @@ fn set<'a>(items: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
     items.map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
 }
 
-fn known<T: DeserializeOwned>(word: Option<&str>, what: &'static str) -> Result<Option<T>> {
+fn known<T: DeserializeOwned>(word: Option<&str>, what: &'static str) -> Parsed<Option<T>> {
     non_empty(word).map(|word| from_word(&word).ok_or(what)).transpose()
 }
 
-pub(super) fn group(group: &aws::AutoScalingGroup) -> Result<LiveGroup> {
+fn live_group(group: &aws::AutoScalingGroup) -> Parsed<LiveGroup> {
     let policy = group.mixed_instances_policy();
     let mixed_launch = policy.and_then(|policy| policy.launch_template());
     let overrides = mixed_launch.map(|launch| launch.overrides()).unwrap_or_default();
@@ -76,7 +108,7 @@ pub(super) fn group(group: &aws::AutoScalingGroup) -> Result<LiveGroup> {
         settings,
         desired_capacity: natural(group.desired_capacity()).ok_or("desired capacity")?,
         instances: group.instances().iter().map(instance).collect(),
-        is_deleting: group.status().is_some_and(|status| status.starts_with("Delet")),
+        is_deleting: group.status().is_some_and(is_group_deleting),
         is_pool_deleting,
         default_warmup: natural(group.default_instance_warmup()),
         launch_configuration: non_empty(group.launch_configuration_name()),
@@ -113,7 +145,7 @@ fn instance(instance: &aws::Instance) -> Instance {
 fn mixed(
     overrides: &[aws::LaunchTemplateOverrides],
     distribution: Option<&aws::InstancesDistribution>,
-) -> Result<MixedPolicy> {
+) -> Parsed<MixedPolicy> {
     let types = overrides.iter().filter_map(|it| it.instance_type.clone());
     let usual =
         MixedPolicy::new(match overrides.iter().find_map(|it| it.instance_requirements()) {
@@ -176,7 +208,7 @@ fn asks_for_more(needs: &aws::InstanceRequirements) -> bool {
     rest != aws::InstanceRequirements::builder().build()
 }
 
-fn warm_pool(pool: &aws::WarmPoolConfiguration) -> Result<WarmPool> {
+fn warm_pool(pool: &aws::WarmPoolConfiguration) -> Parsed<WarmPool> {
     let state = known(pool.pool_state().map(|state| state.as_str()), "known warm pool state")?;
     let reuse = pool.instance_reuse_policy().and_then(|policy| policy.reuse_on_scale_in());
     Ok(WarmPool {
@@ -187,7 +219,7 @@ fn warm_pool(pool: &aws::WarmPoolConfiguration) -> Result<WarmPool> {
     })
 }
 
-pub(super) fn hook(hook: &aws::LifecycleHook) -> Result<(String, Hook)> {
+fn hook(hook: &aws::LifecycleHook) -> Parsed<(String, Hook)> {
     let mut transitions = [Transition::Launching, Transition::Terminating].into_iter();
     let transition = transitions.find(|it| hook.lifecycle_transition() == Some(it.event()));
     let target = non_empty(hook.notification_target_arn());
@@ -200,4 +232,27 @@ pub(super) fn hook(hook: &aws::LifecycleHook) -> Result<(String, Hook)> {
         metadata: non_empty(hook.notification_metadata()),
     };
     Ok((owned(hook.lifecycle_hook_name()), settings))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_planner_refuses_for_is_read_from_the_reply() {
+        let weighted = aws::LaunchTemplateOverrides::builder().weighted_capacity("2").build();
+        let launch = aws::LaunchTemplate::builder().overrides(weighted).build();
+        let stack =
+            aws::TagDescription::builder().key("aws:cloudformation:stack-name").value("theirs");
+        let reply = (aws::AutoScalingGroup::builder().min_size(0).max_size(1).desired_capacity(0))
+            .mixed_instances_policy(
+                aws::MixedInstancesPolicy::builder().launch_template(launch).build(),
+            )
+            .deletion_protection("prevent-all-deletion".into())
+            .tags(stack.build());
+        let live = live_group(&reply.build()).unwrap();
+        assert!(live.is_weighted && live.is_deletion_protected && live.settings.tags.is_empty());
+        assert_eq!(live.unmodelled, ["weights"]);
+        assert_eq!(live.aws_tags["aws:cloudformation:stack-name"], "theirs");
+    }
 }

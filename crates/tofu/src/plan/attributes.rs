@@ -1,4 +1,5 @@
-//! The providers' attributes, named as in the user's file.
+//! Maps the attributes of the google and azurerm providers to the names that the user's file has
+//! for them.
 
 /// An attribute, and its field. One that is not listed keeps the provider's name.
 const FIELDS: [(&str, &str); 29] = [

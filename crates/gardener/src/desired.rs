@@ -1,13 +1,16 @@
-//! The Shoot that the files ask for, given the live one.
+//! Works out the Shoot that the files ask for.
+//!
+//! It starts from the live Shoot, so whatever Gardener or other people set stays. An annotation
+//! records what keelctl set, and only that is removed when the files drop it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_cluster_spec::{Cluster, Gardener, Labels, NodePool, Options, Version, owner};
-use keelctl_plan::{Section, digest};
+use keelctl_plan::{Draft, Failure, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::observe::Site;
+use crate::garden::ShootRef;
 use crate::shoot::{Hibernation, Metadata, Named, Object, Shoot, Taint, Worker};
 
 /// The annotation that holds [`Applied`]. Its name has the format's version.
@@ -32,22 +35,26 @@ struct AppliedWorker {
 }
 
 impl Applied {
-    pub fn of(shoot: &Shoot) -> Self {
-        let record = shoot.metadata.annotations.get(APPLIED);
-        record.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    pub fn of(shoot: &Shoot) -> Result<Self, Failure> {
+        let text = shoot.metadata.annotations.get(APPLIED).map_or("{}", String::as_str);
+        serde_json::from_str(text).map_err(|error| {
+            let name = &shoot.metadata.name;
+            Failure::new(format!("cannot read the annotation {APPLIED} of Shoot {name}: {error}"))
+                .hint("Remove it. What the files have dropped since the last apply then stays.")
+        })
     }
 }
 
 /// The Shoot as it is to be. What the files omit keeps its live value.
-pub fn desired(
+pub fn desired<Op>(
     cluster: &Cluster,
     gardener: &Gardener,
-    site: &Site,
+    shoot_ref: &ShootRef,
     live: Option<&Shoot>,
     options: &Options,
-    section: &mut Section,
-) -> Shoot {
-    let mut applied = live.map(Applied::of).unwrap_or_default();
+    draft: &mut Draft<Op>,
+) -> Result<Shoot, Failure> {
+    let mut applied = live.map(Applied::of).transpose()?.unwrap_or_default();
     let mut spec = live.map(|shoot| shoot.spec.clone()).unwrap_or_default();
     let network = cluster.network();
     let set = |field: &mut Option<String>, value: Option<String>| *field = value.or(field.take());
@@ -55,7 +62,7 @@ pub fn desired(
     spec.region = cluster.location().to_owned();
     spec.provider.kind = gardener.provider.clone();
     let version = match &spec.kubernetes.version {
-        Some(running) => cluster.upgrade_from(running, section),
+        Some(running) => cluster.upgrade_from(running, draft),
         None => cluster.spec().version.as_ref(),
     };
     set(&mut spec.kubernetes.version, version.map(Version::to_string));
@@ -86,7 +93,7 @@ pub fn desired(
 
     provider.workers.retain(|Worker { name, .. }| {
         cluster.pool(name).is_some()
-            || !cluster.prunes(name, applied.workers.contains_key(name), options, section)
+            || !cluster.prunes(name, applied.workers.contains_key(name), options, draft)
     });
     for pool in cluster.pools() {
         if !provider.workers.iter().any(|worker| worker.name == pool.name) {
@@ -108,13 +115,13 @@ pub fn desired(
     applied.labels = labels.keys().cloned().collect();
     labels.extend(owner::label());
     let metadata = Metadata {
-        name: site.name.clone(),
-        namespace: site.namespace.clone(),
+        name: shoot_ref.name.clone(),
+        namespace: shoot_ref.namespace.clone(),
         labels,
         annotations: Labels::from([(APPLIED.to_owned(), json!(applied).to_string())]),
         ..Metadata::default()
     };
-    Shoot { metadata, spec, ..Shoot::default() }
+    Ok(Shoot { metadata, spec, ..Shoot::default() })
 }
 
 fn set_worker(worker: &mut Worker, pool: &NodePool, applied: &mut AppliedWorker) {
@@ -158,19 +165,20 @@ fn set_config(config: &mut Option<Object>, wanted: Option<&Object>, applied: &mu
     sorted.sort_all_objects();
     let hash = digest([sorted.to_string()], 12);
     let was_edited = applied.as_ref().is_some_and(|applied| *applied != hash);
-    if was_edited || !holds(&json!(config), &sorted) {
+    if was_edited || !includes(&json!(config), &sorted) {
         *config = Some(wanted.clone());
     }
     *applied = Some(hash);
 }
 
-fn holds(live: &Value, wanted: &Value) -> bool {
+/// Whether `live` has all that `wanted` has, and perhaps more keys.
+fn includes(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (Value::Object(_), Value::Object(wanted)) => {
-            wanted.iter().all(|(key, value)| holds(&live[key], value))
+            wanted.iter().all(|(key, value)| includes(&live[key], value))
         }
         (Value::Array(live), Value::Array(wanted)) => {
-            live.len() == wanted.len() && live.iter().zip(wanted).all(|(a, b)| holds(a, b))
+            live.len() == wanted.len() && live.iter().zip(wanted).all(|(a, b)| includes(a, b))
         }
         _ => live == wanted,
     }

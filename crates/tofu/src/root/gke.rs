@@ -1,12 +1,12 @@
-//! The settings of the built-in GKE module.
+//! Fills in the built-in GKE module from a cluster's file. Every attribute that the file does not
+//! set is listed in `ignore_changes`, so that it keeps its live value.
 
 use keelctl_cluster_spec::{Cluster, Effect, Labels, NodePool, Taint, Version, owner};
 use keelctl_manifest::Problems;
 use serde_json::json;
 
-use super::{Ignored, POOL_MARK, Settings, Templates};
-use crate::observe::{Live, Maker};
-use crate::tool::State;
+use super::settings::{Ignored, Settings, Templates};
+use crate::observe::{Creator, Live, POOL_MARK};
 
 pub const TEMPLATES: Templates = Templates {
     provider: include_str!("gke/provider.tf"),
@@ -50,8 +50,8 @@ const MANAGED: &str = "
 /// GKE starts a cluster with a temporary pool, which must not be taken for a declared one.
 pub fn check_pool_names(cluster: &Cluster, live: Option<&Live>, problems: &mut Problems) {
     const TEMPORARY: &str = "default-pool";
-    let is_taken =
-        live.is_none_or(|live| live.pool(TEMPORARY).is_some_and(|it| it.maker == Maker::Bootstrap));
+    let is_taken = live
+        .is_none_or(|live| live.pool(TEMPORARY).is_some_and(|it| it.creator == Creator::Bootstrap));
     if let Some(at) = cluster.pools().iter().position(|it| is_taken && it.name == TEMPORARY) {
         let message = format!("GKE gives the name {TEMPORARY} to a new cluster's temporary pool");
         let problem = cluster.problem(&format!("spec.nodePools[{at}].name"), message);
@@ -59,11 +59,11 @@ pub fn check_pool_names(cluster: &Cluster, live: Option<&Live>, problems: &mut P
     }
 }
 
-/// `version` is the one to create or upgrade to.
+/// `applied` are the labels that the state lists, and `version` is the one to create or upgrade to.
 pub fn cluster(
     cluster: &Cluster,
     live: Option<&Live>,
-    state: &State,
+    applied: Option<&Labels>,
     version: Option<&Version>,
 ) -> Settings {
     let (spec, network) = (cluster.spec(), cluster.network());
@@ -71,11 +71,7 @@ pub fn cluster(
     let is_private = spec.private_endpoint.unwrap_or(was_private);
 
     // The provider removes only labels that the state lists, so those of others stay.
-    let mut labels = spec.labels.clone().unwrap_or_else(|| {
-        let known = state.get("google_container_cluster.this").filter(|_| live.is_some());
-        let applied = known.map(|it| it.attributes["resource_labels"].clone()).unwrap_or_default();
-        serde_json::from_value::<Labels>(applied).unwrap_or_default()
-    });
+    let mut labels = spec.labels.as_ref().or(live.and(applied)).cloned().unwrap_or_default();
     labels.extend(owner::label());
 
     let needs_networks = is_private && !was_private && !live.is_some_and(|it| it.limits_networks);
@@ -101,10 +97,10 @@ pub fn cluster(
     Settings { variables, ignored: ignored.to_hcl() }
 }
 
-/// The cluster as it is, but no longer protected from deletion, as an import leaves it.
-pub fn as_it_is(cluster: &Cluster, live: &Live, state: &State) -> Settings {
+/// Settings under which tofu changes nothing but the deletion protection that an import turns on.
+pub fn unchanged(cluster: &Cluster, live: &Live) -> Settings {
     let ignored = Ignored::default().add("", UNMANAGED).add("", MANAGED).to_hcl();
-    let mut variables = self::cluster(cluster, Some(live), state, None).variables;
+    let mut variables = self::cluster(cluster, Some(live), None, None).variables;
     variables["labels"] = json!(null);
     Settings { variables, ignored }
 }

@@ -1,81 +1,46 @@
-//! What tofu is given: root modules, variables and backends.
+//! The root module that tofu is given: its text, variables, imports and backend.
 //!
-//! Users' values travel as JSON variables. Only checked names are put into module text.
+//! Users' values travel as JSON variables, so tofu never reads them as code. Only names that were
+//! checked are put into a module's text.
 
 pub mod aks;
 pub mod gke;
 pub mod module;
-mod site;
+mod settings;
 
 use keelctl_cluster_spec::Cluster;
 use serde_json::{Value, json};
 
-pub use self::site::Site;
+use self::settings::{Settings, Templates};
+use crate::cluster_id::ClusterId;
 use crate::folder::{self, Files};
 
 pub const VARIABLES: &str = "keelctl_.auto.tfvars.json";
 pub const BACKEND_SETTINGS: &str = "keelctl_backend.json";
-/// The label or tag on a pool that keelctl made.
-pub const POOL_MARK: &str = "keelctl-pool";
-
-/// The text of a built-in module.
-pub struct Templates {
-    pub provider: &'static str,
-    pub lookup: &'static str,
-    pub cluster: &'static str,
-    pub pool: &'static str,
-    pub kept_pool: &'static str,
-}
-
-/// The attributes that keep their live values: all that the files do not set.
-#[derive(Default)]
-pub struct Ignored(Vec<String>);
-
-impl Ignored {
-    /// Adds the attributes in `names`, which spaces separate.
-    pub fn add(&mut self, block: &str, names: &str) -> &mut Self {
-        self.0.extend(names.split_whitespace().map(|name| format!("{block}{name}")));
-        self
-    }
-
-    pub fn add_if(&mut self, condition: bool, block: &str, names: &str) -> &mut Self {
-        if condition { self.add(block, names) } else { self }
-    }
-
-    pub fn to_hcl(&self) -> String {
-        format!("[\n{}    ]", self.0.iter().map(|it| format!("      {it},\n")).collect::<String>())
-    }
-}
-
-/// A resource's variables, and its `ignore_changes`.
-pub struct Settings {
-    pub variables: Value,
-    pub ignored: String,
-}
-
 /// A built-in root module.
 pub struct Root<'a> {
-    pub site: &'a Site,
+    pub id: &'a ClusterId,
     pub cluster: Settings,
     pub pools: Vec<(&'a str, Settings)>,
     /// Pools to hold in the state as they are.
     pub kept: Vec<&'a str>,
     /// Pools that are left out so that tofu deletes them.
     pub removed: Vec<&'a str>,
-    /// Addresses and IDs.
+    /// The resources to import, each as its address and its ID.
     pub imports: Vec<(String, String)>,
 }
 
 impl Root<'_> {
     pub fn files(&self) -> Files {
-        let templates = self.site.templates();
+        let templates = templates(self.id);
         let fill = |text: &str, name, ignored| {
             text.replace("{{name}}", name).replace("{{ignored}}", ignored)
         };
         let pool = |name, text| (format!("keelctl_pool_{name}.tf"), text);
         let pools: Value =
             self.pools.iter().map(|(name, it)| (*name, it.variables.clone())).collect();
-        let variables = json!({"site": self.site.variables(), "cluster": self.cluster.variables, "pools": pools});
+        let variables =
+            json!({"site": self.id.variables(), "cluster": self.cluster.variables, "pools": pools});
         let mut files = vec![
             ("keelctl_provider.tf".to_owned(), templates.provider.to_owned()),
             ("keelctl_cluster.tf".to_owned(), fill(templates.cluster, "", &self.cluster.ignored)),
@@ -90,12 +55,19 @@ impl Root<'_> {
     }
 }
 
+pub fn templates(id: &ClusterId) -> &'static Templates {
+    match id {
+        ClusterId::Gke { .. } => &gke::TEMPLATES,
+        ClusterId::Aks { .. } => &aks::TEMPLATES,
+    }
+}
+
 /// The root module that only reads.
-pub fn lookup(site: &Site) -> Files {
+pub fn lookup(id: &ClusterId) -> Files {
     vec![
-        ("keelctl_provider.tf".to_owned(), site.templates().provider.to_owned()),
-        ("keelctl_lookup.tf".to_owned(), site.templates().lookup.to_owned()),
-        json_file(VARIABLES, &json!({"site": site.variables()})),
+        ("keelctl_provider.tf".to_owned(), templates(id).provider.to_owned()),
+        ("keelctl_lookup.tf".to_owned(), templates(id).lookup.to_owned()),
+        json_file(VARIABLES, &json!({"site": id.variables()})),
     ]
 }
 
@@ -103,7 +75,7 @@ fn json_file(name: &str, value: &Value) -> (String, String) {
     (name.to_owned(), format!("{value:#}\n"))
 }
 
-/// Strings in a `.tf.json` file are templates.
+/// Escapes `text`, since the strings in a `.tf.json` file are templates.
 fn literal(text: &str) -> String {
     text.replace("${", "$${").replace("%{", "%%{")
 }

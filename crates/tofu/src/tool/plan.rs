@@ -1,4 +1,5 @@
-//! What `show -json` prints of a plan.
+//! A plan, as `tofu show -json` prints it. Attributes stay loose JSON, since any provider may have
+//! written them.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,7 @@ use super::stream::Output;
 /// What tofu proposes to do.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Proposal {
+pub struct TofuPlan {
     pub resource_changes: Vec<Resource>,
     output_changes: BTreeMap<String, Delta>,
     variables: BTreeMap<String, Output>,
@@ -91,6 +92,7 @@ impl Resource {
         self.change.actions.first() == Some(&Verb::Delete)
     }
 
+    /// What happens to it, if anything does. A data source is only read.
     pub fn action(&self) -> Option<Action> {
         let has = |verb| self.change.actions.contains(&verb);
         Some(match (has(Verb::Create), has(Verb::Delete)) {
@@ -114,7 +116,7 @@ impl Resource {
     }
 }
 
-impl Proposal {
+impl TofuPlan {
     /// Takes note of the plan's secrets, and keeps all that are known for [`Self::fields`].
     pub fn share_secrets(&mut self, secrets: &mut Secrets) {
         let resources = self.resource_changes.iter().map(|resource| &resource.change);
@@ -132,6 +134,11 @@ impl Proposal {
 
     pub fn changes(&self) -> impl Iterator<Item = (&Resource, Action)> {
         self.resource_changes.iter().filter_map(|it| Some((it, it.action()?)))
+    }
+
+    /// Whether it deletes or replaces a resource.
+    pub fn deletes(&self) -> bool {
+        self.changes().any(|(_, action)| matches!(action, Action::Delete | Action::Replace))
     }
 
     pub fn get(&self, address: &str) -> Option<&Resource> {
