@@ -49,6 +49,15 @@ impl Engine<'_> {
         Ok((draft, observed))
     }
 
+    /// All that the pure planner is given for these files. The planner's tests record it.
+    pub async fn observe(
+        &self,
+        cluster: &Cluster,
+        options: &Options,
+    ) -> Result<Observed, PlanError> {
+        Ok(self.draft(cluster, options).await?.1)
+    }
+
     /// Plans making the cluster what its files say.
     pub async fn plan(
         &self,
