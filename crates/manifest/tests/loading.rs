@@ -205,8 +205,9 @@ fn a_conflict_shows_both_places() {
 }
 
 #[test]
+#[ignore = "needs data"]
 fn eksctl_examples_load() {
-    let Some(examples) = shared_data("eksctl/examples") else { return };
+    let examples = shared_data("eksctl/examples");
     let (documents, problems) = load(&[examples], KINDS);
     assert!(problems.is_empty(), "{problems}");
     assert!(documents.len() >= 49);

@@ -55,8 +55,9 @@ fn what_is_not_one_mapping_is_refused() {
 }
 
 #[test]
+#[ignore = "needs data"]
 fn yaml_templates_equal_their_json_twins() {
-    let Some(folder) = common::shared_data("cloudformation") else { return };
+    let folder = common::shared_data("cloudformation");
     let mut compared = 0;
     for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.extension().is_some_and(|extension| extension == "yaml") {

@@ -5,6 +5,8 @@ mod clusters;
 mod command_line;
 mod crashes;
 mod dependencies;
+#[path = "../../../eks/tests/plans/dry_run.rs"]
+mod dry_run;
 mod installed;
 mod pauses;
 mod properties;

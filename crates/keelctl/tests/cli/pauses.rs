@@ -59,9 +59,10 @@ fn a_saved_plan_takes_no_nodes_that_the_autoscaler_has_added_since() {
 }
 
 #[test]
+#[ignore = "needs python"]
 fn a_yes_takes_no_nodes_that_the_autoscaler_added_during_the_question() {
     let cloud = shrinking_cluster();
-    let Some(mut run) = cloud.start_on_terminal("apply -f it.yaml") else { return };
+    let mut run = cloud.start_on_terminal("apply -f it.yaml");
     run.until_it_says("Apply this plan?");
     scale(&cloud, 6);
     run.answer("y");
@@ -71,11 +72,12 @@ fn a_yes_takes_no_nodes_that_the_autoscaler_added_during_the_question() {
 }
 
 #[test]
+#[ignore = "needs python"]
 fn a_yes_runs_the_plan_if_a_fresh_one_is_the_same() {
     let cloud = stack();
     cloud.apply().ok();
     cloud.edit("t.yaml", "30", "60");
-    let Some(mut run) = cloud.start_on_terminal("apply -f it.yaml") else { return };
+    let mut run = cloud.start_on_terminal("apply -f it.yaml");
     run.until_it_says("Apply this plan?");
     run.answer("y");
     run.finish().ok().says("Applied and verified");
@@ -83,10 +85,11 @@ fn a_yes_runs_the_plan_if_a_fresh_one_is_the_same() {
 }
 
 #[test]
+#[ignore = "needs python"]
 fn a_yes_to_a_destroy_does_not_cover_what_was_added_during_the_question() {
     let cloud = stack();
     cloud.apply().ok();
-    let Some(mut run) = cloud.start_on_terminal("destroy -f it.yaml") else { return };
+    let mut run = cloud.start_on_terminal("destroy -f it.yaml");
     run.until_it_says("Type yes");
     cloud.append("t.yaml", "  Topic: {Type: AWS::SNS::Topic}\n");
     cloud.apply().ok();
@@ -162,12 +165,13 @@ fn a_loss_in_two_regions_is_asked_for_in_each() {
 }
 
 #[test]
+#[ignore = "needs python"]
 fn one_yes_covers_every_step_of_an_upgrade() {
     let file = CLUSTER.replace("us-west-2", "us-west-2, version: '1.34'");
     let cloud = Cloud::with(&format!("{file}nodeGroups: [{{name: own, desiredCapacity: 1}}]\n"));
     cloud.apply().ok();
     cloud.edit("it.yaml", "1.34", "1.36");
-    let Some(mut run) = cloud.start_on_terminal("apply -f it.yaml") else { return };
+    let mut run = cloud.start_on_terminal("apply -f it.yaml");
     run.until_it_says("Apply this plan?");
     run.answer("y");
     let ran = run.finish().ok().says("Applied and verified");

@@ -32,8 +32,9 @@ fn existing(tags: Value) -> Value {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_lifecycle() {
-    let Some((rig, arm)) = Arm::start() else { return };
+    let (rig, arm) = Arm::start();
     rig.declare(&format!("{SPEC}\n{BATCH}"));
     rig.edit("maxSize: 3", "maxSize: 3, labels: {a: b}");
     rig.run("apply --yes", 0).says("3 to add.").never_says("not checked");
@@ -76,8 +77,9 @@ fn a_lifecycle() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_killed_creation_a_lost_state_and_a_lost_cluster_are_healed() {
-    let Some((rig, arm)) = Arm::start() else { return };
+    let (rig, arm) = Arm::start();
     rig.declare(&format!("{SPEC}\n{BATCH}"));
     arm.get().holds_operations = true;
     let apply = rig.start("apply --yes");
@@ -103,8 +105,9 @@ fn a_killed_creation_a_lost_state_and_a_lost_cluster_are_healed() {
 }
 
 #[test]
-fn s20_a_foreign_cluster_is_adopted_and_only_its_pool_is_ever_replaced() {
-    let Some((rig, arm)) = Arm::start() else { return };
+#[ignore = "needs tofu"]
+fn a_foreign_cluster_is_adopted_and_only_its_pool_is_ever_replaced() {
+    let (rig, arm) = Arm::start();
     rig.declare(SPEC);
     arm.get().put_cluster(existing(json!({"owner": "them"})));
     rig.run("apply --yes", 3).says("--adopt");
@@ -145,8 +148,9 @@ fn s20_a_foreign_cluster_is_adopted_and_only_its_pool_is_ever_replaced() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn an_import_leaves_undeclared_pools_alone_and_stops_short_of_a_replacement() {
-    let Some((rig, arm)) = Arm::start() else { return };
+    let (rig, arm) = Arm::start();
     arm.get().put_cluster(existing(json!({"keelctl-managed": "v1"})));
     for name in ["apps", "old"] {
         let tags = json!({"keelctl-pool": "v1"});
@@ -163,8 +167,9 @@ fn an_import_leaves_undeclared_pools_alone_and_stops_short_of_a_replacement() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_pool_is_not_pruned_while_the_nodes_that_stay_are_not_ready_or_out_of_sight() {
-    let Some((rig, arm)) = Arm::start() else { return };
+    let (rig, arm) = Arm::start();
     arm.get().put_cluster(existing(json!({"keelctl-managed": "v1"})));
     let tags = json!({"keelctl-pool": "v1"});
     arm.get()

@@ -31,8 +31,9 @@ fn apply(rig: &Rig, garden: &Garden, line: &str) -> crate::rig::Ran {
 }
 
 #[test]
+#[ignore = "needs apiserver"]
 fn a_shoots_lifecycle() {
-    let Some((rig, garden)) = Garden::start() else { return };
+    let (rig, garden) = Garden::start();
     rig.declare(SPEC);
     apply(&rig, &garden, "apply --yes").says("3 to add.");
     let shoot = garden.shoot();
@@ -106,8 +107,9 @@ fn a_shoots_lifecycle() {
 }
 
 #[test]
+#[ignore = "needs apiserver"]
 fn a_foreign_shoot_a_failed_operation_and_a_sick_cluster() {
-    let Some((rig, garden)) = Garden::start() else { return };
+    let (rig, garden) = Garden::start();
     rig.declare(SPEC);
     garden.create(json!({"region": "eu-west-1", "provider": {"type": "aws"}, "kubernetes": {"version": "1.34.0"}}));
     garden.report("Create", "Succeeded", "done");
@@ -141,8 +143,8 @@ fn a_foreign_shoot_a_failed_operation_and_a_sick_cluster() {
 }
 
 /// A Shoot that another manager made, with the pools of `SPEC` and a label, and that we adopted.
-fn adopted() -> Option<(Rig, Garden)> {
-    let (rig, garden) = Garden::start()?;
+fn adopted() -> (Rig, Garden) {
+    let (rig, garden) = Garden::start();
     let worker = |name| json!({"name": name, "machine": {"type": "m6i.large"}, "minimum": 1, "maximum": 2, "labels": {"a": "b"}});
     let provider = json!({"type": "aws", "workers": [worker("main"), worker("batch")]});
     garden.create(json!({
@@ -152,12 +154,13 @@ fn adopted() -> Option<(Rig, Garden)> {
     garden.report("Create", "Succeeded", "done");
     rig.declare(SPEC);
     apply(&rig, &garden, "apply --yes --adopt");
-    Some((rig, garden))
+    (rig, garden)
 }
 
 #[test]
+#[ignore = "needs apiserver"]
 fn what_another_manager_also_set_goes_when_it_is_dropped_or_pruned() {
-    let Some((rig, garden)) = adopted() else { return };
+    let (rig, garden) = adopted();
     rig.edit("- {name: batch", "# {name: batch");
     rig.edit(", labels: {a: b}", "");
     rig.edit("{team: data}", "{}");
@@ -175,8 +178,9 @@ fn what_another_manager_also_set_goes_when_it_is_dropped_or_pruned() {
 }
 
 #[test]
+#[ignore = "needs apiserver"]
 fn an_edit_that_waits_for_the_maintenance_window_is_not_called_verified() {
-    let Some((rig, garden)) = adopted() else { return };
+    let (rig, garden) = adopted();
     garden.patch(json!({"spec": {"maintenance": {"confineSpecUpdateRollout": true}}}));
     garden.report("Reconcile", "Succeeded", "done");
     rig.edit("maxSize: 3", "maxSize: 5");

@@ -35,7 +35,7 @@ fn ours() -> Value {
 }
 
 fn lifecycle(binary: &str) {
-    let Some((rig, google)) = Google::start(binary) else { return };
+    let (rig, google) = Google::start(binary);
     rig.declare(&format!("{SPEC}\n{BATCH}"));
     rig.run("apply --yes", 0).says("+ nodepool/main machineType e2-standard-4").says("3 to add.");
     assert_eq!(
@@ -89,18 +89,21 @@ fn lifecycle(binary: &str) {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_lifecycle_with_opentofu() {
     lifecycle("tofu");
 }
 
 #[test]
+#[ignore = "needs terraform, tofu"]
 fn a_lifecycle_with_terraform() {
     lifecycle("terraform");
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_lost_state_and_a_lost_cluster_are_healed() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+    let (rig, google) = Google::start("tofu");
     rig.declare(SPEC);
     // It appears between the plan and the creation, which fails with "already exists".
     google.get().rival = Some(ours());
@@ -136,8 +139,9 @@ fn a_lost_state_and_a_lost_cluster_are_healed() {
 }
 
 #[test]
-fn s19_a_creation_that_was_killed_is_imported_and_finished() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+#[ignore = "needs tofu"]
+fn a_creation_that_was_killed_is_imported_and_finished() {
+    let (rig, google) = Google::start("tofu");
     rig.declare(SPEC);
     google.get().holds_creation = true;
     let apply = rig.start("apply --yes");
@@ -164,8 +168,9 @@ fn s19_a_creation_that_was_killed_is_imported_and_finished() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn ctrl_c_reaches_tofu_once_and_it_saves_its_state() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+    let (rig, google) = Google::start("tofu");
     rig.declare(SPEC);
     google.get().holds_creation = true;
     let apply = rig.start("apply --yes");
@@ -188,8 +193,9 @@ fn ctrl_c_reaches_tofu_once_and_it_saves_its_state() {
 }
 
 #[test]
-fn s19_a_foreign_cluster_is_refused_until_adopted_and_never_replaced() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+#[ignore = "needs tofu"]
+fn a_foreign_cluster_is_refused_until_adopted_and_never_replaced() {
+    let (rig, google) = Google::start("tofu");
     rig.declare(&format!("{SPEC}\nnetwork: {{name: other}}"));
     google.get().cluster = Some(existing(json!({"owner": "them"})));
     google.get().add_pool(json!({"name": "default-pool"}));
@@ -210,8 +216,9 @@ fn s19_a_foreign_cluster_is_refused_until_adopted_and_never_replaced() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn an_omitted_pool_stays_until_pruned_and_goes_after_its_successor_is_there() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+    let (rig, google) = Google::start("tofu");
     rig.declare(SPEC);
     google.get().cluster = Some(ours());
     google
@@ -249,8 +256,9 @@ fn an_omitted_pool_stays_until_pruned_and_goes_after_its_successor_is_there() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_private_cluster_is_made_once_its_network_is_found() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+    let (rig, google) = Google::start("tofu");
     rig.declare(&format!("{SPEC}\nnetwork: {{name: nowhere}}\nprivateEndpoint: true"));
     rig.run("apply --yes", 1).says("Not found: network");
     assert_eq!(google.get().take_writes(), ["POST clusters"]);
@@ -272,8 +280,9 @@ fn a_private_cluster_is_made_once_its_network_is_found() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_pool_is_not_pruned_while_its_successor_is_broken() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+    let (rig, google) = Google::start("tofu");
     rig.declare(&SPEC.replace("name: main", "name: default-pool"));
     rig.run("plan", 1).says("temporary pool").says("c.yaml:10");
 
@@ -295,8 +304,9 @@ fn a_pool_is_not_pruned_while_its_successor_is_broken() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_pool_that_is_made_again_is_a_named_loss_that_shows_each_setting_it_drops() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+    let (rig, google) = Google::start("tofu");
     let mut cluster = ours();
     let main = &mut cluster["nodePools"][0];
     (main["size"], main["autoscaling"]["maxNodeCount"]) = (json!(8), json!(9));

@@ -1,7 +1,4 @@
 //! The `Cluster` kind through the real binary, OpenTofu, Terraform, providers and kube-apiserver.
-//!
-//! `scripts/test` installs those programs. A test whose program is missing says so and passes,
-//! unless `CI` is `true`.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -14,5 +11,8 @@ mod gardener;
 mod gke;
 mod module;
 mod module_pools;
+#[allow(dead_code, reason = "the cli tests use the rest")]
+#[path = "../common/needs.rs"]
+mod needs;
 mod released;
 mod rig;

@@ -34,8 +34,8 @@ output "kubeconfig" {
 }
 "#;
 
-fn with_module(extra: &str) -> Option<Rig> {
-    let rig = Rig::with_tofu("tofu", None)?;
+fn with_module(extra: &str) -> Rig {
+    let rig = Rig::with_tofu("tofu", None);
     rig.write("mod/main.tf", MODULE);
     rig.declare(&format!(
         "module:
@@ -46,12 +46,13 @@ fn with_module(extra: &str) -> Option<Rig> {
     admin: {SECRET}-one
 {extra}"
     ));
-    Some(rig)
+    rig
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_lifecycle_keeps_text_as_text_and_secrets_secret() {
-    let Some(rig) = with_module("") else { return };
+    let rig = with_module("");
     rig.run("destroy --yes", 3).says("there is no state");
     rig.run("apply --yes", 0).says("2 to add.").says("input.admin (hidden)");
     assert!(
@@ -88,8 +89,9 @@ fn a_lifecycle_keeps_text_as_text_and_secrets_secret() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn the_safety_rules_hold_for_a_module() {
-    let Some(mut rig) = with_module("    generation: 1\n    pools: [a, b]") else { return };
+    let mut rig = with_module("    generation: 1\n    pools: [a, b]");
     rig.env("TF_CLI_ARGS_plan", "-destroy");
     rig.run("apply --yes", 0).says("3 to add.");
 
@@ -122,8 +124,9 @@ fn the_safety_rules_hold_for_a_module() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_backend_holds_the_state_and_a_local_one_is_not_left_behind() {
-    let Some(rig) = with_module("") else { return };
+    let rig = with_module("");
     rig.run("apply --yes", 0);
     let remote = rig.path("remote.tfstate");
     rig.edit(
@@ -142,8 +145,9 @@ fn a_backend_holds_the_state_and_a_local_one_is_not_left_behind() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_modules_cluster_is_imported_by_its_id() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+    let (rig, google) = Google::start("tofu");
     rig.write(
         "mod/main.tf",
         r#"
@@ -169,8 +173,9 @@ resource "google_container_cluster" "main" {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_state_that_is_not_this_clusters_is_neither_changed_nor_destroyed() {
-    let Some(rig) = with_module("") else { return };
+    let rig = with_module("");
     let remote = rig.path("remote.tfstate");
     let backend = format!("  backend: {{type: local, config: {{path: {remote:?}}}}}\n  module:");
     rig.edit("  module:", &backend);
@@ -190,8 +195,9 @@ fn a_state_that_is_not_this_clusters_is_neither_changed_nor_destroyed() {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn what_does_not_match_the_module_is_named() {
-    let Some(rig) = with_module("location: here") else { return };
+    let rig = with_module("location: here");
     rig.edit("terraform_data.cluster", "terraform_data.clustre");
     rig.run("apply --yes", 1).says("no resource `terraform_data.clustre`").says("c.yaml:7");
     rig.edit("clustre", "cluster");

@@ -35,8 +35,9 @@ impl Service for Kubernetes {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_pool_goes_only_when_named_after_its_successor_and_a_check_of_the_nodes() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+    let (rig, google) = Google::start("tofu");
     google.get().cluster = Some(Google::make(json!({"nodePools": []})));
     rig.write("mod/main.tf", MODULE);
     rig.declare("module: {source: ./mod, variables: {pools: [old], spot: false}}");

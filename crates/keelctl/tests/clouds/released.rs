@@ -29,23 +29,26 @@ fn opens_unchanged(rig: &Rig, name: &str) {
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_released_gke_folder_opens_with_no_change() {
-    let Some((rig, google)) = Google::start("tofu") else { return };
+    let (rig, google) = Google::start("tofu");
     google.get().cluster = Some(cloud("gke"));
     opens_unchanged(&rig, "gke");
     assert_eq!(google.get().take_writes(), [""; 0]);
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_released_aks_folder_opens_with_no_change() {
-    let Some((rig, arm)) = Arm::start() else { return };
+    let (rig, arm) = Arm::start();
     arm.get().put_cluster(cloud("aks"));
     opens_unchanged(&rig, "aks");
     assert_eq!(arm.get().take_writes(), [""; 0]);
 }
 
 #[test]
+#[ignore = "needs tofu"]
 fn a_released_module_folder_opens_with_no_change() {
-    let Some(rig) = Rig::with_tofu("tofu", None) else { return };
+    let rig = Rig::with_tofu("tofu", None);
     opens_unchanged(&rig, "module");
 }

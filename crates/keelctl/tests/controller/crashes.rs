@@ -9,8 +9,9 @@ const ELECTION: &str = "--enable-leader-election --leader-election-lease-duratio
     --leader-election-renew-deadline=7s --leader-election-retry-period=200ms";
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn killed_during_create_update_and_delete() {
-    let Some(rig) = Rig::new("killed", SETTING) else { return };
+    let rig = Rig::new("killed", SETTING);
     let mut controller = rig.controller("");
     let restart = |controller: Server| {
         drop(controller);
@@ -46,8 +47,9 @@ fn killed_during_create_update_and_delete() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn killed_between_a_change_set_and_its_execution() {
-    let Some(rig) = Rig::new("between", SETTING) else { return };
+    let rig = Rig::new("between", SETTING);
     let controller = rig.controller("");
     rig.cloud.fault(json!({"kind": "call", "action": "ExecuteChangeSet", "effect": "throttle"}));
     for name in ["shop", "regretted"] {
@@ -70,8 +72,9 @@ fn killed_between_a_change_set_and_its_execution() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_standby_takes_over_from_a_killed_or_stopped_leader_and_loses_nothing() {
-    let Some(rig) = Rig::new("leaders", SETTING) else { return };
+    let rig = Rig::new("leaders", SETTING);
     let standby = || {
         let mut replica = rig.controller(ELECTION);
         replica.until_it_says("standing by");

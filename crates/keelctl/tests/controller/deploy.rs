@@ -50,10 +50,9 @@ fn check_only_adds(path: &str, old: &Value, new: &Value) {
 }
 
 #[test]
+#[ignore = "needs data"]
 fn the_crd_only_adds_to_the_archived_one() {
-    let Some(old) = data("flux/cloudformation.contrib.fluxcd.io_cloudformationstacks.yaml") else {
-        return;
-    };
+    let old = data("flux/cloudformation.contrib.fluxcd.io_cloudformationstacks.yaml");
     let [mut old, mut new] = [fs::read_to_string(old).unwrap(), shipped("base/crd.yaml")]
         .map(|text| documents(&text)[0]["spec"].take());
     let [old_schema, new_schema] =
@@ -63,8 +62,9 @@ fn the_crd_only_adds_to_the_archived_one() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, helm, kubectl"]
 fn the_chart_grants_what_the_base_does_and_passes_flags_that_exist() {
-    let (Some(helm), Some(cluster)) = (tool("helm", "helm"), Cluster::shared()) else { return };
+    let (helm, cluster) = (tool("helm", "helm"), Cluster::shared());
     let home = Home::offline();
     let render = |values: &str| {
         home.write("values.yaml", format!("image: {{repository: keelctl}}\n{values}"));
@@ -121,8 +121,9 @@ fn the_iam_policy_allows_every_call_of_the_stack_engine() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_bad_start_says_why_and_exits_1() {
-    let Some(cluster) = Cluster::shared() else { return };
+    let cluster = Cluster::shared();
     let home = Home::offline();
     let start = |flags: &str| {
         home.run(&format!("controller --metrics-addr=0 --health-addr=0 {flags}")).exits(1)

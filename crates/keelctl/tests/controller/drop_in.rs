@@ -67,8 +67,9 @@ fn run_examples(cluster: &Arc<Cluster>, cloud: Cloud, meanwhile: impl FnOnce(&Ri
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl, ministack"]
 fn the_examples_work_unchanged_under_either_crd_and_against_either_cloud() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let old = cluster.flux.join("cloudformation.contrib.fluxcd.io_cloudformationstacks.yaml");
     cluster.kubectl(&format!("replace -f {}", old.display())).ok();
     run_examples(&cluster, Cloud::new(), |rig| {
@@ -79,7 +80,7 @@ fn the_examples_work_unchanged_under_either_crd_and_against_either_cloud() {
         assert_eq!(tags["cfn-flux-controller/namespace"], "flux-system");
         assert!(tags["cfn-flux-controller/version"].is_string());
     });
-    let Some((cloud, _home)) = ministack() else { return };
+    let (cloud, _home) = ministack();
     run_examples(&cluster, cloud, |_| {
         cluster
             .kubectl(&format!("replace -f {}/deploy/base/crd.yaml", repository().display()))
@@ -88,10 +89,11 @@ fn the_examples_work_unchanged_under_either_crd_and_against_either_cloud() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn its_stacks_are_taken_over_with_no_write_and_keep_their_tags() {
     // With a NoEcho parameter, only the old status can tell that there is nothing to do.
     let template = SETTING.replace("Default: one", "NoEcho: true");
-    let Some(rig) = Rig::new("takeover", &template) else { return };
+    let rig = Rig::new("takeover", &template);
     let tags = [
         ("cfn-flux-controller/version", "v0.2.23"),
         ("cfn-flux-controller/name", "shop"),
@@ -138,8 +140,9 @@ fn its_stacks_are_taken_over_with_no_write_and_keep_their_tags() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn sources_are_read_at_the_version_that_is_served_before_and_after_flux_is_upgraded() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let kinds = [("Bucket", "buckets"), ("OCIRepository", "ocirepositories")];
     let serve = |plural: &str, served: &str| {
         let path = format!("{CRDS}/{plural}.{SOURCES}");
@@ -178,9 +181,10 @@ fn sources_are_read_at_the_version_that_is_served_before_and_after_flux_is_upgra
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn its_flags_paths_duplicate_keys_and_number_of_tags_are_taken() {
     let twice = SETTING.replace("Default: one", "Default: one, Default: two");
-    let Some(rig) = Rig::new("alike", &twice) else { return };
+    let rig = Rig::new("alike", &twice);
     let _controller = rig.controller("--watch-all-namespaces=1 --enable-leader-election=F");
     let tags = |count| {
         (0..count).map(|it| json!({"key": format!("k{it}"), "value": "v"})).collect::<Value>()

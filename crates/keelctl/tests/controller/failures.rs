@@ -6,13 +6,12 @@ use crate::rig::{QUEUE, Rig, SETTING, condition};
 use crate::support::eventually;
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_failing_creation_names_its_cause_at_once_and_backs_off() {
-    let Some(rig) = Rig::new(
+    let rig = Rig::new(
         "backoff",
         &format!("{SETTING}  Last: {{Type: AWS::SNS::Topic, DependsOn: Setting}}\n"),
-    ) else {
-        return;
-    };
+    );
     let _controller = rig.controller("");
     rig.cloud.fault(json!({"kind": "resource", "logicalId": "Last", "operation": "create", "reason": "No room"}));
     rig.cloud.fault(json!({"kind": "hold", "logicalId": "Setting", "operation": "delete"}));
@@ -37,8 +36,9 @@ fn a_failing_creation_names_its_cause_at_once_and_backs_off() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_failed_update_waits_through_a_restart_until_it_is_asked_for_again() {
-    let Some(rig) = Rig::new("update", SETTING) else { return };
+    let rig = Rig::new("update", SETTING);
     let controller = rig.controller("");
     rig.declare("shop", json!({}));
     let applied = rig.ready("shop")["status"]["lastAppliedChangeSet"].clone();
@@ -66,8 +66,9 @@ fn a_failed_update_waits_through_a_restart_until_it_is_asked_for_again() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_failed_rollback_is_finished_and_a_failed_deletion_retried() {
-    let Some(rig) = Rig::new("stuck", SETTING) else { return };
+    let rig = Rig::new("stuck", SETTING);
     let _controller = rig.controller("");
     rig.declare("shop", json!({"destroyStackOnDeletion": true}));
     rig.ready("shop");
@@ -91,8 +92,9 @@ fn a_failed_rollback_is_finished_and_a_failed_deletion_retried() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_refused_call_is_never_absence_and_a_refused_change_set_leaves_no_shell() {
-    let Some(rig) = Rig::new("denied", &QUEUE.replace("QueueName", "Colour")) else { return };
+    let rig = Rig::new("denied", &QUEUE.replace("QueueName", "Colour"));
     let _controller = rig.controller("");
     rig.declare("shop", json!({"destroyStackOnDeletion": true}));
     rig.says("shop", "ChangeSetFailed", "Colour");

@@ -16,8 +16,9 @@ fn fetch(controller: &mut Server, what: &str, path: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn create_update_rest_and_delete_with_events_probes_and_metrics() {
-    let Some(rig) = Rig::new("lifecycle", SETTING) else { return };
+    let rig = Rig::new("lifecycle", SETTING);
     let mut controller = rig.controller(
         "--metrics-addr=127.0.0.1:0 --health-addr=127.0.0.1:0 --stack-tags=env=prod,team=ops",
     );
@@ -88,8 +89,9 @@ fn create_update_rest_and_delete_with_events_probes_and_metrics() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn the_interval_undoes_a_deletion_and_reports_drift() {
-    let Some(rig) = Rig::new("interval", SETTING) else { return };
+    let rig = Rig::new("interval", SETTING);
     let _controller = rig.controller("");
     rig.declare("shop", json!({"interval": "1s", "driftDetection": {}}));
     rig.until("shop", |it| condition(it, "Drifted")["status"] == "False");
@@ -115,8 +117,9 @@ fn the_interval_undoes_a_deletion_and_reports_drift() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn dependencies_go_first_for_each_revision_and_no_worker_waits_on_them() {
-    let Some(rig) = Rig::new("order", SETTING) else { return };
+    let rig = Rig::new("order", SETTING);
     let _controller = rig.controller("--concurrent=1 --requeue-dependency=1h");
     rig.declare("app", json!({"dependsOn": [{"name": "base"}]}));
     rig.says("app", "DependencyNotReady", "order/base does not exist");
@@ -140,8 +143,9 @@ fn dependencies_go_first_for_each_revision_and_no_worker_waits_on_them() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn suspended_renamed_and_unmarked_objects_leave_their_stacks() {
-    let Some(rig) = Rig::new("leaving", SETTING) else { return };
+    let rig = Rig::new("leaving", SETTING);
     let _controller = rig.controller("");
     rig.declare("paused", json!({"destroyStackOnDeletion": true}));
     rig.declare("kept", json!({}));
@@ -167,8 +171,9 @@ fn suspended_renamed_and_unmarked_objects_leave_their_stacks() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn shards_and_single_namespaces_take_only_their_own() {
-    let Some(rig) = Rig::new("shards", SETTING) else { return };
+    let rig = Rig::new("shards", SETTING);
     rig.cluster.namespace("shards-far");
     let label = |name, shard| {
         rig.call("PATCH", STACKS, name, json!({"metadata": {"labels": {"shard": shard}}}))
@@ -196,8 +201,9 @@ fn shards_and_single_namespaces_take_only_their_own() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_running_stack_is_polled_no_more_often_than_its_object_asks() {
-    let Some(rig) = Rig::new("polls", SETTING) else { return };
+    let rig = Rig::new("polls", SETTING);
     let _controller = rig.controller("");
     rig.cloud.fault(json!({"kind": "hold"}));
     rig.declare("shop", json!({"pollInterval": "9s"}));

@@ -9,9 +9,10 @@ const OBJECT: &str = include_str!("../fixtures/released/controller/object.json")
 const STACK: &str = include_str!("../fixtures/released/controller/stack.json");
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_released_object_stays_ready_with_no_write() {
     let [object, stack] = [OBJECT, STACK].map(|text| serde_json::from_str::<Value>(text).unwrap());
-    let Some(rig) = Rig::new("released", stack["TemplateBody"].as_str().unwrap()) else { return };
+    let rig = Rig::new("released", stack["TemplateBody"].as_str().unwrap());
     let fields = stack.as_object().unwrap().iter();
     let fields: Vec<_> = fields.map(|(key, it)| (key.as_str(), it.as_str().unwrap())).collect();
     rig.cloud.query("cloudformation", "CreateStack", &fields);

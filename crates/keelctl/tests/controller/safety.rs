@@ -12,8 +12,9 @@ fn plan_id(object: &Value) -> &str {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn destroying_data_waits_for_the_approval_of_that_very_plan() {
-    let Some(rig) = Rig::new("approval", QUEUE) else { return };
+    let rig = Rig::new("approval", QUEUE);
     let controller = rig.controller("");
     let commit = |queue| rig.commit(&[("template.yaml", &QUEUE.replace("jobs", queue))]);
     let waits_at = |revision: String| {
@@ -70,8 +71,9 @@ fn destroying_data_waits_for_the_approval_of_that_very_plan() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn one_approval_covers_a_plan_that_also_changes_protection() {
-    let Some(rig) = Rig::new("once", QUEUE) else { return };
+    let rig = Rig::new("once", QUEUE);
     let _controller = rig.controller("");
     rig.declare("shop", json!({}));
     rig.ready("shop");
@@ -85,9 +87,10 @@ fn one_approval_covers_a_plan_that_also_changes_protection() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_stack_whose_export_is_imported_outlives_its_importer() {
     let exporter = SETTING.replace("!Ref Setting}", "!Ref Setting, Export: {Name: setting}}");
-    let Some(rig) = Rig::new("exports", &exporter) else { return };
+    let rig = Rig::new("exports", &exporter);
     let _controller = rig.controller("");
     rig.declare("shop", json!({"destroyStackOnDeletion": true}));
     rig.ready("shop");
@@ -105,8 +108,9 @@ fn a_stack_whose_export_is_imported_outlives_its_importer() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn two_objects_never_own_one_stack() {
-    let Some(rig) = Rig::new("owners", SETTING) else { return };
+    let rig = Rig::new("owners", SETTING);
     rig.cluster.namespace("owners-far");
     let names = ["owners/shop", "owners-far/shop"];
     for name in names {
@@ -128,8 +132,9 @@ fn two_objects_never_own_one_stack() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn nor_do_two_objects_in_different_shards() {
-    let Some(rig) = Rig::new("rivals", SETTING) else { return };
+    let rig = Rig::new("rivals", SETTING);
     let shards = ["rivals-a", "rivals-b"];
     let stacks = ["first", "second", "third"];
     for shard in shards {
@@ -166,8 +171,9 @@ fn nor_do_two_objects_in_different_shards() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn adoption_takes_the_annotation_and_the_flag() {
-    let Some(rig) = Rig::new("adoption", SETTING) else { return };
+    let rig = Rig::new("adoption", SETTING);
     rig.cloud.query(
         "cloudformation",
         "CreateStack",
@@ -200,8 +206,9 @@ fn adoption_takes_the_annotation_and_the_flag() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_deletion_that_waits_for_a_running_stack_can_be_called_off() {
-    let Some(rig) = Rig::new("regret", SETTING) else { return };
+    let rig = Rig::new("regret", SETTING);
     let _controller = rig.controller("");
     rig.cloud.fault(json!({"kind": "hold"}));
     rig.declare("shop", json!({"destroyStackOnDeletion": true}));
@@ -216,8 +223,9 @@ fn a_deletion_that_waits_for_a_running_stack_can_be_called_off() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn regions_and_roles_are_those_that_the_operator_allows() {
-    let Some(rig) = Rig::new("roles", SETTING) else { return };
+    let rig = Rig::new("roles", SETTING);
     let role = |name| format!("arn:aws:iam::123456789012:role/{name}");
     let rules = format!("roles={},others={}", role("shop-*"), role("admin"));
     let _controller = rig.controller(&format!("--allowed-regions=eu-* --allowed-roles={rules}"));
@@ -255,9 +263,10 @@ fn regions_and_roles_are_those_that_the_operator_allows() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_key_is_neither_removed_nor_deleted_while_a_cluster_uses_it() {
     let with_key = format!("{QUEUE}  Key: {{Type: AWS::KMS::Key}}\n");
-    let Some(rig) = Rig::new("keys", &with_key) else { return };
+    let rig = Rig::new("keys", &with_key);
     let _controller = rig.controller("");
     rig.declare("base", json!({"destroyStackOnDeletion": true, "retryInterval": "1s"}));
     rig.ready("base");

@@ -6,8 +6,9 @@ use crate::rig::{Rig, SETTING, condition};
 use crate::support::Server;
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn each_kind_is_awaited_by_watch_and_fetched_once_for_all() {
-    let Some(rig) = Rig::new("kinds", SETTING) else { return };
+    let rig = Rig::new("kinds", SETTING);
     let mut command = rig.command("--watch-label-selector=test=kinds");
     let _controller =
         Server::start(command.env("SOURCE_CONTROLLER_LOCALHOST", &rig.flux.url["http://".len()..]));
@@ -30,8 +31,9 @@ fn each_kind_is_awaited_by_watch_and_fetched_once_for_all() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn nothing_reaches_aws_from_a_bad_artifact_path_or_template() {
-    let Some(rig) = Rig::new("artifacts", SETTING) else { return };
+    let rig = Rig::new("artifacts", SETTING);
     let _controller = rig.controller("--max-artifact-size=20000 --no-cross-namespace-refs");
     rig.cloud.write("outside.yaml", SETTING);
     rig.cluster.namespace("artifacts-far");
@@ -85,9 +87,10 @@ fn nothing_reaches_aws_from_a_bad_artifact_path_or_template() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn only_a_large_template_needs_the_bucket() {
     let template = format!("{SETTING}# {}\n", "padding ".repeat(7000));
-    let Some(rig) = Rig::new("large", &template) else { return };
+    let rig = Rig::new("large", &template);
     let controller = rig.controller("");
     rig.declare("shop", json!({}));
     rig.says("shop", "TemplateUploadFailed", "--template-bucket");

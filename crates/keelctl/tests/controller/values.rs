@@ -17,11 +17,12 @@ fn allow_values(rig: &Rig) {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_secret_is_deployed_rotated_and_never_shown() {
     let hidden = SETTING
         .replace("Default: one", "NoEcho: true")
         .replace("Outputs:\n", "Outputs:\n  Url: {Value: !Sub 'db://${Value}'}\n");
-    let Some(rig) = Rig::new("secrets", SETTING) else { return };
+    let rig = Rig::new("secrets", SETTING);
     let controller = rig.controller("--log-level=trace");
     rig.call(
         "POST",
@@ -82,9 +83,10 @@ fn a_secret_is_deployed_rotated_and_never_shown() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn values_flow_from_a_config_map_through_stacks_into_a_config_map() {
     let echo = SETTING.replace("Name: {Value: !Ref Setting}", "Echo: {Value: !Ref Value}");
-    let Some(rig) = Rig::new("flow", &echo) else { return };
+    let rig = Rig::new("flow", &echo);
     allow_values(&rig);
     let _controller = rig.controller("--no-cross-namespace-refs --requeue-dependency=1h");
     let output = |stack| from(json!({"stackOutput": {"stackName": stack, "outputKey": "Echo"}}));
@@ -117,8 +119,9 @@ fn values_flow_from_a_config_map_through_stacks_into_a_config_map() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_number_or_a_boolean_needs_no_quotes() {
-    let Some(rig) = Rig::new("scalars", SETTING) else { return };
+    let rig = Rig::new("scalars", SETTING);
     let _controller = rig.controller("");
     let entry = |value: Value| json!([{"key": "Value", "value": value}]);
     rig.declare("shop", json!({"stackTags": entry(json!(7))}));
@@ -132,12 +135,13 @@ fn a_number_or_a_boolean_needs_no_quotes() {
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn an_output_built_from_a_secret_in_any_form_reaches_no_status_and_no_config_map() {
     let keys = &SETTING
         .replace("Default: one", "NoEcho: true, Default: s3cr3t")
         .replace("Outputs:\n", "Outputs:\n  Login: {Value: {'Fn::Base64': !Ref Value}}\n");
     let echo = SETTING.replace("Name: {Value: !Ref Setting}", "Echo: {Value: !Ref Value}");
-    let Some(rig) = Rig::new("derived", keys) else { return };
+    let rig = Rig::new("derived", keys);
     rig.commit(&[("template.yaml", keys), ("echo.yaml", &echo)]);
     allow_values(&rig);
     let controller = rig.controller("--log-level=trace");
@@ -156,8 +160,9 @@ fn an_output_built_from_a_secret_in_any_form_reaches_no_status_and_no_config_map
 }
 
 #[test]
+#[ignore = "needs apiserver, data, kubectl"]
 fn a_stack_is_not_deleted_while_another_object_takes_its_output() {
-    let Some(rig) = Rig::new("readers", SETTING) else { return };
+    let rig = Rig::new("readers", SETTING);
     let _controller = rig.controller("--requeue-dependency=1s");
     let name = from(json!({"stackOutput": {"stackName": "base", "outputKey": "Name"}}));
     rig.declare("base", json!({"destroyStackOnDeletion": true}));

@@ -75,13 +75,9 @@ pub fn read(body: &str) -> (Option<Config>, Problems) {
 }
 
 /// A folder of public test data, which is kept beside the repository.
-pub fn shared_data(folder: &str) -> Option<std::path::PathBuf> {
+pub fn shared_data(folder: &str) -> std::path::PathBuf {
     let path =
         std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(folder);
-    if path.is_dir() {
-        return Some(path);
-    }
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is absent", path.display());
-    eprintln!("skipped: {} is absent", path.display());
-    None
+    assert!(path.is_dir(), "{} is missing", path.display());
+    path
 }

@@ -20,6 +20,7 @@ users:
 ";
 
 #[test]
+#[ignore = "needs kubectl"]
 fn the_real_kubectl_lists_nodes_through_a_merged_kubeconfig() {
     let cloud = live(WEB);
     cloud.write(".kube/config", THEIRS);
@@ -35,7 +36,7 @@ fn the_real_kubectl_lists_nodes_through_a_merged_kubeconfig() {
     cloud.run("kubeconfig shop").ok();
     assert_eq!(cloud.read(".kube/config"), merged);
 
-    let Some(kubectl) = tool("kubectl", "kubectl") else { return };
+    let kubectl = tool("kubectl", "kubectl");
     let nodes =
         Server::start(cloud.command(kubectl).args(["get", "nodes", "-o", "name"])).finish().ok();
     assert_eq!(nodes.stdout.lines().count(), 2, "{nodes}");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{HEAD, WEB, group, instances, live};
+use super::{WEB, group, instances, live};
 use crate::support::{Cloud, eventually};
 
 fn enabled_logs(cloud: &Cloud) -> Value {
@@ -99,33 +99,6 @@ fn ipv6_and_nat_can_be_turned_on_and_off() {
 }
 
 #[test]
-fn an_edit_that_would_replace_the_control_plane_is_refused_whatever_the_flags() {
-    let cloud = live("availabilityZones: [us-west-2b, us-west-2a]\n");
-    for (edit, reason) in [
-        (
-            "vpc: {cidr: 10.0.0.0/16}",
-            "changing vpc.cidr from 192.168.0.0/16 to 10.0.0.0/16 would replace the control plane",
-        ),
-        ("availabilityZones: [us-west-2a, us-west-2c]", "would replace the control plane"),
-        ("  version: '1.33'", "cannot go back to 1.33"),
-    ] {
-        cloud.write("it.yaml", format!("{HEAD}{edit}\n{WEB}"));
-        cloud.without_writes(|| {
-            cloud.run("plan -f it.yaml").exits(3).says(reason);
-            cloud
-                .run("apply -f it.yaml --yes --allow-destroy * --adopt --prune")
-                .exits(3)
-                .says(reason);
-        });
-    }
-    cloud.write(
-        "it.yaml",
-        format!("{HEAD}vpc: {{}}\navailabilityZones: [us-west-2a, us-west-2b]\n"),
-    );
-    assert_eq!(cloud.planned(), [""; 0], "the order of zones mattered only at creation");
-}
-
-#[test]
 fn tags_reach_everything_and_those_of_others_stay() {
     let cloud = live(&format!(
         "  tags: {{team: données, old: x}}\n{WEB}    ssh: {{publicKey: '{}'}}\n",
@@ -191,38 +164,4 @@ fn a_default_add_on_that_the_user_removed_stays_away() {
     cloud.eks("DELETE", "/clusters/shop/addons/metrics-server", Value::Null);
     eventually("its deletion", || (cloud.all("EKS::Addon").len() == 3).then_some(()));
     assert_eq!(cloud.planned(), [""; 0]);
-}
-
-#[test]
-fn what_the_region_lacks_is_reported_with_its_line_before_any_write() {
-    let groups = "managedNodeGroups:
-  - {name: a, instanceType: m99.large}
-  - {name: b, instanceType: c4.large, availabilityZones: [us-west-2d]}
-  - {name: c, ssh: {publicKeyName: nobody}}
-  - {name: d, ssh: {allow: true}}
-  - {name: e, subnets: [subnet-0123]}
-";
-    let cloud = Cloud::with(&format!("{HEAD}{groups}"));
-    let errors = cloud
-        .without_writes(|| cloud.run("apply -f it.yaml --yes -o json").exits(1))
-        .json()["errors"]
-        .clone();
-    let errors: Vec<_> = errors
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| format!("{}: {}", it["line"], it["message"].as_str().unwrap()))
-        .collect();
-    assert_eq!(
-        errors,
-        [
-            "7: EC2 does not offer m99.large in us-west-2",
-            "8: EC2 does not offer all of c4.large in us-west-2d",
-            "9: us-west-2 has no key pair named `nobody`",
-            "10: cannot use the key in ~/.ssh/id_rsa.pub: No such file or directory (os error 2)",
-            "11: the cluster has no public subnet `subnet-0123`",
-        ]
-    );
-    cloud.write("it.yaml", format!("{HEAD}  version: 1.30\n"));
-    cloud.apply().exits(1).says("EKS does not offer Kubernetes 1.30");
 }

@@ -43,16 +43,16 @@ fn replaced(text: &str, pairs: &BTreeMap<String, String>) -> String {
 }
 
 impl Example {
-    pub fn all() -> Option<Vec<Self>> {
+    pub fn all() -> Vec<Self> {
         let mut needs: BTreeMap<String, Needs> =
             serde_saphyr::from_str(include_str!("every_example.yaml")).unwrap();
-        let files = WalkDir::new(data("eksctl/examples")?).min_depth(1).sort_by_file_name();
+        let files = WalkDir::new(data("eksctl/examples")).min_depth(1).sort_by_file_name();
         let read = |path: PathBuf| {
             let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
             let needs = needs.remove(&name).unwrap_or_default();
             Self { name, text: fs::read_to_string(path).unwrap(), needs }
         };
-        Some(files.into_iter().map(|file| file.unwrap().into_path()).map(read).collect())
+        files.into_iter().map(|file| file.unwrap().into_path()).map(read).collect()
     }
 
     pub fn is_for_outposts(&self) -> bool {
@@ -113,8 +113,9 @@ impl Example {
 }
 
 #[test]
+#[ignore = "needs data"]
 fn all_validate_as_they_are_unless_eksctl_or_aws_would_reject_them() {
-    let Some(examples) = Example::all() else { return };
+    let examples = Example::all();
     assert_eq!(examples.len(), 49);
     let home = Home::offline();
     for example in examples {
@@ -132,9 +133,7 @@ fn all_validate_as_they_are_unless_eksctl_or_aws_would_reject_them() {
 
 /// cfn-lint takes seconds to start, so each test has several examples.
 fn shard(number: usize) {
-    let (Some(mut examples), Some(lint)) = (Example::all(), tool("python", "cfn-lint")) else {
-        return;
-    };
+    let (mut examples, lint) = (Example::all(), tool("python", "cfn-lint"));
     examples.retain(|example| !example.is_for_outposts());
     let examples: Vec<_> = examples.iter().skip(number).step_by(SHARDS).collect();
     let templates = Home::offline();
@@ -155,21 +154,25 @@ fn shard(number: usize) {
 }
 
 #[test]
+#[ignore = "needs data, python"]
 fn the_first_quarter_is_made_and_destroyed() {
     shard(0);
 }
 
 #[test]
+#[ignore = "needs data, python"]
 fn the_second_quarter_is_made_and_destroyed() {
     shard(1);
 }
 
 #[test]
+#[ignore = "needs data, python"]
 fn the_third_quarter_is_made_and_destroyed() {
     shard(2);
 }
 
 #[test]
+#[ignore = "needs data, python"]
 fn the_last_quarter_is_made_and_destroyed() {
     shard(3);
 }

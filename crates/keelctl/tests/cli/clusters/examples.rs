@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{HEAD, KEY, WEB, group, group_names};
 use crate::support::{Cloud, Server, data, repository, tool};
 
-fn eksctl_example(name: &str) -> Option<Cloud> {
-    Some(Cloud::with(&fs::read_to_string(data(&format!("eksctl/examples/{name}.yaml"))?).unwrap()))
+fn eksctl_example(name: &str) -> Cloud {
+    Cloud::with(&fs::read_to_string(data(&format!("eksctl/examples/{name}.yaml"))).unwrap())
 }
 
 fn is_created(cloud: &Cloud) -> crate::support::Ran {
@@ -19,8 +19,9 @@ fn is_created(cloud: &Cloud) -> crate::support::Ran {
 }
 
 #[test]
-fn eksctl_02_custom_cidr_ipv6_hostnames_and_a_private_endpoint() {
-    let Some(cloud) = eksctl_example("02-custom-vpc-cidr-no-nodes") else { return };
+#[ignore = "needs data"]
+fn eksctls_example_of_a_custom_cidr_ipv6_hostnames_and_a_private_endpoint() {
+    let cloud = eksctl_example("02-custom-vpc-cidr-no-nodes");
     is_created(&cloud);
     assert_eq!(cloud.the("EC2::VPC")["CidrBlock"], "10.10.0.0/16");
     let subnets = cloud.all("EC2::Subnet");
@@ -68,8 +69,9 @@ fn eksctl_02_custom_cidr_ipv6_hostnames_and_a_private_endpoint() {
 }
 
 #[test]
-fn eksctl_26_spot_and_on_demand_groups() {
-    let Some(cloud) = eksctl_example("26-managed-nodegroup-spot-instances") else { return };
+#[ignore = "needs data"]
+fn eksctls_example_of_spot_and_on_demand_groups() {
+    let cloud = eksctl_example("26-managed-nodegroup-spot-instances");
     is_created(&cloud);
     let shape = |name: &str| {
         json!([group(&cloud, name)["CapacityType"], group(&cloud, name)["InstanceTypes"]])
@@ -92,8 +94,9 @@ fn eksctl_26_spot_and_on_demand_groups() {
 }
 
 #[test]
-fn eksctl_45_upgrade_policy() {
-    let Some(cloud) = eksctl_example("45-upgrade-policy-example") else { return };
+#[ignore = "needs data"]
+fn eksctls_example_of_an_upgrade_policy() {
+    let cloud = eksctl_example("45-upgrade-policy-example");
     is_created(&cloud).says("1.34 is in extended support");
     assert_eq!(cloud.the("EKS::Cluster")["UpgradePolicy"]["SupportType"], "EXTENDED");
     assert_eq!(
@@ -186,8 +189,9 @@ fn stacks_have_eksctls_names_tags_exports_and_protection() {
 }
 
 #[test]
+#[ignore = "needs data"]
 fn a_group_has_the_launch_template_that_eksctl_gives_it() {
-    let Some(theirs) = data("eksctl/templates/launch_template/spot.json") else { return };
+    let theirs = data("eksctl/templates/launch_template/spot.json");
     let theirs: Value = serde_json::from_str(&fs::read_to_string(theirs).unwrap()).unwrap();
     let group = &theirs["ManagedNodeGroup"]["Properties"];
     let file = format!(
@@ -232,10 +236,9 @@ fn a_group_has_the_launch_template_that_eksctl_gives_it() {
 }
 
 #[test]
+#[ignore = "needs data, python"]
 fn every_rendered_template_passes_cfn_lint() {
-    let (Some(lint), Some(examples)) = (tool("python", "cfn-lint"), data("eksctl/examples")) else {
-        return;
-    };
+    let (lint, examples) = (tool("python", "cfn-lint"), data("eksctl/examples"));
     let everything = format!(
         "{HEAD}  tags: {{team: données}}
 availabilityZones: [us-west-2a, us-west-2b, us-west-2c, us-west-2d]

@@ -26,7 +26,7 @@ fn a_failed_cluster_names_the_resource_and_the_reason_and_the_next_apply_recover
 }
 
 #[test]
-fn s6_s7_a_failed_group_is_told_before_its_rollback_ends_and_is_made_again() {
+fn a_failed_group_is_told_before_its_rollback_ends_and_is_made_again() {
     let cloud = Cloud::with(&format!("{HEAD}{WEB}  - name: other\n"));
     cloud.fault(json!({"kind": "resource", "stack": WEB_STACK, "logicalId": "ManagedNodeGroup", "reason": "NodeCreationFailure", "times": 1}));
     cloud.fault(json!({"kind": "hold", "stack": WEB_STACK, "operation": "delete"}));
@@ -48,12 +48,11 @@ fn s6_s7_a_failed_group_is_told_before_its_rollback_ends_and_is_made_again() {
 }
 
 #[test]
-fn s8_after_a_timeout_the_same_command_on_another_machine_finishes_the_job() {
+fn after_a_timeout_the_same_command_on_another_machine_finishes_the_job() {
     let cloud = Cloud::with(&format!("{HEAD}{WEB}"));
     cloud.fault(json!({"kind": "hold", "logicalId": "ControlPlane"}));
     cloud
-        .run("apply -f it.yaml --yes --timeout 5s")
-        .exits(4)
+        .times_out("apply -f it.yaml --yes", |_| !cloud.stack("eksctl-shop-cluster").is_null())
         .says("still running cluster/shop (us-west-2): create VPC and control plane");
     assert_eq!(cloud.planned(), ["wait cluster/shop"]);
 
@@ -79,8 +78,7 @@ fn nodes_that_are_not_ready_never_give_exit_0() {
     apply.interrupt().exits(130);
     // The stacks are done, so the plan is empty. The cluster is no better for that.
     cloud
-        .run("apply -f it.yaml --yes --timeout 5s")
-        .exits(4)
+        .times_out("apply -f it.yaml --yes", |ran| ran.has_said("check nodes of web"))
         .says("No changes.")
         .says("check nodes of web");
     assert_eq!(cloud.run("status -o json").ok().json()["clusters"][0]["healthy"], false);

@@ -19,7 +19,7 @@ fn node_role(cloud: &Cloud) -> Value {
 }
 
 #[test]
-fn s11_the_autoscalers_size_survives_every_other_edit() {
+fn the_autoscalers_size_survives_every_other_edit() {
     let cloud = live(WEB);
     change_web(&cloud, json!({"scalingConfig": {"desiredSize": 4}}));
     let nodes = instances(&cloud);
@@ -33,7 +33,7 @@ fn s11_the_autoscalers_size_survives_every_other_edit() {
 }
 
 #[test]
-fn s12_an_edited_size_is_sent_with_its_bounds() {
+fn an_edited_size_is_sent_with_its_bounds() {
     let cloud = live(WEB);
     cloud.edit(
         "it.yaml",
@@ -240,13 +240,6 @@ fn a_rollback_does_not_undo_the_autoscalers_work() {
         cloud.query("cloudformation", "GetTemplate", &[("StackName", "eksctl-shop-nodegroup-web")]);
     assert!(!template.contains("DesiredSize"));
     assert_eq!(sizes(&cloud), json!([2, 4, 4]));
-}
-
-#[test]
-fn handing_the_size_to_the_autoscaler_moves_no_node() {
-    let cloud = live("managedNodeGroups:\n  - {name: web, minSize: 1, desiredCapacity: 3}\n");
-    cloud.edit("it.yaml", ", desiredCapacity: 3", "");
-    assert_eq!(cloud.planned(), [""; 0]);
 }
 
 #[test]

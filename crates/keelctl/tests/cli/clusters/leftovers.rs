@@ -65,7 +65,7 @@ fn position(writes: &[String], start: &str) -> usize {
 }
 
 #[test]
-fn s16_leaked_interfaces_go_also_those_that_come_loose_with_the_nodes() {
+fn leaked_interfaces_go_also_those_that_come_loose_with_the_nodes() {
     let cloud = with_ssh();
     let (leaked, later) =
         (interface(&cloud, "aws-K8S-i-0a", &[]), interface(&cloud, "aws-K8S-i-0b", &[OURS]));
@@ -235,7 +235,7 @@ fn what_a_cluster_deleted_by_hand_left_behind_goes_too() {
 }
 
 #[test]
-fn s17_load_balancers_go_first_and_those_of_a_cluster_next_door_stay() {
+fn load_balancers_go_first_and_those_of_a_cluster_next_door_stay() {
     let cloud = live(WEB);
     let vpc = guest(&cloud);
     expose(&cloud, "shop");
@@ -275,7 +275,8 @@ fn s17_load_balancers_go_first_and_those_of_a_cluster_next_door_stay() {
 }
 
 #[test]
-fn s17_also_with_the_kubernetes_api_out_of_reach_and_a_controller_that_makes_them_again() {
+fn load_balancers_go_also_with_the_kubernetes_api_out_of_reach_and_a_controller_that_makes_them_again()
+ {
     let cloud = live(WEB);
     expose(&cloud, "shop");
     let arn = cloud.ids("ElasticLoadBalancingV2::LoadBalancer").remove(0);
@@ -306,7 +307,7 @@ fn s17_also_with_the_kubernetes_api_out_of_reach_and_a_controller_that_makes_the
 }
 
 #[test]
-fn s18_a_disruption_budget_does_not_hold_up_a_destroy_and_what_stays_is_listed() {
+fn a_disruption_budget_does_not_hold_up_a_destroy_and_what_stays_is_listed() {
     let cloud = live(&format!("cloudWatch: {{clusterLogging: {{enableTypes: [api]}}}}\n{WEB}"));
     let api = cloud.kubernetes("shop");
     let node = api.list("/api/v1/nodes")[0]["metadata"]["name"].clone();

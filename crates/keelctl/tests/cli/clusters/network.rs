@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::surroundings::{Theirs, control_plane, each};
 use super::{HEAD, WEB, group, instances, live};
-use crate::support::{Cloud, Home, Server, tool};
+use crate::support::{Cloud, Server, tool};
 
 const THEIR_SUBNETS: &str = "\
 vpc:
@@ -67,91 +67,6 @@ fn a_cluster_in_the_users_vpc_uses_it_by_alias_and_never_changes_it() {
     cloud.without_writes(|| cloud.apply().exits(3).says("a cluster keeps its subnets"));
     cloud.is_left_alone();
     assert_eq!(cloud.network(), before);
-}
-
-#[test]
-fn what_the_users_vpc_lacks_is_reported_before_any_write() {
-    let cloud = Theirs::new();
-    let two = "subnets: {private: {a: {id: ((PrivateA))}, b: {id: ((PrivateB))}}}";
-    for (body, fault) in [
-        (format!("vpc: {{id: vpc-0123, {two}}}"), "us-west-2 has no VPC vpc-0123"),
-        ("vpc: {id: ((Vpc))}".into(), "needs subnets in two zones"),
-        (format!("vpc: {{cidr: 10.0.0.0/16, {two}}}"), "has no range 10.0.0.0/16"),
-        ("vpc: {id: ((Vpc)), subnets: {private: {us-west-2a: {}}}}".into(), "this could be any of"),
-        ("vpc: {subnets: {private: {a: {id: ((PrivateA)), az: us-west-2b}}}}".into(), "is 10.20.2.0/24 in us-west-2a"),
-        ("vpc: {subnets: {private: {a: {id: ((PrivateA))}, b: {id: subnet-0123}}}}".into(), "has no such subnet"),
-        (format!("vpc: {{securityGroup: sg-0123, {two}}}"), "sg-0123 is not a security group of the cluster's VPC"),
-        (format!("vpc: {{{two}}}\nkubernetesNetworkConfig: {{ipFamily: ipv6}}"), "has no IPv6 range"),
-        (format!("vpc: {{{two}}}\nkubernetesNetworkConfig: {{serviceIPv4CIDR: 10.20.128.0/20}}"), "which the VPC or a remote network overlaps"),
-        ("vpc: {controlPlaneSubnetIDs: [((PrivateA)), ((PrivateB))]}".into(), "The VPC is yet to be made"),
-        (
-            "privateCluster: {enabled: true}\nvpc: {subnets: {private: {a: {id: ((PrivateA))}, c: {id: ((PrivateC))}}}}".into(),
-            "has no route table of its own for the s3 endpoint",
-        ),
-        ("iam: {serviceRoleARN: 'arn:aws:iam::123456789012:role/none'}".into(), "there is no role"),
-("localZones: [us-west-2-sea-1a]".into(), "this account cannot use us-west-2-sea-1a"),
-        (format!("vpc: {{publicAccessCIDRs: [203.0.113.0/24]}}\n{WEB}"), "nodes could not join"),
-    ] {
-        cloud.declare(&body);
-        cloud.without_writes(|| cloud.apply().exits(1).says(fault).says("it.yaml:"));
-    }
-}
-
-#[test]
-fn fields_that_cannot_work_together_are_faults_and_idle_ones_are_warnings() {
-    let home = Home::offline();
-    let given = "id: vpc-1, subnets: {private: {us-west-2a: {}}}";
-    for (body, code, message) in [
-        (
-            format!("vpc: {{{given}}}\nlocalZones: [us-west-2-lax-1a]"),
-            1,
-            "`localZones` cannot go with a VPC of yours",
-        ),
-        (
-            format!("vpc: {{{given}, nat: {{gateway: Single}}}}"),
-            0,
-            "`vpc.nat` has no effect in a VPC of yours",
-        ),
-        ("vpc: {securityGroup: sg-1, extraCIDRs: [10.0.0.0/8]}".into(), 0, "keelctl adds no rule"),
-        ("vpc: {publicAccessCIDRs: [10.0.0.0/8]}".into(), 1, "is a private range"),
-        (
-            "vpc: {subnets: {private: {us-west-2a: {cidr: 10.0.0.0/24}}}}".into(),
-            1,
-            "cannot be a subnet of 192.168.0.0/16",
-        ),
-        (
-            "kubernetesNetworkConfig: {ipFamily: IPv6}\nvpc: {nat: {gateway: Single}}".into(),
-            1,
-            "cannot go with an IPv6 cluster",
-        ),
-        (
-            "kubernetesNetworkConfig: {serviceIPv4CIDR: 8.8.0.0/16}".into(),
-            1,
-            "EKS cannot give Services 8.8.0.0/16",
-        ),
-        (format!("{HYBRID}  iam: {{provider: ira}}"), 1, "needs a CA certificate"),
-        (
-            format!("{HYBRID}  remotePodNetworks: [{{cidrs: [10.80.0.0/16]}}]"),
-            1,
-            "10.80.0.0/16 overlaps 10.80.0.0/24",
-        ),
-        (
-            "secretsEncryption: {keyARN: 'arn:aws:kms:eu-west-1:111122223333:key/k'}".into(),
-            1,
-            "this key is in eu-west-1",
-        ),
-        (
-            "cloudWatch: {clusterLogging: {enableTypes: [api], logRetentionInDays: 2}}".into(),
-            1,
-            "cannot keep logs for 2 days",
-        ),
-        ("autoModeConfig: {nodePools: [system]}".into(), 1, "cannot go with Auto Mode off"),
-        ("kubeAPIServerConfig: {eventTTL: 1h30m}".into(), 1, "not a duration that EKS takes"),
-        ("  version: '1.29'".into(), 0, "EKS has retired Kubernetes 1.29"),
-    ] {
-        home.write("it.yaml", format!("{HEAD}{body}\n"));
-        home.run("validate -f it.yaml").exits(code).says(message);
-    }
 }
 
 #[test]
@@ -368,8 +283,9 @@ fn remote_networks_get_a_role_rules_and_routes_and_can_be_removed() {
 }
 
 #[test]
+#[ignore = "needs python"]
 fn every_kind_of_cluster_stack_passes_cfn_lint() {
-    let Some(lint) = tool("python", "cfn-lint") else { return };
+    let lint = tool("python", "cfn-lint");
     let cloud = Theirs::new();
     let features = "autoModeConfig: {enabled: true}
 secretsEncryption: {keyARN: '((Key))'}

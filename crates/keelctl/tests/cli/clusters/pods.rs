@@ -193,8 +193,8 @@ fn a_rename_says_that_capacity_falls() {
 }
 
 /// A cluster with a real control plane, and on it the Deployment `site` with two pods of `spec`.
-fn site_on_kubernetes(prepare: fn(&Cloud), mut spec: Value) -> Option<Cloud> {
-    let cloud = Cloud::with_kubernetes()?;
+fn site_on_kubernetes(prepare: fn(&Cloud), mut spec: Value) -> Cloud {
+    let cloud = Cloud::with_kubernetes();
     cloud.write("it.yaml", format!("{HEAD}nodeGroups:\n  - name: own\n    desiredCapacity: 1\n"));
     cloud.apply().ok();
     prepare(&cloud);
@@ -202,7 +202,7 @@ fn site_on_kubernetes(prepare: fn(&Cloud), mut spec: Value) -> Option<Cloud> {
     deploy(&cloud, "site", spec);
     eventually("running pods", || (running(&cloud) == 2).then_some(()));
     cloud.append("it.yaml", BIGGER_DISKS);
-    Some(cloud)
+    cloud
 }
 
 fn deploy(cloud: &Cloud, name: &str, spec: Value) {
@@ -230,9 +230,10 @@ fn label_by_hand(cloud: &Cloud) {
 }
 
 #[test]
+#[ignore = "needs apiserver"]
 fn a_roll_stops_at_the_first_node_whose_pods_find_no_place_even_after_a_kill() {
     let selects = json!({"nodeSelector": {"disk": "ssd"}});
-    let Some(cloud) = site_on_kubernetes(label_by_hand, selects) else { return };
+    let cloud = site_on_kubernetes(label_by_hand, selects);
     let old = instances(&cloud).remove(0);
     let broken =
         json!({"nodeSelector": {"no": "where"}, "containers": [{"name": "a", "image": "a"}]});
@@ -253,9 +254,10 @@ fn a_roll_stops_at_the_first_node_whose_pods_find_no_place_even_after_a_kill() {
 }
 
 #[test]
+#[ignore = "needs apiserver"]
 fn a_pod_that_tolerates_the_cordon_is_evicted_once() {
     let spec = json!({"nodeSelector": {"disk": "ssd"}, "tolerations": [{"operator": "Exists"}]});
-    let Some(cloud) = site_on_kubernetes(label_by_hand, spec) else { return };
+    let cloud = site_on_kubernetes(label_by_hand, spec);
     cloud.forget_calls();
     cloud.apply().exits(1).says("despite its cordon").says("fits no node that stays");
     assert_eq!(cloud.writes().iter().filter(|it| it.contains("/pods/site-")).count(), 2);
@@ -264,8 +266,9 @@ fn a_pod_that_tolerates_the_cordon_is_evicted_once() {
 }
 
 #[test]
+#[ignore = "needs apiserver"]
 fn with_no_surge_pods_may_wait_for_the_node_that_replaces_theirs() {
-    let Some(cloud) = site_on_kubernetes(|_| (), json!({})) else { return };
+    let cloud = site_on_kubernetes(|_| (), json!({}));
     cloud.run("apply -f it.yaml --yes --max-surge 0").ok();
     assert_eq!(running(&cloud), 2);
 }

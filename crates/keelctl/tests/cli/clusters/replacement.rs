@@ -9,7 +9,7 @@ use crate::support::{Cloud, eventually};
 const SUCCESSOR: &str = "web-e4e870";
 
 #[test]
-fn s10_the_old_group_goes_only_once_its_successor_is_ready_at_the_live_size() {
+fn the_old_group_goes_only_once_its_successor_is_ready_at_the_live_size() {
     let cloud = live(WEB);
     change_web(&cloud, json!({"scalingConfig": {"desiredSize": 3}}));
     let old_nodes = instances(&cloud);

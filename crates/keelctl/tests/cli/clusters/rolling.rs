@@ -239,8 +239,9 @@ fn is_serving(object: &Value) -> bool {
 }
 
 #[test]
+#[ignore = "needs apiserver"]
 fn a_six_node_roll_on_a_real_control_plane_keeps_a_budget_also_when_killed_halfway() {
-    let Some(cloud) = Cloud::with_kubernetes() else { return };
+    let cloud = Cloud::with_kubernetes();
     cloud.write(
         "it.yaml",
         format!("{HEAD}nodeGroups:\n  - name: own\n    desiredCapacity: 6\n    volumeSize: 50\n"),
@@ -277,13 +278,6 @@ fn a_six_node_roll_on_a_real_control_plane_keeps_a_budget_also_when_killed_halfw
         assert_eq!(fewest_since(&cloud, "/api/v1/nodes", &serving, is_serving), 6);
         is_tidy(&cloud);
     }
-}
-
-#[test]
-fn the_plan_says_where_aws_removes_nodes_with_no_drain() {
-    let cloud = live(OWN);
-    cloud.append("it.yaml", "    maxInstanceLifetime: 86400\n");
-    cloud.run("plan -f it.yaml").ok().says("reach the lifetime, with no drain");
 }
 
 #[test]

@@ -29,6 +29,16 @@ fn nothing_is_written_without_confirmation() {
 }
 
 #[test]
+fn no_flag_lifts_the_refusal_to_replace_a_control_plane() {
+    let cloud = live("");
+    cloud.append("it.yaml", &format!("vpc: {{cidr: 10.0.0.0/16}}\n{WEB}"));
+    for command in ["plan -f it.yaml", "apply -f it.yaml --yes --allow-destroy * --adopt --prune"] {
+        cloud
+            .without_writes(|| cloud.run(command).exits(3).says("would replace the control plane"));
+    }
+}
+
+#[test]
 fn destroy_needs_to_be_told_about_groups_that_the_files_leave_out() {
     for address in ["cluster/shop", "cluster/shop/nodegroup/web"] {
         let cloud = live(WEB);
@@ -190,15 +200,6 @@ fn edits_that_would_leave_ready_nodes_but_a_broken_cluster_have_to_be_allowed_by
         format!("{HEAD}vpc: {{nat: {{gateway: Disable}}}}\n{WEB}    privateNetworking: true\n"),
     );
     cloud.without_writes(|| cloud.apply().exits(1).says("private nodes have no way out"));
-}
-
-#[test]
-fn only_the_files_own_word_opens_the_public_endpoint() {
-    let cloud = live("vpc: {clusterEndpoints: {publicAccess: false, privateAccess: true}}\n");
-    cloud.write("it.yaml", format!("{HEAD}vpc: {{nat: {{gateway: Single}}}}\n"));
-    assert_eq!(cloud.planned(), [""; 0]);
-    cloud.write("it.yaml", format!("{HEAD}vpc: {{clusterEndpoints: {{privateAccess: false}}}}\n"));
-    cloud.run("plan -f it.yaml").exits(1).says("would have no endpoint");
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn a_group_has_eksctls_stack_but_no_update_policy_and_its_nodes_join_as_declared
 }
 
 #[test]
-fn s5_a_policy_switch_changes_the_role_and_nothing_else() {
+fn a_policy_switch_changes_the_role_and_nothing_else() {
     let cloud = live(OWN);
     let before = instances(&cloud);
     cloud.append("it.yaml", "    iam: {withAddonPolicies: {externalDNS: true}}\n");
@@ -92,7 +92,7 @@ fn s5_a_policy_switch_changes_the_role_and_nothing_else() {
 }
 
 #[test]
-fn s8_a_stack_that_outlasts_the_timeout_is_admitted_by_a_run_elsewhere() {
+fn a_stack_that_outlasts_the_timeout_is_admitted_by_a_run_elsewhere() {
     let cloud = live("accessConfig: {authenticationMode: CONFIG_MAP}\n");
     cloud.append("it.yaml", OWN);
     cloud.fault(json!({"kind": "hold", "stack": STACK, "logicalId": "NodeGroup"}));
@@ -119,7 +119,7 @@ fn s8_a_stack_that_outlasts_the_timeout_is_admitted_by_a_run_elsewhere() {
 }
 
 #[test]
-fn s10_dropping_a_type_replaces_only_the_nodes_that_have_it() {
+fn dropping_a_type_replaces_only_the_nodes_that_have_it() {
     let mixed = OWN.replace(
         "instanceType: m5.large",
         "instancesDistribution: {instanceTypes: [m5.large, m6i.large]}",
@@ -143,7 +143,7 @@ fn s10_dropping_a_type_replaces_only_the_nodes_that_have_it() {
 }
 
 #[test]
-fn s11_the_autoscalers_size_survives_an_edit_a_roll_and_a_successor() {
+fn the_autoscalers_size_survives_an_edit_a_roll_and_a_successor() {
     let cloud = live(OWN);
     autoscale(&cloud, 4);
     let before = instances(&cloud);
@@ -160,7 +160,7 @@ fn s11_the_autoscalers_size_survives_an_edit_a_roll_and_a_successor() {
 }
 
 #[test]
-fn s12_an_edited_size_is_sent_and_shrinking_drains() {
+fn an_edited_size_is_sent_and_shrinking_drains() {
     let cloud = live(OWN);
     cloud.write(
         "it.yaml",
@@ -175,7 +175,7 @@ fn s12_an_edited_size_is_sent_and_shrinking_drains() {
 }
 
 #[test]
-fn s13_pruning_a_group_leaves_a_shared_role_admitted() {
+fn pruning_a_group_leaves_a_shared_role_admitted() {
     for mode in ["CONFIG_MAP", "API"] {
         let cloud = Theirs::things("us-west-2");
         let group = |name| {

@@ -112,11 +112,11 @@ pub fn each(cloud: &Cloud, kind: &str, property: &str) -> Vec<String> {
 
 impl Theirs {
     pub fn new() -> Self {
-        Self::of("us-west-2", include_str!("stacks/their-vpc.yaml"))
+        Self::of("us-west-2", include_str!("../../../../eks/tests/plans/stacks/their-vpc.yaml"))
     }
 
     pub fn things(region: &str) -> Self {
-        Self::of(region, include_str!("stacks/their-things.yaml"))
+        Self::of(region, include_str!("../../../../eks/tests/plans/stacks/their-things.yaml"))
     }
 
     pub fn nothing() -> Self {

@@ -13,12 +13,12 @@ use crate::support::{Cloud, data, eventually};
 const IMAGE: &str =
     "/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/x86_64/standard/recommended/image_id";
 
-fn fixture(name: &str) -> Option<Value> {
-    let text = std::fs::read_to_string(data(&format!("eksctl/templates/{name}.json"))?).unwrap();
+fn fixture(name: &str) -> Value {
+    let text = std::fs::read_to_string(data(&format!("eksctl/templates/{name}.json"))).unwrap();
     let renamed =
         [("eksctl-lt::", "eksctl-shop-cluster::"), ("\"lt\"", "\"shop\""), ("\"lt-", "\"shop-")];
     let text = renamed.iter().fold(text, |text, (old, new)| text.replace(old, new));
-    Some(serde_json::from_str(&text).unwrap())
+    serde_json::from_str(&text).unwrap()
 }
 
 fn exported(name: &str, value: Value) -> (String, Value) {
@@ -31,8 +31,8 @@ fn imported(name: &str) -> Value {
 }
 
 /// A control plane in the four-zone VPC of eksctl's own tests.
-fn cluster(mode: &str) -> Option<Cloud> {
-    let mut template = fixture("vpc_public")?;
+fn cluster(mode: &str) -> Cloud {
+    let mut template = fixture("vpc_public");
     let subnets = |side: &str| {
         ["A", "B", "C", "D"].map(|zone| json!({"Ref": format!("Subnet{side}USWEST2{zone}")}))
     };
@@ -79,7 +79,7 @@ fn cluster(mode: &str) -> Option<Cloud> {
         json!({"Value": of_cluster("CertificateAuthorityData")});
     let cloud = Cloud::with(HEAD);
     eksctl_stack(&cloud, "cluster", &[], template);
-    Some(cloud)
+    cloud
 }
 
 fn public_subnet(cloud: &Cloud) -> Value {
@@ -95,6 +95,7 @@ fn is_taken_over(cloud: &Cloud) {
 }
 
 #[test]
+#[ignore = "needs data"]
 fn managed_groups_keep_their_nodes_and_templates_through_an_edit() {
     let groups = [
         ("standard", "instanceType: m5.xlarge"),
@@ -116,15 +117,15 @@ fn managed_groups_keep_their_nodes_and_templates_through_an_edit() {
             "instanceType: m5.xlarge, amiFamily: WindowsServer2019CoreContainer, volumeSize: 200",
         ),
     ];
-    let Some(cloud) = cluster("API_AND_CONFIG_MAP") else { return };
-    let mappings = fixture("nodegroup_access_entry/1").unwrap()["Mappings"].take();
+    let cloud = cluster("API_AND_CONFIG_MAP");
+    let mappings = fixture("nodegroup_access_entry/1")["Mappings"].take();
     // eksctl switches this on for Windows.
     let windows =
         json!({"metadata": {"name": "amazon-vpc-cni"}, "data": {"enable-windows-ipam": "true"}});
     cloud.kubernetes("shop").create("/api/v1/namespaces/kube-system/configmaps", windows);
     cloud.append("it.yaml", "managedNodeGroups:\n");
     for (file, fields) in groups {
-        let mut resources = fixture(&format!("launch_template/{file}")).unwrap();
+        let mut resources = fixture(&format!("launch_template/{file}"));
         let group = &mut resources["ManagedNodeGroup"]["Properties"];
         group["Subnets"] = json!([public_subnet(&cloud)]);
         let name = group["NodegroupName"].as_str().unwrap().to_owned();
@@ -179,7 +180,7 @@ spec:
 
 /// eksctl's test leaves blank all that would come from the cluster.
 fn self_managed(cloud: &Cloud) -> Value {
-    let text = fixture("nodegroup_access_entry/1").unwrap().to_string();
+    let text = fixture("nodegroup_access_entry/1").to_string();
     let text =
         text.replace("cluster--Node", "shop-own-Node").replace("cluster/cluster", "cluster/shop");
     let mut template: Value = serde_json::from_str(&text).unwrap();
@@ -238,16 +239,18 @@ fn is_disarmed_and_rolled(cloud: &Cloud) {
 }
 
 #[test]
+#[ignore = "needs data"]
 fn a_self_managed_group_loses_its_update_policy_before_its_launch_template_changes() {
-    let Some(cloud) = cluster("API_AND_CONFIG_MAP") else { return };
+    let cloud = cluster("API_AND_CONFIG_MAP");
     let tags = [("nodegroup-name", "own"), ("nodegroup-type", "unmanaged")];
     eksctl_stack(&cloud, "nodegroup-own", &tags, self_managed(&cloud));
     is_disarmed_and_rolled(&cloud);
 }
 
 #[test]
+#[ignore = "needs data"]
 fn so_does_one_from_before_access_entries_and_the_type_tag() {
-    let Some(cloud) = cluster("CONFIG_MAP") else { return };
+    let cloud = cluster("CONFIG_MAP");
     let mut template = self_managed(&cloud);
     template["Resources"].as_object_mut().unwrap().shift_remove("AccessEntry");
     template["Outputs"].as_object_mut().unwrap().shift_remove("NodeGroupUsesAccessEntry");

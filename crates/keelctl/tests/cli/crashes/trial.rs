@@ -114,7 +114,7 @@ impl<'a> Scene<'a> {
     /// Cloud work that a run has no reason to wait for, such as an instance's end, may still go on.
     fn ends_like(&self, baseline: &Baseline) {
         let mut end = Vec::new();
-        for _ in 0..50 {
+        for _ in 0..300 {
             end = snapshot(&self.cloud);
             if end == baseline.end {
                 return;

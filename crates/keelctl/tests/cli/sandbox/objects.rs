@@ -106,7 +106,7 @@ fn pods(cloud: &Cloud, allow: impl Fn(&str)) {
 }
 
 fn kubectl(cloud: &Cloud) {
-    let Some(program) = tool("kubectl", "kubectl") else { return };
+    let program = tool("kubectl", "kubectl");
     cloud.run("kubeconfig shop").ok();
     let kubectl =
         |line: &str| Server::start(cloud.command(&program).args(line.split(' '))).finish();
@@ -136,8 +136,9 @@ fn the_sandboxs_own_store() {
 }
 
 #[test]
+#[ignore = "needs apiserver"]
 fn a_real_control_plane_does_the_same_and_ends_with_its_sandbox() {
-    let Some(cloud) = Cloud::with_kubernetes() else { return };
+    let cloud = Cloud::with_kubernetes();
     let cloud = with_cluster(cloud, WEB);
     let api = cloud.kubernetes("shop");
     verbs(&cloud);

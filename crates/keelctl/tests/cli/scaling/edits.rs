@@ -53,7 +53,7 @@ fn the_example_from_creation_to_destruction() {
 }
 
 #[test]
-fn s14_order_and_defaults_are_no_changes() {
+fn order_and_defaults_are_no_changes() {
     let site = Site::live(json!({
         "warmPool": {}, "maxInstanceLifetime": 604800, "metrics": ["GroupMinSize", "GroupMaxSize"],
         "lifecycleHooks": [{"name": "bye", "transition": "Terminating"}], "loadBalancers": [{"name": "lb3"}, {"name": "lb2"}],
@@ -75,7 +75,7 @@ fn s14_order_and_defaults_are_no_changes() {
 }
 
 #[test]
-fn s15_types_give_way_to_requirements_and_the_policy_to_none() {
+fn types_give_way_to_requirements_and_the_policy_to_none() {
     let site = Site::live(json!({}));
     site.set(json!({"mixedInstancesPolicy": {
         "instanceTypes": ["m6i.large", "m5.large"], "onDemandPercentageAboveBaseCapacity": 50, "spotMaxPrice": 0.050, "spotInstancePools": 4,

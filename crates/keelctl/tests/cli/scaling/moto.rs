@@ -28,8 +28,8 @@ fn texts(xml: &str, name: &str) -> Vec<String> {
 }
 
 impl Moto {
-    fn start() -> Option<Self> {
-        let (program, home) = (tool("moto", "moto_server")?, Home::offline());
+    fn start() -> Self {
+        let (program, home) = (tool("moto", "moto_server"), Home::offline());
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let mut command = home.command(program);
         command.args(["-H", "127.0.0.1", "-p", &port.to_string()]).env_remove("AWS_ENDPOINT_URL");
@@ -44,7 +44,7 @@ impl Moto {
         let moto =
             Self { subnets: first("DescribeSubnets", "subnetId"), vpc, image, cloud, _home: home };
         moto.launch_template("CreateLaunchTemplate", "m5.large");
-        Some(moto)
+        moto
     }
 
     fn launch_template(&self, action: &str, instance_type: &str) {
@@ -114,8 +114,9 @@ impl Moto {
 }
 
 #[test]
+#[ignore = "needs moto"]
 fn each_field_of_a_plain_group() {
-    let Some(moto) = Moto::start() else { return };
+    let moto = Moto::start();
     moto.launch_template("CreateLaunchTemplateVersion", "m6i.large");
     moto.balancer("one", "one.example.com");
     moto.balancer("two", "two.example.com");
@@ -163,8 +164,9 @@ fn each_field_of_a_plain_group() {
 }
 
 #[test]
+#[ignore = "needs moto"]
 fn each_field_of_a_mixed_policy() {
-    let Some(moto) = Moto::start() else { return };
+    let moto = Moto::start();
     let mix =
         |more| json!({"mixedInstancesPolicy": with(&json!({"instanceTypes": ["m5.large"]}), more)});
     let needs = json!({"cpu": {"min": 2, "max": 4}, "memoryMiB": {"min": 4096}, "excludedInstanceTypes": ["t2.*"]});
@@ -186,8 +188,9 @@ fn each_field_of_a_mixed_policy() {
 }
 
 #[test]
+#[ignore = "needs moto"]
 fn twenty_five_target_groups_attach_in_batches_of_ten() {
-    let Some(moto) = Moto::start() else { return };
+    let moto = Moto::start();
     let cloud = &moto.cloud;
     cloud.write(
         "it.yaml",

@@ -6,7 +6,7 @@ use super::{TEMPLATE, TOPIC, change_sets, create_by_hand, described, live, manif
 use crate::support::Cloud;
 
 #[test]
-fn s1_create_then_nothing_then_edit_then_destroy() {
+fn create_then_nothing_then_edit_then_destroy() {
     let cloud = described(TEMPLATE);
     cloud.without_writes(|| {
         assert_eq!(cloud.planned(), ["create stack/shop", "create stack/shop/Queue"])
@@ -50,7 +50,7 @@ fn s1_create_then_nothing_then_edit_then_destroy() {
 }
 
 #[test]
-fn s1_both_wordings_of_no_changes_execute_nothing_and_leave_nothing() {
+fn both_wordings_of_no_changes_execute_nothing_and_leave_nothing() {
     let secret = TEMPLATE.replace(
         "Parameters:\n",
         "Parameters:\n  Key: {Type: String, NoEcho: true, Default: ''}\n",

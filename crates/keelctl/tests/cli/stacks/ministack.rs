@@ -10,8 +10,9 @@ fn status(cloud: &Cloud) -> serde_json::Value {
 }
 
 #[test]
+#[ignore = "needs ministack"]
 fn create_edit_refuse_fail_recover_and_destroy() {
-    let Some((cloud, _home)) = ministack() else { return };
+    let (cloud, _home) = ministack();
     cloud.write("it.yaml", manifest("shop", "t.yaml") + "  terminationProtection: true\n");
     let taken = "  Taken: {Type: AWS::SSM::Parameter, Properties: {Name: /taken, Type: String, Value: x}}\n";
     cloud.ssm("PutParameter", json!({"Name": "/taken", "Type": "String", "Value": "theirs"}));
@@ -44,8 +45,9 @@ fn create_edit_refuse_fail_recover_and_destroy() {
 }
 
 #[test]
+#[ignore = "needs ministack"]
 fn imports_large_templates_strangers_and_a_running_operation() {
-    let Some((cloud, _home)) = ministack() else { return };
+    let (cloud, _home) = ministack();
     cloud.bucket("templates");
     cloud.write("it.yaml", manifest("user", "user.yaml") + &manifest("base", "base.yaml"));
     cloud.write(

@@ -69,7 +69,7 @@ fn rollbacks_and_cleanups_in_progress_are_waited_for() {
         live(&format!("{TEMPLATE}  Handle: {{Type: AWS::CloudFormation::WaitConditionHandle}}\n"));
     cloud.write("t.yaml", TEMPLATE);
     cloud.fault(json!({"kind": "hold", "operation": "delete"}));
-    cloud.run("apply -f it.yaml --yes --timeout 4s").exits(4);
+    cloud.times_out("apply -f it.yaml --yes", |_| status(&cloud) != "CREATE_COMPLETE");
     cloud.until_stack_is("shop", "UPDATE_COMPLETE_CLEANUP_IN_PROGRESS");
     let mut destroy = cloud.start("destroy -f it.yaml --yes");
     destroy.until_it_says("delete: started");
@@ -156,7 +156,7 @@ fn an_update_that_rolled_back_tells_this_operations_cause_and_takes_the_next() {
 }
 
 #[test]
-fn s2_a_failed_rollback_is_finished_by_the_next_apply_and_the_stack_is_never_deleted() {
+fn a_failed_rollback_is_finished_by_the_next_apply_and_the_stack_is_never_deleted() {
     let cloud = with_failed_rollback();
     let id = cloud.stack("shop")["id"].clone();
     cloud.apply().exits(1).says("Queue will not update");
@@ -166,7 +166,7 @@ fn s2_a_failed_rollback_is_finished_by_the_next_apply_and_the_stack_is_never_del
 }
 
 #[test]
-fn s2_recover_skips_a_resource_only_when_told() {
+fn recover_skips_a_resource_only_when_told() {
     let cloud = with_failed_rollback();
     cloud.run("stack explain shop").ok().says("Queue will not update").says("--skip Queue");
     cloud.run("stack recover shop --yes").exits(1);
@@ -179,7 +179,7 @@ fn s2_recover_skips_a_resource_only_when_told() {
 }
 
 #[test]
-fn s3_an_update_that_failed_with_rollback_off_is_rolled_back_before_a_replacement() {
+fn an_update_that_failed_with_rollback_off_is_rolled_back_before_a_replacement() {
     let launch = "  Launch: {Type: AWS::EC2::LaunchTemplate, Properties: {LaunchTemplateName: one, LaunchTemplateData: {}}}\n";
     let cloud = live(&format!("{TEMPLATE}{launch}"));
     fail(&cloud, "Topic", "create");

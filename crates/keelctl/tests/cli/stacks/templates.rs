@@ -9,8 +9,9 @@ use super::{TEMPLATE, manifest};
 use crate::support::{Cloud, Home, Server, data};
 
 #[test]
+#[ignore = "needs data"]
 fn all_of_awss_sample_templates_validate_given_their_required_parameters() {
-    let Some(folder) = data("cloudformation") else { return };
+    let folder = data("cloudformation");
     let mut documents = Vec::new();
     for (index, path) in
         fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).enumerate()
@@ -38,8 +39,9 @@ fn all_of_awss_sample_templates_validate_given_their_required_parameters() {
 }
 
 #[test]
+#[ignore = "needs data"]
 fn the_flux_controllers_examples_apply_unchanged() {
-    let Some(flux) = data("flux") else { return };
+    let flux = data("flux");
     let cloud = Cloud::new();
     let run = |command: &str| {
         let mut command = cloud.keelctl(command);

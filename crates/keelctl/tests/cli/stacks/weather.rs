@@ -69,7 +69,7 @@ fn each_write_can_lose_its_reply() {
 }
 
 #[test]
-fn s4_many_stacks_share_one_listing_and_take_turns_with_their_events() {
+fn many_stacks_share_one_listing_and_take_turns_with_their_events() {
     let cloud = Cloud::with(
         &(0..12).map(|index| manifest(&format!("s{index}"), "t.yaml")).collect::<String>(),
     );

@@ -11,13 +11,13 @@ pub struct Kubernetes<'a> {
 
 impl Cloud {
     /// A sandbox that runs a real control plane for each cluster.
-    pub fn with_kubernetes() -> Option<Self> {
-        let (programs, home) = (tool("apiserver", "kube-apiserver")?, Home::offline());
+    pub fn with_kubernetes() -> Self {
+        let (programs, home) = (tool("apiserver", "kube-apiserver"), Home::offline());
         let mut command =
             home.keelctl("sandbox serve --kubernetes --listen 127.0.0.1:0 --time-scale 0.0005");
-        let mut server = Server::start(command.env("PATH", programs.parent()?));
+        let mut server = Server::start(command.env("PATH", programs.parent().unwrap()));
         let endpoint = server.until_it_says("Ctrl-C").stdout.trim().to_owned();
-        Some(Self::served_by(server, endpoint))
+        Self::served_by(server, endpoint)
     }
 
     pub fn kubernetes(&self, cluster: &str) -> Kubernetes<'_> {

@@ -5,8 +5,8 @@ use std::net::{TcpListener, TcpStream};
 use super::{Cloud, Home, Server, eventually, tool};
 
 /// The home folder is the emulator's own, and lasts as long as it does.
-pub fn ministack() -> Option<(Cloud, Home)> {
-    let program = tool("ministack", "ministack")?;
+pub fn ministack() -> (Cloud, Home) {
+    let program = tool("ministack", "ministack");
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let home = Home::offline();
     let mut command = home.command(program);
@@ -23,5 +23,5 @@ pub fn ministack() -> Option<(Cloud, Home)> {
     ]);
     let server = Server::start(&mut command);
     eventually("ministack's start", || TcpStream::connect(("127.0.0.1", port)).ok());
-    Some((Cloud::served_by(server, format!("http://127.0.0.1:{port}")), home))
+    (Cloud::served_by(server, format!("http://127.0.0.1:{port}")), home)
 }

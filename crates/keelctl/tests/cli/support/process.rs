@@ -81,18 +81,27 @@ impl Home {
     }
 
     /// keelctl on a terminal, at which [`Server::answer`] types.
-    pub fn start_on_terminal(&self, arguments: &str) -> Option<Server> {
+    pub fn start_on_terminal(&self, arguments: &str) -> Server {
         let spawn =
             "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
-        let mut command = self.command(super::tool("python", "python")?);
+        let mut command = self.command(super::tool("python", "python"));
         command
             .args(["-c", spawn, env!("CARGO_BIN_EXE_keelctl")])
             .args(arguments.split_whitespace());
-        Some(Server::start(command.stdin(Stdio::piped())))
+        Server::start(command.stdin(Stdio::piped()))
     }
 
     pub fn run(&self, arguments: &str) -> Ran {
         self.start(arguments).finish()
+    }
+
+    /// Runs a command that cannot end, with ever longer timeouts, until one leaves it time to get as
+    /// far as `has_arrived` wants. How long that takes depends on the machine's load.
+    #[track_caller]
+    pub fn times_out(&self, arguments: &str, has_arrived: impl Fn(&Ran) -> bool) -> Ran {
+        let run = |seconds| self.run(&format!("{arguments} --timeout {seconds}s")).exits(4);
+        let arrived = [3, 6, 12, 24].into_iter().map(run).find(has_arrived);
+        arrived.unwrap_or_else(|| run(48))
     }
 }
 
@@ -205,15 +214,19 @@ impl Ran {
         format!("{} {}", self.stdout, self.stderr).split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
+    pub fn has_said(&self, text: &str) -> bool {
+        self.words().contains(text)
+    }
+
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.words().contains(text), "expected `{text}`\n{self}");
+        assert!(self.has_said(text), "expected `{text}`\n{self}");
         self
     }
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
-        assert!(!self.words().contains(text), "did not expect `{text}`\n{self}");
+        assert!(!self.has_said(text), "did not expect `{text}`\n{self}");
         self
     }
 

@@ -40,8 +40,8 @@ fn not_found(code: &str) -> Response {
 }
 
 impl Arm {
-    pub fn start() -> Option<(Rig, Fake<Self>)> {
-        let mut rig = Rig::with_tofu("tofu", Some("azurerm"))?;
+    pub fn start() -> (Rig, Fake<Self>) {
+        let mut rig = Rig::with_tofu("tofu", Some("azurerm"));
         let certificate = Certificate::generate();
         let authority = BASE64_STANDARD.encode(&certificate.pem);
         let fake = Fake::serve(Some(&certificate), |address| Self {
@@ -61,7 +61,7 @@ impl Arm {
         {
             rig.env(name, "false");
         }
-        Some((rig, fake))
+        (rig, fake)
     }
 
     pub fn pool(&self, name: &str) -> Option<&Value> {

@@ -14,13 +14,13 @@ pub fn kubeconfig(server: &str) -> Value {
 }
 
 impl Garden {
-    pub fn start() -> Option<(Rig, Self)> {
+    pub fn start() -> (Rig, Self) {
         let (etcd, apiserver, rig) =
-            (tools::program("etcd")?, tools::program("kube-apiserver")?, Rig::new());
+            (tools::program("etcd"), tools::program("kube-apiserver"), Rig::new());
         let garden = Self(ApiServer::start(&apiserver, &etcd, &format!("{SECRET}-token")));
         rig.write("garden.json", &kubeconfig(&garden.0.url).to_string());
         garden.install();
-        Some((rig, garden))
+        (rig, garden)
     }
 
     /// The Shoot API, and Gardener's guard against a deletion that was not confirmed.

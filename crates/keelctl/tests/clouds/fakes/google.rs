@@ -24,14 +24,14 @@ pub struct Google {
 }
 
 impl Google {
-    pub fn start(binary: &str) -> Option<(Rig, Fake<Self>)> {
-        let mut rig = Rig::with_tofu(binary, Some("google"))?;
+    pub fn start(binary: &str) -> (Rig, Fake<Self>) {
+        let mut rig = Rig::with_tofu(binary, Some("google"));
         let fake = Fake::serve(None, |_| Self::default());
         rig.env("GOOGLE_OAUTH_ACCESS_TOKEN", format!("{SECRET}-token"));
         rig.env("GOOGLE_CONTAINER_CUSTOM_ENDPOINT", format!("http://{}/v1/", fake.address));
         rig.env("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", format!("http://{}/compute/v1/", fake.address));
         rig.env("GCE_METADATA_HOST", fake.address.to_string());
-        Some((rig, fake))
+        (rig, fake)
     }
 
     /// A running cluster, as GKE would make it from this request.

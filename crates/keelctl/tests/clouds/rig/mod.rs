@@ -42,13 +42,13 @@ impl Rig {
     }
 
     /// A machine with `binary`, and with `provider` if one is named.
-    pub fn with_tofu(binary: &str, provider: Option<&str>) -> Option<Self> {
-        let (mut rig, binary) = (Self::new(), tools::program(binary)?);
+    pub fn with_tofu(binary: &str, provider: Option<&str>) -> Self {
+        let (mut rig, binary) = (Self::new(), tools::program(binary));
         if let Some(provider) = provider {
-            rig.env("TF_CLI_CONFIG_FILE", tools::mirror(&binary, provider, &rig.path("mirror"))?);
+            rig.env("TF_CLI_CONFIG_FILE", tools::mirror(&binary, provider, &rig.path("mirror")));
         }
         rig.env("KEELCTL_TOFU", binary);
-        Some(rig)
+        rig
     }
 
     pub fn env(&mut self, name: &str, value: impl AsRef<OsStr>) {

@@ -22,17 +22,17 @@ pub struct Cluster {
 
 impl Cluster {
     /// One for all tests that overlap, since a start takes seconds. It ends with the last of them.
-    pub fn shared() -> Option<Arc<Self>> {
+    pub fn shared() -> Arc<Self> {
         static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        let cluster = shared.upgrade().or_else(Self::start)?;
+        let cluster = shared.upgrade().unwrap_or_else(Self::start);
         *shared = Arc::downgrade(&cluster);
-        Some(cluster)
+        cluster
     }
 
-    pub fn start() -> Option<Arc<Self>> {
-        let (apiserver, etcd) = (tool("apiserver", "kube-apiserver")?, tool("apiserver", "etcd")?);
-        let (kubectl, flux) = (tool("kubectl", "kubectl")?, data("flux")?);
+    pub fn start() -> Arc<Self> {
+        let (apiserver, etcd) = (tool("apiserver", "kube-apiserver"), tool("apiserver", "etcd"));
+        let (kubectl, flux) = (tool("kubectl", "kubectl"), data("flux"));
         let (api, home) = (ApiServer::start(&apiserver, &etcd, ADMIN_TOKEN), Home::offline());
         home.write(".kube/config", kubeconfig(&api.url, ADMIN_TOKEN).to_string());
         let mut cluster = Self { api, kubeconfig: Value::Null, flux, kubectl, home };
@@ -45,7 +45,7 @@ impl Cluster {
         cluster.kubectl("wait crd --all --for condition=Established --timeout 100s").ok();
         let token = cluster.kubectl("create token cfn-controller -n flux-system").ok().stdout;
         cluster.kubeconfig = kubeconfig(&cluster.api.url, token.trim());
-        Some(Arc::new(cluster))
+        Arc::new(cluster)
     }
 
     pub fn namespace(&self, name: &str) {

@@ -67,12 +67,12 @@ pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
 
 impl Rig {
     /// With `template` as the source's `template.yaml`.
-    pub fn new(namespace: &str, template: &str) -> Option<Self> {
-        let rig = Self::over(Cluster::shared()?, Cloud::new(), namespace);
+    pub fn new(namespace: &str, template: &str) -> Self {
+        let rig = Self::over(Cluster::shared(), Cloud::new(), namespace);
         rig.cluster.namespace(namespace);
         rig.source(namespace, "GitRepository", "templates");
         rig.commit(&[("template.yaml", template)]);
-        Some(rig)
+        rig
     }
 
     pub fn over(cluster: Arc<Cluster>, cloud: Cloud, namespace: &str) -> Self {

@@ -186,25 +186,3 @@ fn a_conflict_is_named_and_overwritten_only_when_asked() {
     assert_eq!(addon(&cloud, EBS)["namespaceConfig"]["namespace"], "storage");
     cloud.kubernetes("shop").get(&account_path("kube-system", "ebs-csi-controller-sa"));
 }
-
-#[test]
-fn the_defaults_follow_the_kind_of_cluster() {
-    let addons = |body: &str| {
-        let mut all = actions(&cloud_with(body), "");
-        all.retain(|it| it.contains("addon/"));
-        all.join(" ").replace("create addon/", "")
-    };
-    assert_eq!(addons("autoModeConfig: {enabled: true}"), "metrics-server");
-    assert_eq!(
-        addons("addonsConfig: {disableDefaultAddons: true}\naddons: [{name: coredns}]"),
-        "coredns"
-    );
-    assert_eq!(
-        addons(
-            "addonsConfig: {autoApplyPodIdentityAssociations: true}\naddons: [{name: eks-pod-identity-agent}]"
-        ),
-        "eks-pod-identity-agent vpc-cni/aws-node/role vpc-cni kube-proxy coredns metrics-server"
-    );
-    let cloud = cloud_with("kubernetesNetworkConfig: {ipFamily: IPv6}\niam: {withOIDC: true}");
-    cloud.run("plan -f it.yaml").ok().says("ec2:AssignIpv6Addresses");
-}

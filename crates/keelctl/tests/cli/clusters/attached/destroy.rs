@@ -113,8 +113,9 @@ fn a_saved_plan_carries_the_values_that_are_not_known_yet() {
 }
 
 #[test]
+#[ignore = "needs python"]
 fn their_templates_pass_cfn_lint() {
-    let Some(lint) = tool("python", "cfn-lint") else { return };
+    let lint = tool("python", "cfn-lint");
     let cloud = cloud_with(&format!("kubernetesNetworkConfig: {{ipFamily: IPv6}}{EVERYTHING}"));
     cloud.run("render -f it.yaml --out-dir out").ok();
     let files: Vec<_> =

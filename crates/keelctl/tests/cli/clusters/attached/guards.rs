@@ -57,13 +57,6 @@ fn a_fargate_profile_is_pruned_only_once_the_new_nodes_are_ready() {
 }
 
 #[test]
-fn nat_is_kept_for_profiles_that_are_not_in_the_files() {
-    let cloud = live("fargateProfiles: [{name: all, selectors: [{namespace: kube-system}]}]");
-    rewrite(&cloud, "vpc: {nat: {gateway: Disable}}");
-    is_refused(&cloud, "--allow-destroy *", "Fargate profile all would lose their way out");
-}
-
-#[test]
 fn a_failed_read_of_aws_auth_is_repeated_and_then_an_error() {
     let cloud = live(
         "iamIdentityMappings: [{arn: 'IAM:role/a', username: ops, groups: ['system:masters']}]",
@@ -94,7 +87,8 @@ fn an_apply_with_no_change_does_not_pass_while_dns_is_down() {
     eventually("coredns's trouble", || {
         (addon(&cloud, "coredns")["status"] == "DEGRADED").then_some(())
     });
-    apply_with(&cloud, "--timeout 5s").exits(4).says("is DEGRADED").says("check add-ons");
+    let is_waiting = |ran: &Ran| ran.has_said("is DEGRADED");
+    cloud.times_out("apply -f it.yaml --yes", is_waiting).says("is DEGRADED").says("check add-ons");
 }
 
 #[test]

@@ -4,7 +4,6 @@ mod access;
 mod addons;
 mod destroy;
 mod drifted_roles;
-mod files;
 mod guards;
 mod interrupted;
 mod meanwhile;

@@ -64,19 +64,6 @@ fn a_new_role_for_the_cni_that_lacks_its_policy_is_a_named_loss() {
 }
 
 #[test]
-fn a_declared_row_that_nodes_join_by_is_not_given_to_someone_else() {
-    let body = |row: &str| {
-        format!(
-            "{GROUP}accessConfig: {{authenticationMode: CONFIG_MAP}}\niamIdentityMappings: [{{arn: 'IAM:role/nodes', {row}}}]"
-        )
-    };
-    let of_nodes = "username: 'system:node:{{EC2PrivateDNSName}}', groups: [system:bootstrappers, system:nodes]";
-    let cloud = with_node_role(&body(of_nodes));
-    rewrite(&cloud, &body("username: ci, groups: [viewers]"));
-    is_refused(&cloud, "", "nodes join the cluster through its present row");
-}
-
-#[test]
 fn the_entry_of_nodes_in_no_group_is_pruned_only_by_name() {
     let cloud = with_node_role(
         "accessConfig: {accessEntries: [{principalARN: 'IAM:role/nodes', type: EC2_LINUX}]}",

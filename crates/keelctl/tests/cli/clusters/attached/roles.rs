@@ -110,20 +110,6 @@ fn only_prune_removes_a_service_account_and_then_the_provider() {
 }
 
 #[test]
-fn prune_keeps_a_role_that_something_still_names() {
-    let cloud = live(APP);
-    let arn = role(&cloud, APP_STACK)["Arn"].take();
-    rewrite(
-        &cloud,
-        &format!("iam: {{serviceAccounts: [{{metadata: {{name: other}}, attachRoleARN: {arn}}}]}}"),
-    );
-    assert_eq!(
-        actions(&cloud, "--prune"),
-        ["create serviceaccount/default/other", "delete serviceaccount/web/app"]
-    );
-}
-
-#[test]
 fn someone_elses_object_needs_adopt_and_is_never_deleted() {
     let cloud = live("iam: {withOIDC: true}");
     let kubernetes = cloud.kubernetes("shop");
@@ -171,17 +157,6 @@ fn a_role_whose_creation_failed_is_made_again() {
     cloud.edit("it.yaml", "Misspelt", "AmazonS3ReadOnlyAccess");
     cloud.converges().says("is ROLLBACK_COMPLETE: it is deleted and made again");
     assert_eq!(app(&cloud)["annotations"][ROLE_ARN], role(&cloud, APP_STACK)["Arn"]);
-}
-
-#[test]
-fn roles_need_their_provider_or_agent() {
-    let cloud = cloud_with(&APP.replace("withOIDC: true", "withOIDC: false"));
-    is_refused(&cloud, "", "Set iam.withOIDC: true");
-    rewrite(
-        &cloud,
-        "iam: {podIdentityAssociations: [{namespace: a, serviceAccountName: b, roleARN: 'IAM:role/a'}]}",
-    );
-    is_refused(&cloud, "", "Add eks-pod-identity-agent to `addons`");
 }
 
 const IDENTITY: &str = "

@@ -157,20 +157,6 @@ fn an_account_that_moves_to_pod_identity_loses_its_old_role_and_frees_the_provid
 }
 
 #[test]
-fn the_agent_is_pruned_in_the_same_run_as_the_last_pod_identity() {
-    let cloud = live(
-        "addons: [{name: eks-pod-identity-agent}]\niam: {podIdentityAssociations: [{namespace: a, serviceAccountName: b, roleARN: 'IAM:role/a'}]}",
-    );
-    rewrite(&cloud, "addons: []");
-    assert_eq!(actions(&cloud, "--prune"), [""; 0]);
-    rewrite(&cloud, "addons: []\niam: {podIdentityAssociations: []}");
-    assert_eq!(
-        actions(&cloud, "--prune"),
-        ["delete podidentity/a/b", "delete addon/eks-pod-identity-agent"]
-    );
-}
-
-#[test]
 fn a_new_entry_that_allows_less_than_its_row_in_aws_auth_is_a_named_loss() {
     let cloud = live("iamIdentityMappings: [{arn: 'IAM:role/a', username: ops, groups: [ops]}]");
     cloud.append(

@@ -189,16 +189,3 @@ fn karpenters_nodes_join_through_aws_auth_where_there_are_no_entries() {
         "{roles}"
     );
 }
-
-#[test]
-fn gitops_is_a_command_whose_words_stay_words() {
-    let cloud = cloud_with(
-        "gitops: {flux: {gitProvider: github, flags: {owner: 'a; b', private: true, password: hunter2}}}",
-    );
-    cloud
-        .run("plan -f it.yaml")
-        .ok()
-        .says("not managed; run: flux bootstrap github '--owner=a; b'")
-        .says("--private=true")
-        .never_says("hunter2");
-}

@@ -59,8 +59,9 @@ fn differences(eksctl: &Eksctl, example: &Example) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs data, eksctl"]
 fn each_example_is_taken_over_and_is_the_same_cluster_from_either_tool() {
-    let (Some(eksctl), Some(mut examples)) = (Eksctl::find(), Example::all()) else { return };
+    let (eksctl, mut examples) = (Eksctl::find(), Example::all());
     examples.retain(Example::suits_eksctl);
     let found = side_by_side(
         AT_ONCE,

@@ -4,8 +4,9 @@ use super::{Eksctl, has_empty_plan};
 use crate::clusters::{WEB, group, group_names, live};
 
 #[test]
+#[ignore = "needs eksctl"]
 fn eksctl_lists_scales_and_deletes_all_that_keelctl_made() {
-    let Some(eksctl) = Eksctl::find() else { return };
+    let eksctl = Eksctl::find();
     let cloud = live(&format!("{WEB}\
 nodeGroups: [{{name: own, minSize: 1, maxSize: 3}}]
 fargateProfiles: [{{name: jobs, selectors: [{{namespace: jobs}}]}}]
@@ -26,8 +27,9 @@ iam:
 }
 
 #[test]
+#[ignore = "needs eksctl"]
 fn eksctl_adds_upgrades_and_deletes_groups_beside_a_successor() {
-    let Some(eksctl) = Eksctl::find() else { return };
+    let eksctl = Eksctl::find();
     let cloud = live(&format!("  version: '1.34'\nnodeGroups: [{{name: own}}]\n{WEB}"));
     cloud.edit("it.yaml", "m5.large", "m6i.large");
     cloud.converges();

@@ -16,7 +16,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::export::exports_an_empty_plan;
-use crate::support::{Cloud, Ran, Server, report};
+use crate::support::{Cloud, Ran, Server};
 
 /// It only keeps a broken test from hanging.
 const LONGEST_RUN: Duration = Duration::from_secs(15 * 60);
@@ -29,15 +29,12 @@ struct Eksctl {
 }
 
 impl Eksctl {
-    fn find() -> Option<Self> {
-        let Some(program) = std::env::var_os("EKSCTL").filter(|path| !path.is_empty()) else {
-            report("NOT RUN", "EKSCTL is not set");
-            return None;
-        };
+    fn find() -> Self {
+        let program = std::env::var_os("EKSCTL").expect("EKSCTL is not set");
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let proxy = format!("http://{}", listener.local_addr().unwrap());
         std::thread::spawn(move || listener.incoming().for_each(drop));
-        Some(Self { program: std::fs::canonicalize(program).expect("EKSCTL names no file"), proxy })
+        Self { program: std::fs::canonicalize(program).expect("EKSCTL names no file"), proxy }
     }
 
     fn start(&self, cloud: &Cloud, arguments: &str) -> Server {

@@ -28,10 +28,10 @@ fn is_given_back(eksctl: &Eksctl, cloud: &Cloud, groups: &[&str]) {
     cloud.is_empty();
 }
 
-/// With scenario S5.
 #[test]
+#[ignore = "needs eksctl"]
 fn a_cluster_with_a_managed_group() {
-    let Some(eksctl) = Eksctl::find() else { return };
+    let eksctl = Eksctl::find();
     let cloud =
         made_by(&eksctl, &format!("  tags: {{team: data}}\n{WEB}    labels: {{role: web}}\n"));
 
@@ -67,8 +67,9 @@ fn a_cluster_with_a_managed_group() {
 }
 
 #[test]
+#[ignore = "needs eksctl"]
 fn a_cluster_with_a_self_managed_group() {
-    let Some(eksctl) = Eksctl::find() else { return };
+    let eksctl = Eksctl::find();
     let cloud = made_by(&eksctl, OWN);
     let policy = || {
         stack_template(&cloud, "eksctl-shop-nodegroup-own")["Resources"]["NodeGroup"]["UpdatePolicy"].take()
@@ -89,8 +90,9 @@ fn a_cluster_with_a_self_managed_group() {
 }
 
 #[test]
+#[ignore = "needs eksctl"]
 fn a_cluster_with_service_accounts() {
-    let Some(eksctl) = Eksctl::find() else { return };
+    let eksctl = Eksctl::find();
     let accounts = "\
 iam:
   withOIDC: true
@@ -122,8 +124,9 @@ iam:
 }
 
 #[test]
+#[ignore = "needs eksctl"]
 fn a_cluster_on_fargate() {
-    let Some(eksctl) = Eksctl::find() else { return };
+    let eksctl = Eksctl::find();
     let cloud = made_by(
         &eksctl,
         "fargateProfiles:\n  - {name: system, selectors: [{namespace: default}, {namespace: kube-system}]}\n",
@@ -136,8 +139,9 @@ fn a_cluster_on_fargate() {
 }
 
 #[test]
+#[ignore = "needs eksctl"]
 fn a_cluster_in_a_vpc_that_was_there() {
-    let Some(eksctl) = Eksctl::find() else { return };
+    let eksctl = Eksctl::find();
     let theirs = Theirs::new();
     let (network, all) = (theirs.network(), everything(&theirs));
     let vpc = "vpc: {id: ((Vpc)), subnets: {private: {us-west-2a: {id: ((PrivateA))}, us-west-2b: {id: ((PrivateB))}}}}\n";
@@ -166,8 +170,9 @@ fn a_cluster_in_a_vpc_that_was_there() {
 }
 
 #[test]
+#[ignore = "needs eksctl"]
 fn what_eksctl_moved_outside_the_stacks_and_what_was_added_by_hand_outlives_an_edit() {
-    let Some(eksctl) = Eksctl::find() else { return };
+    let eksctl = Eksctl::find();
     let cloud = Cloud::with(&format!("{HEAD}  version: '1.34'\n{OWN}{WEB}"));
     cloud.fault(json!({"kind": "olderImages"}));
     eksctl.create(&cloud).ok();

@@ -1,23 +1,14 @@
 //! The fields of node groups. Each is set and unset on a live group, as its mark in the schema says.
 
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{fields_in, our_fields, set};
+use super::group_cases::GroupCase;
+use super::paths::set;
+use super::schema::our_fields;
 use crate::clusters::surroundings::Theirs;
 use crate::clusters::{HEAD, KEY};
 
-const LISTS: [&str; 2] = ["managedNodeGroups", "nodeGroups"];
 const SHARDS: usize = 2;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Entry {
-    only: Option<String>,
-    #[serde(default)]
-    base: Map<String, Value>,
-    fields: Map<String, Value>,
-}
 
 struct Edit {
     field: String,
@@ -27,24 +18,15 @@ struct Edit {
 }
 
 fn edits(list: &str) -> Vec<Edit> {
-    let entries: Vec<Entry> = serde_saphyr::from_str(include_str!("groups.yaml")).unwrap();
-    let (known, mut edits) = (our_fields(), Vec::new());
-    for entry in entries.iter().filter(|it| it.only.as_ref().is_none_or(|only| only == list)) {
-        for (path, value) in &entry.fields {
-            let field = fields_in(&format!("{list}.{path}"), &Value::Null).remove(0);
-            let Some(known) = known.iter().find(|it| it.path == field) else { continue };
-            let mut before = json!({"name": format!("g{}", edits.len()), "minSize": 1, "desiredCapacity": 1, "maxSize": 2});
-            entry.base.iter().for_each(|(key, value)| before[key] = value.clone());
-            let mut after = before.clone();
-            set(&mut after, path, value);
-            edits.push(Edit { field, mark: known.edit.clone().unwrap(), before, after });
-        }
-    }
-    edits
-}
-
-pub fn covered() -> Vec<String> {
-    LISTS.into_iter().flat_map(edits).map(|edit| edit.field).collect()
+    let edit = |(number, case): (usize, GroupCase)| {
+        let mut before =
+            json!({"name": format!("g{number}"), "minSize": 1, "desiredCapacity": 1, "maxSize": 2});
+        case.base.into_iter().for_each(|(key, value)| before[key] = value);
+        let mut after = before.clone();
+        set(&mut after, &case.path, &case.value);
+        Edit { field: case.field, mark: case.mark, before, after }
+    };
+    GroupCase::all(list, &our_fields()).into_iter().enumerate().map(edit).collect()
 }
 
 /// What a plan does to a group, in the words of the marks.

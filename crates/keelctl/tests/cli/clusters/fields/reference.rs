@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use super::our_fields;
-use super::schema::Field;
+use super::group_cases::LISTS;
+use super::schema::{Field, our_fields};
 use crate::clusters::every_example::Example;
 use crate::support::{Home, Server, data, repository, tool};
 
@@ -25,8 +25,6 @@ Every field of a [`ClusterConfig`](clusters.md), and what editing it does to a l
 | on use | It guides only a later create or update. |
 | not managed | The plan lists it, and leaves it to you. |
 ";
-
-const LISTS: [&str; 2] = ["managedNodeGroups", "nodeGroups"];
 
 fn edit(field: &Field) -> String {
     let mark = field.edit.as_deref().unwrap_or_else(|| panic!("{} has no x-edit", field.path));
@@ -92,8 +90,9 @@ for path in map(pathlib.Path, sys.argv[2:]):
 ";
 
 #[test]
+#[ignore = "needs data, moto"]
 fn an_editor_takes_the_files_that_keelctl_takes() {
-    let (Some(python), Some(examples)) = (tool("moto", "python"), Example::all()) else { return };
+    let (python, examples) = (tool("moto", "python"), Example::all());
     let home = Home::offline();
     home.write("schema.json", home.run("schema").ok().stdout);
     let head = crate::clusters::HEAD;
@@ -102,7 +101,7 @@ fn an_editor_takes_the_files_that_keelctl_takes() {
         format!("{head}  version: 1.35\naddons: [{{name: a, resolveConflicts: overwrite}}]"),
     );
     home.write("misspelt.yaml", format!("{head}nodeGroups: [{{name: a, spot: true}}]"));
-    let folder = data("eksctl/examples").unwrap();
+    let folder = data("eksctl/examples");
     let theirs = examples.iter().map(|it| folder.join(format!("{}.yaml", it.name)));
     let ours = walkdir::WalkDir::new(repository().join("examples")).into_iter();
     let ours = ours.map(|it| it.unwrap().into_path());
