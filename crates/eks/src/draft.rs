@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
 
-use keelctl_manifest::Problems;
+use keelctl_manifest::{FieldPath, Problems};
 use keelctl_nodes::ApiError;
 use keelctl_plan::{
     Action, Address, Change, Fate, Input, NoticeKind, Plan, PremiseKind, Refusal, Shown, StepId,
@@ -15,6 +15,7 @@ use keelctl_stack::{
 use serde_json::Value;
 
 use crate::apply::Op;
+use crate::context::Context;
 use crate::control_plane::template::roles::FARGATE_ROLE;
 use crate::nodegroup::plan::pods::Upheaval;
 use crate::nodegroup::plan::support::Need;
@@ -111,6 +112,17 @@ impl Draft {
         shown
     }
 
+    /// Reports a field that asks for what the cloud does not have.
+    pub fn reject(
+        &mut self,
+        cx: Context,
+        path: &FieldPath,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) {
+        self.problems.push(cx.problem(path, message, help));
+    }
+
     /// Adds a notice that something could not be checked. An apply then cannot claim success.
     pub fn not_checked(&mut self, address: &Address, message: impl Into<String>) {
         self.notice_of(NoticeKind::Unchecked, address, message);
@@ -145,7 +157,7 @@ impl Draft {
             .find(|deployment| deployment.name == stack)
     }
 
-    fn op_of(&mut self, id: &StepId) -> Option<&mut Op> {
+    pub fn op_of(&mut self, id: &StepId) -> Option<&mut Op> {
         self.steps_mut().iter_mut().find(|step| step.id == *id).map(|step| &mut step.op)
     }
 

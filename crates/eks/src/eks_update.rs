@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use aws_sdk_eks::types::{Update, UpdateStatus};
 use keelctl_aws::Service::Eks;
-use keelctl_aws::{Aws, AwsError, ErrorClass, Pace};
-use keelctl_plan::{Failure, StepContext, listed};
+use keelctl_aws::{Aws, AwsError, ErrorClass};
+use keelctl_plan::{Failure, Pace, StepContext, listed};
 use keelctl_stack::Tags;
 
 use crate::live::eks::{ControlPlane, EksGroup};
@@ -38,19 +38,14 @@ impl<'a> Subject<'a> {
     where
         F: Future<Output = Result<Option<Update>, AwsError>>,
     {
-        let pace = Pace::default();
-        let update = loop {
-            match start().await {
-                Err(error)
-                    if error.class == ErrorClass::InUse && pace.quiet_for() < LONGEST_QUEUE =>
-                {
-                    step.status("waiting for another update");
-                    pace.wait().await;
-                }
-                started => break started?,
+        let is_queued = |error: &AwsError| {
+            let is_queued = error.class == ErrorClass::InUse;
+            if is_queued {
+                step.status("waiting for another update");
             }
+            is_queued
         };
-        match update {
+        match Pace::default().retry(LONGEST_QUEUE, is_queued, start).await? {
             Some(update) => self.follow(aws, step, update).await,
             None => Ok(()),
         }
@@ -63,18 +58,22 @@ impl<'a> Subject<'a> {
         mut update: Update,
     ) -> Result<(), Failure> {
         step.status("EKS is updating");
-        let pace = Pace::default();
-        while update.status() == Some(&UpdateStatus::InProgress) {
+        let is_running = |update: &Update| update.status() == Some(&UpdateStatus::InProgress);
+        if is_running(&update) {
+            let (pace, id) = (Pace::default(), &update.id.clone());
+            let look = |_| async move {
+                let request = (aws.eks().describe_update().name(self.cluster))
+                    .set_update_id(id.clone())
+                    .set_nodegroup_name(self.group.map(Into::into))
+                    .set_addon_name(self.addon.map(Into::into))
+                    .set_capability_name(self.capability.map(Into::into));
+                let now = aws.call(Eks, "DescribeUpdate", request.send()).await?.update;
+                let now =
+                    now.ok_or_else(|| AwsError::incomplete(Eks, "DescribeUpdate", "update"))?;
+                Ok::<_, AwsError>((!is_running(&now)).then_some(now))
+            };
             pace.wait().await;
-            let request = aws.eks().describe_update().name(self.cluster).set_update_id(update.id);
-            let request = request
-                .set_nodegroup_name(self.group.map(Into::into))
-                .set_addon_name(self.addon.map(Into::into))
-                .set_capability_name(self.capability.map(Into::into));
-            let reply = aws.call(Eks, "DescribeUpdate", request.send()).await?;
-            update = reply
-                .update
-                .ok_or_else(|| AwsError::incomplete(Eks, "DescribeUpdate", "update"))?;
+            update = pace.poll(look).await?;
         }
         step.status("");
         if update.status() == Some(&UpdateStatus::Successful) {
@@ -100,8 +99,7 @@ pub async fn await_rest(
     group: Option<&str>,
     step: &StepContext,
 ) -> Result<(), Failure> {
-    let pace = Pace::default();
-    loop {
+    let look = |_| async move {
         let busy = match group {
             Some(group) => EksGroup::read(aws, cluster, group)
                 .await?
@@ -113,11 +111,9 @@ pub async fn await_rest(
                 .map(|it| it.status),
         };
         step.status(busy.clone().unwrap_or_default());
-        if busy.is_none() {
-            return Ok(());
-        }
-        pace.wait().await;
-    }
+        Ok(busy.is_none().then_some(()))
+    };
+    Pace::default().poll(look).await
 }
 
 pub async fn tag(aws: &Aws, arn: &str, tags: Tags) -> Result<(), AwsError> {

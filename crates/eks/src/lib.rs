@@ -39,6 +39,7 @@ mod status;
 mod template;
 mod upgrade;
 mod users;
+mod values;
 mod version;
 
 pub use apply::Op;

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::addon::apply::AddonOp;
 use crate::attached::apply::{AttachOp, Completion};
 use crate::control_plane::apply::guard::Guard;
-use crate::control_plane::apply::update::Upgrade;
-use crate::control_plane::model::settings::Setting;
+use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::eks_update::tag;
+use crate::network::apply::give_public_addresses;
 use crate::nodegroup::apply::group::{Adjustment, Roll};
 use crate::nodegroup::apply::node_op::{JoiningGroup, NodeOp};
 use crate::nodegroup::apply::nodes::NodeWait;
@@ -28,17 +28,11 @@ pub enum Op {
     UpdateStack { serves: Address, deployment: Box<Deployment>, guard: Option<Box<Guard>> },
     /// Wait until EKS has finished with the control plane, or with one group.
     AwaitRest { cluster: String, group: Option<String> },
-    /// Upgrade the control plane by one minor version.
-    Upgrade(Upgrade),
-    /// Have a live cluster encrypt its secrets with a KMS key.
-    Encrypt { cluster: String, key_arn: String },
-    /// Set how long the control plane's logs are kept. With no `days`, for ever.
-    RetainLogs { cluster: String, days: Option<u16> },
+    /// Change the control plane outside its stack.
+    ControlPlane { cluster: String, op: ControlPlaneOp },
     /// Have these subnets give new instances public addresses.
     GivePublicAddresses { subnets: Vec<String> },
-    /// Give the control plane a setting that its stack would not send, unless it no longer is
-    /// as it `was`.
-    Configure { cluster: String, setting: Setting, was: Option<Setting> },
+
     /// Give a managed group settings that its stack would not send.
     AdjustGroup { cluster: String, group: String, adjustment: Adjustment },
     /// Put back tags that were changed outside the stack.
@@ -79,6 +73,13 @@ impl From<StackOp> for Op {
     }
 }
 
+impl ControlPlaneOp {
+    /// This operation on the cluster of that name.
+    pub fn on(self, cluster: &str) -> Op {
+        Op::ControlPlane { cluster: cluster.to_owned(), op: self }
+    }
+}
+
 impl Op {
     /// The deletion of a stack that this is, if it is one.
     pub fn deletion(&self) -> Option<&Deletion> {
@@ -112,25 +113,8 @@ impl Op {
             Op::AwaitRest { cluster, group } => {
                 crate::eks_update::await_rest(aws, cluster, group.as_deref(), step).await?
             }
-            Op::Upgrade(upgrade) => upgrade.run(aws, step).await?,
-            Op::Encrypt { cluster, key_arn } => {
-                crate::control_plane::apply::update::encrypt(aws, cluster, key_arn, step).await?
-            }
-            Op::RetainLogs { cluster, days } => {
-                crate::control_plane::apply::update::retain_logs(aws, cluster, *days).await?
-            }
-            Op::GivePublicAddresses { subnets } => {
-                crate::control_plane::apply::update::give_public_addresses(aws, subnets).await?
-            }
-            Op::Configure { cluster, setting, was } => {
-                crate::control_plane::apply::update::configure(
-                    aws,
-                    cluster,
-                    (setting, was.as_ref()),
-                    step,
-                )
-                .await?
-            }
+            Op::ControlPlane { cluster, op } => op.run(aws, cluster, step).await?,
+            Op::GivePublicAddresses { subnets } => give_public_addresses(aws, subnets).await?,
             Op::AdjustGroup { cluster, group, adjustment } => {
                 adjustment.run(aws, cluster, group, step).await?
             }

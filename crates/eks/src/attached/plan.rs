@@ -9,11 +9,9 @@ use super::apply::{AttachOp, Retag};
 use super::observe::Object;
 use super::part::Account;
 use crate::apply::Op;
-use crate::control_plane::model::settings::Setting;
 use crate::control_plane::planned::PlannedCluster;
 use crate::marks::{Marks, users_tags};
 use crate::plan::Planner;
-use crate::version::Version;
 
 /// What the lists planned so far leave for those that follow.
 #[derive(Default)]
@@ -45,9 +43,6 @@ pub struct Ledger {
     pub pruned_addons: BTreeSet<String>,
     /// Whether the VPC CNI has a role of its own once this plan is applied.
     pub cni_has_role: bool,
-    /// The control plane's settings that the steps so far change, by real IDs, and its new version.
-    pub settings: Vec<Setting>,
-    pub upgraded_to: Option<Version>,
 }
 
 impl Ledger {

@@ -1,6 +1,6 @@
-//! The cluster as add-ons, node groups and all else that stands on it will find it.
+//! The result of planning the control plane: the cluster as add-ons and node groups will find it.
 
-use keelctl_plan::{Input, Outputs, StepId};
+use keelctl_plan::{Input, Outputs, Shown, StepId};
 use keelctl_stack::Tags;
 
 use crate::access::spec::AuthenticationMode;
@@ -41,6 +41,18 @@ pub struct PlannedCluster {
     pub ready: Option<StepId>,
     /// The settings that narrow access, and so wait until nothing needs the Kubernetes API.
     pub closing: Vec<Setting>,
+    pub updates: ControlPlaneUpdates,
+}
+
+/// What a plan's steps do to the control plane. Later updates of its stack start from that.
+#[derive(Clone, Default)]
+pub struct ControlPlaneUpdates {
+    /// The change that shows them.
+    pub change: Option<Shown>,
+    /// The settings that they change, by real IDs.
+    pub settings: Vec<Setting>,
+    /// The version that they upgrade it to.
+    pub version: Option<Version>,
 }
 
 /// The outputs of the cluster's stack.

@@ -1,11 +1,13 @@
 //! The whole file, and the control plane's sections of it.
 
-use keelctl_plan::from_word;
 use std::collections::BTreeSet;
 
+use keelctl_plan::from_word;
+
 use super::Exporter;
+use super::fields::{filled, if_off, texts, unless, users_own};
 use crate::access::spec::AccessConfig;
-use crate::control_plane::model::cluster::{ClusterRoles, Link, RoleSource};
+use crate::control_plane::model::cluster::{ClusterRoles, RoleSource};
 use crate::control_plane::model::settings::{ApiServer, Controllers, Scoring};
 use crate::control_plane::plan::defaults::SERVICE_CIDRS;
 use crate::control_plane::spec::{
@@ -14,7 +16,7 @@ use crate::control_plane::spec::{
     ResourceWeight, ScoringStrategy, SecretsEncryption, UpgradePolicy, ZonalShift,
 };
 use crate::control_plane::template::roles::AUTO_MODE_ROLE;
-use crate::export::fields::{filled, if_off, texts, unless, users_own};
+use crate::network::link::Link;
 use crate::network::spec::{IpFamily, KubernetesNetwork};
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::pod_roles::spec::ClusterIam;
@@ -77,14 +79,14 @@ impl Exporter<'_> {
                 ..Metadata::default()
             },
             availability_zones: self.zones().filter(|_| vpc.subnets.is_none()),
-            local_zones: self.applied.network.as_ref().and_then(|it| texts(&it.local_zones)),
+            local_zones: self.applied.vpc.own.as_ref().and_then(|it| texts(&it.local_zones)),
             vpc: filled(vpc),
             private_cluster: self.private_cluster(),
             kubernetes_network_config: filled(KubernetesNetwork {
                 ip_family: unless(live.ip_family, IpFamily::V4),
                 service_ipv4_cidr: self
                     .applied
-                    .birth
+                    .create_only
                     .service_cidr
                     .map(|cidr| cidr.to_string())
                     .filter(|cidr| !SERVICE_CIDRS.contains(&cidr.as_str())),
@@ -109,7 +111,7 @@ impl Exporter<'_> {
                 authentication_mode: unless(settings.authentication, Default::default()),
                 bootstrap_cluster_creator_admin_permissions: self
                     .applied
-                    .birth
+                    .create_only
                     .creator_is_admin
                     .and_then(if_off),
                 access_entries: filled(self.access_entries()),

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Exporter;
-use crate::control_plane::model::cluster::{Choice, Link};
-use crate::export::fields::{filled, if_off, if_on, texts, unless};
-use crate::network::model::{DEFAULT_CIDR, HybridIdentity, Ipv6, Network};
+use super::fields::{filled, if_off, if_on, texts, unless};
+use crate::control_plane::model::cluster::{Choice, HybridIdentity};
+use crate::network::link::Link;
+use crate::network::model::{DEFAULT_CIDR, Ipv6, OwnVpc};
 use crate::network::spec::{
     ClusterEndpoints, CredentialProvider, Nat, PrivateCluster, RemoteNetwork, RemoteNetworkConfig,
     RemoteNodesIam, SubnetSpec, Subnets, Vpc,
@@ -14,7 +15,7 @@ use crate::network::topology::Topology;
 use crate::spec::cluster::ClusterConfig;
 
 /// The subnets of a VPC in the stack, unless they are cut as they would be anyway.
-fn unusual_subnets(network: &Network) -> Option<Subnets> {
+fn unusual_subnets(network: &OwnVpc) -> Option<Subnets> {
     let (mut usual, mut halves) = (network.clone(), Topology::BOTH.to_vec());
     halves.retain(|half| network.has(*half));
     usual.cut(&halves);
@@ -29,7 +30,7 @@ fn unusual_subnets(network: &Network) -> Option<Subnets> {
     (usual != *network && network.local_zones.is_empty()).then_some(Subnets { public, private })
 }
 
-fn own_vpc(network: &Network) -> Vpc {
+fn own_vpc(network: &OwnVpc) -> Vpc {
     let is_routed = network.has(Topology::Public) && !network.is_ipv6_family();
     let (ipv6_cidr, ipv6_pool) = match &network.ipv6 {
         Ipv6::Family(range) => range.clone().unzip(),
@@ -51,7 +52,7 @@ impl Exporter<'_> {
     /// In the order that the subnets were cut in, where the template tells it.
     pub(super) fn zones(&self) -> Option<Vec<String>> {
         let subnets = self.layout.public.iter().chain(&self.layout.private);
-        match &self.applied.network {
+        match &self.applied.vpc.own {
             Some(network) => texts(&network.zones),
             None => texts(subnets.map(|it| &it.zone).collect::<BTreeSet<_>>()),
         }
@@ -59,8 +60,8 @@ impl Exporter<'_> {
 
     pub(super) fn vpc(&self) -> Vpc {
         let (applied, settings) = (&self.applied, &self.live.settings);
-        let (security, endpoints) = (&applied.security, &settings.endpoints);
-        let site = match (&applied.network, applied.site.vpc.given()) {
+        let (security, endpoints) = (&applied.vpc.security, &settings.endpoints);
+        let site = match (&applied.vpc.own, applied.vpc.exports.vpc.given()) {
             (Some(network), _) => own_vpc(network),
             (None, Some(id)) => {
                 Vpc { id: Some(id.clone()), subnets: Some(self.given_subnets()), ..Vpc::default() }
@@ -70,8 +71,8 @@ impl Exporter<'_> {
                 ..Vpc::default()
             },
         };
-        let is_usual = endpoints.public != applied.is_fully_private
-            && endpoints.private == applied.is_fully_private;
+        let is_usual = endpoints.public != applied.vpc.is_fully_private
+            && endpoints.private == applied.vpc.is_fully_private;
         let (control_plane_subnet_ids, is_on_private) = self.control_plane_subnets();
         let groups = &settings.placement.groups;
         let usual_groups = BTreeSet::from([self.links.real(&security.control_plane)]);
@@ -134,12 +135,12 @@ impl Exporter<'_> {
     }
 
     pub(super) fn private_cluster(&self) -> Option<PrivateCluster> {
-        let endpoints = &self.applied.endpoints;
+        let endpoints = &self.applied.vpc.endpoints;
         let plain = PrivateCluster { enabled: Some(true), ..PrivateCluster::default() };
         let config =
             ClusterConfig { private_cluster: Some(plain.clone()), ..ClusterConfig::default() };
         let usual = config.endpoint_services()?;
-        self.applied.is_fully_private.then(|| PrivateCluster {
+        self.applied.vpc.is_fully_private.then(|| PrivateCluster {
             skip_endpoint_creation: if_on(endpoints.is_empty()),
             additional_endpoint_services: texts(
                 endpoints.keys().filter(|name| !usual.contains(name.as_str())),
@@ -150,11 +151,13 @@ impl Exporter<'_> {
 
     pub(super) fn remote_networks(&mut self) -> Option<RemoteNetworkConfig> {
         let remote = Some(&self.live.settings.remote).filter(|it| !it.nodes.is_empty())?;
-        let Some(hybrid) = self.applied.hybrid.clone() else {
+        let Some((routes, identity)) =
+            self.applied.vpc.remote.clone().zip(self.applied.remote_identity.clone())
+        else {
             self.omit("remoteNetworkConfig", "it was set outside the cluster's stack");
             return None;
         };
-        let iam = match hybrid.identity {
+        let iam = match identity {
             HybridIdentity::SystemsManager => None,
             HybridIdentity::Given(arn) => {
                 Some(RemoteNodesIam { role_arn: Some(arn), ..Default::default() })
@@ -169,7 +172,7 @@ impl Exporter<'_> {
             .map(|nets| texts(nets).map(|cidrs| vec![RemoteNetwork { cidrs: Some(cidrs) }]));
         Some(RemoteNetworkConfig {
             iam,
-            vpc_gateway_id: hybrid.gateway,
+            vpc_gateway_id: routes.gateway,
             remote_node_networks,
             remote_pod_networks,
         })

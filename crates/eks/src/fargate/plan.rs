@@ -73,7 +73,12 @@ impl Planner<'_> {
         self.guard_dns_profile(ground, groups);
         let list = self.cluster.config.fargate_profiles();
         if self.options.prune && list.is_given() && list.iter().next().is_none() {
-            self.prune_fargate_role(ground.after().into_iter().chain(last).collect());
+            crate::control_plane::plan::roles::prune_fargate_role(
+                self.cx,
+                &mut self.draft,
+                ground,
+                ground.after().into_iter().chain(last).collect(),
+            );
         }
     }
 

@@ -7,7 +7,7 @@ use keelctl_manifest::FieldPath;
 
 use super::model::{DEFAULT_CIDR, is_local_zone};
 use super::spec::{IpFamily, NatMode, Vpc, given, given_list, overlap};
-use crate::network::topology::Topology;
+use super::topology::Topology;
 use crate::spec::check::{Checker, at};
 
 /// The only further endpoints that eksctl takes.

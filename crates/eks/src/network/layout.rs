@@ -1,6 +1,6 @@
 //! What a cluster's stack offers the things that stand on it: subnets, security groups and the VPC.
 
-use super::model::Network;
+use super::model::OwnVpc;
 use super::spec::IpFamily;
 use super::topology::Topology;
 
@@ -74,7 +74,7 @@ pub struct Layout {
 
 impl Layout {
     /// The layout that `network` will have.
-    pub fn planned(cluster: &str, partition: &'static str, network: &Network) -> Self {
+    pub fn planned(cluster: &str, partition: &'static str, network: &OwnVpc) -> Self {
         let subnets = |half, zones: &[String]| {
             let zones = zones.iter().filter(|_| network.has(half));
             zones

@@ -1,8 +1,10 @@
 //! A cluster's VPC: its subnets, security groups, endpoints and routes.
 
+pub mod apply;
 pub mod check;
 pub mod check_remote;
 pub mod layout;
+pub mod link;
 pub mod model;
 pub mod observe;
 pub mod plan;

@@ -7,9 +7,10 @@ use ipnet::{IpNet, Ipv4Net};
 use keelctl_plan::Fields;
 use serde_json::json;
 
+use super::link::Link;
 use super::spec::{HostnameType, NatMode, overlap};
-use crate::control_plane::model::cluster::{Link, unless_default};
-use crate::network::topology::Topology;
+use super::topology::Topology;
+use crate::values::unless_default;
 
 pub const DEFAULT_CIDR: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(192, 168, 0, 0), 16);
 
@@ -18,9 +19,59 @@ pub fn is_local_zone(zone: &str) -> bool {
     zone.chars().filter(char::is_ascii_digit).count() > 1
 }
 
+/// The part of the cluster's stack that is about its network.
+#[derive(Clone, Debug, PartialEq)]
+pub struct VpcModel {
+    pub exports: VpcExports,
+    /// Unset if the VPC is not in the stack, or is laid out in a way that keelctl does not edit.
+    pub own: Option<OwnVpc>,
+    pub security: Security,
+    pub is_fully_private: bool,
+    /// By the service's short name, such as `ecr.api`.
+    pub endpoints: BTreeMap<String, VpcEndpoint>,
+    pub remote: Option<RemoteRoutes>,
+}
+
+impl VpcModel {
+    pub fn has_nat_disabled(&self) -> bool {
+        self.own.as_ref().is_some_and(|it| it.nat == NatMode::Disable)
+    }
+
+    /// The fields of the VPC and of what the stack puts in it.
+    pub fn fields(&self) -> Fields {
+        let (mut fields, security) = (Fields::default(), &self.security);
+        if let Some(network) = &self.own {
+            network.add_fields(&mut fields);
+        }
+        fields.set("id", self.exports.vpc.given().cloned());
+        for half in Topology::BOTH {
+            let ids: Vec<&String> =
+                self.exports.half(half).iter().filter_map(Link::given).collect();
+            fields.set(format!("subnets.{}", half.key()), json!(unless_default(ids)));
+        }
+        fields.set("securityGroup", security.control_plane.given().cloned());
+        if let Some(id) = security.shared.given() {
+            fields.set("sharedNodeSecurityGroup", id.as_str());
+            fields.set("manageSharedNodeSecurityGroupRules", security.joins_groups);
+        }
+        fields.set("extraCIDRs", security.extra.shown());
+        fields.set("extraIPv6CIDRs", security.extra_ipv6.shown());
+        fields.set("privateCluster.enabled", self.is_fully_private.then_some(true));
+        fields.set(
+            "privateCluster.endpoints",
+            json!(unless_default(self.endpoints.keys().collect::<Vec<_>>())),
+        );
+        if let Some(remote) = &self.remote {
+            fields.set("remoteNetworks", remote.networks.shown());
+            fields.set("vpcGatewayID", remote.gateway.clone());
+        }
+        fields
+    }
+}
+
 /// A VPC in the cluster's stack.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Network {
+pub struct OwnVpc {
     pub cidr: Ipv4Net,
     /// The first holds the single NAT gateway.
     pub zones: Vec<String>,
@@ -41,7 +92,7 @@ pub enum Ipv6 {
     Family(Option<(String, String)>),
 }
 
-impl Network {
+impl OwnVpc {
     pub fn is_ipv6_family(&self) -> bool {
         matches!(self.ipv6, Ipv6::Family(_))
     }
@@ -109,13 +160,13 @@ impl Network {
 
 /// The VPC and subnets that the stack exports, whoever made them.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Site {
+pub struct VpcExports {
     pub vpc: Link,
     pub public: Vec<Link>,
     pub private: Vec<Link>,
 }
 
-impl Site {
+impl VpcExports {
     pub fn half(&self, half: Topology) -> &[Link] {
         if half == Topology::Public { &self.public } else { &self.private }
     }
@@ -166,16 +217,8 @@ pub struct VpcEndpoint {
 
 /// What the stack holds for nodes outside AWS.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Hybrid {
+pub struct RemoteRoutes {
     /// The networks that get a rule in our control plane group, and routes to the gateway.
     pub networks: Slots,
     pub gateway: Option<String>,
-    pub identity: HybridIdentity,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum HybridIdentity {
-    SystemsManager,
-    RolesAnywhere { certificate: String },
-    Given(String),
 }

@@ -11,10 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::{Export, ExportedSubnet, Layout};
 use super::spec::{Vpc, given, given_list};
+use super::topology::Topology;
 use crate::live::cluster::Live;
-use crate::network::topology::Topology;
-use crate::sdk::filter;
-use crate::sdk::read_if;
+use crate::sdk::{filter, read_if};
 use crate::spec::Cluster;
 
 /// What the names of endpoint services start with, in one partition or another.

@@ -6,7 +6,7 @@ use ipnet::{IpNet, Ipv4Net};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::network::topology::Topology;
+use super::topology::Topology;
 use crate::spec::edit::Edit;
 
 /// Like eksctl, this reads 10.1.2.3/16 as the network 10.1.0.0/16.

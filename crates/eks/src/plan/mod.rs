@@ -10,12 +10,18 @@ use keelctl_plan::{Action, Address, Change, StepId};
 use keelctl_stack::{Base, Course, Deletion, LiveStack, StackOp, Tags};
 use serde_json::Value;
 
+use crate::addon::plan::addons::default_addons;
 use crate::apply::Op;
 use crate::attached::plan::Ledger;
 use crate::context::Context;
+use crate::control_plane::plan::create::create_cluster;
+use crate::control_plane::plan::edit::ClusterEdit;
+use crate::control_plane::plan::inputs::Inputs;
+use crate::control_plane::plan::stack_editor::close_cluster;
 use crate::control_plane::planned::PlannedCluster;
 use crate::draft::Draft;
 use crate::names;
+use crate::nodegroup::observe::references::Referent;
 use crate::nodegroup::spec::ssh_key::PublicKey;
 use crate::observe::Observed;
 use crate::options::Options;
@@ -91,7 +97,7 @@ impl Planner<'_> {
             self.announce_later_steps(&ground);
             self.foresee_upgrade_rolls(&ground)
         } else {
-            self.close_cluster(&ground)
+            close_cluster(self.cx, &mut self.draft, &ground)
         }
     }
 
@@ -101,13 +107,28 @@ impl Planner<'_> {
         if stack.is_some_and(|stack| !self.may_use(&address, stack)) {
             return None;
         }
+        let seen = self.seen;
+        let named = Referent::in_cluster(self.cluster).into_iter();
+        let missing = named.filter(|(_, kind, arn)| seen.references.is_missing(*kind, arn));
+        let inputs = Inputs {
+            log_group: seen.log_group.as_ref(),
+            missing_roles: missing.map(|(path, _, arn)| (path, arn)).collect(),
+            fargate_profiles: seen.attached.profiles.keys().collect(),
+            default_addons: default_addons(self.cluster).into_iter().map(str::to_owned).collect(),
+            api_only: self.cost_of_api_only(),
+        };
         match (Course::of(stack), stack) {
-            (Course::Update, Some(stack)) => self.edit_cluster(stack),
+            (Course::Update, Some(stack)) => {
+                let edit = ClusterEdit::resolve(self.cx, &mut self.draft, &inputs, stack)?;
+                let (live, support) = edit.upgrade_terms();
+                let (version, goal) = self.wanted_version(live, support);
+                Some(edit.plan(&mut self.draft, &inputs, version, goal))
+            }
             (Course::Rest, Some(stack)) => {
                 self.draft.stabilize(&address, stack);
                 None
             }
-            _ => self.create_cluster(),
+            _ => create_cluster(self.cx, &mut self.draft, &inputs),
         }
     }
 

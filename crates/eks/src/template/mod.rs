@@ -1,7 +1,6 @@
 //! Models to CloudFormation templates in eksctl's layout, and back.
 
 pub mod deployed;
-pub mod link;
 pub mod read;
 
 use keelctl_stack::Tags;

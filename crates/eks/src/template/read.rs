@@ -43,6 +43,12 @@ pub fn has(template: &Value, id: &str) -> bool {
     !template["Resources"][id].is_null()
 }
 
+/// The logical IDs of the template's resources of one type.
+pub fn ids_of_type<'a>(template: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a str> {
+    let resources = template["Resources"].as_object().into_iter().flatten();
+    resources.filter(move |(_, it)| it["Type"] == kind).map(|(id, _)| id.as_str())
+}
+
 /// A value that may be an intrinsic function, such as `Ref` or `Fn::ImportValue`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]

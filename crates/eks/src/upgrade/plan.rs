@@ -8,6 +8,7 @@ use keelctl_plan::{Action, Change, FieldChange};
 
 use crate::addon::observe::AddonVersions;
 use crate::apply::Op;
+use crate::control_plane::plan::defaults::check_version;
 use crate::control_plane::planned::PlannedCluster;
 use crate::control_plane::spec::SupportType;
 use crate::live::eks::ControlPlane;
@@ -60,7 +61,9 @@ impl<'a> Planner<'a> {
             );
         }
         let needs_check = goal > current || (goal == current && support != live.settings.support);
-        if !(needs_check && self.check_version(goal, support)) || goal == current {
+        if !(needs_check && check_version(self.cx, &mut self.draft, goal, support))
+            || goal == current
+        {
             return (current, current);
         }
         self.check_insights();

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::update::configure;
 use crate::control_plane::model::settings::Setting;
-use crate::eks_update::gone;
-use crate::eks_update::overtaken;
+use crate::eks_update::{gone, overtaken};
 use crate::live::eks::ControlPlane;
 use crate::version::Version;
 
@@ -47,7 +46,7 @@ impl Guard {
                 && self.look(stacks).await?.settings.has(stale)
             {
                 step.warn(format!("CloudFormation sent an old {}; it is put back", stale.name()));
-                configure(stacks.aws(), &self.cluster, (&setting, Some(stale)), step).await?;
+                configure(stacks.aws(), &self.cluster, &setting, Some(stale), step).await?;
             }
         }
         result

@@ -6,59 +6,86 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use aws_sdk_eks::operation::update_cluster_config::builders::UpdateClusterConfigFluentBuilder as Request;
 use aws_sdk_eks::types as sdk;
 use ipnet::IpNet;
-use keelctl_aws::Service::{Ec2, Eks, Logs};
+use keelctl_aws::Service::{Eks, Logs};
 use keelctl_aws::{Aws, ErrorClass, Found};
-use keelctl_plan::{Failure, StepContext, word};
+use keelctl_plan::{Failure, Impact, Operation, StepContext, word};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
-use crate::control_plane::model::cluster::Link;
 use crate::control_plane::model::settings::{AutoMode, LogType, Scoring, Setting};
-use crate::eks_update::gone;
-use crate::eks_update::overtaken;
-use crate::eks_update::{Subject, await_rest};
+use crate::eks_update::{Subject, await_rest, gone, overtaken};
 use crate::live::eks::ControlPlane;
 use crate::names;
 use crate::names::tag;
+use crate::network::link::Link;
 use crate::version::Version;
 
-/// An upgrade of the control plane by one minor version.
+/// An operation on the control plane that goes through a service's API.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Upgrade {
-    pub cluster: String,
-    pub version: Version,
-    /// Whether to go ahead despite upgrade insights.
-    #[serde(default)]
-    pub force: bool,
-    pub rollback_minutes: Option<u16>,
+pub enum ControlPlaneOp {
+    /// Upgrade it by one minor version. With `force`, upgrade insights do not stop that.
+    Upgrade { version: Version, force: bool, rollback_minutes: Option<u16> },
+    /// Have it encrypt its secrets with a KMS key.
+    Encrypt { key_arn: String },
+    /// Set how long its logs are kept. With no `days`, for ever.
+    RetainLogs { days: Option<u16> },
+    /// Give it a setting that its stack would not send, unless it no longer is as it `was`.
+    Configure { setting: Setting, was: Option<Setting> },
 }
 
-impl Upgrade {
-    pub async fn run(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
-        let Upgrade { cluster, version, .. } = self;
-        let start = || async move {
-            if ControlPlane::read(aws, cluster).await?.is_some_and(|live| live.version >= *version)
-            {
-                return Ok(None);
-            }
-            let rollback = self
-                .rollback_minutes
-                .map(|it| sdk::RollbackConfig::builder().timeout_minutes(it.into()).build());
-            let request = aws.eks().update_cluster_version().name(cluster).version(*version);
-            let request =
-                request.set_force(self.force.then_some(true)).set_rollback_config(rollback);
-            Ok(aws.call(Eks, "UpdateClusterVersion", request.send()).await?.update)
-        };
-        Subject::cluster(cluster).update(aws, step, start).await?;
-        await_rest(aws, cluster, None, step).await
+impl Operation for ControlPlaneOp {
+    fn impact(&self) -> Impact {
+        match self {
+            Self::Upgrade { .. }
+            | Self::Encrypt { .. }
+            | Self::RetainLogs { .. }
+            | Self::Configure { .. } => Impact::Writes,
+        }
     }
+}
+
+impl ControlPlaneOp {
+    pub async fn run(&self, aws: &Aws, cluster: &str, step: &StepContext) -> Result<(), Failure> {
+        match self {
+            Self::Upgrade { version, force, rollback_minutes } => {
+                upgrade(aws, cluster, *version, *force, *rollback_minutes, step).await
+            }
+            Self::Encrypt { key_arn } => encrypt(aws, cluster, key_arn, step).await,
+            Self::RetainLogs { days } => retain_logs(aws, cluster, *days).await,
+            Self::Configure { setting, was } => {
+                configure(aws, cluster, setting, was.as_ref(), step).await
+            }
+        }
+    }
+}
+
+async fn upgrade(
+    aws: &Aws,
+    cluster: &str,
+    version: Version,
+    force: bool,
+    rollback_minutes: Option<u16>,
+    step: &StepContext,
+) -> Result<(), Failure> {
+    let start = || async move {
+        if ControlPlane::read(aws, cluster).await?.is_some_and(|live| live.version >= version) {
+            return Ok(None);
+        }
+        let rollback = rollback_minutes
+            .map(|it| sdk::RollbackConfig::builder().timeout_minutes(it.into()).build());
+        let request = aws.eks().update_cluster_version().name(cluster).version(version);
+        let request = request.set_force(force.then_some(true)).set_rollback_config(rollback);
+        Ok(aws.call(Eks, "UpdateClusterVersion", request.send()).await?.update)
+    };
+    Subject::cluster(cluster).update(aws, step, start).await?;
+    await_rest(aws, cluster, None, step).await
 }
 
 pub async fn configure(
     aws: &Aws,
     cluster: &str,
-    (setting, was): (&Setting, Option<&Setting>),
+    setting: &Setting,
+    was: Option<&Setting>,
     step: &StepContext,
 ) -> Result<(), Failure> {
     let is_overtaken = &AtomicBool::new(false);
@@ -198,7 +225,7 @@ fn scheduler(scoring: &Scoring) -> sdk::KubeSchedulerConfigRequest {
     sdk::KubeSchedulerConfigRequest::builder().node_resources_fit(fit.build()).build()
 }
 
-pub async fn encrypt(
+async fn encrypt(
     aws: &Aws,
     cluster: &str,
     key_arn: &str,
@@ -222,7 +249,7 @@ pub async fn encrypt(
 }
 
 /// The cluster's tag is there for as long as the retention may be, so that no cut leaves it unowned.
-pub async fn retain_logs(aws: &Aws, cluster: &str, days: Option<u16>) -> Result<(), Failure> {
+async fn retain_logs(aws: &Aws, cluster: &str, days: Option<u16>) -> Result<(), Failure> {
     let arn = ControlPlane::read(aws, cluster).await?.ok_or_else(|| gone("cluster", cluster))?.arn;
     let (logs, group) = (aws.logs(), names::log_group(cluster));
     let Some(days) = days else {
@@ -258,15 +285,6 @@ pub async fn retain_logs(aws: &Aws, cluster: &str, days: Option<u16>) -> Result<
             Err(error) if error.class != ErrorClass::AlreadyExists => return Err(error.into()),
             _ => aws.call(Logs, "PutRetentionPolicy", put()).await?,
         };
-    }
-    Ok(())
-}
-
-pub async fn give_public_addresses(aws: &Aws, subnets: &[String]) -> Result<(), Failure> {
-    for id in subnets {
-        let on = aws_sdk_ec2::types::AttributeBooleanValue::builder().value(true).build();
-        let request = aws.ec2().modify_subnet_attribute().subnet_id(id).map_public_ip_on_launch(on);
-        aws.call(Ec2, "ModifySubnetAttribute", request.send()).await?;
     }
     Ok(())
 }

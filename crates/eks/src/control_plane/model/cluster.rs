@@ -1,6 +1,6 @@
 //! The settings of a cluster's own stack.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use ipnet::Ipv4Net;
 use keelctl_plan::{FieldChange, Fields, digest};
@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::settings::{Setting, Settings};
-use crate::network::model::{Hybrid, HybridIdentity, Network, Security, Site, VpcEndpoint};
+use crate::network::link::Links;
+use crate::network::model::VpcModel;
 use crate::network::spec::IpFamily;
-use crate::network::topology::Topology;
+use crate::values::unless_default;
 use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,16 +21,11 @@ pub struct ClusterModel {
     pub partition: &'static str,
     /// Upgrades bypass the template, which catches up at its next edit.
     pub version: Version,
-    pub site: Site,
-    /// Unset if the VPC is not in the stack, or is laid out in a way that keelctl does not edit.
-    pub network: Option<Network>,
-    pub security: Security,
-    pub is_fully_private: bool,
-    /// By the service's short name, such as `ecr.api`.
-    pub endpoints: BTreeMap<String, VpcEndpoint>,
-    pub hybrid: Option<Hybrid>,
+    pub vpc: VpcModel,
     pub roles: ClusterRoles,
-    pub birth: Birth,
+    /// Set if and only if `vpc.remote` is.
+    pub remote_identity: Option<HybridIdentity>,
+    pub create_only: CreateOnly,
     pub settings: Settings,
     pub tags: Tags,
     /// The add-ons that keelctl owes a cluster that it made.
@@ -53,59 +49,11 @@ pub enum Choice {
 /// The control plane's create-only properties. Each is unset if the template leaves it out, since
 /// spelling out even its default would replace the control plane.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Birth {
+pub struct CreateOnly {
     pub ip_family: Option<IpFamily>,
     pub service_cidr: Option<Ipv4Net>,
     pub creator_is_admin: Option<bool>,
     pub key_arn: Option<String>,
-}
-
-/// A reference to a subnet, security group, role or the like.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Link {
-    /// Its real ID or ARN.
-    Given(String),
-    /// Its logical ID in the cluster's stack.
-    Own(String),
-}
-
-impl Link {
-    pub fn own(id: &str) -> Self {
-        Link::Own(id.to_owned())
-    }
-
-    pub fn given(&self) -> Option<&String> {
-        match self {
-            Link::Given(id) => Some(id),
-            Link::Own(_) => None,
-        }
-    }
-}
-
-/// The real IDs of the stack's resources, by logical ID, as far as its outputs tell them.
-#[derive(Clone, Debug, Default)]
-pub struct Links(pub BTreeMap<String, String>);
-
-impl Links {
-    /// By logical ID, if it is in the stack.
-    pub fn logical(&self, link: &Link) -> Link {
-        let own = self.0.iter().find(|(_, real)| link.given() == Some(real));
-        own.map_or_else(|| link.clone(), |(id, _)| Link::own(id))
-    }
-
-    /// By real ID, if it has one yet.
-    pub fn real(&self, link: &Link) -> Link {
-        match link {
-            Link::Own(id) => self.0.get(id).cloned().map_or_else(|| link.clone(), Link::Given),
-            Link::Given(_) => link.clone(),
-        }
-    }
-
-    pub fn shown(&self, link: &Link) -> String {
-        let (Link::Given(text) | Link::Own(text)) = self.real(link);
-        text
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -194,7 +142,7 @@ impl ClusterModel {
         fields.set("version", self.version.to_string());
         self.settings.add_fields(&mut fields, links);
         self.roles.add_fields(&mut fields);
-        match self.hybrid.as_ref().map(|hybrid| &hybrid.identity) {
+        match &self.remote_identity {
             None => {}
             Some(HybridIdentity::Given(arn)) => {
                 fields.set("remoteNetworkConfig.iam.roleARN", arn.as_str())
@@ -219,46 +167,20 @@ impl ClusterModel {
         let (mut fields, mut defaults) = (self.fields(&Links::default()), Fields::default());
         usual.add_fields(&mut defaults, &Links::default());
         defaults.set("iam.vpcResourceControllerPolicy", true);
-        fields.set("ipFamily", json!(self.birth.ip_family.and_then(unless_default)));
+        fields.set("ipFamily", json!(self.create_only.ip_family.and_then(unless_default)));
         fields.set(
             "bootstrapClusterCreatorAdminPermissions",
-            self.birth.creator_is_admin.filter(|it| !it),
+            self.create_only.creator_is_admin.filter(|it| !it),
         );
-        fields.set("secretsEncryption.keyARN", self.birth.key_arn.clone());
+        fields.set("secretsEncryption.keyARN", self.create_only.key_arn.clone());
         fields.added_beyond(&defaults)
-    }
-
-    /// The fields of the VPC and of what the stack puts in it.
-    pub fn vpc_fields(&self) -> Fields {
-        let (mut fields, security) = (Fields::default(), &self.security);
-        if let Some(network) = &self.network {
-            network.add_fields(&mut fields);
-        }
-        fields.set("id", self.site.vpc.given().cloned());
-        for half in Topology::BOTH {
-            let ids: Vec<&String> = self.site.half(half).iter().filter_map(Link::given).collect();
-            fields.set(format!("subnets.{}", half.key()), json!(unless_default(ids)));
-        }
-        fields.set("securityGroup", security.control_plane.given().cloned());
-        if let Some(id) = security.shared.given() {
-            fields.set("sharedNodeSecurityGroup", id.as_str());
-            fields.set("manageSharedNodeSecurityGroupRules", security.joins_groups);
-        }
-        fields.set("extraCIDRs", security.extra.shown());
-        fields.set("extraIPv6CIDRs", security.extra_ipv6.shown());
-        fields.set("privateCluster.enabled", self.is_fully_private.then_some(true));
-        fields.set(
-            "privateCluster.endpoints",
-            json!(unless_default(self.endpoints.keys().collect::<Vec<_>>())),
-        );
-        if let Some(hybrid) = &self.hybrid {
-            fields.set("remoteNetworks", hybrid.networks.shown());
-            fields.set("vpcGatewayID", hybrid.gateway.clone());
-        }
-        fields
     }
 }
 
-pub fn unless_default<T: Default + PartialEq>(value: T) -> Option<T> {
-    (value != T::default()).then_some(value)
+/// How nodes outside AWS get their role.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HybridIdentity {
+    SystemsManager,
+    RolesAnywhere { certificate: String },
+    Given(String),
 }

@@ -8,10 +8,11 @@ use keelctl_plan::Fields;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::cluster::{Link, Links, unless_default};
 use crate::access::spec::AuthenticationMode;
 use crate::control_plane::spec::{LogChoice, NodePool, ScoringType, SupportType, Tier};
+use crate::network::link::{Link, Links};
 use crate::network::spec::EgressMode;
+use crate::values::unless_default;
 
 /// Each field is one kind of update, of which EKS takes one at a time.
 macro_rules! settings {

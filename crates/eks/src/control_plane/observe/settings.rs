@@ -6,11 +6,11 @@ use aws_sdk_eks::types as sdk;
 use keelctl_plan::from_word;
 
 use crate::access::spec::AuthenticationMode;
-use crate::control_plane::model::cluster::Link;
 use crate::control_plane::model::settings::{
     ApiServer, AutoMode, Controllers, Endpoints, LogType, Placement, RemoteNetworks, Scoring,
     Settings, Span,
 };
+use crate::network::link::Link;
 use crate::network::spec::nets;
 
 impl Settings {

@@ -1,443 +1,347 @@
 //! Planning edits to a live cluster's VPC and control plane.
 
-use keelctl_plan::{Action, Address, Change, Fields, Input, Outputs, StepId, listed, word};
+use keelctl_plan::{Action, Change, Fields, Input, Shown, StepId, listed};
 use keelctl_stack::{LiveStack, Tags};
-use serde_json::Value;
 
-use super::settings::Views;
+use super::fixed::check_fixed;
+use super::inputs::{Baseline, Inputs};
+use super::migration::{
+    Migrations, migrate, note_missing_public_addresses, without_public_addresses,
+};
+use super::resolve::wanted_model;
+use super::risks::{encryption, log_retention, show_risks};
+use super::roles::{fargate_role, fargate_role_change};
+use super::stack_editor::{StackEditor, read_model};
 use crate::access::spec::AuthenticationMode;
 use crate::apply::Op;
-use crate::control_plane::apply::update::Upgrade;
-use crate::control_plane::model::cluster::{Choice, ClusterModel, ClusterRoles, Links};
-use crate::control_plane::model::settings::{Setting, Settings};
-use crate::control_plane::planned::{PlannedCluster, StackOutputs};
+use crate::context::Context;
+use crate::control_plane::apply::update::ControlPlaneOp;
+use crate::control_plane::model::cluster::{ClusterModel, ClusterRoles};
+use crate::control_plane::model::settings::Setting;
+use crate::control_plane::planned::{ControlPlaneUpdates, PlannedCluster, StackOutputs};
+use crate::control_plane::spec::SupportType;
+use crate::draft::Draft;
 use crate::live::eks::ControlPlane;
 use crate::names;
 use crate::names::tag;
-use crate::network::layout::{ExportedSubnet, Layout};
-use crate::network::spec::NatMode;
-use crate::network::topology::Topology;
-use crate::plan::Planner;
+use crate::network::layout::Layout;
+use crate::network::link::Links;
+use crate::network::plan::layout::edited_layout;
 use crate::spec::cluster::VersionChoice;
 use crate::stacks::{drifted_tags, is_ours, retagged, tags_now};
+use crate::values::unless_default;
+use crate::version::Version;
 
-impl<'a> Planner<'a> {
-    /// What the file asks of the cluster's stack, bar the version.
-    pub fn wanted_model(&mut self, views: &Views) -> ClusterModel {
-        let (applied, metadata) = (&views.applied, &self.cluster.config.metadata);
-        if metadata.tags.is_none() && !applied.tags.is_empty() {
-            self.notice(
-                &self.address(),
-                "its tags are not in these files; left alone (`tags: {}` removes them)",
-            );
-        }
-        if metadata.annotations.as_ref().is_some_and(|it| !it.is_empty()) {
-            self.notice(
-                &self.address(),
-                "its annotations are not managed: AWS has no place for them",
-            );
-        }
-        let settings = self.wanted_settings(views);
-        let mut wanted = ClusterModel {
-            network: self.wanted_network(views),
-            security: self.wanted_security(views),
-            endpoints: self.wanted_vpc_endpoints(views, &settings),
-            hybrid: self.wanted_hybrid(views),
-            roles: self.wanted_roles(views, &settings),
-            tags: metadata.tags.as_ref().unwrap_or(&applied.tags).clone(),
-            choices: self.choices(applied),
-            settings,
-            ..applied.clone()
-        };
-        if applied.roles.fargate.is_none() && wanted.roles.fargate.is_some() {
-            wanted.choices.insert(Choice::FargateRole);
-        }
-        wanted
+/// A live cluster, and what the files ask of it. Only its version is still to be decided.
+pub struct ClusterEdit<'a> {
+    cx: Context<'a>,
+    editor: StackEditor<'a>,
+    base: Baseline,
+    wanted: ClusterModel,
+    layout: Layout,
+}
+
+impl<'a> ClusterEdit<'a> {
+    /// `None` if the cluster cannot be edited now. The draft then says why.
+    pub fn resolve(
+        cx: Context<'a>,
+        draft: &mut Draft,
+        inputs: &Inputs,
+        stack: &LiveStack,
+    ) -> Option<Self> {
+        let applied = read_model(cx, draft, stack)?;
+        let live = resting_control_plane(cx, draft, stack)?;
+        let deployed = draft.template_of(stack);
+        let links = Links::of(&deployed, &stack.outputs);
+        draft.templates.insert(stack.name.clone(), deployed);
+        let settings = live.settings.relinked(|it| links.logical(it));
+        let base = Baseline { live: settings, applied, links, is_new: false };
+        let wanted = wanted_model(cx, draft, inputs, &base);
+        let layout =
+            Layout { ip_family: live.ip_family, ..cx.network.layout(cx.cluster, &stack.outputs) };
+        let layout = edited_layout(cx, draft, base.vpc(), &wanted.vpc, layout);
+        check_fixed(cx, draft, &base, live, &layout);
+        let editor = StackEditor::new(cx, ControlPlaneUpdates::default())?;
+        Some(Self { cx, editor, base, wanted, layout })
     }
 
-    pub fn edit_cluster(&mut self, stack: &LiveStack) -> Option<PlannedCluster> {
-        let applied = self.applied_cluster(stack)?;
-        let live = self.resting_control_plane(stack)?;
-        let deployed = self.draft.template_of(stack);
-        let links = Links::of(&deployed, &stack.outputs);
-        self.draft.templates.insert(stack.name.clone(), deployed.clone());
-        let views = Views {
-            live: live.settings.relinked(|it| links.logical(it)),
-            applied,
-            links,
-            is_new: false,
-        };
+    /// The control plane as it is, and the upgrade policy that it is to have.
+    pub fn upgrade_terms(&self) -> (&'a ControlPlane, SupportType) {
+        (self.editor.live, self.wanted.settings.support)
+    }
 
-        let mut wanted = self.wanted_model(&views);
-        let layout = self.live_layout(&views, &wanted, live, &stack.outputs);
-        self.check_fixed(&views, live, &layout);
-        let (version, goal) = self.wanted_version(live, wanted.settings.support);
-        wanted.version = version;
+    /// Plans the edit. It leaves the control plane on `version`, on the way to `goal`.
+    pub fn plan(
+        mut self,
+        draft: &mut Draft,
+        inputs: &Inputs,
+        version: Version,
+        goal: Version,
+    ) -> PlannedCluster {
+        let (cx, live) = (self.cx, self.editor.live);
+        self.wanted.version = version;
+        let mut settings = self.wanted.settings.each();
+        settings.retain(|it| !self.base.live.has(it));
+        // EKS takes STANDARD only from a version that is in standard support.
+        let is_deferred = |it: &Setting| matches!(it, Setting::Support(_)) && version < goal;
+        let (closing, settings): (Vec<_>, Vec<_>) =
+            settings.into_iter().partition(|it| self.narrows_access(it));
 
-        let mut change = self.describe_control_plane(&views, &wanted, live, stack);
-        let (encryption, retention) =
-            (self.encryption(&views, live, &mut change), self.log_retention(&mut change));
-        if !(change.fields.is_empty() && change.notes.is_empty()) {
-            self.change(change);
+        let mut change = self.describe(draft, inputs);
+        let encryption = encryption(cx, draft, &self.base, live, &mut change);
+        let retention = log_retention(cx, inputs.log_group, &mut change);
+        if !closing.is_empty() || settings.iter().any(is_deferred) {
+            self.editor.updates.change = Some(draft.announce(change));
+        } else if !(change.fields.is_empty() && change.notes.is_empty()) {
+            self.editor.updates.change = Some(draft.show(change));
         }
 
         // Access entries, which other steps make, need this first.
-        let opened = wanted.settings.authentication.min(AuthenticationMode::ApiAndConfigMap);
+        let opened = self.wanted.settings.authentication.min(AuthenticationMode::ApiAndConfigMap);
         let mut ready = None;
-        if views.live.authentication < opened {
-            ready = self.change_setting(Setting::Authentication(opened), Vec::new());
+        if self.base.live.authentication < opened {
+            ready = self.editor.change_setting(draft, Setting::Authentication(opened), Vec::new());
         }
-        let deploying = self.update_resources(&views, &wanted, stack, ready.clone());
-        ready = self.give_public_addresses(&views, deploying.clone().or(ready));
-        let drifted = self.drifted_cluster_tags(&views.applied, live);
-        if !drifted.is_empty() {
-            ready = Some(self.step(
-                "restore tags",
-                ready,
-                Op::Tag { arn: live.arn.clone(), tags: drifted },
-            ));
+        let (deploying, public_subnets) =
+            self.update_resources(draft, ready.clone()).unwrap_or_default();
+        ready = deploying.clone().or(ready);
+        note_missing_public_addresses(cx, draft, &self.base);
+        // The template may say so already, and then CloudFormation would send nothing.
+        let subnets = without_public_addresses(cx, &self.base);
+        if let Some(shown) = public_subnets.filter(|_| !subnets.is_empty()) {
+            let op = Op::GivePublicAddresses { subnets };
+            ready = Some(draft.step(shown, "give public subnets public addresses", ready, op));
+        }
+        let tags = self.drifted_tags();
+        if !tags.is_empty() {
+            ready =
+                self.step(draft, "restore tags", ready, Op::Tag { arn: live.arn.clone(), tags });
         }
         if version != live.version {
-            let metadata = &self.cluster.config.metadata;
-            let upgrade = Upgrade {
-                cluster: live.name.clone(),
-                version,
-                force: metadata.force_update_version == Some(true),
-                rollback_minutes: metadata
-                    .rollback_config
-                    .as_ref()
-                    .and_then(|it| it.timeout_minutes),
-            };
-            let mut terms = Fields::default();
-            terms.set("forceUpdateVersion", upgrade.force.then_some(true));
-            terms.set("rollbackConfig.timeoutMinutes", upgrade.rollback_minutes);
-            self.draft
-                .amend(Change::new(self.address(), Action::Update).with_fields(terms.added()));
-            ready = Some(self.step(
-                format!("upgrade control plane to {version}"),
-                ready,
-                Op::Upgrade(upgrade),
-            ));
-            self.ledger.upgraded_to = Some(version);
+            ready = self.upgrade(draft, ready);
         }
         if let Some(op) = encryption {
-            ready = Some(self.step("encrypt secrets", ready, op));
+            ready = self.step(draft, "encrypt secrets", ready, op.on(cx.name()));
         }
-        let mut closing = Vec::new();
-        for setting in wanted.settings.each().into_iter().filter(|it| !views.live.has(it)) {
-            match &setting {
-                Setting::Authentication(AuthenticationMode::Api) => closing.push(setting),
-                Setting::Authentication(_) => {}
-                // EKS takes STANDARD only from a version that is in standard support.
-                Setting::Support(_) if version < goal => {}
-                Setting::Endpoints(next) if views.live.endpoints.is_narrowed_by(next) => {
-                    closing.push(setting)
-                }
-                _ => ready = self.change_setting(setting, ready.into_iter().collect()),
+        for setting in settings {
+            if !is_deferred(&setting) && !matches!(setting, Setting::Authentication(_)) {
+                ready = self.editor.change_setting(draft, setting, ready.into_iter().collect());
             }
         }
-        ready = self.drop_auto_mode_roles(&wanted.roles, stack, ready);
-        self.retain_logs(retention, ready.clone());
-
-        let template = self.draft.template_of(stack);
-        let mut known = stack.outputs.clone();
-        known.retain(|name, _| deployed["Outputs"][name] == template["Outputs"][name]);
-        let outputs = StackOutputs { known, step: deploying };
-        let is_without_nat = |model: &ClusterModel| {
-            model.network.as_ref().is_some_and(|it| it.nat == NatMode::Disable)
-        };
-        let known = |value: &Option<String>| Input::Known(value.clone().unwrap_or_default());
-        let is_owed = !live.tags.contains_key(tag::DEFAULT_ADDONS);
-        Some(PlannedCluster {
-            layout,
-            version,
-            goal,
-            is_version_named: matches!(
-                self.cluster.config.metadata.version(),
-                Some(VersionChoice::Exactly(_))
-            ),
-            endpoint: known(&live.server),
-            authority: known(&live.authority),
-            service_cidr: known(&live.service_cidr),
-            authentication: wanted.settings.authentication,
-            is_fully_private: wanted.is_fully_private,
-            is_auto_mode: wanted.settings.auto_mode.is_some(),
-            fargate_role: self.fargate_role(&wanted.roles, &outputs),
-            lacks_way_out: is_without_nat(&wanted) && !is_without_nat(&views.applied),
-            owed_addons: if is_owed { wanted.default_addons } else { Vec::new() },
-            tags: wanted.tags,
-            outputs,
-            ready,
-            closing,
-        })
-    }
-
-    fn live_layout(
-        &mut self,
-        views: &Views,
-        wanted: &ClusterModel,
-        live: &ControlPlane,
-        outputs: &Outputs,
-    ) -> Layout {
-        let mut layout =
-            Layout { ip_family: live.ip_family, ..self.seen.network.layout(self.cluster, outputs) };
-        let was = views.applied.network.as_ref().map(|it| &it.local_zones);
-        if let Some(network) = wanted.network.as_ref().filter(|it| Some(&it.local_zones) != was) {
-            [layout.local_public, layout.local_private] = Topology::BOTH.map(|half| {
-                let subnet = |zone: &String| {
-                    let id = views.links.real(&network.subnet(half, zone)).given().cloned();
-                    ExportedSubnet { id, zone: zone.clone(), alias: None }
-                };
-                network.local_zones.iter().map(subnet).collect()
-            });
+        ready = self.drop_auto_mode_roles(draft, ready);
+        if let Some(op) = retention {
+            self.step(draft, "set log retention", ready.clone(), op.on(cx.name()));
         }
-        self.name_subnets(&mut layout);
-        layout
+        let outputs = self.outputs(draft, deploying);
+        self.finish(goal, outputs, ready, closing)
     }
 
-    fn drifted_cluster_tags(&self, applied: &ClusterModel, live: &ControlPlane) -> Tags {
-        let in_file = self.cluster.config.metadata.tags.as_ref();
-        in_file.map(|tags| drifted_tags(tags, &applied.tags, &live.tags)).unwrap_or_default()
+    fn narrows_access(&self, setting: &Setting) -> bool {
+        match setting {
+            Setting::Authentication(mode) => *mode == AuthenticationMode::Api,
+            Setting::Endpoints(next) => self.base.live.endpoints.is_narrowed_by(next),
+            _ => false,
+        }
     }
 
-    fn describe_control_plane(
+    fn step(
         &mut self,
-        views: &Views,
-        wanted: &ClusterModel,
-        live: &ControlPlane,
-        stack: &LiveStack,
-    ) -> Change {
-        let applied = &views.applied;
+        draft: &mut Draft,
+        title: &str,
+        after: Option<StepId>,
+        op: Op,
+    ) -> Option<StepId> {
+        let shown = self.editor.change(draft);
+        Some(draft.step(shown, title, after, op))
+    }
+
+    fn drifted_tags(&self) -> Tags {
+        let (applied, live) = (&self.base.applied.tags, &self.editor.live.tags);
+        let in_file = self.cx.cluster.config.metadata.tags.as_ref();
+        in_file.map(|tags| drifted_tags(tags, applied, live)).unwrap_or_default()
+    }
+
+    /// The control plane's change. It may say nothing.
+    fn describe(&self, draft: &mut Draft, inputs: &Inputs) -> Change {
+        let Self { cx, editor: StackEditor { stack, live, .. }, base, wanted, .. } = self;
         let now = ClusterModel {
             version: live.version,
-            settings: views.live.clone(),
-            tags: tags_now(&applied.tags, &self.drifted_cluster_tags(applied, live), &live.tags),
-            ..applied.clone()
+            settings: base.live.clone(),
+            tags: tags_now(&base.applied.tags, &self.drifted_tags(), &live.tags),
+            ..base.applied.clone()
         };
-        let fields = now.fields(&views.links).diff(&wanted.fields(&views.links));
-        let mut change = Change::new(self.address(), Action::Update).with_fields(fields);
-        if !is_ours(stack, self.cluster.name()) {
+        let fields = now.fields(&base.links).diff(&wanted.fields(&base.links));
+        let mut change = Change::new(cx.address(), Action::Update).with_fields(fields);
+        if !is_ours(stack, cx.name()) {
             change.notes.push(format!("stack {} is adopted, and gets our tags", stack.name));
         }
-        self.show_risks(views, &wanted.settings, &mut change);
+        show_risks(*cx, draft, inputs, base, &wanted.settings, &mut change);
         change
     }
 
-    /// The change to the Fargate role in the stack, if there is one.
-    pub fn fargate_role_change(
-        &self,
-        applied: Option<&ClusterRoles>,
-        wanted: &ClusterRoles,
-    ) -> Option<Change> {
-        let (was, role) = (applied.and_then(|it| it.fargate.as_ref()), wanted.fargate.as_ref()?);
-        let [before, after] = [was, Some(role)].map(|role| {
-            let (mut fields, names) = (
-                Fields::default(),
-                ["fargatePodExecutionRoleARN", "fargatePodExecutionRolePermissionsBoundary"],
-            );
-            role.into_iter().for_each(|role| role.add_fields(&mut fields, names));
-            fields
-        });
-        let action = if was.is_some() { Action::Update } else { Action::Create };
-        let mut change = Change::new(self.address().join("fargate-role"), action)
-            .with_fields(before.diff(&after));
-        change.notes.extend(
-            (was.is_none() && applied.is_some()).then(|| "added to the cluster's stack".to_owned()),
-        );
-        (was != Some(role)).then_some(change)
+    fn upgrade(&mut self, draft: &mut Draft, after: Option<StepId>) -> Option<StepId> {
+        let (metadata, version) = (&self.cx.cluster.config.metadata, self.wanted.version);
+        let force = metadata.force_update_version == Some(true);
+        let rollback_minutes = metadata.rollback_config.as_ref().and_then(|it| it.timeout_minutes);
+        let (shown, mut terms) = (self.editor.change(draft), Fields::default());
+        terms.set("forceUpdateVersion", force.then_some(true));
+        terms.set("rollbackConfig.timeoutMinutes", rollback_minutes);
+        draft[shown].fields.extend(terms.added());
+        self.editor.updates.version = Some(version);
+        let op = ControlPlaneOp::Upgrade { version, force, rollback_minutes }.on(self.cx.name());
+        self.step(draft, &format!("upgrade control plane to {version}"), after, op)
     }
 
-    /// One update for all in the stack that is no setting of the control plane.
-    fn update_resources(
-        &mut self,
-        views: &Views,
-        wanted: &ClusterModel,
-        stack: &LiveStack,
-        after: Option<StepId>,
-    ) -> Option<StepId> {
-        let applied = self.applied_cluster(stack)?;
+    /// The wanted model, but with the control plane's settings and version as they are `applied`.
+    fn wanted_resources(&self, applied: &ClusterModel) -> ClusterModel {
         let mut next = ClusterModel {
             version: applied.version,
             settings: applied.settings.clone(),
             choices: applied.choices.clone(),
-            ..wanted.clone()
+            ..self.wanted.clone()
         };
-        // EKS needs these until it has finished turning Auto Mode off.
-        if wanted.settings.auto_mode.is_none() && views.live.auto_mode.is_some() {
-            next.roles.auto_mode_nodes.clone_from(&applied.roles.auto_mode_nodes);
-            let held = ClusterRoles::AUTO_MODE_POLICIES
-                .into_iter()
-                .filter(|name| applied.roles.has_policy(name));
-            held.for_each(|name| next.roles.set_policy(name, true));
+        if self.wanted.settings.auto_mode.is_some() {
+            return next;
         }
-        // A template that still has Auto Mode on refers to the role, whatever EKS says.
-        if wanted.settings.auto_mode.is_none()
-            && views.live.auto_mode.is_none()
-            && next.roles != applied.roles
-        {
+        if self.base.live.auto_mode.is_some() {
+            // EKS needs these until it has finished turning Auto Mode off.
+            next.roles.auto_mode_nodes.clone_from(&applied.roles.auto_mode_nodes);
+            let policies = ClusterRoles::AUTO_MODE_POLICIES.into_iter();
+            let held = policies.filter(|name| applied.roles.has_policy(name));
+            held.for_each(|name| next.roles.set_policy(name, true));
+        } else if next.roles != applied.roles {
+            // A template that still has Auto Mode on refers to the role, whatever EKS says.
             next.settings.auto_mode = None;
         }
-        let mut template = self.draft.template_of(stack);
-        let vpc = applied.vpc_fields().diff(&wanted.vpc_fields());
-        let vpc = (!vpc.is_empty())
-            .then(|| Change::new(self.address().join("vpc"), Action::Update).with_fields(vpc));
-        let title = if vpc.is_some() { "update VPC" } else { "update cluster stack" };
-        let fargate = self.fargate_role_change(Some(&applied.roles), &wanted.roles);
-        if next.render() != applied.render() {
-            next.choices.extend(wanted.choices.iter().copied());
-            template = self.patched_cluster(&self.address(), stack, &applied, &next);
-        }
-        let changes: Vec<Change> = vpc
-            .into_iter()
-            .chain(fargate)
-            .chain(self.migrate(views, wanted, &mut template))
-            .collect();
-        let serves = changes.first().map_or(self.address(), |change| change.address.clone());
-        changes.into_iter().for_each(|change| self.change(change));
-
-        let mut tags = retagged(stack.tags.clone(), &applied.tags, &next.tags);
-        if !is_ours(stack, self.cluster.name()) {
-            tags.extend(names::cluster_stack_tags(self.cluster.name()));
-        }
-        let is_changed = template != self.draft.template_of(stack) || tags != stack.tags;
-        if !is_changed {
-            return None;
-        }
-        self.update_cluster_stack(title, after, (&serves, stack), &template, Some(tags))
+        next
     }
 
-    fn drop_auto_mode_roles(
+    /// One update for all in the stack that is no setting of the control plane. Gives its step, and
+    /// the change that turns public addresses on.
+    fn update_resources(
         &mut self,
-        wanted: &ClusterRoles,
-        stack: &LiveStack,
+        draft: &mut Draft,
         after: Option<StepId>,
-    ) -> Option<StepId> {
-        let (address, applied) = (self.address(), self.applied_cluster(stack)?);
+    ) -> Option<(Option<StepId>, Option<Shown>)> {
+        let (cx, stack, applied) = (self.cx, self.editor.stack, self.editor.applied(draft)?);
+        let (mut next, mut template) = (self.wanted_resources(&applied), draft.template_of(stack));
+        if next.render() != applied.render() {
+            next.choices.extend(self.wanted.choices.iter().copied());
+            let edited = next.render_after(Some(&applied));
+            template = draft.patched(&cx.address(), stack, &applied.render(), &edited);
+        }
+        let vpc = unless_default(applied.vpc.fields().diff(&next.vpc.fields())).map(|fields| {
+            Change::new(cx.address().join("vpc"), Action::Update).with_fields(fields)
+        });
+        let title = if vpc.is_some() { "update VPC" } else { "update cluster stack" };
+        let fargate = fargate_role_change(cx, Some(&applied.roles), &self.wanted.roles);
+        let Migrations { node_groups, public_subnets } =
+            migrate(cx, &self.base, &self.wanted, &mut template);
+        let shown = [vpc, fargate, node_groups, public_subnets].map(|it| Some(draft.show(it?)));
+        let [.., public_subnets] = shown;
+
+        let mut tags = retagged(stack.tags.clone(), &applied.tags, &next.tags);
+        if !is_ours(stack, cx.name()) {
+            tags.extend(names::cluster_stack_tags(cx.name()));
+        }
+        if template == draft.template_of(stack) && tags == stack.tags {
+            return Some((None, public_subnets));
+        }
+        let links = &self.base.links;
+        let edits_control_plane =
+            tags != stack.tags || !applied.fields(links).diff(&next.fields(links)).is_empty();
+        let control_plane = self.editor.updates.change.filter(|_| edits_control_plane);
+        let mut served = shown.into_iter().chain([control_plane]).flatten();
+        let first = served.next().unwrap_or_else(|| self.editor.change(draft));
+        let after = after.into_iter().collect();
+        let step = self.editor.update(draft, first, title, after, &template, Some(tags))?;
+        served.for_each(|change| draft.also_serves(&step, change));
+        Some((Some(step), public_subnets))
+    }
+
+    fn drop_auto_mode_roles(&mut self, draft: &mut Draft, after: Option<StepId>) -> Option<StepId> {
+        let (wanted, applied) = (self.wanted.roles.clone(), self.editor.applied(draft)?);
         let keeps = |name: &&str| wanted.has_policy(name) == applied.roles.has_policy(name);
         if applied.roles.auto_mode_nodes == wanted.auto_mode_nodes
             && ClusterRoles::AUTO_MODE_POLICIES.iter().all(keeps)
         {
             return after;
         }
-        let template = self.patched_cluster(
-            &address,
-            stack,
-            &applied,
-            &ClusterModel { roles: wanted.clone(), ..applied.clone() },
-        );
-        self.update_cluster_stack(
-            "remove Auto Mode's roles",
-            after,
-            (&address, stack),
-            &template,
-            None,
-        )
+        let (shown, next) =
+            (self.editor.change(draft), ClusterModel { roles: wanted, ..applied.clone() });
+        let (template, after) =
+            (self.editor.patched(draft, shown, &applied, &next), after.into_iter().collect());
+        self.editor.update(draft, shown, "remove Auto Mode's roles", after, &template, None)
     }
 
-    pub fn applied_cluster(&mut self, stack: &LiveStack) -> Option<ClusterModel> {
-        let read = ClusterModel::read(
-            &self.draft.template_of(stack),
-            self.cluster.name(),
-            self.cluster.region(),
-        );
-        read.inspect_err(|reason| self.draft.unreadable(&self.address(), stack, reason)).ok()
+    /// `step` is the update that gives the outputs which this plan adds or changes.
+    fn outputs(&self, draft: &Draft, step: Option<StepId>) -> StackOutputs {
+        let stack = self.editor.stack;
+        let (deployed, next) = (self.cx.templates.get(&stack.name), draft.template_of(stack));
+        let mut known = stack.outputs.clone();
+        known.retain(|name, _| {
+            deployed.is_some_and(|it| it["Outputs"][name] == next["Outputs"][name])
+        });
+        StackOutputs { known, step }
     }
 
-    pub fn patched_cluster(
-        &mut self,
-        address: &Address,
-        stack: &LiveStack,
-        applied: &ClusterModel,
-        next: &ClusterModel,
-    ) -> Value {
-        self.draft.patched(address, stack, &applied.render(), &next.render_after(Some(applied)))
-    }
-
-    /// One kind of update: through the template, and through the EKS API for what that does not send.
-    pub fn change_setting(&mut self, setting: Setting, after: Vec<StepId>) -> Option<StepId> {
-        let (address, cluster) = (self.address(), self.cluster.name().to_owned());
-        let title = match &setting {
-            Setting::Authentication(mode) => format!("set {} to {}", setting.name(), word(mode)),
-            _ => format!("update {}", setting.name()),
-        };
-        let (Some(stack), Some(_)) = (&self.seen.live.stack, &self.seen.live.control_plane) else {
-            return Some(self.step(title, after, Op::Configure { cluster, setting, was: None }));
-        };
-        let (applied, links, now) =
-            (self.applied_cluster(stack)?, self.links(stack), self.settings_so_far());
-        let mut settings = applied.settings.clone();
-        settings.set(setting.clone());
-        let real = |settings: &Settings| settings.relinked(|it| links.real(it)).like(&setting);
-        let sent = real(&settings)?;
-        let configure = |was| Op::Configure { cluster, setting: sent.clone(), was };
-        if settings == applied.settings {
-            self.ledger.settings.push(sent.clone());
-            return Some(self.step(title, after, configure(now.like(&setting))));
-        }
-        // CloudFormation may send only the parts that differ between its templates.
-        let has_parts = matches!(
-            setting,
-            Setting::Endpoints(_)
-                | Setting::Placement(_)
-                | Setting::ApiServer(_)
-                | Setting::Scoring(_)
-                | Setting::Remote(_)
-        );
-        let stale = real(&applied.settings).filter(|it| !now.has(it));
-        let has_drifted = has_parts && stale.is_some();
-        let after = self.catch_up((&address, stack), Some(&setting), after)?;
-        let applied = self.applied_cluster(stack)?;
-        let mut next = applied.with_setting(setting.clone(), &now.relinked(|it| links.logical(it)));
-        if matches!(setting, Setting::Placement(_)) {
-            next.choices = self.choices(&applied);
-        }
-        let template = self.patched_cluster(&address, stack, &applied, &next);
-        let step = self.update_stack(title, after, (&address, stack), template, None);
-        self.guard(&step, stale.into_iter().collect());
-        self.ledger.settings.push(sent.clone());
-        Some(if has_drifted {
-            self.step(format!("restore {}", setting.name()), [step], configure(None))
-        } else {
-            step
-        })
-    }
-
-    /// The updates that could cut this run off from the cluster, after all else.
-    pub fn close_cluster(&mut self, ground: &PlannedCluster) {
-        for setting in ground.closing.clone() {
-            let after = self.draft.all_steps();
-            self.change_setting(setting, after);
+    fn finish(
+        self,
+        goal: Version,
+        outputs: StackOutputs,
+        ready: Option<StepId>,
+        closing: Vec<Setting>,
+    ) -> PlannedCluster {
+        let Self { cx, editor: StackEditor { live, updates, .. }, base, wanted, layout } = self;
+        let known = |value: &Option<String>| Input::Known(value.clone().unwrap_or_default());
+        let is_owed = !live.tags.contains_key(tag::DEFAULT_ADDONS);
+        let choice = cx.cluster.config.metadata.version();
+        PlannedCluster {
+            layout,
+            version: wanted.version,
+            goal,
+            is_version_named: matches!(choice, Some(VersionChoice::Exactly(_))),
+            endpoint: known(&live.server),
+            authority: known(&live.authority),
+            service_cidr: known(&live.service_cidr),
+            authentication: wanted.settings.authentication,
+            is_fully_private: wanted.vpc.is_fully_private,
+            is_auto_mode: wanted.settings.auto_mode.is_some(),
+            fargate_role: fargate_role(cx, &wanted.roles, &outputs),
+            lacks_way_out: wanted.vpc.has_nat_disabled() && !base.applied.vpc.has_nat_disabled(),
+            owed_addons: if is_owed { wanted.default_addons } else { Vec::new() },
+            tags: wanted.tags,
+            outputs,
+            ready,
+            closing,
+            updates,
         }
     }
+}
 
-    fn resting_control_plane(&mut self, stack: &LiveStack) -> Option<&'a ControlPlane> {
-        let address = self.address();
-        let start_over = "`keelctl destroy` removes what is left; then apply again.";
-        match &self.seen.live.control_plane {
-            None => self.refuse(
-                &address,
-                format!("stack {} is there, but its EKS cluster is gone", stack.name),
-                start_over,
-            ),
-            Some(live) if live.status == "FAILED" => {
-                self.refuse(
-                    &address,
-                    format!("EKS says that the control plane has FAILED: {}", listed(&live.issues)),
-                    start_over,
-                );
-            }
-            Some(live) if live.is_busy() => {
-                let note =
-                    format!("it is {}: wait for that to end, then plan the rest", live.status);
-                self.change(Change::new(address, Action::Wait).note(note));
-                self.step(
-                    "wait for the control plane",
-                    [],
-                    Op::AwaitRest { cluster: live.name.clone(), group: None },
-                );
-            }
-            Some(live) => return Some(live),
+fn resting_control_plane<'a>(
+    cx: Context<'a>,
+    draft: &mut Draft,
+    stack: &LiveStack,
+) -> Option<&'a ControlPlane> {
+    let reason = match &cx.live.control_plane {
+        None => format!("stack {} is there, but its EKS cluster is gone", stack.name),
+        Some(live) if live.status == "FAILED" => {
+            format!("EKS says that the control plane has FAILED: {}", listed(&live.issues))
         }
-        None
-    }
+        Some(live) if live.is_busy() => {
+            let note = format!("it is {}: wait for that to end, then plan the rest", live.status);
+            let shown = draft.show(Change::new(cx.address(), Action::Wait).note(note));
+            let op = Op::AwaitRest { cluster: live.name.clone(), group: None };
+            draft.step(shown, "wait for the control plane", [], op);
+            return None;
+        }
+        Some(live) => return Some(live),
+    };
+    draft.refuse(
+        &cx.address(),
+        reason,
+        "`keelctl destroy` removes what is left; then apply again.",
+    );
+    None
 }

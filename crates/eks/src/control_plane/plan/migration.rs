@@ -1,96 +1,83 @@
 //! Bringing an old cluster stack up to what the file needs. Nothing is ever taken away.
 
-use keelctl_plan::{Action, Change, StepId, listed};
+use keelctl_plan::{Action, Change, listed};
 use serde_json::Value;
 
-use super::settings::Views;
-use crate::apply::Op;
-use crate::control_plane::model::cluster::{ClusterModel, Link};
-use crate::plan::Planner;
+use super::inputs::Baseline;
+use crate::context::Context;
+use crate::control_plane::model::cluster::ClusterModel;
+use crate::draft::Draft;
 
-impl Planner<'_> {
-    /// Adds to `template` what the declared groups need of it, and gives the changes that show it.
-    pub fn migrate(
-        &self,
-        views: &Views,
-        wanted: &ClusterModel,
-        template: &mut Value,
-    ) -> Vec<Change> {
-        let (config, mut changes) = (&self.cluster.config, Vec::new());
-        let mut show = |name: &str, note: String| {
-            changes.push(
-                Change::new(self.address().join("migration").join(name), Action::Update).note(note),
-            );
-        };
-        let mut added = Vec::new();
-        if self.cluster.groups().next().is_some() {
-            added.extend(wanted.add_group_basics(template));
-        }
-        if config.managed_node_groups.as_ref().is_some_and(|groups| !groups.is_empty()) {
-            let joins_groups =
-                wanted.security.shared.given().is_none() || wanted.security.joins_groups;
-            added.extend(wanted.add_managed_group_support(template, joins_groups));
-        }
-        if !added.is_empty() {
-            show("node-groups", format!("the cluster's stack gets {}", listed(added)));
-        }
-        if self.has_public_groups() {
-            let in_template = wanted
-                .add_public_addresses(template)
-                .into_iter()
-                .map(|link| views.links.shown(link));
-            let places = [
-                ("the template", in_template.collect()),
-                ("EC2", self.without_public_addresses(views)),
-            ];
-            let places =
-                places.into_iter().filter(|(_, ids)| !ids.is_empty() && !wanted.site.is_given());
-            let places: Vec<String> =
-                places.map(|(place, ids)| format!("in {place} for {}", listed(ids))).collect();
-            if !places.is_empty() {
-                show(
-                    "public-subnets",
-                    format!("MapPublicIpOnLaunch is turned on {}", places.join(", and ")),
-                );
+/// Adds to `template` what the declared groups need of it, and gives the changes that show it.
+pub fn migrate(
+    cx: Context,
+    base: &Baseline,
+    wanted: &ClusterModel,
+    template: &mut Value,
+) -> Migrations {
+    let config = &cx.cluster.config;
+    let change = |name: &str, note: String| {
+        Change::new(cx.address().join("migration").join(name), Action::Update).note(note)
+    };
+    let mut added = Vec::new();
+    if cx.cluster.groups().next().is_some() {
+        added.extend(wanted.add_group_basics(template));
+    }
+    if config.managed_node_groups.as_ref().is_some_and(|groups| !groups.is_empty()) {
+        let joins_groups =
+            wanted.vpc.security.shared.given().is_none() || wanted.vpc.security.joins_groups;
+        added.extend(wanted.add_managed_group_support(template, joins_groups));
+    }
+    let mut places = Vec::new();
+    if has_public_groups(cx) {
+        let in_template = wanted.add_public_addresses(template);
+        let in_template = in_template.into_iter().map(|link| base.links.shown(link)).collect();
+        for (place, ids) in
+            [("the template", in_template), ("EC2", without_public_addresses(cx, base))]
+        {
+            if !ids.is_empty() && !wanted.vpc.exports.is_given() {
+                places.push(format!("in {place} for {}", listed(ids)));
             }
         }
-        changes
     }
-
-    fn has_public_groups(&self) -> bool {
-        self.cluster.groups().any(|(_, group)| !group.is_private())
+    Migrations {
+        node_groups: (!added.is_empty())
+            .then(|| change("node-groups", format!("the cluster's stack gets {}", listed(added)))),
+        public_subnets: (!places.is_empty()).then(|| {
+            change(
+                "public-subnets",
+                format!("MapPublicIpOnLaunch is turned on {}", places.join(", and ")),
+            )
+        }),
     }
+}
 
-    fn without_public_addresses(&self, views: &Views) -> Vec<String> {
-        let ids = views.applied.site.public.iter().map(|link| views.links.real(link));
-        let lacks = |id: &String| {
-            self.seen.network.subnets.get(id).is_some_and(|it| !it.gives_public_addresses)
-        };
-        ids.filter_map(|link| Link::given(&link).cloned()).filter(lacks).collect()
-    }
+/// The changes that show what [`migrate`] did.
+pub struct Migrations {
+    pub node_groups: Option<Change>,
+    pub public_subnets: Option<Change>,
+}
 
-    /// The template may say so already, and then CloudFormation would send nothing.
-    pub fn give_public_addresses(
-        &mut self,
-        views: &Views,
-        after: Option<StepId>,
-    ) -> Option<StepId> {
-        let subnets = self.without_public_addresses(views);
-        if subnets.is_empty() || !self.has_public_groups() {
-            return after;
-        }
-        if views.applied.site.is_given() {
-            let message = format!(
-                "MapPublicIpOnLaunch is off in {}, so new public nodes there get no address; the VPC is yours, and is left alone",
-                listed(subnets)
-            );
-            self.notice(&self.address().join("vpc"), message);
-            return after;
-        }
-        Some(self.step(
-            "give public subnets public addresses",
-            after,
-            Op::GivePublicAddresses { subnets },
-        ))
+fn has_public_groups(cx: Context) -> bool {
+    cx.cluster.groups().any(|(_, group)| !group.is_private())
+}
+
+/// The public subnets that give a declared group's new nodes no public address.
+pub fn without_public_addresses(cx: Context, base: &Baseline) -> Vec<String> {
+    let ids = base.applied.vpc.exports.public.iter().map(|link| base.links.shown(link));
+    let lacks =
+        |id: &String| cx.network.subnets.get(id).is_some_and(|it| !it.gives_public_addresses);
+    ids.filter(|id| has_public_groups(cx) && lacks(id)).collect()
+}
+
+/// Says which subnets of the user's VPC are such. Those in the stack are mended instead.
+pub fn note_missing_public_addresses(cx: Context, draft: &mut Draft, base: &Baseline) {
+    let subnets = without_public_addresses(cx, base);
+    if !subnets.is_empty() && base.applied.vpc.exports.is_given() {
+        let message = format!(
+            "MapPublicIpOnLaunch is off in {}, so new public nodes there get no address; the VPC is yours, and is left alone",
+            listed(subnets)
+        );
+        draft.notice(&cx.address().join("vpc"), message);
     }
 }

@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use crate::control_plane::model::cluster::{ClusterModel, Link};
+use crate::control_plane::model::cluster::ClusterModel;
 use crate::network::layout::Export;
+use crate::network::link::Link;
 use crate::network::template::connections::{JOINING_RULES, SHARED_GROUP, SHARED_GROUP_RULE};
 use crate::network::topology::Topology;
-use crate::template::scalar;
+use crate::template::read;
 
 /// Copies what `template` lacks of these parts from `whole`, and gives their names.
 fn complete(template: &mut Value, whole: &Value, parts: &[(&str, &str)]) -> Vec<String> {
@@ -48,7 +49,7 @@ impl ClusterModel {
         joins_groups: bool,
     ) -> Vec<String> {
         let mut whole = self.clone();
-        whole.security.joins_groups = joins_groups;
+        whole.vpc.security.joins_groups = joins_groups;
         let output = Export::ClusterSecurityGroup.output();
         complete(
             template,
@@ -69,11 +70,13 @@ impl ClusterModel {
                 .pointer_mut(&format!("/Resources/{id}/Properties"))
                 .and_then(Value::as_object_mut);
             subnet.is_some_and(|subnet| {
-                let lacks = subnet.get("MapPublicIpOnLaunch").and_then(scalar) != Some(true);
+                let lacks = subnet
+                    .get("MapPublicIpOnLaunch")
+                    .is_none_or(|it| read::value(it, id) != Ok(true));
                 subnet.extend(lacks.then(|| ("MapPublicIpOnLaunch".to_owned(), true.into())));
                 lacks
             })
         };
-        self.site.public.iter().filter(lacks).collect()
+        self.vpc.exports.public.iter().filter(lacks).collect()
     }
 }

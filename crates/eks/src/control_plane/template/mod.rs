@@ -2,5 +2,6 @@
 
 pub mod cluster;
 pub mod migration;
+pub mod properties;
 pub mod roles;
 pub mod settings;

@@ -1,11 +1,15 @@
 //! The roles in the cluster stack: the control plane's, Auto Mode's, Fargate's and remote nodes'.
 
 use keelctl_stack::Tags;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::control_plane::model::cluster::{ClusterModel, ClusterRoles, Link, RoleSource};
-use crate::network::model::HybridIdentity;
-use crate::template::{Builder, CONTROL_PLANE, attribute, in_stack_name, items, properties, typed};
+use crate::control_plane::model::cluster::{
+    ClusterModel, ClusterRoles, HybridIdentity, RoleSource,
+};
+use crate::network::link::{Link, LinkExpr};
+use crate::template::read::{Expr, Unreadable};
+use crate::template::{Builder, CONTROL_PLANE, attribute, in_stack_name, read};
 
 const SERVICE_ROLE: &str = "ServiceRole";
 pub const AUTO_MODE_ROLE: &str = "AutoModeNodeRole";
@@ -48,13 +52,10 @@ impl RoleSource {
         }
     }
 
-    fn read(template: &Value, id: &str, arn: &Value) -> Option<Self> {
-        match template["Resources"].get(id) {
-            Some(role) => Some(RoleSource::Own {
-                boundary: typed(&role["Properties"]["PermissionsBoundary"]),
-            }),
-            None => typed(arn).map(RoleSource::Given),
-        }
+    /// The role `id`, if the template has it.
+    fn read(template: &Value, id: &str) -> Result<Option<Self>, Unreadable> {
+        let role = read::resource::<RoleProperties>(template, id)?;
+        Ok(role.map(|role| RoleSource::Own { boundary: role.permissions_boundary }))
     }
 }
 
@@ -102,8 +103,8 @@ impl ClusterModel {
             );
             template.export(FARGATE_OUTPUT, arn);
         }
-        if let Some(hybrid) = &self.hybrid {
-            let arn = hybrid.identity.render(template);
+        if let Some(identity) = &self.remote_identity {
+            let arn = identity.render(template);
             template.export(REMOTE_OUTPUT, arn.clone());
             let entry =
                 json!({"ClusterName": self.name, "PrincipalArn": arn, "Type": "HYBRID_LINUX"});
@@ -119,23 +120,33 @@ impl ClusterModel {
     }
 }
 
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+struct RoleProperties {
+    permissions_boundary: Option<String>,
+    managed_policy_arns: Vec<Expr>,
+    assume_role_policy_document: Value,
+}
+
 impl ClusterRoles {
-    pub fn read(template: &Value) -> Option<Self> {
-        let service = properties(template, SERVICE_ROLE);
-        let policies = items(&service["ManagedPolicyArns"]).iter();
-        let role_arn = &properties(template, CONTROL_PLANE)["RoleArn"];
-        Some(Self {
-            service: RoleSource::read(template, SERVICE_ROLE, role_arn)?,
-            service_policies: policies
-                .filter_map(|arn| typed(arn).or(typed(&arn["Fn::Sub"])))
-                .collect(),
-            tags_sessions: service["AssumeRolePolicyDocument"].to_string().contains(TAG_SESSION),
-            auto_mode_nodes: RoleSource::read(template, AUTO_MODE_ROLE, &Value::Null),
-            fargate: RoleSource::read(
-                template,
-                FARGATE_ROLE,
-                &template["Outputs"][FARGATE_OUTPUT]["Value"],
-            ),
+    /// `named` is the ARN that the control plane spells out, if it does.
+    pub fn read(template: &Value, named: Option<String>) -> Result<Self, Unreadable> {
+        let service: RoleProperties = read::resource(template, SERVICE_ROLE)?.unwrap_or_default();
+        // A policy that is written in any other way was added by hand, and is left as it is.
+        let policies = service.managed_policy_arns.into_iter().filter_map(|arn| match arn {
+            Expr::Literal(arn) => Some(arn),
+            Expr::Intrinsic(call) => call["Fn::Sub"].as_str().map(str::to_owned),
+        });
+        Ok(Self {
+            service: (RoleSource::read(template, SERVICE_ROLE)?.or(named.map(RoleSource::Given)))
+                .ok_or("does not say which role the control plane has")?,
+            service_policies: policies.collect(),
+            tags_sessions: service.assume_role_policy_document.to_string().contains(TAG_SESSION),
+            auto_mode_nodes: RoleSource::read(template, AUTO_MODE_ROLE)?,
+            fargate: match RoleSource::read(template, FARGATE_ROLE)? {
+                None => read::output(template, FARGATE_OUTPUT)?.map(RoleSource::Given),
+                own => own,
+            },
         })
     }
 }
@@ -189,16 +200,16 @@ impl HybridIdentity {
         RoleSource::Own { boundary: None }.render(template, id, nodes)
     }
 
-    pub fn read(template: &Value) -> Option<Self> {
-        Some(match Link::read(&template["Outputs"][REMOTE_OUTPUT]["Value"])? {
+    pub fn read(template: &Value) -> Result<Option<Self>, Unreadable> {
+        let Some(LinkExpr(role)) = read::output(template, REMOTE_OUTPUT)? else { return Ok(None) };
+        Ok(Some(match role {
             Link::Given(arn) => HybridIdentity::Given(arn),
             Link::Own(id) if id == SSM_ROLE => HybridIdentity::SystemsManager,
             Link::Own(_) => {
-                let certificate = typed(
-                    &properties(template, ANCHOR)["Source"]["SourceData"]["X509CertificateData"],
-                )?;
+                let data = &template["Resources"][ANCHOR]["Properties"]["Source"]["SourceData"];
+                let certificate = read::value(&data["X509CertificateData"], ANCHOR)?;
                 HybridIdentity::RolesAnywhere { certificate }
             }
-        })
+        }))
     }
 }

@@ -1,18 +1,12 @@
 //! The control plane's settings as properties of its resource.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use crate::access::spec::AuthenticationMode;
-use crate::control_plane::model::cluster::Link;
-use crate::control_plane::model::settings::{
-    ApiServer, AutoMode, Controllers, Endpoints, LogType, Placement, RemoteNetworks, Scoring,
-    Setting, Settings, Span,
-};
-use crate::template::link::ids;
-use crate::template::{items, scalar, typed};
+use crate::control_plane::model::settings::{AutoMode, Setting, Settings};
+use crate::network::link::{Link, ids};
 
 impl Setting {
     /// Whether a control plane's properties say anything of this kind of setting.
@@ -93,70 +87,5 @@ impl Settings {
                 },
             })),
         })
-    }
-
-    /// What a control plane's properties say, with EKS's defaults for what they leave out.
-    pub fn read(cluster: &Value) -> Self {
-        let usual = Settings::default();
-        let (vpc, compute, server) = (
-            &cluster["ResourcesVpcConfig"],
-            &cluster["ComputeConfig"],
-            &cluster["KubeApiServerConfig"],
-        );
-        let nets = |list: &Value| {
-            items(list).iter().filter_map(scalar::<IpNet>).map(|net| net.trunc()).collect()
-        };
-        let remote = |key: &str| nets(&cluster["RemoteNetworkConfig"][key][0]["Cidrs"]);
-        let span = |value: &Value| value.as_str().and_then(Span::parse);
-        let log_types = items(&cluster["Logging"]["ClusterLogging"]["EnabledTypes"]);
-        let strategy = &cluster["KubeSchedulerConfig"]["NodeResourcesFit"]["ScoringStrategy"];
-        let weights = items(&strategy["Resources"]).iter();
-        let weights: BTreeMap<String, u8> = weights
-            .filter_map(|it| Some((typed(&it["Name"])?, scalar(&it["Weight"]).unwrap_or(1))))
-            .collect();
-        let autoscaler =
-            &cluster["KubeControllerManagerConfig"]["HorizontalPodAutoscalerControllerConfig"];
-        Self {
-            authentication: typed(&cluster["AccessConfig"]["AuthenticationMode"])
-                .unwrap_or(AuthenticationMode::ConfigMap),
-            logging: log_types
-                .iter()
-                .filter_map(|entry| LogType::parse(entry["Type"].as_str()?))
-                .collect(),
-            support: typed(&cluster["UpgradePolicy"]["SupportType"]).unwrap_or_default(),
-            endpoints: Endpoints::new(
-                scalar(&vpc["EndpointPublicAccess"]).unwrap_or(true),
-                scalar(&vpc["EndpointPrivateAccess"]).unwrap_or(false),
-                nets(&vpc["PublicAccessCidrs"]),
-            ),
-            placement: Placement {
-                subnets: Link::read_all(&vpc["SubnetIds"]),
-                groups: Link::read_all(&vpc["SecurityGroupIds"]),
-            },
-            egress: typed(&vpc["ControlPlaneEgressMode"]).unwrap_or_default(),
-            remote: RemoteNetworks {
-                nodes: remote("RemoteNodeNetworks"),
-                pods: remote("RemotePodNetworks"),
-            },
-            auto_mode: (scalar(&compute["Enabled"]) == Some(true)).then(|| AutoMode {
-                pools: typed(&compute["NodePools"]).unwrap_or_default(),
-                role: Link::read(&compute["NodeRoleArn"]),
-            }),
-            zonal_shift: scalar(&cluster["ZonalShiftConfig"]["Enabled"]).unwrap_or(false),
-            tier: typed(&cluster["ControlPlaneScalingConfig"]["Tier"]).unwrap_or_default(),
-            api_server: ApiServer {
-                event_ttl: span(&server["EventTtl"]).unwrap_or(usual.api_server.event_ttl),
-                min_port: scalar(&server["ServiceNodePortRange"]["MinPort"])
-                    .unwrap_or(usual.api_server.min_port),
-                max_port: scalar(&server["ServiceNodePortRange"]["MaxPort"])
-                    .unwrap_or(usual.api_server.max_port),
-            },
-            scoring: Scoring {
-                kind: typed(&strategy["Type"]).unwrap_or_default(),
-                weights: if weights.is_empty() { usual.scoring.weights } else { weights },
-            },
-            controllers: span(&autoscaler["HorizontalPodAutoscalerSyncPeriod"])
-                .map_or(usual.controllers, |autoscaler_period| Controllers { autoscaler_period }),
-        }
     }
 }

@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 use keelctl_stack::Tags;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::vpc::{private_route_table, zone_id};
-use crate::control_plane::model::cluster::{ClusterModel, Link};
 use crate::network::layout::Export;
-use crate::network::model::{Hybrid, HybridIdentity, Security, Slots, VpcEndpoint};
-use crate::template::link::ids;
-use crate::template::{Builder, CONTROL_PLANE, attribute, properties, typed};
+use crate::network::link::{Link, LinkExpr, ids};
+use crate::network::model::{
+    OwnVpc, RemoteRoutes, Security, Slots, VpcEndpoint, VpcExports, VpcModel,
+};
+use crate::network::topology::Topology;
+use crate::template::read::{Expr, Unreadable};
+use crate::template::{Builder, CONTROL_PLANE, attribute, read};
 
 pub const CONTROL_PLANE_GROUP: &str = "ControlPlaneSecurityGroup";
 pub const SHARED_GROUP: &str = "ClusterSharedNodeSecurityGroup";
@@ -24,17 +28,49 @@ const EXTRA_IPV6_RULE: &str = "IngressControlPlaneExtraIPv6CIDR";
 const REMOTE_RULE: &str = "IngressControlPlaneRemoteNetworks";
 const TRANSIT: [&str; 2] = ["TransitGatewayAttachment", "TGWPrivateSubnetRoute"];
 const VPN: [&str; 2] = ["VirtualPrivateGatewayAttachment", "VGWPrivateSubnetRoute"];
+const FULLY_PRIVATE_OUTPUT: &str = "ClusterFullyPrivate";
 const INGRESS: &str = "AWS::EC2::SecurityGroupIngress";
 
-impl ClusterModel {
-    pub fn render_security_groups(&self, template: &mut Builder) {
+impl VpcModel {
+    /// Adds it to the cluster's template. `was` is the model that this one is an edit of.
+    pub fn render(&self, template: &mut Builder, was: Option<&VpcModel>) {
+        if let Some(own) = &self.own {
+            own.render(template, was.and_then(|was| was.own.as_ref()));
+        }
+        self.exports.render(template);
+        self.render_security_groups(template);
+        self.render_endpoints(template);
+        self.render_remote_routes(template);
+    }
+
+    /// What a deployed template says. `has_remote_nodes` is whether it gives such nodes a role.
+    pub fn read(
+        template: &Value,
+        region: &str,
+        has_remote_nodes: bool,
+    ) -> Result<Self, Unreadable> {
+        let own = OwnVpc::read(template)?;
+        Ok(Self {
+            exports: VpcExports::read(template)?,
+            // eksctl leaves the output out for IPv6.
+            is_fully_private: read::output(template, FULLY_PRIVATE_OUTPUT)? == Some(true)
+                || own.as_ref().is_some_and(|it| !it.has(Topology::Public)),
+            own,
+            security: read_security(template)?,
+            endpoints: read_endpoints(template, region)?,
+            remote: has_remote_nodes.then(|| read_remote_routes(template)).transpose()?,
+        })
+    }
+
+    fn render_security_groups(&self, template: &mut Builder) {
         let security = &self.security;
         for (link, description) in [
             (&security.control_plane, "Traffic between the control plane and nodes"),
             (&security.shared, "Traffic among all nodes"),
         ] {
             if let Link::Own(id) = link {
-                let group = json!({"GroupDescription": description, "VpcId": self.site.vpc.id()});
+                let group =
+                    json!({"GroupDescription": description, "VpcId": self.exports.vpc.id()});
                 template.add_named(id, "AWS::EC2::SecurityGroup", group, &Tags::new());
             }
         }
@@ -68,7 +104,7 @@ impl ClusterModel {
                 template.add(id, INGRESS, rule);
             }
         }
-        let remote = self.hybrid.iter().filter(|_| security.control_plane.given().is_none());
+        let remote = self.remote.iter().filter(|_| security.control_plane.given().is_none());
         let extra = [(EXTRA_RULE, &security.extra), (EXTRA_IPV6_RULE, &security.extra_ipv6)];
         for (prefix, slots) in extra.into_iter().chain(remote.map(|it| (REMOTE_RULE, &it.networks)))
         {
@@ -85,31 +121,31 @@ impl ClusterModel {
         template.export(Export::SharedNodeSecurityGroup.output(), shared);
     }
 
-    pub fn render_endpoints(&self, template: &mut Builder) {
+    fn render_endpoints(&self, template: &mut Builder) {
         for (name, VpcEndpoint { service, is_gateway, places }) in &self.endpoints {
             let (kind, key) =
                 if *is_gateway { ("Gateway", "RouteTableIds") } else { ("Interface", "SubnetIds") };
             let endpoint = json!({
-                "ServiceName": service, "VpcId": self.site.vpc.id(), "VpcEndpointType": kind, key: ids(places),
+                "ServiceName": service, "VpcId": self.exports.vpc.id(), "VpcEndpointType": kind, key: ids(places),
                 "PrivateDnsEnabled": (!is_gateway).then_some(true),
                 "SecurityGroupIds": (!is_gateway).then(|| [self.security.shared.id()]),
             });
             template.add_named(&endpoint_id(name), "AWS::EC2::VPCEndpoint", endpoint, &Tags::new());
         }
         if self.is_fully_private {
-            template.export("ClusterFullyPrivate", "true".into());
+            template.export(FULLY_PRIVATE_OUTPUT, "true".into());
         }
     }
 
-    pub fn render_remote_routes(&self, template: &mut Builder) {
-        let (Some(Hybrid { networks, gateway: Some(gateway), .. }), Some(network)) =
-            (&self.hybrid, &self.network)
+    fn render_remote_routes(&self, template: &mut Builder) {
+        let (Some(RemoteRoutes { networks, gateway: Some(gateway) }), Some(network)) =
+            (&self.remote, &self.own)
         else {
             return;
         };
-        let vpc = self.site.vpc.id();
+        let vpc = self.exports.vpc.id();
         let ([attachment, route], target) = if gateway.starts_with("tgw") {
-            let attachment = json!({"TransitGatewayId": gateway, "VpcId": vpc, "SubnetIds": ids(&self.site.private)});
+            let attachment = json!({"TransitGatewayId": gateway, "VpcId": vpc, "SubnetIds": ids(&self.exports.private)});
             template.add_named(
                 TRANSIT[0],
                 "AWS::EC2::TransitGatewayAttachment",
@@ -144,44 +180,79 @@ fn endpoint_id(name: &str) -> String {
     format!("VPCEndpoint{}", name.replace(['.', '-'], "").to_uppercase())
 }
 
-pub fn read_endpoints(template: &Value, region: &str) -> BTreeMap<String, VpcEndpoint> {
-    let resources = template["Resources"].as_object().into_iter().flatten();
-    let endpoints = resources.filter_map(|(id, resource)| {
-        let endpoint = &resource["Properties"];
-        let service = endpoint["ServiceName"].as_str()?;
-        let name = service.split_once(&format!(".{region}."))?.1;
-        let is_gateway = endpoint["VpcEndpointType"] != "Interface";
-        let places =
-            Link::read_all(&endpoint[if is_gateway { "RouteTableIds" } else { "SubnetIds" }]);
-        (*id == endpoint_id(name)).then(|| {
-            (name.to_owned(), VpcEndpoint { service: service.to_owned(), is_gateway, places })
-        })
-    });
-    endpoints.collect()
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct EndpointProperties {
+    service_name: Option<Expr>,
+    vpc_endpoint_type: Option<String>,
+    route_table_ids: Option<Vec<LinkExpr>>,
+    subnet_ids: Option<Vec<LinkExpr>>,
 }
 
-impl Security {
-    pub fn read(template: &Value) -> Self {
-        let exported = |export: Export, usual| {
-            Link::read(&template["Outputs"][export.output()]["Value"]).unwrap_or(Link::own(usual))
-        };
-        Self {
-            control_plane: exported(Export::ControlPlaneSecurityGroup, CONTROL_PLANE_GROUP),
-            shared: exported(Export::SharedNodeSecurityGroup, SHARED_GROUP),
-            joins_groups: JOINING_RULES.iter().any(|id| !template["Resources"][id].is_null()),
-            extra: Slots::read(template, &[EXTRA_RULE]),
-            extra_ipv6: Slots::read(template, &[EXTRA_IPV6_RULE]),
+fn read_endpoints(
+    template: &Value,
+    region: &str,
+) -> Result<BTreeMap<String, VpcEndpoint>, Unreadable> {
+    let mut endpoints = BTreeMap::new();
+    // One that was added by hand has another name, and is left as it is.
+    let ids = read::ids_of_type(template, "AWS::EC2::VPCEndpoint");
+    for id in ids.filter(|id| id.starts_with(&endpoint_id(""))) {
+        let it: EndpointProperties = read::required(template, id)?;
+        let service = it.service_name.and_then(Expr::literal).unwrap_or_default();
+        let name = service.split_once(&format!(".{region}.")).map(|(_, name)| name.to_owned());
+        let Some(name) = name.filter(|name| id == endpoint_id(name)) else { continue };
+        let is_gateway = it.vpc_endpoint_type.as_deref() != Some("Interface");
+        let places = if is_gateway { it.route_table_ids } else { it.subnet_ids };
+        let places = places.into_iter().flatten().map(|link| link.0).collect();
+        endpoints.insert(name, VpcEndpoint { service, is_gateway, places });
+    }
+    Ok(endpoints)
+}
+
+fn read_security(template: &Value) -> Result<Security, Unreadable> {
+    let exported = |export: Export, usual| {
+        let link = read::output::<LinkExpr>(template, export.output());
+        link.map(|link| link.map_or(Link::own(usual), |link| link.0))
+    };
+    Ok(Security {
+        control_plane: exported(Export::ControlPlaneSecurityGroup, CONTROL_PLANE_GROUP)?,
+        shared: exported(Export::SharedNodeSecurityGroup, SHARED_GROUP)?,
+        joins_groups: JOINING_RULES.iter().any(|id| read::has(template, id)),
+        extra: read_slots(template, &[EXTRA_RULE])?,
+        extra_ipv6: read_slots(template, &[EXTRA_IPV6_RULE])?,
+    })
+}
+
+fn read_remote_routes(template: &Value) -> Result<RemoteRoutes, Unreadable> {
+    #[derive(Deserialize)]
+    struct Attachment {
+        #[serde(rename = "TransitGatewayId", alias = "VpnGatewayId")]
+        gateway: String,
+    }
+    let transit = read::resource::<Attachment>(template, TRANSIT[0])?;
+    Ok(RemoteRoutes {
+        networks: read_slots(template, &[REMOTE_RULE, TRANSIT[1], VPN[1]])?,
+        gateway: transit.or(read::resource(template, VPN[0])?).map(|it| it.gateway),
+    })
+}
+
+/// The ranges in the rules and routes whose logical ID is one of `prefixes` and a number.
+fn read_slots(template: &Value, prefixes: &[&str]) -> Result<Slots, Unreadable> {
+    #[derive(Deserialize)]
+    struct Rule {
+        #[serde(rename = "CidrIp", alias = "CidrIpv6", alias = "DestinationCidrBlock")]
+        range: Option<IpNet>,
+    }
+    let mut slots = BTreeMap::new();
+    for id in
+        [INGRESS, "AWS::EC2::Route"].into_iter().flat_map(|it| read::ids_of_type(template, it))
+    {
+        let rest = prefixes.iter().find_map(|prefix| id.strip_prefix(prefix));
+        let digits = rest.and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
+        if let Some(slot) = digits.and_then(|digits| digits.parse::<usize>().ok()) {
+            slots
+                .extend(read::required::<Rule>(template, id)?.range.map(|net| (slot, net.trunc())));
         }
     }
-}
-
-impl Hybrid {
-    pub fn read(template: &Value) -> Option<Self> {
-        let transit = typed(&properties(template, TRANSIT[0])["TransitGatewayId"]);
-        Some(Self {
-            identity: HybridIdentity::read(template)?,
-            networks: Slots::read(template, &[REMOTE_RULE, TRANSIT[1], VPN[1]]),
-            gateway: transit.or(typed(&properties(template, VPN[0])["VpnGatewayId"])),
-        })
-    }
+    Ok(Slots(slots))
 }

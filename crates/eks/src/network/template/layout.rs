@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::network::layout::{Export, Layout, Subnet};
 use crate::network::topology::Topology;
-use crate::template::{import, scalar};
+use crate::template::{import, read};
 
 impl Layout {
     /// The VPC or one of its security groups, as a template value.
@@ -49,7 +49,7 @@ impl Layout {
             if let Some(id) = value.as_str() {
                 return Some(self.by_id(id));
             }
-            let index = scalar(&value["Fn::Select"][0])?;
+            let index = read::value::<u16>(&value["Fn::Select"][0], "a subnet").ok()?.into();
             Topology::BOTH
                 .into_iter()
                 .flat_map(|half| [Subnet::Exported(half, index), Subnet::Local(half, index)])

@@ -1,15 +1,18 @@
 //! The VPC's part of the cluster stack. eksctl names an IPv6 cluster's resources differently.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use ipnet::Ipv4Net;
 use keelctl_stack::Tags;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::control_plane::model::cluster::Link;
-use crate::network::model::{Ipv6, Network, Site, is_local_zone};
+use crate::network::link::{Link, ids};
+use crate::network::model::{Ipv6, OwnVpc, VpcExports, is_local_zone};
 use crate::network::spec::{HostnameType, NatMode};
 use crate::network::topology::Topology;
-use crate::template::link::ids;
-use crate::template::{Builder, attribute, properties, reference, scalar, typed};
+use crate::template::read::{Expr, Unreadable};
+use crate::template::{Builder, attribute, read, reference};
 
 pub const VPC: &str = "VPC";
 const ATTACHMENT: &str = "VPCGatewayAttachment";
@@ -31,7 +34,7 @@ pub fn private_route_table(zone: &str) -> Link {
     Link::Own(format!("PrivateRouteTable{}", zone_id(zone)))
 }
 
-impl Network {
+impl OwnVpc {
     pub fn subnet(&self, half: Topology, zone: &str) -> Link {
         Link::Own(subnet_id(self.is_ipv6_family(), half, zone))
     }
@@ -40,13 +43,13 @@ impl Network {
         zones.iter().filter(|_| self.has(half)).map(|zone| self.subnet(half, zone)).collect()
     }
 
-    pub fn site(&self) -> Site {
+    pub fn exports(&self) -> VpcExports {
         let [public, private] = Topology::BOTH.map(|half| self.links(half, &self.zones));
-        Site { vpc: Link::own(VPC), public, private }
+        VpcExports { vpc: Link::own(VPC), public, private }
     }
 
     /// `was` is the network that this one is an edit of.
-    pub fn render(&self, template: &mut Builder, was: Option<&Network>) {
+    pub fn render(&self, template: &mut Builder, was: Option<&OwnVpc>) {
         let vpc = json!({"CidrBlock": self.cidr.to_string(), "EnableDnsSupport": true, "EnableDnsHostnames": true});
         let vpc = template.add_named(VPC, "AWS::EC2::VPC", vpc, &Tags::new());
         let from_amazon = json!({"VpcId": vpc, "AmazonProvidedIpv6CidrBlock": true});
@@ -218,73 +221,89 @@ impl Network {
         }
     }
 
-    /// `None` unless the template has a VPC whose subnets and route tables are named as eksctl names them.
-    pub fn read(template: &Value) -> Option<Self> {
-        let resources = template["Resources"].as_object()?;
-        let cidr: Ipv4Net = scalar(&properties(template, VPC)["CidrBlock"])?;
-        let is_family = resources.contains_key(FAMILY_BLOCK);
-        let mut subnets = std::collections::BTreeMap::new();
-        for (id, resource) in resources.iter().filter(|(_, it)| it["Type"] == "AWS::EC2::Subnet") {
-            let subnet = &resource["Properties"];
-            let zone = subnet["AvailabilityZone"].as_str().unwrap_or_default();
+    /// `None` unless the template has a VPC whose subnets and route tables are named and written as
+    /// eksctl does it. Any other is never edited.
+    pub fn read(template: &Value) -> Result<Option<Self>, Unreadable> {
+        let vpc = read::resource::<VpcProperties>(template, VPC)?;
+        let Some(cidr) = vpc.and_then(|it| it.cidr_block?.literal()) else { return Ok(None) };
+        let block = read::resource::<BlockProperties>(template, FAMILY_BLOCK)?;
+        let (mut subnets, mut hostnames) = (BTreeMap::new(), BTreeMap::new());
+        for id in read::ids_of_type(template, "AWS::EC2::Subnet") {
+            let subnet: SubnetProperties = read::required(template, id)?;
+            let zone = subnet.availability_zone.and_then(Expr::literal).unwrap_or_default();
             // One that was added by hand has another name, and is left as it is.
-            if let Some(half) =
-                Topology::BOTH.into_iter().find(|half| *id == subnet_id(is_family, *half, zone))
-            {
-                subnets.insert((half, zone.to_owned()), subnet_cidr(cidr, &subnet["CidrBlock"])?);
-            }
+            let is_its_id = |half: &Topology| id == subnet_id(block.is_some(), *half, &zone);
+            let Some(half) = Topology::BOTH.into_iter().find(is_its_id) else { continue };
+            let Some(range) = subnet_cidr(cidr, &subnet.cidr_block) else { return Ok(None) };
+            let options = subnet.private_dns_name_options_on_launch;
+            hostnames.insert((half, zone.clone()), options.and_then(|it| it.hostname_type));
+            subnets.insert((half, zone), range);
         }
-        let first_half = subnets.keys().next()?.0;
-        let mut zones: Vec<(Ipv4Net, &String)> = subnets
-            .iter()
-            .filter(|((half, _), _)| *half == first_half)
-            .map(|((_, zone), cidr)| (*cidr, zone))
-            .collect();
-        zones.sort();
-        let is_whole = |zone: &String| {
+        let Some(&(first_half, _)) = subnets.keys().next() else { return Ok(None) };
+        let of_half = subnets.iter().filter(|((half, _), _)| *half == first_half);
+        let zones: BTreeSet<_> = of_half.map(|((_, zone), cidr)| (*cidr, zone.clone())).collect();
+        let is_whole = zones.iter().all(|(_, zone)| {
             subnets.contains_key(&(Topology::Private, zone.clone()))
-                && resources.contains_key(&format!("PrivateRouteTable{}", zone_id(zone)))
-        };
-        if !zones.iter().all(|(_, zone)| is_whole(zone)) {
-            return None;
-        }
+                && read::has(template, &format!("PrivateRouteTable{}", zone_id(zone)))
+        });
         let (local_zones, zones): (Vec<String>, Vec<String>) =
-            zones.into_iter().map(|(_, zone)| zone.clone()).partition(|zone| is_local_zone(zone));
-        let first = zones.first()?;
-        let options = &properties(template, &subnet_id(is_family, first_half, first))["PrivateDnsNameOptionsOnLaunch"];
-        let block = properties(template, FAMILY_BLOCK);
-        Some(Self {
-            cidr,
-            nat: match () {
-                () if resources.contains_key("NATGateway") => NatMode::Single,
-                () if resources.contains_key(&format!("NATGateway{}", zone_id(first))) => {
-                    NatMode::HighlyAvailable
-                }
-                () => NatMode::Disable,
-            },
-            ipv6: match () {
-                () if is_family => {
-                    Ipv6::Family(typed(&block["Ipv6CidrBlock"]).zip(typed(&block["Ipv6Pool"])))
-                }
-                () if resources.contains_key(EXTRA_BLOCK) => Ipv6::Extra,
-                () => Ipv6::None,
-            },
-            hostname_type: typed(&options["HostnameType"]).unwrap_or_default(),
-            zones,
-            local_zones,
-            subnets,
-        })
+            zones.into_iter().map(|(_, zone)| zone).partition(|zone| is_local_zone(zone));
+        let Some(first) = zones.first().filter(|_| is_whole) else { return Ok(None) };
+        let nat = if read::has(template, "NATGateway") {
+            NatMode::Single
+        } else if read::has(template, &format!("NATGateway{}", zone_id(first))) {
+            NatMode::HighlyAvailable
+        } else {
+            NatMode::Disable
+        };
+        let ipv6 = match block {
+            Some(block) => Ipv6::Family(block.ipv6_cidr_block.zip(block.ipv6_pool)),
+            None if read::has(template, EXTRA_BLOCK) => Ipv6::Extra,
+            None => Ipv6::None,
+        };
+        let hostname_type =
+            hostnames.remove(&(first_half, first.clone())).flatten().unwrap_or_default();
+        Ok(Some(Self { cidr, zones, local_zones, subnets, nat, ipv6, hostname_type }))
     }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct VpcProperties {
+    cidr_block: Option<Expr<Ipv4Net>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct BlockProperties {
+    ipv6_cidr_block: Option<String>,
+    ipv6_pool: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct SubnetProperties {
+    availability_zone: Option<Expr>,
+    #[serde(default)]
+    cidr_block: Value,
+    private_dns_name_options_on_launch: Option<DnsOptions>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct DnsOptions {
+    hostname_type: Option<HostnameType>,
 }
 
 /// A range as it stands, or as one of the slices that `Fn::Cidr` cuts of the VPC's.
 fn subnet_cidr(vpc: Ipv4Net, value: &Value) -> Option<Ipv4Net> {
-    let Some(select) = value.get("Fn::Select") else { return scalar(value) };
-    let host_bits: u8 = scalar(&select[1]["Fn::Cidr"][2])?;
-    vpc.subnets(32u8.checked_sub(host_bits)?).ok()?.nth(scalar(&select[0])?)
+    let Some(select) = value.get("Fn::Select") else { return value.as_str()?.parse().ok() };
+    let number = |value| read::value::<u8>(value, VPC).ok();
+    let host_bits = number(&select[1]["Fn::Cidr"][2])?;
+    vpc.subnets(32u8.checked_sub(host_bits)?).ok()?.nth(number(&select[0])?.into())
 }
 
-impl Site {
+impl VpcExports {
     pub fn render(&self, template: &mut Builder) {
         template.export(VPC, self.vpc.id());
         for half in [Topology::Private, Topology::Public]
@@ -295,10 +314,16 @@ impl Site {
         }
     }
 
-    pub fn read(template: &Value) -> Option<Self> {
-        let listed = |output: &str| Link::in_output(&template["Outputs"][output]["Value"]);
-        let [public, private] = Topology::BOTH.map(|half| listed(&half.output()));
-        let public = if public.is_empty() { listed(Topology::OLD_PUBLIC_OUTPUT) } else { public };
-        Some(Self { vpc: listed(VPC).pop()?, public, private })
+    pub fn read(template: &Value) -> Result<Self, Unreadable> {
+        let vpc = Link::in_output(template, VPC).and_then(|mut links| links.pop());
+        let vpc = vpc.ok_or("has no output that names its VPC")?;
+        let subnets = |output: &str| {
+            Link::in_output(template, output).ok_or(format!("has no plain list on {output}"))
+        };
+        let mut public = subnets(&Topology::Public.output())?;
+        if public.is_empty() {
+            public = subnets(Topology::OLD_PUBLIC_OUTPUT)?;
+        }
+        Ok(Self { vpc, public, private: subnets(&Topology::Private.output())? })
     }
 }

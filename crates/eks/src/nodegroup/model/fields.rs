@@ -9,11 +9,11 @@ use serde_json::{Map, Value, json};
 use super::group::{Capacity, Config, Fixed, GroupModel};
 use super::launch::{Launch, PlacementGroup, SshSources, Volume};
 use super::node_role::{NodeRoleSource, Role, Switch};
-use crate::control_plane::model::cluster::unless_default;
 use crate::names::tag;
 use crate::network::layout::{Layout, Subnet};
 use crate::nodegroup::spec::nested::{UpdateConfig, VolumeSpec};
 use crate::nodegroup::spec::taint::Taint;
+use crate::values::unless_default;
 
 fn list(items: &BTreeSet<String>) -> Value {
     if items.is_empty() { Value::Null } else { json!(items) }
