@@ -17,12 +17,9 @@ use serde_json::Value;
 use crate::apply::Op;
 use crate::context::Context;
 use crate::control_plane::template::roles::FARGATE_ROLE;
-use crate::nodegroup::plan::pods::Upheaval;
-use crate::nodegroup::plan::support::Need;
-use crate::nodegroup::plan::turns::take_turns;
-use crate::nodegroup::template::group::is_own_group_resource;
-use crate::nodegroup::template::managed::GROUP;
-use crate::nodegroup::template::self_managed::SCALING_GROUP;
+use crate::nodegroup::plan::evictions::Evictions;
+use crate::nodegroup::plan::turns::{removes_nodes, take_turns};
+use crate::nodegroup::template::ids::{GROUP, SCALING_GROUP, is_own_group_resource};
 use crate::options::Options;
 use crate::spec::Cluster;
 use crate::template::CONTROL_PLANE;
@@ -40,13 +37,7 @@ pub struct Draft {
     pub templates: BTreeMap<String, Value>,
     /// The changes that cannot be made without the Kubernetes API, each with what it does there.
     kubernetes_uses: Vec<(Address, String)>,
-    /// The groups whose nodes this plan takes away.
-    pub removing: Vec<Address>,
-    /// The groups of which it deletes a stack, by their names in the files.
-    pub departing: Vec<String>,
-    pub upheaval: Upheaval,
-    /// What the groups that exist already need in the cluster.
-    pub needs: Vec<Need>,
+    pub evictions: Evictions,
 }
 
 impl Deref for Draft {
@@ -73,10 +64,7 @@ impl Draft {
             deployed,
             templates: BTreeMap::new(),
             kubernetes_uses: Vec::new(),
-            removing: Vec::new(),
-            departing: Vec::new(),
-            upheaval: Upheaval::default(),
-            needs: Vec::new(),
+            evictions: Evictions::default(),
         }
     }
 
@@ -190,14 +178,9 @@ impl Draft {
         }
     }
 
-    /// Marks a change that takes nodes away. They are drained, and the others must be seen to be Ready.
-    pub fn remove_nodes(&mut self, address: &Address) {
-        self.removing.push(address.clone());
-        self.needs_kubernetes(address, "its nodes would be removed");
-    }
-
+    /// Whether it drains a node group in order to delete it.
     pub fn removes_nodes(&self) -> bool {
-        !self.removing.is_empty()
+        self.steps().iter().any(removes_nodes)
     }
 
     pub fn uses_kubernetes(&self) -> bool {
@@ -267,16 +250,9 @@ impl Draft {
         ids
     }
 
-    pub fn into_plan(mut self) -> Plan<Op> {
-        if self.removes_nodes() {
-            for step in self.steps_mut() {
-                if let Op::AwaitNodes(wait) = &mut step.op {
-                    wait.must_see_nodes = true;
-                }
-            }
-        }
+    pub fn into_plan(self) -> Plan<Op> {
         let mut plan = self.plan.finish();
-        take_turns(&mut plan.steps, &self.upheaval.losses);
+        take_turns(&mut plan.steps, &self.evictions.losses);
         plan
     }
 }

@@ -8,7 +8,8 @@ use keelctl_aws::{Aws, AwsError, ErrorClass};
 use keelctl_plan::{Failure, Pace, StepContext, listed};
 use keelctl_stack::Tags;
 
-use crate::live::eks::{ControlPlane, EksGroup};
+use crate::live::eks::ControlPlane;
+use crate::nodegroup::observe::eks::EksGroup;
 
 /// How long to queue behind someone else's update. An upgrade can take most of this.
 const LONGEST_QUEUE: Duration = Duration::from_secs(45 * 60);

@@ -15,6 +15,7 @@ use crate::iam::observe::StackRole;
 use crate::kube_access::Access;
 use crate::live::cluster::Live;
 use crate::nodegroup::observe::keys::KeyPair;
+use crate::nodegroup::plan::{planned::PlannedGroups, pods, removal::departing};
 use crate::observe::Observed;
 use crate::options::Options;
 use crate::settle;
@@ -34,19 +35,21 @@ impl Engine<'_> {
         &self,
         cluster: &Cluster,
         options: &Options,
-    ) -> Result<(Draft, Observed), PlanError> {
+    ) -> Result<(Draft, PlannedGroups, Observed), PlanError> {
         let mut observed = Observed::read(self.stacks, self.listing, cluster, options).await?;
-        let mut draft =
+        let (mut draft, mut groups) =
             crate::plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
         // Few plans remove a group, so only those pay for reading what others added to it.
-        if !draft.departing.is_empty() {
+        let departing = departing(&observed.live, &draft);
+        if !departing.is_empty() {
             let imports = observed.live.stack.iter().flat_map(|it| it.outputs.clone()).collect();
-            let groups = observed.live.groups.iter_mut();
-            let going = groups.filter(|group| draft.departing.contains(&group.declared_name));
-            try_join_all(going.map(|group| group.read_ties(self.stacks, &imports))).await?;
-            draft = crate::plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
+            let going =
+                observed.live.groups.iter_mut().filter(|it| departing.contains(&it.declared_name));
+            try_join_all(going.map(|group| group.read_additions(self.stacks, &imports))).await?;
+            (draft, groups) =
+                crate::plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
         }
-        Ok((draft, observed))
+        Ok((draft, groups, observed))
     }
 
     /// All that the pure planner is given for these files. The planner's tests record it.
@@ -55,7 +58,7 @@ impl Engine<'_> {
         cluster: &Cluster,
         options: &Options,
     ) -> Result<Observed, PlanError> {
-        Ok(self.draft(cluster, options).await?.1)
+        Ok(self.draft(cluster, options).await?.2)
     }
 
     /// Plans making the cluster what its files say.
@@ -65,20 +68,24 @@ impl Engine<'_> {
         options: &Options,
         previews: Previews,
     ) -> Result<Plan<Op>, PlanError> {
-        let (mut draft, observed) = self.draft(cluster, options).await?;
+        let (mut draft, groups, observed) = self.draft(cluster, options).await?;
         settle::roles(self.stacks, &mut draft, (cluster.name(), &observed.live), &observed.roles)
             .await?;
-        settle::needs(self.stacks, &mut draft, &observed.live).await?;
-        let asks_cluster = draft.uses_kubernetes() || draft.moves_pods();
+        settle::needs(self.stacks, &mut draft, &groups, &observed.live).await?;
+        let moves_pods = !draft.evictions.is_empty();
+        let asks_cluster = draft.uses_kubernetes() || moves_pods;
         if let (true, Some(control_plane)) = (asks_cluster, &observed.live.control_plane) {
             let (access, aws) = (Access::of(control_plane)?, self.stacks.aws());
-            let answer = match draft.moves_pods() {
-                true => access.survey(aws).await?.map(|survey| draft.review_pods(&survey)),
+            let answer = match moves_pods {
+                true => access
+                    .survey(aws)
+                    .await?
+                    .map(|survey| pods::review(&mut draft, cluster.name(), &groups, &survey)),
                 false => access.probe(aws).await?,
             };
             if let Err(reason) = answer {
                 draft.refuse_without_kubernetes(&reason);
-                draft.note_unseen_pods(&reason);
+                pods::note_unseen(&mut draft, &reason);
             }
         }
         // A refused plan is never applied, so it must leave no change set behind.
@@ -110,7 +117,7 @@ impl Engine<'_> {
         cluster: &Cluster,
         options: &Options,
     ) -> Result<(BTreeMap<String, Value>, Plan<Op>), PlanError> {
-        let (mut draft, _) = self.draft(cluster, options).await?;
+        let (mut draft, ..) = self.draft(cluster, options).await?;
         Ok((std::mem::take(&mut draft.templates), draft.into_plan()))
     }
 
@@ -175,7 +182,7 @@ impl Observed {
         cluster: &Cluster,
         options: &Options,
     ) -> Result<(BTreeMap<String, Value>, Plan<Op>), keelctl_manifest::Problems> {
-        let mut draft = crate::plan::converge(cluster, self, options)?;
+        let (mut draft, _) = crate::plan::converge(cluster, self, options)?;
         Ok((std::mem::take(&mut draft.templates), draft.into_plan()))
     }
 }

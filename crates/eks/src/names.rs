@@ -3,8 +3,6 @@
 use keelctl_plan::Address;
 use keelctl_stack::{LiveStack, Tags};
 
-use crate::nodegroup::model::group::GroupModel;
-
 /// Tag keys. eksctl uses the first two as node labels too.
 pub mod tag {
     pub const CLUSTER: &str = "alpha.eksctl.io/cluster-name";
@@ -114,7 +112,10 @@ pub fn owner(stack: &LiveStack) -> Option<&str> {
     stack.tag(tag::CLUSTER).or(stack.tag(tag::OLD_CLUSTER))
 }
 
-pub fn ownership_tags<const N: usize>(cluster: &str, more: [(&str, &str); N]) -> Tags {
+pub fn ownership_tags<'a>(
+    cluster: &'a str,
+    more: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> Tags {
     [
         (tag::CLUSTER, cluster),
         (tag::OLD_CLUSTER, cluster),
@@ -130,22 +131,6 @@ pub fn ownership_tags<const N: usize>(cluster: &str, more: [(&str, &str); N]) ->
 /// The tags that make a cluster's stack ours.
 pub fn cluster_stack_tags(cluster: &str) -> Tags {
     ownership_tags(cluster, [(tag::OIDC, "false")])
-}
-
-/// The tags that make a group's stack ours.
-pub fn group_stack_tags(cluster: &str, group: &GroupModel) -> Tags {
-    let actual = group.actual_name.as_str();
-    let mut tags = ownership_tags(
-        cluster,
-        [(tag::GROUP, actual), (tag::GROUP_TYPE, group.fixed.kind.in_tag())],
-    );
-    if !group.fixed.is_managed() {
-        tags.insert(tag::OLD_GROUP.to_owned(), actual.to_owned());
-    }
-    if group.name != actual {
-        tags.insert(tag::DECLARED_GROUP.to_owned(), group.name.clone());
-    }
-    tags
 }
 
 /// The usual `Name` tag of a group's instances.

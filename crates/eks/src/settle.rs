@@ -9,6 +9,8 @@ use crate::draft::Draft;
 use crate::iam::observe::{Encumbrances, StackRole};
 use crate::kube_access::Access;
 use crate::live::cluster::Live;
+use crate::nodegroup::plan::planned::PlannedGroups;
+use crate::nodegroup::plan::support;
 
 /// Has the roles that the draft deletes or replaces freed of what others put on them.
 pub async fn roles(
@@ -26,12 +28,17 @@ pub async fn roles(
 }
 
 /// Asks the cluster for what its groups need in it.
-pub async fn needs(stacks: &Stacks, draft: &mut Draft, live: &Live) -> Result<(), Failure> {
-    let Some(control_plane) = live.control_plane.as_ref().filter(|_| !draft.needs.is_empty())
-    else {
+pub async fn needs(
+    stacks: &Stacks,
+    draft: &mut Draft,
+    groups: &PlannedGroups,
+    live: &Live,
+) -> Result<(), Failure> {
+    let needs: &Vec<_> = &groups.needs().collect();
+    let Some(control_plane) = live.control_plane.as_ref().filter(|_| !needs.is_empty()) else {
         return Ok(());
     };
-    let needs = &draft.needs;
+
     let ask = |api: ClusterApi| async move {
         let mut found = Vec::new();
         for need in needs {
@@ -44,6 +51,6 @@ pub async fn needs(stacks: &Stacks, draft: &mut Draft, live: &Live) -> Result<()
     if let Err(error @ (ApiError::Failing(_) | ApiError::Refused(_))) = found {
         return Err(error.into());
     }
-    draft.meet_needs(&found);
+    support::restore(draft, needs, &found);
     Ok(())
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::control_plane::spec::SupportType;
 use crate::kube_access::Access;
 use crate::live::cluster::Live;
-use crate::live::eks::EksGroup;
+use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::scaling::listed_types;
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
@@ -141,7 +141,7 @@ impl ClusterStatus {
         let mut node_groups: Vec<GroupStatus> =
             live.stackless_groups.iter().map(|g| GroupStatus::of(&g.name, g)).collect();
         for group in &live.groups {
-            let mut status = group.eks.as_ref().map_or_else(
+            let mut status = group.eks().map_or_else(
                 || GroupStatus {
                     name: group.declared_name.clone(),
                     actual_name: group.actual_name.clone(),
@@ -178,7 +178,7 @@ impl ClusterStatus {
             let door = &access.door(aws);
             let answers = join_all(in_eks.iter().map(|status| async move {
                 let name = &status.actual_name;
-                let own = live.groups.iter().find(|it| it.actual_name == *name && !it.is_managed);
+                let own = live.groups.iter().find(|it| it.actual_name == *name && !it.is_managed());
                 let members =
                     own.iter().flat_map(|it| &it.scaling_group).flat_map(|it| it.members());
                 let instances: Vec<String> = members.map(|instance| instance.id.clone()).collect();

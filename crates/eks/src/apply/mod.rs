@@ -1,6 +1,5 @@
 //! Carrying out the operations that a plan holds.
 
-use futures::FutureExt;
 use keelctl_plan::{Address, Failure, Outputs, StepContext};
 use keelctl_stack::{Deletion, Deployment, StackOp, Stacks, Tags};
 use serde::{Deserialize, Serialize};
@@ -11,12 +10,7 @@ use crate::control_plane::apply::guard::Guard;
 use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::eks_update::tag;
 use crate::network::apply::give_public_addresses;
-use crate::nodegroup::apply::group::{Adjustment, Roll};
-use crate::nodegroup::apply::node_op::{JoiningGroup, NodeOp};
-use crate::nodegroup::apply::nodes::NodeWait;
-use crate::nodegroup::apply::pool::Pool;
-use crate::nodegroup::observe::departure::AddedPolicies;
-use crate::nodegroup::observe::rules::AddedRules;
+use crate::nodegroup::apply::op::GroupOp;
 
 /// One operation on a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,30 +27,12 @@ pub enum Op {
     /// Have these subnets give new instances public addresses.
     GivePublicAddresses { subnets: Vec<String> },
 
-    /// Give a managed group settings that its stack would not send.
-    AdjustGroup { cluster: String, group: String, adjustment: Adjustment },
     /// Put back tags that were changed outside the stack.
     Tag { arn: String, tags: Tags },
     /// Remove what the cluster's own software left in the VPC.
     Sweep(Box<crate::destroy::leftovers::Sweep>),
-    /// Import an SSH key into EC2.
-    ImportKey { name: String, public_key: String, tags: Tags },
-    /// Delete a key pair that keelctl imported.
-    DeleteKey { name: String },
-    /// Create a group whose nodes must be told of a cluster that the same plan makes.
-    CreateJoiningGroup(Box<JoiningGroup>),
-    /// Act on a group's machines.
-    Nodes { pool: Pool, op: NodeOp },
-    /// Give a successor's role the policies that others gave the old one.
-    CopyPolicies { policies: AddedPolicies, heir: Pool },
-    /// Give a successor's security groups the rules that others tied to the old ones.
-    CopyRules { rules: AddedRules, heir: Pool },
-    /// Take away others' rules that name security groups which are about to be deleted.
-    RevokeRules(AddedRules),
-    /// Have EKS replace a managed group's nodes.
-    Roll(Roll),
-    /// Wait until a group's nodes are Ready.
-    AwaitNodes(NodeWait),
+    /// Act on a node group outside its stack.
+    Group(GroupOp),
     /// Create or update an add-on.
     Addon(Box<AddonOp>),
     /// Make, change or delete something else that hangs on a cluster.
@@ -70,6 +46,12 @@ pub enum Op {
 impl From<StackOp> for Op {
     fn from(op: StackOp) -> Self {
         Op::Stack(op)
+    }
+}
+
+impl From<GroupOp> for Op {
+    fn from(op: GroupOp) -> Self {
+        Op::Group(op)
     }
 }
 
@@ -96,7 +78,7 @@ impl Op {
             Op::UpdateStack { deployment, .. }
             | Op::Complete(Completion { deployment, .. })
             | Op::Stack(StackOp::Deploy(deployment)) => Some(deployment),
-            Op::CreateJoiningGroup(group) => Some(&group.deployment),
+            Op::Group(op) => op.deployment(),
             _ => None,
         }
     }
@@ -115,22 +97,9 @@ impl Op {
             }
             Op::ControlPlane { cluster, op } => op.run(aws, cluster, step).await?,
             Op::GivePublicAddresses { subnets } => give_public_addresses(aws, subnets).await?,
-            Op::AdjustGroup { cluster, group, adjustment } => {
-                adjustment.run(aws, cluster, group, step).await?
-            }
             Op::Tag { arn, tags } => tag(aws, arn, tags.clone()).await?,
-            Op::ImportKey { name, public_key, tags } => {
-                crate::nodegroup::apply::key::import(aws, name, public_key, tags).await?
-            }
             Op::Sweep(sweep) => sweep.run(stacks, step).await?,
-            Op::DeleteKey { name } => crate::nodegroup::apply::key::delete(aws, name).await?,
-            Op::CreateJoiningGroup(group) => return group.run(stacks, step).await,
-            Op::Nodes { pool, op } => op.run(aws, pool, step).boxed().await?,
-            Op::CopyPolicies { policies, heir } => policies.copy_to(aws, heir).await?,
-            Op::CopyRules { rules, heir } => rules.copy_to(aws, heir).boxed().await?,
-            Op::RevokeRules(rules) => rules.revoke(aws).boxed().await?,
-            Op::Roll(roll) => roll.run(aws, step).boxed().await?,
-            Op::AwaitNodes(wait) => wait.run(aws, step).await?,
+            Op::Group(op) => return op.run(stacks, step).await,
             Op::Attach { cluster, op } => return op.run(aws, cluster, step).await,
             Op::Complete(completion) => return completion.run(stacks, step).await,
             Op::Addon(op) => op.run(aws, step).await?,

@@ -103,7 +103,7 @@ impl Attached {
         let parts: Vec<_> = live.other_stacks.iter().filter_map(|it| Part::of(it, name)).collect();
         let admits_nodes = config.karpenter.is_some()
             || config.node_groups.as_ref().is_some_and(|groups| !groups.is_empty())
-            || live.groups.iter().any(|group| !group.is_managed);
+            || live.groups.iter().any(|group| !group.is_managed());
         let grants_access = config.access_config.is_some()
             || config.mappings().is_given()
             || parts.iter().any(|part| matches!(part, Part::AccessEntry(_)));

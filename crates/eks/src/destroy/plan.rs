@@ -8,9 +8,11 @@ use super::plan_leftovers::delete_stack;
 use crate::attached::observe::Dependents;
 use crate::attached::part::Part;
 use crate::draft::Draft;
-use crate::live::cluster::{Live, LiveGroup};
+use crate::live::cluster::Live;
 use crate::names;
+use crate::nodegroup::observe::group::LiveGroup;
 use crate::nodegroup::observe::keys::KeyPair;
+use crate::nodegroup::plan::keys;
 use crate::nodegroup::plan::removal::protected_group;
 use crate::options::Options;
 use crate::spec::Cluster;
@@ -55,7 +57,9 @@ pub fn destroy(
             delete(&group.stack),
         ));
     }
-    key_pairs.iter().for_each(|pair| draft.delete_key(cluster.name(), pair, groups.clone()));
+    key_pairs
+        .iter()
+        .for_each(|pair| keys::delete(&mut draft, cluster.name(), pair, groups.clone()));
     groups.extend(first);
     let mut groups = draft.delete_dependents(cluster.name(), (live, dependents), options, groups);
     if let Some(found) = leftovers {

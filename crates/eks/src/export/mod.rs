@@ -7,8 +7,6 @@ mod access;
 mod addons;
 mod cluster;
 pub mod fields;
-mod groups;
-mod launch;
 mod network;
 mod roles;
 mod workloads;
@@ -29,6 +27,8 @@ use crate::live::eks::ControlPlane;
 use crate::names;
 use crate::network::layout::Layout;
 use crate::network::link::Links;
+use crate::nodegroup::export::ExportInputs;
+use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::observe::Observed;
 use crate::options::Options;
@@ -213,6 +213,18 @@ impl<'a> Exporter<'a> {
             live,
             applied,
         })
+    }
+
+    fn groups(&mut self, kind: GroupKind) -> Vec<NodeGroup> {
+        let Observed { live, network, templates, groups: seen, .. } = self.seen;
+        let (layout, tags) = (&self.layout, &self.applied.tags);
+        let inputs =
+            ExportInputs { control_plane: self.live, layout, tags, network, templates, seen };
+        let exported = crate::nodegroup::export::groups(inputs, live, kind);
+        let kept = |(name, group): (_, Result<_, _>)| {
+            group.map_err(|why| self.omit(format!("nodegroup/{name}"), why)).ok()
+        };
+        exported.into_iter().filter_map(kept).collect()
     }
 
     fn omit(&mut self, what: impl std::fmt::Display, why: impl std::fmt::Display) {

@@ -12,8 +12,8 @@ use crate::control_plane::planned::PlannedCluster;
 use crate::marks::Marks;
 use crate::network::subnet_id::SubnetId;
 use crate::network::topology::Topology;
-use crate::nodegroup::plan::group::Nodes;
-use crate::nodegroup::plan::pods::{Members, Reach};
+use crate::nodegroup::plan::evictions::{Evicted, Members};
+use crate::nodegroup::plan::planned::PlannedGroup;
 use crate::plan::Planner;
 
 const KIND: &str = "fargateprofile";
@@ -61,13 +61,15 @@ impl Planner<'_> {
     }
 
     /// A profile goes only once the `groups` that are to take its pods are Ready.
-    pub fn prune_profiles(&mut self, ground: &PlannedCluster, groups: &[Nodes]) {
+    pub fn prune_profiles(&mut self, ground: &PlannedCluster, groups: &[PlannedGroup]) {
         let ready: Vec<StepId> = groups.iter().map(|nodes| nodes.ready.clone()).collect();
         let mut last = self.ledger.last_profile.take();
         for name in std::mem::take(&mut self.ledger.pruned_profiles) {
             let address = self.item_address(KIND, &name);
             self.draft.needs_kubernetes(&address, "its pods would be stopped");
-            self.draft.disrupt(&address, Members::Profile(name.clone()), Reach::All);
+            if let Some(shown) = self.draft.last(|it| it.address == address) {
+                self.draft.evictions.add(shown, Members::Profile(name.clone()), Evicted::All);
+            }
             last = Some(self.delete_profile(&name, ready.iter().cloned().chain(last)));
         }
         self.guard_dns_profile(ground, groups);
@@ -83,7 +85,7 @@ impl Planner<'_> {
     }
 
     /// Pruning the last profile that takes coredns, with no node to fall back on, ends the cluster's DNS.
-    fn guard_dns_profile(&mut self, ground: &PlannedCluster, groups: &[Nodes]) {
+    fn guard_dns_profile(&mut self, ground: &PlannedCluster, groups: &[PlannedGroup]) {
         if self.has_place_for_dns(ground, groups) {
             return;
         }

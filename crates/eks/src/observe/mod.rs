@@ -17,10 +17,8 @@ use crate::iam::observe::StackRole;
 use crate::live::catalog::Catalog;
 use crate::live::cluster::Live;
 use crate::network::observe::LiveNetwork;
+use crate::nodegroup::observe::groups::ObservedGroups;
 use crate::nodegroup::observe::keys::KeyPair;
-use crate::nodegroup::observe::machines::Machines;
-use crate::nodegroup::observe::references::References;
-use crate::nodegroup::spec::ssh_key::PublicKey;
 use crate::options::Options;
 use crate::spec::Cluster;
 use crate::template::deployed;
@@ -42,11 +40,7 @@ pub struct Observed {
     /// The roles in `templates`.
     pub roles: Vec<StackRole>,
     pub shells: Vec<LiveStack>,
-    pub machines: Machines,
-    pub references: References,
-    pub key_pairs: Vec<KeyPair>,
-    /// The SSH key files that the groups name, by path.
-    pub key_files: BTreeMap<String, Result<PublicKey, String>>,
+    pub groups: ObservedGroups,
 }
 
 impl Observed {
@@ -84,24 +78,35 @@ impl Observed {
         let templates = on_course(Course::Update).map(|stack| deployed::fetch(stacks, stack));
         let remains = on_course(Course::Recreate)
             .map(|stack| stacks.resources(&stack.id).map_ok(|r| (stack.name.clone(), r)));
-        let (templates, remains, (network, log_group), outlook, catalog, key_pairs, attached) = tokio::try_join!(
-            try_join_all(templates),
-            try_join_all(remains).err_into(),
-            try_join(LiveNetwork::read(aws, cluster, &live), LogGroup::read(aws, cluster, &live))
+        let (templates, remains, (network, log_group), outlook, mut catalog, key_pairs, attached) =
+            tokio::try_join!(
+                try_join_all(templates),
+                try_join_all(remains).err_into(),
+                try_join(
+                    LiveNetwork::read(aws, cluster, &live),
+                    LogGroup::read(aws, cluster, &live)
+                )
                 .err_into(),
-            Outlook::read(aws, cluster, &live),
-            Catalog::read(aws, cluster, &live).err_into(),
-            KeyPair::read_all(aws, cluster).err_into(),
-            Attached::read(aws, listing, cluster, &live),
-        )?;
+                Outlook::read(aws, cluster, &live),
+                Catalog::read(aws, cluster, &live).err_into(),
+                KeyPair::read_all(aws, cluster).err_into(),
+                Attached::read(aws, listing, cluster, &live),
+            )?;
 
-        let paths = cluster.groups().filter_map(|(_, group)| group.ssh.as_ref()?.key_file());
         let templates = templates.into_iter().collect();
-        let mut seen = Self {
+        Ok(Self {
             roles: StackRole::read_all(aws, &live, &templates).await?,
             shells: shells(stacks, listing, cluster.name()).await?,
-            machines: Machines::default(),
-            references: References::default(),
+            groups: ObservedGroups::read(
+                aws,
+                cluster,
+                options,
+                &templates,
+                &mut live,
+                &mut catalog,
+                key_pairs,
+            )
+            .await?,
             templates,
             remains: remains.into_iter().collect(),
             network,
@@ -109,11 +114,7 @@ impl Observed {
             outlook,
             catalog,
             attached,
-            key_pairs,
-            key_files: paths.map(|path| (path.to_owned(), PublicKey::read(path))).collect(),
             live,
-        };
-        seen.read_for_groups(aws, cluster, options).await?;
-        Ok(seen)
+        })
     }
 }

@@ -6,7 +6,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use keelctl_manifest::{FieldPath, Problems};
-use keelctl_plan::{Action, Address, Change, StepId};
+use keelctl_plan::{Action, Address, Change, Input, StepId};
 use keelctl_stack::{Base, Course, Deletion, LiveStack, StackOp, Tags};
 use serde_json::Value;
 
@@ -20,12 +20,14 @@ use crate::control_plane::plan::inputs::Inputs;
 use crate::control_plane::plan::stack_editor::close_cluster;
 use crate::control_plane::planned::PlannedCluster;
 use crate::draft::Draft;
-use crate::names;
 use crate::nodegroup::observe::references::Referent;
-use crate::nodegroup::spec::ssh_key::PublicKey;
+use crate::nodegroup::plan::access::NodeAccess;
+use crate::nodegroup::plan::planned::PlannedGroups;
+use crate::nodegroup::plan::{groups, keys, pods, removal};
 use crate::observe::Observed;
 use crate::options::Options;
 use crate::spec::Cluster;
+use crate::{names, nodegroup};
 
 pub struct Planner<'a> {
     pub cx: Context<'a>,
@@ -35,11 +37,13 @@ pub struct Planner<'a> {
     pub draft: Draft,
 
     pub ledger: Ledger,
-    /// The keys in the files, by the name of their key pair.
-    pub public_keys: BTreeMap<String, PublicKey>,
 }
 
-pub fn converge(cluster: &Cluster, seen: &Observed, options: &Options) -> Result<Draft, Problems> {
+pub fn converge(
+    cluster: &Cluster,
+    seen: &Observed,
+    options: &Options,
+) -> Result<(Draft, PlannedGroups), Problems> {
     let mut planner = Planner {
         cluster,
         seen,
@@ -48,57 +52,76 @@ pub fn converge(cluster: &Cluster, seen: &Observed, options: &Options) -> Result
         cx: seen.context(cluster, options),
 
         ledger: Default::default(),
-        public_keys: BTreeMap::new(),
     };
-    planner.plan();
+    let groups = planner.plan().unwrap_or_default();
     planner.delete_shells();
     planner.restore_roles();
     if planner.draft.problems.has_errors() {
         Err(planner.draft.problems)
     } else {
-        Ok(planner.draft)
+        Ok((planner.draft, groups))
     }
 }
 
 impl Planner<'_> {
-    pub fn plan(&mut self) {
+    pub fn plan(&mut self) -> Option<PlannedGroups> {
         let live = &self.seen.live;
         self.draft.rely_on(&names::cluster_stack(self.cluster.name()), live.stack.as_ref());
         live.groups
             .iter()
             .for_each(|group| self.draft.rely_on(&group.stack.name, Some(&group.stack)));
-        let Some(mut ground) = self.cluster_stack() else { return };
+        let mut ground = self.cluster_stack()?;
         // Groups cannot be placed in a network that will not be as the files say.
         let network = self.address().join("vpc");
         if self.draft.section().refusals.iter().any(|it| it.address == network) {
-            return;
+            return None;
         }
         self.attachments(&ground);
         if self.waits_for_cni() {
-            return;
+            return None;
         }
         self.finish_addons_first(&mut ground);
-        self.note_provisioners(&ground);
-        let nodes: Vec<_> = self
-            .cluster
-            .groups()
-            .filter_map(|(path, group)| self.group(&ground, &path, group))
-            .collect();
+        let cni_step = self.ledger.addons.get("vpc-cni").cloned();
+        let inputs = nodegroup::plan::inputs::Inputs {
+            cx: self.cx,
+            cluster: &ground,
+            seen: &self.seen.groups,
+            cni_step: cni_step.as_ref(),
+            cni_has_role: self.ledger.cni_has_role,
+        };
+        let planned = self.lend(&ground, |draft, access| groups::plan(inputs, draft, access));
         // The remaining steps rely on every group, so they wait for a plan that is whole.
         if self.draft.is_partial() {
-            return;
+            return Some(planned);
         }
-        self.undeclared_groups(&ground, &nodes);
+        let nodes = &planned.declared;
+        self.lend(&ground, |draft, access| removal::undeclared(inputs, draft, access, nodes));
         self.dismiss_last(&ground);
-        self.prune_profiles(&ground, &nodes);
-        self.check_addons(&ground, &nodes);
-        self.drop_unused_keys(&nodes);
+        self.prune_profiles(&ground, nodes);
+        self.check_addons(&ground, nodes);
+        keys::delete_unused(inputs, &mut self.draft, nodes);
         if ground.version < ground.goal {
             self.announce_later_steps(&ground);
-            self.foresee_upgrade_rolls(&ground)
+            let last_step = self.address().join("upgrade").join(&ground.goal.to_string());
+            let shown = self.draft.last(|it| it.address == last_step);
+            pods::foresee_upgrade_rolls(inputs, &mut self.draft, shown)
         } else {
             close_cluster(self.cx, &mut self.draft, &ground)
         }
+        Some(planned)
+    }
+
+    /// Lends the draft and the planner of access apart.
+    fn lend<T>(
+        &mut self,
+        ground: &PlannedCluster,
+        plan: impl FnOnce(&mut Draft, &mut dyn NodeAccess) -> T,
+    ) -> T {
+        let blank = Draft::new(self.cluster, self.options, BTreeMap::new());
+        let mut draft = std::mem::replace(&mut self.draft, blank);
+        let result = plan(&mut draft, &mut (&mut *self, ground));
+        self.draft = draft;
+        result
     }
 
     pub fn cluster_stack(&mut self) -> Option<PlannedCluster> {
@@ -109,7 +132,7 @@ impl Planner<'_> {
         }
         let seen = self.seen;
         let named = Referent::in_cluster(self.cluster).into_iter();
-        let missing = named.filter(|(_, kind, arn)| seen.references.is_missing(*kind, arn));
+        let missing = named.filter(|(_, kind, arn)| seen.groups.references.is_missing(*kind, arn));
         let inputs = Inputs {
             log_group: seen.log_group.as_ref(),
             missing_roles: missing.map(|(path, _, arn)| (path, arn)).collect(),
@@ -198,5 +221,37 @@ impl Planner<'_> {
     pub fn delete_stack(&mut self, title: String, after: Vec<StepId>, stack: &LiveStack) -> StepId {
         self.draft.templates.remove(&stack.name);
         self.step(title, after, StackOp::Delete(Deletion::of(stack, self.options.role.clone())))
+    }
+}
+
+impl NodeAccess for (&mut Planner<'_>, &PlannedCluster) {
+    fn admit(
+        &mut self,
+        draft: &mut Draft,
+        address: &Address,
+        role: &Input,
+        is_windows: bool,
+    ) -> Option<StepId> {
+        std::mem::swap(draft, &mut self.0.draft);
+        let step = self.0.admit_nodes(self.1, address, role, is_windows, Vec::new());
+        std::mem::swap(draft, &mut self.0.draft);
+        step
+    }
+
+    fn dismiss(
+        &mut self,
+        draft: &mut Draft,
+        address: &Address,
+        role: &str,
+        after: Vec<StepId>,
+    ) -> Option<StepId> {
+        std::mem::swap(draft, &mut self.0.draft);
+        let step = self.0.dismiss_nodes(self.1, address, role, after);
+        std::mem::swap(draft, &mut self.0.draft);
+        step
+    }
+
+    fn caller_ready(&self) -> Vec<StepId> {
+        self.0.ledger.doorway.iter().cloned().collect()
     }
 }

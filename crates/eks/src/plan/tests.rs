@@ -17,16 +17,18 @@ use crate::apply::Op;
 use crate::control_plane::model::cluster::ClusterModel;
 use crate::live::catalog::Support;
 use crate::live::cluster::Live;
-use crate::live::eks::{ControlPlane, EksGroup};
+use crate::live::eks::ControlPlane;
 use crate::names;
 use crate::names::tag;
 use crate::network::layout::Layout;
 use crate::network::observe::LiveSubnet;
-use crate::nodegroup::apply::node_op::NodeOp;
+use crate::nodegroup::apply::op::{GroupOp, NodeOp};
 use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::template::group::Site;
+use crate::nodegroup::observe::eks::EksGroup;
+use crate::nodegroup::observe::group::LiveKind;
+use crate::nodegroup::template::ids::{GROUP, LAUNCH_VERSION_OUTPUT};
 use crate::nodegroup::template::launch::launch_data;
-use crate::nodegroup::template::managed::{GROUP, LAUNCH_VERSION_OUTPUT};
+use crate::nodegroup::template::record::ClusterInfo;
 use crate::nodegroup::user_data::Join;
 use crate::observe::Observed;
 use crate::spec::Cluster;
@@ -129,7 +131,7 @@ impl World {
             .iter()
             .map(|name| (name.to_string(), offer.clone()))
             .collect();
-        seen.key_pairs.push(crate::nodegroup::observe::keys::KeyPair {
+        seen.groups.key_pairs.push(crate::nodegroup::observe::keys::KeyPair {
             name: "k".into(),
             public_key: None,
             imported_for: None,
@@ -151,7 +153,7 @@ impl World {
     }
 
     fn plan(&self, cluster: &Cluster) -> Plan<Op> {
-        converge(cluster, &self.seen, &Options::default()).unwrap().into_plan()
+        converge(cluster, &self.seen, &Options::default()).unwrap().0.into_plan()
     }
 
     fn layout(&self, cluster: &Cluster) -> Layout {
@@ -159,8 +161,10 @@ impl World {
     }
 
     fn read_group(&self, cluster: &Cluster, template: &Value) -> GroupModel {
-        let site =
-            Site { layout: &self.layout(cluster), join: Join::new("shop", None, None, None) };
+        let site = ClusterInfo {
+            layout: &self.layout(cluster),
+            join: Join::new("shop", None, None, None),
+        };
         let name = template["Resources"][GROUP]["Properties"]["NodegroupName"].as_str().unwrap();
         GroupModel::read(template, &site, cluster.groups().next().unwrap().1, name).unwrap()
     }
@@ -181,11 +185,13 @@ impl World {
                     });
                     self.seen.templates.remove(&deletion.stack.name);
                 }
-                Op::Nodes { pool, op: NodeOp::Resize(resize) } => {
+                Op::Group(GroupOp::On(pool, NodeOp::Resize(resize))) => {
                     let live = &mut self.group(&pool.name).config;
                     live.scaling = resize.sizes.applied_to(live.scaling);
                 }
-                Op::Roll(roll) => self.group(&roll.group).launch_template.as_mut().unwrap().1 += 1,
+                Op::Group(GroupOp::On(group, NodeOp::EksRoll(_))) => {
+                    self.group(&group.name).launch_template.as_mut().unwrap().1 += 1
+                }
                 Op::CheckAddons { .. } => drop(
                     self.seen
                         .live
@@ -205,7 +211,8 @@ impl World {
         self.seen.live =
             Live { control_plane, ..Live::from_listing(&self.stacks, "shop", &["web"]) };
         for group in &mut self.seen.live.groups {
-            group.eks = self.groups.iter().find(|eks| eks.name == group.actual_name).cloned();
+            let eks = self.groups.iter().find(|eks| eks.name == group.actual_name);
+            group.by_kind = LiveKind::Managed(eks.cloned().map(Box::new));
         }
         plan
     }
@@ -265,6 +272,7 @@ impl World {
             assert_eq!(model.config.scaling.desired, None, "an update must leave the size to EKS");
             model.config.scaling.desired = Some(old.size());
         }
+        let instance_types = model.instance_types();
         self.groups.push(EksGroup {
             repair: None,
             name: model.actual_name,
@@ -273,7 +281,7 @@ impl World {
             version: Some(Version::DEFAULT),
             release: Some("r".into()),
             ami_type: None,
-            instance_types: model.fixed.instance_types,
+            instance_types,
             subnets: Vec::new(),
             role: String::new(),
             scaling_groups: Vec::new(),
@@ -346,10 +354,10 @@ proptest! {
         prop_assert_eq!(deletes.len(), plan.changes().filter(|change| change.action == Action::Replace).count());
         for delete in deletes {
             let drain = plan.steps.iter().find(|step| delete.after.contains(&step.id)).unwrap();
-            let is_drain = matches!(drain.op, Op::Nodes { op: NodeOp::Drain { .. }, .. });
+            let is_drain = matches!(drain.op, Op::Group(GroupOp::On(_, NodeOp::Evacuate(_))));
             prop_assert!(is_drain);
             let check = plan.steps.iter().find(|step| drain.after.contains(&step.id)).map(|step| &step.op);
-            prop_assert!(matches!(check, Some(Op::AwaitNodes(wait)) if wait.must_see_nodes && wait.needs_all));
+            prop_assert!(matches!(check, Some(Op::Group(GroupOp::On(_, NodeOp::Await(wait)))) if wait.must_see_nodes && wait.needs_all));
         }
     }
 
@@ -358,7 +366,7 @@ proptest! {
         let mut world = World::new();
         world.apply(&read(&first));
         let bare = json!({"apiVersion": first["apiVersion"], "kind": first["kind"], "metadata": {"name": "shop", "region": "us-west-2"}});
-        let plan = converge(&read(&bare), &world.seen, &Options { prune: true, ..Options::default() }).unwrap().into_plan();
+        let plan = converge(&read(&bare), &world.seen, &Options { prune: true, ..Options::default() }).unwrap().0.into_plan();
         prop_assert!(!plan.has_changes() && plan.steps.is_empty());
     }
 }

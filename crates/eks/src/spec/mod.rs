@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod edit;
 pub mod load;
 pub mod normalise;
+pub mod normalise_pass;
 
 use keelctl_manifest::{Document, FieldPath, Kind, Problem};
 use keelctl_plan::Target;

@@ -14,6 +14,16 @@ use serde_json::Value;
 /// Why a deployed template cannot be read back. It completes "its template …".
 pub type Unreadable = String;
 
+/// Declares structs whose fields are CloudFormation properties, to be both rendered and read.
+macro_rules! properties {
+    ($($item:item)*) => {$(
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        $item
+    )*};
+}
+pub(crate) use properties;
+
 /// Reads any part of a template. `place` names the resource or output that it is in.
 pub fn value<T: DeserializeOwned>(value: &Value, place: &str) -> Result<T, Unreadable> {
     serde_path_to_error::deserialize(Coercing(value)).map_err(|error| {
@@ -78,7 +88,7 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Expr<T> {
 }
 
 /// One entry of a resource's `Tags` list.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Tag {
     pub key: String,

@@ -6,10 +6,14 @@ use keelctl_plan::{count, listed};
 
 use super::plan::version_of;
 use crate::addon::observe::AddonVersions;
-use crate::live::cluster::LiveGroup;
-use crate::live::eks::{ControlPlane, EksGroup};
+use crate::live::eks::ControlPlane;
+use crate::names;
 use crate::nodegroup::image::Flavor;
-use crate::nodegroup::plan::resolve::Declared;
+use crate::nodegroup::observe::eks::EksGroup;
+use crate::nodegroup::observe::group::LiveGroup;
+use crate::nodegroup::plan::inputs::Declared;
+use crate::nodegroup::plan::lookup::follows_upgrades;
+use crate::nodegroup::plan::resolve_launch::no_image;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::plan::Planner;
 use crate::version::Version;
@@ -100,15 +104,9 @@ impl<'a> Planner<'a> {
         self.cluster.groups().map(|(_, spec)| spec).find(|spec| spec.name == group.declared_name)
     }
 
-    /// Whether the file leaves a group's image to keelctl or EKS, so that it can follow each step.
-    pub fn follows(&self, spec: &NodeGroup) -> bool {
-        spec.image().is_none()
-            && self.seen.machines.template_of(spec).is_none_or(|it| it.image.is_none())
-    }
-
     fn is_group_leaving(&self, group: &LiveGroup) -> bool {
         let config = &self.cluster.config;
-        let has_list = if group.is_managed {
+        let has_list = if group.is_managed() {
             config.managed_node_groups.is_some()
         } else {
             config.node_groups.is_some()
@@ -119,17 +117,23 @@ impl<'a> Planner<'a> {
     pub fn check_families(&mut self, goal: Version) {
         for (path, spec) in self.cluster.groups().filter(|(_, spec)| spec.image().is_none()) {
             let live = self.seen.live.groups.iter().filter(|it| it.declared_name == spec.name);
-            let running = live
-                .filter_map(|it| Flavor::of_ami_type(it.eks.as_ref()?.ami_type.as_ref()?))
-                .next_back();
-            let family =
-                spec.ami_family().or(running.map(|it| it.family)).filter(|_| self.follows(spec));
+            let running =
+                live.filter_map(|it| Flavor::of_ami_type(it.eks()?.ami_type.as_ref()?)).next_back();
+            let family = spec
+                .ami_family()
+                .or(running.map(|it| it.family))
+                .filter(|_| follows_upgrades(&self.seen.groups.machines, spec));
             // The group's own planner reports the first step.
             if let Some((family, last)) = family.and_then(|it| Some((it, it.last_version()?)))
                 && last < goal
                 && self.seen.live.control_plane.as_ref().is_some_and(|it| it.version < last)
             {
-                self.no_image(Declared { path: &path, spec }, family, last.next());
+                self.draft.problems.push(no_image(
+                    self.cx,
+                    Declared { path: &path, spec },
+                    family,
+                    last.next(),
+                ));
             }
         }
     }
@@ -138,18 +142,19 @@ impl<'a> Planner<'a> {
     /// some have to get there first.
     pub fn check_managed_groups(&mut self, current: Version, goal: Version) -> bool {
         let live = &self.seen.live;
-        let held = live.groups.iter().filter_map(|it| Some((Some(it), it.eks.as_ref()?)));
+        let held = live.groups.iter().filter_map(|it| Some((Some(it), it.eks()?)));
         let mut must_catch_up = false;
         for (group, eks) in held.chain(live.stackless_groups.iter().map(|eks| (None, eks))) {
             let EksGroup { name, version: Some(version), .. } = eks else { continue };
             let spec = group.and_then(|it| self.spec_of(it));
-            if spec.is_some_and(|it| self.follows(it))
+            if spec.is_some_and(|it| follows_upgrades(&self.seen.groups.machines, it))
                 || group.is_some_and(|it| self.is_group_leaving(it))
             {
                 must_catch_up |= *version < current;
                 continue;
             }
-            let address = self.group_address(group.map_or(name, |it| &it.declared_name));
+            let address =
+                names::group_address(self.cx.name(), group.map_or(name, |it| &it.declared_name));
             let (why, hint) = match spec {
                 Some(_) => (
                     "has an image of your own",
@@ -199,7 +204,10 @@ impl<'a> Planner<'a> {
             if compute == Some("auto") || kubelet.labels.contains_key(MANAGED_LABEL) {
                 continue;
             } else if group.is_some_and(|it| {
-                self.is_group_leaving(it) || self.spec_of(it).is_some_and(|it| self.follows(it))
+                self.is_group_leaving(it)
+                    || self
+                        .spec_of(it)
+                        .is_some_and(|it| follows_upgrades(&self.seen.groups.machines, it))
             }) {
                 must_catch_up |= !version.is_within_skew_of(current.next());
             } else if !version.is_within_skew_of(goal) {

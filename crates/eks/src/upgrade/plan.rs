@@ -13,6 +13,7 @@ use crate::control_plane::planned::PlannedCluster;
 use crate::control_plane::spec::SupportType;
 use crate::live::eks::ControlPlane;
 use crate::network::spec::given;
+use crate::nodegroup::plan::lookup::follows_upgrades;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::plan::Planner;
 use crate::spec::cluster::VersionChoice;
@@ -121,7 +122,11 @@ impl<'a> Planner<'a> {
             .map(|(name, it)| (name, &it.model.version))
             .collect();
         let mut groups: BTreeMap<&String, (bool, Version)> = BTreeMap::new();
-        for (_, spec) in self.cluster.groups().filter(|(_, spec)| self.follows(spec)) {
+        for (_, spec) in self
+            .cluster
+            .groups()
+            .filter(|(_, spec)| follows_upgrades(&self.seen.groups.machines, spec))
+        {
             let version =
                 self.oldest_node(spec).filter(|it| !ground.outgrows(*it, spec.is_managed()));
             groups.insert(&spec.name, (spec.is_managed(), version.unwrap_or(ground.version)));
@@ -160,7 +165,7 @@ impl<'a> Planner<'a> {
             .live
             .groups
             .iter()
-            .filter(|it| it.declared_name == spec.name && !it.is_managed);
+            .filter(|it| it.declared_name == spec.name && !it.is_managed());
         let ids: Vec<&String> = groups
             .flat_map(|it| &it.scaling_group)
             .flat_map(|it| it.members())

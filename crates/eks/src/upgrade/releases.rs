@@ -7,8 +7,8 @@ use keelctl_aws::Service::{Ec2, Eks};
 use keelctl_aws::{Aws, AwsError, Found};
 
 use crate::addon::observe::numbers;
-use crate::live::eks::EksGroup;
 use crate::nodegroup::image::{AmiFamily, Flavor};
+use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::machines::{Machines, PARAMETERS_A_CALL, images, parameters};
 use crate::version::Version;
 

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use keelctl_plan::{Fate, Loss, Refusal, listed};
 
 use crate::access::model::{Entry, Mapping, principal};
-use crate::live::cluster::LiveGroup;
-use crate::nodegroup::template::node_role::NODE_ROLE_OUTPUT;
+use crate::nodegroup::observe::group::LiveGroup;
+use crate::nodegroup::plan::lookup::{is_declared, role_of};
+use crate::nodegroup::template::ids::NODE_ROLE_OUTPUT;
 use crate::plan::Planner;
 
 impl Planner<'_> {
@@ -22,9 +23,9 @@ impl Planner<'_> {
             self.seen.attached.entries.keys().any(|arn| Some(principal(arn)) == role)
         };
         let groups =
-            self.seen.live.groups.iter().filter(|it| !it.is_managed && it.may_hold_nodes());
+            self.seen.live.groups.iter().filter(|it| !it.is_managed() && it.may_hold_nodes());
         let stranded: Vec<_> = groups
-            .filter(|it| !self.is_declared(it) && !has_entry(it))
+            .filter(|it| !is_declared(self.cx, it) && !has_entry(it))
             .map(|it| &it.declared_name)
             .collect();
         (!stranded.is_empty()).then(|| {
@@ -40,10 +41,11 @@ impl Planner<'_> {
     /// get entries.
     fn lost_rows(&self) -> Option<Loss> {
         let (config, live) = (&self.cluster.config, &self.seen.live);
-        let of_groups: BTreeSet<String> = (live.groups.iter().filter_map(|it| self.role_of(it)))
-            .chain(live.eks_groups().map(|it| &it.role))
-            .map(|arn| principal(arn))
-            .collect();
+        let of_groups: BTreeSet<String> =
+            (live.groups.iter().filter_map(|it| role_of(&self.seen.groups.references, it)))
+                .chain(live.eks_groups().map(|it| &it.role))
+                .map(|arn| principal(arn))
+                .collect();
         let is_lost = |row: &&Mapping| {
             let gets_entry = row.groups.contains("system:node-proxier")
                 || (config.karpenter.is_some() && row.subject.contains("KarpenterNodeRole"))

@@ -8,9 +8,10 @@ use keelctl_stack::LiveStack;
 use crate::access::model::principal;
 use crate::attached::apply_inside::InsideOp;
 use crate::control_plane::planned::PlannedCluster;
-use crate::live::cluster::LiveGroup;
 use crate::nodegroup::model::node_role::NodeRoleSource;
-use crate::nodegroup::template::node_role::NODE_ROLE;
+use crate::nodegroup::observe::group::LiveGroup;
+use crate::nodegroup::plan::lookup::{is_pruned, role_of};
+use crate::nodegroup::template::ids::NODE_ROLE;
 use crate::plan::Planner;
 
 /// Whose nodes have a role.
@@ -37,13 +38,18 @@ impl<'a> Planner<'a> {
         let (seen, role) = (self.seen, principal(role));
         let is_it = |arn: Option<&String>| arn.is_some_and(|it| principal(it) == role);
         let specs = || self.cluster.groups().map(|(_, spec)| spec);
-        let declared =
-            specs().filter(|spec| is_it(seen.references.role_of(&NodeRoleSource::of(&spec.iam()))));
-        let live: Vec<_> = seen.live.groups.iter().filter(|it| is_it(self.role_of(it))).collect();
+        let declared = specs()
+            .filter(|spec| is_it(seen.groups.references.role_of(&NodeRoleSource::of(&spec.iam()))));
+        let live: Vec<_> = seen
+            .live
+            .groups
+            .iter()
+            .filter(|it| is_it(role_of(&self.seen.groups.references, it)))
+            .collect();
         // A declared group keeps a role that its own stack made, and no other that its file omits.
         let stays = |group: &&&LiveGroup| match specs().find(|it| it.name == group.declared_name) {
             Some(spec) => NodeRoleSource::of(&spec.iam()).is_in_stack() && self.owns_role(group),
-            None => !self.is_pruned(group),
+            None => !is_pruned(self.cx, group),
         };
         let stackless = seen.live.stackless_groups.iter().filter(|it| is_it(Some(&it.role)));
         let mut staying = (declared.map(|it| &it.name))

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::addons::CNI;
 use crate::attached::part::{Account, Part};
-use crate::live::cluster::LiveGroup;
+use crate::nodegroup::observe::group::LiveGroup;
 use crate::plan::Planner;
 
 const POLICY: &str = "AmazonEKS_CNI_Policy";

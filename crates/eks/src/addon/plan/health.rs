@@ -7,10 +7,12 @@ use keelctl_plan::{Action, Change, Fate, Loss, listed};
 use super::addons::DAEMONS;
 use crate::apply::Op;
 use crate::control_plane::planned::PlannedCluster;
-use crate::live::cluster::LiveGroup;
-use crate::live::eks::EksGroup;
 use crate::names;
-use crate::nodegroup::plan::group::Nodes;
+use crate::nodegroup::observe::eks::EksGroup;
+use crate::nodegroup::observe::group::LiveGroup;
+use crate::nodegroup::plan::lookup::{is_declared, is_pruned};
+use crate::nodegroup::plan::planned::PlannedGroup;
+use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::spec::taint::{Taint, TaintEffect};
 use crate::plan::Planner;
 
@@ -29,13 +31,13 @@ fn runs_dns(group: &EksGroup) -> bool {
 }
 
 fn may_run_dns(group: &LiveGroup) -> bool {
-    group.eks.as_ref().map_or(group.size() > 0, runs_dns)
+    group.eks().map_or(group.size() > 0, runs_dns)
 }
 
 impl Planner<'_> {
     /// Waits for the add-ons that are new, or were healthy before nodes changed, and records that
     /// none is owed any more. It comes after the steps for all groups.
-    pub fn check_addons(&mut self, ground: &PlannedCluster, groups: &[Nodes]) {
+    pub fn check_addons(&mut self, ground: &PlannedCluster, groups: &[PlannedGroup]) {
         let (cluster, live, made) =
             (self.cluster.name(), &self.seen.live, self.ledger.addons.clone());
         let records = !ground.owed_addons.is_empty();
@@ -46,8 +48,9 @@ impl Planner<'_> {
             );
         }
         self.guard_dns(ground, groups);
-        let host =
-            groups.iter().find(|nodes| !nodes.is_windows && hosts(nodes.size, &nodes.taints, &[]));
+        let host = groups.iter().find(|nodes| {
+            !nodes.model.is_windows() && hosts(nodes.size, &nodes.model.config.taints, &[])
+        });
         // The groups may be in other files.
         let has_other_host = groups.is_empty()
             && !self.draft.removes_nodes()
@@ -104,31 +107,29 @@ impl Planner<'_> {
     }
 
     /// Whether coredns can run anywhere once this plan is applied.
-    pub fn has_place_for_dns(&self, ground: &PlannedCluster, declared: &[Nodes]) -> bool {
+    pub fn has_place_for_dns(&self, ground: &PlannedCluster, declared: &[PlannedGroup]) -> bool {
         let live = &self.seen.live;
-        let mut staying = live.groups.iter().filter(|it| {
-            !self.is_declared(it)
-                && !self.draft.removing.contains(&self.group_address(&it.declared_name))
-        });
-        declared.iter().any(|it| !it.is_windows && hosts(it.size, &it.taints, &DNS_TOLERATES))
-            || ground.is_auto_mode
+        let mut staying =
+            live.groups.iter().filter(|it| !is_declared(self.cx, it) && !is_pruned(self.cx, it));
+        declared.iter().any(|it| {
+            !it.model.is_windows() && hosts(it.size, &it.model.config.taints, &DNS_TOLERATES)
+        }) || ground.is_auto_mode
             || live.stackless_groups.iter().any(runs_dns)
             || self.fargate_for("coredns", "kube-system").is_some()
             || staying.any(may_run_dns)
     }
 
-    pub fn is_declared(&self, group: &LiveGroup) -> bool {
-        self.cluster.groups().any(|(_, spec)| spec.name == group.declared_name)
-    }
-
     /// Pruning or tainting the last nodes that coredns can run on takes the cluster's DNS with it.
-    fn guard_dns(&mut self, ground: &PlannedCluster, declared: &[Nodes]) {
+    fn guard_dns(&mut self, ground: &PlannedCluster, declared: &[PlannedGroup]) {
         let (live, still_runs) = (&self.seen.live, self.has_place_for_dns(ground, declared));
-        let mut undeclared = live.groups.iter().filter(|it| !self.is_declared(it));
-        let mut self_managed = declared.iter().flat_map(|nodes| &nodes.before);
+        let mut undeclared = live.groups.iter().filter(|it| !is_declared(self.cx, it));
+        let mut self_managed = declared
+            .iter()
+            .flat_map(|nodes| &nodes.before)
+            .filter(|it| it.kind == GroupKind::SelfManaged);
         let runs_now = live.eks_groups().any(runs_dns)
             || undeclared.any(may_run_dns)
-            || self_managed.any(|(size, taints)| hosts(*size, taints, &DNS_TOLERATES));
+            || self_managed.any(|it| hosts(it.size, &it.config.taints, &DNS_TOLERATES));
         // Scaling every group to nothing says clearly enough that nothing is to run.
         let is_asked_for =
             !self.draft.removes_nodes() && declared.iter().all(|nodes| nodes.size == 0);

@@ -10,8 +10,7 @@ use super::given_vpc::check_security_groups;
 use crate::context::Context;
 use crate::draft::Draft;
 use crate::network::link::Link;
-use crate::network::model::VpcModel;
-use crate::network::model::{Ipv6, OwnVpc, RemoteRoutes, Security, VpcEndpoint};
+use crate::network::model::{Ipv6, OwnVpc, RemoteRoutes, Security, VpcEndpoint, VpcModel};
 use crate::network::spec::{NatMode, Vpc, given, nets, overlap};
 use crate::network::template::vpc::private_route_table;
 use crate::network::topology::Topology;
@@ -140,7 +139,7 @@ fn users_of_subnets(cx: Context, ids: &[String], output: &str) -> BTreeSet<Strin
     let others = live
         .groups
         .iter()
-        .filter(|group| !group.is_managed && group.may_hold_nodes())
+        .filter(|group| !group.is_managed() && group.may_hold_nodes())
         .filter(|group| {
             // The template of one that is not in the files was not read, so it may be anywhere.
             cx.templates.get(&group.stack.name).map(ToString::to_string).is_none_or(|template| {

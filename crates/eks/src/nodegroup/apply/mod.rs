@@ -1,11 +1,11 @@
-//! Carrying out the steps of a plan.
+//! Carries out the node groups' steps. Nothing here decides what the plan did not show.
 
-pub mod group;
+pub mod asg;
 pub mod key;
-pub mod node_op;
-pub mod nodes;
+pub mod machines;
+pub mod managed;
+pub mod op;
 pub mod policies;
-pub mod pool;
 pub mod resize;
 pub mod rules;
-pub mod tuning;
+pub mod wait;

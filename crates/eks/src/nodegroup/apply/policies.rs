@@ -5,18 +5,20 @@ use keelctl_aws::Service::Iam;
 use keelctl_plan::Failure;
 use percent_encoding::percent_decode_str;
 
-use super::pool::Pool;
+use super::machines::GroupRef;
 use crate::eks_update::gone;
 use crate::names;
-use crate::nodegroup::observe::departure::AddedPolicies;
+use crate::nodegroup::observe::group::AddedPolicies;
 use crate::nodegroup::observe::scaling;
-use crate::nodegroup::template::node_role::NODE_ROLE;
+use crate::nodegroup::template::ids::NODE_ROLE;
 
 impl AddedPolicies {
-    pub async fn copy_to(&self, aws: &Aws, heir: &Pool) -> Result<(), Failure> {
-        let parts =
-            scaling::stack_parts(aws, &names::group_stack(&heir.cluster, &heir.name)).await?;
-        let role = parts.get(NODE_ROLE).ok_or_else(|| gone("the role of group", &heir.name))?;
+    pub async fn copy_to(&self, aws: &Aws, successor: &GroupRef) -> Result<(), Failure> {
+        let resources =
+            scaling::stack_parts(aws, &names::group_stack(&successor.cluster, &successor.name))
+                .await?;
+        let role =
+            resources.get(NODE_ROLE).ok_or_else(|| gone("the role of group", &successor.name))?;
         for arn in &self.attached {
             let request = aws.iam().attach_role_policy().role_name(role).policy_arn(arn);
             aws.call(Iam, "AttachRolePolicy", request.send()).await?;

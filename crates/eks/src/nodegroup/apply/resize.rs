@@ -6,22 +6,14 @@ use keelctl_nodes::{Fleet, Goal, Terms};
 use keelctl_plan::{Failure, StepContext, count};
 use serde::{Deserialize, Serialize};
 
-use super::group::Adjustment;
-use super::pool::{Machines, Pool};
+use super::machines::{GroupRef, NewSizes, ScalingGroups};
+use super::managed::EksUpdate;
 use crate::eks_update::gone;
 use crate::kube_access::Access;
-use crate::live::eks::EksGroup;
 use crate::names::tag;
+use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
-
-/// The sizes to send. What is unset stays as it is by then.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct NewSizes {
-    pub min: Option<u32>,
-    pub max: Option<u32>,
-    pub size: Option<u32>,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,26 +22,23 @@ pub struct Resize {
     /// How many nodes the plan said would go.
     pub most_lost: u32,
     /// What else a managed group is owed, since EKS takes one update at a time.
-    pub settings: Adjustment,
+    pub settings: EksUpdate,
     pub terms: Terms,
 }
 
-impl NewSizes {
-    /// What they make of `live`. With no size of their own, the bounds pull its size within them.
-    pub fn applied_to(self, live: Sizes) -> Sizes {
-        let (min, max) = (self.min.unwrap_or(live.min), self.max.unwrap_or(live.max));
-        Sizes { min, max, desired: self.size.or(Some(live.size().max(min).min(max))) }
-    }
-}
-
 impl Resize {
-    pub async fn run(&self, aws: &Aws, pool: &Pool, step: &StepContext) -> Result<(), Failure> {
-        let machines = pool.machines(aws).await?;
-        let live = live_sizes(aws, pool, &machines).await?;
-        let next = self.sizes.applied_to(live);
-        let (name, size) = (&pool.name, next.size());
+    pub async fn run(
+        &self,
+        aws: &Aws,
+        group: &GroupRef,
+        step: &StepContext,
+    ) -> Result<(), Failure> {
+        let machines = group.machines(aws).await?;
+        let live = live_sizes(aws, group, &machines).await?;
+        let Sizes { min, max, desired } = self.sizes.applied_to(live);
+        let (name, size) = (&group.name, desired.unwrap_or(min));
         let lost = live.size().saturating_sub(size);
-        if !(next.min..=next.max).contains(&size) {
+        if !(min..=max).contains(&size) {
             return Err(Failure::outdated(format!("the bounds of {name} changed since the plan")));
         } else if lost > self.most_lost {
             let nodes = count(lost as usize, "node");
@@ -59,65 +48,63 @@ impl Resize {
         }
         if lost > 0 {
             if size < live.min {
-                let floor = NewSizes { min: Some(next.min), ..NewSizes::default() };
-                send(
-                    aws,
-                    pool,
-                    &machines,
-                    Adjustment { sizes: floor, ..Adjustment::default() },
-                    step,
-                )
-                .await?;
+                let sizes = NewSizes { min: Some(min), ..NewSizes::default() };
+                let floor = EksUpdate { sizes, ..EksUpdate::default() };
+                send(aws, group, &machines, floor, step).await?;
             }
-            self.shrink(aws, pool, &machines, size, step).await?;
+            self.shrink(aws, group, &machines, size, step).await?;
         }
         // EKS hears late of what Auto Scaling has done, so it is told.
         let is_sent = size > live.size()
-            || (pool.kind == GroupKind::Managed && (lost > 0 || self.sizes.size.is_some()));
+            || (group.kind == GroupKind::Managed && (lost > 0 || self.sizes.size.is_some()));
         let sizes = NewSizes { size: is_sent.then_some(size), ..self.sizes };
-        send(aws, pool, &machines, Adjustment { sizes, ..self.settings.clone() }, step).await
+        send(aws, group, &machines, EksUpdate { sizes, ..self.settings.clone() }, step).await
     }
 
     async fn shrink(
         &self,
         aws: &Aws,
-        pool: &Pool,
-        machines: &Machines,
+        group: &GroupRef,
+        machines: &ScalingGroups,
         size: u32,
         step: &StepContext,
     ) -> Result<(), Failure> {
-        let door = Access::find(aws, &pool.cluster).await?.door(aws);
-        let is_managed = pool.kind == GroupKind::Managed;
+        let api = Access::find(aws, &group.cluster).await?.door(aws);
+        let is_managed = group.kind == GroupKind::Managed;
         if is_managed {
             machines.mark(tag::DRAIN, Some(tag::MARK.to_owned())).await?;
         }
         let goal = Goal::Trim { size: Some(size) };
-        keelctl_nodes::roll(&door, machines, goal, &self.terms, step).await?;
+        keelctl_nodes::roll(&api, machines, goal, &self.terms, step).await?;
         if is_managed { machines.mark(tag::DRAIN, None).await } else { Ok(()) }
     }
 }
 
-async fn live_sizes(aws: &Aws, pool: &Pool, machines: &Machines) -> Result<Sizes, Failure> {
-    if pool.kind == GroupKind::SelfManaged {
-        let group = machines.read_one().await?;
-        let (min, max) = (group.settings.min_size, group.settings.max_size);
-        return Ok(Sizes { min, max, desired: Some(group.desired_capacity) });
+async fn live_sizes(
+    aws: &Aws,
+    group: &GroupRef,
+    machines: &ScalingGroups,
+) -> Result<Sizes, Failure> {
+    if group.kind == GroupKind::SelfManaged {
+        let asg = machines.read_one().await?;
+        let (min, max) = (asg.settings.min_size, asg.settings.max_size);
+        return Ok(Sizes { min, max, desired: Some(asg.desired_capacity) });
     }
-    let group = EksGroup::read(aws, &pool.cluster, &pool.name).await?;
-    let group = group.ok_or_else(|| gone("node group", &pool.name))?;
-    Ok(Sizes { desired: Some(machines.census().await?.size), ..group.config.scaling })
+    let eks = EksGroup::read(aws, &group.cluster, &group.name).await?;
+    let eks = eks.ok_or_else(|| gone("node group", &group.name))?;
+    Ok(Sizes { desired: Some(machines.census().await?.size), ..eks.config.scaling })
 }
 
 async fn send(
     aws: &Aws,
-    pool: &Pool,
-    machines: &Machines,
-    adjustment: Adjustment,
+    group: &GroupRef,
+    machines: &ScalingGroups,
+    update: EksUpdate,
     step: &StepContext,
 ) -> Result<(), Failure> {
-    match pool.kind {
-        GroupKind::Managed => adjustment.run(aws, &pool.cluster, &pool.name, step).await,
-        GroupKind::SelfManaged if adjustment.sizes == NewSizes::default() => Ok(()),
-        GroupKind::SelfManaged => machines.update(adjustment.sizes).await,
+    match group.kind {
+        GroupKind::Managed => update.run(aws, group, step).await,
+        GroupKind::SelfManaged if update.sizes == NewSizes::default() => Ok(()),
+        GroupKind::SelfManaged => machines.update(update.sizes).await,
     }
 }

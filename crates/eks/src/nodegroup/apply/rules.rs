@@ -5,7 +5,7 @@ use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_plan::Failure;
 
-use super::pool::Pool;
+use super::machines::GroupRef;
 use crate::eks_update::gone;
 use crate::names;
 use crate::nodegroup::observe::rules::{AddedRules, Peer, Rule};
@@ -63,16 +63,17 @@ impl Rule {
 }
 
 impl AddedRules {
-    /// Makes each rule again with the heir's security groups in place of the old ones. One that was
+    /// Makes each rule again with the successor's security groups in place of the old ones. One that was
     /// taken away since the plan stays away.
-    pub async fn copy_to(&self, aws: &Aws, heir: &Pool) -> Result<(), Failure> {
-        let stack = names::group_stack(&heir.cluster, &heir.name);
-        let (parts, now) =
+    pub async fn copy_to(&self, aws: &Aws, successor: &GroupRef) -> Result<(), Failure> {
+        let stack = names::group_stack(&successor.cluster, &successor.name);
+        let (resources, now) =
             tokio::try_join!(scaling::stack_parts(aws, &stack), Self::all(aws, self.own.clone()))?;
         let swap = |id: &mut String| {
             if let Some(logical) = self.own.get(id) {
-                let new =
-                    parts.get(logical).ok_or_else(|| gone("a security group of", &heir.name))?;
+                let new = resources
+                    .get(logical)
+                    .ok_or_else(|| gone("a security group of", &successor.name))?;
                 id.clone_from(new);
             }
             Ok::<_, Failure>(())

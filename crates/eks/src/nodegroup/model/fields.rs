@@ -1,4 +1,6 @@
 //! A group's settings as a plan shows them, by their names in the file.
+//!
+//! Each model is destructured without `..`, so that no new setting can change unseen.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,17 +8,18 @@ use keelctl_asg::Instances;
 use keelctl_plan::{FieldChange, Fields};
 use serde_json::{Map, Value, json};
 
-use super::group::{Capacity, Config, Fixed, GroupModel};
+use super::group::{ByKind, Capacity, GroupConfig, GroupModel, Managed};
 use super::launch::{Launch, PlacementGroup, SshSources, Volume};
-use super::node_role::{NodeRoleSource, Role, Switch};
+use super::node_role::{AddonSwitch, NodeRole, NodeRoleSource};
+use crate::export::fields::{if_off, if_on, texts};
 use crate::names::tag;
 use crate::network::layout::{Layout, Subnet};
 use crate::nodegroup::spec::nested::{UpdateConfig, VolumeSpec};
 use crate::nodegroup::spec::taint::Taint;
-use crate::values::unless_default;
+use crate::nodegroup::user_data::Boot;
 
-fn list(items: &BTreeSet<String>) -> Value {
-    if items.is_empty() { Value::Null } else { json!(items) }
+fn add_market_type(fields: &mut Fields, is_capacity_block: bool) {
+    fields.set("instanceMarketOptions.marketType", is_capacity_block.then_some("capacity-block"));
 }
 
 fn add_each(fields: &mut Fields, prefix: &str, object: Value) {
@@ -26,30 +29,59 @@ fn add_each(fields: &mut Fields, prefix: &str, object: Value) {
 }
 
 impl GroupModel {
-    /// Its fields. A file has `instanceTypes` or `instanceType`.
+    /// Its fields. `lists_types` says that the file has `instanceTypes`, and not `instanceType`.
     pub fn fields(&self, layout: &Layout, lists_types: bool) -> Fields {
+        let Self {
+            name: _,
+            actual_name: _,
+            by_kind,
+            subnets: _,
+            role_source: _,
+            role,
+            config,
+            tags,
+            asg,
+            selector,
+            memo: _,
+        } = self;
         let mut fields = Fields::default();
         match self.instance_types().as_slice() {
             [] => {}
-            _ if self.fleet.mixed.is_some() => {}
-            [only] if !(lists_types && self.fixed.is_managed()) => {
+            _ if asg.mixed.is_some() => {}
+            [only] if !(lists_types && self.is_managed()) => {
                 fields.set("instanceType", only.as_str())
             }
             all => fields.set("instanceTypes", all),
         }
-        add_each(&mut fields, "instanceSelector", json!(self.selector));
+        add_each(&mut fields, "instanceSelector", json!(selector));
         fields.set("amiFamily", json!(self.family()));
-        self.fixed.add_fields(&mut fields, layout);
-        fields.set("launchTemplate.version", self.pins.launch_version);
-        fields.set("releaseVersion", self.pins.release.clone());
-        self.config.add_fields(&mut fields, self.fixed.is_managed());
-        add_each(&mut fields, "nodeRepairConfig", json!(self.repair));
-        self.add_fleet_fields(&mut fields, layout);
-        fields.set_each("tags", &self.tags);
-        if let Some(launch) = &self.launch {
-            launch.add_fields(&mut fields, self.fixed.is_managed());
+        match by_kind {
+            ByKind::Managed(managed) => {
+                let Managed { instance_types: _, capacity, ami_type: _, launch: _, pins, repair } =
+                    managed;
+                fields.set("spot", if_on(*capacity == Capacity::Spot));
+                fields.set("launchTemplate.id", managed.users_template().cloned());
+                self.add_placement_fields(&mut fields, layout);
+                add_market_type(&mut fields, *capacity == Capacity::CapacityBlock);
+                fields.set("launchTemplate.version", pins.launch_version);
+                fields.set("releaseVersion", pins.release.clone());
+                config.add_fields(&mut fields, UpdateConfig::default());
+                add_each(&mut fields, "nodeRepairConfig", json!(repair));
+            }
+            ByKind::SelfManaged(own) => {
+                fields.set("managed", false);
+                self.add_placement_fields(&mut fields, layout);
+                fields.set("securityGroups.withLocal", if_off(own.has_security_group));
+                config.add_fields(&mut fields, UpdateConfig::UNSET);
+            }
         }
-        self.role.add_fields(&mut fields);
+        self.add_asg_fields(&mut fields, layout);
+        fields.set_each("tags", tags);
+        if let Some(launch) = self.launch() {
+            launch
+                .add_fields(&mut fields, self.self_managed().is_none_or(|it| it.has_shared_group));
+        }
+        role.add_fields(&mut fields);
         fields
     }
 
@@ -59,16 +91,36 @@ impl GroupModel {
         Volume::of(&VolumeSpec::default()).add_fields(&mut usual, "");
         usual.set("volumeName", self.family().unwrap_or_default().main_device());
         usual.set("instanceName", crate::names::instance(&layout.cluster, &self.name));
-        let defaults = [true, false].map(Role::default_policies);
+        let defaults = [true, false].map(NodeRole::default_policies);
         if defaults.contains(&self.role.plain_policies()) {
-            Role { policies: self.role.plain_policies(), ..Role::default() }.add_fields(&mut usual);
+            NodeRole { policies: self.role.plain_policies(), ..NodeRole::default() }
+                .add_fields(&mut usual);
         }
         self.fields(layout, lists_types).added_beyond(&usual)
     }
 
-    fn add_fleet_fields(&self, fields: &mut Fields, layout: &Layout) {
-        let fleet = &self.fleet;
-        if let Some(mix) = &fleet.mixed {
+    /// Where its nodes run, and under which role.
+    fn add_placement_fields(&self, fields: &mut Fields, layout: &Layout) {
+        fields.set("privateNetworking", if_on(self.is_private()));
+        let places = self.subnets.iter().filter_map(|subnet| match subnet {
+            Subnet::Id(id) => Some(id.as_str()),
+            listed => layout.get(listed).map(|it| it.alias.as_deref().unwrap_or(&it.zone)),
+        });
+        let mut places: Vec<&str> = places.collect();
+        places.sort_unstable();
+        fields.set("subnets", places);
+        let role_field = match self.role_source {
+            NodeRoleSource::Made | NodeRoleSource::Named(_) => "iam.instanceRoleName",
+            NodeRoleSource::Role(_) => "iam.instanceRoleARN",
+            NodeRoleSource::Profile(_) => "iam.instanceProfileARN",
+        };
+        fields.set(role_field, self.role_source.text());
+        fields.set("efaEnabled", if_on(self.has_efa()));
+    }
+
+    fn add_asg_fields(&self, fields: &mut Fields, layout: &Layout) {
+        let asg = &self.asg;
+        if let Some(mix) = &asg.mixed {
             let mut set = |name, value| fields.set(format!("instancesDistribution.{name}"), value);
             if let Instances::Types(types) = &mix.instances {
                 set("instanceTypes", json!(types));
@@ -79,115 +131,110 @@ impl GroupModel {
             set("spotInstancePools", json!(mix.spot_pools));
             set("maxPrice", json!(mix.spot_max_price));
         }
-        fields.set(
-            "instancesDistribution.capacityRebalance",
-            unless_default(fleet.capacity_rebalance),
-        );
-        fields.set("maxInstanceLifetime", fleet.max_instance_lifetime);
-        fields.set("asgMetricsCollection", list(&fleet.metrics));
-        fields.set("asgSuspendProcesses", list(&fleet.suspended_processes));
-        fields.set("classicLoadBalancerNames", list(&fleet.load_balancers));
-        fields.set("targetGroupARNs", list(&fleet.target_groups));
+        fields.set("instancesDistribution.capacityRebalance", if_on(asg.capacity_rebalance));
+        fields.set("maxInstanceLifetime", asg.max_instance_lifetime);
+        fields.set("asgMetricsCollection", texts(&asg.metrics));
+        fields.set("asgSuspendProcesses", texts(&asg.suspended_processes));
+        fields.set("classicLoadBalancerNames", texts(&asg.load_balancers));
+        fields.set("targetGroupARNs", texts(&asg.target_groups));
         let is_always_there = |key: &str| {
-            !self.fixed.is_managed() && (key == "Name" || key == tag::in_cluster(&layout.cluster))
+            !self.is_managed() && (key == "Name" || key == tag::in_cluster(&layout.cluster))
         };
-        for (key, tag) in fleet.tags.iter().filter(|(key, _)| !is_always_there(key)) {
+        for (key, tag) in asg.tags.iter().filter(|(key, _)| !is_always_there(key)) {
             fields.set(format!("autoScalingTags.{key}"), tag.value.as_str());
         }
     }
 }
 
-impl Role {
+impl NodeRole {
     fn add_fields(&self, fields: &mut Fields) {
+        let Self { policies: _, ready_made: _, inline_policy, boundary } = self;
         let name = |arn: String| {
             arn.split_once(":iam::aws:policy/").map_or(&*arn, |(_, name)| name).to_owned()
         };
         fields.set(
             "iam.attachPolicyARNs",
-            list(&self.plain_policies().into_iter().map(name).collect()),
+            texts(self.plain_policies().into_iter().map(name).collect::<BTreeSet<_>>()),
         );
-        for switch in Switch::all().filter(|switch| switch.is_on(self)) {
+        for switch in AddonSwitch::all().filter(|switch| switch.is_on(self)) {
             fields.set(format!("iam.withAddonPolicies.{}", switch.key), true);
         }
-        fields.set("iam.attachPolicy", self.inline_policy.clone());
-        fields.set("iam.instanceRolePermissionsBoundary", self.boundary.clone());
+        fields.set("iam.attachPolicy", inline_policy.clone());
+        fields.set("iam.instanceRolePermissionsBoundary", boundary.clone());
     }
 }
 
-impl Fixed {
-    fn add_fields(&self, fields: &mut Fields, layout: &Layout) {
-        fields.set("managed", (!self.is_managed()).then_some(false));
-        fields.set("spot", unless_default(self.capacity == Capacity::Spot));
-        fields.set("launchTemplate.id", self.launch_template.clone());
-        fields.set("privateNetworking", unless_default(self.is_private()));
-        let places = self.subnets.iter().filter_map(|subnet| match subnet {
-            Subnet::Id(id) => Some(id.as_str()),
-            listed => layout.get(listed).map(|it| it.alias.as_deref().unwrap_or(&it.zone)),
-        });
-        let mut places: Vec<&str> = places.collect();
-        places.sort_unstable();
-        fields.set("subnets", places);
-        let role_field = match self.role {
-            NodeRoleSource::Made | NodeRoleSource::Named(_) => "iam.instanceRoleName",
-            NodeRoleSource::Role(_) => "iam.instanceRoleARN",
-            NodeRoleSource::Profile(_) => "iam.instanceProfileARN",
-        };
-        fields.set(role_field, self.role.text());
-        fields.set("efaEnabled", unless_default(self.has_efa));
-        let lacks_group = !self.is_managed() && !self.has_security_group;
-        fields.set("securityGroups.withLocal", lacks_group.then_some(false));
-        let is_block = self.capacity == Capacity::Block;
-        fields.set("instanceMarketOptions.marketType", is_block.then_some("capacity-block"));
-    }
-}
-
-impl Config {
-    fn add_fields(&self, fields: &mut Fields, is_managed: bool) {
-        fields.set("minSize", self.scaling.min);
-        fields.set("desiredCapacity", self.scaling.desired);
-        fields.set("maxSize", self.scaling.max);
-        fields.set_each("labels", &self.labels);
-        let mut taints: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for Taint { key, value, effect } in &self.taints {
-            taints.entry(key).or_default().push(format!("{value}:{effect:?}"));
+impl GroupConfig {
+    fn add_fields(&self, fields: &mut Fields, usual_update: UpdateConfig) {
+        let Self { scaling, labels, taints, update } = self;
+        fields.set("minSize", scaling.min);
+        fields.set("desiredCapacity", scaling.desired);
+        fields.set("maxSize", scaling.max);
+        fields.set_each("labels", labels);
+        let mut by_key: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for Taint { key, value, effect } in taints {
+            by_key.entry(key).or_default().push(format!("{value}:{effect:?}"));
         }
-        for (key, effects) in taints {
+        for (key, effects) in by_key {
             fields.set(format!("taints.{key}"), effects.join(", "));
         }
-        if !is_managed || self.update != UpdateConfig::default() {
-            add_each(fields, "updateConfig", json!(self.update));
+        if *update != usual_update {
+            add_each(fields, "updateConfig", json!(update));
         }
     }
 }
 
 impl Volume {
     fn add_fields(&self, fields: &mut Fields, prefix: &str) {
+        let Self { size, kind, iops, throughput, encrypted, kms_key, snapshot } = self;
         let mut set = |name, value| fields.set(format!("{prefix}{name}"), value);
-        set("volumeSize", json!(self.size));
-        set("volumeType", json!(self.kind));
-        set("volumeIOPS", json!(self.iops));
-        set("volumeThroughput", json!(self.throughput));
-        set("volumeEncrypted", json!(self.encrypted.then_some(true)));
-        set("volumeKmsKeyID", json!(self.kms_key));
-        set("snapshotID", json!(self.snapshot));
+        set("volumeSize", json!(size));
+        set("volumeType", json!(kind));
+        set("volumeIOPS", json!(iops));
+        set("volumeThroughput", json!(throughput));
+        set("volumeEncrypted", json!(encrypted.then_some(true)));
+        set("volumeKmsKeyID", json!(kms_key));
+        set("snapshotID", json!(snapshot));
     }
 }
 
 impl Launch {
-    fn add_fields(&self, fields: &mut Fields, is_managed: bool) {
-        fields.set(if self.is_image_chosen { "ami" } else { "image" }, self.image.clone());
-        fields.set("instanceName", self.instance_name.as_str());
-        fields.set("volumeName", self.main_device.as_str());
-        for (device, volume) in &self.volumes {
+    fn add_fields(&self, fields: &mut Fields, has_shared_group: bool) {
+        let Self {
+            image,
+            is_image_chosen,
+            instance_type: _,
+            instance_name,
+            volumes,
+            main_device,
+            key_name,
+            ssh,
+            security_groups,
+            efa: _,
+            placement,
+            reservation,
+            is_capacity_block,
+            allows_imds_v1,
+            blocks_pod_imds,
+            is_ebs_optimized,
+            is_monitored,
+            has_enclaves,
+            cpu_credits,
+            boot,
+        } = self;
+        fields.set(if *is_image_chosen { "ami" } else { "image" }, image.clone());
+        fields.set("instanceName", instance_name.as_str());
+        fields.set("volumeName", main_device.as_str());
+        for (device, volume) in volumes {
             match volume.size {
-                _ if *device == self.main_device => volume.add_fields(fields, ""),
+                _ if *device == *main_device => volume.add_fields(fields, ""),
                 Some(_) => volume.add_fields(fields, &format!("additionalVolumes.{device}.")),
                 // Bottlerocket's system disk only follows the main one's encryption.
                 None => {}
             }
         }
-        fields.set("ssh.publicKeyName", self.key_name.clone());
-        match &self.ssh {
+        fields.set("ssh.publicKeyName", key_name.clone());
+        match ssh {
             None => {}
             Some(SshSources::Anywhere) => fields.set("ssh.allow", "from anywhere"),
             Some(SshSources::Cidr(cidr)) => fields.set("ssh.allow", format!("from {cidr}")),
@@ -195,42 +242,34 @@ impl Launch {
                 fields.set("ssh.sourceSecurityGroupIds", json!(groups))
             }
         }
-        fields.set("securityGroups.attachIDs", list(&self.security_groups));
-        fields.set(
-            "securityGroups.withShared",
-            (!is_managed && !self.has_shared_group).then_some(false),
-        );
-        if let Some(PlacementGroup::Named(name)) = &self.placement {
+        fields.set("securityGroups.attachIDs", texts(security_groups));
+        fields.set("securityGroups.withShared", if_off(has_shared_group));
+        if let Some(PlacementGroup::Named(name)) = placement {
             fields.set("placement.groupName", name.as_str());
         }
-        let target = self.reservation.capacity_reservation_target.clone().unwrap_or_default();
+        let target = reservation.capacity_reservation_target.clone().unwrap_or_default();
         let reservation = json!({
-            "capacityReservationPreference": self.reservation.capacity_reservation_preference,
+            "capacityReservationPreference": reservation.capacity_reservation_preference,
             "capacityReservationTarget": target.id.or(target.group_arn),
         });
         add_each(fields, "capacityReservation", reservation);
-        fields.set(
-            "instanceMarketOptions.marketType",
-            self.is_capacity_block.then_some("capacity-block"),
-        );
-        fields.set("disableIMDSv1", self.allows_imds_v1.then_some(false));
-        fields.set("disablePodIMDS", unless_default(self.blocks_pod_imds));
-        fields.set("ebsOptimized", self.is_ebs_optimized);
-        fields.set("enableDetailedMonitoring", unless_default(self.is_monitored));
-        fields.set("enclaveEnabled", unless_default(self.has_enclaves));
-        fields.set("cpuCredits", json!(self.cpu_credits));
+        add_market_type(fields, *is_capacity_block);
+        fields.set("disableIMDSv1", if_off(!allows_imds_v1));
+        fields.set("disablePodIMDS", if_on(*blocks_pod_imds));
+        fields.set("ebsOptimized", *is_ebs_optimized);
+        fields.set("enableDetailedMonitoring", if_on(*is_monitored));
+        fields.set("enclaveEnabled", if_on(*has_enclaves));
+        fields.set("cpuCredits", json!(cpu_credits));
 
-        let boot = &self.boot;
-        fields.set("maxPodsPerNode", boot.max_pods);
-        fields.set("clusterDNS", boot.dns.clone());
-        add_each(fields, "kubeletExtraConfig", boot.kubelet.clone().into());
+        let Boot { family: _, joiner: _, max_pods, dns, kubelet, before, instead, bottlerocket } =
+            boot;
+        fields.set("maxPodsPerNode", *max_pods);
+        fields.set("clusterDNS", dns.clone());
+        add_each(fields, "kubeletExtraConfig", kubelet.clone().into());
         // People put tokens in these.
-        fields.set_hidden(
-            "preBootstrapCommands",
-            (!boot.before.is_empty()).then(|| boot.before.clone()),
-        );
-        fields.set_hidden("overrideBootstrapCommand", boot.instead.clone());
-        add_settings(fields, "bottlerocket.settings", &boot.bottlerocket);
+        fields.set_hidden("preBootstrapCommands", (!before.is_empty()).then(|| before.clone()));
+        fields.set_hidden("overrideBootstrapCommand", instead.clone());
+        add_settings(fields, "bottlerocket.settings", bottlerocket);
     }
 }
 

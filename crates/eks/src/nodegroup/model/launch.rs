@@ -7,13 +7,13 @@ use crate::nodegroup::spec::group::CpuCredits;
 use crate::nodegroup::spec::nested::{CapacityReservation, VolumeSpec, VolumeType};
 use crate::nodegroup::user_data::Boot;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
     /// Unset if EKS picks it.
     pub image: Option<String>,
     /// Whether the file names the image. If not, the newest of that day stays.
     pub is_image_chosen: bool,
-    /// Unset if the managed group has it.
+    /// Unset if the managed group's own resource lists the types.
     pub instance_type: Option<String>,
     /// The `Name` tag.
     pub instance_name: String,
@@ -24,12 +24,8 @@ pub struct Launch {
     pub key_name: Option<String>,
     /// Who may connect. Unset keeps the port closed.
     pub ssh: Option<SshSources>,
-    /// The user's own.
+    /// The security groups that the file attaches.
     pub security_groups: BTreeSet<String>,
-    /// Whether a self-managed group has the one that all such groups share.
-    pub has_shared_group: bool,
-    /// Whether it adds egress rules to the control plane's security group.
-    pub has_egress_rules: bool,
     pub efa: Option<Efa>,
     pub placement: Option<PlacementGroup>,
     pub reservation: CapacityReservation,
@@ -43,6 +39,7 @@ pub struct Launch {
     pub boot: Boot,
 }
 
+/// Elastic Fabric Adapters.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Efa {
     pub cards: u32,

@@ -1,4 +1,4 @@
-//! Fully resolved settings. Plans compare models, never templates.
+//! A node group's settings with every default filled in. Plans compare models, never templates.
 
 pub mod fields;
 pub mod group;

@@ -1,4 +1,4 @@
-//! The role of a group's nodes.
+//! The IAM role of a group's nodes: where it comes from, and which policies it has.
 
 use std::collections::BTreeSet;
 
@@ -70,8 +70,8 @@ pub fn name_in_arn(arn: &str) -> &str {
 
 /// What a role in the stack may do. Empty for any other.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Role {
-    /// ARNs, as [`Role::spelt`] gives them.
+pub struct NodeRole {
+    /// ARNs, as [`NodeRole::canonical_arn`] gives them.
     pub policies: BTreeSet<String>,
     /// The logical IDs of ready-made inline policies.
     pub ready_made: BTreeSet<String>,
@@ -80,29 +80,29 @@ pub struct Role {
 }
 
 /// One key of `withAddonPolicies`, and what it adds to a role.
-pub struct Switch {
+pub struct AddonSwitch {
     pub key: &'static str,
-    pub grants: Role,
+    pub grants: NodeRole,
     pub old_policy: Option<&'static str>,
 }
 
-impl Switch {
+impl AddonSwitch {
     pub fn all() -> impl Iterator<Item = Self> {
         SWITCHES.into_iter().map(|(key, old_policy)| {
             let only: AddonPolicies =
                 serde_json::from_value(json!({key: true})).unwrap_or_default();
-            Self { key, grants: Role::granted_by(&only), old_policy }
+            Self { key, grants: NodeRole::granted_by(&only), old_policy }
         })
     }
 
-    pub fn is_on(&self, role: &Role) -> bool {
+    pub fn is_on(&self, role: &NodeRole) -> bool {
         self.old_policy.is_some_and(|id| role.ready_made.contains(id))
             || (self.grants.policies.is_subset(&role.policies)
                 && self.grants.ready_made.is_subset(&role.ready_made))
     }
 }
 
-impl Role {
+impl NodeRole {
     pub fn granted_by(switches: &AddonPolicies) -> Self {
         let grants = switches.grants();
         Self {
@@ -113,19 +113,20 @@ impl Role {
     }
 
     /// One spelling for the ARN of one of AWS's policies, in whatever partition.
-    pub fn spelt(arn: &str) -> String {
+    pub fn canonical_arn(arn: &str) -> String {
         arn.split_once(":iam::aws:policy/")
             .map_or_else(|| arn.to_owned(), |(_, name)| managed_arn(name))
     }
 
-    /// eksctl's.
+    /// The managed policies that eksctl gives a role when the file names none.
     pub fn default_policies(with_cni: bool) -> BTreeSet<String> {
         DEFAULTS.into_iter().filter(|name| with_cni || *name != CNI).map(managed_arn).collect()
     }
 
     /// Its managed policies, less those that stand for a switch.
     pub fn plain_policies(&self) -> BTreeSet<String> {
-        let switched: BTreeSet<String> = Switch::all().flat_map(|it| it.grants.policies).collect();
+        let switched: BTreeSet<String> =
+            AddonSwitch::all().flat_map(|it| it.grants.policies).collect();
         &self.policies - &switched
     }
 
@@ -139,16 +140,16 @@ impl Role {
     }
 
     /// Gives it a way to pull images if it has none: that of `was`, or the least one.
-    pub fn let_pull_images(&mut self, was: Option<&Role>) {
+    pub fn let_pull_images(&mut self, was: Option<&NodeRole>) {
         let kept =
-            was.into_iter().flat_map(Role::plain_policies).find(|arn| arn.contains(REGISTRY));
+            was.into_iter().flat_map(NodeRole::plain_policies).find(|arn| arn.contains(REGISTRY));
         if !self.has_registry_policy() {
             self.policies.insert(kept.unwrap_or_else(|| managed_arn(PULL_ONLY)));
         }
     }
 
     /// The policies of `self` that `after` lacks, and without which running nodes stop working.
-    pub fn essentials_lost_in(&self, after: &Role) -> Vec<&'static str> {
+    pub fn essentials_lost_in(&self, after: &NodeRole) -> Vec<&'static str> {
         let essentials = ["AmazonEKSWorkerNodePolicy", CNI, REGISTRY].into_iter();
         essentials
             .filter(|name| self.policy(name).is_some() && after.policy(name).is_none())

@@ -1,4 +1,5 @@
-//! The record of a resize. Sizes reach a group before its template, so they are announced first.
+//! The record of a resize under way. New sizes reach a group before they reach its template, so a
+//! tag says first what is about to happen. A run that is killed in between can then be undone.
 
 use std::fmt;
 

@@ -4,8 +4,7 @@ use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError};
 use serde::{Deserialize, Serialize};
 
-use crate::names;
-use crate::names::tag;
+use crate::names::{self, tag};
 use crate::nodegroup::spec::ssh_key::PublicKey;
 use crate::sdk::filter;
 use crate::spec::Cluster;

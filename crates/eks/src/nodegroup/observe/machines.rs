@@ -14,7 +14,7 @@ use crate::nodegroup::instance::TypeFacts;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::nested::LaunchTemplateChoice;
 use crate::nodegroup::spec::selector::InstanceSelector;
-use crate::nodegroup::template::launch::launch_data;
+use crate::nodegroup::template::launch::LaunchData;
 use crate::sdk::filter;
 use crate::spec::Cluster;
 use crate::version::Version;
@@ -71,7 +71,8 @@ impl Machines {
         aws: &Aws,
         cluster: &Cluster,
         templates: &BTreeMap<String, Value>,
-        (versions, wants_newest): (&BTreeSet<Version>, bool),
+        versions: &BTreeSet<Version>,
+        wants_newest: bool,
     ) -> Result<Self, AwsError> {
         let groups: Vec<&NodeGroup> = cluster.groups().map(|(_, group)| group).collect();
         let with_efa = groups.iter().filter(|group| group.efa_enabled == Some(true));
@@ -105,8 +106,10 @@ impl Machines {
                 .await?;
         machines.parameters = values.into_iter().flatten().collect();
 
-        let deployed =
-            templates.values().filter_map(|template| launch_data(template)["ImageId"].as_str());
+        // A template that cannot be read is the planner's to refuse.
+        let deployed = templates.values().filter_map(|it| LaunchData::read(it).ok()??.image_id);
+        let deployed: Vec<String> = deployed.collect();
+        let deployed = deployed.iter().map(String::as_str);
         let newest = machines
             .parameters
             .values()
@@ -147,9 +150,17 @@ impl Machines {
     pub fn candidate_types(&self, group: &NodeGroup) -> Vec<String> {
         let selected =
             group.selector().map(|selector| selector.pick(&self.types, false)).unwrap_or_default();
-        let in_template =
-            self.template_of(group).and_then(|template| template.instance_type.clone());
-        group.instance_types().into_iter().chain(selected).chain(in_template).collect()
+        group
+            .instance_types()
+            .into_iter()
+            .chain(selected)
+            .chain(self.type_in_template(group))
+            .collect()
+    }
+
+    /// The instance type that the user's launch template names.
+    pub fn type_in_template(&self, group: &NodeGroup) -> Option<String> {
+        self.template_of(group)?.instance_type.clone()
     }
 
     pub fn template_of(&self, group: &NodeGroup) -> Option<&UsersTemplate> {

@@ -1,6 +1,8 @@
-//! Reading what exists. Nothing here writes.
+//! Reads the node groups that exist, and what their machines are made from. Nothing here writes.
 
-pub mod departure;
+pub mod additions;
+pub mod eks;
+pub mod group;
 pub mod groups;
 pub mod keys;
 pub mod launch;
@@ -8,4 +10,3 @@ pub mod machines;
 pub mod references;
 pub mod rules;
 pub mod scaling;
-pub mod ties;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::live::cluster::Live;
 use crate::nodegroup::model::node_role::{NodeRoleSource, name_in_arn};
 use crate::nodegroup::spec::group::NodeGroup;
-use crate::nodegroup::template::node_role::{NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
+use crate::nodegroup::template::ids::{NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
 use crate::sdk::filter;
 use crate::spec::Cluster;
 

@@ -1,4 +1,4 @@
-//! The security group rules that others tied to a node group's own security groups.
+//! The security group rules that others added to a node group's own security groups, or that name them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -67,22 +67,24 @@ impl fmt::Display for Rule {
     }
 }
 
-/// What the references in a stack's template stand for.
-pub struct Declared<'a> {
+/// A stack's template, with what its references stand for. It may have been edited by hand in any
+/// way, so its rules are matched as they are written and not read into structs.
+pub struct DeclaredRules<'a> {
     pub template: &'a Value,
     /// Physical IDs by logical ID.
-    pub parts: &'a BTreeMap<String, String>,
+    pub resources: &'a BTreeMap<String, String>,
     /// The outputs of the cluster's stack, which it imports.
     pub imports: &'a Outputs,
 }
 
-impl Declared<'_> {
+impl DeclaredRules<'_> {
     /// What cannot be worked out here may be anything.
     fn may_be(&self, value: &Value, actual: &str) -> bool {
         let part = value["Ref"].as_str().or(value["Fn::GetAtt"][0].as_str());
         let import = value["Fn::ImportValue"].as_str().and_then(|name| name.rsplit("::").next());
-        let named =
-            part.and_then(|id| self.parts.get(id)).or(import.and_then(|it| self.imports.get(it)));
+        let named = part
+            .and_then(|id| self.resources.get(id))
+            .or(import.and_then(|it| self.imports.get(it)));
         match (value, named) {
             (Value::Object(_), named) => named.is_none_or(|id| id == actual),
             (Value::String(text), _) => text == actual,
@@ -111,7 +113,7 @@ impl Declared<'_> {
         let mut resources = self.template["Resources"].as_object().into_iter().flatten();
         resources.any(|(id, resource)| {
             let properties = &resource["Properties"];
-            if self.parts.get(id) == Some(&rule.group) {
+            if self.resources.get(id) == Some(&rule.group) {
                 let mut inline = properties[key].as_array().into_iter().flatten();
                 return inline.any(|written| self.is_same_traffic(written, rule));
             }
@@ -180,15 +182,15 @@ impl AddedRules {
             let request = request.into_paginator().items().send().try_collect();
             let groups = aws.call(Ec2, "DescribeSecurityGroups", request).await?;
             let mut rules: Vec<Rule> = groups.iter().flat_map(Rule::all_of).collect();
-            rules.retain(|rule| found.parts_in(rule).next().is_some());
+            rules.retain(|rule| found.own_ends(rule).next().is_some());
             found.rules.extend(rules);
         }
         Ok(found)
     }
 
-    pub async fn read(aws: &Aws, declared: &Declared<'_>) -> Result<Self, AwsError> {
+    pub async fn read(aws: &Aws, declared: &DeclaredRules<'_>) -> Result<Self, AwsError> {
         let mut own = BTreeMap::new();
-        for (logical, id) in declared.parts.iter().filter(|(_, id)| id.starts_with("sg-")) {
+        for (logical, id) in declared.resources.iter().filter(|(_, id)| id.starts_with("sg-")) {
             own.insert(id.clone(), logical.clone());
         }
         let Self { own, mut rules } = Self::all(aws, own).await?;
@@ -198,7 +200,7 @@ impl AddedRules {
     }
 
     /// The logical IDs of the stack's groups at either end of a rule.
-    pub fn parts_in<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = &'a String> {
+    pub fn own_ends<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = &'a String> {
         [rule.group.as_str(), rule.peer.text()].into_iter().filter_map(|id| self.own.get(id))
     }
 

@@ -1,133 +1,46 @@
-//! Planning the edits that a group takes in place.
+//! Plans the edits that a group takes in place.
+//!
+//! An edit is decided first, then described, and only then turned into steps. Sizes and repairs of
+//! drift go through the EKS and Auto Scaling APIs, and everything else through the stack.
 
+use keelctl_asg::Settings;
 use keelctl_nodes::{Goal, Terms};
-use keelctl_plan::{
-    Action, Address, Change, Fate, FieldChange, Input, Loss, StepId, count, listed,
-};
-use keelctl_stack::Tags;
+use keelctl_plan::{Action, Address, Change, Fate, Input, Loss, Shown, StepId, count, listed};
+use keelctl_stack::{LiveStack, Tags};
 use serde_json::Value;
 
-use super::group::{Carried, Running};
-use super::pods::{Members, Reach};
-use super::renewal::Renewal;
-use super::resolve::{Declared, wanted_scaling};
-use crate::apply::Op;
-use crate::control_plane::planned::PlannedCluster;
-use crate::names;
-use crate::nodegroup::apply::group::Adjustment;
-use crate::nodegroup::apply::node_op::NodeOp;
-use crate::nodegroup::apply::resize::{NewSizes, Resize};
-use crate::nodegroup::apply::tuning::Tuning;
-use crate::nodegroup::model::group::{Config, GroupModel, Pins};
+use super::access::{NodeAccess, admit_group};
+use super::config::{Configs, with_sizes};
+use super::evictions::{Evicted, Members};
+use super::inputs::{Declared, Inputs};
+use super::lookup::role_of;
+use super::roll::{self, PlannedRoll};
+use super::running::{PlannedStack, RunningGroup};
+use super::{keys, support};
+use crate::draft::Draft;
+use crate::network::layout::Layout;
+use crate::nodegroup::apply::asg::AsgUpdate;
+use crate::nodegroup::apply::machines::GroupRef;
+use crate::nodegroup::apply::managed::EksUpdate;
+use crate::nodegroup::apply::op::NodeOp;
+use crate::nodegroup::apply::resize::Resize;
+use crate::nodegroup::model::group::{ByKind, GroupModel, Managed, Pins};
 use crate::nodegroup::model::resize::ResizeIntent;
-use crate::nodegroup::spec::group::{NodeGroup, Sizes};
-use crate::nodegroup::spec::nested::UpdateConfig;
-use crate::nodegroup::spec::taint::{Taint, TaintEffect};
-use crate::nodegroup::template::managed::LAUNCH_VERSION_OUTPUT;
-use crate::plan::Planner;
+use crate::nodegroup::spec::group::Sizes;
+use crate::nodegroup::spec::taint::TaintEffect;
+use crate::nodegroup::template::ids::LAUNCH_VERSION_OUTPUT;
+use crate::nodegroup::template::launch::launch_data;
+use crate::nodegroup::template::patching::{
+    drop_unused_ssh_group, has_update_policy, hold_nodes, order_instance_types,
+    remove_update_policy,
+};
+use crate::nodegroup::template::record::ClusterInfo;
+use crate::nodegroup::template::security::keep_other_rules;
 use crate::stacks::{drifted_tags, is_ours, retagged, tags_now};
 
-/// A group's in-place settings, three ways.
-struct Configs {
-    /// As the cloud has them, less the labels and taints that others added.
-    now: Config,
-    /// As the cloud will have them.
-    result: Config,
-    /// As the template will say them.
-    template: Config,
-    /// Whether the file's `desiredCapacity` is not the one last applied.
-    is_size_edited: bool,
-    /// Whether a killed run may have left the group at a size that no file asks for now.
-    is_size_unsettled: bool,
-}
-
-/// Marks what in `change` hangs on the live size, which the autoscaler may move at any time.
-pub fn with_sizes(mut change: Change, before: Sizes, after: Sizes) -> Change {
-    let mark = |field: FieldChange| match field.path.as_str() {
-        "desiredCapacity" => field.from_live_count(),
-        _ => field,
-    };
-    change.fields = change.fields.into_iter().map(mark).collect();
-    Change { capacity_lost: before.size().saturating_sub(after.size()), ..change }
-}
-
-impl Configs {
-    fn of(spec: &NodeGroup, group: &Running<'_>) -> Self {
-        let (applied, wanted) = (&group.applied.config, &group.wanted.config);
-        // A self-managed group's other settings are in its template alone.
-        let live = group.live.eks.as_ref().map_or(applied, |eks| &eks.config);
-        let (last, settled) = (group.applied.memo.sizes, group.settled_sizes());
-        let template = Config { scaling: wanted_scaling(spec, last, settled), ..wanted.clone() };
-
-        let mut now = Config { scaling: group.sizes, ..live.clone() };
-        now.labels
-            .retain(|key, _| applied.labels.contains_key(key) || wanted.labels.contains_key(key));
-        let is_same_slot = |a: &Taint, b: &Taint| (&a.key, a.effect) == (&b.key, b.effect);
-        now.taints.retain(|taint| {
-            applied.taints.iter().chain(&wanted.taints).any(|ours| is_same_slot(ours, taint))
-        });
-
-        let never_set = spec.is_managed()
-            && spec.update_config.is_none()
-            && applied.update == UpdateConfig::default();
-        let result = Config {
-            scaling: Sizes {
-                desired: template.scaling.desired.or(settled.desired),
-                ..template.scaling
-            },
-            update: if never_set { live.update } else { wanted.update },
-            ..wanted.clone()
-        };
-        let is_size_edited = spec.desired_capacity.is_some_and(|size| Some(size) != last.desired);
-        let template = Config { scaling: Sizes { desired: None, ..template.scaling }, ..template };
-        let is_size_unsettled = group.unfinished_resize().is_some();
-        Self { now, result, template, is_size_edited, is_size_unsettled }
-    }
-
-    /// Whether the template has to record something.
-    fn need_template(&self, applied: &Config) -> bool {
-        let applied =
-            Config { scaling: Sizes { desired: None, ..applied.scaling }, ..applied.clone() };
-        self.is_size_edited || (self.now != self.result && applied != self.template)
-    }
-
-    /// The sizes that have to be sent, if any do.
-    fn new_sizes(&self) -> Option<NewSizes> {
-        let (now, result) = (self.now.scaling, self.result.scaling);
-        (now != result || self.is_size_unsettled).then(|| NewSizes {
-            min: Some(result.min).filter(|min| *min != now.min),
-            max: Some(result.max).filter(|max| *max != now.max),
-            size: result.desired.filter(|_| self.is_size_edited || self.is_size_unsettled),
-        })
-    }
-
-    fn nodes_lost(&self) -> u32 {
-        self.now.scaling.size().saturating_sub(self.result.scaling.size())
-    }
-
-    /// What has drifted: CloudFormation sends only what its template changes.
-    fn adjustment(&self, applied: &Config, tags: Tags) -> Adjustment {
-        let (now, result) = (&self.now, &self.result);
-        Adjustment {
-            sizes: NewSizes::default(),
-            repair: None,
-            update: (now.update != result.update && applied.update == self.template.update)
-                .then_some(result.update),
-            labels: drifted_tags(&result.labels, &applied.labels, &now.labels),
-            taints: result
-                .taints
-                .intersection(&applied.taints)
-                .filter(|taint| !now.taints.contains(taint))
-                .cloned()
-                .collect(),
-            tags,
-        }
-    }
-}
-
 /// All that is decided of one group's edit.
-struct Edit<'e, 'a> {
-    group: &'e Running<'a>,
+struct Edit<'e> {
+    group: &'e RunningGroup<'e>,
     address: Address,
     configs: Configs,
     /// What the template says once the sizes are recorded, and at the end.
@@ -136,13 +49,14 @@ struct Edit<'e, 'a> {
     edits_launch: bool,
     is_adopted: bool,
     /// Whether eksctl's update policy has to go.
-    disarms: bool,
+    drops_update_policy: bool,
+    /// The tags that EKS no longer has as the template gave them.
     drifted: Tags,
-    tuning: Tuning,
-    renewal: Option<Renewal>,
+    asg_repair: AsgUpdate,
+    roll: Option<PlannedRoll>,
 }
 
-impl Edit<'_, '_> {
+impl Edit<'_> {
     /// What to record before the sizes are sent, if the template is then still owed.
     fn resize_intent(&self) -> Option<ResizeIntent> {
         let (group, Configs { now, result, .. }) = (self.group, &self.configs);
@@ -160,23 +74,23 @@ impl Edit<'_, '_> {
     /// The taints that a managed group's running nodes get, and that throw pods off them.
     fn evicting_taints(&self) -> Vec<keelctl_nodes::Taint> {
         let Configs { now, result, .. } = &self.configs;
-        let has_nodes = self.group.live.is_managed && now.scaling.size() > 0;
+        let has_nodes = self.group.live.is_managed() && now.scaling.size() > 0;
         let new = result.taints.difference(&now.taints);
         new.filter(|it| has_nodes && it.effect == TaintEffect::NoExecute).map(Into::into).collect()
     }
 
     /// What it does to the pods of which nodes.
-    fn disruptions(&self) -> Vec<(Members, Reach)> {
+    fn evictions(&self) -> Vec<(Members, Evicted)> {
         let Configs { now, result, .. } = &self.configs;
         let (live, taints) = (self.group.live, self.evicting_taints());
         let is_relabelled = (&now.labels, &now.taints) != (&result.labels, &result.taints);
         let on_all = [
-            live.has_surge().then(|| Reach::Surge(now.scaling.size())),
-            (self.configs.nodes_lost() > 0).then(|| Reach::Beyond(result.scaling.size())),
-            (!taints.is_empty()).then_some(Reach::Taints(taints)),
-            (is_relabelled && self.renewal.is_none()).then_some(Reach::Nothing),
+            live.has_surge().then(|| Evicted::Surge(now.scaling.size())),
+            (self.configs.nodes_lost() > 0).then(|| Evicted::Beyond(result.scaling.size())),
+            (!taints.is_empty()).then_some(Evicted::Taints(taints)),
+            (is_relabelled && self.roll.is_none()).then_some(Evicted::Nothing),
         ];
-        let rolled = self.renewal.iter().map(|it| (it.members.clone(), Reach::All));
+        let rolled = self.roll.iter().map(|it| (it.members.clone(), Evicted::All));
         rolled.chain(on_all.into_iter().flatten().map(|it| (Members::of(live), it))).collect()
     }
 
@@ -186,350 +100,343 @@ impl Edit<'_, '_> {
     }
 }
 
-impl<'a> Planner<'a> {
-    pub fn edit_group(
-        &mut self,
-        ground: &PlannedCluster,
-        declared: Declared<'_>,
-        group: &Running<'a>,
-    ) -> Carried {
-        let stack = &group.live.stack;
-        self.draft.templates.insert(stack.name.clone(), self.draft.template_of(stack));
-        let edit = self.decide_edit(ground, declared, group);
-        let result = GroupModel { config: edit.configs.result.clone(), ..group.wanted.clone() };
-        let change = self.describe_edit(ground, &edit, &result);
-        let lost = listed(group.lost_subnets(&ground.layout));
-        if !lost.is_empty() {
-            let message = format!(
-                "{lost} of its stack was taken from its Auto Scaling group; put that back, or give the file the subnets that it has"
-            );
-            self.draft.not_checked(&edit.address, message);
-        }
-        let key = self.import_key(&group.wanted);
-        let last = if change.fields.is_empty() && change.notes.is_empty() {
-            None
-        } else {
-            self.change(change);
-            for (members, reach) in edit.disruptions() {
-                self.draft.disrupt(&edit.address, members, reach);
-            }
-            self.edit_steps(ground, edit, key)
-        };
-        Carried { size: result.config.scaling.size(), model: result, last, role: None }
+pub fn plan(
+    inputs: Inputs,
+    draft: &mut Draft,
+    access: &mut dyn NodeAccess,
+    declared: Declared,
+    group: &RunningGroup,
+) -> PlannedStack {
+    let (RunningGroup { live, wanted, .. }, cluster) = (group, inputs.cluster);
+    let template = draft.template_of(&live.stack);
+    draft.templates.insert(live.stack.name.clone(), template.clone());
+    let mut edit = decide(inputs, draft, declared, group, &template);
+    let model = GroupModel { config: edit.configs.result.clone(), ..wanted.clone() };
+    let change = describe(&edit, &model, &cluster.layout, template);
+    let lost = listed(group.lost_subnets(&cluster.layout));
+    if !lost.is_empty() {
+        let message = format!(
+            "{lost} of its stack was taken from its Auto Scaling group; put that back, or give the file the subnets that it has"
+        );
+        draft.not_checked(&edit.address, message);
     }
+    let key = keys::import(inputs, draft, declared, wanted);
+    // A release that is pinned for a later step of an upgrade is shown now, and reached then.
+    let may_wait = cluster.version < cluster.goal && declared.spec.release_version.is_some();
+    let shown = (!change.fields.is_empty() || !change.notes.is_empty())
+        .then(|| if may_wait { draft.announce(change) } else { draft.show(change) });
+    let mut steps = shown.map(|shown| {
+        let target = inputs.live_target(live);
+        Steps { shown, target, last: cluster.ready.clone() }
+    });
+    let mut updated = None;
+    if let Some(steps) = &mut steps {
+        for (members, evicted) in edit.evictions() {
+            draft.evictions.add(steps.shown, members, evicted);
+        }
+        updated = apply_settings(inputs, draft, access, &mut edit, steps, key);
+    }
+    let role = role_of(&inputs.seen.references, live).cloned().map(Input::Known);
+    let admitted = admit_group(inputs, draft, access, wanted, role);
+    if let Some(steps) = &mut steps {
+        if let Some(roll) = edit.roll {
+            // A roll takes the launch template's version from the update, so it must name that step.
+            let earlier = updated.filter(|step| Some(step) != steps.last.as_ref());
+            steps.add(draft, "roll nodes of", earlier.into_iter().chain(admitted.clone()), roll.op);
+        }
+        let mut tidy = draft.template_of(&live.stack);
+        if drop_unused_ssh_group(&mut tidy) {
+            steps.update_stack(draft, "remove old SSH access to", [], &live.stack, tidy, None);
+        }
+    }
+    PlannedStack { model, shown, last: steps.and_then(|steps| steps.last), admitted }
+}
 
-    fn decide_edit<'e>(
-        &mut self,
-        ground: &PlannedCluster,
-        declared: Declared<'_>,
-        group: &'e Running<'a>,
-    ) -> Edit<'e, 'a> {
-        let Running { live, applied, wanted, .. } = group;
-        let configs = Configs::of(declared.spec, group);
-        let is_adopted = !is_ours(&live.stack, self.cluster.name());
-        let is_armed =
-            crate::nodegroup::template::group::is_armed(&self.draft.template_of(&live.stack));
-        let (fleet_now, tuning) = group.fleet_drift();
-        let mut next = GroupModel {
-            config: configs.template.clone(),
-            pins: applied.pins.clone(),
-            ..wanted.clone()
-        };
-        if fleet_now == wanted.fleet && applied.fixed.is_managed() {
-            next.fleet = applied.fleet.clone();
+fn decide<'e>(
+    inputs: Inputs,
+    draft: &mut Draft,
+    declared: Declared,
+    group: &'e RunningGroup,
+    template: &Value,
+) -> Edit<'e> {
+    let RunningGroup { live, applied, wanted, .. } = group;
+    let configs = Configs::of(declared.spec, group);
+    let is_adopted = !is_ours(&live.stack, inputs.cx.name());
+    let has_policy = has_update_policy(template);
+    let (asg_now, asg_repair) = group.asg_drift();
+    let mut next = GroupModel { config: configs.template.clone(), ..wanted.clone() };
+    if let (ByKind::Managed(managed), Some(was)) = (&mut next.by_kind, applied.managed()) {
+        managed.pins = was.pins.clone();
+        if asg_now == wanted.asg {
+            next.asg = applied.asg.clone();
         }
-        let but_role = GroupModel {
-            config: applied.config.clone(),
-            role: applied.role.clone(),
-            memo: applied.memo.clone(),
-            ..next.clone()
-        };
-        let touches_group = configs.need_template(&applied.config)
-            || live.is_left_resizing()
-            || but_role != *applied
-            || is_adopted
-            || (is_armed && applied.role != wanted.role);
-        // An edit of the role alone leaves the group as it is.
-        if !touches_group {
-            next.config = applied.config.clone();
-            next.memo.sizes = applied.memo.sizes;
-        }
-        let mut resized = applied.clone();
-        (resized.config.scaling, resized.memo.sizes) = (next.config.scaling, next.memo.sizes);
-        let site = ground.site();
-        let edits_launch = crate::nodegroup::template::launch::launch_data(&resized.render(&site))
-            != crate::nodegroup::template::launch::launch_data(&next.render(&site));
-        let size = configs.result.scaling.size();
-        Edit {
-            renewal: self.renewal(ground, declared, group, (edits_launch, size)),
-            drifted: live
-                .eks
-                .as_ref()
-                .map(|eks| drifted_tags(&wanted.tags, &applied.tags, &eks.tags))
-                .unwrap_or_default(),
-            address: self.group_address(&wanted.name),
-            disarms: is_armed && touches_group,
+    }
+    let but_role = GroupModel {
+        config: applied.config.clone(),
+        role: applied.role.clone(),
+        memo: applied.memo.clone(),
+        ..next.clone()
+    };
+    let touches_group = configs.need_template(&applied.config)
+        || live.is_left_resizing()
+        || but_role != *applied
+        || is_adopted
+        || (has_policy && applied.role != wanted.role);
+    // An edit of the role alone leaves the group as it is.
+    if !touches_group {
+        next.config = applied.config.clone();
+        next.memo.sizes = applied.memo.sizes;
+    }
+    let mut resized = applied.clone();
+    (resized.config.scaling, resized.memo.sizes) = (next.config.scaling, next.memo.sizes);
+    let [before, after] = [&resized, &next].map(|it| it.render(&inputs.cluster_info()));
+    let edits_launch = launch_data(&before) != launch_data(&after);
+    let drifted = live.eks().map(|eks| drifted_tags(&wanted.tags, &applied.tags, &eks.tags));
+    Edit {
+        roll: roll::decide(
+            inputs,
+            draft,
+            declared,
             group,
-            configs,
-            resized,
-            next,
             edits_launch,
-            is_adopted,
-            tuning,
-        }
+            configs.result.scaling.size(),
+        ),
+        drifted: drifted.unwrap_or_default(),
+        address: inputs.address(&wanted.name),
+        drops_update_policy: has_policy && touches_group,
+        group,
+        configs,
+        resized,
+        next,
+        edits_launch,
+        is_adopted,
+        asg_repair,
     }
+}
 
-    fn describe_edit(
-        &self,
-        ground: &PlannedCluster,
-        edit: &Edit<'_, '_>,
-        result: &GroupModel,
-    ) -> Change {
-        let (Running { live, applied, wanted, .. }, configs) = (edit.group, &edit.configs);
-        let mut now = GroupModel {
-            config: configs.now.clone(),
-            fleet: edit.group.fleet_drift().0,
-            ..applied.clone()
+/// The change from the group as it is now to `result`. It has no fields or notes if there is none.
+fn describe(edit: &Edit, result: &GroupModel, layout: &Layout, mut template: Value) -> Change {
+    let (RunningGroup { live, applied, wanted, .. }, configs) = (edit.group, &edit.configs);
+    let asg = edit.group.asg_drift().0;
+    let mut now = GroupModel { config: configs.now.clone(), asg, ..applied.clone() };
+    if let (ByKind::Managed(managed), Some(eks), Some(Managed { pins, .. })) =
+        (&mut now.by_kind, live.eks(), wanted.managed())
+    {
+        if let Some((live, _)) = edit.group.repair_drift() {
+            managed.repair = live;
+        }
+        managed.pins = Pins {
+            launch_version: pins.launch_version.and(eks.launch_template.as_ref().map(|it| it.1)),
+            release: pins.release.as_ref().and(eks.release.clone()),
         };
-        if let Some(eks) = &live.eks {
-            now.repair = edit.group.repair_drift().map_or(now.repair, |(live, _)| live);
-            now.tags = tags_now(&applied.tags, &edit.drifted, &eks.tags);
-            now.pins = Pins {
-                launch_version: wanted
-                    .pins
-                    .launch_version
-                    .and(eks.launch_template.as_ref().map(|(_, version)| *version)),
-                release: wanted.pins.release.as_ref().and(eks.release.clone()),
-            };
-        }
-        let fields = now.fields(&ground.layout, true).diff(&result.fields(&ground.layout, true));
-        let change = Change::new(edit.address.clone(), Action::Update).with_fields(fields);
-        let mut change = with_sizes(change, configs.now.scaling, configs.result.scaling);
-        change.fields.extend(edit.group.launch_drift());
-        if let Some(renewal) = &edit.renewal {
-            change.fields.extend(renewal.fields.clone());
-            change.notes.push(renewal.note.clone());
-        }
-        let (size, new_size) = (configs.now.scaling.size(), configs.result.scaling.size());
-        let mut note = |applies: bool, text: String| change.notes.extend(applies.then_some(text));
-        note(
-            configs.is_size_edited && size == new_size,
-            format!("desiredCapacity {size} is recorded; the group has that size already"),
-        );
-        let lost = count(configs.nodes_lost() as usize, "node");
-        note(new_size < size, format!("{lost} drained and removed"));
-        let lifetimes = [applied, wanted].map(|it| it.fleet.max_instance_lifetime);
-        note(
-            matches!(lifetimes, [old, Some(new)] if old.is_none_or(|old| new < old)),
-            "AWS replaces nodes that reach the lifetime, with no drain".to_owned(),
-        );
-        note(edit.is_adopted, format!("stack {} is adopted, and gets our tags", live.stack.name));
-        note(
-            edit.disarms,
-            "eksctl's rolling-update policy is removed first, as CloudFormation does not drain"
-                .to_owned(),
-        );
-        note(
-            live.is_left_draining(),
-            "the nodes that an unfinished drain cordoned are put back".to_owned(),
-        );
-        note(live.is_left_resizing(), "an unfinished resize is brought to an end".to_owned());
-        let has_unused_group = !edit.edits_launch
-            && crate::nodegroup::template::security::drop_unused_ssh_group(
-                &mut self.draft.template_of(&live.stack),
-            );
-        note(has_unused_group, "the SSH security group of earlier nodes is removed".to_owned());
-        note(
-            !edit.evicting_taints().is_empty(),
-            "pods that do not tolerate the NoExecute taint are drained first".to_owned(),
-        );
-        let essentials = applied.role.essentials_lost_in(&wanted.role);
-        if !essentials.is_empty() {
-            note(true, "attachPolicyARNs takes the place of the default policies".to_owned());
-            let what = format!("running nodes' access by {}", listed(essentials));
-            change.destroys.push(Loss::new(edit.address.join("role"), what, Fate::Removed));
-        }
-        change
+        now.tags = tags_now(&applied.tags, &edit.drifted, &eks.tags);
     }
+    let fields = now.fields(layout, true).diff(&result.fields(layout, true));
+    let change = Change::new(edit.address.clone(), Action::Update).with_fields(fields);
+    let mut change = with_sizes(change, configs.now.scaling, configs.result.scaling);
+    change.fields.extend(edit.group.launch_drift());
+    if let Some(roll) = &edit.roll {
+        change.fields.extend(roll.fields.clone());
+        change.notes.push(roll.note.clone());
+    }
+    let (size, new_size) = (configs.now.scaling.size(), configs.result.scaling.size());
+    let mut note = |applies: bool, text: String| change.notes.extend(applies.then_some(text));
+    note(
+        configs.is_size_edited && size == new_size,
+        format!("desiredCapacity {size} is recorded; the group has that size already"),
+    );
+    let lost = count(configs.nodes_lost() as usize, "node");
+    note(new_size < size, format!("{lost} drained and removed"));
+    let lifetimes = [applied, wanted].map(|it| it.asg.max_instance_lifetime);
+    note(
+        matches!(lifetimes, [old, Some(new)] if old.is_none_or(|old| new < old)),
+        "AWS replaces nodes that reach the lifetime, with no drain".to_owned(),
+    );
+    note(edit.is_adopted, format!("stack {} is adopted, and gets our tags", live.stack.name));
+    note(
+        edit.drops_update_policy,
+        "eksctl's rolling-update policy is removed first, as CloudFormation does not drain"
+            .to_owned(),
+    );
+    note(
+        live.is_left_draining(),
+        "the nodes that an unfinished drain cordoned are put back".to_owned(),
+    );
+    note(live.is_left_resizing(), "an unfinished resize is brought to an end".to_owned());
+    let has_unused_group = !edit.edits_launch && drop_unused_ssh_group(&mut template);
+    note(has_unused_group, "the SSH security group of earlier nodes is removed".to_owned());
+    note(
+        !edit.evicting_taints().is_empty(),
+        "pods that do not tolerate the NoExecute taint are drained first".to_owned(),
+    );
+    let essentials = applied.role.essentials_lost_in(&wanted.role);
+    if !essentials.is_empty() {
+        note(true, "attachPolicyARNs takes the place of the default policies".to_owned());
+        let what = format!("running nodes' access by {}", listed(essentials));
+        change.destroys.push(Loss::new(edit.address.join("role"), what, Fate::Removed));
+    }
+    change
+}
 
-    /// Gives the last of them.
-    fn edit_steps(
+/// The steps of one group's edit, each of which waits for the one before.
+struct Steps {
+    shown: Shown,
+    target: GroupRef,
+    last: Option<StepId>,
+}
+
+impl Steps {
+    /// Its title is `verb` and the group's name. It waits for `also` too.
+    fn add(
         &mut self,
-        ground: &PlannedCluster,
-        mut edit: Edit<'_, 'a>,
-        key: Option<StepId>,
-    ) -> Option<StepId> {
-        let (Running { live, applied, wanted, .. }, address) = (edit.group, edit.address.clone());
-        let (name, stack, site) = (&live.actual_name, &live.stack, ground.site());
-        let (pool, is_cleared) = (self.pool(live), !edit.evicting_taints().is_empty());
-        let on_nodes = |op| Op::Nodes { pool: pool.clone(), op };
-        let unrecorded = edit.tuning.split_off_unrecorded(&applied.fleet);
-        let mut last = self.adjust_group(ground, &edit);
-        // While the template holds a size, any rollback sends it and undoes the autoscaler's work. So
-        // it goes first, in an update that changes nothing in the cloud and has no reason to fail.
-        if edit.resized != *applied || edit.disarms {
-            let rendered = edit.resized.render(&site);
-            let mut template =
-                self.draft.patched(&address, stack, &applied.render(&site), &rendered);
-            crate::nodegroup::template::group::disarm(&mut template, &rendered);
-            let title =
-                if edit.disarms { "remove the update policy of" } else { "record sizes of" };
-            last = Some(self.update_stack(
-                format!("{title} {name}"),
-                Vec::from_iter(last),
-                (&address, stack),
-                template,
-                None,
-            ));
-        }
-        if edit.resize_intent().is_some() || live.is_left_resizing() {
-            let op = on_nodes(NodeOp::MarkResize(None));
-            last = Some(self.step(format!("finish resizing {name}"), last, op));
-        }
-        if edit.updates_stack() {
-            let mut tags = retagged(stack.tags.clone(), &applied.tags, &edit.next.tags);
-            if edit.is_adopted {
-                tags.extend(names::group_stack_tags(self.cluster.name(), wanted));
-            }
-            let template = self.edited_template(ground, &edit);
-            let after = last
-                .into_iter()
-                .chain(key)
-                .chain(self.support(ground, wanted, Some(applied)))
-                .collect();
-            let step = self.update_stack(
-                format!("update node group {name}"),
-                after,
-                (&address, stack),
-                template,
-                Some(tags),
-            );
-            if let Some(version) = edit
-                .renewal
-                .as_mut()
-                .and_then(Renewal::launch_version)
-                .filter(|_| wanted.launch.is_some())
-            {
-                *version =
-                    Input::Output { step: step.clone(), name: LAUNCH_VERSION_OUTPUT.to_owned() };
-            }
-            last = Some(step);
-        }
-        // A roll takes the launch template's version from the update, so it must name that step.
-        let updated = last.clone();
-        if is_cleared {
-            last = Some(self.step(format!("uncordon {name}"), last, on_nodes(NodeOp::Restore)));
-        }
-        if unrecorded != Tuning::default() {
-            let title = format!("add to the Auto Scaling group of {name}");
-            last = Some(self.step(title, last, on_nodes(NodeOp::Tune(unrecorded))));
-        }
-        if let Some(renewal) = edit.renewal {
-            let earlier = updated.filter(|step| Some(step) != last.as_ref());
-            let after =
-                last.into_iter().chain(earlier).chain(self.admit_running(ground, edit.group));
-            last = Some(self.step(
-                format!("roll nodes of {name}"),
-                after.collect::<Vec<_>>(),
-                renewal.op,
-            ));
-        }
-        let mut tidy = self.draft.template_of(stack);
-        if crate::nodegroup::template::security::drop_unused_ssh_group(&mut tidy) {
-            last = Some(self.update_stack(
-                format!("remove old SSH access to {name}"),
-                Vec::from_iter(last),
-                (&address, stack),
-                tidy,
-                None,
-            ));
-        }
-        last
+        draft: &mut Draft,
+        verb: &str,
+        also: impl IntoIterator<Item = StepId>,
+        op: NodeOp,
+    ) {
+        let (title, after) = (format!("{verb} {}", self.target.name), self.last.take().into_iter());
+        self.last = Some(draft.step(self.shown, title, after.chain(also), op.on(&self.target)));
     }
 
-    /// The steps that go around the stack, and before it.
-    fn adjust_group(&mut self, ground: &PlannedCluster, edit: &Edit<'_, 'a>) -> Option<StepId> {
-        let Running { live, applied, wanted, .. } = edit.group;
-        let (name, pool, terms) =
-            (&live.actual_name, self.pool(live), Terms::from(&self.limits(wanted)));
-        let mut settings = edit.configs.adjustment(&applied.config, edit.drifted.clone());
-        settings.repair = edit.group.repair_drift().map(|(_, wanted)| wanted);
-        let (sizes, taints) = (edit.configs.new_sizes(), edit.evicting_taints());
-        let mut ops: Vec<(&str, Op)> = Vec::new();
-        let on_nodes = |op| Op::Nodes { pool: pool.clone(), op };
-        if live.is_left_draining() {
-            self.draft.needs_kubernetes(&edit.address, "its nodes would be uncordoned");
-            ops.push(("put back nodes of", on_nodes(NodeOp::Restore)));
-        }
-        if edit.tuning != Tuning::default() {
-            ops.push((
-                "tune the Auto Scaling group of",
-                on_nodes(NodeOp::Tune(edit.tuning.clone())),
-            ));
-        }
-        // A stack update sends the maximum, and Auto Scaling would then drop the surge undrained.
-        if live.has_surge() && (sizes.is_some() || edit.updates_stack() || edit.resized != *applied)
-        {
-            let op = NodeOp::Renew { goal: Goal::Trim { size: None }, terms: terms.clone() };
-            ops.push(("end the unfinished roll of", on_nodes(op)));
-        }
-        if let Some(intent) = edit.resize_intent() {
-            ops.push(("begin resizing", on_nodes(NodeOp::MarkResize(Some(intent.to_string())))));
-        }
-        if let Some(sizes) = sizes {
-            let most_lost = edit.configs.nodes_lost();
-            if most_lost > 0 {
-                self.draft.needs_kubernetes(&edit.address, "some of its nodes would be drained");
-            }
-            let settings = if taints.is_empty() {
-                std::mem::take(&mut settings)
-            } else {
-                Adjustment::default()
-            };
-            let resize = Resize { sizes, most_lost, settings, terms: terms.clone() };
-            ops.push(("resize", on_nodes(NodeOp::Resize(Box::new(resize)))));
-        }
-        if !taints.is_empty() {
-            self.draft.needs_kubernetes(&edit.address, "a taint would evict some of its pods");
-            ops.push(("drain for the taint of", on_nodes(NodeOp::Drain { taints, terms })));
-        }
-        if settings != Adjustment::default() {
-            let (cluster, group) = (pool.cluster.clone(), name.clone());
-            ops.push((
-                "restore settings of",
-                Op::AdjustGroup { cluster, group, adjustment: settings },
-            ));
-        }
-        ops.into_iter().fold(ground.ready.clone(), |last, (verb, op)| {
-            Some(self.step(format!("{verb} {name}"), last, op))
-        })
+    fn update_stack(
+        &mut self,
+        draft: &mut Draft,
+        verb: &str,
+        also: impl IntoIterator<Item = StepId>,
+        stack: &LiveStack,
+        template: Value,
+        tags: Option<Tags>,
+    ) -> StepId {
+        let (title, after) = (format!("{verb} {}", self.target.name), self.last.take().into_iter());
+        let step = draft.update_stack(self.shown, title, after.chain(also), stack, template, tags);
+        self.last.insert(step).clone()
     }
+}
 
-    fn edited_template(&mut self, ground: &PlannedCluster, edit: &Edit<'_, 'a>) -> Value {
-        let (Running { live, applied, .. }, site) = (edit.group, ground.site());
-        let deployed = self.draft.template_of(&live.stack);
-        let after = edit.next.render_after(&site, Some(applied));
+/// Adds all steps before the roll. Gives the last that may update the stack.
+fn apply_settings(
+    inputs: Inputs,
+    draft: &mut Draft,
+    access: &dyn NodeAccess,
+    edit: &mut Edit,
+    steps: &mut Steps,
+    key: Option<StepId>,
+) -> Option<StepId> {
+    let (RunningGroup { live, applied, wanted, .. }, cluster) = (edit.group, inputs.cluster_info());
+    let stack = &live.stack;
+    let unrecorded = split_off_unrecorded(&mut edit.asg_repair, &applied.asg);
+    call_apis(inputs, draft, edit, steps);
+    // While the template holds a size, any rollback sends it and undoes the autoscaler's work. So it
+    // goes first, in an update that changes nothing in the cloud and has no reason to fail.
+    if edit.resized != *applied || edit.drops_update_policy {
+        let rendered = edit.resized.render(&cluster);
         let mut template =
-            self.draft.patched(&edit.address, &live.stack, &edit.resized.render(&site), &after);
-        let ssh = |group: &GroupModel| group.launch.as_ref().and_then(|launch| launch.ssh.clone());
-        if ssh(applied) != ssh(&edit.next) {
-            crate::nodegroup::template::security::keep_other_rules(
-                &mut template,
-                &deployed,
-                ssh(&edit.next).as_ref(),
-            );
-        }
-        if applied.instance_types() != edit.next.instance_types() {
-            crate::nodegroup::template::self_managed::order_instance_types(&mut template, &after);
-        }
-        if let Some((_, version)) = live
-            .eks
-            .as_ref()
-            .and_then(|eks| eks.launch_template.as_ref())
-            .filter(|_| edit.edits_launch)
-        {
-            crate::nodegroup::template::managed::hold_nodes(&mut template, &deployed, *version);
-        }
-        template
+            draft.patched(&edit.address, stack, &applied.render(&cluster), &rendered);
+        remove_update_policy(&mut template, &rendered);
+        let verb = if edit.drops_update_policy {
+            "remove the update policy of"
+        } else {
+            "record sizes of"
+        };
+        steps.update_stack(draft, verb, [], stack, template, None);
     }
+    if edit.resize_intent().is_some() || live.is_left_resizing() {
+        steps.add(draft, "finish resizing", [], NodeOp::MarkResize(None));
+    }
+    if edit.updates_stack() {
+        let mut tags = retagged(stack.tags.clone(), &applied.tags, &edit.next.tags);
+        if edit.is_adopted {
+            tags.extend(wanted.ownership_tags(inputs.cx.name()));
+        }
+        let template = edited_template(draft, edit, &cluster);
+        let installed = support::install(inputs, draft, access, steps.shown, wanted, Some(applied));
+        let also = key.into_iter().chain(installed);
+        let step =
+            steps.update_stack(draft, "update node group", also, stack, template, Some(tags));
+        let version = edit.roll.as_mut().and_then(PlannedRoll::launch_version);
+        if let Some(version) = version.filter(|_| wanted.launch().is_some()) {
+            *version = Input::Output { step, name: LAUNCH_VERSION_OUTPUT.to_owned() };
+        }
+    }
+    let updated = steps.last.clone();
+    if !edit.evicting_taints().is_empty() {
+        steps.add(draft, "uncordon", [], NodeOp::Uncordon);
+    }
+    if unrecorded != AsgUpdate::default() {
+        steps.add(draft, "add to the Auto Scaling group of", [], NodeOp::UpdateAsg(unrecorded));
+    }
+    updated
+}
+
+/// Takes out of `update` what has to wait until the template records it as ours. If it were sent
+/// earlier, a killed run would leave it looking like someone else's.
+fn split_off_unrecorded(update: &mut AsgUpdate, recorded: &Settings) -> AsgUpdate {
+    let suspend = &update.suspend - &recorded.suspended_processes;
+    update.suspend = &update.suspend - &suspend;
+    let tags = update.tags.extract_if(.., |key, _| !recorded.tags.contains_key(key)).collect();
+    AsgUpdate { tags, suspend, ..AsgUpdate::default() }
+}
+
+/// The steps that go around the stack, and before it.
+fn call_apis(inputs: Inputs, draft: &mut Draft, edit: &Edit, steps: &mut Steps) {
+    let RunningGroup { live, applied, wanted, .. } = edit.group;
+    let terms = Terms::from(&inputs.limits(wanted));
+    let repair = edit.group.repair_drift().map(|(_, wanted)| wanted);
+    let mut settings =
+        EksUpdate { repair, tags: edit.drifted.clone(), ..edit.configs.drift(&applied.config) };
+    let (sizes, taints) = (edit.configs.new_sizes(), edit.evicting_taints());
+    if live.is_left_draining() {
+        draft.needs_kubernetes(&edit.address, "its nodes would be uncordoned");
+        steps.add(draft, "put back nodes of", [], NodeOp::Uncordon);
+    }
+    if edit.asg_repair != AsgUpdate::default() {
+        let op = NodeOp::UpdateAsg(edit.asg_repair.clone());
+        steps.add(draft, "tune the Auto Scaling group of", [], op);
+    }
+    // A stack update sends the maximum, and Auto Scaling would then drop the surge undrained.
+    if live.has_surge() && (sizes.is_some() || edit.updates_stack() || edit.resized != *applied) {
+        let op = NodeOp::Roll { goal: Goal::Trim { size: None }, terms: terms.clone() };
+        steps.add(draft, "end the unfinished roll of", [], op);
+    }
+    if let Some(intent) = edit.resize_intent() {
+        steps.add(draft, "begin resizing", [], NodeOp::MarkResize(Some(intent.to_string())));
+    }
+    if let Some(sizes) = sizes {
+        let most_lost = edit.configs.nodes_lost();
+        if most_lost > 0 {
+            draft.needs_kubernetes(&edit.address, "some of its nodes would be drained");
+        }
+        // A taint that evicts must wait for its drain.
+        let settings =
+            if taints.is_empty() { std::mem::take(&mut settings) } else { EksUpdate::default() };
+        let resize = Resize { sizes, most_lost, settings, terms: terms.clone() };
+        steps.add(draft, "resize", [], NodeOp::Resize(Box::new(resize)));
+    }
+    if !taints.is_empty() {
+        draft.needs_kubernetes(&edit.address, "a taint would evict some of its pods");
+        steps.add(draft, "drain for the taint of", [], NodeOp::DrainFor { taints, terms });
+    }
+    if settings != EksUpdate::default() {
+        steps.add(draft, "restore settings of", [], NodeOp::UpdateEks(settings));
+    }
+}
+
+fn edited_template(draft: &mut Draft, edit: &Edit, cluster: &ClusterInfo) -> Value {
+    let RunningGroup { live, applied, .. } = edit.group;
+    let deployed = draft.template_of(&live.stack);
+    let after = edit.next.render_after(cluster, Some(applied));
+    let mut template =
+        draft.patched(&edit.address, &live.stack, &edit.resized.render(cluster), &after);
+    let [ssh_before, ssh] = [applied, &edit.next].map(|it| it.launch()?.ssh.as_ref());
+    if ssh_before != ssh {
+        keep_other_rules(&mut template, &deployed, ssh);
+    }
+    if applied.instance_types() != edit.next.instance_types() {
+        order_instance_types(&mut template, &after);
+    }
+    let running = live.eks().and_then(|eks| eks.launch_template.as_ref());
+    if let Some((_, version)) = running.filter(|_| edit.edits_launch) {
+        hold_nodes(&mut template, &deployed, *version);
+    }
+    template
 }

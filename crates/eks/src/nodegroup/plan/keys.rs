@@ -1,146 +1,99 @@
-//! Planning the SSH key pairs that keelctl imports.
+//! The SSH key pairs that keelctl imports.
 //!
 //! As with eksctl, they live outside the stacks. In one, a key pair would be replaced by any change
 //! of the stack's tags, and fail on its fixed name.
 
 use keelctl_plan::{Action, Change, FieldChange, StepId, digest};
-use keelctl_stack::Tags;
 
-use super::group::Nodes;
-use super::resolve::Declared;
-use crate::apply::Op;
+use super::inputs::{Declared, Inputs, Resolved};
+use super::lookup::is_pruned;
+use super::planned::PlannedGroup;
 use crate::draft::Draft;
-use crate::names;
-use crate::names::tag;
+use crate::names::{self, tag};
+use crate::nodegroup::apply::op::GroupOp;
 use crate::nodegroup::model::group::GroupModel;
 use crate::nodegroup::observe::keys::KeyPair;
 use crate::nodegroup::spec::ssh_key::PublicKey;
-use crate::plan::Planner;
 
-impl Planner<'_> {
-    /// The name of a group's key pair, if it has one. The outer `None` means that a fault was reported.
-    pub fn key_of(
-        &mut self,
-        group: Declared<'_>,
-        applied: Option<&GroupModel>,
-    ) -> Option<Option<String>> {
-        let (ssh, path) = (group.spec.ssh.clone().unwrap_or_default(), group.path.key("ssh"));
-        if let Some(name) = &ssh.public_key_name {
-            let is_in_use = applied.and_then(GroupModel::key_name) == Some(name);
-            if !is_in_use && self.seen.key_pairs.iter().all(|pair| pair.name != *name) {
-                let message = format!("{} has no key pair named `{name}`", self.cluster.region());
-                self.fault(
-                    &path.key("publicKeyName"),
-                    message,
-                    "Import it into EC2, or give publicKeyPath instead.",
-                );
-                return None;
-            }
-            return Some(Some(name.clone()));
+/// The key that the file gives as text or as a file, if it does.
+fn public_key(inputs: Inputs, group: Declared) -> Resolved<Option<PublicKey>> {
+    let Some(ssh) = group.spec.ssh.as_ref().filter(|it| it.is_allowed()) else { return Ok(None) };
+    let Some((file, key)) = ssh.key_file().and_then(|it| inputs.seen.key_files.get_key_value(it))
+    else {
+        return Ok(ssh.public_key.as_deref().and_then(|text| PublicKey::parse(text).ok()));
+    };
+    key.clone().map(Some).or_else(|reason| {
+        let message = format!("cannot use the key in {file}: {reason}");
+        let help = "Set publicKeyPath, publicKey or publicKeyName.";
+        inputs.invalid(&group.path.key("ssh").key("publicKeyPath"), message, help)
+    })
+}
+
+/// The name of a group's key pair, if it has one. It may have to be imported first.
+pub fn key_name(
+    inputs: Inputs,
+    group: Declared,
+    applied: Option<&GroupModel>,
+) -> Resolved<Option<String>> {
+    let (pairs, in_use) = (&inputs.seen.key_pairs, applied.and_then(GroupModel::key_name));
+    if let Some(name) = group.spec.ssh.as_ref().and_then(|ssh| ssh.public_key_name.as_ref()) {
+        if in_use == Some(name) || pairs.iter().any(|pair| pair.name == *name) {
+            return Ok(Some(name.clone()));
         }
-        let key = match ssh.key_file() {
-            Some(file) => {
-                let read = self.seen.key_files.get(file)?.clone();
-                let help = "Set publicKeyPath, publicKey or publicKeyName.";
-                let report = |reason: &String| {
-                    self.fault(
-                        &path.key("publicKeyPath"),
-                        format!("cannot use the key in {file}: {reason}"),
-                        help,
-                    )
-                };
-                Some(read.inspect_err(report).ok()?)
-            }
-            None => ssh
-                .public_key
-                .as_deref()
-                .filter(|_| ssh.is_allowed())
-                .and_then(|text| PublicKey::parse(text).ok()),
-        };
-        Some(key.map(|key| self.key_name(&group.spec.name, key, applied)))
+        let message = format!("{} has no key pair named `{name}`", inputs.cx.cluster.region());
+        let help = "Import it into EC2, or give publicKeyPath instead.";
+        let path = group.path.key("ssh").key("publicKeyName");
+        return Err(vec![inputs.cx.problem(&path, message, help).missing(name)]);
     }
-    /// The name of the key pair that holds `key` for a group, which may have to be imported first.
-    fn key_name(&mut self, group: &str, key: PublicKey, applied: Option<&GroupModel>) -> String {
-        let in_use = applied.and_then(GroupModel::key_name);
-        let same = self
-            .seen
-            .key_pairs
-            .iter()
-            .find(|pair| Some(&pair.name) == in_use && pair.public_key.as_ref() == Some(&key));
-        let own_name = || {
-            format!(
-                "{}-{}",
-                names::group_stack(self.cluster.name(), group),
-                digest([key.as_str()], 12)
-            )
-        };
-        let name = same.map_or_else(own_name, |pair| pair.name.clone());
-        self.public_keys.insert(name.clone(), key);
-        name
-    }
+    Ok(public_key(inputs, group)?.map(|key| {
+        let holds_it =
+            |it: &&KeyPair| Some(&it.name) == in_use && it.public_key.as_ref() == Some(&key);
+        let stack = names::group_stack(inputs.cx.name(), &group.spec.name);
+        let own_name = || format!("{stack}-{}", digest([key.as_str()], 12));
+        pairs.iter().find(holds_it).map_or_else(own_name, |pair| pair.name.clone())
+    }))
+}
 
-    /// Imports the group's key, if EC2 does not have it.
-    pub fn import_key(&mut self, group: &GroupModel) -> Option<StepId> {
-        let name = group
-            .key_name()
-            .cloned()
-            .filter(|name| self.seen.key_pairs.iter().all(|pair| pair.name != *name))?;
-        let public_key = self.public_keys.get(&name)?.as_str().to_owned();
-        let change = Change::new(self.group_address(&group.name).join("sshKey"), Action::Create);
-        self.change(change.with_fields(vec![FieldChange::new(
-            "name",
-            None::<&str>,
-            name.as_str(),
-        )]));
-        let tags = [
-            (tag::CLUSTER, self.cluster.name()),
-            (tag::DECLARED_GROUP, &group.name),
-            (tag::FORMAT, "1"),
-        ];
-        let tags: Tags =
-            tags.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
-        Some(self.step(
-            format!("import SSH key for {}", group.name),
-            [],
-            Op::ImportKey { name, public_key, tags },
-        ))
-    }
+/// Imports the group's key, if EC2 does not have it.
+pub fn import(
+    inputs: Inputs,
+    draft: &mut Draft,
+    group: Declared,
+    model: &GroupModel,
+) -> Option<StepId> {
+    let is_missing = |name: &&String| inputs.seen.key_pairs.iter().all(|pair| pair.name != **name);
+    let name = model.key_name().filter(is_missing)?.clone();
+    let public_key = public_key(inputs, group).ok()??.as_str().to_owned();
+    let field = FieldChange::new("name", None::<&str>, name.as_str());
+    let change = Change::new(inputs.address(&model.name).join("sshKey"), Action::Create);
+    let shown = draft.show(change.with_fields(vec![field]));
+    let tags =
+        [(tag::CLUSTER, inputs.cx.name()), (tag::DECLARED_GROUP, &model.name), (tag::FORMAT, "1")];
+    let tags = tags.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    let op = GroupOp::ImportKey { name, public_key, tags };
+    Some(draft.step(shown, format!("import SSH key for {}", model.name), [], op))
+}
 
-    /// Deletes our key pairs that no group will use once all else is done.
-    pub fn drop_unused_keys(&mut self, declared: &[Nodes]) {
-        let after = self.draft.all_steps();
-
-        for pair in &self.seen.key_pairs {
-            let is_used = declared.iter().any(|nodes| nodes.key_name.as_ref() == Some(&pair.name));
-            let is_declared = self
-                .cluster
-                .groups()
-                .any(|(_, group)| Some(&group.name) == pair.imported_for.as_ref());
-            let mut users = self
-                .seen
-                .live
-                .groups
-                .iter()
-                .filter(|it| Some(&it.declared_name) == pair.imported_for.as_ref());
-            let is_pruned = self.options.prune && users.all(|group| self.is_pruned(group));
-            if !is_used && (is_pruned || is_declared) {
-                self.draft.delete_key(self.cluster.name(), pair, after.clone());
-            }
+/// Deletes our key pairs that no group will use, once all that is planned so far is done.
+pub fn delete_unused(inputs: Inputs, draft: &mut Draft, declared: &[PlannedGroup]) {
+    let (cx, after) = (inputs.cx, draft.all_steps());
+    for pair in &inputs.seen.key_pairs {
+        let is_for = |group: &String| pair.imported_for.as_ref() == Some(group);
+        let is_used = declared.iter().any(|group| group.model.key_name() == Some(&pair.name));
+        let is_declared = cx.cluster.groups().any(|(_, group)| is_for(&group.name));
+        let mut users = cx.live.groups.iter().filter(|group| is_for(&group.declared_name));
+        if !is_used && (is_declared || cx.options.prune && users.all(|it| is_pruned(cx, it))) {
+            delete(draft, cx.name(), pair, after.clone());
         }
     }
 }
 
-impl Draft {
-    /// Deletes a key pair, if keelctl imported it.
-    pub fn delete_key(&mut self, cluster: &str, pair: &KeyPair, after: Vec<StepId>) {
-        let Some(group) = &pair.imported_for else { return };
-        let address = names::group_address(cluster, group).join("sshKey");
-        self.show(Change::new(address, Action::Delete).note(&pair.name));
-        let hash = pair.name.rsplit('-').next().unwrap_or_default();
-        self.check(
-            format!("delete SSH key {hash} of {group}"),
-            after,
-            Op::DeleteKey { name: pair.name.clone() },
-        );
-    }
+/// Deletes a key pair, if keelctl imported it.
+pub fn delete(draft: &mut Draft, cluster: &str, pair: &KeyPair, after: Vec<StepId>) {
+    let KeyPair { name, imported_for: Some(group), .. } = pair else { return };
+    let address = names::group_address(cluster, group).join("sshKey");
+    let shown = draft.show(Change::new(address, Action::Delete).note(name));
+    let hash = name.rsplit('-').next().unwrap_or_default();
+    let op = GroupOp::DeleteKey { name: name.clone() };
+    draft.step(shown, format!("delete SSH key {hash} of {group}"), after, op);
 }

@@ -1,17 +1,22 @@
-//! From the file and what was observed to changes and steps.
+//! From the groups in the file and what was observed to changes and steps. `groups` is the start.
 
+pub mod access;
+pub mod config;
+pub mod create;
 pub mod edit;
-pub mod estate;
-pub mod fleet;
-pub mod group;
-pub mod joining;
+pub mod evictions;
+pub mod groups;
+pub mod handover;
+pub mod inputs;
 pub mod keys;
-pub mod launch;
-pub mod placing;
+pub mod lookup;
+pub mod placement;
+pub mod planned;
 pub mod pods;
 pub mod removal;
-pub mod renewal;
 pub mod resolve;
-pub mod succession;
+pub mod resolve_launch;
+pub mod roll;
+pub mod running;
 pub mod support;
 pub mod turns;

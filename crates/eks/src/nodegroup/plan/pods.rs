@@ -1,116 +1,38 @@
 //! What a plan costs the pods that run now: which are lost, and which are left with no place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use keelctl_nodes::{
     ApiError, Host, Losses, OtherLabels, Place, Survey, Tenant, ZONE_LABEL, is_system_key,
 };
-use keelctl_plan::{Address, Change, Fate, Loss, Shown, count, listed};
+use keelctl_plan::{Change, Fate, Loss, Shown, count, listed, word};
 
-use crate::control_plane::planned::PlannedCluster;
+use super::evictions::{Evicted, Eviction, Members};
+use super::inputs::Inputs;
+use super::lookup::follows_upgrades;
+use super::planned::{LiveForm, PlannedGroup, PlannedGroups};
 use crate::draft::Draft;
-use crate::fargate::spec::Selector;
 use crate::kube_access::GROUP_LABEL;
-use crate::live::cluster::LiveGroup;
+use crate::names;
 use crate::nodegroup::instance::{Architecture, InstanceType};
-use crate::nodegroup::model::group::{Capacity, Config, GroupModel};
-use crate::nodegroup::spec::taint::Taint;
-use crate::plan::Planner;
+use crate::nodegroup::model::group::GroupConfig;
 
 /// The workload whose loss has an address of its own.
 const DNS: &str = "kube-system/coredns";
-const PROFILE_LABEL: &str = "eks.amazonaws.com/fargate-profile";
 const PODS_SHOWN: usize = 8;
 
-/// The nodes of a live group.
-#[derive(Clone, Debug)]
-pub enum Members {
-    /// A managed group's, by its name in EKS.
-    Labelled(String),
-    Instances(Vec<String>),
-    /// Those that Fargate made for the profile of this name.
-    Profile(String),
-}
-
-/// Which pods of a group's nodes are evicted.
-#[derive(Clone, Debug)]
-pub enum Reach {
-    All,
-    /// Those on the nodes that go when it shrinks to this size.
-    Beyond(u32),
-    /// Those on the nodes that go when a roll's surge above this size is given back.
-    Surge(u32),
-    /// Those that do not tolerate these.
-    Taints(Vec<keelctl_nodes::Taint>),
-    /// None: the nodes only get other labels or taints.
-    Nothing,
-}
-
-/// What one change does to a group's nodes.
-#[derive(Debug)]
-struct Disruption {
-    change: Shown,
-    members: Members,
-    reach: Reach,
-}
-
-/// A declared group as the plan leaves it.
-#[derive(Debug)]
-pub struct Outcome {
-    pub model: GroupModel,
-    pub size: u32,
-    /// Its live forms, each with the labels and taints that the file last gave it.
-    pub forms: Vec<(Members, Config)>,
-    /// The zones of its subnets, if all are known.
-    pub zones: Option<BTreeSet<String>>,
-    /// If EKS rolls it, the labels that EKS gives its nodes.
-    pub eks_labels: Option<BTreeMap<String, String>>,
-}
-
-/// All that the planner decided about nodes, for when their pods are known.
-#[derive(Debug, Default)]
-pub struct Upheaval {
-    disruptions: Vec<Disruption>,
-    pub outcomes: Vec<Outcome>,
-    /// The pods that may get a node which no group has.
-    provisioned: Vec<Selector>,
-    pub losses: Losses,
-}
-
-impl From<&Taint> for keelctl_nodes::Taint {
-    fn from(Taint { key, value, effect }: &Taint) -> Self {
-        Self { key: key.clone(), value: value.clone(), effect: format!("{effect:?}") }
-    }
-}
-
-impl Members {
-    pub fn of(group: &LiveGroup) -> Self {
-        if group.is_managed {
-            return Self::Labelled(group.actual_name.clone());
-        }
-        let instances = group.scaling_group.iter().flat_map(|it| it.members());
-        Self::Instances(instances.map(|it| it.id.clone()).collect())
-    }
-
+impl PlannedGroup {
     fn has(&self, host: &Host) -> bool {
-        match self {
-            Self::Labelled(name) => host.place.label(GROUP_LABEL) == Some(name),
-            Self::Instances(ids) => ids.contains(&host.instance),
-            Self::Profile(name) => {
-                host.tenants.iter().any(|pod| pod.labels.get(PROFILE_LABEL) == Some(name))
-            }
-        }
+        self.before.iter().any(|it| it.members.has(host))
     }
-}
 
-impl Outcome {
     /// `place` with the group's labels and taints in place of those that it had.
     fn edited(&self, mut place: Place) -> Place {
-        for (_, was) in &self.forms {
+        for LiveForm { config: was, .. } in &self.before {
             place.labels.extend(was.labels.keys().map(|key| (key.clone(), None)));
             place.taints.retain(|taint| was.taints.iter().all(|ours| ours.key != taint.key));
         }
-        let Config { labels, taints, .. } = &self.model.config;
+        let GroupConfig { labels, taints, .. } = &self.model.config;
         place.labels.extend(labels.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
         place.taints.extend(taints.iter().map(Into::into));
         place
@@ -119,13 +41,13 @@ impl Outcome {
     /// Its new nodes, one of each type in each zone. They are taken to get what others' software gave the old ones.
     fn new_places(&self, cluster: &str, hosts: &[Host]) -> Vec<Place> {
         let model = &self.model;
-        let old = hosts.iter().filter(|host| self.forms.iter().any(|(it, _)| it.has(host)));
+        let old = hosts.iter().filter(|host| self.has(host));
         let labels = old.flat_map(|host| host.place.labels.clone());
         // EKS's roll cannot be stopped halfway, so there a label that looks hand-made gets no credit.
         let may_return = |key: &String| {
             key.contains('/') || self.eks_labels.as_ref().is_none_or(|it| it.contains_key(key))
         };
-        let has_own_boot = model.launch.as_ref().map(|it| &it.boot).is_none_or(|boot| {
+        let has_own_boot = model.launch().map(|it| &it.boot).is_none_or(|boot| {
             boot.instead.is_some() || !boot.before.is_empty() || !boot.bottlerocket.is_empty()
         });
         let mut place = self.edited(Place {
@@ -142,16 +64,9 @@ impl Outcome {
         if let Some(family) = model.family() {
             set("kubernetes.io/os", Some(if family.is_windows() { "windows" } else { "linux" }));
         }
-        if model.fixed.is_managed() {
-            set(GROUP_LABEL, Some(&model.actual_name));
-            let capacity = match model.fixed.capacity {
-                Capacity::Spot => "SPOT",
-                Capacity::Block => "CAPACITY_BLOCK",
-                Capacity::OnDemand | Capacity::Split { .. } => "ON_DEMAND",
-            };
-            set("eks.amazonaws.com/capacityType", Some(capacity));
-        } else {
-            set(GROUP_LABEL, None);
+        set(GROUP_LABEL, model.managed().and(Some(&model.actual_name)));
+        if let Some(managed) = model.managed() {
+            set("eks.amazonaws.com/capacityType", Some(&word(managed.capacity)));
         }
         let types = model.instance_types();
         let of_type = |name: &String| {
@@ -178,54 +93,30 @@ impl Outcome {
     }
 }
 
-impl Disruption {
-    /// The nodes that it concerns.
-    fn hosts<'s>(&self, survey: &'s Survey) -> Vec<&'s Host> {
-        let mut all: Vec<_> = survey.hosts.iter().filter(|host| self.members.has(host)).collect();
-        match self.reach {
-            Reach::Beyond(size) => Host::beyond(size as usize, all),
-            Reach::Surge(size) => {
-                let is_bare = |pod: &Tenant| pod.workload.is_none();
-                all.sort_by_key(|host| {
-                    (host.tenants.iter().any(is_bare), !host.tenants.is_empty())
-                });
-                all.truncate(all.len().saturating_sub(size as usize));
-                all
-            }
-            _ => all,
-        }
-    }
-
-    fn evicts(&self, pod: &Tenant) -> bool {
-        match &self.reach {
-            Reach::All | Reach::Beyond(_) | Reach::Surge(_) => true,
-            Reach::Taints(taints) => !pod.tolerates(taints),
-            Reach::Nothing => false,
-        }
-    }
-}
-
-impl Upheaval {
-    /// Every node that there will be.
-    fn places(&self, cluster: &str, survey: &Survey) -> Vec<Place> {
-        let takes_nodes = |it: &&Disruption| !matches!(it.reach, Reach::Taints(_) | Reach::Nothing);
-        let going = self.disruptions.iter().filter(takes_nodes).flat_map(|it| it.hosts(survey));
-        let going: BTreeSet<&String> = going.map(|host| &host.instance).collect();
-        let staying = survey.hosts.iter().filter(|host| !going.contains(&host.instance));
-        let staying = staying.map(|host| {
-            let group = self.outcomes.iter().find(|it| it.forms.iter().any(|(it, _)| it.has(host)));
-            group.map_or_else(|| host.place.clone(), |it| it.edited(host.place.clone()))
-        });
-        let mut places: Vec<Place> = staying.collect();
-        // An autoscaler needs a node to run on too.
-        let can_grow = survey.has_autoscaler
-            && (!places.is_empty() || self.outcomes.iter().any(|it| it.size > 0));
-        let has_nodes =
-            |it: &&Outcome| it.size > 0 || (can_grow && it.model.config.scaling.max > 0);
-        let groups = self.outcomes.iter().filter(has_nodes);
-        places.extend(groups.flat_map(|it| it.new_places(cluster, &survey.hosts)));
-        places
-    }
+/// Every node that there will be.
+fn future_places(
+    cluster: &str,
+    groups: &[PlannedGroup],
+    evictions: &[Eviction],
+    survey: &Survey,
+) -> Vec<Place> {
+    let takes_nodes = |it: &&Eviction| !matches!(it.evicted, Evicted::Taints(_) | Evicted::Nothing);
+    let going = evictions.iter().filter(takes_nodes).flat_map(|it| it.hosts(survey));
+    let going: BTreeSet<&String> = going.map(|host| &host.instance).collect();
+    let staying = survey.hosts.iter().filter(|host| !going.contains(&host.instance));
+    let staying = staying.map(|host| {
+        let group = groups.iter().find(|it| it.has(host));
+        group.map_or_else(|| host.place.clone(), |it| it.edited(host.place.clone()))
+    });
+    let mut places: Vec<Place> = staying.collect();
+    // An autoscaler needs a node to run on too.
+    let can_grow =
+        survey.has_autoscaler && (!places.is_empty() || groups.iter().any(|it| it.size > 0));
+    let has_nodes =
+        |it: &&PlannedGroup| it.size > 0 || (can_grow && it.model.config.scaling.max > 0);
+    let groups = groups.iter().filter(has_nodes);
+    places.extend(groups.flat_map(|it| it.new_places(cluster, &survey.hosts)));
+    places
 }
 
 fn some_of(names: BTreeSet<&String>) -> Option<String> {
@@ -244,127 +135,102 @@ fn note_stopped_pods(change: &mut Change, pods: BTreeSet<&String>) {
     }
 }
 
-impl Draft {
-    /// Notes what the last change at `address` does to `members`.
-    pub fn disrupt(&mut self, address: &Address, members: Members, reach: Reach) {
-        if let Some(change) = self.last(|it| it.address == *address) {
-            self.upheaval.disruptions.push(Disruption { change, members, reach });
-        }
+/// Shows on each change what it costs the pods in `survey`. Only a cost that is certain is a loss:
+/// what the scheduler alone can tell stops the drain when it happens.
+pub fn review(draft: &mut Draft, cluster: &str, groups: &PlannedGroups, survey: &Survey) {
+    let evictions = draft.evictions.all.clone();
+    let places = future_places(cluster, &groups.declared, &evictions, survey);
+    let cluster = names::cluster_address(cluster);
+    let has_place = |pod: &Tenant| {
+        groups.provisioned.iter().any(|it| it.selects(pod.namespace(), &pod.labels))
+            || places.iter().any(|place| pod.fits(place))
+    };
+    // Karpenter makes no node while it has none itself.
+    let mut controllers =
+        survey.hosts.iter().flat_map(|it| &it.tenants).filter(|it| it.is_karpenter()).peekable();
+    let has_karpenter =
+        survey.has_karpenter && (controllers.peek().is_none() || controllers.any(has_place));
+    let is_stranded = |pod: &Tenant| {
+        pod.is_serving && !has_place(pod) && !(has_karpenter && pod.fits_karpenter(GROUP_LABEL))
+    };
+    let mut losses = Losses {
+        // Scaling every group to nothing says clearly enough that the cluster's own pods are to stop.
+        system_pods: places.is_empty()
+            && !draft.removes_nodes()
+            && !survey.has_karpenter
+            && groups.provisioned.is_empty(),
+        ..Losses::default()
+    };
+    let mut named = draft.section().changes.iter().flat_map(|change| &change.destroys);
+    if named.any(|loss| loss.address == cluster.join("dns")) {
+        losses.workloads.insert(DNS.to_owned());
     }
-
-    pub fn moves_pods(&self) -> bool {
-        !self.upheaval.disruptions.is_empty()
-    }
-
-    /// Shows on each change what it costs the pods in `survey`. Only a cost that is certain is a
-    /// loss: what the scheduler alone can tell stops the drain when it happens.
-    pub fn review_pods(&mut self, survey: &Survey) {
-        let (cluster, upheaval) = (&self.target().address.clone(), &self.upheaval);
-        let name = cluster.as_str().rsplit('/').next().unwrap_or_default();
-        let places = upheaval.places(name, survey);
-        let has_place = |pod: &Tenant| {
-            upheaval.provisioned.iter().any(|it| it.selects(pod.namespace(), &pod.labels))
-                || places.iter().any(|place| pod.fits(place))
-        };
-        // Karpenter makes no node while it has none itself.
-        let mut controllers = survey
-            .hosts
-            .iter()
-            .flat_map(|it| &it.tenants)
-            .filter(|it| it.is_karpenter())
-            .peekable();
-        let has_karpenter =
-            survey.has_karpenter && (controllers.peek().is_none() || controllers.any(has_place));
-        let is_stranded = |pod: &Tenant| {
-            pod.is_serving && !has_place(pod) && !(has_karpenter && pod.fits_karpenter(GROUP_LABEL))
-        };
-        let mut losses = Losses {
-            // Scaling every group to nothing says clearly enough that the cluster's own pods are to stop.
-            system_pods: places.is_empty()
-                && !self.removes_nodes()
-                && !survey.has_karpenter
-                && upheaval.provisioned.is_empty(),
-            ..Losses::default()
-        };
-        let mut named = self.section().changes.iter().flat_map(|change| &change.destroys);
-        if named.any(|loss| loss.address == cluster.join("dns")) {
-            losses.workloads.insert(DNS.to_owned());
+    for eviction in &evictions {
+        let change = &mut draft[eviction.change];
+        if let Members::Profile(_) = eviction.members {
+            let pods = eviction.hosts(survey).into_iter().flat_map(|host| &host.tenants);
+            note_stopped_pods(change, pods.map(|pod| &pod.name).collect());
+            continue;
         }
-        for disruption in &upheaval.disruptions {
-            let change = &mut self.plan[disruption.change];
-            if let Members::Profile(_) = disruption.members {
-                let pods = disruption.hosts(survey).into_iter().flat_map(|host| &host.tenants);
-                note_stopped_pods(change, pods.map(|pod| &pod.name).collect());
+        let (mut with_files, mut stuck) = (BTreeSet::new(), BTreeSet::new());
+        for pod in eviction.hosts(survey).into_iter().flat_map(|host| &host.tenants) {
+            if pod.workload.is_some() && losses.abandons(pod.namespace()) {
                 continue;
             }
-            let (mut with_files, mut stuck) = (BTreeSet::new(), BTreeSet::new());
-            for pod in disruption.hosts(survey).into_iter().flat_map(|host| &host.tenants) {
-                if pod.workload.is_some() && losses.abandons(pod.namespace()) {
-                    continue;
+            let is_evicted = eviction.evicts(pod);
+            with_files.extend((is_evicted && pod.has_empty_dir()).then_some(&pod.name));
+            let (kind, name, what) = match &pod.workload {
+                None if is_evicted && losses.pods.insert(pod.name.clone()) => {
+                    ("pod", &pod.name, "pod with no controller")
                 }
-                let is_evicted = disruption.evicts(pod);
-                with_files.extend((is_evicted && pod.has_empty_dir()).then_some(&pod.name));
-                let (kind, name, what) = match &pod.workload {
-                    None if is_evicted && losses.pods.insert(pod.name.clone()) => {
-                        ("pod", &pod.name, "pod with no controller")
+                Some(name) if is_stranded(pod) && !losses.workloads.contains(name) => {
+                    if !is_evicted {
+                        stuck.insert(name);
+                        continue;
                     }
-                    Some(name) if is_stranded(pod) && !losses.workloads.contains(name) => {
-                        if !is_evicted {
-                            stuck.insert(name);
-                            continue;
-                        }
-                        losses.workloads.insert(name.clone());
-                        ("workload", name, "the last place where its pods can run")
-                    }
-                    _ => continue,
-                };
-                change.destroys.push(Loss::new(cluster.join(kind).join(name), what, Fate::Removed));
-            }
-            change.destroys.sort_by(|a, b| a.address.cmp(&b.address));
-            stuck.retain(|name| !losses.workloads.contains(*name));
-            let notes = [
-                some_of(with_files).map(|pods| format!("the emptyDir volumes of {pods} are lost")),
-                some_of(stuck).map(|names| format!("no node will fit new pods of {names}")),
-            ];
-            for note in notes.into_iter().flatten() {
-                if !change.notes.contains(&note) {
-                    change.notes.push(note);
+                    losses.workloads.insert(name.clone());
+                    ("workload", name, "the last place where its pods can run")
                 }
+                _ => continue,
+            };
+            change.destroys.push(Loss::new(cluster.join(kind).join(name), what, Fate::Removed));
+        }
+        change.destroys.sort_by(|a, b| a.address.cmp(&b.address));
+        stuck.retain(|name| !losses.workloads.contains(*name));
+        let notes = [
+            some_of(with_files).map(|pods| format!("the emptyDir volumes of {pods} are lost")),
+            some_of(stuck).map(|names| format!("no node will fit new pods of {names}")),
+        ];
+        for note in notes.into_iter().flatten() {
+            if !change.notes.contains(&note) {
+                change.notes.push(note);
             }
         }
-        self.upheaval.losses = losses;
     }
+    draft.evictions.losses = losses;
+}
 
-    /// Says of the changes that go ahead without the Kubernetes API what could not be looked at.
-    pub fn note_unseen_pods(&mut self, reason: &ApiError) {
-        let rolls = self.upheaval.disruptions.iter().filter(|it| matches!(it.reach, Reach::All));
-        let is_refused = self.is_refused();
-        for roll in rolls.filter(|_| !is_refused) {
-            self.plan[roll.change].notes.push(format!("its pods were not looked at: {reason}"));
+/// Says of the changes that go ahead without the Kubernetes API what could not be looked at.
+pub fn note_unseen(draft: &mut Draft, reason: &ApiError) {
+    for Eviction { change, evicted, .. } in draft.evictions.all.clone() {
+        if matches!(evicted, Evicted::All) && !draft.is_refused() {
+            draft[change].notes.push(format!("its pods were not looked at: {reason}"));
         }
     }
 }
 
-impl Planner<'_> {
-    /// Notes where Auto Mode or Fargate may find a pod a place.
-    pub fn note_provisioners(&mut self, ground: &PlannedCluster) {
-        let profiles = self.cluster.config.fargate_profiles().iter();
-        let selectors = profiles.flat_map(|it| it.selectors.iter().flatten()).cloned();
-        let all = || Selector { namespace: "*".to_owned(), labels: BTreeMap::new() };
-        self.draft.upheaval.provisioned = selectors.chain(ground.is_auto_mode.then(all)).collect();
-    }
-
-    /// A later step of an upgrade replaces these nodes, and what that loses is known now.
-    pub fn foresee_upgrade_rolls(&mut self, ground: &PlannedCluster) {
-        let last_step = self.address().join("upgrade").join(&ground.goal.to_string());
-        for group in &self.seen.live.groups {
-            let mut specs = self.cluster.groups().map(|(_, spec)| spec);
-            if specs.any(|spec| spec.name == group.declared_name && self.follows(spec)) {
-                self.draft.disrupt(&last_step, Members::of(group), Reach::All);
-                if !group.is_managed && group.size() > 0 {
-                    let address = self.group_address(&group.declared_name);
-                    self.draft.needs_kubernetes(&address, "its nodes would be drained");
-                }
+/// The last step of an upgrade, which `shown` announces, replaces nodes. What that loses is known now.
+pub fn foresee_upgrade_rolls(inputs: Inputs, draft: &mut Draft, shown: Option<Shown>) {
+    let specs = || inputs.cx.cluster.groups().map(|(_, spec)| spec);
+    let follows = |spec| follows_upgrades(&inputs.seen.machines, spec);
+    for group in &inputs.cx.live.groups {
+        if specs().any(|spec| spec.name == group.declared_name && follows(spec)) {
+            if let Some(shown) = shown {
+                draft.evictions.add(shown, Members::of(group), Evicted::All);
+            }
+            if !group.is_managed() && group.size() > 0 {
+                let address = inputs.address(&group.declared_name);
+                draft.needs_kubernetes(&address, "its nodes would be drained");
             }
         }
     }

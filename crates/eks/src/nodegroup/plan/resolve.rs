@@ -1,63 +1,28 @@
-//! From a group in the file to its model: defaults for a new group, live values for an old one.
+//! From a group in the file to its model. A new group gets today's defaults, and a live one keeps
+//! what it has wherever the file is silent.
 
 use std::collections::BTreeSet;
 
 use keelctl_asg::{Instances, METRICS, MixedPolicy, PROCESSES, Price, Settings, Tag};
-use keelctl_manifest::FieldPath;
-use keelctl_plan::Input;
 use keelctl_stack::Tags;
 use serde_json::Value;
 
-use crate::control_plane::planned::PlannedCluster;
+use super::inputs::{Declared, Inputs, Resolved, report};
+use super::placement::{check_launchable, place};
+use super::resolve_launch::{no_image, resolve_launch};
+use crate::draft::Draft;
 use crate::names::tag;
 use crate::network::spec::given;
 use crate::nodegroup::image::{AmiFamily, Flavor};
-use crate::nodegroup::model::group::{Capacity, Config, Fixed, GroupMemo, GroupModel, Pins};
-use crate::nodegroup::model::node_role::{NodeRoleSource, Role, Switch, name_in_arn};
+use crate::nodegroup::model::group::{
+    ByKind, Capacity, GroupConfig, GroupMemo, GroupModel, LaunchSource, Managed, Pins, SelfManaged,
+};
+use crate::nodegroup::model::node_role::{AddonSwitch, NodeRole, NodeRoleSource, name_in_arn};
 use crate::nodegroup::observe::references::Referent;
 use crate::nodegroup::spec::group::{NodeGroup, Sizes};
-use crate::nodegroup::spec::nested::{LaunchTemplateChoice, NodeRepair, UpdateConfig};
-use crate::nodegroup::template::group::Site;
-use crate::nodegroup::user_data::Join;
-use crate::plan::Planner;
+use crate::nodegroup::spec::nested::{LaunchTemplateChoice, NodeRepair};
 use crate::template::without_nulls;
-
-/// A group in the file, and its place there.
-#[derive(Clone, Copy)]
-pub struct Declared<'a> {
-    pub path: &'a FieldPath,
-    pub spec: &'a NodeGroup,
-}
-
-impl PlannedCluster {
-    pub fn site(&self) -> Site<'_> {
-        fn known(input: &Input) -> Option<&str> {
-            if let Input::Known(value) = input { Some(value) } else { None }
-        }
-        let [endpoint, authority, cidr] =
-            [&self.endpoint, &self.authority, &self.service_cidr].map(known);
-        Site {
-            layout: &self.layout,
-            join: Join::new(&self.layout.cluster, endpoint, authority, cidr),
-        }
-    }
-}
-
-/// The sizes that a live group should have. `desired` is set only if it has to be sent.
-pub fn wanted_scaling(spec: &NodeGroup, last: Sizes, now: Sizes) -> Sizes {
-    let file = spec.sizes();
-    let edited = file.desired.filter(|_| file.desired != last.desired);
-    // A bound that the file omits follows the file only when its default moves, and yields to the size.
-    let size = edited.unwrap_or(now.size());
-    let min =
-        spec.min_size.unwrap_or(if file.min == last.min { now.min } else { file.min }.min(size));
-    let max = spec
-        .max_size
-        .unwrap_or(if file.max == last.max { now.max } else { file.max }.max(size).max(min));
-    let min = min.min(max);
-    let bounded = now.size().clamp(min, max);
-    Sizes { min, max, desired: edited.or((bounded != now.size()).then_some(bounded)) }
-}
+use crate::version::Version;
 
 /// `names` as `known` spells them.
 fn spelt(names: &[String], known: &[&str]) -> BTreeSet<String> {
@@ -66,8 +31,8 @@ fn spelt(names: &[String], known: &[&str]) -> BTreeSet<String> {
     named.map(|name| (*name).to_owned()).collect()
 }
 
-/// The Auto Scaling group, less its tags.
-fn fleet(spec: &NodeGroup, types: &[String]) -> Settings {
+/// The Auto Scaling group, without its tags.
+fn asg_settings(spec: &NodeGroup, types: &[String]) -> Settings {
     let distribution = spec.instances_distribution.clone().unwrap_or_default();
     let is_mixed =
         !spec.is_managed() && (spec.instances_distribution.is_some() || spec.selector().is_some());
@@ -105,9 +70,9 @@ fn fleet(spec: &NodeGroup, types: &[String]) -> Settings {
 }
 
 /// The tags that the group's Auto Scaling group gets from us, and not from its stack or from EKS.
-fn fleet_tags(spec: &NodeGroup, group: &GroupModel, cluster: &str) -> Tags {
+fn asg_tags(spec: &NodeGroup, group: &GroupModel, cluster: &str) -> Tags {
     let mut tags = Tags::new();
-    if let Some(launch) = group.launch.as_ref().filter(|_| !spec.is_managed()) {
+    if let Some(launch) = group.launch().filter(|_| !spec.is_managed()) {
         tags.insert("Name".to_owned(), launch.instance_name.clone());
         tags.insert(tag::in_cluster(cluster), "owned".to_owned());
         if spec.iam().with_addon_policies.is_some_and(|policies| policies.auto_scaler) {
@@ -133,17 +98,17 @@ fn fleet_tags(spec: &NodeGroup, group: &GroupModel, cluster: &str) -> Tags {
     tags
 }
 
-fn role(spec: &NodeGroup, applied: Option<&GroupModel>, needs_cni: bool) -> Role {
+fn role(spec: &NodeGroup, applied: Option<&GroupModel>, needs_cni: bool) -> NodeRole {
     let iam = spec.iam();
     if !NodeRoleSource::of(&iam).is_in_stack() {
-        return Role::default();
+        return NodeRole::default();
     }
-    let applied = applied.filter(|applied| applied.fixed.role.is_in_stack());
+    let applied = applied.filter(|applied| applied.role_source.is_in_stack());
     let was = applied.map(|applied| &applied.role);
     let chosen: BTreeSet<String> =
-        iam.attach_policy_arns.iter().flatten().map(|arn| Role::spelt(arn)).collect();
-    let mut role = Role::granted_by(&iam.with_addon_policies.unwrap_or_default());
-    for switch in Switch::all().filter(|switch| switch.is_on(&role)).collect::<Vec<_>>() {
+        iam.attach_policy_arns.iter().flatten().map(|arn| NodeRole::canonical_arn(arn)).collect();
+    let mut role = NodeRole::granted_by(&iam.with_addon_policies.unwrap_or_default());
+    for switch in AddonSwitch::all().filter(|switch| switch.is_on(&role)).collect::<Vec<_>>() {
         if let Some(old) =
             switch.old_policy.filter(|id| was.is_some_and(|was| was.ready_made.contains(*id)))
         {
@@ -156,7 +121,7 @@ fn role(spec: &NodeGroup, applied: Option<&GroupModel>, needs_cni: bool) -> Role
     let mut plain = match applied {
         _ if !chosen.is_empty() => chosen,
         Some(applied) if !applied.memo.chose_policies => applied.role.plain_policies(),
-        _ => Role::default_policies(needs_cni)
+        _ => NodeRole::default_policies(needs_cni)
             .into_iter()
             .filter(|arn| spec.is_managed() || !has_registry || !arn.contains("Registry"))
             .collect(),
@@ -174,8 +139,8 @@ fn role(spec: &NodeGroup, applied: Option<&GroupModel>, needs_cni: bool) -> Role
 }
 
 /// A role's path is no part of its name, and eksctl drops it.
-fn role_source(spec: &NodeGroup, was: Option<&Fixed>) -> NodeRoleSource {
-    match (NodeRoleSource::of(&spec.iam()), was.map(|was| &was.role)) {
+fn role_source(spec: &NodeGroup, applied: Option<&GroupModel>) -> NodeRoleSource {
+    match (NodeRoleSource::of(&spec.iam()), applied.map(|it| &it.role_source)) {
         (NodeRoleSource::Role(arn), Some(NodeRoleSource::Role(old)))
             if name_in_arn(&arn) == name_in_arn(old) =>
         {
@@ -185,194 +150,202 @@ fn role_source(spec: &NodeGroup, was: Option<&Fixed>) -> NodeRoleSource {
     }
 }
 
-impl Planner<'_> {
-    /// The model of a declared group, with the sizes of a new one. `None` if a fault was reported.
-    pub fn resolve(
-        &mut self,
-        ground: &PlannedCluster,
-        group: Declared<'_>,
-        applied: Option<&GroupModel>,
-    ) -> Option<GroupModel> {
-        let (spec, was) = (group.spec, applied.map(|applied| &applied.fixed));
-        let is_managed = spec.is_managed();
-        self.check_references(group);
-        self.check_users_template(group)?;
-        let (types, subnets) = self.place(ground, group, applied)?;
-        // It was eksctl's default once, and a default is for creation only.
-        let kept = applied
-            .and_then(GroupModel::family)
-            .filter(|family| *family == AmiFamily::AmazonLinux2);
-        let flavor = Flavor::of(spec.ami_family().or(kept).unwrap_or_default(), &types);
-        let fleet = fleet(spec, &types);
-        let fixed = Fixed {
-            kind: spec.kind,
-            capacity: match spec.spot {
-                _ if !is_managed => Capacity::of(&fleet),
-                _ if spec.is_capacity_block() => Capacity::Block,
-                Some(true) => Capacity::Spot,
-                _ => Capacity::OnDemand,
-            },
-            ami_type: self.ami_type(spec, (flavor, &types), was),
-            is_windows: !is_managed && flavor.family.is_windows(),
-            subnets,
-            launch_template: spec.launch_template.as_ref().map(|choice| choice.id.clone()),
-            role: role_source(spec, was),
-            has_efa: spec.efa_enabled == Some(true) && spec.launch_template.is_none(),
-            has_security_group: !is_managed
-                && spec.security_groups.as_ref().and_then(|it| it.with_local) != Some(false),
-            instance_types: match self
-                .seen
-                .machines
-                .template_of(spec)
-                .and_then(|it| it.instance_type.as_ref())
-            {
-                None if is_managed => types.clone(),
-                _ => Vec::new(),
-            },
-        };
-        let is_kept = was == Some(&fixed);
-        if !is_kept || applied.is_some_and(|it| !is_managed && it.instance_types() != types) {
-            self.check_launchable(ground, group, (&fixed, flavor), &types)?;
+/// The model of a declared group, with the sizes of a new one. `applied` is the live group that it
+/// is compared with. `None` if the draft was given a problem.
+pub fn resolve(
+    inputs: Inputs,
+    draft: &mut Draft,
+    group: Declared,
+    applied: Option<&GroupModel>,
+) -> Option<GroupModel> {
+    check_references(inputs, draft, group);
+    let model = report(draft, model(inputs, group, applied))?;
+    if let Some(id) = model.image().filter(|id| !inputs.seen.machines.images.contains_key(*id)) {
+        let message = format!("its image {id} has been withdrawn, so it cannot launch a node");
+        draft.notice(&inputs.address(&model.name), message);
+    }
+    Some(model)
+}
+
+fn model(inputs: Inputs, group: Declared, applied: Option<&GroupModel>) -> Resolved<GroupModel> {
+    let (spec, cluster, is_managed) = (group.spec, inputs.cluster, group.spec.is_managed());
+    check_users_template(inputs, group)?;
+    let (types, subnets) = place(inputs, group, applied)?;
+    let launchable = check_launchable(inputs, group, &types, &subnets);
+    // It was eksctl's default once, and a default is for creation only.
+    let kept = applied.and_then(GroupModel::family).filter(|it| *it == AmiFamily::AmazonLinux2);
+    let flavor = Flavor::of(spec.ami_family().or(kept).unwrap_or_default(), &types);
+    let (by_kind, image_version) = by_kind(inputs, group, flavor, &types, applied)
+        // A type that cannot be launched is the likelier cause of finding no image or adapter for it.
+        .map_err(|problems| launchable.clone().err().unwrap_or(problems))?;
+    let mut tags = cluster.tags.clone();
+    tags.extend(spec.tags.clone().unwrap_or_default());
+    tags.retain(|key, _| is_managed || key != "Name");
+    let sizes = spec.sizes();
+    let mut model = GroupModel {
+        name: spec.name.clone(),
+        actual_name: applied.map_or(&spec.name, |applied| &applied.actual_name).clone(),
+        by_kind,
+        subnets,
+        role_source: role_source(spec, applied),
+        role: role(spec, applied, !inputs.cni_has_role),
+        config: GroupConfig {
+            scaling: Sizes { desired: Some(sizes.size()), ..sizes },
+            labels: spec.labels.clone().unwrap_or_default(),
+            taints: spec.taints().into_iter().collect(),
+            update: spec.update_config.unwrap_or(spec.kind.default_update()),
+        },
+        tags,
+        asg: asg_settings(spec, &types),
+        selector: spec.selector().cloned(),
+        memo: GroupMemo {
+            sizes,
+            chose_subnets: spec.places().is_some(),
+            chose_policies: spec.iam().attach_policy_arns.is_some_and(|arns| !arns.is_empty()),
+            image_version,
+        },
+    };
+    let tags = asg_tags(spec, &model, inputs.cx.name()).into_iter();
+    model.asg.tags =
+        tags.map(|(key, value)| (key, Tag { value, propagates: !is_managed })).collect();
+
+    // A group that stays on its machines is not held to what EC2 and EKS offer today.
+    let edited = applied.filter(|applied| model.is_edit_of(applied));
+    if edited.is_none_or(|applied| !is_managed && applied.instance_types() != types) {
+        launchable?;
+        let has_ended = flavor.family.last_version().is_some_and(|last| last < cluster.version);
+        if has_ended && model.managed().is_some_and(|it| it.ami_type.is_some()) {
+            return Err(vec![no_image(inputs.cx, group, flavor.family, cluster.version)]);
         }
-        let (launch, image_version) = match spec.launch_template {
-            Some(_) => (None, None),
-            None => self
-                .launch(ground, group, (&fixed, flavor, &types), applied)
-                .map(|(launch, version)| (Some(launch), version))?,
-        };
-        let mut tags = ground.tags.clone();
-        tags.extend(spec.tags.clone().unwrap_or_default());
-        tags.retain(|key, _| is_managed || key != "Name");
-        let sizes = spec.sizes();
-        let may_have_entry =
-            !is_managed && fixed.role.is_in_stack() && ground.authentication.has_access_entries();
-        let needs_cni = !self.ledger.cni_has_role;
-        let mut model = GroupModel {
-            name: spec.name.clone(),
-            actual_name: applied.map_or(&spec.name, |applied| &applied.actual_name).clone(),
-            config: Config {
-                scaling: Sizes { desired: Some(sizes.size()), ..sizes },
-                labels: spec.labels.clone().unwrap_or_default(),
-                taints: spec.taints().into_iter().collect(),
-                update: spec.update_config.unwrap_or(if is_managed {
-                    UpdateConfig::default()
-                } else {
-                    UpdateConfig::UNSET
-                }),
-            },
-            tags,
+    }
+    // Nor does the way in which its nodes are admitted change.
+    if let (ByKind::SelfManaged(own), Some(was)) =
+        (&mut model.by_kind, edited.and_then(GroupModel::self_managed))
+    {
+        own.has_access_entry = was.has_access_entry;
+    }
+    Ok(model)
+}
+
+/// The settings of the group's kind, and the Kubernetes version of the image in its launch template.
+fn by_kind(
+    inputs: Inputs,
+    group: Declared,
+    flavor: Flavor,
+    types: &[String],
+    applied: Option<&GroupModel>,
+) -> Resolved<(ByKind, Option<Version>)> {
+    let (spec, launch) = (group.spec, || resolve_launch(inputs, group, flavor, types, applied));
+    if !spec.is_managed() {
+        let (launch, version) = launch()?;
+        // The first egress rule on a security group takes away its default one.
+        let may_add_egress = !inputs.cx.cluster.names_control_plane_security_group();
+        let was = applied.and_then(GroupModel::self_managed);
+        let own = SelfManaged {
             launch,
-            role: role(spec, applied, needs_cni),
-            fleet,
-            selector: spec.selector().cloned(),
-            repair: spec.node_repair_config.clone().and_then(NodeRepair::tidied),
-            pins: Pins {
-                launch_version: spec
-                    .launch_template
-                    .as_ref()
-                    .and_then(LaunchTemplateChoice::version_number),
-                release: given(&spec.release_version).cloned(),
-            },
-            has_access_entry: applied
-                .filter(|_| is_kept)
-                .map_or(may_have_entry, |applied| applied.has_access_entry),
-            memo: GroupMemo {
-                sizes,
-                chose_subnets: spec.places().is_some(),
-                chose_policies: spec.iam().attach_policy_arns.is_some_and(|arns| !arns.is_empty()),
-                image_version,
-            },
-            fixed,
+            has_security_group: spec.has_own_security_group(),
+            has_shared_group: spec.security_groups.as_ref().and_then(|it| it.with_shared)
+                != Some(false),
+            has_egress_rules: spec.has_own_security_group()
+                && was.map_or(may_add_egress, |was| was.has_egress_rules),
+            has_access_entry: NodeRoleSource::of(&spec.iam()).is_in_stack()
+                && inputs.cluster.authentication.has_access_entries(),
         };
-        let tags = fleet_tags(spec, &model, self.cluster.name()).into_iter();
-        model.fleet.tags =
-            tags.map(|(key, value)| (key, Tag { value, propagates: !is_managed })).collect();
-        Some(model)
+        return Ok((ByKind::SelfManaged(own), version));
     }
+    let (launch, version) = match &spec.launch_template {
+        Some(choice) => (LaunchSource::Users(choice.id.clone()), None),
+        None => launch().map(|(launch, version)| (LaunchSource::InStack(launch), version))?,
+    };
+    let is_type_in_template = inputs.seen.machines.type_in_template(spec).is_some();
+    let managed = Managed {
+        instance_types: if is_type_in_template { Vec::new() } else { types.to_vec() },
+        capacity: match spec.spot {
+            _ if spec.is_capacity_block() => Capacity::CapacityBlock,
+            Some(true) => Capacity::Spot,
+            _ => Capacity::OnDemand,
+        },
+        ami_type: ami_type(inputs, spec, flavor, types, applied.and_then(GroupModel::managed)),
+        launch,
+        pins: Pins {
+            launch_version: spec.launch_template.as_ref().and_then(|it| it.version_number()),
+            release: given(&spec.release_version).cloned(),
+        },
+        repair: spec.node_repair_config.clone().and_then(NodeRepair::tidied),
+    };
+    Ok((ByKind::Managed(managed), version))
+}
 
-    fn ami_type(
-        &self,
-        spec: &NodeGroup,
-        (flavor, types): (Flavor, &[String]),
-        was: Option<&Fixed>,
-    ) -> Option<String> {
-        let is_unpinned = |choice: &LaunchTemplateChoice| {
-            choice.version.is_none()
-                && was.is_some_and(|was| was.launch_template.as_ref() == Some(&choice.id))
-        };
-        let is_same = |was: &&Fixed| {
-            was.instance_types == types && was.flavor().is_some_and(|it| it.family == flavor.family)
-        };
-        match self.seen.machines.template_of(spec) {
-            // The version that it runs need not be the default one, which is what was read.
-            _ if spec.launch_template.as_ref().is_some_and(is_unpinned) => was?.ami_type.clone(),
-            Some(template) if template.image.is_some() => None,
-            _ if spec.brings_image() => None,
-            _ => was.filter(is_same).map_or_else(|| flavor.ami_type(), |was| was.ami_type.clone()),
+fn ami_type(
+    inputs: Inputs,
+    spec: &NodeGroup,
+    flavor: Flavor,
+    types: &[String],
+    was: Option<&Managed>,
+) -> Option<String> {
+    let is_unpinned = |choice: &LaunchTemplateChoice| {
+        choice.version.is_none() && was.and_then(Managed::users_template) == Some(&choice.id)
+    };
+    let is_same = |was: &&Managed| {
+        was.instance_types == types && was.flavor().is_some_and(|it| it.family == flavor.family)
+    };
+    match inputs.seen.machines.template_of(spec) {
+        // The version that it runs need not be the default one, which is what was read.
+        _ if spec.launch_template.as_ref().is_some_and(is_unpinned) => was?.ami_type.clone(),
+        Some(template) if template.image.is_some() => None,
+        _ if spec.brings_image() => None,
+        _ => was.filter(is_same).map_or_else(|| flavor.ami_type(), |was| was.ami_type.clone()),
+    }
+}
+
+/// Reports the roles, security groups and load balancers that the group names and AWS lacks.
+fn check_references(inputs: Inputs, draft: &mut Draft, group: Declared) {
+    let references = &inputs.seen.references;
+    for (path, kind, name) in Referent::in_group(group.path, group.spec) {
+        if references.is_missing(kind, &name) {
+            let message = format!("there is no {} `{name}`", kind.noun());
+            let help = "Check the name, the account and the region.";
+            draft.problems.push(inputs.cx.problem(&path, message, help).missing(name));
         }
     }
-
-    fn check_references(&mut self, group: Declared<'_>) {
-        let references = &self.seen.references;
-        for (path, kind, name) in Referent::in_group(group.path, group.spec) {
-            if references.is_missing(kind, &name) {
-                self.fault(
-                    &path,
-                    format!("there is no {} `{name}`", kind.noun()),
-                    "Check the name, the account and the region.",
-                );
-            }
-        }
-        let iam = group.spec.iam();
-        let in_profile =
-            references.role_of(&NodeRoleSource::of(&iam)).zip(given(&iam.instance_role_arn));
-        if let Some((found, _)) =
-            in_profile.filter(|(found, named)| name_in_arn(found) != name_in_arn(named))
-        {
-            let path = group.path.key("iam").key("instanceRoleARN");
-            self.fault(
-                &path,
-                format!("the instance profile has another role, {found}"),
-                "Make the two agree.",
-            );
-        }
+    let iam = group.spec.iam();
+    let both = references.role_of(&NodeRoleSource::of(&iam)).zip(given(&iam.instance_role_arn));
+    if let Some((found, _)) = both.filter(|(found, named)| name_in_arn(found) != name_in_arn(named))
+    {
+        let path = group.path.key("iam").key("instanceRoleARN");
+        let message = format!("the instance profile has another role, {found}");
+        draft.problems.push(inputs.cx.problem(&path, message, "Make the two agree."));
     }
+}
 
-    /// Whether EKS would take the user's launch template. If not, it is reported.
-    fn check_users_template(&mut self, group: Declared<'_>) -> Option<()> {
-        let Some(choice) = &group.spec.launch_template else { return Some(()) };
-        let lists_types = !group.spec.listed_types().is_empty() || group.spec.selector().is_some();
-        let is_ubuntu = matches!(group.spec.ami_family(), Some(AmiFamily::Ubuntu { .. }));
-        let (trouble, help) = match self.seen.machines.template_of(group.spec) {
-            None => (
-                "does not exist, or lacks that version",
-                "Check the ID, the version and the region.",
-            ),
-            Some(it) if it.instance_type.is_some() && lists_types => {
-                ("has an instance type, and so does the group", "Keep one.")
-            }
-            Some(it) if it.instance_type.is_none() && !lists_types => {
-                ("has no instance type", "Give it one, or set instanceTypes.")
-            }
-            Some(it) if it.has_profile => {
-                ("has an instance profile", "EKS makes that itself. Remove it.")
-            }
-            Some(it) if it.image.is_some() && !it.has_user_data => {
-                ("has an image, and no user data to join with", "Add that.")
-            }
-            Some(it) if it.image.is_some() && group.spec.release_version.is_some() => {
-                ("has an image of its own", "Remove releaseVersion.")
-            }
-            Some(it) if it.image.is_none() && is_ubuntu => {
-                ("has no image, and EKS has none of Ubuntu", "Name one in it.")
-            }
-            Some(_) => return Some(()),
-        };
-        self.fault(
-            &group.path.key("launchTemplate"),
-            format!("launch template {} {trouble}", choice.id),
-            help,
-        );
-        None
-    }
+/// Whether EKS would take the user's launch template.
+fn check_users_template(inputs: Inputs, group: Declared) -> Resolved<()> {
+    let Some(LaunchTemplateChoice { id, .. }) = &group.spec.launch_template else { return Ok(()) };
+    let problem = |trouble: &str, help: &str| {
+        let message = format!("launch template {id} {trouble}");
+        inputs.cx.problem(&group.path.key("launchTemplate"), message, help)
+    };
+    let Some(template) = inputs.seen.machines.template_of(group.spec) else {
+        let help = "Check the ID, the version and the region.";
+        return Err(vec![problem("does not exist, or lacks that version", help).missing(id)]);
+    };
+    let lists_types = !group.spec.listed_types().is_empty() || group.spec.selector().is_some();
+    let is_ubuntu = matches!(group.spec.ami_family(), Some(AmiFamily::Ubuntu { .. }));
+    let (has_type, has_image) = (template.instance_type.is_some(), template.image.is_some());
+    let (trouble, help) = if has_type && lists_types {
+        ("has an instance type, and so does the group", "Keep one.")
+    } else if !has_type && !lists_types {
+        ("has no instance type", "Give it one, or set instanceTypes.")
+    } else if template.has_profile {
+        ("has an instance profile", "EKS makes that itself. Remove it.")
+    } else if has_image && !template.has_user_data {
+        ("has an image, and no user data to join with", "Add that.")
+    } else if has_image && group.spec.release_version.is_some() {
+        ("has an image of its own", "Remove releaseVersion.")
+    } else if !has_image && is_ubuntu {
+        ("has no image, and EKS has none of Ubuntu", "Name one in it.")
+    } else {
+        return Ok(());
+    };
+    Err(vec![problem(trouble, help)])
 }

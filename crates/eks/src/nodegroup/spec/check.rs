@@ -7,8 +7,7 @@ use keelctl_stack::LONGEST_STACK_NAME;
 
 use super::group::NodeGroup;
 use super::taint::{Taint, Taints};
-use crate::names;
-use crate::names::SUCCESSOR_SUFFIX_LENGTH;
+use crate::names::{self, SUCCESSOR_SUFFIX_LENGTH};
 use crate::nodegroup::model::node_role::NodeRoleSource;
 use crate::spec::check::{Checker, MOST_TAGS};
 

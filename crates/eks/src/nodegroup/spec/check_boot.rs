@@ -8,8 +8,7 @@ use super::group::NodeGroup;
 use crate::network::spec::given;
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::instance::{Accelerator, Architecture, InstanceType};
-use crate::nodegroup::user_data;
-use crate::nodegroup::user_data::{Boot, Identity, Join, node_config};
+use crate::nodegroup::user_data::{self, Boot, Identity, Join, node_config};
 use crate::spec::check::Checker;
 
 /// About what a cluster's endpoint and certificate add to user data.

@@ -240,6 +240,12 @@ impl NodeGroup {
         self.security_groups.as_ref().and_then(|it| it.attach_ids.as_deref()).unwrap_or_default()
     }
 
+    /// Whether it is a self-managed group that gets a security group of its own.
+    pub fn has_own_security_group(&self) -> bool {
+        !self.is_managed()
+            && self.security_groups.as_ref().and_then(|it| it.with_local) != Some(false)
+    }
+
     pub fn is_capacity_block(&self) -> bool {
         self.instance_market_options.is_some_and(|options| options.market_type.is_some())
     }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use super::group::NodeGroup;
-use crate::spec::edit::Edit;
-use crate::spec::edit::Edit::{InPlace, Refused, Replaces, ReplacesGroup, RollsNodes};
+use super::nested::UpdateConfig;
+use crate::spec::edit::Edit::{self, InPlace, Refused, Replaces, ReplacesGroup, RollsNodes};
 
 /// Who runs a group's machines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +65,11 @@ impl GroupKind {
             Self::Managed => "managed",
             Self::SelfManaged => "unmanaged",
         }
+    }
+
+    /// The `updateConfig` of a group whose file has none.
+    pub fn default_update(self) -> UpdateConfig {
+        if self == Self::Managed { UpdateConfig::default() } else { UpdateConfig::UNSET }
     }
 
     pub fn most_instance_types(self) -> usize {

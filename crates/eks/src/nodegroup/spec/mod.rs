@@ -1,4 +1,4 @@
-//! The fields in the file, and the checks that need no cloud.
+//! A node group's fields in the file, and the checks that need no cloud.
 
 pub mod check;
 pub mod check_access;
@@ -7,6 +7,7 @@ pub mod check_launch;
 pub mod group;
 pub mod kind;
 pub mod nested;
+pub mod normalise;
 pub mod selector;
 pub mod ssh_key;
 pub mod taint;

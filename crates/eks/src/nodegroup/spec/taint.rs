@@ -25,7 +25,18 @@ pub struct Taint {
     pub effect: TaintEffect,
 }
 
+impl From<&Taint> for keelctl_nodes::Taint {
+    fn from(Taint { key, value, effect }: &Taint) -> Self {
+        Self { key: key.clone(), value: value.clone(), effect: format!("{effect:?}") }
+    }
+}
+
 impl Taint {
+    /// A node has at most one taint for each key and effect.
+    pub fn replaces(&self, other: &Self) -> bool {
+        (&self.key, self.effect) == (&other.key, other.effect)
+    }
+
     /// Reads `value:Effect`, `:Effect` or `Effect`.
     pub fn parse(key: &str, text: &str) -> Option<Self> {
         let (value, effect) = text.rsplit_once(':').unwrap_or(("", text));

@@ -1,234 +1,309 @@
-//! A group's launch template.
-
-use std::collections::BTreeMap;
+//! The `AWS::EC2::LaunchTemplate` resource in a group's stack.
 
 use keelctl_stack::Tags;
 use serde_json::{Value, json};
 
-use super::group::{Record, Site, kind_of, recorded_family};
-use super::node_role::NODE_PROFILE;
-use super::security::{EFA_GROUP, EGRESS_RULE, read_ssh};
+use super::ids::{EFA_GROUP, NODE_PROFILE, PLACEMENT_GROUP, kind_of, launch_template_id};
+use super::record::{ClusterInfo, Record};
+use super::security;
+use crate::export::fields::{if_on, unless};
+use crate::names::tag;
 use crate::network::layout::Export;
 use crate::nodegroup::image::AmiFamily;
 use crate::nodegroup::model::group::GroupModel;
 use crate::nodegroup::model::launch::{Efa, Launch, PlacementGroup, Volume};
 use crate::nodegroup::model::node_role::NodeRoleSource;
+use crate::nodegroup::spec::group::CpuCredits;
 use crate::nodegroup::spec::kind::GroupKind;
-use crate::nodegroup::spec::nested::{CapacityReservation, ReservationTarget};
-use crate::nodegroup::user_data;
-use crate::nodegroup::user_data::{Boot, Identity, Join, Joiner};
-use crate::template::{
-    Builder, Unreadable, attribute, in_stack_name, items, properties, scalar, tag_list, typed,
+use crate::nodegroup::spec::nested::{
+    CapacityReservation, ReservationPreference, ReservationTarget, VolumeType,
 };
+use crate::nodegroup::user_data::{Boot, Identity, Join, Joiner};
+use crate::template::read::{self, Expr, Tag, Unreadable, properties};
+use crate::template::{Builder, attribute, in_stack_name};
 
-pub const PLACEMENT_GROUP: &str = "NodeGroupPlacementGroup";
+properties! {
+    pub struct LaunchData {
+        pub image_id: Option<String>,
+        pub instance_type: Option<String>,
+        pub iam_instance_profile: Option<Profile>,
+        block_device_mappings: Option<Vec<Mapping>>,
+        pub key_name: Option<String>,
+        metadata_options: Option<Metadata>,
+        security_group_ids: Option<Vec<Value>>,
+        network_interfaces: Option<Vec<Interface>>,
+        placement: Option<Placement>,
+        capacity_reservation_specification: Option<Reservation>,
+        instance_market_options: Option<Market>,
+        credit_specification: Option<Credits>,
+        ebs_optimized: Option<bool>,
+        monitoring: Option<Toggle>,
+        enclave_options: Option<Toggle>,
+        tag_specifications: Option<Vec<Tagged>>,
+        pub user_data: Option<String>,
+    }
+    pub struct Profile { pub arn: Option<Expr> }
+    struct Mapping { device_name: String, ebs: Option<Ebs> }
+    struct Ebs {
+        volume_size: Option<u32>,
+        volume_type: Option<VolumeType>,
+        iops: Option<u32>,
+        throughput: Option<u32>,
+        encrypted: Option<bool>,
+        kms_key_id: Option<String>,
+        snapshot_id: Option<String>,
+    }
+    #[derive(Default)]
+    struct Metadata { http_tokens: Option<String>, http_put_response_hop_limit: Option<u32> }
+    struct Interface {
+        network_card_index: Option<u32>,
+        device_index: Option<u32>,
+        interface_type: Option<String>,
+        groups: Option<Vec<Value>>,
+    }
+    struct Placement { group_name: Option<Expr> }
+    struct Reservation {
+        capacity_reservation_preference: Option<ReservationPreference>,
+        capacity_reservation_target: Option<Target>,
+    }
+    struct Target {
+        capacity_reservation_id: Option<String>,
+        capacity_reservation_resource_group_arn: Option<String>,
+    }
+    struct Market { market_type: Option<String> }
+    struct Credits { cpu_credits: Option<CpuCredits> }
+    struct Toggle { enabled: Option<bool> }
+    struct Tagged { resource_type: String, tags: Option<Vec<Tag>> }
+}
 
-pub const fn launch_template_id(kind: GroupKind) -> &'static str {
-    match kind {
-        GroupKind::Managed => "LaunchTemplate",
-        GroupKind::SelfManaged => "NodeGroupLaunchTemplate",
+const CAPACITY_BLOCK: &str = "capacity-block";
+
+/// The launch template's data as it is written. It is null if the stack has no launch template.
+pub fn launch_data(template: &Value) -> &Value {
+    &template["Resources"][launch_template_id(kind_of(template))]["Properties"]["LaunchTemplateData"]
+}
+
+impl LaunchData {
+    pub fn read(template: &Value) -> Result<Option<Self>, Unreadable> {
+        read::value(launch_data(template), launch_template_id(kind_of(template)))
+    }
+
+    /// The sizes of the volumes that have one.
+    pub fn volume_sizes(&self) -> impl Iterator<Item = u32> {
+        self.block_device_mappings.iter().flatten().filter_map(|it| it.ebs.as_ref()?.volume_size)
     }
 }
 
-pub fn launch_data(template: &Value) -> &Value {
-    &properties(template, launch_template_id(kind_of(template)))["LaunchTemplateData"]
-}
-
-/// Whether a group's user data seems to hold credentials.
-pub fn has_secrets(template: &Value) -> bool {
-    launch_data(template)["UserData"].as_str().is_some_and(user_data::has_secrets)
-}
-
-/// Tells the nodes of a cluster that was not there when the template was rendered where it is.
+/// Puts the cluster's endpoint and certificate into user data that was rendered before they were known.
 pub fn fill_in_cluster(template: &mut Value, join: &Join) -> Option<()> {
-    let (kind, has_image) = (kind_of(template), !launch_data(template)["ImageId"].is_null());
+    let (kind, data) = (kind_of(template), LaunchData::read(template).ok()??);
     let joiner = match kind {
         GroupKind::SelfManaged => Joiner::SelfManaged,
-        GroupKind::Managed if has_image => Joiner::CustomImage,
-        // EKS tells them.
+        GroupKind::Managed if data.image_id.is_some() => Joiner::CustomImage,
+        // EKS tells these nodes itself.
         GroupKind::Managed => return Some(()),
     };
-    let (id, family) = (launch_template_id(kind), recorded_family(template)?);
-    let text =
-        template.pointer_mut(&format!("/Resources/{id}/Properties/LaunchTemplateData/UserData"))?;
-    *text = join.fill(text.as_str()?, family, joiner)?.into();
+    let (id, family) = (launch_template_id(kind), Record::read(template).ok()??.family?);
+    let filled = join.fill(&data.user_data?, family, joiner)?;
+    template["Resources"][id]["Properties"]["LaunchTemplateData"]["UserData"] = filled.into();
     Some(())
 }
 
-pub fn instance_tags(template: &Value) -> Tags {
-    let specifications = items(&launch_data(template)["TagSpecifications"]).iter();
-    let tags = specifications
-        .filter(|it| it["ResourceType"] == "instance")
-        .flat_map(|it| items(&it["Tags"]));
-    tags.filter_map(|tag| typed(&tag["Key"]).zip(typed(&tag["Value"]))).collect()
+/// A group's tags, with those by which eksctl knows a managed group.
+pub fn resource_tags(group: &GroupModel) -> Tags {
+    let mut tags = group.tags.clone();
+    if group.is_managed() {
+        tags.insert(tag::GROUP.into(), group.actual_name.clone());
+        tags.insert(tag::GROUP_TYPE.into(), GroupKind::Managed.in_tag().into());
+    }
+    tags
 }
 
-impl GroupModel {
-    pub fn render_launch(&self, launch: &Launch, template: &mut Builder, site: &Site<'_>) {
-        let (layout, is_managed) = (site.layout, self.fixed.is_managed());
-        let groups = self.render_security_groups(launch, template, layout);
-        let interface = |card: u32| {
-            let kind = launch.efa.map(|_| "efa");
-            json!({"NetworkCardIndex": card, "DeviceIndex": card.min(1), "InterfaceType": kind, "Groups": groups})
+impl Mapping {
+    fn of((device, volume): (&String, &Volume)) -> Self {
+        let Volume { size, kind, iops, throughput, encrypted, kms_key, snapshot } = volume.clone();
+        let ebs = Ebs {
+            volume_size: size,
+            volume_type: Some(kind),
+            iops,
+            throughput,
+            encrypted: if_on(encrypted),
+            kms_key_id: kms_key,
+            snapshot_id: snapshot,
         };
-        let has_interfaces = !is_managed || launch.efa.is_some();
-        let interfaces: Value = (0..launch.efa.map_or(1, |efa| efa.cards)).map(interface).collect();
-        let placement = launch.placement.as_ref().map(|group| match group {
-            PlacementGroup::Named(name) => json!(name),
-            PlacementGroup::InStack => template.add(
-                PLACEMENT_GROUP,
-                "AWS::EC2::PlacementGroup",
-                json!({"Strategy": "cluster"}),
-            ),
-        });
-        let profile = match &self.fixed.role {
-            NodeRoleSource::Profile(arn) => json!(arn),
-            _ => attribute(NODE_PROFILE, "Arn"),
+        Self { device_name: device.clone(), ebs: Some(ebs) }
+    }
+
+    /// Both tools always write a volume's type, so a mapping without one was added by hand.
+    fn into_volume(self) -> Option<(String, Volume)> {
+        let ebs = self.ebs?;
+        let volume = Volume {
+            size: ebs.volume_size,
+            kind: ebs.volume_type?,
+            iops: ebs.iops,
+            throughput: ebs.throughput,
+            encrypted: ebs.encrypted.unwrap_or(false),
+            kms_key: ebs.kms_key_id,
+            snapshot: ebs.snapshot_id,
         };
-        let tags = if is_managed { self.managed_tags() } else { self.tags.clone() };
-        let tags = tag_list(launch.instance_name.as_str().into(), &tags);
-        let tagged = ["instance", "volume", "network-interface"]
-            .map(|kind| json!({"ResourceType": kind, "Tags": tags}));
-        let switch = |is_on: bool| is_on.then(|| json!({"Enabled": true}));
-        let data = json!({
-            "ImageId": launch.image,
-            "InstanceType": launch.instance_type,
-            "IamInstanceProfile": (!is_managed).then(|| json!({"Arn": profile})),
-            "BlockDeviceMappings": launch.render_volumes(),
-            "KeyName": launch.key_name,
-            "MetadataOptions": {
-                "HttpTokens": if launch.allows_imds_v1 { "optional" } else { "required" },
-                "HttpPutResponseHopLimit": if launch.blocks_pod_imds { 1 } else { 2 },
-            },
-            "SecurityGroupIds": (!has_interfaces).then_some(&groups),
-            "NetworkInterfaces": has_interfaces.then_some(interfaces),
-            "Placement": placement.map(|name| json!({"GroupName": name})),
-            "CapacityReservationSpecification": render_reservation(&launch.reservation),
-            "InstanceMarketOptions": launch.is_capacity_block.then(|| json!({"MarketType": "capacity-block"})),
-            "CreditSpecification": launch.cpu_credits.map(|credits| json!({"CpuCredits": credits})),
-            "EbsOptimized": launch.is_ebs_optimized,
-            "Monitoring": switch(launch.is_monitored),
-            "EnclaveOptions": switch(launch.has_enclaves),
-            "TagSpecifications": tagged,
-            "UserData": launch.boot.encoded(&site.join, &self.identity(&layout.cluster)),
-        });
-        let launch_template =
-            json!({"LaunchTemplateName": in_stack_name(""), "LaunchTemplateData": data});
-        template.add(
-            launch_template_id(self.fixed.kind),
-            "AWS::EC2::LaunchTemplate",
-            launch_template,
-        );
+        Some((self.device_name, volume))
     }
 }
 
-fn render_reservation(reservation: &CapacityReservation) -> Option<Value> {
-    let target = reservation.capacity_reservation_target.as_ref().map(|target| {
-        json!({"CapacityReservationId": target.id, "CapacityReservationResourceGroupArn": target.group_arn})
+/// Adds the launch template and what it refers to, unless the group uses the user's.
+pub fn render(template: &mut Builder, group: &GroupModel, cluster: &ClusterInfo) {
+    let Some(launch) = group.launch() else { return };
+    let groups = security::render(template, group, launch, cluster.layout);
+    let Launch {
+        image,
+        is_image_chosen: _,
+        instance_type,
+        instance_name,
+        volumes,
+        main_device,
+        key_name,
+        ssh: _,
+        security_groups: _,
+        efa,
+        placement,
+        reservation,
+        is_capacity_block,
+        allows_imds_v1,
+        blocks_pod_imds,
+        is_ebs_optimized,
+        is_monitored,
+        has_enclaves,
+        cpu_credits,
+        boot,
+    } = launch.clone();
+    let mut mappings: Vec<_> = volumes.iter().map(Mapping::of).collect();
+    mappings.sort_by_key(|it| it.device_name != main_device);
+    let has_interfaces = !group.is_managed() || efa.is_some();
+    let interfaces = (0..efa.map_or(1, |efa| efa.cards)).map(|card| Interface {
+        network_card_index: Some(card),
+        device_index: Some(card.min(1)),
+        interface_type: efa.map(|_| "efa".into()),
+        groups: Some(groups.clone()),
     });
-    (*reservation != CapacityReservation::default()).then(|| {
-        json!({"CapacityReservationPreference": reservation.capacity_reservation_preference, "CapacityReservationTarget": target})
-    })
+    let placement = placement.map(|group| match group {
+        PlacementGroup::Named(name) => Expr::Literal(name),
+        PlacementGroup::InStack => {
+            let properties = json!({"Strategy": "cluster"});
+            Expr::Intrinsic(template.add(PLACEMENT_GROUP, "AWS::EC2::PlacementGroup", properties))
+        }
+    });
+    let profile = match &group.role_source {
+        NodeRoleSource::Profile(arn) => Expr::Literal(arn.clone()),
+        _ => Expr::Intrinsic(attribute(NODE_PROFILE, "Arn")),
+    };
+    let tags = resource_tags(group);
+    let name = (!tags.contains_key("Name")).then(|| ("Name".to_owned(), instance_name));
+    let tags = name.into_iter().chain(tags).map(|(key, it)| Tag { key, value: Expr::Literal(it) });
+    let tags: Vec<_> = tags.collect();
+    let tagged = ["instance", "volume", "network-interface"]
+        .map(|kind| Tagged { resource_type: kind.into(), tags: Some(tags.clone()) });
+    let reservation = unless(reservation, CapacityReservation::default()).map(|it| Reservation {
+        capacity_reservation_preference: it.capacity_reservation_preference,
+        capacity_reservation_target: it.capacity_reservation_target.map(|target| Target {
+            capacity_reservation_id: target.id,
+            capacity_reservation_resource_group_arn: target.group_arn,
+        }),
+    });
+    let toggle = |is_on: bool| is_on.then_some(Toggle { enabled: Some(true) });
+    let data = LaunchData {
+        image_id: image,
+        instance_type,
+        iam_instance_profile: (!group.is_managed()).then_some(Profile { arn: Some(profile) }),
+        block_device_mappings: Some(mappings),
+        key_name,
+        metadata_options: Some(Metadata {
+            http_tokens: Some(if allows_imds_v1 { "optional" } else { "required" }.into()),
+            http_put_response_hop_limit: Some(if blocks_pod_imds { 1 } else { 2 }),
+        }),
+        network_interfaces: has_interfaces.then(|| interfaces.collect()),
+        security_group_ids: (!has_interfaces).then_some(groups),
+        placement: placement.map(|name| Placement { group_name: Some(name) }),
+        capacity_reservation_specification: reservation,
+        instance_market_options: is_capacity_block
+            .then(|| Market { market_type: Some(CAPACITY_BLOCK.into()) }),
+        credit_specification: cpu_credits.map(|_| Credits { cpu_credits }),
+        ebs_optimized: is_ebs_optimized,
+        monitoring: toggle(is_monitored),
+        enclave_options: toggle(has_enclaves),
+        tag_specifications: Some(tagged.into()),
+        user_data: boot.encoded(&cluster.join, &group.identity(&cluster.layout.cluster)),
+    };
+    let resource = json!({"LaunchTemplateName": in_stack_name(""), "LaunchTemplateData": data});
+    template.add(launch_template_id(group.kind()), "AWS::EC2::LaunchTemplate", resource);
 }
 
-fn read_reservation(specification: &Value) -> CapacityReservation {
-    CapacityReservation {
-        capacity_reservation_preference: typed(&specification["CapacityReservationPreference"]),
-        capacity_reservation_target: specification.get("CapacityReservationTarget").map(|target| {
+/// A deployed launch template, with what it tells of a self-managed group.
+pub struct ReadLaunch {
+    pub launch: Box<Launch>,
+    /// The labels and taints in its user data.
+    pub identity: Identity,
+    /// The instances' tags, without `Name`.
+    pub tags: Tags,
+    pub has_shared_group: bool,
+}
+
+pub fn read(
+    template: &Value,
+    cluster: &ClusterInfo,
+    record: &Record,
+    family: AmiFamily,
+    joiner: Joiner,
+) -> Result<ReadLaunch, Unreadable> {
+    let data = LaunchData::read(template)?
+        .ok_or("has no launch template; make a group of another name, and prune this one")?;
+    let encoded = data.user_data.unwrap_or_default();
+    let (boot, identity) = Boot::read(&encoded, family, joiner, &cluster.join)
+        .ok_or_else(|| format!("has user data that is not as eksctl writes it for {family}"))?;
+    let mappings = data.block_device_mappings.unwrap_or_default();
+    let first_device = mappings.first().map(|it| it.device_name.clone());
+    let interfaces = data.network_interfaces.unwrap_or_default();
+    let groups = interfaces.first().map_or(&data.security_group_ids, |first| &first.groups);
+    let groups = groups.as_deref().unwrap_or_default();
+    let cards = interfaces.iter().filter(|it| it.interface_type.as_deref() == Some("efa")).count();
+    let cards = u32::try_from(cards).ok().filter(|cards| *cards > 0);
+    let tagged = data.tag_specifications.into_iter().flatten();
+    let tags = tagged.filter(|it| it.resource_type == "instance").filter_map(|it| it.tags);
+    let mut tags = read::literal_tags(tags.flatten());
+    let reservation = data.capacity_reservation_specification.map(|it| CapacityReservation {
+        capacity_reservation_preference: it.capacity_reservation_preference,
+        capacity_reservation_target: it.capacity_reservation_target.map(|target| {
             ReservationTarget {
-                id: typed(&target["CapacityReservationId"]),
-                group_arn: typed(&target["CapacityReservationResourceGroupArn"]),
+                id: target.capacity_reservation_id,
+                group_arn: target.capacity_reservation_resource_group_arn,
             }
         }),
-    }
-}
-
-fn read_volume(mapping: &Value) -> Option<(String, Volume)> {
-    let ebs = mapping.get("Ebs")?;
-    let volume = Volume {
-        size: scalar(&ebs["VolumeSize"]),
-        kind: typed(&ebs["VolumeType"])?,
-        iops: scalar(&ebs["Iops"]),
-        throughput: scalar(&ebs["Throughput"]),
-        encrypted: scalar(&ebs["Encrypted"]).unwrap_or(false),
-        kms_key: typed(&ebs["KmsKeyId"]),
-        snapshot: typed(&ebs["SnapshotId"]),
-    };
-    Some((typed(&mapping["DeviceName"])?, volume))
-}
-
-impl Launch {
-    fn render_volumes(&self) -> Value {
-        let mut volumes: Vec<_> = self.volumes.iter().collect();
-        volumes.sort_by_key(|(device, _)| **device != self.main_device);
-        let mapping = |(device, volume): (&String, &Volume)| {
-            json!({"DeviceName": device, "Ebs": {
-                "VolumeSize": volume.size,
-                "VolumeType": volume.kind,
-                "Iops": volume.iops,
-                "Throughput": volume.throughput,
-                "Encrypted": volume.encrypted.then_some(true),
-                "KmsKeyId": volume.kms_key,
-                "SnapshotId": volume.snapshot,
-            }})
-        };
-        volumes.into_iter().map(mapping).collect()
-    }
-
-    /// With the labels and taints that its user data has.
-    pub fn read(
-        template: &Value,
-        site: &Site<'_>,
-        record: &Record,
-        (family, joiner): (AmiFamily, Joiner),
-    ) -> Result<(Self, Identity), Unreadable> {
-        let data = launch_data(template);
-        if data.is_null() {
-            return Err("has no launch template; make a group of another name, and prune this one"
-                .to_owned());
-        }
-        let encoded = if data["UserData"].is_null() { Some("") } else { data["UserData"].as_str() };
-        let (boot, identity) = encoded
-            .and_then(|text| Boot::read(text, family, joiner, &site.join))
-            .ok_or_else(|| format!("has user data that is not as eksctl writes it for {family}"))?;
-        let mappings = items(&data["BlockDeviceMappings"]);
-        let volumes: BTreeMap<String, Volume> = mappings.iter().filter_map(read_volume).collect();
-        let first_device = mappings.first().and_then(|mapping| typed(&mapping["DeviceName"]));
-        let interfaces = items(&data["NetworkInterfaces"]);
-        let groups =
-            items(interfaces.first().map_or(&data["SecurityGroupIds"], |first| &first["Groups"]));
-        let cards = interfaces.iter().filter(|it| it["InterfaceType"] == "efa").count();
-        let has = |id| !properties(template, id).is_null();
-        let is_on = |key: &str| scalar(&data[key]["Enabled"]).unwrap_or_default();
-        let launch = Self {
-            image: typed(&data["ImageId"]),
-            is_image_chosen: record.chose_image,
-            instance_type: typed(&data["InstanceType"]),
-            instance_name: instance_tags(template).remove("Name").unwrap_or_default(),
-            main_device: record.main_device.clone().or(first_device).unwrap_or_default(),
-            volumes,
-            key_name: typed(&data["KeyName"]),
-            ssh: read_ssh(template, groups),
-            security_groups: groups.iter().filter_map(typed).collect(),
-            has_shared_group: groups.contains(&site.layout.import(Export::SharedNodeSecurityGroup)),
-            has_egress_rules: has(EGRESS_RULE),
-            efa: u32::try_from(cards)
-                .ok()
-                .filter(|cards| *cards > 0)
-                .map(|cards| Efa { cards, has_security_group: has(EFA_GROUP) }),
-            placement: data["Placement"]
-                .get("GroupName")
-                .map(|name| typed(name).map_or(PlacementGroup::InStack, PlacementGroup::Named)),
-            reservation: read_reservation(&data["CapacityReservationSpecification"]),
-            is_capacity_block: data["InstanceMarketOptions"]["MarketType"] == "capacity-block",
-            allows_imds_v1: data["MetadataOptions"]["HttpTokens"] != "required",
-            blocks_pod_imds: scalar(&data["MetadataOptions"]["HttpPutResponseHopLimit"]) == Some(1),
-            is_ebs_optimized: scalar(&data["EbsOptimized"]),
-            is_monitored: is_on("Monitoring"),
-            has_enclaves: is_on("EnclaveOptions"),
-            cpu_credits: typed(&data["CreditSpecification"]["CpuCredits"]),
-            boot,
-        };
-        Ok((launch, identity))
-    }
+    });
+    let metadata = data.metadata_options.unwrap_or_default();
+    let market = data.instance_market_options.and_then(|it| it.market_type);
+    let is_on = |toggle: Option<Toggle>| toggle.is_some_and(|it| it.enabled == Some(true));
+    let launch = Box::new(Launch {
+        image: data.image_id,
+        is_image_chosen: record.chose_image,
+        instance_type: data.instance_type,
+        instance_name: tags.remove("Name").unwrap_or_default(),
+        volumes: mappings.into_iter().filter_map(Mapping::into_volume).collect(),
+        main_device: record.main_device.clone().or(first_device).unwrap_or_default(),
+        key_name: data.key_name,
+        ssh: security::read_ssh(template, groups)?,
+        security_groups: groups.iter().filter_map(Value::as_str).map(str::to_owned).collect(),
+        efa: cards.map(|cards| Efa { cards, has_security_group: read::has(template, EFA_GROUP) }),
+        placement: (data.placement.and_then(|it| it.group_name))
+            .map(|name| name.literal().map_or(PlacementGroup::InStack, PlacementGroup::Named)),
+        reservation: reservation.unwrap_or_default(),
+        is_capacity_block: market.as_deref() == Some(CAPACITY_BLOCK),
+        allows_imds_v1: metadata.http_tokens.as_deref() != Some("required"),
+        blocks_pod_imds: metadata.http_put_response_hop_limit == Some(1),
+        is_ebs_optimized: data.ebs_optimized,
+        is_monitored: is_on(data.monitoring),
+        has_enclaves: is_on(data.enclave_options),
+        cpu_credits: data.credit_specification.and_then(|it| it.cpu_credits),
+        boot,
+    });
+    let has_shared_group = groups.contains(&cluster.layout.import(Export::SharedNodeSecurityGroup));
+    Ok(ReadLaunch { launch, identity, tags, has_shared_group })
 }

@@ -1,103 +1,98 @@
-//! The nodes' role, its instance profile, and its access entry.
+//! The nodes' role in a group's stack, with its instance profile and its access entry.
 
 use keelctl_stack::Tags;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::launch::launch_data;
+use super::ids::{ACCESS_ENTRY, NODE_PROFILE, NODE_ROLE, NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
+use super::launch::LaunchData;
 use crate::iam::policies::ready_made;
 use crate::iam::template::{ec2_service, policy_arn, trust};
 use crate::network::layout::Layout;
 use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::model::node_role::{NodeRoleSource, Role, Switch, name_in_arn};
-use crate::template::{Builder, attribute, in_stack_name, items, properties, reference, typed};
+use crate::nodegroup::model::node_role::{AddonSwitch, NodeRole, NodeRoleSource, name_in_arn};
+use crate::template::read::{self, Expr, Unreadable, properties};
+use crate::template::{Builder, attribute, in_stack_name, reference};
 
-pub const NODE_ROLE: &str = "NodeInstanceRole";
-pub const ACCESS_ENTRY: &str = "AccessEntry";
-/// In the stacks of self-managed groups.
-pub const NODE_ROLE_OUTPUT: &str = "InstanceRoleARN";
-pub const PROFILE_OUTPUT: &str = "InstanceProfileARN";
-pub const NODE_PROFILE: &str = "NodeInstanceProfile";
 const INLINE_POLICY: &str = "Policy1";
 
-impl GroupModel {
-    pub fn render_role(&self, template: &mut Builder, layout: &Layout) {
-        let source = &self.fixed.role;
-        if source.is_in_stack() {
-            self.role.render(template, layout.partition, source.text());
-        }
-        if self.fixed.is_managed() {
-            return;
-        }
-        let (name, arn) = match source {
-            NodeRoleSource::Profile(arn) => return template.export(PROFILE_OUTPUT, json!(arn)),
-            NodeRoleSource::Role(arn) => (json!(name_in_arn(arn)), json!(arn)),
-            _ => (reference(NODE_ROLE), attribute(NODE_ROLE, "Arn")),
-        };
-        template.add(
-            NODE_PROFILE,
-            "AWS::IAM::InstanceProfile",
-            json!({"Path": "/", "Roles": [name]}),
-        );
-        template.export(PROFILE_OUTPUT, attribute(NODE_PROFILE, "Arn"));
-        if self.has_access_entry {
-            let kind = if self.fixed.is_windows { "EC2_WINDOWS" } else { "EC2_LINUX" };
-            let entry = json!({"ClusterName": layout.cluster, "PrincipalArn": arn, "Type": kind});
-            template.add(ACCESS_ENTRY, "AWS::EKS::AccessEntry", entry);
-            template.output("NodeGroupUsesAccessEntry", "true".into());
-        }
-        template.export(NODE_ROLE_OUTPUT, arn);
+properties! {
+    #[derive(Default)]
+    struct Role {
+        role_name: Option<String>,
+        managed_policy_arns: Option<Vec<Expr>>,
+        permissions_boundary: Option<String>,
+    }
+    struct Policy { policy_document: Map<String, Value> }
+}
+
+pub fn render(template: &mut Builder, group: &GroupModel, layout: &Layout) {
+    let source = &group.role_source;
+    if source.is_in_stack() {
+        render_role(template, &group.role, layout.partition, source.text());
+    }
+    // EKS makes a managed group's instance profile and access entry.
+    let Some(own) = group.self_managed() else { return };
+    let (name, arn) = match source {
+        NodeRoleSource::Profile(arn) => return template.export(PROFILE_OUTPUT, json!(arn)),
+        NodeRoleSource::Role(arn) => (json!(name_in_arn(arn)), json!(arn)),
+        _ => (reference(NODE_ROLE), attribute(NODE_ROLE, "Arn")),
+    };
+    template.add(NODE_PROFILE, "AWS::IAM::InstanceProfile", json!({"Path": "/", "Roles": [name]}));
+    template.export(PROFILE_OUTPUT, attribute(NODE_PROFILE, "Arn"));
+    if own.has_access_entry {
+        let kind = if group.is_windows() { "EC2_WINDOWS" } else { "EC2_LINUX" };
+        let entry = json!({"ClusterName": layout.cluster, "PrincipalArn": arn, "Type": kind});
+        template.add(ACCESS_ENTRY, "AWS::EKS::AccessEntry", entry);
+        template.output("NodeGroupUsesAccessEntry", "true".into());
+    }
+    template.export(NODE_ROLE_OUTPUT, arn);
+}
+
+fn render_role(template: &mut Builder, role: &NodeRole, partition: &str, name: Option<&str>) {
+    let NodeRole { policies, ready_made: ready_made_ids, inline_policy, boundary } = role;
+    let role = json!({
+        "Path": "/",
+        "RoleName": name,
+        "AssumeRolePolicyDocument": trust(ec2_service(partition), &["sts:AssumeRole"]),
+        "ManagedPolicyArns": policies.iter().map(|arn| policy_arn(arn)).collect::<Value>(),
+        "PermissionsBoundary": boundary,
+    });
+    let role = template.add_named(NODE_ROLE, "AWS::IAM::Role", role, &Tags::new());
+    // A policy of an older eksctl has no text here. It is only ever kept as deployed, or removed.
+    let documents = ready_made_ids.iter().map(|id| (id.as_str(), json!(ready_made(id))));
+    for (id, document) in documents.chain(inline_policy.iter().map(|it| (INLINE_POLICY, json!(it))))
+    {
+        let name = in_stack_name(&format!("-{id}"));
+        let policy = json!({"PolicyName": name, "Roles": [role], "PolicyDocument": document});
+        template.add(id, "AWS::IAM::Policy", policy);
     }
 }
 
-impl NodeRoleSource {
-    /// A managed group's own resource names the user's role; this reads every other source.
-    pub fn read(template: &Value) -> Self {
-        let profile = typed(&launch_data(template)["IamInstanceProfile"]["Arn"]).map(Self::Profile);
-        let role = typed(&template["Outputs"][NODE_ROLE_OUTPUT]["Value"]).map(Self::Role);
-        let named = typed(&properties(template, NODE_ROLE)["RoleName"]).map(Self::Named);
-        profile.or(role).or(named).unwrap_or_default()
-    }
+/// Empty if the stack has no role.
+pub fn read(template: &Value) -> Result<NodeRole, Unreadable> {
+    let role: Role = read::resource(template, NODE_ROLE)?.unwrap_or_default();
+    // Neither tool writes another intrinsic than `Fn::Sub`, so one was added by hand, and stays.
+    let arns = role.managed_policy_arns.iter().flatten().filter_map(|arn| match arn {
+        Expr::Literal(arn) => Some(arn.as_str()),
+        Expr::Intrinsic(function) => function["Fn::Sub"].as_str(),
+    });
+    let known = AddonSwitch::all()
+        .flat_map(|it| it.grants.ready_made.into_iter().chain(it.old_policy.map(str::to_owned)));
+    let inline: Option<Policy> = read::resource(template, INLINE_POLICY)?;
+    Ok(NodeRole {
+        policies: arns.map(NodeRole::canonical_arn).collect(),
+        ready_made: known.filter(|id| read::has(template, id)).collect(),
+        inline_policy: inline.map(|it| it.policy_document),
+        boundary: role.permissions_boundary,
+    })
 }
 
-impl Role {
-    fn render(&self, template: &mut Builder, partition: &str, name: Option<&str>) {
-        let role = json!({
-            "Path": "/",
-            "RoleName": name,
-            "AssumeRolePolicyDocument": trust(ec2_service(partition), &["sts:AssumeRole"]),
-            "ManagedPolicyArns": self.policies.iter().map(|arn| policy_arn(arn)).collect::<Value>(),
-            "PermissionsBoundary": self.boundary,
-        });
-        let role = template.add_named(NODE_ROLE, "AWS::IAM::Role", role, &Tags::new());
-        // One of an older eksctl has no text here. It is only ever kept as deployed, or removed.
-        let documents = self.ready_made.iter().map(|id| (id.as_str(), json!(ready_made(id))));
-        for (id, document) in
-            documents.chain(self.inline_policy.as_ref().map(|it| (INLINE_POLICY, json!(it))))
-        {
-            let name = in_stack_name(&format!("-{id}"));
-            template.add(
-                id,
-                "AWS::IAM::Policy",
-                json!({"PolicyName": name, "Roles": [role], "PolicyDocument": document}),
-            );
-        }
-    }
-
-    pub fn read(template: &Value) -> Self {
-        let role = properties(template, NODE_ROLE);
-        let arns = items(&role["ManagedPolicyArns"])
-            .iter()
-            .filter_map(|arn| arn.as_str().or(arn["Fn::Sub"].as_str()));
-        let known = Switch::all().flat_map(|it| {
-            it.grants.ready_made.into_iter().chain(it.old_policy.map(str::to_owned))
-        });
-        Self {
-            policies: arns.map(Self::spelt).collect(),
-            ready_made: known.filter(|id| !properties(template, id).is_null()).collect(),
-            inline_policy: properties(template, INLINE_POLICY)["PolicyDocument"]
-                .as_object()
-                .cloned(),
-            boundary: typed(&role["PermissionsBoundary"]),
-        }
-    }
+/// Where the role comes from, unless a managed group's own resource names the user's.
+pub fn read_source(template: &Value) -> Result<NodeRoleSource, Unreadable> {
+    let profile =
+        LaunchData::read(template)?.and_then(|it| it.iam_instance_profile?.arn?.literal());
+    let arn = read::output(template, NODE_ROLE_OUTPUT)?.and_then(Expr::literal);
+    let name = read::resource::<Role>(template, NODE_ROLE)?.and_then(|it| it.role_name);
+    let given = profile.map(NodeRoleSource::Profile).or(arn.map(NodeRoleSource::Role));
+    Ok(given.or(name.map(NodeRoleSource::Named)).unwrap_or_default())
 }

@@ -3,19 +3,14 @@
 use keelctl_stack::Tags;
 use serde_json::{Value, json};
 
-use super::launch::launch_data;
+use super::ids::{EFA_GROUP, EGRESS_RULE, NODE_SECURITY_GROUP, SSH_GROUP};
 use crate::names::tag;
 use crate::network::layout::{Export, Layout};
-use crate::nodegroup::model::group::GroupModel;
+use crate::nodegroup::model::group::{ByKind, GroupModel, SelfManaged};
 use crate::nodegroup::model::launch::{Launch, SshSources};
-use crate::template::{Builder, in_stack_name, items, properties, reference, scalar, typed};
+use crate::template::read::{self, Unreadable, properties};
+use crate::template::{Builder, in_stack_name, reference};
 
-/// A managed group's, for SSH alone.
-pub const SSH_GROUP: &str = "SSH";
-/// A self-managed group's.
-pub const NODE_SECURITY_GROUP: &str = "SG";
-pub const EFA_GROUP: &str = "EFASG";
-pub const EGRESS_RULE: &str = "EgressInterCluster";
 const GROUP_TYPE: &str = "AWS::EC2::SecurityGroup";
 const INGRESS_TYPE: &str = "AWS::EC2::SecurityGroupIngress";
 const EGRESS_TYPE: &str = "AWS::EC2::SecurityGroupEgress";
@@ -24,6 +19,12 @@ const NODE_PORTS: [(&str, u16, u16); 2] =
     [(EGRESS_RULE, 1025, 65535), ("EgressInterClusterAPI", 443, 443)];
 /// eksctl tells its egress rules from a user's by these first words.
 const EGRESS_DESCRIPTION: &str = "Allow control plane to communicate with worker nodes";
+
+properties! {
+    struct SecurityGroup { security_group_ingress: Option<Vec<Value>> }
+    struct Ports { from_port: u16, to_port: u16 }
+    struct Source { cidr_ip: Option<String>, source_security_group_id: Option<String> }
+}
 
 fn tcp(from: u16, to: u16, peer_kind: &str, peer: Value) -> Value {
     json!({"IpProtocol": "tcp", "FromPort": from, "ToPort": to, peer_kind: peer})
@@ -41,8 +42,14 @@ fn ssh_rules(sources: Option<&SshSources>) -> Vec<Value> {
     }
 }
 
+/// A rule with no ports, or with computed ones, is not one that either tool wrote for SSH.
 fn is_for_ssh(rule: &Value) -> bool {
-    scalar(&rule["FromPort"]) == Some(22) && scalar(&rule["ToPort"]) == Some(22)
+    matches!(read::value(rule, ""), Ok(Ports { from_port: 22, to_port: 22 }))
+}
+
+fn inline_rules(template: &Value, id: &str) -> Result<Vec<Value>, Unreadable> {
+    let group: Option<SecurityGroup> = read::resource(template, id)?;
+    Ok(group.and_then(|it| it.security_group_ingress).unwrap_or_default())
 }
 
 /// Older eksctls made a resource of each rule.
@@ -54,34 +61,34 @@ fn is_lone_ssh_rule(resource: &Value) -> bool {
 }
 
 /// Who may connect to nodes that have `groups`.
-pub fn read_ssh(template: &Value, groups: &[Value]) -> Option<SshSources> {
-    let used =
-        [SSH_GROUP, NODE_SECURITY_GROUP].into_iter().filter(|id| groups.contains(&reference(id)));
-    let inline = used.flat_map(|id| items(&properties(template, id)["SecurityGroupIngress"]));
+pub fn read_ssh(template: &Value, groups: &[Value]) -> Result<Option<SshSources>, Unreadable> {
+    let mut rules = Vec::new();
+    for id in [SSH_GROUP, NODE_SECURITY_GROUP] {
+        if groups.contains(&reference(id)) {
+            rules.extend(inline_rules(template, id)?.into_iter().filter(is_for_ssh));
+        }
+    }
     let resources = template["Resources"].as_object().into_iter().flat_map(|all| all.values());
-    let lone = resources.filter(|it| is_lone_ssh_rule(it)).map(|it| &it["Properties"]);
-    let rules: Vec<&Value> = inline.chain(lone).filter(|rule| is_for_ssh(rule)).collect();
-    (!rules.is_empty()).then(|| match rules.iter().find_map(|rule| rule["CidrIp"].as_str()) {
+    rules.extend(resources.filter(|it| is_lone_ssh_rule(it)).map(|it| it["Properties"].clone()));
+    let sources: Vec<Source> = read::value(&rules.into(), "a rule for SSH")?;
+    Ok((!sources.is_empty()).then(|| match sources.iter().find_map(|it| it.cidr_ip.as_deref()) {
         Some("0.0.0.0/0") => SshSources::Anywhere,
         Some(cidr) => SshSources::Cidr(cidr.to_owned()),
         None => SshSources::Groups(
-            rules.iter().filter_map(|rule| typed(&rule["SourceSecurityGroupId"])).collect(),
+            sources.iter().filter_map(|it| it.source_security_group_id.clone()).collect(),
         ),
-    })
+    }))
 }
 
 /// After an edit of who may use SSH, gives a security group back its other rules as they were
 /// deployed. Rewriting those would cut the nodes off from the control plane for a moment.
 pub fn keep_other_rules(template: &mut Value, deployed: &Value, sources: Option<&SshSources>) {
-    for id in [SSH_GROUP, NODE_SECURITY_GROUP]
-        .into_iter()
-        .filter(|id| !properties(deployed, id).is_null())
-    {
-        let others = items(&properties(deployed, id)["SecurityGroupIngress"])
-            .iter()
-            .filter(|rule| !is_for_ssh(rule));
-        if let Some(group) = template.pointer_mut(&format!("/Resources/{id}/Properties")) {
-            group["SecurityGroupIngress"] = others.cloned().chain(ssh_rules(sources)).collect();
+    for id in [SSH_GROUP, NODE_SECURITY_GROUP].into_iter().filter(|id| read::has(deployed, id)) {
+        let group = template.pointer_mut(&format!("/Resources/{id}/Properties"));
+        if let (Some(group), Ok(mut rules)) = (group, inline_rules(deployed, id)) {
+            rules.retain(|rule| !is_for_ssh(rule));
+            rules.extend(ssh_rules(sources));
+            group["SecurityGroupIngress"] = rules.into();
         }
     }
     if let Some(resources) = template["Resources"].as_object_mut() {
@@ -89,60 +96,54 @@ pub fn keep_other_rules(template: &mut Value, deployed: &Value, sources: Option<
     }
 }
 
-/// Drops the SSH security group if only nodes from an earlier launch template use it. True if it did.
-pub fn drop_unused_ssh_group(template: &mut Value) -> bool {
-    let is_used = launch_data(template).to_string().contains(&reference(SSH_GROUP).to_string());
-    let resources =
-        template.get_mut("Resources").and_then(Value::as_object_mut).filter(|_| !is_used);
-    resources.is_some_and(|resources| resources.shift_remove(SSH_GROUP).is_some())
-}
-
-impl GroupModel {
-    /// Adds the group's own, and gives all that its nodes have.
-    pub fn render_security_groups(
-        &self,
-        launch: &Launch,
-        template: &mut Builder,
-        layout: &Layout,
-    ) -> Vec<Value> {
-        let is_managed = self.fixed.is_managed();
-        let mut groups =
-            Vec::from_iter(is_managed.then(|| layout.import(Export::ClusterSecurityGroup)));
-        groups.extend(launch.security_groups.iter().map(|id| json!(id)));
-        groups.extend(
-            launch.has_shared_group.then(|| layout.import(Export::SharedNodeSecurityGroup)),
-        );
-        if self.fixed.has_security_group {
-            groups.push(render_node_group(launch, template, layout));
+/// Adds the group's own security groups, and gives all that its nodes have.
+pub fn render(
+    template: &mut Builder,
+    group: &GroupModel,
+    launch: &Launch,
+    layout: &Layout,
+) -> Vec<Value> {
+    let mut groups: Vec<Value> = launch.security_groups.iter().map(|id| json!(id)).collect();
+    match &group.by_kind {
+        ByKind::Managed(_) => {
+            groups.insert(0, layout.import(Export::ClusterSecurityGroup));
+            groups.extend(launch.ssh.as_ref().map(|ssh| render_ssh_group(template, ssh, layout)));
         }
-        if is_managed && launch.ssh.is_some() {
-            let group = json!({
-                "GroupName": in_stack_name("-remoteAccess"),
-                "GroupDescription": "SSH to the nodes",
-                "VpcId": layout.import(Export::Vpc),
-                "SecurityGroupIngress": ssh_rules(launch.ssh.as_ref()),
-            });
-            groups.push(template.add_named(SSH_GROUP, GROUP_TYPE, group, &Tags::new()));
+        ByKind::SelfManaged(own) => {
+            groups.extend(
+                own.has_shared_group.then(|| layout.import(Export::SharedNodeSecurityGroup)),
+            );
+            groups.extend(own.has_security_group.then(|| render_node_group(template, own, layout)));
         }
-        if launch.efa.is_some_and(|efa| efa.has_security_group) {
-            groups.push(render_efa_group(template, layout));
-        }
-        groups
     }
+    if launch.efa.is_some_and(|efa| efa.has_security_group) {
+        groups.push(render_efa_group(template, layout));
+    }
+    groups
 }
 
-fn render_node_group(launch: &Launch, template: &mut Builder, layout: &Layout) -> Value {
+fn render_ssh_group(template: &mut Builder, sources: &SshSources, layout: &Layout) -> Value {
+    let group = json!({
+        "GroupName": in_stack_name("-remoteAccess"),
+        "GroupDescription": "SSH to the nodes",
+        "VpcId": layout.import(Export::Vpc),
+        "SecurityGroupIngress": ssh_rules(Some(sources)),
+    });
+    template.add_named(SSH_GROUP, GROUP_TYPE, group, &Tags::new())
+}
+
+fn render_node_group(template: &mut Builder, own: &SelfManaged, layout: &Layout) -> Value {
     let control_plane = layout.import(Export::ControlPlaneSecurityGroup);
     let inbound = NODE_PORTS
         .map(|(_, from, to)| tcp(from, to, "SourceSecurityGroupId", control_plane.clone()));
     let group = json!({
         "GroupDescription": "Between the control plane and the nodes",
         "VpcId": layout.import(Export::Vpc),
-        "SecurityGroupIngress": inbound.into_iter().chain(ssh_rules(launch.ssh.as_ref())).collect::<Value>(),
+        "SecurityGroupIngress": inbound.into_iter().chain(ssh_rules(own.launch.ssh.as_ref())).collect::<Value>(),
     });
     let tags = [(tag::in_cluster(&layout.cluster), "owned".to_owned())].into();
     let nodes = template.add_named(NODE_SECURITY_GROUP, GROUP_TYPE, group, &tags);
-    for (id, from, to) in NODE_PORTS.into_iter().filter(|_| launch.has_egress_rules) {
+    for (id, from, to) in NODE_PORTS.into_iter().filter(|_| own.has_egress_rules) {
         let mut rule = tcp(from, to, "DestinationSecurityGroupId", nodes.clone());
         (rule["GroupId"], rule["Description"]) = (control_plane.clone(), EGRESS_DESCRIPTION.into());
         template.add(id, EGRESS_TYPE, rule);

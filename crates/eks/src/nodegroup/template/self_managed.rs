@@ -2,179 +2,183 @@
 
 use std::collections::BTreeSet;
 
-use keelctl_asg::{Instances, METRICS, MixedPolicy, Price, Settings, Tag};
+use keelctl_asg::{Instances, METRICS, MixedPolicy, Price, Settings, SpotStrategy, Tag};
 use serde_json::{Value, json};
 
-use super::group::{Record, Site, take_over};
-use super::launch::{instance_tags, launch_template_id};
-use super::node_role::ACCESS_ENTRY;
-use super::security::NODE_SECURITY_GROUP;
+use super::ids::{
+    ACCESS_ENTRY, EGRESS_RULE, NODE_SECURITY_GROUP, SCALING_GROUP, launch_template_id,
+};
+use super::launch::{self, ReadLaunch};
+use super::node_role;
+use super::record::{ClusterInfo, ReadBack, Record};
+use crate::export::fields::{filled, if_on, texts};
 use crate::names::tag;
 use crate::network::layout::Layout;
-use crate::nodegroup::model::group::{Capacity, Config, Fixed, GroupMemo, GroupModel, Pins};
-use crate::nodegroup::model::launch::Launch;
-use crate::nodegroup::model::node_role::{NodeRoleSource, Role};
+use crate::nodegroup::model::group::{ByKind, GroupConfig, GroupModel, SelfManaged};
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::spec::nested::UpdateConfig;
 use crate::nodegroup::user_data::Joiner;
-use crate::template::{
-    Builder, Unreadable, attribute, in_stack_name, items, properties, scalar, typed,
-};
+use crate::template::read::{self, Expr, Unreadable, properties};
+use crate::template::{Builder, attribute, in_stack_name};
 
-pub const SCALING_GROUP: &str = "NodeGroup";
-
-/// A patch takes a list for a set, but the order of instance types is their priority.
-pub fn order_instance_types(template: &mut Value, rendered: &Value) {
-    take_over(template, rendered, "/Properties/MixedInstancesPolicy/LaunchTemplate/Overrides");
-}
-
-/// eksctl repeats in its update policy the processes that it suspended.
-pub fn suspended_by_eksctl(template: &Value) -> BTreeSet<String> {
-    let policy = &template["Resources"][SCALING_GROUP]["UpdatePolicy"]["AutoScalingRollingUpdate"];
-    typed(&policy["SuspendProcesses"]).unwrap_or_default()
-}
-
-fn render_mix(mix: &MixedPolicy, launch_template: Value) -> Value {
-    let types = match &mix.instances {
-        Instances::Types(types) => types.as_slice(),
-        Instances::Requirements(_) => &[],
-    };
-    json!({
-        "LaunchTemplate": {
-            "LaunchTemplateSpecification": launch_template,
-            "Overrides": types.iter().map(|name| json!({"InstanceType": name})).collect::<Value>(),
-        },
-        "InstancesDistribution": {
-            "OnDemandBaseCapacity": mix.on_demand_base,
-            "OnDemandPercentageAboveBaseCapacity": mix.on_demand_percentage,
-            "SpotAllocationStrategy": mix.spot_strategy,
-            "SpotInstancePools": mix.spot_pools,
-            "SpotMaxPrice": mix.spot_max_price,
-        },
-    })
-}
-
-fn read_mix(policy: &Value) -> Option<MixedPolicy> {
-    let overrides = policy["LaunchTemplate"]["Overrides"].as_array()?;
-    let types = overrides.iter().filter_map(|it| typed(&it["InstanceType"])).collect();
-    let shares = &policy["InstancesDistribution"];
-    let usual = MixedPolicy::new(Instances::Types(types))
-        .with_spot(typed(&shares["SpotAllocationStrategy"]), scalar(&shares["SpotInstancePools"]));
-    Some(MixedPolicy {
-        on_demand_base: scalar(&shares["OnDemandBaseCapacity"]).unwrap_or(usual.on_demand_base),
-        on_demand_percentage: scalar(&shares["OnDemandPercentageAboveBaseCapacity"])
-            .unwrap_or(usual.on_demand_percentage),
-        spot_max_price: shares["SpotMaxPrice"].as_str().and_then(Price::parse),
-        ..usual
-    })
-}
-
-fn read_fleet(group: &Value, cluster: &str) -> Settings {
-    let metrics = items(&group["MetricsCollection"]).iter().flat_map(|collection| {
-        typed::<Vec<String>>(&collection["Metrics"])
-            .unwrap_or_else(|| METRICS.map(str::to_owned).into())
-    });
-    let tags = items(&group["Tags"])
-        .iter()
-        .filter_map(|it| Some((typed::<String>(&it["Key"])?, Tag::new(it["Value"].as_str()?))));
-    let is_ours = |key: &str| {
-        key == "Name" || key == tag::in_cluster(cluster) || key.starts_with(tag::AUTOSCALER)
-    };
-    Settings {
-        mixed: read_mix(&group["MixedInstancesPolicy"]),
-        tags: tags.filter(|(key, _)| is_ours(key)).collect(),
-        capacity_rebalance: scalar(&group["CapacityRebalance"]).unwrap_or_default(),
-        max_instance_lifetime: scalar(&group["MaxInstanceLifetime"]).filter(|seconds| *seconds > 0),
-        metrics: metrics.collect(),
-        load_balancers: items(&group["LoadBalancerNames"]).iter().filter_map(typed).collect(),
-        target_groups: items(&group["TargetGroupARNs"]).iter().filter_map(typed).collect(),
-        ..Settings::default()
+properties! {
+    /// As with eksctl, a `Size` is written as text. It is read as a number.
+    struct AutoScalingGroup<Size> {
+        min_size: Size,
+        max_size: Size,
+        desired_capacity: Option<Size>,
+        #[serde(rename = "VPCZoneIdentifier")]
+        subnets: Value,
+        launch_template: Option<Value>,
+        mixed_instances_policy: Option<Mix>,
+        capacity_rebalance: Option<bool>,
+        max_instance_lifetime: Option<u32>,
+        metrics_collection: Option<Vec<Collection>>,
+        load_balancer_names: Option<Vec<Expr>>,
+        #[serde(rename = "TargetGroupARNs")]
+        target_groups: Option<Vec<Expr>>,
+        tags: Option<Vec<TagEntry>>,
     }
+    struct Mix { launch_template: MixTemplate, instances_distribution: Option<Shares> }
+    struct MixTemplate { launch_template_specification: Value, overrides: Option<Vec<Override>> }
+    struct Override { instance_type: Option<String> }
+    #[derive(Default)]
+    struct Shares {
+        on_demand_base_capacity: Option<u32>,
+        on_demand_percentage_above_base_capacity: Option<u32>,
+        spot_allocation_strategy: Option<SpotStrategy>,
+        spot_instance_pools: Option<u32>,
+        spot_max_price: Option<String>,
+    }
+    struct Collection { granularity: Option<String>, metrics: Option<Vec<String>> }
+    struct TagEntry { key: String, value: Expr, propagate_at_launch: Option<bool> }
 }
 
-impl GroupModel {
-    pub fn render_self_managed(&self, template: &mut Builder, layout: &Layout) {
-        let (fleet, sizes) = (&self.fleet, self.config.scaling);
-        let launch_template = json!({
-            "LaunchTemplateName": in_stack_name(""),
-            "Version": attribute(launch_template_id(GroupKind::SelfManaged), "LatestVersionNumber"),
-        });
-        let list = |items: &BTreeSet<String>| (!items.is_empty()).then(|| json!(items));
-        let tags = fleet.tags.iter().map(|(key, tag)| json!({"Key": key, "Value": tag.value, "PropagateAtLaunch": tag.propagates}));
-        let group = json!({
-            "MinSize": sizes.min.to_string(),
-            "MaxSize": sizes.max.to_string(),
-            "DesiredCapacity": sizes.desired.map(|size| size.to_string()),
-            "VPCZoneIdentifier": layout.render_subnets(&self.fixed.subnets),
-            "LaunchTemplate": fleet.mixed.is_none().then_some(&launch_template),
-            "MixedInstancesPolicy": fleet.mixed.as_ref().map(|mix| render_mix(mix, launch_template.clone())),
-            "CapacityRebalance": fleet.capacity_rebalance.then_some(true),
-            "MaxInstanceLifetime": fleet.max_instance_lifetime,
-            "MetricsCollection": list(&fleet.metrics).map(|metrics| [json!({"Granularity": "1Minute", "Metrics": metrics})]),
-            "LoadBalancerNames": list(&fleet.load_balancers),
-            "TargetGroupARNs": list(&fleet.target_groups),
-            "Tags": tags.collect::<Value>(),
-        });
-        template.add(SCALING_GROUP, "AWS::AutoScaling::AutoScalingGroup", group);
-        let has_shared_group = self.launch.as_ref().is_some_and(|launch| launch.has_shared_group);
-        template.output("FeaturePrivateNetworking", self.fixed.is_private().to_string().into());
-        template.output("FeatureSharedSecurityGroup", has_shared_group.to_string().into());
-        template
-            .output("FeatureLocalSecurityGroup", self.fixed.has_security_group.to_string().into());
-    }
-
-    /// Less its names, and what only the record tells.
-    pub fn read_self_managed(
-        template: &Value,
-        site: &Site<'_>,
-        record: &Record,
-    ) -> Result<Self, Unreadable> {
-        let group = properties(template, SCALING_GROUP);
-        let lacks = |what: &str| format!("has no plain {what} on {SCALING_GROUP}");
-        let (min, max) = scalar(&group["MinSize"])
-            .zip(scalar(&group["MaxSize"]))
-            .ok_or_else(|| lacks("sizes"))?;
-        let family = record.family.unwrap_or_default();
-        let (mut launch, identity) =
-            Launch::read(template, site, record, (family, Joiner::SelfManaged))?;
-        let fleet = read_fleet(group, &site.layout.cluster);
-        if let Some(name) = fleet.tags.get("Name") {
-            launch.instance_name.clone_from(&name.value);
+impl Mix {
+    fn of(mix: &MixedPolicy, launch_template_specification: Value) -> Self {
+        let types = match &mix.instances {
+            Instances::Types(types) => types.as_slice(),
+            Instances::Requirements(_) => &[],
+        };
+        let overrides = types.iter().map(|name| Override { instance_type: Some(name.clone()) });
+        let overrides = Some(overrides.collect());
+        Self {
+            launch_template: MixTemplate { launch_template_specification, overrides },
+            instances_distribution: Some(Shares {
+                on_demand_base_capacity: Some(mix.on_demand_base),
+                on_demand_percentage_above_base_capacity: Some(mix.on_demand_percentage),
+                spot_allocation_strategy: Some(mix.spot_strategy),
+                spot_instance_pools: mix.spot_pools,
+                spot_max_price: mix.spot_max_price.as_ref().map(Price::to_string),
+            }),
         }
-        let mut tags = instance_tags(template);
-        tags.remove("Name");
-        Ok(Self {
-            name: String::new(),
-            actual_name: String::new(),
-            fixed: Fixed {
-                kind: GroupKind::SelfManaged,
-                capacity: Capacity::of(&fleet),
-                is_windows: family.is_windows(),
-                subnets: site
-                    .layout
-                    .read_subnets(&group["VPCZoneIdentifier"])
-                    .ok_or_else(|| lacks("subnets"))?,
-                role: NodeRoleSource::read(template),
-                has_efa: launch.efa.is_some(),
-                has_security_group: !properties(template, NODE_SECURITY_GROUP).is_null(),
-                ..Fixed::default()
-            },
-            config: Config {
-                scaling: Sizes { min, max, desired: scalar(&group["DesiredCapacity"]) },
-                labels: identity.labels,
-                taints: identity.taints,
-                update: record.update.unwrap_or(UpdateConfig::UNSET),
-            },
-            tags,
-            launch: Some(launch),
-            role: Role::read(template),
-            fleet,
-            selector: None,
-            repair: None,
-            pins: Pins::default(),
-            has_access_entry: !properties(template, ACCESS_ENTRY).is_null(),
-            memo: GroupMemo::default(),
+    }
+
+    fn into_policy(self) -> Option<MixedPolicy> {
+        let types = self.launch_template.overrides?.into_iter().filter_map(|it| it.instance_type);
+        let shares = self.instances_distribution.unwrap_or_default();
+        let usual = MixedPolicy::new(Instances::Types(types.collect()))
+            .with_spot(shares.spot_allocation_strategy, shares.spot_instance_pools);
+        let percentage = shares.on_demand_percentage_above_base_capacity;
+        Some(MixedPolicy {
+            on_demand_base: shares.on_demand_base_capacity.unwrap_or(usual.on_demand_base),
+            on_demand_percentage: percentage.unwrap_or(usual.on_demand_percentage),
+            spot_max_price: shares.spot_max_price.as_deref().and_then(Price::parse),
+            ..usual
         })
     }
+}
+
+pub fn render(template: &mut Builder, group: &GroupModel, own: &SelfManaged, layout: &Layout) {
+    let (asg, sizes) = (&group.asg, group.config.scaling);
+    let launch_template = json!({
+        "LaunchTemplateName": in_stack_name(""),
+        "Version": attribute(launch_template_id(GroupKind::SelfManaged), "LatestVersionNumber"),
+    });
+    let list =
+        |names: &BTreeSet<String>| filled(names.iter().cloned().map(Expr::Literal).collect());
+    let collection = |metrics| Collection { granularity: Some("1Minute".into()), metrics };
+    let tags = asg.tags.iter().map(|(key, tag)| TagEntry {
+        key: key.clone(),
+        value: Expr::Literal(tag.value.clone()),
+        propagate_at_launch: Some(tag.propagates),
+    });
+    let resource = AutoScalingGroup {
+        min_size: sizes.min.to_string(),
+        max_size: sizes.max.to_string(),
+        desired_capacity: sizes.desired.map(|size| size.to_string()),
+        subnets: layout.render_subnets(&group.subnets),
+        mixed_instances_policy: asg.mixed.as_ref().map(|mix| Mix::of(mix, launch_template.clone())),
+        launch_template: asg.mixed.is_none().then_some(launch_template),
+        capacity_rebalance: if_on(asg.capacity_rebalance),
+        max_instance_lifetime: asg.max_instance_lifetime,
+        metrics_collection: texts(&asg.metrics).map(|metrics| vec![collection(Some(metrics))]),
+        load_balancer_names: list(&asg.load_balancers),
+        target_groups: list(&asg.target_groups),
+        tags: Some(tags.collect()),
+    };
+    template.add(SCALING_GROUP, "AWS::AutoScaling::AutoScalingGroup", json!(resource));
+    template.output("FeaturePrivateNetworking", group.is_private().to_string().into());
+    template.output("FeatureSharedSecurityGroup", own.has_shared_group.to_string().into());
+    template.output("FeatureLocalSecurityGroup", own.has_security_group.to_string().into());
+}
+
+pub fn read(
+    template: &Value,
+    cluster: &ClusterInfo,
+    record: &Record,
+) -> Result<ReadBack, Unreadable> {
+    let group: AutoScalingGroup<u32> = read::required(template, SCALING_GROUP)?;
+    let family = record.family.unwrap_or_default();
+    let ReadLaunch { mut launch, identity, tags, has_shared_group } =
+        launch::read(template, cluster, record, family, Joiner::SelfManaged)?;
+    // With no list, a collection has every metric.
+    let metrics = group.metrics_collection.into_iter().flatten();
+    let metrics = metrics.flat_map(|it| it.metrics.unwrap_or(METRICS.map(str::to_owned).into()));
+    // keelctl writes these out, so an intrinsic was added by hand, and a patch leaves it alone.
+    let literals =
+        |list: Option<Vec<Expr>>| list.into_iter().flatten().filter_map(Expr::literal).collect();
+    let in_cluster = tag::in_cluster(&cluster.layout.cluster);
+    let is_ours = |it: &TagEntry| {
+        it.key == "Name" || it.key == in_cluster || it.key.starts_with(tag::AUTOSCALER)
+    };
+    let asg_tags = group.tags.into_iter().flatten().filter(is_ours);
+    let asg = Settings {
+        mixed: group.mixed_instances_policy.and_then(Mix::into_policy),
+        tags: asg_tags.filter_map(|it| Some((it.key, Tag::new(&it.value.literal()?)))).collect(),
+        capacity_rebalance: group.capacity_rebalance.unwrap_or_default(),
+        max_instance_lifetime: group.max_instance_lifetime.filter(|seconds| *seconds > 0),
+        metrics: metrics.collect(),
+        load_balancers: literals(group.load_balancer_names),
+        target_groups: literals(group.target_groups),
+        ..Settings::default()
+    };
+    if let Some(name) = asg.tags.get("Name") {
+        launch.instance_name.clone_from(&name.value);
+    }
+    let subnets = cluster.layout.read_subnets(&group.subnets);
+    Ok(ReadBack {
+        by_kind: ByKind::SelfManaged(SelfManaged {
+            has_security_group: read::has(template, NODE_SECURITY_GROUP),
+            has_egress_rules: read::has(template, EGRESS_RULE),
+            has_access_entry: read::has(template, ACCESS_ENTRY),
+            has_shared_group,
+            launch,
+        }),
+        subnets: subnets.ok_or_else(|| format!("has no plain subnets on {SCALING_GROUP}"))?,
+        role_source: node_role::read_source(template)?,
+        config: GroupConfig {
+            scaling: Sizes {
+                min: group.min_size,
+                max: group.max_size,
+                desired: group.desired_capacity,
+            },
+            labels: identity.labels,
+            taints: identity.taints,
+            update: record.update.unwrap_or(UpdateConfig::UNSET),
+        },
+        tags,
+        asg,
+    })
 }

@@ -5,11 +5,11 @@ use keelctl_nodes::{Fleet, Limits, Readiness};
 use keelctl_plan::{Failure, StepContext, count, listed};
 use serde::{Deserialize, Serialize};
 
-use super::pool::{Machines, Pool};
-use super::resize::{NewSizes, Resize};
+use super::machines::{GroupRef, NewSizes, ScalingGroups};
+use super::resize::Resize;
 use crate::eks_update::gone;
 use crate::kube_access::Access;
-use crate::live::eks::EksGroup;
+use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::scaling;
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
@@ -21,24 +21,23 @@ const REASONS_SHOWN: usize = 3;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeWait {
-    pub pool: Pool,
     /// Whether every node must be Ready. For a group that this run did not touch, its minimum will
     /// do: one sick node of hundreds is worth a warning, not a failed apply.
     pub needs_all: bool,
     /// Whether other nodes are removed on the strength of this check, so that it cannot be skipped.
     pub must_see_nodes: bool,
     /// The groups that it takes over from. It is grown to the size that they have by then.
-    pub relieves: Vec<Pool>,
+    pub relieves: Vec<GroupRef>,
     pub limits: Limits,
 }
 
 /// A group as its cloud has it.
 struct State {
     sizes: Sizes,
-    /// EKS's word for a managed group.
+    /// EKS's status, which only a managed group has.
     status: Option<String>,
     issues: Vec<String>,
-    /// A self-managed group's.
+    /// The IDs of a self-managed group's instances.
     instances: Vec<String>,
 }
 
@@ -46,19 +45,21 @@ impl State {
     /// A self-managed group's `machines` are found at the first read, and kept.
     async fn read(
         aws: &Aws,
-        pool: &Pool,
-        machines: &mut Option<Machines>,
+        target: &GroupRef,
+        machines: &mut Option<ScalingGroups>,
     ) -> Result<Option<Self>, Failure> {
-        if pool.kind == GroupKind::Managed {
-            return Ok(EksGroup::read(aws, &pool.cluster, &pool.name).await?.map(|group| Self {
-                sizes: group.config.scaling,
-                status: Some(group.status),
-                issues: group.issues,
-                instances: Vec::new(),
+        if target.kind == GroupKind::Managed {
+            return Ok(EksGroup::read(aws, &target.cluster, &target.name).await?.map(|group| {
+                Self {
+                    sizes: group.config.scaling,
+                    status: Some(group.status),
+                    issues: group.issues,
+                    instances: Vec::new(),
+                }
             }));
         }
         if machines.is_none() {
-            *machines = pool.find(aws).await?;
+            *machines = target.find(aws).await?;
         }
         let Some(machines) = machines else { return Ok(None) };
         let Some(group) = machines.read().await?.pop() else { return Ok(None) };
@@ -73,10 +74,6 @@ impl State {
         }))
     }
 
-    fn size(&self) -> u32 {
-        self.sizes.desired.unwrap_or(self.sizes.min)
-    }
-
     fn has_failed(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.ends_with("_FAILED"))
     }
@@ -84,16 +81,35 @@ impl State {
     fn is_broken(&self) -> bool {
         self.has_failed() || self.status.as_deref() == Some("DEGRADED")
     }
+
+    fn trouble(&self, name: &str, nodes: &Readiness) -> String {
+        let reasons = listed(self.issues.iter().chain(nodes.not_ready.iter().take(REASONS_SHOWN)));
+        let reasons = if reasons.is_empty() { "the others have not joined" } else { &reasons };
+        let size = count(self.sizes.size() as usize, "node");
+        let verb =
+            self.status.as_ref().map_or("has".to_owned(), |status| format!("is {status}, with"));
+        format!("node group {name} {verb} {} of {size} Ready: {reasons}", nodes.ready)
+    }
+
+    fn failure(&self, name: &str, nodes: &Readiness) -> Failure {
+        Failure::new(self.trouble(name, nodes))
+            .hint("`kubectl describe nodes` says more. Fix the cause and run this again.")
+    }
 }
 
 impl NodeWait {
-    pub async fn run(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
-        let name = &self.pool.name;
-        let door = Access::find(aws, &self.pool.cluster).await?.door(aws);
+    pub async fn run(
+        &self,
+        aws: &Aws,
+        target: &GroupRef,
+        step: &StepContext,
+    ) -> Result<(), Failure> {
+        let name = &target.name;
+        let api = Access::find(aws, &target.cluster).await?.door(aws);
         let (mut pace, mut machines) = (Pace::default(), None);
         let (mut most_ready, mut failures, mut growths) = (0, 0, 0);
         loop {
-            let group = State::read(aws, &self.pool, &mut machines)
+            let group = State::read(aws, target, &mut machines)
                 .await?
                 .ok_or_else(|| gone("node group", name))?;
             if let Some(size) = self.shortfall(aws, &group).await? {
@@ -104,13 +120,13 @@ impl NodeWait {
                     return Err(Failure::new(message).hint(hint));
                 }
                 let sizes = NewSizes { size: Some(size), ..NewSizes::default() };
-                Resize { sizes, ..Resize::default() }.run(aws, &self.pool, step).await?;
+                Resize { sizes, ..Resize::default() }.run(aws, target, step).await?;
                 continue;
             }
-            let size = group.size() as usize;
+            let size = group.sizes.size() as usize;
             let needed =
                 if self.needs_all { size } else { size.min(group.sizes.min.max(1) as usize) };
-            match door.readiness(self.pool.kind, name, &group.instances).await {
+            match api.readiness(target.kind, name, &group.instances).await {
                 Ok(nodes) => {
                     failures = 0;
                     step.status(format!("{} of {size} Ready", nodes.ready));
@@ -118,7 +134,7 @@ impl NodeWait {
                         nodes.ready - if self.relieves.is_empty() { 0 } else { nodes.cordoned };
                     if usable >= needed && !group.has_failed() {
                         if nodes.ready < size || group.is_broken() {
-                            step.warn(self.trouble(&group, &nodes));
+                            step.warn(group.trouble(name, &nodes));
                         }
                         return Ok(());
                     }
@@ -127,7 +143,7 @@ impl NodeWait {
                         pace.news();
                     }
                     if group.is_broken() || pace.quiet_for() > self.limits.join_timeout {
-                        return Err(self.failure(&group, &nodes));
+                        return Err(group.failure(name, &nodes));
                     }
                     if let Some(reason) = group.issues.first().or(nodes.not_ready.first()) {
                         step.status(format!("{} of {size} Ready; {reason}", nodes.ready));
@@ -140,7 +156,7 @@ impl NodeWait {
                             && group.status.is_none()
                             && !group.issues.is_empty()) =>
                 {
-                    return Err(self.failure(&group, &Readiness::default()));
+                    return Err(group.failure(name, &Readiness::default()));
                 }
                 Err(reason) if self.must_see_nodes => {
                     return Err(Failure::new(format!(
@@ -166,23 +182,10 @@ impl NodeWait {
     /// The size that `group` must grow to, if a group that it relieves is larger.
     async fn shortfall(&self, aws: &Aws, group: &State) -> Result<Option<u32>, Failure> {
         let mut floor = 0;
-        for pool in &self.relieves {
-            floor = floor.max(State::read(aws, pool, &mut None).await?.map_or(0, |old| old.size()));
+        for target in &self.relieves {
+            floor = floor
+                .max(State::read(aws, target, &mut None).await?.map_or(0, |old| old.sizes.size()));
         }
-        Ok(Some(floor.min(group.sizes.max)).filter(|floor| *floor > group.size()))
-    }
-
-    fn trouble(&self, group: &State, nodes: &Readiness) -> String {
-        let reasons = listed(group.issues.iter().chain(nodes.not_ready.iter().take(REASONS_SHOWN)));
-        let reasons = if reasons.is_empty() { "the others have not joined" } else { &reasons };
-        let size = count(group.size() as usize, "node");
-        let verb =
-            group.status.as_ref().map_or("has".to_owned(), |status| format!("is {status}, with"));
-        format!("node group {} {verb} {} of {size} Ready: {reasons}", self.pool.name, nodes.ready)
-    }
-
-    fn failure(&self, group: &State, nodes: &Readiness) -> Failure {
-        Failure::new(self.trouble(group, nodes))
-            .hint("`kubectl describe nodes` says more. Fix the cause and run this again.")
+        Ok(Some(floor.min(group.sizes.max)).filter(|floor| *floor > group.sizes.size()))
     }
 }

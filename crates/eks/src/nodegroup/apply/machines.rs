@@ -1,4 +1,4 @@
-//! A node group's machines, whichever kind it is.
+//! A node group's machines, whichever kind it is. `keelctl_nodes` drains and rolls them as a `Fleet`.
 
 use futures::future::try_join_all;
 use keelctl_asg::LiveGroup;
@@ -8,63 +8,82 @@ use keelctl_nodes::{Census, Fleet, Goal, Member, Surge, Taint, Terms};
 use keelctl_plan::{Failure, StepContext};
 use serde::{Deserialize, Serialize};
 
-use super::group::number;
-use super::resize::NewSizes;
-use super::tuning;
+use super::asg;
 use crate::eks_update::gone;
 use crate::kube_access::Access;
-use crate::live::eks::EksGroup;
-use crate::names;
-use crate::names::tag;
+use crate::names::{self, tag};
+use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::scaling;
+use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
-use crate::nodegroup::template::self_managed::SCALING_GROUP;
+use crate::nodegroup::template::ids::SCALING_GROUP;
 
 /// Names a node group in a plan. Its Auto Scaling group may not exist yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Pool {
+pub struct GroupRef {
     pub cluster: String,
     /// As in its stack's name.
     pub name: String,
     pub kind: GroupKind,
 }
 
-/// The Auto Scaling groups of a pool. Only a very old managed group has several.
-pub struct Machines {
+/// The sizes to send. What is unset stays as it is by then.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NewSizes {
+    pub min: Option<u32>,
+    pub max: Option<u32>,
+    pub size: Option<u32>,
+}
+
+impl NewSizes {
+    /// What they make of `live`. With no size of their own, the bounds pull its size within them.
+    pub fn applied_to(self, live: Sizes) -> Sizes {
+        let (min, max) = (self.min.unwrap_or(live.min), self.max.unwrap_or(live.max));
+        Sizes { min, max, desired: self.size.or(Some(live.size().max(min).min(max))) }
+    }
+}
+
+/// A count as the SDKs take it.
+pub fn number(value: u32) -> i32 {
+    value.try_into().unwrap_or(i32::MAX)
+}
+
+/// The Auto Scaling groups of a node group. Only a very old managed group has several.
+pub struct ScalingGroups {
     aws: Aws,
-    pool: Pool,
+    group: GroupRef,
     pub names: Vec<String>,
-    /// A managed group's.
+    /// A managed group's ARN in EKS.
     arn: Option<String>,
-    /// One on standby is someone's to look at, and does not count towards the size. But it goes with its group.
+    /// An instance on standby does not count towards the size, but it is deleted with its group.
     counts_standby: bool,
 }
 
-impl Pool {
+impl GroupRef {
     /// `None` if the group is gone.
-    pub async fn find(&self, aws: &Aws) -> Result<Option<Machines>, AwsError> {
+    pub async fn find(&self, aws: &Aws) -> Result<Option<ScalingGroups>, AwsError> {
         let found = match self.kind {
             GroupKind::Managed => EksGroup::read(aws, &self.cluster, &self.name)
                 .await?
                 .map(|it| (it.scaling_groups, Some(it.arn))),
             GroupKind::SelfManaged => {
-                let mut parts =
+                let mut resources =
                     scaling::stack_parts(aws, &names::group_stack(&self.cluster, &self.name))
                         .await?;
-                parts.remove(SCALING_GROUP).map(|name| (vec![name], None))
+                resources.remove(SCALING_GROUP).map(|name| (vec![name], None))
             }
         };
-        Ok(found.map(|(names, arn)| Machines {
+        Ok(found.map(|(names, arn)| ScalingGroups {
             aws: aws.clone(),
-            pool: self.clone(),
+            group: self.clone(),
             names,
             arn,
             counts_standby: false,
         }))
     }
 
-    pub async fn machines(&self, aws: &Aws) -> Result<Machines, Failure> {
+    pub async fn machines(&self, aws: &Aws) -> Result<ScalingGroups, Failure> {
         self.find(aws).await?.ok_or_else(|| gone("node group", &self.name))
     }
 
@@ -86,11 +105,12 @@ impl Pool {
     pub async fn drain(
         &self,
         aws: &Aws,
-        (taints, terms): (&[Taint], &Terms),
+        taints: &[Taint],
+        terms: &Terms,
         step: &StepContext,
     ) -> Result<(), Failure> {
         let Some(machines) = self.find(aws).await? else { return Ok(()) };
-        let machines = Machines { counts_standby: true, ..machines };
+        let machines = ScalingGroups { counts_standby: true, ..machines };
         // If the group is kept after all, this mark makes the next plan put its nodes back.
         match (&machines.arn, machines.census().await?) {
             (Some(_), _) => machines.mark(tag::DRAIN, Some(tag::MARK.to_owned())).await?,
@@ -99,24 +119,24 @@ impl Pool {
             }
             (None, _) => {}
         }
-        let door = Access::find(aws, &self.cluster).await?.door(aws);
+        let api = Access::find(aws, &self.cluster).await?.door(aws);
         match taints {
-            [] => keelctl_nodes::evacuate(&door, &machines, terms.clone(), step).await,
-            _ => keelctl_nodes::clear_for_taints(&door, &machines, (taints, terms), step).await,
+            [] => keelctl_nodes::evacuate(&api, &machines, terms.clone(), step).await,
+            _ => keelctl_nodes::clear_for_taints(&api, &machines, (taints, terms), step).await,
         }
     }
 
     /// Uncordons the nodes of a managed group that stays.
-    pub async fn restore(&self, aws: &Aws) -> Result<(), Failure> {
+    pub async fn uncordon(&self, aws: &Aws) -> Result<(), Failure> {
         let (access, machines) =
             tokio::try_join!(Access::find(aws, &self.cluster), self.machines(aws))?;
-        let machines = Machines { counts_standby: true, ..machines };
+        let machines = ScalingGroups { counts_standby: true, ..machines };
         keelctl_nodes::restore(&access.door(aws), &machines.census().await?.ids()).await?;
         machines.mark(tag::DRAIN, None).await
     }
 }
 
-impl Machines {
+impl ScalingGroups {
     pub async fn read(&self) -> Result<Vec<LiveGroup>, AwsError> {
         let groups =
             try_join_all(self.names.iter().map(|name| LiveGroup::read(&self.aws, name))).await?;
@@ -124,7 +144,7 @@ impl Machines {
     }
 
     pub async fn read_one(&self) -> Result<LiveGroup, Failure> {
-        self.read().await?.pop().ok_or_else(|| gone("node group", &self.pool.name))
+        self.read().await?.pop().ok_or_else(|| gone("node group", &self.group.name))
     }
 
     /// Sets or clears one of our tags, on the thing that every plan reads.
@@ -140,7 +160,7 @@ impl Machines {
             }
             (None, value) => {
                 let tag = value.map(|value| keelctl_asg::Tag { value, propagates: false });
-                tuning::retag(aws, self.name(), &[(key.to_owned(), tag)].into()).await?
+                asg::retag(aws, self.name(), &[(key.to_owned(), tag)].into()).await?
             }
         }
         Ok(())
@@ -157,7 +177,7 @@ impl Machines {
             .set_min_size(min.map(number))
             .set_desired_capacity(size.map(number))
             .set_max_size(max.map(number));
-        tuning::when_free(|| {
+        asg::when_free(|| {
             self.aws.call(AutoScaling, "UpdateAutoScalingGroup", request.clone().send())
         })
         .await?;
@@ -165,7 +185,7 @@ impl Machines {
     }
 }
 
-impl Fleet for Machines {
+impl Fleet for ScalingGroups {
     async fn census(&self) -> Result<Census, Failure> {
         let mut census = Census::default();
         for group in self.read().await? {
@@ -185,7 +205,7 @@ impl Fleet for Machines {
     }
 
     async fn record(&self, surge: Option<Surge>) -> Result<(), Failure> {
-        match self.pool.kind {
+        match self.group.kind {
             // It gets no surge from us, and has a mark of its own for its cordons.
             GroupKind::Managed => Ok(()),
             GroupKind::SelfManaged => self.mark(tag::ROLL, surge.map(|it| it.to_string())).await,
@@ -201,7 +221,7 @@ impl Fleet for Machines {
         let request = self.aws.autoscaling().terminate_instance_in_auto_scaling_group();
         let request = request.instance_id(id).should_decrement_desired_capacity(shrinks);
         let Err(error) =
-            tuning::when_free(|| self.aws.call(AutoScaling, ACTION, request.clone().send()))
+            asg::when_free(|| self.aws.call(AutoScaling, ACTION, request.clone().send()))
                 .await
                 .found()
         else {

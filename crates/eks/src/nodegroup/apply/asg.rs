@@ -4,21 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use aws_sdk_autoscaling::types as sdk;
-use backon::{ExponentialBuilder, Retryable};
 use keelctl_asg::{Tag, Update};
 use keelctl_aws::Service::AutoScaling;
 use keelctl_aws::{Aws, AwsError, ErrorClass};
-use keelctl_plan::Failure;
+use keelctl_plan::{Failure, Pace};
 use serde::{Deserialize, Serialize};
-
-use super::pool::Pool;
 
 const TAGS_A_CALL: usize = 25;
 const ATTACHMENTS_A_CALL: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Tuning {
+pub struct AsgUpdate {
     /// With no value, the tag is removed.
     pub tags: BTreeMap<String, Option<Tag>>,
     pub suspend: BTreeSet<String>,
@@ -32,13 +29,12 @@ pub struct Tuning {
     pub update: Box<Update>,
 }
 
-/// Makes a call again, for a minute or so, while the group is busy with another.
+/// Makes a call again, for up to a minute, while the group is busy with another.
 pub async fn when_free<T, F: Future<Output = Result<T, AwsError>>>(
-    call: impl FnMut() -> F,
+    call: impl Fn() -> F,
 ) -> Result<T, AwsError> {
-    let pauses =
-        ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(8);
-    call.retry(pauses).when(|error| error.class == ErrorClass::InUse).await
+    let is_busy = |error: &AwsError| error.class == ErrorClass::InUse;
+    Pace::default().retry(Duration::from_secs(60), is_busy, call).await
 }
 
 pub async fn retag(
@@ -65,13 +61,14 @@ pub async fn retag(
     Ok(())
 }
 
-impl Tuning {
-    pub async fn run(&self, aws: &Aws, pool: &Pool) -> Result<(), Failure> {
+impl AsgUpdate {
+    /// Sends it to each of the Auto Scaling `groups`.
+    pub async fn run(&self, aws: &Aws, groups: &[String]) -> Result<(), Failure> {
         let client = aws.autoscaling();
         let batches = |names: &BTreeSet<String>, size| -> Vec<Vec<String>> {
             Vec::from_iter(names.iter().cloned()).chunks(size).map(<[String]>::to_vec).collect()
         };
-        for group in &pool.machines(aws).await?.names {
+        for group in groups {
             retag(aws, group, &self.tags).await?;
             if *self.update != Update::default() {
                 when_free(|| self.update.send(aws, group)).await?;

@@ -1,4 +1,5 @@
-//! What hangs on a group that is about to go, beyond its role's policies.
+//! Reads what others added to a group that is about to go. That takes many calls, so it is done
+//! only once a first plan has shown which groups go.
 
 use std::collections::BTreeSet;
 
@@ -7,24 +8,31 @@ use keelctl_aws::Service::{AutoScaling, Ec2};
 use keelctl_aws::{Aws, AwsError, Found, InterfaceMaker};
 use keelctl_plan::{Failure, Outputs};
 use keelctl_stack::Stacks;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::rules::{AddedRules, Declared};
-use crate::live::cluster::LiveGroup;
+use super::group::{AddedPolicies, LiveGroup};
+use super::rules::{AddedRules, DeclaredRules};
+use super::scaling;
+use crate::iam::observe::policies_of;
+use crate::nodegroup::template::ids::NODE_ROLE;
 use crate::sdk::filter;
 
-/// What others tied to a group's stack.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Ties {
-    /// The stack's template, which tells the group's own things from others'.
-    pub template: Value,
-    pub triggers: Triggers,
-    /// The ARNs of the SNS topics that its Auto Scaling group notifies.
-    pub topics: BTreeSet<String>,
-    pub rules: AddedRules,
-    /// What would keep the stack from being deleted, each as a clause.
-    pub users: Vec<String>,
+/// The policies of the stack's node role that neither its template names nor are named after it.
+async fn added_policies(
+    aws: &Aws,
+    group: &LiveGroup,
+    template: &Value,
+) -> Result<Option<AddedPolicies>, Failure> {
+    let Some(role) = group.resources.get(NODE_ROLE) else { return Ok(None) };
+    let (mut attached, mut inline) = policies_of(aws, role).await?;
+    let template = template.to_string();
+    let is_stacks =
+        |text: &str, end: String| text.contains(&group.stack.name) || template.contains(&end);
+    let name = |arn: &str| arn.split_once(":policy").map_or(arn, |it| it.1).to_owned();
+    attached.retain(|arn| !is_stacks(arn, format!(":policy{}\"", name(arn))));
+    inline.retain(|name| !is_stacks(name, format!("\"{name}\"")));
+    let has_any = !attached.is_empty() || !inline.is_empty();
+    Ok(has_any.then(|| AddedPolicies { role: role.clone(), attached, inline }))
 }
 
 async fn topics(aws: &Aws, group: &str) -> Result<BTreeSet<String>, AwsError> {
@@ -35,34 +43,41 @@ async fn topics(aws: &Aws, group: &str) -> Result<BTreeSet<String>, AwsError> {
 }
 
 impl LiveGroup {
-    /// Also reads its Auto Scaling group and role. `imports` are the outputs of the cluster's stack.
-    pub async fn read_ties(&mut self, stacks: &Stacks, imports: &Outputs) -> Result<(), Failure> {
+    /// Fills in [`LiveGroup::additions`], and its Auto Scaling group. `imports` are the outputs of the cluster's stack.
+    pub async fn read_additions(
+        &mut self,
+        stacks: &Stacks,
+        imports: &Outputs,
+    ) -> Result<(), Failure> {
         if !self.may_hold_nodes() {
             return Ok(());
         }
         let aws = stacks.aws();
-        self.read_added_policies(stacks).await?;
+        if self.is_managed() {
+            self.resources = scaling::stack_parts(aws, &self.stack.id).await?;
+        }
         if let Some(name) = self.scaling_group_name() {
-            (self.scaling_group, self.ties.triggers, self.ties.topics) = tokio::try_join!(
+            (self.scaling_group, self.additions.triggers, self.additions.topics) = tokio::try_join!(
                 keelctl_asg::LiveGroup::read_with_hooks(aws, name),
                 Triggers::read(aws, name),
                 topics(aws, name),
             )?;
         }
         let template = crate::template::deployed::fetch(stacks, &self.stack).await?.1;
-        let declared = Declared { template: &template, parts: &self.parts, imports };
-        self.ties.rules = AddedRules::read(aws, &declared).await?;
-        self.ties.template = template;
-        self.ties.users = self.foreign_interfaces(aws).await?;
+        let declared = DeclaredRules { template: &template, resources: &self.resources, imports };
+        self.additions.rules = AddedRules::read(aws, &declared).await?;
+        self.additions.policies = added_policies(aws, self, &template).await?;
+        self.additions.template = template;
+        self.additions.users = self.foreign_interfaces(aws).await?;
         for importer in stacks.importers(self.stack.exports.clone()).await {
-            self.ties.users.push(format!("stack {importer} imports its exports"));
+            self.additions.users.push(format!("stack {importer} imports its exports"));
         }
         Ok(())
     }
 
     /// The network interfaces that have one of its security groups, and are not its nodes'.
     async fn foreign_interfaces(&self, aws: &Aws) -> Result<Vec<String>, AwsError> {
-        let groups = &self.ties.rules.own;
+        let groups = &self.additions.rules.own;
         if groups.is_empty() {
             return Ok(Vec::new());
         }

@@ -14,10 +14,10 @@ use keelctl_plan::{Failure, Input, StepContext};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
-use super::resize::NewSizes;
+use super::machines::{GroupRef, NewSizes, number};
 use crate::eks_update::Subject;
 use crate::kube_access::{Access, GROUP_LABEL};
-use crate::live::eks::EksGroup;
+use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::spec::nested::{NodeRepair, UpdateConfig};
 use crate::nodegroup::spec::taint::Taint;
 use crate::version::Version;
@@ -26,8 +26,6 @@ use crate::version::Version;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Roll {
-    pub cluster: String,
-    pub group: String,
     /// The Kubernetes version to move to.
     pub version: Option<Version>,
     /// The AMI release to move to. With neither, the nodes stay on what they run by then.
@@ -39,19 +37,26 @@ pub struct Roll {
     pub launch_template: Option<(String, Input)>,
 }
 
-pub fn number(value: u32) -> i32 {
-    value.try_into().unwrap_or(i32::MAX)
-}
-
 impl Roll {
-    pub async fn run(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
-        let door = Access::find(aws, &self.cluster).await?.door(aws);
-        let nodes = format!("{GROUP_LABEL}={}", self.group);
-        keelctl_nodes::oversee(&door, (&nodes, &self.terms), step, self.update(aws, step)).await
+    pub async fn run(
+        &self,
+        aws: &Aws,
+        target: &GroupRef,
+        step: &StepContext,
+    ) -> Result<(), Failure> {
+        let api = Access::find(aws, &target.cluster).await?.door(aws);
+        let nodes = format!("{GROUP_LABEL}={}", target.name);
+        keelctl_nodes::oversee(&api, (&nodes, &self.terms), step, self.update(aws, target, step))
+            .await
     }
 
-    async fn update(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
-        let Roll { cluster, group, .. } = self;
+    async fn update(
+        &self,
+        aws: &Aws,
+        target: &GroupRef,
+        step: &StepContext,
+    ) -> Result<(), Failure> {
+        let GroupRef { cluster, name: group, .. } = target;
         let launch_template = match &self.launch_template {
             Some((id, version)) => Some((id.clone(), step.resolve(version)?)),
             None => None,
@@ -91,7 +96,7 @@ impl Roll {
 /// Settings that go to a group through the EKS API. Only what it lacks is sent; nothing is removed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Adjustment {
+pub struct EksUpdate {
     pub sizes: NewSizes,
     pub update: Option<UpdateConfig>,
     pub repair: Option<NodeRepair>,
@@ -123,14 +128,14 @@ fn repair_config(it: &NodeRepair) -> sdk::NodeRepairConfig {
         .build()
 }
 
-impl Adjustment {
+impl EksUpdate {
     pub async fn run(
         &self,
         aws: &Aws,
-        cluster: &str,
-        group: &str,
+        target: &GroupRef,
         step: &StepContext,
     ) -> Result<(), Failure> {
+        let GroupRef { cluster, name: group, .. } = target;
         let start = || async move {
             let Some(live) = EksGroup::read(aws, cluster, group).await? else { return Ok(None) };
             if self.tags.iter().any(|(key, value)| live.tags.get(key) != Some(value)) {
@@ -172,6 +177,7 @@ impl Adjustment {
         sizes: NewSizes,
         request: Request,
     ) -> Option<Request> {
+        let Self { sizes: _, update, repair, labels, taints, tags: _ } = self;
         let now = &live.config;
         let scaling = (sizes != NewSizes::default()).then(|| {
             NodegroupScalingConfig::builder()
@@ -180,19 +186,19 @@ impl Adjustment {
                 .set_desired_size(sizes.size.map(number))
                 .build()
         });
-        let update = self.update.filter(|update| *update != now.update).map(|update| {
-            let config = NodegroupUpdateConfig::builder()
-                .set_max_unavailable(update.max_unavailable.map(number));
-            config
-                .set_max_unavailable_percentage(update.max_unavailable_percentage.map(number))
+        let update = update.filter(|update| *update != now.update).map(|update| {
+            let UpdateConfig { max_unavailable, max_unavailable_percentage } = update;
+            NodegroupUpdateConfig::builder()
+                .set_max_unavailable(max_unavailable.map(number))
+                .set_max_unavailable_percentage(max_unavailable_percentage.map(number))
                 .build()
         });
-        let labels = self.labels.iter().filter(|(key, value)| now.labels.get(*key) != Some(value));
+        let labels = labels.iter().filter(|(key, value)| now.labels.get(*key) != Some(value));
         let labels: HashMap<_, _> =
             labels.map(|(key, value)| (key.clone(), value.clone())).collect();
         let labels = (!labels.is_empty())
             .then(|| UpdateLabelsPayload::builder().set_add_or_update_labels(Some(labels)).build());
-        let taints = self.taints.difference(&now.taints).map(|taint| {
+        let taints = taints.difference(&now.taints).map(|taint| {
             let value = Some(taint.value.clone()).filter(|value| !value.is_empty());
             sdk::Taint::builder()
                 .key(&taint.key)
@@ -203,7 +209,7 @@ impl Adjustment {
         let taints: Vec<_> = taints.collect();
         let taints = (!taints.is_empty())
             .then(|| UpdateTaintsPayload::builder().set_add_or_update_taints(Some(taints)).build());
-        let repair = self.repair.as_ref().filter(|_| self.repair != live.repair).map(repair_config);
+        let repair = repair.as_ref().filter(|_| *repair != live.repair).map(repair_config);
         let settings = [update.is_some(), repair.is_some(), labels.is_some(), taints.is_some()];
         (scaling.is_some() || settings.contains(&true)).then(|| {
             request
