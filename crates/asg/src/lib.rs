@@ -8,6 +8,7 @@
 //! Internal to keelctl: its interface may change in any release.
 
 mod apply;
+mod kind;
 mod model;
 mod observe;
 mod op;
@@ -19,6 +20,7 @@ mod status;
 use keelctl_aws::Aws;
 use keelctl_plan::{Failure, Plan, PlanError};
 
+pub use self::kind::AsgKind;
 pub use self::model::{
     Bounds, HealthCheck, Hook, HookResult, Instances, LaunchTemplate, METRICS, MixedPolicy,
     OnDemandStrategy, PROCESSES, PoolState, Price, Requirements, Settings, SpotStrategy, Tag,

@@ -9,6 +9,7 @@ mod error;
 mod names;
 mod region;
 mod retry;
+mod stack_reason;
 mod token;
 mod wording;
 
@@ -19,6 +20,7 @@ pub use keelctl_plan::Pace;
 pub use names::{domain, is_iam_arn, is_region, is_role, partition};
 pub use region::{Aws, Identity};
 pub use retry::retry_while;
+pub use stack_reason::StackReason;
 pub use token::ClusterToken;
 pub use wording::{
     InterfaceMaker, is_addon_conflict, is_controllers_rule, is_group_deleting, is_launch_activity,

@@ -4,6 +4,7 @@
 
 mod check;
 mod cluster;
+mod described;
 mod fields;
 pub mod owner;
 mod planning;

@@ -6,11 +6,12 @@
 
 mod api;
 mod artifact;
-mod clouds;
+mod creations;
 mod dispatch;
 mod events;
 mod kubernetes;
 mod leader;
+mod listen;
 mod metrics;
 mod mirror;
 mod policy;
@@ -23,9 +24,9 @@ mod source;
 mod wakes;
 
 pub use api::crd_yaml;
+pub use listen::Listen;
 pub use policy::{Policy, RoleRule};
 pub use run::run;
-pub use server::Listen;
 pub use settings::{Election, Settings};
 
 /// The archived controller's name, which its Lease, events and dashboards know it by.

@@ -1,7 +1,5 @@
 //! The health probes and the metrics endpoint.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
-use std::str::FromStr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -13,29 +11,10 @@ use keelctl_plan::Failure;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use crate::Listen;
 use crate::shared::Shared;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
-/// Where to serve, written as Go programs take it: `HOST:PORT`, `:PORT` for every address, or `0`
-/// for nowhere. It holds the addresses to try, in order.
-#[derive(Clone, Debug)]
-pub struct Listen(Vec<SocketAddr>);
-
-impl FromStr for Listen {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let addresses = match text.strip_prefix(':').map(str::parse::<u16>) {
-            _ if matches!(text, "" | "0") => Ok(Vec::new()),
-            Some(Ok(port)) => {
-                Ok(vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()])
-            }
-            _ => text.to_socket_addrs().map(Iterator::collect),
-        };
-        addresses.map(Self).map_err(|error| format!("{error}; write HOST:PORT, :PORT or 0"))
-    }
-}
 
 pub(crate) async fn serve(shared: &Arc<Shared>, tasks: &mut JoinSet<()>) -> Result<(), Failure> {
     // A standby is ready too: a rolling update waits for that before it stops the leader.

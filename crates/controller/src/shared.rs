@@ -6,17 +6,20 @@ use std::time::Duration;
 use keelctl_aws::Connection;
 use keelctl_plan::Failure;
 use keelctl_plan::with_causes;
+use keelctl_session::Session;
 use keelctl_stack::fields::SourceKind;
+use keelctl_stack::{Regions, Stacks};
 use tokio::sync::Semaphore;
 
 use crate::Settings;
 use crate::api::StackObject;
 use crate::artifact::{Artifacts, Downloader};
-use crate::clouds::Clouds;
+use crate::creations::Creations;
 use crate::events::Events;
 use crate::kubernetes::Kubernetes;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
+use crate::policy::Place;
 use crate::source::{Source, SourceApi};
 
 pub(crate) const SOURCE_KINDS: [SourceKind; 3] =
@@ -32,7 +35,8 @@ pub(crate) struct Shared {
     pub(crate) objects: Mirror<StackObject>,
     sources: [Mirror<Source>; 3],
     pub(crate) artifacts: Artifacts,
-    pub(crate) clouds: Clouds,
+    regions: Regions,
+    pub(crate) creations: Creations,
     pub(crate) events: Events,
     pub(crate) metrics: Metrics,
     workers: [Arc<Semaphore>; 3],
@@ -47,6 +51,23 @@ pub(crate) enum Lane {
 }
 
 impl Shared {
+    /// A session in the account and region of `place`. All objects there share its clients.
+    pub(crate) fn session(&self, place: &Place) -> Session {
+        let bucket = self.settings.template_bucket.as_ref();
+        let settings = keelctl_kind::Settings {
+            region: Some(place.region.clone()),
+            cloudformation_role: self.settings.cloudformation_role.clone(),
+            template_bucket: bucket.map(|name| name.replace("{region}", &place.region)),
+            ..Default::default()
+        };
+        let assumed = place.assumed_role.as_ref().map(|role| self.regions.assuming(role));
+        Session { settings, regions: assumed.unwrap_or_else(|| self.regions.clone()) }
+    }
+
+    pub(crate) async fn stacks(&self, place: &Place) -> Stacks {
+        self.session(place).regions.get(&place.region).await
+    }
+
     pub(crate) async fn new(settings: Settings, connection: Connection) -> Result<Self, Failure> {
         let flux = settings.events_url.as_deref().map(|text| {
             let url = reqwest::Url::parse(text).ok().filter(|url| url.scheme().starts_with("http"));
@@ -75,7 +96,8 @@ impl Shared {
                 Mirror::new(kubernetes.clone(), SourceApi::versions(kind), scope.clone())
             }),
             artifacts: Artifacts::new(downloader),
-            clouds: Clouds::new(connection),
+            regions: Regions::new(connection),
+            creations: Creations::default(),
             events: Events::start(
                 instance.clone(),
                 kubernetes.clone(),

@@ -25,20 +25,18 @@
 #![warn(missing_docs)]
 
 mod cli;
-mod front;
 
 pub use keelctl_asg::Status as AutoScalingGroupStatus;
 pub use keelctl_cluster::{PoolStatus, Status as OtherClusterStatus};
-pub use keelctl_eks::{AddonStatus, Amount, ClusterStatus, GroupStatus};
+pub use keelctl_eks::{AddonStatus, ClusterStatus, GroupStatus};
+pub use keelctl_kind::{PlanOptions, Settings};
 pub use keelctl_manifest::{Location, Problem, Problems};
 pub use keelctl_plan::{
-    Action, Address, Change, Consent, Event, Failure, FailureKind, Fate, FieldChange, Loss, Notice,
-    Progress, Refusal, Section, Silent, StepId, StepInfo, Stop, Target,
+    Action, Address, Amount, Change, Consent, Event, Failure, FailureKind, Fate, FieldChange, Loss,
+    Notice, Progress, Refusal, Section, Silent, StepId, StepInfo, Stop, Target,
 };
+pub use keelctl_session::{Applied, Error, Manifests, Operator, Plan, Session, Status, Unattended};
+pub use keelctl_stack::StackStatus;
 
 #[doc(hidden)]
 pub use self::cli::run_command_line;
-pub use self::front::{
-    Applied, Error, Manifests, Operator, Plan, PlanOptions, Session, Settings, StackStatus, Status,
-    Unattended,
-};

@@ -1,6 +1,6 @@
 //! Why an operation failed: the first real failure, followed into nested stacks.
 
-use keelctl_aws::Aws;
+use keelctl_aws::{Aws, StackReason};
 use keelctl_plan::Failure;
 use serde::Serialize;
 
@@ -32,7 +32,7 @@ pub struct Cause {
 /// Whether a resource failed for a reason of its own, not because another did.
 pub(crate) fn is_real_failure(event: &StackEvent) -> bool {
     let reason = event.reason.as_deref().unwrap_or_default();
-    let cancelled = reason.starts_with("Resource ") && reason.ends_with(" cancelled");
+    let cancelled = StackReason(reason).is_cancellation();
     event.status.is_failed() && !event.is_about_stack && !cancelled
 }
 
@@ -56,7 +56,7 @@ impl Cause {
             path: path.join("/"),
             resource_type: event.resource_type,
             status: event.status,
-            hint: Self::hint_for(&reason),
+            hint: StackReason(&reason).hint(),
             reason,
             place: None,
             stack_id: event.stack_id,
@@ -99,47 +99,5 @@ impl Cause {
     /// What to do about it, if it is a common cause.
     pub fn hint(&self) -> Option<&'static str> {
         self.hint
-    }
-
-    /// Resources pass on their services' prose, with no code.
-    fn hint_for(reason: &str) -> Option<&'static str> {
-        const HINTS: [(&[&str], &str); 9] = [
-            (
-                &["not authorized", "accessdenied", "access denied", "unauthorizedoperation"],
-                "Give the caller, or the stack's role, the permission named above, and run this again.",
-            ),
-            (
-                &["limitexceeded", "limit exceeded", "maximum number", "quota"],
-                "A quota is used up. Free some or raise it in Service Quotas, and run this again.",
-            ),
-            (
-                &["already exists", "alreadyexists"],
-                "That name is taken, perhaps by this very resource under another logical ID or in another stack. Choose another name, or import it in CloudFormation.",
-            ),
-            (
-                &["requires replacing", "custom-named"],
-                "A resource with a fixed name cannot be replaced. Change its name along with the edit.",
-            ),
-            (
-                &["insufficientinstancecapacity", "insufficient capacity", "unfulfillablecapacity"],
-                "EC2 has no such instances there now. Add instance types or zones, and run this again.",
-            ),
-            (
-                &["nodecreationfailure", "failed to join"],
-                "The instances cannot reach the cluster. Check their subnets' routes (private ones need NAT) and the node role's policies.",
-            ),
-            (
-                &["podevictionfailure"],
-                "A pod could not be evicted. Check the disruption budgets, and run this again.",
-            ),
-            (
-                &["dependencyviolation", "has dependencies", "dependent object"],
-                "Something made outside the stack, such as a load balancer or a network interface, still uses it. Remove that and run this again.",
-            ),
-            (&["not empty", "bucketnotempty"], "Empty it and run this again."),
-        ];
-        let reason = reason.to_lowercase();
-        let known = HINTS.iter().find(|(signs, _)| signs.iter().any(|sign| reason.contains(sign)));
-        known.map(|(_, hint)| *hint)
     }
 }

@@ -2,36 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use aws_sdk_cloudformation::operation::describe_change_set::DescribeChangeSetOutput;
 use aws_sdk_cloudformation::types::{
     self as sdk, ChangeAction, ChangeSetStatus, ChangeSetType, ChangeSource, ExecutionStatus,
     OnStackFailure, ResourceChange, Tag,
 };
 use keelctl_aws::Service::CloudFormation;
-use keelctl_aws::{AwsError, ErrorClass, Found, Pace};
-use keelctl_plan::{Failure, FailureKind, Fate, Input, digest};
+use keelctl_aws::{AwsError, ErrorClass, Found, StackReason};
+use keelctl_kind::Previews;
+use keelctl_plan::{Failure, FailureKind, Fate, Input, Origin, Pace, digest};
 
 use crate::events::NESTED_STACK;
 use crate::observe::resolved_values;
 use crate::race::change_set_name;
-use crate::{Base, Deployment, Effect, EffectKind, Fault, Parameter, Stacks, Tags};
+use crate::{Base, Deployment, Effect, EffectKind, Parameter, Regions, Stacks, Tags};
 
-/// AWS has two ways of saying that a change set is empty.
-const NO_CHANGES: [&str; 2] = ["didn't contain changes", "No updates are to be performed"];
 /// How often to start over when another run removes or outdates the change set under us.
 const ATTEMPTS: usize = 3;
-
-/// What planning may do to learn an update's effects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Previews {
-    /// Make no change set.
-    None,
-    /// Make change sets and delete them again.
-    Discard,
-    /// Make change sets and leave them for the apply that follows.
-    Keep,
-    /// As `Discard`, but trust the operation just finished where the text can show no difference.
-    Verify,
-}
 
 /// What CloudFormation says a deployment would do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +48,28 @@ pub(crate) enum State {
     Empty,
     Obsolete,
     Failed(String),
+}
+
+impl State {
+    /// `None` while CloudFormation is still working it out.
+    fn of(reply: &DescribeChangeSetOutput) -> Option<Self> {
+        let reason = reply.status_reason().unwrap_or(keelctl_aws::NO_REASON);
+        Some(match (reply.status()?, reply.execution_status()) {
+            (ChangeSetStatus::Failed | ChangeSetStatus::DeleteFailed, _) => {
+                if StackReason(reason).is_no_change() {
+                    Self::Empty
+                } else {
+                    Self::Failed(reason.into())
+                }
+            }
+            (ChangeSetStatus::CreateComplete, Some(ExecutionStatus::Available)) => Self::Executable,
+            (ChangeSetStatus::CreateComplete, Some(it)) if it.as_str().starts_with("EXECUTE_") => {
+                Self::Executed
+            }
+            (ChangeSetStatus::CreateComplete, _) => Self::Obsolete,
+            _ => return None,
+        })
+    }
 }
 
 /// CloudFormation lists every nested stack as modified, just in case. An empty list, on the other
@@ -245,7 +254,7 @@ impl Stacks {
             let details = match &change_set.state {
                 State::Executable if is_trusted => return Ok(change_set),
                 State::Executed if is_trusted => return Ok(change_set),
-                State::Failed(reason) if reason.contains("EarlyValidation") => {
+                State::Failed(reason) if StackReason(reason).is_early_validation() => {
                     self.failed_validations(&change_set.id).await
                 }
                 _ => String::new(),
@@ -255,7 +264,7 @@ impl Stacks {
                 State::Empty if is_fresh => return Ok(change_set),
                 // AWS cannot expand some valid nested templates. Unexpanded, each counts as a possible loss.
                 State::Failed(reason)
-                    if is_fresh && expands && reason.to_lowercase().contains("nested") =>
+                    if is_fresh && expands && StackReason(reason).is_about_nested_stacks() =>
                 {
                     tracing::warn!(
                         "stack {}: CloudFormation cannot show what happens in its nested stacks",
@@ -352,50 +361,35 @@ impl Stacks {
         stack: &str,
         id: &str,
     ) -> Result<Option<ChangeSet>, AwsError> {
-        let pace = Pace::brisk();
-        let mut changes = Vec::new();
-        let mut page = None;
-        loop {
+        let read = |page| async move {
             let request = self.aws.cloudformation().describe_change_set().change_set_name(id);
             // An ARN names its stack; a nested change set's is not the one we know.
-            let request =
-                request.set_stack_name((!id.starts_with("arn:")).then(|| stack.to_owned()));
-            let request = request.set_next_token(page.take()).send();
-            let Some(reply) =
-                self.aws.call(CloudFormation, "DescribeChangeSet", request).await.found()?
-            else {
-                return Ok(None);
-            };
-            let reason = reply.status_reason.unwrap_or_else(|| keelctl_aws::NO_REASON.to_owned());
-            let state = match (&reply.status, &reply.execution_status) {
-                (Some(ChangeSetStatus::DeleteComplete), _) => return Ok(None),
-                (Some(ChangeSetStatus::Failed | ChangeSetStatus::DeleteFailed), _) => {
-                    let is_empty = NO_CHANGES.iter().any(|wording| reason.contains(wording));
-                    if is_empty { State::Empty } else { State::Failed(reason) }
+            let stack = (!id.starts_with("arn:")).then(|| stack.to_owned());
+            let request = request.set_stack_name(stack).set_next_token(page).send();
+            self.aws.call(CloudFormation, "DescribeChangeSet", request).await.found()
+        };
+        let settled = Pace::brisk().poll(|_| async move {
+            Ok::<_, AwsError>(match read(None).await? {
+                Some(reply) if reply.status != Some(ChangeSetStatus::DeleteComplete) => {
+                    State::of(&reply).map(|state| Some((state, reply)))
                 }
-                (Some(ChangeSetStatus::CreateComplete), execution) => match execution {
-                    Some(ExecutionStatus::Available) => State::Executable,
-                    Some(status) if status.as_str().starts_with("EXECUTE_") => State::Executed,
-                    _ => State::Obsolete,
-                },
-                _ => {
-                    pace.wait().await;
-                    continue;
-                }
-            };
-            changes.extend(
-                reply.changes.into_iter().flatten().filter_map(|change| change.resource_change),
-            );
-            page = reply.next_token.filter(|token| !token.is_empty());
-            if page.is_none() {
-                let missing = || AwsError::incomplete(CloudFormation, "DescribeChangeSet", "IDs");
-                let (id, stack_id) = reply.change_set_id.zip(reply.stack_id).ok_or_else(missing)?;
-                let tags = reply.tags.into_iter().flatten();
-                let tags = tags.filter_map(|tag| Some((tag.key?, tag.value?))).collect();
-                let resolved = resolved_values(&reply.parameters.unwrap_or_default());
-                return Ok(Some(ChangeSet { id, stack_id, state, tags, resolved, changes }));
-            }
+                _ => Some(None),
+            })
+        });
+        let Some((state, reply)) = settled.await? else { return Ok(None) };
+        let (mut changes, mut page) = (reply.changes.unwrap_or_default(), reply.next_token);
+        while page.as_ref().is_some_and(|token| !token.is_empty()) {
+            let Some(more) = read(page).await? else { return Ok(None) };
+            changes.extend(more.changes.unwrap_or_default());
+            page = more.next_token;
         }
+        let changes = changes.into_iter().filter_map(|change| change.resource_change).collect();
+        let missing = || AwsError::incomplete(CloudFormation, "DescribeChangeSet", "IDs");
+        let (id, stack_id) = reply.change_set_id.zip(reply.stack_id).ok_or_else(missing)?;
+        let tags = reply.tags.into_iter().flatten();
+        let tags = tags.filter_map(|tag| Some((tag.key?, tag.value?))).collect();
+        let resolved = resolved_values(&reply.parameters.unwrap_or_default());
+        Ok(Some(ChangeSet { id, stack_id, state, tags, resolved, changes }))
     }
 
     pub(crate) async fn delete_change_set(&self, id: &str) -> Result<(), AwsError> {
@@ -404,19 +398,27 @@ impl Stacks {
     }
 }
 
+impl Regions {
+    /// Deletes the change set that planning kept for a deployment that will not run. One that stays
+    /// does no harm, and the next update of its stack removes it.
+    pub async fn discard(&self, region: &str, deployment: Option<&Deployment>) {
+        if let Some(deployment) = deployment
+            && let Err(error) = self.get(region).await.discard(deployment).await
+        {
+            tracing::warn!(%error, stack = deployment.name, "a change set is left");
+        }
+    }
+}
+
 fn rejected(deployment: &Deployment, mut failure: Failure) -> Failure {
     deployment.secrets().hide(&mut failure.message);
-    let lacks_capability = failure.message.contains("Requires capabilities");
-    let hint = lacks_capability
-        .then(|| "Name it in `capabilities`, or pass it with --capabilities.".to_owned());
-    Failure {
-        message: format!("stack {}: {}", deployment.name, failure.message),
-        hint: hint.or(failure.hint),
-        ..failure
+    if StackReason(&failure.message).lacks_capability() {
+        failure = failure.hint("Name it in `capabilities`, or pass it with --capabilities.");
     }
+    failure.about(format_args!("stack {}", deployment.name))
 }
 
 /// Whether CloudFormation turned a change set down. A call that failed tells nothing of it.
 pub(crate) fn is_rejected(made: &Result<ChangeSet, Failure>) -> bool {
-    made.as_ref().is_err_and(|it| it.kind == FailureKind::Error && Fault::of(it) == Fault::Work)
+    made.as_ref().is_err_and(|it| it.kind == FailureKind::Error && it.origin == Origin::Work)
 }

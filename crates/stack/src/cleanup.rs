@@ -4,7 +4,7 @@
 //! stack's status reason and its events tell, until its next operation.
 
 use keelctl_aws::Service::{Ec2, Iam, S3, Ssm};
-use keelctl_aws::{AwsError, ErrorClass, Found};
+use keelctl_aws::{AwsError, ErrorClass, Found, StackReason};
 use keelctl_plan::Failure;
 
 use crate::events::{self, Since};
@@ -15,7 +15,7 @@ impl LiveStack {
     /// Whether its last operation let go of something that it could not delete.
     pub fn has_left_behind(&self) -> bool {
         self.status.phase() == Phase::Stable
-            && self.status_reason.as_ref().is_some_and(|it| it.contains("could not be deleted"))
+            && self.status_reason.as_ref().is_some_and(|it| StackReason(it).is_failed_cleanup())
     }
 }
 

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use keelctl_plan::{Input, Secret, Secrets};
+use keelctl_manifest::template::Template;
+use keelctl_plan::{Address, Input, Secret, Secrets};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{LiveStack, Reading};
-
-/// Tags by key.
-pub type Tags = BTreeMap<String, String>;
+use crate::evaluate::{Scope, entries};
+use crate::{Effect, LiveStack, Reading, Tags};
 
 /// What a template must be allowed to do.
 #[derive(
@@ -134,6 +133,9 @@ pub struct Deployment {
     pub protect: bool,
     /// The resources whose removal or replacement the plan showed. Any other stops the deployment.
     pub shown_losses: BTreeSet<String>,
+    /// Those of them that may hold data.
+    #[serde(skip)]
+    pub data_losses: Vec<Address>,
     /// Every resource that the plan showed as changing, if it knew them all. Any other stops it too.
     pub shown_effects: Option<BTreeSet<String>>,
     /// The values outside the files that the plan showed. Another value stops it too.
@@ -157,6 +159,30 @@ pub struct Deployment {
 }
 
 impl Deployment {
+    /// Its template, with the parameters that are known and not secret filled in.
+    pub fn evaluated(&self, region: &str) -> Value {
+        let Ok(template) = Template::parse_as_aws(&self.name, &self.template) else {
+            return Value::Null;
+        };
+        let value = |(key, declaration): (&String, &Value)| match self.parameters.get(key) {
+            Some(Parameter::Plain(Input::Known(text))) => Some((key.clone(), text.clone())),
+            Some(_) => None,
+            None => Some((key.clone(), declaration["Default"].as_str()?.to_owned())),
+        };
+        let values: BTreeMap<_, _> =
+            entries(&template.value()["Parameters"]).filter_map(value).collect();
+        Scope::new(template.value(), &values, &self.name, Some(region)).evaluated()
+    }
+
+    /// Lets it remove or replace what `effects` do. The linter requires a loss in the plan for each
+    /// of those that may hold data.
+    pub(crate) fn allow_losses(&mut self, effects: &[Effect]) {
+        let lost = effects.iter().filter(|effect| effect.fate().is_some());
+        self.shown_losses.extend(lost.map(|effect| effect.path.clone()));
+        let losses = effects.iter().filter_map(|effect| effect.loss(&self.name));
+        self.data_losses.extend(losses.map(|loss| loss.address));
+    }
+
     /// The secret values that it sends, to take out of what AWS says.
     pub(crate) fn secrets(&self) -> Secrets {
         let values = self.parameters.values().filter_map(|value| match value {

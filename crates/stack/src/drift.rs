@@ -137,23 +137,26 @@ impl Stacks {
         let client = self.aws.cloudformation();
         let request = client.detect_stack_drift().stack_name(id).send();
         let started = self.aws.call(CloudFormation, "DetectStackDrift", request).await?;
+        let detection = &started.stack_drift_detection_id;
         let pace = Pace::default();
-        let reason = loop {
-            pace.wait().await;
-            let request = client
-                .describe_stack_drift_detection_status()
-                .set_stack_drift_detection_id(started.stack_drift_detection_id.clone());
-            let reply = self
-                .aws
-                .call(CloudFormation, "DescribeStackDriftDetectionStatus", request.send())
-                .await?;
-            match reply.detection_status {
-                Some(StackDriftDetectionStatus::DetectionComplete) => break None,
+        // No detection ends at once.
+        pace.wait().await;
+        let ended = pace.poll(|waited| async move {
+            let request = client.describe_stack_drift_detection_status();
+            let request = request.set_stack_drift_detection_id(detection.clone()).send();
+            let action = "DescribeStackDriftDetectionStatus";
+            let reply = self.aws.call(CloudFormation, action, request).await?;
+            Ok::<_, AwsError>(match reply.detection_status {
+                Some(StackDriftDetectionStatus::DetectionComplete) => Some(None),
                 Some(StackDriftDetectionStatus::DetectionInProgress)
-                    if pace.quiet_for() < LONGEST_DETECTION => {}
-                _ => break reply.detection_status_reason.or(Some("it did not end".to_owned())),
-            }
-        };
+                    if waited < LONGEST_DETECTION =>
+                {
+                    None
+                }
+                _ => Some(reply.detection_status_reason.or(Some("it did not end".to_owned()))),
+            })
+        });
+        let reason = ended.await?;
 
         // A detection that failed on some resources still has results for the others.
         let statuses = vec![StackResourceDriftStatus::Modified, StackResourceDriftStatus::Deleted];

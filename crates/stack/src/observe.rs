@@ -9,7 +9,15 @@ use keelctl_aws::{AwsError, Found};
 use keelctl_plan::Outputs;
 use serde::{Deserialize, Serialize};
 
-use crate::{Phase, Stacks, Status, Tags, Unfinished};
+use crate::{Phase, Stacks, Status, Unfinished};
+
+/// Tags by key.
+pub type Tags = BTreeMap<String, String>;
+
+/// Whether DescribeStacks gives this in place of a NoEcho value.
+pub(crate) fn is_mask(value: &str) -> bool {
+    !value.is_empty() && value.bytes().all(|byte| byte == b'*')
+}
 
 /// One particular stack. A stack made later under the same name has another ID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use keelctl_manifest::{FieldPath, Problem, Problems};
+use keelctl_manifest::{FieldPath, Problem};
 
 use crate::Stack;
 use crate::evaluate::{exports, imports};
@@ -16,14 +16,8 @@ pub(crate) struct Order {
     pub(crate) levels: Vec<Vec<usize>>,
 }
 
-/// Reports two documents for one stack, and cycles. `region` is that of stacks that name none.
-pub fn check_order(stacks: &[Stack], region: Option<&str>, problems: &mut Problems) {
-    if let Err(problem) = Order::of(stacks, region) {
-        problems.push(problem);
-    }
-}
-
 impl Order {
+    /// The error is two documents for one stack, or a cycle. `region` is that of stacks that name none.
     pub(crate) fn of<'a>(stacks: &'a [Stack], region: Option<&'a str>) -> Result<Self, Problem> {
         let region_of = |stack: &'a Stack| stack.region().or(region);
         let evaluated: Vec<_> =

@@ -8,11 +8,11 @@ use std::fmt;
 
 use keelctl_aws::Service::{CloudFormation, S3, Ssm};
 use keelctl_aws::{AwsError, ErrorClass};
-use keelctl_plan::{Failure, Secret};
+use keelctl_plan::Secret;
 use serde_json::Value;
 
+use crate::Stacks;
 use crate::evaluate::{entries, exports, imports, text_of, walk};
-use crate::{Deployment, Stacks};
 
 /// CloudFormation takes no larger template.
 const LARGEST_OBJECT: i64 = 1 << 20;
@@ -160,20 +160,6 @@ impl Stacks {
         }
         let body = reply.body.collect().await.ok();
         Ok(body.map(|body| String::from_utf8_lossy(&body.to_vec()).into_owned()))
-    }
-
-    /// Stops if a value of this region is no longer the one that the plan showed.
-    pub(crate) async fn check_readings(&self, deployment: &Deployment) -> Result<(), Failure> {
-        for (reading, shown) in &deployment.shown_readings {
-            if reading.region == self.aws.region()
-                && self.read(&reading.place).await?.as_ref() != Some(shown)
-            {
-                let name = &deployment.name;
-                let message = format!("stack {name}: {reading} has changed since the plan");
-                return Err(Failure::outdated(message));
-            }
-        }
-        Ok(())
     }
 }
 

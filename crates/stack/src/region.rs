@@ -1,4 +1,4 @@
-//! Each region's handle on CloudFormation.
+//! The clients, call budget and watcher of each account and region.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,51 +29,73 @@ pub struct Following {
 }
 
 impl Stacks {
-    /// The same stacks, with operations followed in this way.
-    pub fn following(&self, following: Arc<Following>) -> Self {
-        Self { following: Some(following), ..self.clone() }
-    }
     /// The region's clients.
     pub fn aws(&self) -> &Aws {
         &self.aws
     }
 }
 
-/// Hands out one [`Stacks`] for each region.
-pub struct Regions {
-    connection: Connection,
+/// What is reached through one set of credentials.
+struct Account {
+    connection: Arc<Connection>,
     regions: Mutex<HashMap<String, Stacks>>,
 }
 
+impl Account {
+    fn new(connection: Connection) -> Arc<Self> {
+        Arc::new(Self { connection: Arc::new(connection), regions: Mutex::default() })
+    }
+}
+
+/// Hands out one [`Stacks`] for each region of an account. Clones share them.
+#[derive(Clone)]
+pub struct Regions {
+    account: Arc<Account>,
+    /// By role, the accounts that any clone has assumed one in.
+    assumed: Arc<Mutex<HashMap<String, Arc<Account>>>>,
+    following: Option<Arc<Following>>,
+}
+
 impl Regions {
-    /// Regions reached through `connection`.
+    /// The regions of the account that `connection` reaches.
     pub fn new(connection: Connection) -> Self {
-        Self { connection, regions: Mutex::default() }
+        Self { account: Account::new(connection), assumed: Arc::default(), following: None }
+    }
+
+    /// The regions that `role` reaches. All who assume it share their clients, budgets and watchers.
+    pub fn assuming(&self, role: &str) -> Self {
+        let mut assumed = self.assumed.lock().unwrap_or_else(PoisonError::into_inner);
+        let connect = || Account::new(self.connection().assuming(Some(role)));
+        let account = assumed.entry(role.to_owned()).or_insert_with(connect).clone();
+        Self { account, ..self.clone() }
+    }
+
+    /// The same regions, with operations followed in this way.
+    pub fn following(self, following: Arc<Following>) -> Self {
+        Self { following: Some(following), ..self }
     }
 
     /// The way to AWS.
-    pub fn connection(&self) -> &Connection {
-        &self.connection
+    pub fn connection(&self) -> &Arc<Connection> {
+        &self.account.connection
     }
 
     /// Whether planning has asked for a change set, so that cutting it off could leave one behind.
     pub fn have_previewed(&self) -> bool {
-        let regions = self.regions.lock().unwrap_or_else(PoisonError::into_inner);
+        let regions = self.account.regions.lock().unwrap_or_else(PoisonError::into_inner);
         regions.values().any(|stacks| stacks.has_previewed.load(Ordering::Relaxed))
     }
 
     /// The stacks of `region`.
     pub async fn get(&self, region: &str) -> Stacks {
-        let aws = self.connection.region(region).await;
-        let mut regions = self.regions.lock().unwrap_or_else(PoisonError::into_inner);
-        let stacks = regions.entry(region.to_owned());
-        stacks
-            .or_insert_with(|| Stacks {
-                watcher: Watcher::spawn(aws.clone()),
-                has_previewed: Arc::default(),
-                following: None,
-                aws,
-            })
-            .clone()
+        let aws = self.connection().region(region).await;
+        let mut regions = self.account.regions.lock().unwrap_or_else(PoisonError::into_inner);
+        let stacks = regions.entry(region.to_owned()).or_insert_with(|| Stacks {
+            watcher: Watcher::spawn(aws.clone()),
+            has_previewed: Arc::default(),
+            following: None,
+            aws,
+        });
+        Stacks { following: self.following.clone(), ..stacks.clone() }
     }
 }

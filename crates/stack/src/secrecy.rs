@@ -6,32 +6,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelctl_aws::AwsError;
+use keelctl_aws::{AwsError, StackReason};
 use keelctl_plan::{FieldChange, Outputs};
 use serde_json::Value;
 
 use crate::evaluate::{entries, is_no_echo, walk};
 use crate::events::NESTED_STACK;
 use crate::nested::{path_in, templates_of};
+use crate::observe::is_mask;
 use crate::spec::{Given, GivenValue};
 use crate::{LiveStack, Stack, StackEvent, Stacks};
 
 const HIDDEN_REASON: &str =
     "(hidden), as it may quote a secret; `keelctl stack explain --show-secrets` prints it";
-
-/// How those of CloudFormation's own reasons start that quote no value.
-const PLAIN_REASONS: [&str; 10] = [
-    "Delete canceled",
-    "Eventual consistency check initiated",
-    "Requested update requires the creation",
-    "Resource creation Initiated",
-    "Resource creation cancelled",
-    "Resource skipped",
-    "Resource update cancelled",
-    "The following resource(s) failed to",
-    "Update successful",
-    "User Initiated",
-];
 
 /// How the names of secret attributes end, as `SecretAccessKey` and `ClientSecret` do.
 const SECRET_ATTRIBUTES: [&str; 9] = [
@@ -48,14 +35,9 @@ const SECRET_ATTRIBUTES: [&str; 9] = [
 
 /// Replaces a reason, unless it is one that quotes no value.
 pub(crate) fn hide_reason(reason: &mut String) {
-    if !PLAIN_REASONS.iter().any(|start| reason.starts_with(start)) {
+    if !StackReason(reason).quotes_no_value() {
         HIDDEN_REASON.clone_into(reason);
     }
-}
-
-/// Whether DescribeStacks gives this in place of a NoEcho value.
-pub(crate) fn is_mask(value: &str) -> bool {
-    !value.is_empty() && value.bytes().all(|byte| byte == b'*')
 }
 
 /// A plain `ssm` reference cannot read a SecureString. Every other kind is for secrets.

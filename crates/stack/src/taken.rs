@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_aws::{AwsError, ErrorClass};
 use tokio::sync::Mutex;
 
+use crate::observe::is_mask;
 use crate::owner::Object;
-use crate::secrecy::is_mask;
 use crate::{LiveStack, Secrecy, Stacks};
 
 /// Finds them. It reads each region's listing and each template once, so it serves one command.

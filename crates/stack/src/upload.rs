@@ -3,13 +3,12 @@
 use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::ServerSideEncryption;
 use keelctl_aws::Service::S3;
-use keelctl_plan::{Failure, digest};
+use keelctl_plan::{Failure, Origin, digest};
 
 use crate::{Bucket, Deployment, Stacks};
 
 /// The most bytes that CloudFormation takes in a request.
 pub const INLINE_LIMIT: usize = 51_200;
-pub(crate) const CANNOT_PUT: &str = "cannot put the template";
 
 pub(crate) fn needs_bucket(name: &str, template: &str) -> Failure {
     let size = template.len();
@@ -51,14 +50,8 @@ impl Stacks {
             .set_ssekms_key_id(options.kms_key_id.clone())
             .body(ByteStream::from(template.clone().into_bytes()));
         self.aws.call(S3, "PutObject", request.send()).await.map_err(|error| {
-            let failure = Failure::from(error);
-            Failure {
-                message: format!(
-                    "{CANNOT_PUT} of stack {name} in bucket {bucket}: {}",
-                    failure.message
-                ),
-                ..failure
-            }
+            let subject = format!("cannot put the template of stack {name} in bucket {bucket}");
+            Failure { origin: Origin::Upload, ..Failure::from(error).about(subject) }
         })?;
         Ok(Some(self.aws.object_url(bucket, &key)))
     }

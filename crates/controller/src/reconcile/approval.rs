@@ -1,8 +1,7 @@
 //! The safety rules. What the command line asks for with `--allow-destroy`, an annotation gives here.
 
-use keelctl_eks::Removal;
-use keelctl_plan::{Change, Consent, Loss, Plan, digest, listed};
-use keelctl_stack::{StackOp, Stacks};
+use keelctl_plan::{Change, Consent, Loss, digest, listed};
+use keelctl_session::Plan;
 use serde_json::{Value, json};
 
 use super::Reconciler;
@@ -21,21 +20,9 @@ fn describe(Loss { address, kind, fate, .. }: &Loss) -> String {
     format!("{address} ({kind}) {}", fate.phrase())
 }
 
-/// Adds a refusal or a loss for what `plan` would take from under a cluster or a machine.
-pub(super) async fn guard_removals(api: &Stacks, plan: &mut Plan<StackOp>) -> Result<(), Setback> {
-    for section in &mut plan.sections {
-        Removal::guard(api, section).await?;
-    }
-    Ok(())
-}
-
 impl Reconciler {
-    /// Whether `plan` may run. A deletion has no `inputs`.
-    pub(super) fn review(
-        &self,
-        plan: &Plan<StackOp>,
-        inputs: Option<&Inputs>,
-    ) -> Result<(), Setback> {
+    /// The losses that the object allows, if `plan` may run. A deletion has no `inputs`.
+    pub(super) fn review(&self, plan: &Plan, inputs: Option<&Inputs>) -> Result<Consent, Setback> {
         let name = self.object.stack_name();
         if let Some(refusal) = plan.refusals().next() {
             let message = format!("stack {name} is left alone: {}", refusal.reason);
@@ -43,11 +30,11 @@ impl Reconciler {
         }
         let losses = plan.unasked_losses(&Consent::default());
         if losses.is_empty() {
-            return Ok(());
+            return Ok(Consent::default());
         }
         let id = self.plan_id(plan, inputs);
         if self.object.asked().approved_plan.as_ref() == Some(&id) {
-            return Ok(());
+            return Ok(Consent::to(losses.iter().map(|loss| loss.address.as_str())));
         }
         let more = if losses.len() > MOST_LOSSES_IN_MESSAGE { ", and more" } else { "" };
         let losses = listed(losses.into_iter().take(MOST_LOSSES_IN_MESSAGE).map(describe));
@@ -66,13 +53,16 @@ impl Reconciler {
 
     /// It covers the stack's last operation, so an approval works once. It leaves out the source's
     /// revision, which the commit that adds the approval would change.
-    fn plan_id(&self, plan: &Plan<StackOp>, inputs: Option<&Inputs>) -> String {
+    fn plan_id(&self, plan: &Plan, inputs: Option<&Inputs>) -> String {
         let inputs = inputs.map(|it| (&it.demand.template_digest, &it.values));
         let object = (&self.object.metadata.uid, self.object.generation());
         let mut changes: Vec<Change> = plan.changes().cloned().collect();
         // Protection changes in a step of its own, after which the approval must still hold.
         changes.iter_mut().for_each(|it| it.fields.retain(|it| it.path != "terminationProtection"));
-        format!("v1-{}", digest([json!([object, inputs, plan.premises, changes]).to_string()], 16))
+        format!(
+            "v1-{}",
+            digest([json!([object, inputs, plan.premises(), changes]).to_string()], 16)
+        )
     }
 
     fn pending(&self, change: &Change) -> PendingChange {

@@ -1,16 +1,14 @@
 //! A pass over an object that is to have its stack.
 
+use keelctl_kind::{PlanOptions, Previews};
 use keelctl_manifest::Problems;
 use keelctl_manifest::template::Template;
-use keelctl_plan::{Plan, PlanError, digest};
+use keelctl_plan::digest;
+use keelctl_session::{Error, Goal, Manifests, Plan, Run, Unattended};
 use keelctl_stack::fields::Spec;
-use keelctl_stack::{
-    Bucket, Controlled, Course, Engine, INLINE_LIMIT, LiveStack, Options, Outside, Phase, Previews,
-    Stack, StackOp, Stacks,
-};
+use keelctl_stack::{Controlled, Course, INLINE_LIMIT, LiveStack, Phase, Stack, StackKind, Stacks};
 use tokio::time::Instant;
 
-use super::approval::guard_removals;
 use super::gather::Checkout;
 use super::memory::{Basis, Demand, Inputs, Mark, Verdict};
 use super::ownership::conflict;
@@ -59,14 +57,14 @@ fn invalid(problems: Problems) -> Setback {
 }
 
 /// Whether `plan` was made against another stack than `live`, whose owner was checked.
-pub(super) fn is_about_another(plan: &Plan<StackOp>, live: Option<&LiveStack>) -> bool {
-    plan.premises.iter().any(|premise| premise.revision != live.and_then(LiveStack::revision))
+pub(super) fn is_about_another(plan: &Plan, live: Option<&LiveStack>) -> bool {
+    plan.premises().iter().any(|premise| premise.revision != live.and_then(LiveStack::revision))
 }
 
 impl Reconciler {
     pub(super) async fn converge(&mut self, spec: &Spec) -> Result<Next, Halt> {
         let wanted = self.wanted(spec).await?;
-        let api = self.shared.clouds.stacks(&wanted.place).await;
+        let api = self.shared.stacks(&wanted.place).await;
         let verdict = match self.memory.verdict.clone().filter(|it| it.is_for(&wanted.inputs)) {
             Some(verdict) if Instant::now() < verdict.until => verdict,
             earlier => match Box::pin(self.judge(&api, &wanted, earlier)).await? {
@@ -184,7 +182,7 @@ impl Reconciler {
         };
         let is_absent = Course::of(live) == Course::Create;
         let creation =
-            is_absent.then(|| self.shared.clouds.reserve(&wanted.place, &name, &self.key));
+            is_absent.then(|| self.shared.creations.reserve(&wanted.place, &name, &self.key));
         let _creation = creation.transpose().map_err(|other| {
             let message = format!("stack {name} is being created by CloudFormationStack {other}");
             Setback::new(Reason::OwnershipConflict, Retry::Soon, message)
@@ -201,50 +199,57 @@ impl Reconciler {
         let previews = if is_verifying || is_resuming { Previews::Verify } else { Previews::Keep };
         let basis = Basis { stack: Mark::of(live), is_opaque: stack.is_opaque() };
         let secrecy = stack.secrecy();
-        let mut plan = self.plan(stack, wanted, adopts, previews).await?;
-        let guarded = Box::pin(guard_removals(api, &mut plan)).await;
+        let (mut session, following) = (self.shared.session(&wanted.place), self.following());
+        session.regions = session.regions.following(following.clone());
+        let lacks_bucket = session.settings.template_bucket.is_none()
+            && stack.template_text().len() > INLINE_LIMIT;
+        let manifests = Manifests::of::<StackKind>(vec![stack], Problems::default())?;
+        let options = PlanOptions { adopt: adopts, ..PlanOptions::default() };
+        let mut run = Run::new(&session, &manifests, Goal::Converge(options)).await?;
+        let plan = match in_time(Box::pin(run.plan(previews, &mut Unattended::default()))).await? {
+            Err(Error::Files(problems)) if lacks_bucket => {
+                return Err(
+                    Setback { reason: Reason::TemplateUploadFailed, ..invalid(problems) }.into()
+                );
+            }
+            plan => plan?,
+        };
         self.memory.unverified = None;
 
-        let go_ahead = match self.wakes.check_unedited() {
-            Ok(()) if !is_about_another(&plan, live) => {
-                Some(guarded.and_then(|()| self.review(&plan, Some(inputs))))
-            }
-            _ => None,
-        };
-        if !matches!(go_ahead, Some(Ok(()))) {
-            for deployment in plan.steps.iter().filter_map(|step| step.op.deployment()) {
-                api.discard(deployment).await?;
-            }
+        let is_current = self.wakes.check_unedited().is_ok() && !is_about_another(&plan, live);
+        let reviewed = is_current.then(|| self.review(&plan, Some(inputs)));
+        if !matches!(reviewed, Some(Ok(_))) {
+            run.discard(&plan).await;
         }
-        match go_ahead {
+        let consent = match reviewed {
             None => return Ok(Finding::Moved),
             Some(Err(it)) if it.plan.is_some() => return Ok(Finding::Settled(Err(it), basis)),
             Some(reviewed) => reviewed?,
-        }
+        };
 
-        let is_last = plan.steps.len() == 1 && !plan.is_partial();
-        let Plan { sections, steps, .. } = plan;
-        match (steps.into_iter().next(), live) {
-            (None, Some(live)) if adopts => {
+        let steps = plan.stack_ops().len();
+        let is_last = steps == 1 && !plan.is_partial();
+        match (steps, live) {
+            (0, Some(live)) if adopts => {
                 Err(conflict(live, "CloudFormation did not take the tags that would adopt it.")
                     .into())
             }
-            (None, live) => {
+            (0, live) => {
                 // With nothing to do, the deployed template is this one, and need not be read again.
                 if let Some((live, secrecy)) = live.zip(secrecy) {
                     self.remember_secrecy(live, secrecy);
                 }
-                let notices = sections.iter().flat_map(|section| &section.notices);
+                let notices = plan.sections().iter().flat_map(|section| &section.notices);
                 let notices: String = notices.map(|it| format!("; {}", it.message)).collect();
                 Ok(Finding::Settled(Ok(format!("stack {name} is up to date{notices}")), basis))
             }
-            (Some(_), _) if is_verifying && is_last => {
+            _ if is_verifying && is_last => {
                 let message =
                     format!("stack {name} was deployed, but still differs from what is wanted");
                 Err(Setback::new(Reason::UnexpectedStatus, Retry::Later, message).into())
             }
-            (Some(step), _) => {
-                self.operate(api, step).await?;
+            _ => {
+                Box::pin(self.operate((api, &following), &mut run, plan, consent)).await?;
                 self.memory.unverified = is_last.then(|| inputs.clone());
                 Ok(Finding::Moved)
             }
@@ -289,35 +294,6 @@ impl Reconciler {
         // A rollback may still quote a value that has been rotated.
         self.secrets = self.secrets.with(stack.secrets());
         Ok(stack)
-    }
-
-    async fn plan(
-        &self,
-        stack: Stack,
-        wanted: &Wanted<'_>,
-        adopt: bool,
-        previews: Previews,
-    ) -> Result<Plan<StackOp>, Setback> {
-        let (settings, region) = (&self.shared.settings, &wanted.place.region);
-        let bucket = settings.template_bucket.as_ref().map(|name| name.replace("{region}", region));
-        let lacks_bucket = bucket.is_none() && stack.template_text().len() > INLINE_LIMIT;
-        let options = Options {
-            region: Some(region.clone()),
-            adopt,
-            role: settings.cloudformation_role.clone(),
-            bucket: bucket.map(|name| Bucket { name, prefix: None }),
-        };
-        let regions = self.shared.clouds.regions(&wanted.place);
-        let engine = Engine { regions: &regions, options: &options };
-        in_time(engine.plan(&[stack], &Outside::new(), previews)).await?.map_err(
-            |error| match error {
-                PlanError::Files(problems) if lacks_bucket => {
-                    Setback { reason: Reason::TemplateUploadFailed, ..invalid(problems) }
-                }
-                PlanError::Files(problems) => invalid(problems),
-                PlanError::Cloud(failure) => failure.into(),
-            },
-        )
     }
 
     fn report_success(&mut self, wanted: &Wanted<'_>, message: &str) {

@@ -1,17 +1,15 @@
-//! Running one step of a plan.
+//! Running the first step of a plan, with the reconciler as the session's operator.
 
-use std::future::pending;
-use std::pin::pin;
 use std::sync::Arc;
 
-use futures::FutureExt;
-use keelctl_plan::{Event, FailureKind, Progress, Step};
-use keelctl_stack::{Base, Fault, Following, LiveStack, StackOp, Stacks};
+use keelctl_plan::{Consent, Event, Failure, FailureKind, Origin, Progress, Stop};
+use keelctl_session::{Error, Operator, Plan, Run};
+use keelctl_stack::{Base, Following, LiveStack, StackOp, Stacks};
 use tokio::sync::Notify;
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Reconciler;
-use super::setback::{Halt, Retry, Setback, in_time, with_hint};
+use super::setback::{Halt, Retry, Setback, in_time};
 use crate::api::{Reason, State};
 use crate::events::Severity;
 
@@ -41,68 +39,117 @@ fn describe(op: &StackOp) -> (&'static str, Reason) {
     }
 }
 
+/// Oversees one step of a plan that the reconciler has reviewed already.
+struct StepOperator<'a> {
+    reconciler: &'a mut Reconciler,
+    consent: Consent,
+    /// The reason that a failure of the step will have.
+    reason: Reason,
+    following: &'a Following,
+    relay: Arc<Relay>,
+    events: UnboundedReceiver<Event>,
+    /// Whether CloudFormation has the request.
+    is_waiting: bool,
+}
+
+impl Operator for StepOperator<'_> {
+    async fn review(&mut self, _: &Plan) -> Result<Consent, Error> {
+        Ok(self.consent.clone())
+    }
+
+    fn has_paused(&self) -> bool {
+        false
+    }
+
+    fn progress(&mut self) -> Arc<dyn Progress> {
+        self.relay.clone()
+    }
+
+    /// Reports the step's events until an edit or a shutdown ends the wait.
+    async fn stopped(&mut self) -> Stop {
+        loop {
+            tokio::select! {
+                biased;
+                Some(event) = self.events.recv() => self.reconciler.relay(event, self.reason).await,
+                () = self.following.began.notified(), if !self.is_waiting => {
+                    (self.is_waiting, self.reconciler.worker) = (true, None);
+                }
+                // Not before: a request that is cut off could land after the next pass has looked.
+                () = self.reconciler.wakes.clone().edited(), if self.is_waiting => return Stop::Interrupted,
+            }
+        }
+    }
+}
+
 impl Reconciler {
-    /// Runs `step` to its end. An edit or a shutdown ends the wait, but not the operation.
+    /// How this object's operations are followed. Give it to the session, and to [`Self::operate`].
+    pub(super) fn following(&self) -> Arc<Following> {
+        Arc::new(Following { pause: self.timing.poll, began: Notify::new() })
+    }
+
+    /// Runs the first step of `plan` to its end. An edit or a shutdown ends the wait, but not the
+    /// operation.
     pub(super) async fn operate(
         &mut self,
-        api: &Stacks,
-        mut step: Step<StackOp>,
+        (api, following): (&Stacks, &Following),
+        run: &mut Run<'_>,
+        mut plan: Plan,
+        consent: Consent,
     ) -> Result<(), Halt> {
-        if let StackOp::Deploy(deployment) = &mut step.op {
-            if deployment.prepared.is_none() {
-                deployment.prepared = in_time(api.stage(deployment)).await??;
-            }
-            let Some(change_set) = &deployment.prepared else { return Ok(()) };
+        let Some(op) = plan.stack_ops().first().copied() else { return Ok(()) };
+        let (doing, reason) = describe(op);
+        let (deploys, only_waits) = (op.deployment().is_some(), matches!(op, StackOp::Follow(_)));
+        let change_set = in_time(run.stage(&mut plan)).await??;
+        if deploys {
+            let Some(change_set) = &change_set else { return Ok(()) };
             self.status.last_attempted_change_set = Some(change_set.clone());
             self.memory.knows_ending = false;
         }
-        let (doing, reason) = describe(&step.op);
         let name = self.object.stack_name().to_owned();
         self.report(State::Progressing, Reason::Progressing, &format!("{doing} stack {name}"));
         self.status.drift = None;
         self.memory.verdict = None;
         self.save().await?;
 
-        let following = Arc::new(Following { pause: self.timing.poll, began: Notify::new() });
-        let api = &api.following(following.clone());
-        let (relay, mut news) = unbounded_channel();
-        let mut running = pin!(keelctl_plan::execute(
-            std::slice::from_ref(&step),
-            |step, context| async move { api.run(&step.op, &context).await }.boxed(),
-            Arc::new(Relay(relay)),
-            pending(),
-        ));
-        let mut is_waiting = false;
-        let outcome = loop {
-            tokio::select! {
-                biased;
-                Some(event) = news.recv() => self.relay(event, reason).await,
-                outcome = &mut running => break outcome,
-                () = following.began.notified(), if !is_waiting => (is_waiting, self.worker) = (true, None),
-                // Not before: a request that is cut off could land after the next pass has looked.
-                () = self.wakes.clone().edited(), if is_waiting => return Err(Halt::Interrupted),
-            }
+        let (relay, events) = unbounded_channel();
+        let relay = Arc::new(Relay(relay));
+        let mut operator = StepOperator {
+            reconciler: self,
+            consent,
+            reason,
+            following,
+            relay,
+            events,
+            is_waiting: false,
         };
-        while let Ok(event) = news.try_recv() {
+        let result = run.apply_first_step(plan, &mut operator).await;
+        let mut events = operator.events;
+        while let Ok(event) = events.try_recv() {
             self.relay(event, reason).await;
         }
 
-        let Some((_, failure)) = outcome.failed.into_iter().next() else {
-            self.memory.knows_ending |= !matches!(step.op, StackOp::Follow(_));
-            if let Some(deployment) = step.op.deployment() {
-                self.status.last_applied_change_set.clone_from(&deployment.prepared);
+        let failure = match result {
+            Ok(()) => None,
+            Err(Error::Steps { failed, .. }) => failed.into_iter().next(),
+            Err(Error::Stopped { .. }) => return Err(Halt::Interrupted),
+            Err(error) => return Err(error.into()),
+        };
+        let Some((_, failure)) = failure else {
+            self.memory.knows_ending |= !only_waits;
+            if deploys {
+                self.status.last_applied_change_set = change_set;
             }
             return Ok(());
         };
         if failure.kind != FailureKind::Error {
             return Err(Setback::new(Reason::ChangeSetFailed, Retry::Soon, failure.message).into());
         }
-        if Fault::of(&failure) != Fault::Work {
+        if failure.origin != Origin::Work {
             return Err(failure.into());
         }
         let live = api.describe(&name).await?;
         self.memory.knows_ending = true;
-        Err(Setback::of_operation(live.as_ref(), with_hint(&failure)).into())
+        Err(Setback::of_operation(live.as_ref(), failure).into())
     }
 
     async fn relay(&mut self, event: Event, reason: Reason) {
@@ -129,7 +176,7 @@ impl Reconciler {
         let cause = cause.as_deref().unwrap_or(keelctl_aws::NO_REASON);
         Setback::of_operation(
             Some(live),
-            format!("stack {} is {}: {cause}", live.name, live.status),
+            Failure::new(format!("stack {} is {}: {cause}", live.name, live.status)),
         )
     }
 }

@@ -1,10 +1,10 @@
 //! A pass over an object that is being deleted. It needs no source.
 
-use keelctl_plan::{Plan, Target};
+use keelctl_kind::Previews;
+use keelctl_session::{Goal, Manifests, Run, Unattended};
 use keelctl_stack::fields::{Holder, Spec};
-use keelctl_stack::{Deployment, Engine, Named, Options, Phase, StackOp, stack_address};
+use keelctl_stack::{Deployment, Named, NamedStack, Phase};
 
-use super::approval::guard_removals;
 use super::converge::is_about_another;
 use super::setback::{Halt, Retry, Setback};
 use super::{Next, Reconciler};
@@ -50,7 +50,7 @@ impl Reconciler {
             Err(_) if !has_deployed => return Ok(never_deployed()),
             place => place?,
         };
-        let api = self.shared.clouds.stacks(&place).await;
+        let api = self.shared.stacks(&place).await;
         let Some(live) = api.describe(name).await? else {
             return Ok(Some(format!("stack {name} is gone")));
         };
@@ -72,31 +72,25 @@ impl Reconciler {
         }
 
         self.learn_secrets(spec).await;
-        let options = Options {
-            region: Some(place.region.clone()),
-            role: spec.role_arn.clone().or(self.shared.settings.cloudformation_role.clone()),
-            ..Options::default()
-        };
-        let mut plan = if live.status.phase() == Phase::Busy {
+        let (mut session, following) = (self.shared.session(&place), self.following());
+        session.regions = session.regions.following(following.clone());
+        session.settings.cloudformation_role =
+            spec.role_arn.clone().or(session.settings.cloudformation_role);
+        let verb = match live.status.phase() {
             // Waiting is a step of its own, so that the object can still change its mind.
-            let target = Target { address: stack_address(name), region: place.region };
-            let mut plan = Plan::default();
-            plan.add_step(&target, "wait", [], StackOp::Follow(live.reference()));
-            plan
-        } else {
-            let regions = self.shared.clouds.regions(&place);
-            let engine = Engine { regions: &regions, options: &options };
-            engine.plan_named(name, &Named::Delete { retain: Vec::new() }).await?
+            Phase::Busy => Named::Wait,
+            _ => Named::Delete { retain: Vec::new() },
         };
+        let (nothing, stack) =
+            (Manifests::default(), NamedStack { name: name.to_owned(), verb, adopt: false });
+        let mut run = Run::new(&session, &nothing, Goal::Named(stack)).await?;
+        let plan = Box::pin(run.plan(Previews::None, &mut Unattended::default())).await?;
         if is_about_another(&plan, Some(&live)) {
             return Ok(None);
         }
-        Box::pin(guard_removals(&api, &mut plan)).await?;
-        self.review(&plan, None)?;
+        let consent = self.review(&plan, None)?;
         self.wakes.check_unedited()?;
-        if let Some(step) = plan.steps.into_iter().next() {
-            self.operate(&api, step).await?;
-        }
+        Box::pin(self.operate((&api, &following), &mut run, plan, consent)).await?;
         Ok(None)
     }
 

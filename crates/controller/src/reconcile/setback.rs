@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use keelctl_aws::AwsError;
-use keelctl_plan::Failure;
-use keelctl_stack::{Fault, LiveStack, Phase};
+use keelctl_plan::{Failure, Origin};
+use keelctl_session::Error;
+use keelctl_stack::{LiveStack, Phase};
 
 use crate::api::{PendingPlan, Reason};
 use crate::kubernetes::explain;
@@ -44,8 +45,13 @@ impl Setback {
     }
 
     /// An operation that CloudFormation failed, and that left the stack as `live`.
-    pub(super) fn of_operation(live: Option<&LiveStack>, message: String) -> Self {
-        let reason = match live.map(|live| live.status.phase()) {
+    pub(super) fn of_operation(live: Option<&LiveStack>, failure: Failure) -> Self {
+        let phase = live.map(|live| live.status.phase());
+        // Most hints are for someone at the command line. The way out of a stuck stack is for all.
+        let is_stuck = matches!(phase, Some(Phase::RollbackFailed | Phase::DeleteFailed));
+        let hint = failure.hint.filter(|_| is_stuck).map(|hint| format!("\n{hint}"));
+        let message = failure.message + &hint.unwrap_or_default();
+        let reason = match phase {
             Some(Phase::RollbackFailed) => Reason::StackRollbackFailed,
             Some(Phase::NeverCreated | Phase::DeleteFailed) => Reason::UnrecoverableStackFailure,
             Some(Phase::Unknown) => Reason::UnexpectedStatus,
@@ -64,23 +70,26 @@ pub(super) async fn in_time<T>(planning: impl Future<Output = T>) -> Result<T, S
     })
 }
 
-/// Most hints are for someone at the command line. Those that name a way out of a stuck stack hold
-/// for the controller's users too.
-pub(super) fn with_hint(failure: &Failure) -> String {
-    match failure.hint.as_ref().filter(|hint| hint.contains("keelctl stack")) {
-        Some(hint) => format!("{}\n{hint}", failure.message),
-        None => failure.message.clone(),
+impl From<Failure> for Setback {
+    fn from(failure: Failure) -> Self {
+        let (reason, retry) = match failure.origin {
+            Origin::Upload => (Reason::TemplateUploadFailed, Retry::Soon),
+            Origin::Call => (Reason::CloudFormationApiCallFailed, Retry::Soon),
+            _ => (Reason::ChangeSetFailed, Retry::Later),
+        };
+        Self::new(reason, retry, failure.message)
     }
 }
 
-impl From<Failure> for Setback {
-    fn from(failure: Failure) -> Self {
-        let (reason, retry) = match Fault::of(&failure) {
-            Fault::Upload => (Reason::TemplateUploadFailed, Retry::Soon),
-            Fault::Call => (Reason::CloudFormationApiCallFailed, Retry::Soon),
-            Fault::Work => (Reason::ChangeSetFailed, Retry::Later),
-        };
-        Self::new(reason, retry, failure.message)
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Failed(failure) => failure.into(),
+            Error::Files(problems) => {
+                Self::new(Reason::ChangeSetFailed, Retry::Stalled, problems.to_string())
+            }
+            other => Self::new(Reason::UnexpectedStatus, Retry::Soon, other.to_string()),
+        }
     }
 }
 

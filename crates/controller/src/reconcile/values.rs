@@ -96,7 +96,7 @@ impl Reconciler {
             let message = format!("stack {stack_name} {why}");
             Setback::new(Reason::DependencyNotReady, Retry::WhenReady, message)
         };
-        let api = self.shared.clouds.stacks(&place).await;
+        let api = self.shared.stacks(&place).await;
         let live = api.describe(stack_name).await?;
         let live = live.ok_or_else(|| awaited(format!("does not exist in {}", place.region)))?;
         let namespace = Object::of(&live).and_then(|owner| owner.namespace);

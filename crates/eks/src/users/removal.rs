@@ -133,17 +133,6 @@ impl Removal {
         self.cluster.is_some() && user.cluster == self.cluster && region == self.target.region
     }
 
-    /// Guards a stack that is planned alone, so that no user lets go in the same run.
-    pub async fn guard(stacks: &Stacks, section: &mut Section) -> Result<(), AwsError> {
-        let Some(removal) = Self::read(stacks, section).await? else { return Ok(()) };
-        let users = Users::read(stacks.aws(), removal.wanted()).await?;
-        let of = |resource| removal.users_of(resource, &users).cloned().collect();
-        let staying: Vec<Vec<User>> = removal.going.iter().map(of).collect();
-        removal.report(section, &staying);
-        removal.report_denial(section, &users);
-        Ok(())
-    }
-
     /// What has to be read to find the users of a resource, if anything that runs can use it. Routes
     /// are changed under running clusters all the time, so they count only when their stack goes.
     pub fn sort_of(&self, resource: &LiveResource) -> Option<Wanted> {

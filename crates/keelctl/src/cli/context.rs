@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use keelctl_aws::Connection;
+use keelctl_kind::state_folder;
 use keelctl_sandbox::{ACCESS_KEY_ID, DEFAULT_TIME_SCALE, SECRET_ACCESS_KEY, Sandbox};
+use keelctl_stack::Regions;
 
 use super::args::{Cli, Command, Global};
 use super::stack_args::StackCommand;
 use super::view::Output;
-use crate::front::state_folder;
 use crate::{Error, Manifests, Session, Settings};
 
 const SANDBOX_REGION: &str = "us-west-2";
@@ -37,6 +38,7 @@ impl<'a> Context<'a> {
             endpoint_url: deploy.and_then(|args| args.endpoint_url.clone()),
             source_root: global.source_root.clone(),
             state_dir: global.state_dir.clone(),
+            is_sandbox: global.sandbox,
         };
         if !global.sandbox {
             return Ok(Self { global, output, session: Session::new(settings), sandbox: None });
@@ -62,7 +64,7 @@ impl<'a> Context<'a> {
         let region = global.region.clone().unwrap_or_else(|| SANDBOX_REGION.to_owned());
         let endpoint = sandbox.as_ref().map(Sandbox::endpoint).unwrap_or_default();
         let connection = Connection::isolated(region, &endpoint, ACCESS_KEY_ID, SECRET_ACCESS_KEY);
-        let session = Session { is_sandbox: true, ..Session::over(connection, settings) };
+        let session = Session { settings, regions: Regions::new(connection) };
         Ok(Self { global, output, session, sandbox })
     }
 

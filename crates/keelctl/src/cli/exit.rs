@@ -26,3 +26,8 @@ impl Exit {
         }
     }
 }
+
+/// The exit of a command that has only one way to succeed.
+pub fn done<T>(result: Result<T, Error>) -> Result<Exit, Error> {
+    result.map(|_| Exit::Done)
+}

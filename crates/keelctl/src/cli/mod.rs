@@ -5,10 +5,11 @@ mod commands;
 mod context;
 mod controller_args;
 mod exit;
-mod journey;
 mod operator;
+mod permissions;
 mod stack_args;
 mod stop;
+mod upgrade_consent;
 mod view;
 
 use std::io::Write;

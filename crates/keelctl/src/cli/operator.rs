@@ -7,11 +7,10 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 use keelctl_plan::{Consent, Failure, Loss, Progress, Stop};
 
-use super::args::Permissions;
-use super::journey::Journey;
+use super::permissions::Permissions;
 use super::stop::Stopper;
+use super::upgrade_consent::UpgradeConsent;
 use super::view::{Intent, Output};
-use crate::front::{check_losses, check_refusals};
 use crate::{Error, Operator, Plan};
 
 pub struct Terminal<'a> {
@@ -24,7 +23,7 @@ pub struct Terminal<'a> {
     has_asked: bool,
     /// From the flags, and from what the user has typed so far.
     consent: Consent,
-    journey: Journey,
+    upgrade: UpgradeConsent,
     spinner: Option<ProgressBar>,
 }
 
@@ -44,7 +43,7 @@ impl<'a> Terminal<'a> {
             allows_unverified: permissions.is_some_and(|it| it.allow_unverified),
             has_asked: false,
             consent: Consent::to(permissions.iter().flat_map(|it| &it.allow_destroy)),
-            journey: Journey::default(),
+            upgrade: UpgradeConsent::default(),
             spinner: None,
         })
     }
@@ -52,13 +51,13 @@ impl<'a> Terminal<'a> {
     /// Shows a plan, and fails if it is refused.
     pub fn show(&self, plan: &Plan) -> Result<(), Error> {
         self.output.plan(plan, self.intent, &self.consent);
-        check_refusals(plan)
+        Ok(plan.check_refusals()?)
     }
 
     async fn confirm(&mut self, plan: &Plan) -> Result<(), Error> {
         let not_confirmed = || Failure::refused("not confirmed, so none of the plan is applied");
         if self.yes || !std::io::stdin().is_terminal() {
-            check_losses(plan, &self.consent)?;
+            plan.check_losses(&self.consent)?;
             let no_terminal = not_confirmed()
                 .hint("There is no terminal to ask on. Review the plan, then pass --yes.");
             return if self.yes { Ok(()) } else { Err(no_terminal.into()) };
@@ -77,7 +76,7 @@ impl<'a> Terminal<'a> {
             }
             self.consent.add(address);
         }
-        if self.journey.covers(plan) {
+        if self.upgrade.covers(plan.sections()) {
             return Ok(());
         }
         let (question, accepted): (_, &[&str]) = match self.intent {
@@ -106,7 +105,7 @@ impl Operator for Terminal<'_> {
         self.show(plan)?;
         if plan.has_changes() {
             self.confirm(plan).await?;
-            self.journey.add(plan);
+            self.upgrade.add(plan.sections());
         }
         Ok(self.consent.clone())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use super::args::Permissions;
+use super::permissions::Permissions;
 
 #[derive(Debug, Subcommand)]
 pub enum StackCommand {

@@ -2,50 +2,18 @@
 
 use keelctl_aws::Found;
 use keelctl_aws::Service::CloudFormation;
-use keelctl_plan::{Address, Failure, Impact, Operation, StepContext};
-use serde::{Deserialize, Serialize};
+use keelctl_plan::{Failure, StepContext, digest};
 
 use super::follow::Alarm;
-use super::request_token;
-use crate::events::{self, Since};
-use crate::{Course, LiveResource, LiveStack, Phase, StackRef, Stacks, owner};
+use crate::events::{self, Since, StackEvent};
+use crate::{Deletion, LiveStack, Phase, StackRef, Stacks, owner};
 
-/// Everything needed to delete one stack.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Deletion {
-    /// The stack. One made later under the same name is safe from this.
-    pub stack: StackRef,
-    /// Whether to lift termination protection first.
-    pub unprotect: bool,
-    /// Resources to let go of instead of deleting. CloudFormation takes these only in DELETE_FAILED.
-    pub retain: Vec<String>,
-    /// The role that CloudFormation uses. Unset keeps the stack's.
-    pub role: Option<String>,
-    /// For a stack that is not in service, the resources in it that may hold data.
-    #[serde(skip)]
-    pub remains: Option<Vec<Address>>,
-}
-
-impl Deletion {
-    /// Deletes `stack`, protected or not.
-    pub fn of(stack: &LiveStack, role: Option<String>) -> Self {
-        let is_dead = matches!(Course::of(Some(stack)), Course::Create | Course::Recreate);
-        let remains = is_dead.then(Vec::new);
-        Self { stack: stack.reference(), unprotect: true, retain: Vec::new(), role, remains }
-    }
-
-    /// The same for a failed stack that is made again, and that still has `resources`.
-    pub fn of_failed(stack: &LiveStack, resources: &[LiveResource], role: Option<String>) -> Self {
-        let losses = resources.iter().filter_map(|resource| resource.loss(&stack.name));
-        Self { remains: Some(losses.map(|loss| loss.address).collect()), ..Self::of(stack, role) }
-    }
-}
-
-impl Operation for Deletion {
-    fn impact(&self) -> Impact {
-        self.remains.clone().map_or(Impact::Deletes("AWS::CloudFormation::Stack"), Impact::Loses)
-    }
+/// A token that is the same for a retry, and different once anything has happened to the stack.
+pub(super) fn request_token(verb: &str, stack: &StackRef, newest: Option<&StackEvent>) -> String {
+    format!(
+        "keelctl-{verb}-{}",
+        digest([stack.id.as_str(), newest.map_or("", |event| &event.id)], 32)
+    )
 }
 
 impl Stacks {

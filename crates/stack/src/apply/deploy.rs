@@ -55,6 +55,20 @@ impl Stacks {
         self.finish(deployment, &stack, since, step).await
     }
 
+    /// Stops if a value of this region is no longer the one that the plan showed.
+    async fn check_readings(&self, deployment: &Deployment) -> Result<(), Failure> {
+        for (reading, shown) in &deployment.shown_readings {
+            if reading.region == self.aws.region()
+                && self.read(&reading.place).await?.as_ref() != Some(shown)
+            {
+                let name = &deployment.name;
+                let message = format!("stack {name}: {reading} has changed since the plan");
+                return Err(Failure::outdated(message));
+            }
+        }
+        Ok(())
+    }
+
     async fn finish(
         &self,
         deployment: &Deployment,

@@ -6,81 +6,11 @@ mod follow;
 
 use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{AwsError, ErrorClass};
-use keelctl_plan::{Failure, Impact, Operation, Outputs, StepContext, digest};
-use serde::{Deserialize, Serialize};
+use keelctl_plan::{Failure, Outputs, StepContext};
 
-pub use self::delete::Deletion;
-use crate::events::{self, Since, StackEvent};
-use crate::{Deployment, Phase, StackRef, Stacks};
-
-/// One operation on one stack.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum StackOp {
-    /// Create or update it. The step's outputs are the stack's.
-    Deploy(Box<Deployment>),
-    /// Delete it.
-    Delete(Deletion),
-    /// Wait for an operation that is already running, however that ends.
-    Follow(StackRef),
-    /// Turn its termination protection on or off.
-    Protect {
-        /// The stack.
-        stack: StackRef,
-        /// Which.
-        on: bool,
-    },
-    /// Bring it back from a failed update.
-    Recover {
-        /// The stack.
-        stack: StackRef,
-        /// The way back.
-        how: Recovery,
-        /// The role that CloudFormation uses.
-        role: Option<String>,
-    },
-}
-
-/// A way back from a failed update.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Recovery {
-    /// From UPDATE_FAILED.
-    RollBack,
-    /// From UPDATE_ROLLBACK_FAILED.
-    ContinueRollback {
-        /// Resources to leave as they are, though they then differ from the template.
-        skip: Vec<String>,
-    },
-}
-
-impl From<Deployment> for StackOp {
-    fn from(deployment: Deployment) -> Self {
-        StackOp::Deploy(Box::new(deployment))
-    }
-}
-
-impl StackOp {
-    /// The create or update that this is, if it is one.
-    pub fn deployment(&self) -> Option<&Deployment> {
-        match self {
-            StackOp::Deploy(deployment) => Some(deployment),
-            _ => None,
-        }
-    }
-}
-
-impl Operation for StackOp {
-    fn impact(&self) -> Impact {
-        match self {
-            StackOp::Follow(_) => Impact::Reads,
-            StackOp::Deploy(_) | StackOp::Protect { .. } | StackOp::Recover { .. } => {
-                Impact::Writes
-            }
-            StackOp::Delete(deletion) => deletion.impact(),
-        }
-    }
-}
+use self::delete::request_token;
+use crate::events::{self, Since};
+use crate::{Phase, Recovery, StackOp, StackRef, Stacks};
 
 impl Stacks {
     /// Carries out `op`, and returns when the stack is at rest.
@@ -151,13 +81,7 @@ impl Stacks {
         }
         match events::newest(&self.aws, &stack.id).await {
             Ok(Some(event)) if event.token.as_deref() == Some(token) => Ok(()),
-            _ => {
-                let failure = Failure::from(error);
-                Err(Failure {
-                    message: format!("stack {}: {}", stack.name, failure.message),
-                    ..failure
-                })
-            }
+            _ => Err(Failure::from(error).about(format_args!("stack {}", stack.name))),
         }
     }
 
@@ -167,12 +91,4 @@ impl Stacks {
         let request = request.enable_termination_protection(on).send();
         self.aws.call(CloudFormation, "UpdateTerminationProtection", request).await.map(drop)
     }
-}
-
-/// The same for a retry, and different once anything has happened to the stack.
-fn request_token(verb: &str, stack: &StackRef, newest: Option<&StackEvent>) -> String {
-    format!(
-        "keelctl-{verb}-{}",
-        digest([stack.id.as_str(), newest.map_or("", |event| &event.id)], 32)
-    )
 }

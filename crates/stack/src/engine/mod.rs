@@ -6,49 +6,28 @@ mod outside;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
+use keelctl_aws::StackReason;
+use keelctl_kind::Links;
 use keelctl_manifest::{FieldPath, Problems};
-use keelctl_plan::{Failure, Plan, PlanError, Premise, StepId, Target};
+use keelctl_plan::{Failure, Plan, PlanError, Premise, PremiseKind, StepId, Target};
 
-use self::observe::{importers, observe};
+pub(crate) use self::observe::Engine;
+use self::observe::{Known, Purpose, importers, observe};
 use self::outside::guard;
 use crate::order::Order;
 use crate::owner::Object;
 use crate::plan::moves::{Edit, mark_twins, taken_names};
-use crate::plan::{self, Decided, Intent, Observed, Planner, Source, Sources};
-use crate::{
-    Course, LiveStack, Named, Options, Outside, Phase, Preview, Previews, Regions, Stack, StackOp,
-    stack_address,
-};
-
-/// The engine for users' own stacks.
-pub struct Engine<'a> {
-    /// The way to each region.
-    pub regions: &'a Regions,
-    /// What the command line adds to the files.
-    pub options: &'a Options,
-}
-
-/// Live stacks by region and name.
-type Known = BTreeMap<(String, String), LiveStack>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    Converge,
-    Remove,
-}
+use crate::plan::{self, Decided, Intent, Observed, Options, Outside, Planner, Source, Sources};
+use crate::{Course, LiveStack, Named, Phase, Preview, Previews, Stack, StackOp, stack_address};
 
 impl Engine<'_> {
-    fn region_of<'s>(&'s self, stack: &'s Stack) -> &'s str {
-        stack.region().or(self.options.region.as_deref()).unwrap_or_default()
-    }
-
     fn order(&self, stacks: &[Stack]) -> Result<Order, PlanError> {
         Order::of(stacks, self.options.region.as_deref())
             .map_err(|problem| PlanError::Files(problem.into()))
     }
 
     /// Plans making the stacks what their descriptions say.
-    pub async fn plan(
+    pub(crate) async fn plan(
         &self,
         stacks: &[Stack],
         outside: &Outside,
@@ -79,9 +58,16 @@ impl Engine<'_> {
             for &index in level {
                 let (stack, region) = (&stacks[index], self.region_of(&stacks[index]));
                 let earlier = || order.needs[index].iter().map(|other| &decided[*other]);
-                let read = outside
-                    .iter()
-                    .filter(|((there, name), _)| there == region && stack.reads_from(name, region));
+                let reads = match outside.is_empty() {
+                    true => Vec::new(),
+                    false => stack.reads(&stack.evaluated(Some(region)), region),
+                };
+                let links = Links { reads, ..Links::default() };
+                // Those stacks' exports are named after them.
+                let read = outside.iter().filter(|((there, name), _)| {
+                    there == region
+                        && links.reads_from(&[keelctl_kind::Source::Prefix(name.clone())])
+                });
                 let needs = Decided {
                     done: earlier()
                         .flat_map(|it| &it.done)
@@ -133,11 +119,8 @@ impl Engine<'_> {
             failure.or(guarded.err()).map(PlanError::Cloud)
         };
         let Some(error) = error else { return Ok(plan) };
-        for (region, deployment) in
-            plan.steps.iter().filter_map(|step| Some((&step.target.region, step.op.deployment()?)))
-        {
-            // The first error is the one to tell.
-            let _ = self.regions.get(region).await.discard(deployment).await;
+        for step in &plan.steps {
+            self.regions.discard(&step.target.region, step.op.deployment()).await;
         }
         Err(error)
     }
@@ -167,11 +150,7 @@ impl Engine<'_> {
         }
         let previews = if previews == Previews::Keep { Previews::Discard } else { previews };
         // What it reads may be one of the things that are about to be made.
-        let is_early = |failure: &Failure| {
-            ["No export named", "Unable to fetch parameters", "GetStackOutput"]
-                .iter()
-                .any(|words| failure.message.contains(words))
-        };
+        let is_early = |failure: &Failure| StackReason(&failure.message).lacks_value();
         api.preview(deployment, previews)
             .await
             .or_else(|failure| if is_early(&failure) { Ok(None) } else { Err(failure) })
@@ -185,7 +164,7 @@ impl Engine<'_> {
             })
         });
         let premise = |(region, name): (&str, &String)| Premise {
-            kind: keelctl_plan::PremiseKind::Stack,
+            kind: PremiseKind::Stack,
             target: Target { address: stack_address(name), region: region.to_owned() },
             name: name.clone(),
             revision: known.get(&(region.to_owned(), name.clone())).and_then(LiveStack::revision),
@@ -251,7 +230,7 @@ impl Engine<'_> {
     }
 
     /// Plans deleting the stacks, each after those that need it.
-    pub async fn plan_destroy(&self, stacks: &[Stack]) -> Result<Plan<StackOp>, PlanError> {
+    pub(crate) async fn plan_destroy(&self, stacks: &[Stack]) -> Result<Plan<StackOp>, PlanError> {
         let order = self.order(stacks)?;
         let observed = self.observe_all(stacks, &self.find(stacks).await?, Purpose::Remove).await?;
         let going = stacks.iter().enumerate().filter(|(_, stack)| !stack.is_suspended);
@@ -327,7 +306,11 @@ impl Engine<'_> {
     }
 
     /// Plans what a verb asks of the stack that it names.
-    pub async fn plan_named(&self, name: &str, verb: &Named) -> Result<Plan<StackOp>, Failure> {
+    pub(crate) async fn plan_named(
+        &self,
+        name: &str,
+        verb: &Named,
+    ) -> Result<Plan<StackOp>, Failure> {
         let region = self.options.region.as_deref().unwrap_or_default();
         let api = self.regions.get(region).await;
         let seen = observe(&api, api.describe(name).await?, Purpose::Remove, false).await?;

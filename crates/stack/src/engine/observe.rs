@@ -7,17 +7,36 @@ use keelctl_plan::Failure;
 
 use crate::evaluate::{Scope, in_account};
 use crate::nested::{flattened, parsed, templates_of};
-use crate::plan::Observed;
+use crate::plan::{Observed, Options};
 use crate::spec::GivenValue;
 use crate::users::User;
-use crate::{Course, LiveStack, Stack, Stacks, TakenSecrets};
-
-use super::{Engine, Known, Purpose};
+use crate::{Course, LiveStack, Regions, Stack, Stacks, TakenSecrets};
 
 /// Up to this many stacks in a region are asked for by name. More are found in one listing.
 const FEW: usize = 3;
 
+/// Reads and plans users' own stacks.
+pub(crate) struct Engine<'a> {
+    /// The way to each region.
+    pub(crate) regions: &'a Regions,
+    /// What the command line adds to the files.
+    pub(crate) options: &'a Options,
+}
+
+/// Live stacks by region and name.
+pub(super) type Known = BTreeMap<(String, String), LiveStack>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Converge,
+    Remove,
+}
+
 impl Engine<'_> {
+    pub(super) fn region_of<'s>(&'s self, stack: &'s Stack) -> &'s str {
+        stack.region().or(self.options.region.as_deref()).unwrap_or_default()
+    }
+
     /// The command line assumes no role, so it must not look for a stack in the wrong account.
     pub(super) async fn check_accounts(&self, stacks: &[Stack]) -> Result<(), Failure> {
         for stack in stacks.iter().filter(|stack| !stack.is_suspended) {

@@ -6,19 +6,23 @@ use std::collections::BTreeSet;
 
 use keelctl_manifest::Problem;
 use keelctl_manifest::template::Template;
-use keelctl_plan::{Action, Change, FieldChange, Plan, Refusal, Section, StepId, count, listed};
+use keelctl_plan::{
+    Action, Change, Draft, FieldChange, Plan, Refusal, Shown, StepId, count, listed,
+};
 use serde_json::Value;
 
 use super::describe::{differences, nested_removals, resource_change};
 use super::named::protection_loss;
-use super::request::{Request, Source, Sources, output_keys};
-use super::{Observed, Options, bound_plan, needs_adoption, note_left_behind, secrets, section};
+use super::request::{Request, output_keys};
+use super::{
+    Observed, Options, Source, Sources, needs_adoption, new_draft, note_left_behind, secrets,
+};
 use crate::evaluate::Scope;
 use crate::nested::{flattened, templates_of};
 use crate::upload::{INLINE_LIMIT, needs_bucket};
 use crate::{
     Course, Deletion, Deployment, Effect, EffectKind, LiveStack, Preview, Reading, Stack, StackOp,
-    as_returned, owner, plan_rest,
+    as_returned, owner, plan_stabilization,
 };
 
 /// What the stacks that need this one have to know of its plan.
@@ -46,8 +50,7 @@ pub(crate) struct Planner<'a> {
 /// A stack's plan before any change set.
 pub(crate) struct Intent<'a> {
     planner: Planner<'a>,
-    plan: Plan<StackOp>,
-    section: Section,
+    draft: Draft<StackOp>,
     request: Option<Request>,
     is_adopted: bool,
     text: Text,
@@ -65,16 +68,9 @@ enum Text {
 impl<'a> Planner<'a> {
     pub(crate) fn intend(self, sources: &Sources) -> Result<Intent<'a>, Problem> {
         let (stack, live) = (self.stack, self.seen.live.as_ref());
-        let section = section(stack.name(), self.region);
-        let plan = bound_plan(&section, stack.name(), live);
-        let mut intent = Intent {
-            planner: self,
-            plan,
-            section,
-            request: None,
-            is_adopted: false,
-            text: Text::Differs,
-        };
+        let draft = new_draft(stack.name(), self.region, live);
+        let mut intent =
+            Intent { planner: self, draft, request: None, is_adopted: false, text: Text::Differs };
         if intent.is_held_up() {
             return Ok(intent);
         }
@@ -83,8 +79,8 @@ impl<'a> Planner<'a> {
         let mut request = Request::new(stack, region, (base, seen), sources, options)?;
         request.deployment.follows_changes = intent.follows_changes();
         if base.is_some() && request.awaits_outputs() && intent.planner.can_replan {
-            let address = intent.section.target.address.clone();
-            intent.section.changes.push(
+            let address = intent.draft.target().address.clone();
+            intent.draft.show(
                 Change::new(address, Action::Wait)
                     .note("is planned once the outputs that it takes are known"),
             );
@@ -136,23 +132,23 @@ fn compare(stack: &Stack, request: &Request, live: &LiveStack, deployed: &Value)
 }
 
 impl Intent<'_> {
-    /// Whether the stack cannot be planned now. If so, the section says why.
+    /// Whether the stack cannot be planned now. If so, the draft says why.
     fn is_held_up(&mut self) -> bool {
         let Planner { stack, seen, options, .. } = self.planner;
-        let (address, live) = (self.section.target.address.clone(), seen.live.as_ref());
+        let (address, live) = (self.draft.target().address.clone(), seen.live.as_ref());
         if stack.is_suspended {
-            self.section.notice(&address, "suspended; left alone");
+            self.draft.notice(&address, "suspended; left alone");
             return true;
         }
         match live.map(|live| needs_adoption(live, stack.object.as_ref(), options.adopt)) {
-            Some(Err(refusal)) => self.section.refusals.push(refusal),
+            Some(Err(refusal)) => self.draft.add_refusals([refusal]),
             // The controller asks only if it must: to it, a stack tagged with no namespace is nobody's.
             Some(Ok(_)) if stack.controlled.is_some() => self.is_adopted = options.adopt,
             Some(Ok(is_adopted)) => self.is_adopted = is_adopted,
             None => {}
         }
-        self.section.refusals.extend_from_slice(self.planner.refusals);
-        note_left_behind(&mut self.section, seen);
+        self.draft.add_refusals(self.planner.refusals.to_vec());
+        note_left_behind(&mut self.draft, seen);
         let course = Course::of(live);
         for (key, holder) in stack.in_cluster().filter(|_| course != Course::Rest) {
             let origin =
@@ -160,13 +156,13 @@ impl Intent<'_> {
             if course == Course::Update
                 && live.is_some_and(|live| live.parameters.contains_key(key))
             {
-                self.section.notice(&address, format!("{origin}; it keeps its deployed value"));
+                self.draft.notice(&address, format!("{origin}; it keeps its deployed value"));
             } else {
-                self.section.refusals.push(Refusal::new(
+                self.draft.refuse(
                     &address,
                     format!("{origin}, and it has no deployed value to keep"),
                     "Let the controller deploy it first, or give it a `value`.",
-                ));
+                );
             }
         }
         if !seen.left_importers.is_empty() {
@@ -174,28 +170,24 @@ impl Intent<'_> {
                 "the template drops an export that is imported by {}",
                 listed(&seen.left_importers)
             );
-            self.section.refusals.push(Refusal::new(
+            self.draft.refuse(
                 &address,
                 reason,
                 "Apply those stacks without the import first, on their own.",
-            ));
+            );
         }
         match (live, &self.planner.needs.open) {
-            _ if !self.section.refusals.is_empty() => {}
+            _ if self.draft.is_refused() => {}
             (Some(live), _) if Course::of(Some(live)) == Course::Rest => {
-                plan_rest(&mut self.plan, &mut self.section, &address, live, &[]);
-                let change = self.section.changes.first_mut();
-                change.into_iter().for_each(|it| {
-                    it.notes.push(
-                        "then update it as the files say; that is planned and shown next"
-                            .to_owned(),
-                    )
-                });
+                if let Some(shown) = plan_stabilization(&mut self.draft, &address, live, &[]) {
+                    let next = "then update it as the files say; that is planned and shown next";
+                    self.draft[shown].notes.push(next.to_owned());
+                }
             }
-            (_, Some(other)) => self.section.changes.push(
-                Change::new(address, Action::Wait)
-                    .note(format!("is planned once stack {other} is")),
-            ),
+            (_, Some(other)) => {
+                let note = format!("is planned once stack {other} is");
+                self.draft.show(Change::new(address, Action::Wait).note(note));
+            }
             (_, None) => return false,
         }
         self.planner.needs.open.get_or_insert_with(|| stack.name().to_owned());
@@ -234,7 +226,7 @@ impl Intent<'_> {
         let Planner { stack, region, seen, .. } = self.planner;
         if let Some(request) = self.request.take() {
             for remark in secrets::exposed(stack, &request) {
-                self.section.notice(&self.section.target.address.clone(), remark);
+                self.draft.notice(&self.draft.target().address.clone(), remark);
             }
             let step = match (Course::of(seen.live.as_ref()), &seen.live) {
                 (Course::Update, Some(live)) => self.update(request, live, preview),
@@ -249,8 +241,7 @@ impl Intent<'_> {
                 self.planner.needs.done = [step].into();
             }
         }
-        self.plan.sections.push(self.section);
-        (self.plan, self.planner.needs)
+        (self.draft.finish(), self.planner.needs)
     }
 
     /// The deployed template and the wanted one, evaluated, without their nested stacks.
@@ -282,7 +273,7 @@ impl Intent<'_> {
         let dead = seen.live.as_ref().filter(|live| Course::of(Some(live)) == Course::Recreate);
         request.deployment.protect =
             stack.protection.or(dead.and_then(|dead| dead.protected)).unwrap_or_default();
-        let (name, target) = (stack.name(), self.section.target.clone());
+        let (name, target) = (stack.name(), self.draft.target().clone());
         let mut change = Change::new(target.address.clone(), Action::Create)
             .with_fields(request.differences(stack, None, &Value::Null));
         change.fields.extend(request.outside.fields(seen));
@@ -303,30 +294,47 @@ impl Intent<'_> {
         change
             .notes
             .extend(stack.has_transform().then(|| "its transforms may add resources".to_owned()));
-        let mut after = self.planner.needs.done.clone();
+        let (shown, mut after) = (self.draft.show(change), self.planner.needs.done.clone());
         if let Some(dead) = dead {
+            let change = &mut self.draft[shown];
             change.notes.push(format!("it is {}: it is deleted and made again", dead.status));
-            change.destroys.extend(
-                protection_loss(dead)
-                    .into_iter()
-                    .chain(seen.resources.iter().filter_map(|it| it.loss(name))),
-            );
-            let deletion = StackOp::Delete(Deletion::of(dead, request.deployment.role.clone()));
+            change.destroys.extend(protection_loss(dead));
+            change.destroys.extend(seen.resources.iter().filter_map(|it| it.loss(name)));
+            let role = request.deployment.role.clone();
+            let deletion = StackOp::Delete(Deletion::of_failed(dead, &seen.resources, role));
             // What is left of it stays until its replacement can really start.
-            after.insert(self.plan.add_step(
-                &target,
+            after.insert(self.draft.step(
+                shown,
                 "delete the failed stack",
                 after.clone(),
                 deletion,
             ));
         }
-        self.section.changes.push(change);
         let template = request.evaluated(stack, region);
-        let effects = Effect::between(&Value::Null, &template);
-        self.section.changes.extend(
-            effects.iter().map(|effect| resource_change(name, effect, &Value::Null, &template)),
-        );
-        self.plan.add_step(&target, "create", after, request.deployment)
+        let step = self.draft.step(shown, "create", after, request.deployment);
+        for effect in Effect::between(&Value::Null, &template) {
+            let shown = self.draft.show(resource_change(name, &effect, &Value::Null, &template));
+            self.draft.also_serves(&step, shown);
+        }
+        step
+    }
+
+    /// Shows the stack's own change, with a step for its termination protection if that changes.
+    fn show_update(&mut self, mut change: Change, live: &LiveStack) -> Shown {
+        let protection = self.protection_change(live);
+        change
+            .fields
+            .splice(..0, protection.map(|on| FieldChange::new("terminationProtection", !on, on)));
+        let shown = self.draft.show(change);
+        if let Some(on) = protection {
+            let title = format!("turn protection {}", if on { "on" } else { "off" });
+            self.draft.step(shown, title, [], StackOp::Protect { stack: live.reference(), on });
+        }
+        shown
+    }
+
+    fn protection_change(&self, live: &LiveStack) -> Option<bool> {
+        self.planner.stack.protection.filter(|on| live.protected.unwrap_or_default() != *on)
     }
 
     fn update(
@@ -336,18 +344,8 @@ impl Intent<'_> {
         preview: Option<Preview>,
     ) -> Option<StepId> {
         let Planner { stack, region, seen, .. } = self.planner;
-        let (name, target) = (stack.name(), self.section.target.clone());
+        let (name, target) = (stack.name(), self.draft.target().clone());
         let mut change = Change::new(target.address.clone(), Action::Update);
-        if let Some(on) = stack.protection.filter(|on| live.protected.unwrap_or_default() != *on) {
-            change.fields.push(FieldChange::new("terminationProtection", !on, on));
-            let title = format!("turn protection {}", if on { "on" } else { "off" });
-            self.plan.add_step(
-                &target,
-                title,
-                [],
-                StackOp::Protect { stack: live.reference(), on },
-            );
-        }
         let role = request.deployment.role.clone().filter(|role| Some(role) != live.role.as_ref());
         let is_idle = match &preview {
             _ if self.text == Text::Same => true,
@@ -360,15 +358,17 @@ impl Intent<'_> {
         };
         if is_idle {
             if self.text == Text::Differs {
-                self.section.notice(&target.address, "its files differ from the deployed stack, but in nothing that CloudFormation applies");
+                self.draft.notice(&target.address, "its files differ from the deployed stack, but in nothing that CloudFormation applies");
             }
             for kept in secrets::kept(stack, &request).filter(|_| self.text == Text::Differs) {
-                self.section.notice(&target.address, kept);
+                self.draft.notice(&target.address, kept);
             }
             if role.is_some() {
-                self.section.notice(&target.address, "the new role takes effect with the next update; CloudFormation cannot change it alone");
+                self.draft.notice(&target.address, "the new role takes effect with the next update; CloudFormation cannot change it alone");
             }
-            self.section.changes.extend((!change.fields.is_empty()).then_some(change));
+            if self.protection_change(live).is_some() {
+                self.show_update(change, live);
+            }
             return None;
         }
 
@@ -383,7 +383,7 @@ impl Intent<'_> {
         change.fields.extend(request.differences(stack, Some(live), deployed));
         change.fields.extend(request.outside.fields(seen));
         change.notes.extend(secrets::kept(stack, &request));
-        self.section.refusals.extend(secrets::renamed(stack, &request, deployed));
+        self.draft.add_refusals(secrets::renamed(stack, &request, deployed));
         change.fields.extend(role.map(|role| FieldChange::new("roleARN", live.role.clone(), role)));
         change.fields.extend(stack.options.rollback_field());
         change.notes.extend(
@@ -407,15 +407,10 @@ impl Intent<'_> {
                 self.guessed_effects(&request, &before, &after)
             }
         };
-        self.section.refusals.extend(stack.options.refusal(name, &effects));
+        self.draft.add_refusals(stack.options.refusal(name, &effects));
         let before = flattened(before, &templates_of(&seen.children), (name, region));
         let after = flattened(after, &seen.nested, (name, region));
-        request.deployment.shown_losses = effects
-            .iter()
-            .filter(|effect| effect.fate().is_some())
-            .map(|effect| effect.path.clone())
-            .collect();
-
+        request.deployment.allow_losses(&effects);
         request.deployment.shown_effects =
             is_exact.then(|| effects.iter().map(|effect| effect.path.clone()).collect());
 
@@ -430,25 +425,25 @@ impl Intent<'_> {
             (effects.len() < all)
                 .then(|| format!("the tags reach {}", count(all - effects.len(), "resource"))),
         );
+        let shown = self.show_update(change, live);
+        let change = &mut self.draft[shown];
         if change.fields.is_empty() && change.notes.is_empty() && effects.is_empty() {
             change.notes.push("no resource changes".to_owned());
         }
-        self.section.changes.push(change);
+        let mut resources = Vec::new();
         for effect in &effects {
             let mut change = resource_change(name, effect, &before, &after);
-            change
-                .fields
-                .iter_mut()
-                .filter(|field| request.is_awaited(&field.after))
-                .for_each(|field| field.after = FieldChange::UNKNOWN.into());
-            self.section.changes.push(change);
-            self.section.changes.extend(nested_removals(name, effect, &before));
+            let awaited = change.fields.iter_mut().filter(|field| request.is_awaited(&field.after));
+            awaited.for_each(|field| field.after = FieldChange::UNKNOWN.into());
+            resources.push(change);
+            resources.extend(nested_removals(name, effect, &before));
         }
-        Some(self.plan.add_step(
-            &target,
-            "update",
-            self.planner.needs.done.clone(),
-            request.deployment,
-        ))
+        let step =
+            self.draft.step(shown, "update", self.planner.needs.done.clone(), request.deployment);
+        for change in resources {
+            let shown = self.draft.show(change);
+            self.draft.also_serves(&step, shown);
+        }
+        Some(step)
     }
 }

@@ -7,22 +7,23 @@ mod named;
 mod outside;
 mod request;
 mod secrets;
+mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelctl_plan::{Plan, Premise, Refusal, Secret, Section, StepId, Target};
+use keelctl_plan::{Draft, NoticeKind, PremiseKind, Refusal, Secret, StepId, Target};
 
 pub(crate) use self::converge::{Decided, Intent, Planner};
-pub use self::named::Named;
 pub(crate) use self::named::delete;
-pub(crate) use self::request::{Source, Sources};
+pub use self::named::{Named, NamedStack};
+pub(crate) use self::sources::{Source, Sources};
 use crate::nested::Child;
 use crate::owner::{Claim, Object, claim};
 use crate::{Bucket, LiveResource, LiveStack, Reading, StackOp, stack_address};
 
 /// What the command line adds to the files.
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub(crate) struct Options {
     /// The region of stacks that name none.
     pub region: Option<String>,
     /// Take over same-named stacks that are not ours.
@@ -34,7 +35,7 @@ pub struct Options {
 }
 
 /// The steps by which another engine deploys stacks in the same run, by region and stack name.
-pub type Outside = BTreeMap<(String, String), StepId>;
+pub(crate) type Outside = BTreeMap<(String, String), StepId>;
 
 /// One stack as it is.
 #[derive(Clone, Debug, Default)]
@@ -62,28 +63,20 @@ pub(crate) struct Observed {
     pub(crate) resources: Vec<LiveResource>,
 }
 
-fn section(name: &str, region: &str) -> Section {
-    Section::new(Target { address: stack_address(name), region: region.to_owned() })
+/// A draft that is bound to the stack as it is now.
+fn new_draft(name: &str, region: &str, live: Option<&LiveStack>) -> Draft<StackOp> {
+    let mut draft = Draft::new(Target { address: stack_address(name), region: region.to_owned() });
+    draft.rely_on(PremiseKind::Stack, name, live.and_then(LiveStack::revision));
+    draft
 }
 
 /// CloudFormation has forgotten these, so no plan can delete them, and no apply claim success.
-fn note_left_behind(section: &mut Section, seen: &Observed) {
+fn note_left_behind(draft: &mut Draft<StackOp>, seen: &Observed) {
     for resource in &seen.left_behind {
-        let address = section.target.address.join(&resource.logical_id);
-        section
-            .not_checked(&address, format!("{}; delete it by hand", resource.describe_as_left()));
+        let address = draft.target().address.join(&resource.logical_id);
+        let message = format!("{}; delete it by hand", resource.describe_as_left());
+        draft.notice_of(NoticeKind::Unchecked, &address, message);
     }
-}
-
-/// A plan bound to the stack as it is now.
-fn bound_plan(section: &Section, name: &str, live: Option<&LiveStack>) -> Plan<StackOp> {
-    let premise = Premise {
-        kind: keelctl_plan::PremiseKind::Stack,
-        target: section.target.clone(),
-        name: name.to_owned(),
-        revision: live.and_then(LiveStack::revision),
-    };
-    Plan { premises: vec![premise], ..Plan::default() }
 }
 
 /// Whether `live` has to be adopted first. The error is why it may not be used at all.

@@ -1,10 +1,23 @@
 //! Planning a stack's deletion or recovery, which need no template of the user's.
 
-use keelctl_plan::{Action, Change, Failure, Fate, Loss, Plan, Refusal, Section, StepId, listed};
+use keelctl_plan::{Action, Change, Draft, Failure, Fate, Loss, Plan, Refusal, StepId, listed};
 
-use super::{Observed, Options, bound_plan, needs_adoption, note_left_behind, section};
+use super::{Observed, Options, needs_adoption, new_draft, note_left_behind};
 use crate::owner::Object;
-use crate::{Course, Deletion, LiveStack, Phase, StackOp, manager, plan_rest, stack_address};
+use crate::{
+    Course, Deletion, LiveStack, Phase, StackOp, manager, plan_stabilization, stack_address,
+};
+
+/// A stack that is given by its name, and by no document.
+#[derive(Clone, Debug)]
+pub struct NamedStack {
+    /// Its name.
+    pub name: String,
+    /// What is asked of it.
+    pub verb: Named,
+    /// Whether it may be one that is not ours.
+    pub adopt: bool,
+}
 
 /// What a verb of `keelctl stack` asks of the stack that it names.
 #[derive(Clone, Debug)]
@@ -14,6 +27,8 @@ pub enum Named {
         /// Resources to let go of instead, after a delete has failed on them.
         retain: Vec<String>,
     },
+    /// Wait for its running operation to end.
+    Wait,
     /// Bring it out of a failed state, without changing its template.
     Recover {
         /// Resources that a continued rollback leaves as they are.
@@ -29,26 +44,23 @@ pub(crate) fn delete(
     options: &Options,
     after: Vec<StepId>,
 ) -> Plan<StackOp> {
-    let mut section = section(name, region);
-    let mut plan = bound_plan(&section, name, seen.live.as_ref());
+    let mut draft = new_draft(name, region, seen.live.as_ref());
     if let Some(live) = &seen.live {
         match needs_adoption(live, object, false) {
-            Err(refusal) => section.refusals.push(Refusal {
+            Err(refusal) => draft.add_refusals([Refusal {
                 hint: "keelctl deletes only what is its own. `apply --adopt` takes a stack over."
                     .to_owned(),
                 ..refusal
-            }),
+            }]),
             Ok(_) => plan_deletion(
-                &mut plan,
-                &mut section,
+                &mut draft,
                 (seen, importers),
                 Deletion::of(live, options.role.clone()),
                 after,
             ),
         }
     }
-    plan.sections.push(section);
-    plan
+    draft.finish()
 }
 
 /// Lifting a stack's protection has to be asked for, unless the stack never held anything.
@@ -61,34 +73,30 @@ pub(super) fn protection_loss(live: &LiveStack) -> Option<Loss> {
 }
 
 fn plan_deletion(
-    plan: &mut Plan<StackOp>,
-    section: &mut Section,
+    draft: &mut Draft<StackOp>,
     (seen, importers): (&Observed, &[String]),
     mut deletion: Deletion,
     after: Vec<StepId>,
 ) {
     let Some(live) = &seen.live else { return };
-    let address = section.target.address.clone();
+    let address = draft.target().address.clone();
     if !importers.is_empty() {
         let reason = format!("its exports are imported by {}", listed(importers));
-        return section.refusals.push(Refusal::new(
-            &address,
-            reason,
-            "Delete or change those stacks first.",
-        ));
+        return draft.refuse(&address, reason, "Delete or change those stacks first.");
     }
     let mut change = Change::new(address.clone(), Action::Delete);
     change.destroys.extend(protection_loss(live));
     deletion.unprotect = live.protected == Some(true);
-    section.changes.push(change);
-    note_left_behind(section, seen);
+    let (shown, kept) = (draft.show(change), deletion.retain.clone());
+    let step = draft.step(shown, "delete", after, StackOp::Delete(deletion));
+    note_left_behind(draft, seen);
 
     for resource in seen.resources.iter().filter(|resource| resource.exists()) {
         let (id, kind) = (&resource.logical_id, &resource.resource_type);
-        let is_asked = deletion.retain.iter().any(|kept| id.split('/').next() == Some(kept));
+        let is_asked = kept.iter().any(|kept| id.split('/').next() == Some(kept));
         if resource.is_retained || is_asked {
             let why = if resource.is_retained { "by its DeletionPolicy" } else { "as asked" };
-            section.notice(
+            draft.notice(
                 &address.join(id),
                 format!(
                     "{kind} {} is kept, {why}",
@@ -104,38 +112,42 @@ fn plan_deletion(
                     .filter(|_| resource.status.as_str() == "DELETE_FAILED")
                     .map(|why| format!("last time: {why}")),
             );
-            section.changes.push(change);
+            let shown = draft.show(change);
+            draft.also_serves(&step, shown);
         }
     }
-    plan.add_step(&section.target, "delete", after, StackOp::Delete(deletion));
 }
 
 impl Named {
     /// Drops the resources to skip or retain, which hold for one attempt only.
-    pub fn forget_names(&mut self) {
-        let (Named::Delete { retain: names } | Named::Recover { skip: names }) = self;
-        names.clear();
+    pub(crate) fn forget_names(&mut self) {
+        if let Named::Delete { retain: names } | Named::Recover { skip: names } = self {
+            names.clear();
+        }
     }
+
     pub(crate) fn plan(
         &self,
         (name, region): (&str, &str),
         (seen, importers): (&Observed, &[String]),
         options: &Options,
     ) -> Result<Plan<StackOp>, Failure> {
-        let mut section = section(name, region);
-        let mut plan = bound_plan(&section, name, seen.live.as_ref());
-        let address = section.target.address.clone();
+        let mut draft = new_draft(name, region, seen.live.as_ref());
+        let address = draft.target().address.clone();
         match (self, &seen.live) {
-            (Named::Delete { .. }, None) => {}
+            (Named::Delete { .. } | Named::Wait, None) => {}
+            (Named::Wait, Some(live)) => {
+                draft.check("wait", [], StackOp::Follow(live.reference()));
+            }
             (Named::Recover { .. }, None) => {
                 return Err(crate::inspect::no_such_stack(name, region));
             }
             (_, Some(live)) if live.is_nested => {
-                section.refusals.push(Refusal::new(
+                draft.refuse(
                     &address,
                     "it is nested in another stack",
                     "Name the outermost stack instead.",
-                ));
+                );
             }
             (_, Some(live))
                 if manager(live).is_none()
@@ -143,25 +155,21 @@ impl Named {
                     && !options.adopt =>
             {
                 let reason = "it has none of keelctl's, eksctl's or the Flux controller's tags";
-                section.refusals.push(Refusal::new(
-                    &address,
-                    reason,
-                    "If it is meant, add --adopt.",
-                ));
+                draft.refuse(&address, reason, "If it is meant, add --adopt.");
             }
             (Named::Delete { retain }, Some(live)) => {
                 check_names("--retain", retain, live, Phase::DeleteFailed, seen)?;
                 let deletion =
                     Deletion { retain: retain.clone(), ..Deletion::of(live, options.role.clone()) };
-                plan_deletion(&mut plan, &mut section, (seen, importers), deletion, Vec::new());
+                plan_deletion(&mut draft, (seen, importers), deletion, Vec::new());
             }
             (Named::Recover { skip }, Some(live)) => match Course::of(Some(live)) {
                 Course::Rest => {
                     check_names("--skip", skip, live, Phase::RollbackFailed, seen)?;
-                    plan_rest(&mut plan, &mut section, &address, live, skip);
+                    plan_stabilization(&mut draft, &address, live, skip);
                 }
                 Course::Update => {
-                    section.notice(&address, format!("it is {}, and takes updates", live.status))
+                    draft.notice(&address, format!("it is {}, and takes updates", live.status))
                 }
                 Course::Create | Course::Recreate => {
                     let hint = format!(
@@ -175,8 +183,7 @@ impl Named {
                 }
             },
         }
-        plan.sections.push(section);
-        Ok(plan)
+        Ok(draft.finish())
     }
 }
 

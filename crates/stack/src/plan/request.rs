@@ -1,49 +1,18 @@
 //! The request that a stack's description comes to, given the stack that is there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use keelctl_manifest::{Problem, closest};
-use keelctl_plan::{FieldChange, Fields, Input, Outputs, Secret, StepId, listed};
+use keelctl_plan::{FieldChange, Fields, Input, Secret, listed};
 use serde_json::Value;
 
 use super::outside::OutsideValues;
-use super::{Observed, Options};
+use super::{Observed, Options, Source, Sources};
 use crate::evaluate::{Scope, entries, is_from_ssm, is_no_echo, text_of};
-use crate::reading::{Place, Reading};
-use crate::secrecy::{is_mask, no_echo_keys};
+use crate::observe::is_mask;
+use crate::secrecy::no_echo_keys;
 use crate::spec::{Given, GivenValue, StackOutput};
 use crate::{Base, Deployment, LiveStack, Parameter, Stack, owner};
-
-/// A stack that others take outputs from.
-#[derive(Clone, Debug)]
-pub(crate) enum Source {
-    /// It stays as it is in this run.
-    Settled(Outputs),
-    /// This step deploys it. It will have these outputs, if its template tells.
-    Changing(StepId, Option<Vec<String>>),
-}
-
-/// What the stacks that are planned so far, and those outside the files, offer to the others.
-#[derive(Default)]
-pub(crate) struct Sources {
-    /// By region and stack name.
-    pub(crate) stacks: BTreeMap<(String, String), Source>,
-    /// The exports and the parameters in Parameter Store of the stacks that change.
-    pub(crate) changing: BTreeSet<Reading>,
-    /// The outputs that are built from a secret.
-    pub(crate) secret: BTreeSet<Reading>,
-}
-
-impl Sources {
-    /// Whether a step of this run may change the value.
-    pub(super) fn is_changing(&self, reading: &Reading) -> bool {
-        let Place::Output { stack, .. } = &reading.place else {
-            return self.changing.contains(reading);
-        };
-        let source = self.stacks.get(&(reading.region.clone(), stack.clone()));
-        matches!(source, Some(Source::Changing(..)))
-    }
-}
 
 pub(super) struct Request {
     pub(super) deployment: Deployment,

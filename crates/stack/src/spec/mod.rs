@@ -6,11 +6,13 @@ mod document;
 pub mod fields;
 mod flag_values;
 mod flags;
+mod object;
 mod placeholder;
 mod unquoted;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use keelctl_kind::Source;
 use keelctl_manifest::template::Template;
 use keelctl_manifest::{Document, FieldPath, Kind, Problem};
 use serde_json::Value;
@@ -22,9 +24,9 @@ pub(crate) use self::fields::StackOutput;
 pub use self::flags::Flags;
 use crate::evaluate::{Scope, entries, exports, imports, is_from_ssm, is_no_echo, text_of, walk};
 use crate::events::NESTED_STACK;
+use crate::observe::is_mask;
 use crate::owner::Object;
 use crate::reading::{Place, Reading};
-use crate::secrecy::is_mask;
 use crate::{Capability, LiveStack, Tags};
 
 /// The documents that this engine reads.
@@ -88,11 +90,6 @@ impl Stack {
     /// Its region, if the user names one.
     pub fn region(&self) -> Option<&str> {
         self.region.as_deref()
-    }
-
-    /// Whether it is to be left alone.
-    pub fn is_suspended(&self) -> bool {
-        self.is_suspended
     }
 
     /// Its template, as it is sent.
@@ -223,15 +220,18 @@ impl Stack {
         Scope::new(self.template.value(), &self.values(), &self.name, region).evaluated()
     }
 
-    /// Whether it takes an output, or imports an export, of a stack whose name starts with `prefix`.
-    /// For imports that holds where exports are named after their stack, as eksctl's are.
-    pub fn reads_from(&self, prefix: &str, region: &str) -> bool {
-        let evaluated = self.evaluated(Some(region));
-        self.sources().any(|(_, from)| from.stack_name.starts_with(prefix))
-            || imports(&evaluated).iter().any(|name| name.starts_with(prefix))
-            || Reading::all_in(&evaluated, region).iter().any(
-                |it| matches!(&it.place, Place::Output { stack, .. } if stack.starts_with(prefix)),
-            )
+    /// The stacks and exports that it reads, given its `evaluated` template.
+    pub(crate) fn reads(&self, evaluated: &Value, region: &str) -> Vec<Source> {
+        let outputs =
+            Reading::all_in(evaluated, region).into_iter().filter_map(|it| match it.place {
+                Place::Output { stack, .. } => Some(stack),
+                _ => None,
+            });
+        let stacks = outputs.chain(self.sources().map(|(_, from)| from.stack_name.clone()));
+        stacks
+            .map(Source::Stack)
+            .chain(imports(evaluated).into_iter().map(Source::Export))
+            .collect()
     }
 
     /// The exports of `live` that the template no longer has, as far as its text tells.

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use keelctl_eks::Access;
+use keelctl_cluster::ClusterKind;
+use keelctl_eks::{Access, EksKind};
 use keelctl_kubeconfig::Entry;
 use keelctl_plan::{Failure, listed};
 use serde_json::json;
 
 use crate::cli::args::{KubeconfigArgs, OneCluster};
 use crate::cli::context::Context;
-use crate::front::Clouds;
 use crate::{Error, Manifests};
 
 /// What the files say. They are read once, since they may be stdin.
@@ -26,7 +26,7 @@ async fn locate(
     if let Some(name) = &which.cluster {
         return Ok((name.clone(), context.session.default_region().await?));
     }
-    match manifests.clusters.as_slice() {
+    match manifests.documents::<EksKind>() {
         [cluster] => Ok((cluster.name().to_owned(), cluster.region().to_owned())),
         [] => Err(Error::new("the files describe no EKS cluster")),
         several => Err(Failure::new(format!(
@@ -53,10 +53,10 @@ pub async fn token(context: &Context<'_>, which: &OneCluster) -> Result<(), Erro
 
 async fn find_entry(context: &Context<'_>, which: &OneCluster) -> Result<Entry, Error> {
     let manifests = load(context, which)?;
-    match (manifests.other_clusters.as_slice(), manifests.clusters.as_slice()) {
+    match (manifests.documents::<ClusterKind>(), manifests.documents::<EksKind>()) {
         ([], _) => {}
         ([cluster], []) => {
-            return Ok(Clouds::of(&context.session).engine()?.kubeconfig(cluster).await?);
+            return Ok(ClusterKind::new(&context.session.settings).kubeconfig(cluster).await?);
         }
         _ => {
             let several = Failure::new("the files describe several clusters");

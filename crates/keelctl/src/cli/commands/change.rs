@@ -3,26 +3,28 @@
 use std::path::Path;
 use std::time::Instant;
 
-use keelctl_stack::Previews;
+use keelctl_kind::Previews;
+use keelctl_session::{Goal, Run, SavedPlan};
 
-use crate::cli::args::{ApplyArgs, DestroyArgs, Permissions, PlanArgs};
+use crate::cli::args::{ApplyArgs, DestroyArgs, PlanArgs};
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::operator::Terminal;
+use crate::cli::permissions::Permissions;
 use crate::cli::view::Intent;
-use crate::front::{Goal, Run, SavedPlan};
 use crate::{Error, Manifests, Plan, PlanOptions};
 
 /// Plans and shows the plan. A refused one is an error.
-pub(super) async fn show_plan(
+pub(super) async fn show_plan<'a>(
     context: &Context<'_>,
-    (manifests, goal): (&Manifests, Goal),
+    (manifests, goal): (&'a Manifests, Goal),
     previews: Previews,
     permissions: Option<&Permissions>,
-) -> Result<Plan, Error> {
+) -> Result<(Run<'a>, Plan), Error> {
     let mut terminal = Terminal::new(context.output, Intent::of(&goal), permissions)?;
-    let plan = Run::new(&context.session, manifests, goal, &mut terminal).plan(previews).await?;
-    terminal.show(&plan).map(|()| plan)
+    let mut run = Run::new(&context.session, manifests, goal).await?;
+    let plan = run.plan(previews, &mut terminal).await?;
+    terminal.show(&plan).map(|()| (run, plan))
 }
 
 pub(super) async fn converge(
@@ -32,7 +34,8 @@ pub(super) async fn converge(
 ) -> Result<crate::Applied, Error> {
     let (started, intent) = (Instant::now(), Intent::of(&goal));
     let mut terminal = Terminal::new(context.output, intent, Some(permissions))?;
-    let applied = Run::new(&context.session, manifests, goal, &mut terminal).converge().await?;
+    let applied =
+        Run::new(&context.session, manifests, goal).await?.converge(&mut terminal).await?;
     context.output.converged(intent, &applied, started.elapsed());
     Ok(applied)
 }
@@ -42,7 +45,7 @@ pub async fn plan(context: &Context<'_>, args: &PlanArgs) -> Result<Exit, Error>
     let options =
         PlanOptions { drift: args.drift, read_only: args.read_only, ..args.reach.options() };
     let subject = (manifests, Goal::Converge(options));
-    let plan = show_plan(context, subject, options.previews(), None).await?;
+    let (_, plan) = show_plan(context, subject, Previews::for_review(&options), None).await?;
     if let Some(path) = &args.out {
         SavedPlan::write(&context.session, (manifests, &options), &plan, path).await?;
     }

@@ -1,16 +1,16 @@
 //! `export`.
 
+use keelctl_eks::EksKind;
 use keelctl_plan::Failure;
 
 use crate::Error;
 use crate::cli::context::Context;
-use crate::front::Listings;
 
 pub async fn export(context: &Context<'_>, cluster: &str) -> Result<(), Error> {
     let (session, output) = (&context.session, context.output);
     let region = session.default_region().await?;
-    let listings = Listings::read(&session.regions, [region.clone()].into()).await?;
-    let exported = listings.eks(&region)?.export(cluster).await?;
+    let exported =
+        EksKind::new(session.regions.clone(), &session.settings).export(&region, cluster).await?;
     exported.omissions.iter().for_each(|omission| output.warn(omission));
     match output.is_json() {
         true => output.document(&format!("{:#}\n", exported.document)),

@@ -11,7 +11,7 @@ mod stack;
 
 use super::args::{Cli, Command, Format, SandboxCommand};
 use super::context::Context;
-use super::exit::Exit;
+use super::exit::{Exit, done};
 use super::view::Output;
 use crate::{Error, Manifests};
 
@@ -51,8 +51,4 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
     };
     let closed = context.close().await;
     result.and_then(|exit| closed.map(|()| exit))
-}
-
-fn done<T>(result: Result<T, Error>) -> Result<Exit, Error> {
-    result.map(|_| Exit::Done)
 }

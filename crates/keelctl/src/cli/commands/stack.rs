@@ -2,24 +2,27 @@
 
 use std::time::Duration;
 
-use keelctl_manifest::{Problem, closest};
-use keelctl_plan::{Failure, listed};
-use keelctl_stack::{Flags, LiveStack, Named, Previews, Secrecy, Stacks, TakenSecrets};
+use keelctl_manifest::{Problem, Problems, closest};
+use keelctl_plan::{Failure, Secrets, listed};
+use keelctl_session::Goal;
+use keelctl_stack::{
+    Flags, LiveStack, Named, NamedStack, Previews, Secrecy, Stack, StackKind, StackOp, Stacks,
+    TakenSecrets,
+};
 use serde_json::json;
 
 use super::change::{converge, show_plan};
-use super::done;
 use crate::cli::context::Context;
-use crate::cli::exit::Exit;
+use crate::cli::exit::{Exit, done};
 use crate::cli::stack_args::{DeployArgs, NamedArgs, ReasonArgs, StackCommand};
 use crate::cli::stop::Stopper;
 use crate::cli::view::stacks as view;
-use crate::front::{Goal, Secrets};
 use crate::{Error, Manifests, PlanOptions, StackStatus};
 
 pub async fn run(context: &Context<'_>, command: &StackCommand) -> Result<Exit, Error> {
-    let goal =
-        |args: &NamedArgs, verb| Goal::Named { stack: args.name.clone(), verb, adopt: args.adopt };
+    let goal = |args: &NamedArgs, verb| {
+        Goal::Named(NamedStack { name: args.name.clone(), verb, adopt: args.adopt })
+    };
     let nothing = &Manifests::default();
     match command {
         StackCommand::Deploy(args) => done(deploy(context, args).await),
@@ -94,7 +97,7 @@ async fn find_with_secrecy(
 }
 
 async fn deploy(context: &Context<'_>, args: &DeployArgs) -> Result<(), Error> {
-    let manifests = &Manifests::from_flags(&Flags {
+    let flags = Flags {
         name: args.name.clone().or(args.stack_name.clone()).unwrap_or_default(),
         template_file: args.template_file.clone(),
         parameter_overrides: args.parameter_overrides.clone(),
@@ -104,7 +107,10 @@ async fn deploy(context: &Context<'_>, args: &DeployArgs) -> Result<(), Error> {
         disable_rollback: args.disable_rollback,
         kms_key_id: args.kms_key_id.clone(),
         force_upload: args.force_upload,
-    })?;
+    };
+    let mut problems = Problems::default();
+    let stacks = Vec::from_iter(Stack::from_flags(&flags, &mut problems));
+    let manifests = &Manifests::of::<StackKind>(stacks, problems)?;
     let mut warnings = manifests.warnings().clone();
     let asks_for_upload =
         args.force_upload || args.kms_key_id.as_ref().is_some_and(|it| !it.is_empty());
@@ -123,18 +129,18 @@ async fn deploy(context: &Context<'_>, args: &DeployArgs) -> Result<(), Error> {
         return unless_empty(converge(context, subject, &args.permissions).await?.changed);
     }
 
-    let plan = show_plan(context, subject, Previews::Keep, Some(&args.permissions)).await?;
-    let deployment = match plan.0.steps.as_slice() {
+    let (run, mut plan) =
+        show_plan(context, subject, Previews::Keep, Some(&args.permissions)).await?;
+    match plan.stack_ops()[..] {
         [] => return unless_empty(false),
-        [only] => only.op.deployment(),
-        _ => None,
-    };
-    let deployment = deployment.ok_or_else(|| {
-        Failure::new("the stack takes no change set in the state that it is in")
-            .hint("Leave --no-execute-changeset out, and keelctl deals with that first.")
-    })?;
-    let staged = region(context).await?.stage(deployment).await;
-    let id = staged.map_err(|failure| Secrets::of(manifests).hide_in_error(failure.into()))?;
+        [StackOp::Deploy(_)] => {}
+        _ => {
+            let failure = Failure::new("the stack takes no change set in the state that it is in");
+            let hint = "Leave --no-execute-changeset out, and keelctl deals with that first.";
+            return Err(failure.hint(hint).into());
+        }
+    }
+    let id = run.stage(&mut plan).await?;
     id.iter().for_each(|id| context.output.line(&format!("Left for review, not executed: {id}")));
     context.output.result("", json!({"changeSet": id}));
     unless_empty(id.is_some())

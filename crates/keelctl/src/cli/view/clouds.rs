@@ -3,7 +3,7 @@
 use console::Style;
 use keelctl_cluster::{PoolStatus, Status};
 
-use super::status::table;
+use super::table::table;
 use super::text::safe;
 
 fn pool_row(pool: &PoolStatus) -> (Vec<String>, Vec<String>) {

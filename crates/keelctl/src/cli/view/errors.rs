@@ -74,7 +74,7 @@ fn summary(error: &Error) -> Failure {
             "{} in the files",
             count(problems.iter().filter(|it| !it.is_warning()).count(), "fault")
         )),
-        Error::Steps { failed, skipped } => {
+        Error::Steps { failed, skipped, .. } => {
             let mut message = format!("{} failed, as shown above", count(failed.len(), "step"));
             if !skipped.is_empty() {
                 message += &format!(", and {} did not start", skipped.len());
@@ -105,6 +105,7 @@ fn summary(error: &Error) -> Failure {
             running.iter().for_each(|step| message += &format!("\n{step}"));
             Failure::new(message).hint(RESUME)
         }
+        other => Failure::new(other.to_string()),
     }
 }
 

@@ -4,7 +4,7 @@ use console::Style;
 use keelctl_asg::Status;
 use keelctl_plan::count;
 
-use super::status::table;
+use super::table::table;
 use super::text::safe;
 
 pub(super) fn group(group: &Status) -> String {

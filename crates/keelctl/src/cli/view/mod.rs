@@ -3,6 +3,7 @@
 mod clouds;
 mod errors;
 mod groups;
+mod intent;
 mod lines;
 mod plan_json;
 mod plan_markdown;
@@ -10,6 +11,7 @@ mod plan_text;
 pub mod stacks;
 mod status;
 mod steps;
+mod table;
 mod text;
 mod tree;
 
@@ -22,30 +24,12 @@ use keelctl_manifest::Problems;
 use keelctl_plan::{Consent, Progress, count};
 use serde_json::{Map, Value, json};
 
+pub use self::intent::Intent;
 pub use self::status::status;
 use self::text::{duration, safe, safe_lines, to_stderr};
 use super::args::Format;
 use super::exit::Exit;
-use crate::front::Goal;
 use crate::{Applied, Error, Plan};
-
-/// Which words a plan is told in.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Intent {
-    Apply,
-    Destroy,
-}
-
-impl Intent {
-    pub fn of(goal: &Goal) -> Self {
-        match goal {
-            Goal::Destroy | Goal::Named { verb: keelctl_stack::Named::Delete { .. }, .. } => {
-                Intent::Destroy
-            }
-            _ => Intent::Apply,
-        }
-    }
-}
 
 /// The version of every JSON result.
 const FORMAT_VERSION: u32 = 1;

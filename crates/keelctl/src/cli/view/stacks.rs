@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Output;
 use super::plan_text::value;
-use super::status::table;
+use super::table::table;
 use super::text::{safe, width, wrap};
 use crate::StackStatus;
 

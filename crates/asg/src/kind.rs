@@ -1,0 +1,149 @@
+//! `AutoScalingGroup` as a [`Kind`].
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join_all};
+use keelctl_aws::{Aws, Connection};
+use keelctl_kind::{Described, Kind, Planned, Previews, Request, Settings, Work};
+use keelctl_manifest::{Document, FieldPath, Problems};
+use keelctl_plan::{Address, Failure, Outputs, Plan, PlanError, StepContext, Target};
+use serde_json::{Value, json};
+
+use crate::{Group, KIND, Manifest, Op, Status};
+
+/// The engine for Auto Scaling groups.
+pub struct AsgKind {
+    connection: Arc<Connection>,
+    settings: Settings,
+}
+
+impl AsgKind {
+    /// An engine that calls nothing until it is used.
+    pub fn new(connection: Arc<Connection>, settings: Settings) -> Self {
+        Self { connection, settings }
+    }
+
+    /// Each group with its region's clients.
+    async fn with_clients<'a>(
+        &self,
+        groups: &'a [Group],
+    ) -> Result<Vec<(&'a Group, Aws)>, PlanError> {
+        let mut all: Vec<(&Group, Aws)> = Vec::new();
+        for group in groups {
+            let region = self.settings.region_or(group.region());
+            if all.iter().any(|(other, aws)| other.name() == group.name() && aws.region() == region)
+            {
+                let message = format!("another document describes this group in {region} too");
+                let problem = group.problem(&FieldPath::dotted("metadata.name"), message);
+                let help = "Give both the same `region`, and they are merged.";
+                return Err(PlanError::Files(problem.help(help).into()));
+            }
+            all.push((group, self.connection.region(region).await));
+        }
+        Ok(all)
+    }
+}
+
+impl Kind for AsgKind {
+    const TYPE: keelctl_manifest::Kind = KIND;
+    /// A group's instances may use what any stack or cluster made.
+    const IS_DESTROYED_FIRST: bool = true;
+    type Schema = Manifest;
+    type Document = Group;
+    type Op = Op;
+    type Status = Status;
+
+    fn read(documents: Vec<Document>, _: &Settings, problems: &mut Problems) -> Vec<Group> {
+        Group::read_all(documents, problems)
+    }
+
+    async fn plan(
+        &self,
+        groups: &[Group],
+        request: &Request<'_>,
+    ) -> Result<Planned<Op>, PlanError> {
+        let groups = self.with_clients(groups).await?;
+        let plans: Vec<_> =
+            groups.iter().map(|(it, aws)| crate::plan(aws, it, request.options.adopt)).collect();
+        let mut planned = Planned::default();
+        for ((group, aws), result) in groups.iter().zip(join_all(plans).await) {
+            // A stack may make what the group names by ID, or a new version of its launch template.
+            let coming = request.upstream.iter().filter(|it| {
+                it.target.region == aws.region()
+                    && it.target.address.kind() == "stack"
+                    && request.previews != Previews::Verify
+            });
+            let coming: Vec<_> = coming.map(|it| it.product.template).collect();
+            let waits = match &result {
+                Err(PlanError::Cloud(_)) => false,
+                Err(PlanError::Files(_)) => !coming.is_empty(),
+                Ok(plan) => {
+                    group.follows_newest()
+                        && coming.iter().any(|it| it.contains("AWS::EC2::LaunchTemplate"))
+                        && plan.refusals().next().is_none()
+                }
+            };
+            let why = "is planned once the stacks, which may make what it names, are deployed";
+            match waits {
+                true => planned.wait(group.target(aws.region()), why),
+                false => planned.add(group.target(aws.region()), result),
+            }
+        }
+        Ok(planned)
+    }
+
+    async fn plan_destroy(
+        &self,
+        groups: &[Group],
+        _: &[&dyn Described],
+    ) -> Result<Plan<Op>, PlanError> {
+        let groups = self.with_clients(groups).await?;
+        let plans: Vec<_> = groups.iter().map(|(it, aws)| crate::plan_destroy(aws, it)).collect();
+        let mut whole = Plan::default();
+        try_join_all(plans).await?.into_iter().for_each(|plan| whole.absorb(plan));
+        Ok(whole)
+    }
+
+    async fn run(
+        &self,
+        target: &Target,
+        op: &Op,
+        context: &StepContext,
+    ) -> Result<Outputs, Failure> {
+        op.run(&self.connection.region(&target.region).await, context).await
+    }
+
+    async fn status(&self, groups: &[Group]) -> Result<Vec<Status>, PlanError> {
+        let groups = self.with_clients(groups).await?;
+        let reads: Vec<_> = groups.iter().map(|(it, aws)| crate::status(aws, it.name())).collect();
+        Ok(try_join_all(reads).await?)
+    }
+
+    async fn render(&self, groups: &[Group]) -> Result<Vec<(PathBuf, String)>, PlanError> {
+        let mut files = Vec::new();
+        for (group, aws) in self.with_clients(groups).await? {
+            let name: String = form_urlencoded::byte_serialize(group.name().as_bytes()).collect();
+            let settings = json!(crate::render(&aws, group).await?);
+            let path = PathBuf::from(aws.region()).join(format!("asg/{name}.json"));
+            files.push((path, format!("{settings:#}\n")));
+        }
+        Ok(files)
+    }
+}
+
+impl Described for Group {
+    fn address(&self) -> Address {
+        self.address()
+    }
+
+    fn region(&self) -> Option<&str> {
+        self.region()
+    }
+}
+
+impl Work for Op {
+    fn request(&self, _: &str) -> Value {
+        json!(self)
+    }
+}

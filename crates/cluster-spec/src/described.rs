@@ -1,0 +1,16 @@
+//! A `Cluster` document, as the session sees it.
+
+use keelctl_kind::Described;
+use keelctl_plan::Address;
+
+use crate::Cluster;
+
+impl Described for Cluster {
+    fn address(&self) -> Address {
+        self.address()
+    }
+
+    fn region(&self) -> Option<&str> {
+        Some(self.location())
+    }
+}

@@ -1,0 +1,22 @@
+//! Whether a plan is told as an apply or as a destroy.
+
+use keelctl_session::Goal;
+use keelctl_stack::{Named, NamedStack};
+
+/// Which words a plan is told in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    Apply,
+    Destroy,
+}
+
+impl Intent {
+    pub fn of(goal: &Goal) -> Self {
+        match goal {
+            Goal::Destroy | Goal::Named(NamedStack { verb: Named::Delete { .. }, .. }) => {
+                Intent::Destroy
+            }
+            _ => Intent::Apply,
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Holding the targets that a plan changes, so that no other run changes them meanwhile.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::{join_all, select_all};
+use keelctl_kind::Lock;
+use keelctl_plan::Failure;
+
+use crate::engines::Engines;
+use crate::op::Graph;
+
+pub(crate) struct Locks(Vec<Box<dyn Lock>>);
+
+impl Locks {
+    /// All of them, or none.
+    pub(crate) async fn take(engines: &Engines<'_>, plan: &Graph) -> Result<Self, Failure> {
+        let changed = plan.sections.iter().filter(|section| !section.changes.is_empty());
+        let changed: BTreeSet<_> = changed.map(|section| &section.target).collect();
+        let writing = plan.steps.iter().filter(|step| changed.contains(&step.target));
+        let writing: BTreeMap<_, _> =
+            writing.map(|step| (&step.target, engines.of(step))).collect();
+        let takings: Vec<_> =
+            writing.into_iter().map(|(target, engine)| engine.lock(target)).collect();
+        let (mut locks, mut failure) = (Self(Vec::new()), None);
+        for taken in join_all(takings).await {
+            match taken {
+                Ok(lock) => locks.0.extend(lock),
+                Err(error) => failure = Some(error),
+            }
+        }
+        let Some(failure) = failure else { return Ok(locks) };
+        locks.release().await;
+        Err(failure)
+    }
+
+    /// Keeps them, and returns only if one is lost.
+    pub(crate) async fn hold(&mut self) -> Failure {
+        if self.0.is_empty() {
+            return std::future::pending().await;
+        }
+        select_all(self.0.iter_mut().map(|lock| lock.hold()).collect::<Vec<_>>()).await.0
+    }
+
+    pub(crate) async fn release(self) {
+        join_all(self.0.into_iter().map(Lock::release).collect::<Vec<_>>()).await;
+    }
+}

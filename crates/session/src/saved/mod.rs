@@ -1,0 +1,9 @@
+//! A plan in a file. It holds what was reviewed and where that came from, and no steps: applying it
+//! plans again, and goes on only if that comes to the same.
+
+mod apply;
+mod file;
+mod format_1;
+mod format_2;
+
+pub use apply::SavedPlan;

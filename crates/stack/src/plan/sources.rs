@@ -1,0 +1,38 @@
+//! What other stacks offer to the one that is being planned.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelctl_plan::{Outputs, StepId};
+
+use crate::reading::{Place, Reading};
+
+/// A stack that others take outputs from.
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    /// It stays as it is in this run.
+    Settled(Outputs),
+    /// This step deploys it. It will have these outputs, if its template tells.
+    Changing(StepId, Option<Vec<String>>),
+}
+
+/// What the stacks that are planned so far, and those outside the files, offer to the others.
+#[derive(Default)]
+pub(crate) struct Sources {
+    /// By region and stack name.
+    pub(crate) stacks: BTreeMap<(String, String), Source>,
+    /// The exports and the parameters in Parameter Store of the stacks that change.
+    pub(crate) changing: BTreeSet<Reading>,
+    /// The outputs that are built from a secret.
+    pub(crate) secret: BTreeSet<Reading>,
+}
+
+impl Sources {
+    /// Whether a step of this run may change the value.
+    pub(super) fn is_changing(&self, reading: &Reading) -> bool {
+        let Place::Output { stack, .. } = &reading.place else {
+            return self.changing.contains(reading);
+        };
+        let source = self.stacks.get(&(reading.region.clone(), stack.clone()));
+        matches!(source, Some(Source::Changing(..)))
+    }
+}
