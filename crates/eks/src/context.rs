@@ -7,6 +7,7 @@ use keelctl_plan::Address;
 use keelctl_stack::{LiveResource, LiveStack};
 use serde_json::Value;
 
+use crate::item_stack::kind::ItemStack;
 use crate::live::catalog::Catalog;
 use crate::live::cluster::Live;
 use crate::names;
@@ -27,6 +28,8 @@ pub struct Context<'a> {
     pub templates: &'a BTreeMap<String, Value>,
     /// What is left in the stacks that can only be deleted, by stack name.
     pub remains: &'a BTreeMap<String, Vec<LiveResource>>,
+    /// The stacks that are not the cluster's by their tags, but have names that its items may need.
+    pub namesakes: &'a [LiveStack],
 }
 
 impl<'a> Context<'a> {
@@ -38,6 +41,21 @@ impl<'a> Context<'a> {
     /// The cluster's address.
     pub fn address(&self) -> Address {
         names::cluster_address(self.name())
+    }
+
+    /// The address of one of its items.
+    pub fn item_address(&self, kind: &str, name: &str) -> Address {
+        self.address().join(kind).join(name)
+    }
+
+    /// Its stacks that hold an item, each with that item.
+    pub fn item_stacks(&self) -> impl Iterator<Item = (ItemStack, &'a LiveStack)> + use<'a> {
+        ItemStack::among(&self.live.other_stacks, self.name())
+    }
+
+    /// Its stack that holds `item`.
+    pub fn stack_of(&self, item: &ItemStack) -> Option<&'a LiveStack> {
+        self.live.other_stacks.iter().find(|stack| item.is_in(stack, self.name()))
     }
 
     /// What is left in a stack that can only be deleted.

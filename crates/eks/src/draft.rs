@@ -15,8 +15,10 @@ use keelctl_stack::{
 use serde_json::Value;
 
 use crate::apply::Op;
+use crate::apply::item::ItemOp;
 use crate::context::Context;
 use crate::control_plane::template::roles::FARGATE_ROLE;
+use crate::item_stack::apply::Completion;
 use crate::nodegroup::plan::evictions::Evictions;
 use crate::nodegroup::plan::turns::{removes_nodes, take_turns};
 use crate::nodegroup::template::ids::{GROUP, SCALING_GROUP, is_own_group_resource};
@@ -35,6 +37,8 @@ pub struct Draft {
     deployed: BTreeMap<String, Value>,
     /// The template that each stack ends with.
     pub templates: BTreeMap<String, Value>,
+    /// The names of the stacks that hold the items in the files.
+    pub declared_stacks: BTreeSet<String>,
     /// The changes that cannot be made without the Kubernetes API, each with what it does there.
     kubernetes_uses: Vec<(Address, String)>,
     pub evictions: Evictions,
@@ -63,19 +67,36 @@ impl Draft {
             role: options.role.clone(),
             deployed,
             templates: BTreeMap::new(),
+            declared_stacks: BTreeSet::new(),
             kubernetes_uses: Vec::new(),
             evictions: Evictions::default(),
         }
     }
 
-    /// Adds steps that every other waits for.
-    pub fn begin_with(&mut self, steps: Vec<(String, Op)>) {
-        let count = self.steps().len();
-        let first: Vec<_> =
-            steps.into_iter().map(|(title, op)| self.check(title, [], op)).collect();
-        for step in self.steps_mut()[..count].iter_mut().filter(|it| it.after.is_empty()) {
-            step.after.clone_from(&first);
-        }
+    /// A step's title: `verb`, and the address of what it acts on within the cluster.
+    pub fn title(&self, verb: &str, address: &Address) -> String {
+        let name = address.relative_to(&self.target().address).unwrap_or(address.as_str());
+        format!("{verb} {name}")
+    }
+
+    /// Adds a step that does `verb` to the item of a change.
+    pub fn item_step(
+        &mut self,
+        shown: Shown,
+        verb: &str,
+        after: impl IntoIterator<Item = StepId>,
+        op: impl Into<ItemOp>,
+    ) -> StepId {
+        let title = self.title(verb, &self[shown].address);
+        let op = Op::item(self.target().address.name(), op);
+        self.step(shown, title, BTreeSet::from_iter(after), op)
+    }
+
+    /// Adds a step that waits until EKS has finished with the item at `address`.
+    pub fn item_wait(&mut self, address: &Address, op: impl Into<ItemOp>) -> StepId {
+        let (title, op) =
+            (self.title("wait for", address), Op::item(self.target().address.name(), op));
+        self.check(title, [], op)
     }
 
     /// The first change shown so far that `is_it` accepts.
@@ -126,13 +147,6 @@ impl Draft {
         self.plan.rely_on(PremiseKind::Stack, name, stack.and_then(LiveStack::revision));
     }
 
-    /// Adds a note to the last change at `address`.
-    pub fn note(&mut self, address: &Address, note: String) {
-        if let Some(shown) = self.last(|change| change.address == *address) {
-            self[shown].notes.push(note);
-        }
-    }
-
     pub fn all_steps(&self) -> Vec<StepId> {
         self.steps().iter().map(|step| step.id.clone()).collect()
     }
@@ -166,7 +180,7 @@ impl Draft {
         if let Some(op) = self.op_of(step).filter(|_| !pending.is_empty())
             && let Some(deployment) = op.deployment().cloned().map(Box::new)
         {
-            *op = Op::Complete(crate::attached::apply::Completion { deployment, pending });
+            *op = Op::Complete(Completion { deployment, pending });
         }
     }
 

@@ -8,16 +8,19 @@ use keelctl_stack::{LiveStack, Previews, Stacks};
 use serde_json::Value;
 
 use crate::apply::Op;
-use crate::attached::observe::Dependents;
 use crate::destroy::leftovers::Leftovers;
+use crate::destroy::observe::Dependents;
 use crate::draft::Draft;
-use crate::iam::observe::StackRole;
 use crate::kube_access::Access;
 use crate::live::cluster::Live;
 use crate::nodegroup::observe::keys::KeyPair;
-use crate::nodegroup::plan::{planned::PlannedGroups, pods, removal::departing};
+use crate::nodegroup::plan::planned::PlannedGroups;
+use crate::nodegroup::plan::pods;
+use crate::nodegroup::plan::removal::departing;
 use crate::observe::Observed;
 use crate::options::Options;
+use crate::role_drift::observe::StackRole;
+use crate::role_drift::release::release_roles;
 use crate::settle;
 use crate::spec::Cluster;
 use crate::status::ClusterStatus;
@@ -69,7 +72,7 @@ impl Engine<'_> {
         previews: Previews,
     ) -> Result<Plan<Op>, PlanError> {
         let (mut draft, groups, observed) = self.draft(cluster, options).await?;
-        settle::roles(self.stacks, &mut draft, (cluster.name(), &observed.live), &observed.roles)
+        release_roles(self.stacks, &mut draft, (cluster.name(), &observed.live), &observed.roles)
             .await?;
         settle::needs(self.stacks, &mut draft, &groups, &observed.live).await?;
         let moves_pods = !draft.evictions.is_empty();
@@ -152,7 +155,7 @@ impl Engine<'_> {
             (&dependents, leftovers.as_ref()),
             options,
         );
-        settle::roles(self.stacks, &mut draft, (cluster.name(), &live), &[]).await?;
+        release_roles(self.stacks, &mut draft, (cluster.name(), &live), &[]).await?;
         Ok(draft.into_plan())
     }
 

@@ -1,31 +1,14 @@
 //! The reads that only a drafted plan calls for.
 
-use futures::future::try_join_all;
 use keelctl_nodes::{ApiError, ClusterApi, Connect};
 use keelctl_plan::Failure;
 use keelctl_stack::Stacks;
 
 use crate::draft::Draft;
-use crate::iam::observe::{Encumbrances, StackRole};
 use crate::kube_access::Access;
 use crate::live::cluster::Live;
 use crate::nodegroup::plan::planned::PlannedGroups;
 use crate::nodegroup::plan::support;
-
-/// Has the roles that the draft deletes or replaces freed of what others put on them.
-pub async fn roles(
-    stacks: &Stacks,
-    draft: &mut Draft,
-    (cluster, live): (&str, &Live),
-    roles: &[StackRole],
-) -> Result<(), Failure> {
-    let leaving = draft.leaving(live, roles);
-    let reads =
-        leaving.iter().map(|it| Encumbrances::read(stacks, (cluster, it.stack), it.next.as_ref()));
-    let found = try_join_all(reads.collect::<Vec<_>>()).await?;
-    draft.release(cluster, live, &leaving.into_iter().zip(found).collect::<Vec<_>>());
-    Ok(())
-}
 
 /// Asks the cluster for what its groups need in it.
 pub async fn needs(

@@ -6,8 +6,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::model::{Arn, Mapping};
+use super::model::Mapping;
+use crate::iam::arn::Arn;
 
+/// The ConfigMap's namespace and name.
+pub const AWS_AUTH: (&str, &str) = ("kube-system", "aws-auth");
 const ACCOUNTS: &str = "mapAccounts";
 /// Each list of rows, with the key of a row's ARN.
 const ROLES: (&str, &str) = ("mapRoles", "rolearn");

@@ -1,4 +1,4 @@
-//! Access entries and aws-auth's rows.
+//! Access entries, aws-auth's rows and identity providers, by what they allow.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,46 +7,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::spec::{AccessEntry, AccessPolicy, EntryType};
-use crate::attached::spec::filled;
+use crate::iam::arn::{name_in_arn, principal};
+use crate::item::list::filled;
 use crate::marks::Marks;
 
 const ADMIN_POLICY: &str = "/AmazonEKSClusterAdminPolicy";
 const NODES: &str = "system:nodes";
 
-/// An ARN whose resource is `kind/name`, with perhaps a path between.
-#[derive(Clone, Copy, Debug)]
-pub struct Arn<'a> {
-    pub partition: &'a str,
-    pub service: &'a str,
-    pub account: &'a str,
-    pub kind: &'a str,
-    rest: &'a str,
-}
+/// The user, Role and RoleBinding through which EMR on EKS uses a namespace.
+pub const EMR: &str = "emr-containers";
 
-impl<'a> Arn<'a> {
-    pub fn parse(text: &'a str) -> Option<Self> {
-        let ["arn", partition, service, _, account, resource] =
-            text.splitn(6, ':').collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        let (kind, rest) = resource.split_once('/').filter(|(_, rest)| !rest.is_empty())?;
-        Some(Self { partition, service, account, kind, rest })
-    }
-
-    /// The user or role, as aws-auth knows it. A session's ARN gives its role's.
-    pub fn without_path(&self) -> String {
-        let (kind, name) = match self.kind {
-            "assumed-role" => ("role", self.rest.split('/').next()),
-            kind => (kind, self.rest.rsplit('/').next()),
-        };
-        format!("arn:{}:iam::{}:{kind}/{}", self.partition, self.account, name.unwrap_or_default())
-    }
-}
-
-/// The form in which two ARNs of one user or role are equal.
-pub fn principal(text: &str) -> String {
-    Arn::parse(text).map_or_else(|| text.to_owned(), |arn| arn.without_path())
+/// Whether EKS itself gives this access policy to a capability's role.
+pub fn is_of_capability(policy: &str) -> bool {
+    ["AmazonEKSACK", "AmazonEKSKRO", "AmazonEKSArgoCD"].iter().any(|name| policy.contains(name))
 }
 
 /// The namespaces in which each policy holds. None is the whole cluster.
@@ -76,6 +49,12 @@ impl Entry {
             groups: groups.map(|groups| groups.iter().cloned().collect()),
             policies: scopes(spec.access_policies.as_ref()),
         }
+    }
+
+    /// What lets the nodes of a role join.
+    pub fn for_nodes(is_windows: bool) -> Self {
+        let entry_type = if is_windows { EntryType::Ec2Windows } else { EntryType::Ec2Linux };
+        Self { entry_type, ..Self::default() }
     }
 
     /// What `live` becomes, keeping whatever others gave it.
@@ -125,9 +104,8 @@ impl Entry {
         fields.set("kubernetesUsername", self.username.clone());
         fields.set("kubernetesGroups", json!(self.groups));
         for (arn, scope) in &self.policies {
-            let name = arn.rsplit('/').next().unwrap_or(arn);
             let scope = if scope.is_empty() { json!("cluster") } else { json!(scope) };
-            fields.set(format!("accessPolicies.{name}"), scope);
+            fields.set(format!("accessPolicies.{}", name_in_arn(arn)), scope);
         }
         fields
     }
@@ -175,6 +153,10 @@ impl Mapping {
         }
     }
 
+    pub fn is_for_emr(&self) -> bool {
+        self.username.as_deref() == Some(EMR)
+    }
+
     pub fn is_for_nodes(&self) -> bool {
         self.groups.contains(NODES)
     }
@@ -187,6 +169,33 @@ impl Mapping {
         let mut fields = Fields::default();
         fields.set("username", self.username.clone());
         fields.set("groups", json!(Some(&self.groups).filter(|groups| !groups.is_empty())));
+        fields
+    }
+}
+
+/// What an OIDC identity provider can never change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Provider {
+    pub issuer_url: String,
+    pub client_id: String,
+    pub username_claim: Option<String>,
+    pub username_prefix: Option<String>,
+    pub groups_claim: Option<String>,
+    pub groups_prefix: Option<String>,
+    pub required_claims: BTreeMap<String, String>,
+}
+
+impl Provider {
+    pub fn fields(&self) -> Fields {
+        let mut fields = Fields::default();
+        fields.set("issuerURL", self.issuer_url.as_str());
+        fields.set("clientID", self.client_id.as_str());
+        fields.set("usernameClaim", self.username_claim.clone());
+        fields.set("usernamePrefix", self.username_prefix.clone());
+        fields.set("groupsClaim", self.groups_claim.clone());
+        fields.set("groupsPrefix", self.groups_prefix.clone());
+        fields.set_each("requiredClaims", &self.required_claims);
         fields
     }
 }

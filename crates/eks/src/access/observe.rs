@@ -1,72 +1,64 @@
-//! Access entries, the OIDC provider, and what Karpenter looks for and leaves in EC2.
+//! Reads who may use the cluster, from EKS and from the Kubernetes API.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::Tag;
-use futures::future::try_join_all;
-use keelctl_aws::Service::{Ec2, Eks, Iam};
-use keelctl_aws::{Aws, AwsError, Found};
-use keelctl_stack::Tags;
+use aws_sdk_eks::types as sdk;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use keelctl_aws::Service::Eks;
+use keelctl_aws::{Aws, AwsError, Found, Identity};
+use keelctl_nodes::{ApiError, ClusterApi, list_all};
+use kube::ResourceExt;
+use kube::api::{Api, ListParams};
 use serde::{Deserialize, Serialize};
 
-use super::model::{Entry, Scopes};
+use super::aws_auth::{AWS_AUTH, AwsAuth};
+use super::model::{EMR, Entry, Mapping, Provider, Scopes};
 use super::spec::EntryType;
-use crate::attached::observe::Object;
-use crate::attached::observe_objects::each;
-use crate::live::eks::ControlPlane;
-use crate::names::tag;
-use crate::sdk::filter;
+use crate::iam::arn::principal;
+use crate::item::object::{EksObject, EksObjects, read_each, unless_blank};
+use crate::kube_objects::applied;
 
-/// The IAM OIDC provider for a cluster's issuer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Oidc {
-    pub arn: String,
-    /// Without its scheme.
-    pub issuer: String,
-    pub tags: Tags,
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LiveAccess {
+    pub caller: Option<Identity>,
+    /// By principal.
+    pub entries: EksObjects<Entry>,
+    pub providers: EksObjects<Provider>,
+    /// Why the Kubernetes API is out of the caller's reach, if it was needed and is. Nothing is then
+    /// known of the objects in the cluster.
+    pub kubernetes_error: Option<ApiError>,
+    /// Unset if it was not read. The error says why its text cannot be understood.
+    pub aws_auth: Option<Result<AwsAuth, String>>,
+    /// By the namespaces that have a RoleBinding for EMR on EKS.
+    pub emr_grants: BTreeMap<String, EmrGrant>,
 }
 
-/// The ARN that the provider of an issuer has, or would have.
-async fn provider_arn(aws: &Aws, issuer: &str) -> Result<String, AwsError> {
-    let (partition, account) =
-        (keelctl_aws::partition(aws.region()), &aws.identity().await?.account);
-    Ok(format!("arn:{partition}:iam::{account}:oidc-provider/{issuer}"))
-}
-
-impl Oidc {
-    pub async fn read(aws: &Aws, cluster: &ControlPlane) -> Result<Option<Self>, AwsError> {
-        let Some(issuer) = &cluster.issuer else { return Ok(None) };
-        Self::at(aws, provider_arn(aws, issuer).await?).await
+impl LiveAccess {
+    /// The row of aws-auth that is known to count for a subject.
+    pub fn row(&self, subject: &str) -> Option<&Mapping> {
+        self.aws_auth.as_ref()?.as_ref().ok()?.row(subject)
     }
 
-    async fn at(aws: &Aws, arn: String) -> Result<Option<Self>, AwsError> {
-        let request = aws.iam().get_open_id_connect_provider().open_id_connect_provider_arn(&arn);
-        let reply = aws.call(Iam, "GetOpenIDConnectProvider", request.send()).await.found()?;
-        Ok(reply.map(|reply| Self {
-            issuer: arn.split_once('/').map_or("", |(_, issuer)| issuer).to_owned(),
-            tags: reply.tags().iter().map(|it| (it.key.clone(), it.value.clone())).collect(),
-            arn,
-        }))
-    }
-
-    /// The ARNs of the providers that were made for a cluster of this region, which is gone.
-    pub async fn orphans(aws: &Aws, cluster: &str) -> Result<Vec<String>, AwsError> {
-        let request = aws.iam().list_open_id_connect_providers().send();
-        let all = aws.call(Iam, "ListOpenIDConnectProviders", request).await?;
-        let of_region = format!("eks.{}.", aws.region());
-        let arns = all.open_id_connect_provider_list.into_iter().flatten().filter_map(|it| it.arn);
-        let reads = arns.filter(|arn| arn.contains(&of_region)).map(|arn| Self::at(aws, arn));
-        let providers = try_join_all(reads).await?.into_iter().flatten();
-        let ours = providers.filter(|it| it.tags.get(tag::CLUSTER).is_some_and(|it| it == cluster));
-        Ok(ours.map(|it| it.arn).collect())
+    /// The entry of a user or role, however its ARN is spelled, with EKS's spelling.
+    pub fn entry(&self, arn: &str) -> Option<(&String, &EksObject<Entry>)> {
+        self.entries.iter().find(|(other, _)| principal(other) == principal(arn))
     }
 }
 
-pub async fn entry(
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct EmrGrant {
+    /// Whether keelctl made the binding.
+    pub is_ours: bool,
+    /// The binding is made first and deleted last, so a run that was cut short leaves it alone.
+    pub has_role: bool,
+}
+
+pub async fn read_entry(
     aws: &Aws,
     cluster: &str,
     principal: &str,
-) -> Result<Option<Object<Entry>>, AwsError> {
+) -> Result<Option<EksObject<Entry>>, AwsError> {
     let request = aws.eks().describe_access_entry().cluster_name(cluster).principal_arn(principal);
     let reply = aws.call(Eks, "DescribeAccessEntry", request.send()).await.found()?;
     let Some(reply) = reply else { return Ok(None) };
@@ -87,57 +79,67 @@ pub async fn entry(
     }
     let groups: BTreeSet<String> = live.kubernetes_groups.into_iter().flatten().collect();
     let groups = Some(groups).filter(|groups| !groups.is_empty());
-    Ok(Some(Object {
-        arn: live.access_entry_arn.ok_or_else(|| missing("ARN"))?,
-        tags: live.tags.into_iter().flatten().collect(),
-        model: Entry { entry_type, username: live.username, groups, policies },
-        ..Object::default()
+    let arn = live.access_entry_arn.ok_or_else(|| missing("ARN"))?;
+    let entry = Entry { entry_type, username: live.username, groups, policies };
+    Ok(Some(EksObject::new(Some(arn), live.tags, entry)))
+}
+
+pub async fn read_entries(aws: &Aws, cluster: &str) -> Result<EksObjects<Entry>, AwsError> {
+    let request = aws.eks().list_access_entries().cluster_name(cluster).into_paginator().items();
+    let principals = aws.call(Eks, "ListAccessEntries", request.send().try_collect()).await?;
+    read_each(principals, |arn| async move { read_entry(aws, cluster, &arn).await }).await
+}
+
+/// How EKS's calls name an OIDC identity provider.
+pub fn provider_config(name: &str) -> Option<sdk::IdentityProviderConfig> {
+    sdk::IdentityProviderConfig::builder().r#type("oidc").name(name).build().ok()
+}
+
+pub async fn read_provider(
+    aws: &Aws,
+    cluster: &str,
+    name: &str,
+) -> Result<Option<EksObject<Provider>>, AwsError> {
+    let request = aws.eks().describe_identity_provider_config().cluster_name(cluster);
+    let request = request.set_identity_provider_config(provider_config(name)).send();
+    let reply = aws.call(Eks, "DescribeIdentityProviderConfig", request).await.found()?;
+    Ok(reply.and_then(|reply| reply.identity_provider_config?.oidc).map(|it| {
+        let provider = Provider {
+            issuer_url: it.issuer_url.unwrap_or_default(),
+            client_id: it.client_id.unwrap_or_default(),
+            username_claim: unless_blank(it.username_claim),
+            username_prefix: unless_blank(it.username_prefix),
+            groups_claim: unless_blank(it.groups_claim),
+            groups_prefix: unless_blank(it.groups_prefix),
+            required_claims: it.required_claims.into_iter().flatten().collect(),
+        };
+        EksObject::new(it.identity_provider_config_arn, it.tags, provider).with_status(it.status)
     }))
 }
 
-pub async fn entries(
-    aws: &Aws,
-    cluster: &str,
-) -> Result<BTreeMap<String, Object<Entry>>, AwsError> {
-    let request = aws.eks().list_access_entries().cluster_name(cluster).into_paginator().items();
-    let principals = aws.call(Eks, "ListAccessEntries", request.send().try_collect()).await?;
-    each(principals, |principal| async move { entry(aws, cluster, &principal).await }).await
+pub async fn read_providers(aws: &Aws, cluster: &str) -> Result<EksObjects<Provider>, AwsError> {
+    let request = aws.eks().list_identity_provider_configs().cluster_name(cluster);
+    let request = request.into_paginator().items().send().try_collect();
+    let all = aws.call(Eks, "ListIdentityProviderConfigs", request).await?;
+    let names = all.into_iter().map(|it| it.name).collect();
+    read_each(names, |name| async move { read_provider(aws, cluster, &name).await }).await
 }
 
-pub async fn network_tags(
-    aws: &Aws,
-    cluster: &ControlPlane,
-) -> Result<BTreeMap<String, Tags>, AwsError> {
-    let in_vpc = || filter("vpc-id", [cluster.vpc_id.as_deref().unwrap_or_default()]);
-    let subnets = aws.ec2().describe_subnets().filters(in_vpc()).into_paginator().items();
-    let groups = aws.ec2().describe_security_groups().filters(in_vpc()).into_paginator().items();
-    let (subnets, groups) = tokio::try_join!(
-        aws.call(Ec2, "DescribeSubnets", subnets.send().try_collect()),
-        aws.call(Ec2, "DescribeSecurityGroups", groups.send().try_collect()),
-    )?;
-    let tagged = subnets.into_iter().map(|it| (it.subnet_id, it.tags));
-    let tagged = tagged.chain(groups.into_iter().map(|it| (it.group_id, it.tags)));
-    let pair = |tag: Tag| Some((tag.key?, tag.value.unwrap_or_default()));
-    let by_id = tagged.filter_map(|(id, tags)| {
-        Some((id?, tags.into_iter().flatten().filter_map(pair).collect()))
-    });
-    Ok(by_id.collect())
+/// The inner error says why its text cannot be understood.
+pub async fn read_aws_auth(api: &ClusterApi) -> Result<Result<AwsAuth, String>, ApiError> {
+    let maps: Api<ConfigMap> = Api::namespaced(api.client(), AWS_AUTH.0);
+    let map = maps.get_opt(AWS_AUTH.1).await?.unwrap_or_default();
+    Ok(AwsAuth::read(&map.data.unwrap_or_default(), applied(&map.metadata)))
 }
 
-/// The IDs of the instances that Karpenter launched for the cluster, and that are not on their way out.
-pub async fn karpenter_instances(aws: &Aws, cluster: &str) -> Result<Vec<String>, AwsError> {
-    let owned = filter(&format!("tag:kubernetes.io/cluster/{cluster}"), ["owned"]);
-    let request = aws.ec2().describe_instances().filters(owned).into_paginator().items();
-    let reservations = aws.call(Ec2, "DescribeInstances", request.send().try_collect()).await?;
-    let instances = reservations.into_iter().flat_map(|it| it.instances.unwrap_or_default());
-    let its_own = instances.filter(|instance| {
-        let state = instance.state().and_then(|state| state.name()).map(|name| name.as_str());
-        let has = |key| instance.tags().iter().any(|tag| tag.key() == Some(key));
-        // Auto Mode's are tagged alike, and go with the control plane.
-        let is_of_eks = instance.operator().is_some_and(|it| it.managed() == Some(true));
-        !is_of_eks
-            && !matches!(state, Some("terminated" | "shutting-down"))
-            && (has("karpenter.sh/nodepool") || has("karpenter.sh/provisioner-name"))
-    });
-    Ok(its_own.filter_map(|instance| instance.instance_id).collect())
+pub async fn read_emr_grants(api: &ClusterApi) -> Result<BTreeMap<String, EmrGrant>, ApiError> {
+    let named = ListParams::default().fields(&format!("metadata.name={EMR}"));
+    let mut grants = BTreeMap::new();
+    for binding in list_all(Api::<RoleBinding>::all(api.client()), named).await? {
+        let Some(namespace) = binding.namespace() else { continue };
+        let role = Api::<Role>::namespaced(api.client(), &namespace).get_opt(EMR).await?;
+        let is_ours = !applied(&binding.metadata).is_empty();
+        grants.insert(namespace, EmrGrant { is_ours, has_role: role.is_some() });
+    }
+    Ok(grants)
 }

@@ -1,15 +1,62 @@
-//! A stack that holds one access entry.
+//! The stack that holds one access entry, in eksctl's layout.
+
+use std::collections::BTreeSet;
 
 use keelctl_plan::Fields;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::model::Entry;
 use super::spec::EntryType;
-use crate::attached::side_stacks::EntryStack;
-use crate::attached::template::{Blueprint, required, text, texts, unless_empty};
-use crate::template::{Builder, Unreadable, items, typed};
+use crate::item::object::unless_blank;
+use crate::item_stack::model::{StackModel, unless_empty};
+use crate::template::read::Unreadable;
+use crate::template::{Builder, read};
 
-impl Blueprint for EntryStack {
+#[derive(Clone, Debug)]
+pub struct EntryStack {
+    pub cluster: String,
+    pub principal: String,
+    pub entry: Entry,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+struct EntryProperties {
+    r#type: EntryType,
+    username: Option<String>,
+    kubernetes_groups: BTreeSet<String>,
+    access_policies: Vec<PolicyProperty>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct PolicyProperty {
+    policy_arn: String,
+    access_scope: ScopeProperty,
+}
+
+#[derive(Deserialize)]
+struct ScopeProperty {
+    #[serde(rename = "Namespaces", default)]
+    namespaces: BTreeSet<String>,
+}
+
+impl EntryStack {
+    /// The entry in a deployed template.
+    pub fn read(template: &Value) -> Result<Entry, Unreadable> {
+        let it: EntryProperties = read::required(template, Self::MAIN)?;
+        let policies = it.access_policies.into_iter();
+        Ok(Entry {
+            entry_type: it.r#type,
+            username: unless_blank(it.username),
+            groups: Some(it.kubernetes_groups).filter(|groups| !groups.is_empty()),
+            policies: policies.map(|it| (it.policy_arn, it.access_scope.namespaces)).collect(),
+        })
+    }
+}
+
+impl StackModel for EntryStack {
     const MAIN: &str = "AccessEntry";
     const NOUN: &str = "access entry";
     const REMADE_BY: &[&str] = &["type"];
@@ -38,17 +85,7 @@ impl Blueprint for EntryStack {
         self.entry.fields()
     }
 
-    fn meet(&mut self, template: &Value) -> Result<Self, Unreadable> {
-        let it = required(template, Self::MAIN)?;
-        let policies = items(&it["AccessPolicies"]).iter().filter_map(|policy| {
-            Some((text(&policy["PolicyArn"])?, texts(&policy["AccessScope"]["Namespaces"])))
-        });
-        let entry = Entry {
-            entry_type: typed(&it["Type"]).unwrap_or_default(),
-            username: text(&it["Username"]),
-            groups: Some(texts(&it["KubernetesGroups"])).filter(|groups| !groups.is_empty()),
-            policies: policies.collect(),
-        };
-        Ok(Self { entry, ..self.clone() })
+    fn align_with(&mut self, template: &Value) -> Result<Self, Unreadable> {
+        Ok(Self { entry: Self::read(template)?, ..self.clone() })
     }
 }

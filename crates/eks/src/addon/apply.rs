@@ -1,4 +1,4 @@
-//! Creating and updating add-ons.
+//! Making, updating and deleting add-ons, and waiting until they are healthy.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -8,18 +8,17 @@ use aws_sdk_eks::types::{
 };
 use futures::future::try_join_all;
 use keelctl_aws::Service::Eks;
-use keelctl_aws::{Aws, ErrorClass, Found, Pace};
-use keelctl_plan::{Failure, Input, Secrets, StepContext, listed, word};
+use keelctl_aws::{ErrorClass, Found};
+use keelctl_plan::{Failure, Impact, Input, Pace, Secrets, listed, word};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
-use super::observe::LiveAddon;
+use super::model::{AddonSettings, Values};
+use super::observe::{LiveAddon, read_addon};
 use super::spec::Conflicts;
-use crate::attached::apply::{once_visible, tag_map};
-use crate::attached::model::{AddonSettings, Values, shown};
-use crate::eks_update::Subject;
-use crate::eks_update::gone;
-use crate::eks_update::overtaken;
+use crate::eks_update::{Subject, gone, overtaken};
+use crate::item::apply::{ClusterStep, tag_map};
+use crate::item::object::shown;
 use crate::live::eks::ControlPlane;
 use crate::names::tag;
 
@@ -27,9 +26,47 @@ use crate::names::tag;
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum AddonOp {
+    Put(Box<PutAddon>),
+    /// With `preserves`, its software stays in the cluster.
+    Delete {
+        name: String,
+        preserves: bool,
+    },
+    /// Waits until these are healthy. With `records`, it then notes that the default ones were made.
+    Check {
+        awaited: Vec<String>,
+        records: bool,
+    },
+}
+
+impl AddonOp {
+    pub fn impact(&self) -> Impact {
+        let deletes = Impact::Deletes("AWS::EKS::Addon");
+        match self {
+            Self::Check { records: false, .. } => Impact::Reads,
+            Self::Check { records: true, .. } => Impact::Writes,
+            Self::Delete { .. } => deletes,
+            Self::Put(put) => match put.verb {
+                AddonVerb::Create | AddonVerb::Update(_) => Impact::Writes,
+                AddonVerb::Retry | AddonVerb::Move => deletes,
+            },
+        }
+    }
+
+    pub async fn run(&self, on: ClusterStep<'_>) -> Result<(), Failure> {
+        match self {
+            Self::Put(put) => put.run(on).await,
+            Self::Delete { name, preserves } => delete(on, name, *preserves).await,
+            Self::Check { awaited, records } => check(on, awaited, *records).await,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct AddonOp {
-    pub cluster: String,
+pub struct PutAddon {
     pub name: String,
     pub settings: AddonSettings,
     /// For a new one.
@@ -65,15 +102,15 @@ fn values(settings: &AddonSettings) -> Option<String> {
     settings.values.as_ref().map(|values| values.0.expose().to_owned())
 }
 
-impl AddonOp {
-    pub async fn run(&self, aws: &Aws, step: &StepContext) -> Result<(), Failure> {
+impl PutAddon {
+    async fn run(&self, on: ClusterStep<'_>) -> Result<(), Failure> {
         let mut wanted = self.settings.clone();
         for role in wanted.role.iter_mut().chain(wanted.identities.values_mut()) {
-            *role = Input::Known(step.resolve(role)?);
+            *role = Input::Known(on.step.resolve(role)?);
         }
         let result = match &self.verb {
-            AddonVerb::Update(was) => self.update(aws, was, &wanted, step).await,
-            _ => self.create(aws, &wanted, step).await,
+            AddonVerb::Update(was) => self.update(on, was, &wanted).await,
+            _ => self.create(on, &wanted).await,
         };
         // EKS quotes a value that its schema refuses.
         let secrets = Secrets::new(wanted.values.iter().flat_map(Values::secrets));
@@ -90,16 +127,15 @@ impl AddonOp {
     /// EKS clears some settings that an update leaves out, so the others are sent as they are now.
     async fn update(
         &self,
-        aws: &Aws,
+        on: ClusterStep<'_>,
         was: &AddonSettings,
         wanted: &AddonSettings,
-        step: &StepContext,
     ) -> Result<(), Failure> {
-        let Self { cluster, name, .. } = self;
+        let (ClusterStep { aws, cluster, step }, name) = (on, &self.name);
         let roles: &Vec<&Input> = &self.settings.inputs().collect();
         let is_overtaken = &AtomicBool::new(false);
         let start = || async move {
-            let live = crate::addon::observe::addon(aws, cluster, name).await?;
+            let live = read_addon(aws, cluster, name).await?;
             let next = live.as_ref().and_then(|live| wanted.rebased(was, &live.model));
             let Some((live, next)) = live.zip(next) else {
                 is_overtaken.store(true, Ordering::Relaxed);
@@ -119,7 +155,7 @@ impl AddonOp {
                     (next.identities != live.model.identities).then(|| identities(&next)),
                 );
             let send = || aws.call(Eks, "UpdateAddon", request.clone().send());
-            Ok(once_visible(roles, step, send).await?.update)
+            Ok(on.once_visible(roles, send).await?.update)
         };
         let subject = Subject { addon: Some(name), ..Subject::cluster(cluster) };
         subject.update(aws, step, start).await.map_err(explain_conflict)?;
@@ -129,22 +165,15 @@ impl AddonOp {
         }
     }
 
-    async fn create(
-        &self,
-        aws: &Aws,
-        wanted: &AddonSettings,
-        step: &StepContext,
-    ) -> Result<(), Failure> {
-        let Self { cluster, name, verb, .. } = self;
+    async fn create(&self, on: ClusterStep<'_>, wanted: &AddonSettings) -> Result<(), Failure> {
+        let (ClusterStep { aws, cluster, step }, Self { name, verb, .. }) = (on, self);
         if *verb == AddonVerb::Retry
-            && crate::addon::observe::addon(aws, cluster, name)
-                .await?
-                .is_some_and(|it| !it.is_dead())
+            && read_addon(aws, cluster, name).await?.is_some_and(|it| !it.is_dead())
         {
             return Err(overtaken(&format!("add-on {name}")));
         }
         if *verb != AddonVerb::Create {
-            delete(aws, (cluster, name), *verb == AddonVerb::Retry, step).await?;
+            delete(on, name, *verb == AddonVerb::Retry).await?;
         }
         let namespace = wanted
             .namespace
@@ -161,35 +190,30 @@ impl AddonOp {
             .set_tags(tag_map(&self.tags));
         let roles: Vec<&Input> = self.settings.inputs().collect();
         let send = || aws.call(Eks, "CreateAddon", request.clone().send());
-        if let Err(error) = once_visible(&roles, step, send).await
-            && (error.class != ErrorClass::InUse
-                || crate::addon::observe::addon(aws, cluster, name).await?.is_none())
+        if let Err(error) = on.once_visible(&roles, send).await
+            && (error.class != ErrorClass::InUse || read_addon(aws, cluster, name).await?.is_none())
         {
             return Err(error.into());
         }
         step.status(&wanted.version);
-        if self.awaits_health { await_active(aws, cluster, name).await } else { Ok(()) }
+        if self.awaits_health { await_active(on, name).await } else { Ok(()) }
     }
 }
 
-/// With `preserve`, its software stays in the cluster.
-pub async fn delete(
-    aws: &Aws,
-    (cluster, name): (&str, &str),
-    preserve: bool,
-    step: &StepContext,
-) -> Result<(), Failure> {
+async fn delete(on: ClusterStep<'_>, name: &str, preserve: bool) -> Result<(), Failure> {
+    let ClusterStep { aws, cluster, step } = on;
     step.status("deleting");
     let request = aws.eks().delete_addon().cluster_name(cluster).addon_name(name);
     aws.call(Eks, "DeleteAddon", request.preserve(preserve).send()).await.found()?;
-    let pace = Pace::default();
-    while let Some(addon) = crate::addon::observe::addon(aws, cluster, name).await? {
-        if addon.status == "DELETE_FAILED" || pace.quiet_for() > PATIENCE {
-            return Err(unhealthy(name, &addon));
+    let look = |waited| async move {
+        match read_addon(aws, cluster, name).await? {
+            Some(it) if it.status == "DELETE_FAILED" || waited > PATIENCE => {
+                Err(unhealthy(name, &it))
+            }
+            addon => Ok(addon.is_none().then_some(())),
         }
-        pace.wait().await;
-    }
-    Ok(())
+    };
+    Pace::default().poll(look).await
 }
 
 fn explain_conflict(failure: Failure) -> Failure {
@@ -208,41 +232,27 @@ fn unhealthy(name: &str, addon: &LiveAddon) -> Failure {
     )))
 }
 
-async fn await_active(aws: &Aws, cluster: &str, name: &str) -> Result<(), Failure> {
-    let pace = Pace::default();
-    loop {
-        let addon = crate::addon::observe::addon(aws, cluster, name)
-            .await?
-            .ok_or_else(|| gone("add-on", name))?;
-        if addon.status == "ACTIVE" {
-            return Ok(());
+async fn await_active(on: ClusterStep<'_>, name: &str) -> Result<(), Failure> {
+    let look = |waited| async move {
+        match read_addon(on.aws, on.cluster, name).await?.ok_or_else(|| gone("add-on", name))? {
+            it if it.status == "ACTIVE" => Ok(Some(())),
+            it if it.status.ends_with("_FAILED") || waited > PATIENCE => Err(unhealthy(name, &it)),
+            _ => Ok(None),
         }
-        if addon.status.ends_with("_FAILED") || pace.quiet_for() > PATIENCE {
-            return Err(unhealthy(name, &addon));
-        }
-        pace.wait().await;
-    }
+    };
+    Pace::default().poll(look).await
 }
 
-pub async fn check(
-    aws: &Aws,
-    cluster: &str,
-    awaited: &[String],
-    records: bool,
-    step: &StepContext,
-) -> Result<(), Failure> {
+async fn check(on: ClusterStep<'_>, awaited: &[String], records: bool) -> Result<(), Failure> {
+    let ClusterStep { aws, cluster, step } = on;
     step.status("waiting for their pods");
-    try_join_all(awaited.iter().map(|name| await_active(aws, cluster, name))).await?;
+    try_join_all(awaited.iter().map(|name| await_active(on, name))).await?;
     step.status(format!("{} active", awaited.len()));
     if records {
-        let arn =
-            ControlPlane::read(aws, cluster).await?.ok_or_else(|| gone("cluster", cluster))?.arn;
-        crate::eks_update::tag(
-            aws,
-            &arn,
-            Tags::from([(tag::DEFAULT_ADDONS.to_owned(), "v1".to_owned())]),
-        )
-        .await?;
+        let live =
+            ControlPlane::read(aws, cluster).await?.ok_or_else(|| gone("cluster", cluster))?;
+        let record = Tags::from([(tag::DEFAULT_ADDONS.to_owned(), tag::MARK.to_owned())]);
+        crate::eks_update::tag(aws, &live.arn, record).await?;
     }
     Ok(())
 }

@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::iam::policies::WellKnownPolicies;
-use crate::pod_roles::spec::{PodIdentity, PolicyDocument};
+use crate::iam::spec::{PolicyDocument, RoleKeys, RoleSpec};
+use crate::item::list::filled;
+use crate::pod_roles::spec::PodIdentity;
 use crate::spec::edit::Edit;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -65,7 +67,17 @@ impl Addon {
     }
 
     pub fn namespace(&self) -> Option<&str> {
-        crate::attached::spec::filled(&self.namespace_config.as_ref()?.namespace)
+        filled(&self.namespace_config.as_ref()?.namespace)
+    }
+
+    /// The role that it assumes through the OIDC provider.
+    pub fn role(&self) -> RoleSpec<'_> {
+        RoleSpec::new(
+            &const { RoleKeys::attaching("serviceAccountRoleARN") },
+            (&self.service_account_role_arn, &self.permissions_boundary),
+            (&self.attach_policy_arns, &self.attach_policy),
+            self.well_known_policies,
+        )
     }
 
     pub fn identities(&self) -> &[PodIdentity] {

@@ -1,14 +1,17 @@
 //! Carrying out the operations that a plan holds.
 
+pub mod item;
+
 use keelctl_plan::{Address, Failure, Outputs, StepContext};
 use keelctl_stack::{Deletion, Deployment, StackOp, Stacks, Tags};
 use serde::{Deserialize, Serialize};
 
-use crate::addon::apply::AddonOp;
-use crate::attached::apply::{AttachOp, Completion};
+use self::item::ItemOp;
 use crate::control_plane::apply::guard::Guard;
 use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::eks_update::tag;
+use crate::item::apply::ClusterStep;
+use crate::item_stack::apply::Completion;
 use crate::network::apply::give_public_addresses;
 use crate::nodegroup::apply::op::GroupOp;
 
@@ -33,14 +36,10 @@ pub enum Op {
     Sweep(Box<crate::destroy::leftovers::Sweep>),
     /// Act on a node group outside its stack.
     Group(GroupOp),
-    /// Create or update an add-on.
-    Addon(Box<AddonOp>),
-    /// Make, change or delete something else that hangs on a cluster.
-    Attach { cluster: String, op: Box<AttachOp> },
+    /// Make, change or delete one of a cluster's items outside any stack.
+    Item { cluster: String, op: Box<ItemOp> },
     /// Create or update a stack whose template needs the outputs of earlier steps.
     Complete(Completion),
-    /// Wait until these add-ons are healthy, and with `records` note that the default ones were all made.
-    CheckAddons { cluster: String, awaited: Vec<String>, records: bool },
 }
 
 impl From<StackOp> for Op {
@@ -63,6 +62,11 @@ impl ControlPlaneOp {
 }
 
 impl Op {
+    /// An operation on an item of the cluster of that name.
+    pub fn item(cluster: &str, op: impl Into<ItemOp>) -> Self {
+        Op::Item { cluster: cluster.to_owned(), op: Box::new(op.into()) }
+    }
+
     /// The deletion of a stack that this is, if it is one.
     pub fn deletion(&self) -> Option<&Deletion> {
         match self {
@@ -100,12 +104,8 @@ impl Op {
             Op::Tag { arn, tags } => tag(aws, arn, tags.clone()).await?,
             Op::Sweep(sweep) => sweep.run(stacks, step).await?,
             Op::Group(op) => return op.run(stacks, step).await,
-            Op::Attach { cluster, op } => return op.run(aws, cluster, step).await,
+            Op::Item { cluster, op } => return op.run(ClusterStep { aws, cluster, step }).await,
             Op::Complete(completion) => return completion.run(stacks, step).await,
-            Op::Addon(op) => op.run(aws, step).await?,
-            Op::CheckAddons { cluster, awaited, records } => {
-                crate::addon::apply::check(aws, cluster, awaited, *records, step).await?
-            }
         }
         Ok(Outputs::new())
     }

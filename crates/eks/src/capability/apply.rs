@@ -1,13 +1,22 @@
-//! Putting back what was changed of a capability behind its stack.
+//! Putting back what was changed of a capability outside its stack.
 
 use aws_sdk_eks::types as sdk;
 use keelctl_aws::Service::Eks;
 use keelctl_plan::{Failure, word};
+use serde::{Deserialize, Serialize};
 
+use super::model::CapabilitySettings;
+use super::observe::read_capability;
 use super::spec::{ArgoRole, SsoIdentity};
-use crate::attached::apply::On;
-use crate::attached::side_stacks::CapabilitySettings;
 use crate::eks_update::Subject;
+use crate::item::apply::ClusterStep;
+
+/// Gives a capability back what its stack says. What others added stays.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RestoreCapability {
+    pub name: String,
+    pub lost: CapabilitySettings,
+}
 
 fn mapping(role: ArgoRole, identities: Vec<&SsoIdentity>) -> Option<sdk::ArgoCdRoleMapping> {
     let identities = identities.into_iter().map(|it| {
@@ -37,19 +46,11 @@ fn configuration(
         .then(|| sdk::UpdateCapabilityConfiguration::builder().argo_cd(argo).build())
 }
 
-impl On<'_> {
-    pub async fn restore_capability(
-        self,
-        name: &str,
-        lost: &CapabilitySettings,
-    ) -> Result<(), Failure> {
-        let On { aws, cluster, step } = self;
+impl RestoreCapability {
+    pub async fn run(&self, on: ClusterStep<'_>) -> Result<(), Failure> {
+        let (ClusterStep { aws, cluster, step }, Self { name, lost }) = (on, self);
         let start = || async move {
-            let Some(live) =
-                crate::attached::observe_objects::capability(aws, cluster, name).await?
-            else {
-                return Ok(None);
-            };
+            let Some(live) = read_capability(aws, cluster, name).await? else { return Ok(None) };
             let lost = lost.without(&live.model);
             if lost == CapabilitySettings::default() {
                 return Ok(None);
@@ -60,8 +61,7 @@ impl On<'_> {
                 .set_role_arn(lost.role);
             Ok(aws.call(Eks, "UpdateCapability", request.send()).await?.update)
         };
-        Subject { capability: Some(name), ..Subject::cluster(cluster) }
-            .update(aws, step, start)
-            .await
+        let subject = Subject { capability: Some(name), ..Subject::cluster(cluster) };
+        subject.update(aws, step, start).await
     }
 }

@@ -1,157 +1,152 @@
-//! `capabilities`: each one's role, its stack, and more policies for the entry that EKS makes.
+//! Plans each capability's role, its stack, and more policies for the entry that EKS makes for it.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use keelctl_plan::{Action, Address, Change, Input, StepId, listed};
 
+use super::apply::RestoreCapability;
+use super::model::{Argo, CapabilitySettings, CapabilityStack};
 use super::spec::Capability;
-use crate::access::apply::PutEntry;
+use crate::access::apply::entry::PutEntry;
+use crate::access::apply::op::AccessOp;
 use crate::access::model::{Entry, scopes};
-use crate::access::plan::entries::put_over;
-use crate::attached::apply::AttachOp;
-use crate::attached::observe::Object;
-use crate::attached::part::Part;
-use crate::attached::plan::{edit_of, sources};
-use crate::attached::side_stack::{Job, PENDING_ROLE};
-use crate::attached::side_stacks::{Argo, CapabilitySettings, CapabilityStack, Trust};
+use crate::access::observe::LiveAccess;
+use crate::context::Context;
 use crate::control_plane::planned::PlannedCluster;
+use crate::draft::Draft;
+use crate::item::object::{EksObject, EksObjects};
+use crate::item::plan::{edit_of, known, sources};
+use crate::item_stack::kind::ItemStack;
+use crate::item_stack::plan::{Pending, PlannedStack, StackRequest};
 use crate::marks::Marks;
-use crate::plan::Planner;
+use crate::role_stack::plan::service_role;
 
-impl Planner<'_> {
-    pub fn capabilities(&mut self, ground: &PlannedCluster) {
-        let list = self.cluster.config.capabilities();
-        for spec in list.iter() {
-            self.capability(ground, spec);
-        }
-        for (name, live) in self
-            .seen
-            .attached
-            .capabilities
-            .iter()
-            .filter(|(name, _)| list.iter().all(|it| it.name != **name))
-        {
-            let has_stack = self.stack_of(&Part::Capability(name.clone())).is_some();
-            if !has_stack {
-                self.notice(
-                    &self.item_address("capability", name),
-                    "made by neither eksctl nor keelctl; left alone",
-                );
-            }
-            if !(has_stack && list.is_given() && self.options.prune) {
-                self.ledger.roles_in_use.extend(live.model.role.clone());
-            }
+const KIND: &str = "capability";
+/// Stands in a template for the ARN of a role that does not exist yet.
+const PENDING_ROLE: &str = "arn:aws:iam::000000000000:role/known-after-apply";
+
+/// Gives the ARNs of the roles that capabilities assume once this plan is applied. The stack of an
+/// undeclared one is pruned with the other undeclared stacks.
+pub fn plan(
+    cx: Context,
+    draft: &mut Draft,
+    planned: &PlannedCluster,
+    live: &EksObjects<CapabilitySettings>,
+    access: &LiveAccess,
+) -> BTreeSet<String> {
+    let (list, mut roles) = (cx.cluster.config.capabilities(), BTreeSet::new());
+    for spec in list.iter() {
+        let live = live.get(&spec.name);
+        check_live(cx, draft, planned, &spec.name, live);
+        let (item, tags) = (ItemStack::CapabilityRole(spec.name.clone()), spec.tags.as_ref());
+        if let Some(role) = service_role(cx, draft, planned, item, &spec.role(), tags) {
+            roles.extend(known([&role]));
+            declared(cx, draft, planned, spec, role, live, access);
         }
     }
-
-    fn capability(&mut self, ground: &PlannedCluster, spec: &Capability) -> Option<()> {
-        let (part, address) =
-            (Part::Capability(spec.name.clone()), self.item_address("capability", &spec.name));
-        let live = self.seen.attached.capabilities.get(&spec.name);
-        if !ground.authentication.has_access_entries() {
-            let hint = "Set accessConfig.authenticationMode to API_AND_CONFIG_MAP.";
-            self.refuse(
-                &address,
-                "a capability needs an access entry, and the mode CONFIG_MAP has none",
-                hint,
-            );
+    for (name, live) in live.iter().filter(|(name, _)| list.iter().all(|it| it.name != **name)) {
+        let has_stack = cx.stack_of(&ItemStack::Capability(name.clone())).is_some();
+        if !has_stack {
+            let message = "made by neither eksctl nor keelctl; left alone";
+            draft.notice(&cx.item_address(KIND, name), message);
         }
-        if live.is_some() && self.stack_of(&part).is_none() {
-            let reason =
-                "a capability of this name exists, but no stack of eksctl or keelctl holds it";
-            self.refuse(
-                &address,
-                reason,
-                "keelctl leaves it alone. Delete it, or take it out of the files.",
-            );
+        if !(has_stack && list.is_given() && cx.options.prune) {
+            roles.extend(live.model.role.clone());
         }
-        if let Some(live) = live.filter(|live| !live.issues.is_empty()) {
-            self.notice(&address, format!("is {}: {}", live.status, listed(&live.issues)));
-        }
-        let holder = (Part::CapabilityRole(spec.name.clone()), Trust::CAPABILITIES);
-        let role = self.service_role(ground, holder, &spec.role(), spec.tags.as_ref())?;
-        self.ledger.uses([&role]);
-        let mut pending = BTreeMap::new();
-        let stack = CapabilityStack {
-            cluster: self.cluster.name().to_owned(),
-            name: spec.name.clone(),
-            kind: spec.kind,
-            role: Job::<CapabilityStack>::text(
-                &mut pending,
-                &role,
-                &self.cluster.stand_in(PENDING_ROLE),
-            ),
-            propagation: spec.delete_propagation_policy.unwrap_or_default(),
-            argo: spec.argo().map(Argo::of),
-        };
-        let wanted = stack.settings();
-        let job = Job {
-            tags: spec.tags.clone().unwrap_or_default(),
-            after: ground.ready.iter().cloned().collect(),
-            pending,
-            is_hollow: live.is_none(),
-            ..self.job(part, stack)
-        };
-        let planned = self.side_stack(ground, job)?;
-        let restored = planned.applied.as_ref().zip(live).and_then(|(applied, live)| {
-            // The stack's own update sends what is new in the files.
-            let lost = wanted.without(&live.model).without(&wanted.without(&applied.settings()));
-            self.restore_capability(&spec.name, &live.model, lost, planned.step.clone())
-        });
-        self.capability_policies(
-            &address.join("access"),
-            spec,
-            role,
-            (restored.or(planned.step), planned.applied.is_some()),
-        );
-        Some(())
     }
+    roles
+}
 
-    fn restore_capability(
-        &mut self,
-        name: &str,
-        live: &CapabilitySettings,
-        lost: CapabilitySettings,
-        after: Option<StepId>,
-    ) -> Option<StepId> {
-        let fields = live.fields().diff(&live.with(&lost).fields());
-        if fields.is_empty() {
-            return None;
-        }
-        let address = self.item_address("capability", name);
-        self.draft.amend(edit_of(&address, fields).note("changed in EKS; it is put back"));
-        let op = AttachOp::RestoreCapability { name: name.to_owned(), lost };
-        Some(self.attach(format!("restore {}", self.label(&address)), after, op))
+fn check_live(
+    cx: Context,
+    draft: &mut Draft,
+    planned: &PlannedCluster,
+    name: &str,
+    live: Option<&EksObject<CapabilitySettings>>,
+) {
+    let address = cx.item_address(KIND, name);
+    if !planned.authentication.has_access_entries() {
+        let reason = "a capability needs an access entry, and the mode CONFIG_MAP has none";
+        let hint = "Set accessConfig.authenticationMode to API_AND_CONFIG_MAP.";
+        draft.refuse(&address, reason, hint);
     }
+    if live.is_some() && cx.stack_of(&ItemStack::Capability(name.to_owned())).is_none() {
+        let reason = "a capability of this name exists, but no stack of eksctl or keelctl holds it";
+        let hint = "keelctl leaves it alone. Delete it, or take it out of the files.";
+        draft.refuse(&address, reason, hint);
+    }
+    if let Some(live) = live.filter(|live| !live.issues.is_empty()) {
+        draft.notice(&address, format!("is {}: {}", live.status, listed(&live.issues)));
+    }
+}
 
-    fn capability_policies(
-        &mut self,
-        address: &Address,
-        spec: &Capability,
-        role: Input,
-        (after, stays): (Option<StepId>, bool),
-    ) {
-        let live = match &role {
-            Input::Known(arn) if stays => self.seen.attached.entries.get(arn),
-            _ => None,
-        };
-        let mut marks = live.map(|live| Marks::read(&live.tags)).unwrap_or_default();
-        let now = Entry {
-            policies: live.map(|it| it.model.policies.clone()).unwrap_or_default(),
-            ..Entry::default()
-        };
-        let target = Entry { policies: scopes(spec.access_policies.as_ref()), ..Entry::default() }
-            .over(&now, &mut marks);
-        let fields = now.fields().diff(&target.fields());
-        if fields.is_empty() && !live.is_some_and(|it| Marks::are_unfinished(&it.tags)) {
-            return;
+fn declared(
+    cx: Context,
+    draft: &mut Draft,
+    planned: &PlannedCluster,
+    spec: &Capability,
+    role: Input,
+    live: Option<&EksObject<CapabilitySettings>>,
+    access: &LiveAccess,
+) {
+    let (name, address, mut pending) =
+        (&spec.name, cx.item_address(KIND, &spec.name), Pending::default());
+    let model = CapabilityStack {
+        cluster: cx.name().to_owned(),
+        name: name.clone(),
+        kind: spec.kind,
+        role: pending.text(&role, cx.cluster.stand_in(PENDING_ROLE)),
+        propagation: spec.delete_propagation_policy.unwrap_or_default(),
+        argo: spec.argo().map(Argo::of),
+    };
+    let wanted = model.settings();
+    let request = StackRequest {
+        tags: spec.tags.clone().unwrap_or_default(),
+        after: planned.ready.iter().cloned().collect(),
+        pending,
+        was_emptied: live.is_none(),
+        ..StackRequest::new(cx, ItemStack::Capability(name.clone()), model)
+    };
+    let Some(PlannedStack { mut step, applied, .. }) = request.plan(cx, draft, planned) else {
+        return;
+    };
+    if let Some((applied, live)) = applied.as_ref().zip(live) {
+        // The stack's own update sends what is new in the files.
+        let lost = wanted.without(&live.model).without(&wanted.without(&applied.settings()));
+        let fields = live.model.fields().diff(&live.model.with(&lost).fields());
+        if !fields.is_empty() {
+            let change =
+                draft.amend(edit_of(&address, fields).note("changed in EKS; it is put back"));
+            let op = RestoreCapability { name: name.clone(), lost };
+            step = Some(draft.item_step(change, "restore", step, op));
         }
-        let action = if live.is_some() { Action::Update } else { Action::Create };
-        self.change(Change { action, ..edit_of(address, fields) });
-        let after: Vec<_> = after.into_iter().chain(sources([&role])).collect();
-        let now = live.map(|it| Object { model: now, ..it.clone() });
-        let put =
-            PutEntry { is_made_by_eks: true, ..put_over(role, now.as_ref(), &target, &mut marks) };
-        self.attach(format!("grant {}", self.label(address)), after, AttachOp::PutEntry(put));
     }
+    // A capability that is made afresh gets a new entry.
+    let entry = applied.and(known([&role]).next()).and_then(|arn| access.entries.get(&arn));
+    grant_policies(draft, &address.join("access"), spec, role, entry, step);
+}
+
+fn grant_policies(
+    draft: &mut Draft,
+    address: &Address,
+    spec: &Capability,
+    role: Input,
+    live: Option<&EksObject<Entry>>,
+    after: Option<StepId>,
+) {
+    let only = |policies| Entry { policies, ..Entry::default() };
+    let mut now = live.cloned().unwrap_or_default();
+    now.model = only(now.model.policies);
+    let mut marks = Marks::read(&now.tags);
+    let target = only(scopes(spec.access_policies.as_ref())).over(&now.model, &mut marks);
+    let fields = now.model.fields().diff(&target.fields());
+    if fields.is_empty() && !Marks::are_unfinished(&now.tags) {
+        return;
+    }
+    let action = if live.is_some() { Action::Update } else { Action::Create };
+    let change = draft.show(Change { action, ..edit_of(address, fields) });
+    let after: Vec<_> = after.into_iter().chain(sources([&role])).collect();
+    let put =
+        PutEntry { is_made_by_eks: true, ..PutEntry::between(role, &now, &target, &mut marks) };
+    draft.item_step(change, "grant", after, AccessOp::PutEntry(put));
 }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::access::spec::AccessPolicy;
-use crate::pod_roles::spec::PolicyDocument;
+use crate::iam::spec::{PolicyDocument, RoleKeys, RoleSpec};
 use crate::spec::edit::Edit;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +39,15 @@ pub struct Capability {
 }
 
 impl Capability {
+    pub fn role(&self) -> RoleSpec<'_> {
+        RoleSpec::new(
+            &const { RoleKeys::attaching("roleArn") },
+            (&self.role_arn, &self.permissions_boundary),
+            (&self.attach_policy_arns, &self.attach_policy),
+            None,
+        )
+    }
+
     pub fn argo(&self) -> Option<&ArgoCd> {
         self.configuration.as_ref()?.argocd.as_ref()
     }

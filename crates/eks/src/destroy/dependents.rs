@@ -3,22 +3,24 @@
 use keelctl_plan::{Action, Address, Change, StepId, count, listed};
 use keelctl_stack::{Deletion, LiveStack, StackOp};
 
+use super::observe::Dependents;
 use crate::apply::Op;
-use crate::attached::apply::AttachOp;
-use crate::attached::observe::Dependents;
-use crate::attached::part::Part;
+use crate::apply::item::ItemOp;
 use crate::draft::Draft;
+use crate::fargate::apply::FargateOp;
+use crate::item_stack::kind::ItemStack;
 use crate::live::cluster::Live;
 use crate::names;
 use crate::options::Options;
+use crate::pod_roles::apply::PodRoleOp;
 
-fn parts<'a>(cluster: &'a str, live: &'a Live) -> impl Iterator<Item = (Part, &'a LiveStack)> {
-    live.other_stacks.iter().filter_map(move |stack| Some((Part::of(stack, cluster)?, stack)))
+fn parts<'a>(cluster: &'a str, live: &'a Live) -> impl Iterator<Item = (ItemStack, &'a LiveStack)> {
+    live.other_stacks.iter().filter_map(move |stack| Some((ItemStack::of(stack, cluster)?, stack)))
 }
 
 impl Draft {
     pub fn refuse_for_dependents(&mut self, cluster: &str, live: &Live, dependents: &Dependents) {
-        for part in dependents.capabilities.iter().cloned().map(Part::Capability) {
+        for part in dependents.capabilities.iter().cloned().map(ItemStack::Capability) {
             if !live.other_stacks.iter().any(|stack| part.is_in(stack, cluster)) {
                 let reason = "it was made by neither eksctl nor keelctl, and EKS deletes no cluster that has a capability";
                 let hint = "Delete it with the tool that made it, then run this again.";
@@ -33,7 +35,7 @@ impl Draft {
             );
             let hint =
                 "Run `kubectl delete nodepools --all`, or terminate them, then run this again.";
-            self.refuse(&Part::Karpenter.address(cluster), reason, hint);
+            self.refuse(&ItemStack::Karpenter.address(cluster), reason, hint);
         }
     }
 
@@ -49,7 +51,7 @@ impl Draft {
         let address = names::cluster_address(cluster);
         let mut profile = None;
         for name in &dependents.profiles {
-            let op = AttachOp::DeleteProfile { name: name.clone() };
+            let op = FargateOp::Delete(name.clone());
             profile = Some(self.delete_object(
                 cluster,
                 address.join("fargateprofile").join(name),
@@ -59,10 +61,15 @@ impl Draft {
         }
         let mut done: Vec<_> = groups.into_iter().chain(profile).collect();
         // Each wave holds what the ones before it use.
-        let waves: [fn(&Part) -> bool; 3] = [
-            |part| matches!(part, Part::Capability(_)),
-            |part| !matches!(part, Part::Capability(_) | Part::Karpenter | Part::AutoModeRole),
-            |part| *part == Part::Karpenter,
+        let waves: [fn(&ItemStack) -> bool; 3] = [
+            |part| matches!(part, ItemStack::Capability(_)),
+            |part| {
+                !matches!(
+                    part,
+                    ItemStack::Capability(_) | ItemStack::Karpenter | ItemStack::AutoModeRole
+                )
+            },
+            |part| *part == ItemStack::Karpenter,
         ];
         for is_in_wave in waves {
             let after = done.clone();
@@ -70,7 +77,7 @@ impl Draft {
                 done.push(self.delete_part(cluster, part.address(cluster), stack, options, &after));
             }
         }
-        for stack in &dependents.shells {
+        for stack in &dependents.empty_stacks {
             done.push(self.delete_part(cluster, address.join(&stack.name), stack, options, &[]));
         }
         // Once the cluster is gone, nothing tells which provider was its own.
@@ -82,7 +89,7 @@ impl Draft {
                 cluster,
                 address,
                 after.clone(),
-                AttachOp::DeleteOidc { arn: arn.clone() },
+                PodRoleOp::DeleteOidc(arn.clone()),
             ));
         }
         for kind in &dependents.unread {
@@ -102,7 +109,9 @@ impl Draft {
         options: &Options,
         after: &[StepId],
     ) {
-        for (part, stack) in parts(cluster, live).filter(|(part, _)| *part == Part::AutoModeRole) {
+        for (part, stack) in
+            parts(cluster, live).filter(|(part, _)| *part == ItemStack::AutoModeRole)
+        {
             self.delete_part(cluster, part.address(cluster), stack, options, after);
         }
     }
@@ -124,14 +133,9 @@ impl Draft {
         cluster: &str,
         address: Address,
         after: impl IntoIterator<Item = StepId>,
-        op: AttachOp,
+        op: impl Into<ItemOp>,
     ) -> StepId {
-        self.delete(
-            cluster,
-            address,
-            after,
-            Op::Attach { cluster: cluster.to_owned(), op: Box::new(op) },
-        )
+        self.delete(cluster, address, after, Op::item(cluster, op))
     }
 
     fn delete(

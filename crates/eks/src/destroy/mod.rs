@@ -2,5 +2,6 @@
 
 pub mod dependents;
 pub mod leftovers;
+pub mod observe;
 pub mod plan;
 pub mod plan_leftovers;

@@ -4,10 +4,10 @@ use keelctl_plan::{Action, Change, Fate, Loss, Refusal, count, listed};
 use keelctl_stack::Deletion;
 
 use super::leftovers::Leftovers;
+use super::observe::Dependents;
 use super::plan_leftovers::delete_stack;
-use crate::attached::observe::Dependents;
-use crate::attached::part::Part;
 use crate::draft::Draft;
+use crate::item_stack::kind::ItemStack;
 use crate::live::cluster::Live;
 use crate::names;
 use crate::nodegroup::observe::group::LiveGroup;
@@ -131,7 +131,7 @@ fn refusals(name: &str, live: &Live, importers: &[String]) -> Vec<Refusal> {
             "Delete it with the tool that made it, then run this again.",
         ));
     }
-    for stack in live.other_stacks.iter().filter(|stack| Part::of(stack, name).is_none()) {
+    for stack in live.other_stacks.iter().filter(|stack| ItemStack::of(stack, name).is_none()) {
         let reason = format!(
             "stack {} has the cluster's tags, but keelctl does not know what it holds",
             stack.name

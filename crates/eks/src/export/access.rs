@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::Exporter;
-use crate::access::model::{Arn, Entry, Scopes};
+use super::fields::{filled, texts, unless, users_own};
+use crate::access::aws_auth::AwsAuth;
+use crate::access::model::{Entry, Scopes};
 use crate::access::spec::{
     AccessEntry, AccessPolicy, AccessScope, EntryType, IdentityMapping, IdentityProvider,
     MappedService, Protocol, ScopeType,
 };
-use crate::attached::observe::Object;
-use crate::attached::part::Part;
-use crate::attached::side_stacks::EntryStack;
-use crate::attached::template::Blueprint;
-use crate::export::fields::{filled, texts, unless, users_own};
-use crate::inside::EMR;
+use crate::access::template::EntryStack;
+use crate::iam::arn::Arn;
+use crate::item::object::EksObject;
+use crate::item_stack::kind::ItemStack;
 use crate::marks::Marks;
 
 pub(super) fn access_policies(scopes: &Scopes) -> Option<Vec<AccessPolicy>> {
@@ -34,7 +34,7 @@ pub(super) fn access_policies(scopes: &Scopes) -> Option<Vec<AccessPolicy>> {
 impl Exporter<'_> {
     /// Those that a file declared. The others are EKS's, a node group's or another tool's.
     pub(super) fn access_entries(&self) -> Vec<AccessEntry> {
-        let entries = self.seen.attached.entries.iter();
+        let entries = self.seen.items.access.entries.iter();
         let declared =
             entries.filter_map(|(arn, live)| Some((arn, self.declared_entry(arn, live)?)));
         declared
@@ -48,18 +48,12 @@ impl Exporter<'_> {
             .collect()
     }
 
-    fn declared_entry(&self, arn: &str, live: &Object<Entry>) -> Option<Entry> {
-        if let Some((_, template)) = self.stack_of(&Part::access_entry(arn)) {
-            let (cluster, principal) = (self.live.name.clone(), arn.to_owned());
-            let applied = EntryStack { cluster, principal, entry: Entry::default() }.meet(template);
-            return applied.ok().map(|stack| stack.entry);
+    fn declared_entry(&self, arn: &str, live: &EksObject<Entry>) -> Option<Entry> {
+        if let Some((_, template)) = self.stack_of(&ItemStack::access_entry(arn)) {
+            return EntryStack::read(template).ok();
         }
-        let is_of_capability = self
-            .seen
-            .attached
-            .capabilities
-            .values()
-            .any(|it| it.model.role.as_deref() == Some(arn));
+        let is_of_capability =
+            self.seen.items.capabilities.values().any(|it| it.model.role.as_deref() == Some(arn));
         let username =
             live.model.username.clone().filter(|_| Marks::read(&live.tags).was_set("username"));
         (Marks::are_on(&live.tags) && !is_of_capability)
@@ -67,8 +61,8 @@ impl Exporter<'_> {
     }
 
     pub(super) fn identity_mappings(&mut self) -> Vec<IdentityMapping> {
-        let Some(inside) = self.inside() else { return Vec::new() };
-        let auth = match &inside.aws_auth {
+        let (access, none) = (&self.seen.items.access, Ok(AwsAuth::default()));
+        let auth = match access.aws_auth.as_ref().unwrap_or(&none) {
             Ok(auth) => auth,
             Err(reason) => {
                 self.omit("iamIdentityMappings", reason);
@@ -78,8 +72,7 @@ impl Exporter<'_> {
         // Of several rows for one subject, the last counts.
         let rows: BTreeMap<_, _> = auth.rows.iter().map(|row| (&row.subject, row)).collect();
         let rows = rows.into_values().filter(|row| {
-            (!row.is_for_nodes() || auth.ours.contains(&row.subject))
-                && row.username.as_deref() != Some(EMR)
+            (!row.is_for_nodes() || auth.ours.contains(&row.subject)) && !row.is_for_emr()
         });
         let rows = rows.map(|row| {
             let is_arn = Arn::parse(&row.subject).is_some();
@@ -91,7 +84,7 @@ impl Exporter<'_> {
                 ..IdentityMapping::default()
             }
         });
-        let services = inside.emr_namespaces.keys().map(|namespace| IdentityMapping {
+        let services = access.emr_grants.keys().map(|namespace| IdentityMapping {
             service_name: Some(MappedService::EmrContainers),
             namespace: Some(namespace.clone()),
             ..IdentityMapping::default()
@@ -101,7 +94,7 @@ impl Exporter<'_> {
 
     pub(super) fn identity_providers(&self) -> Vec<IdentityProvider> {
         let providers =
-            self.seen.attached.providers.iter().filter(|(_, it)| it.status != "DELETING");
+            self.seen.items.access.providers.iter().filter(|(_, it)| it.status != "DELETING");
         providers
             .map(|(name, live)| {
                 let provider = live.model.clone();

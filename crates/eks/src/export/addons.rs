@@ -1,13 +1,15 @@
 //! `addons` and `addonsConfig`.
 
 use super::Exporter;
+use super::fields::{filled, users_own};
 use super::roles::{StackRole, oidc_trust};
+use crate::addon::defaults::{OF_GUARD_DUTY, usual_addons};
+use crate::addon::model::Values;
 use crate::addon::observe::LiveAddon;
-use crate::addon::plan::addons::{OF_GUARD_DUTY, usual_addons};
 use crate::addon::spec::{Addon, AddonsConfig, NamespaceConfig};
-use crate::attached::model::{Values, shown};
-use crate::attached::part::{Account, Part};
-use crate::export::fields::{filled, users_own};
+use crate::item::object::shown;
+use crate::item_stack::kind::ItemStack;
+use crate::kube_objects::ServiceAccountId;
 
 impl Exporter<'_> {
     pub(super) fn addons(&mut self) -> Vec<Addon> {
@@ -34,13 +36,15 @@ impl Exporter<'_> {
         let usual_namespace = offer.and_then(|it| it.namespace.as_ref());
         let namespace = settings.namespace.as_ref().or(usual_namespace);
         let identities = settings.identities.iter().map(|(account, role)| {
-            let part = Part::AddonIdentityRole { addon: name.to_owned(), account: account.clone() };
-            let account = Account::new(namespace.map_or("kube-system", String::as_str), account);
+            let part =
+                ItemStack::AddonIdentityRole { addon: name.to_owned(), account: account.clone() };
+            let account =
+                ServiceAccountId::new(namespace.map_or("kube-system", String::as_str), account);
             self.pod_identity(&account, &part, shown(role))
         });
         let assumed =
-            settings.role.as_ref().map(shown).filter(|_| self.seen.attached.oidc.is_some());
-        let role = self.stack_role(&Part::AddonRole(name.to_owned()), oidc_trust());
+            settings.role.as_ref().map(shown).filter(|_| self.seen.items.pod_roles.oidc.is_some());
+        let role = self.stack_role(&ItemStack::AddonRole(name.to_owned()), oidc_trust());
         let role = role.filter(|role| Some(role.arn.as_str()) == assumed);
         let service_account_role_arn = assumed.filter(|_| role.is_none()).map(str::to_owned);
         let StackRole { managed, inline, switches, boundary, trusted, .. } =

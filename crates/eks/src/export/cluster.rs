@@ -66,7 +66,7 @@ fn controller_manager(live: Controllers) -> Option<KubeControllerManager> {
 impl Exporter<'_> {
     pub(super) fn config(&mut self) -> ClusterConfig {
         let (live, settings) = (self.live, &self.live.settings);
-        if let Some(Err(reason)) = &self.seen.attached.inside {
+        if let Some(reason) = &self.seen.items.access.kubernetes_error {
             self.omit("what only the Kubernetes API tells", reason);
         }
         let vpc = self.vpc();
@@ -163,7 +163,7 @@ impl Exporter<'_> {
             vpc_resource_controller_policy: if_off(has_policy),
             fargate_pod_execution_role_arn: fargate.0,
             fargate_pod_execution_role_permissions_boundary: fargate.1,
-            with_oidc: self.seen.attached.oidc.as_ref().map(|_| true),
+            with_oidc: self.seen.items.pod_roles.oidc.as_ref().map(|_| true),
             service_accounts: filled(self.service_accounts()),
             pod_identity_associations: filled(self.pod_identities()),
         }

@@ -17,11 +17,10 @@ use keelctl_plan::{Failure, PlanError};
 use keelctl_stack::{Course, LiveStack, Previews, Tags};
 use serde_json::{Value, json};
 
-use self::fields::{filled, users_own};
-use crate::attached::observe_inside::Inside;
-use crate::attached::part::Part;
 use crate::control_plane::model::cluster::ClusterModel;
 use crate::engine::Engine;
+use crate::export::fields::{filled, users_own};
+use crate::item_stack::kind::ItemStack;
 use crate::live::cluster::Live;
 use crate::live::eks::ControlPlane;
 use crate::names;
@@ -233,12 +232,8 @@ impl<'a> Exporter<'a> {
         self.omissions.push(format!("{what} is left out: {why}{risk}"));
     }
 
-    fn inside(&self) -> Option<&'a Inside> {
-        self.seen.attached.inside.as_ref()?.as_ref().ok()
-    }
-
     /// The stack that holds `part`, with its template.
-    fn stack_of(&self, part: &Part) -> Option<(&'a LiveStack, &'a Value)> {
+    fn stack_of(&self, part: &ItemStack) -> Option<(&'a LiveStack, &'a Value)> {
         let mut stacks = self.seen.live.other_stacks.iter();
         let stack = stacks.find(|stack| part.is_in(stack, &self.live.name))?;
         Some((stack, self.seen.templates.get(&stack.name)?))

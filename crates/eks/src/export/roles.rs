@@ -6,18 +6,20 @@ use keelctl_stack::Tags;
 use serde_json::{Map, Value, json};
 
 use super::Exporter;
-use crate::attached::model::{Meta, ROLE_ANNOTATION, shown};
-use crate::attached::observe_inside::LiveAccount;
-use crate::attached::part::{Account, Part};
-use crate::attached::side_stacks::{RoleStack, Subjects, Trust};
-use crate::attached::template::Blueprint;
-use crate::export::fields::{filled, if_on, texts};
+use super::fields::{filled, if_on, texts};
 use crate::iam::policies;
 use crate::iam::policies::WellKnownPolicies;
-use crate::inside::{APPLIED, MADE_BY_TOOL};
+use crate::iam::spec::PolicyDocument;
+use crate::item::object::shown;
+use crate::item_stack::kind::ItemStack;
+use crate::item_stack::model::StackModel;
+use crate::kube_objects::{APPLIED, ServiceAccountId};
 use crate::marks::users_tags;
-use crate::pod_roles::spec::{PodIdentity, PolicyDocument, ServiceAccount, ServiceAccountMetadata};
-use crate::pod_roles::template::{OLD_EBS_POLICY, ROLE_OUTPUT};
+use crate::pod_roles::model::{MADE_BY_TOOL, Meta, ROLE_ANNOTATION};
+use crate::pod_roles::observe::LiveAccount;
+use crate::pod_roles::spec::{PodIdentity, ServiceAccount, ServiceAccountMetadata};
+use crate::role_stack::model::{RoleStack, Subjects, Trust};
+use crate::role_stack::template::{OLD_EBS_POLICY, ROLE_OUTPUT};
 
 /// What the name of the user's inline policy ends in, unless a pod identity names it.
 const USUAL_POLICY: &str = "Policy1";
@@ -66,7 +68,7 @@ pub(super) fn oidc_trust() -> Trust {
 }
 
 /// The labels and annotations that a file gave the object, or could have.
-fn metadata(account: &Account, object: Option<&LiveAccount>) -> ServiceAccountMetadata {
+fn metadata(account: &ServiceAccountId, object: Option<&LiveAccount>) -> ServiceAccountMetadata {
     let own = |prefix: &str, of: fn(&Meta) -> &BTreeMap<String, String>| {
         let object = object?;
         let mut entries = of(&object.meta).clone();
@@ -86,11 +88,11 @@ fn metadata(account: &Account, object: Option<&LiveAccount>) -> ServiceAccountMe
 
 impl Exporter<'_> {
     /// `None` if no stack holds `part` with a trust of this kind.
-    pub(super) fn stack_role(&self, part: &Part, trust: Trust) -> Option<StackRole> {
+    pub(super) fn stack_role(&self, part: &ItemStack, trust: Trust) -> Option<StackRole> {
         let (stack, template) = self.stack_of(part)?;
         let mut blank =
             RoleStack::new(&PodIdentity::default().role(), trust, self.layout.partition);
-        let role = blank.meet(template).ok()?;
+        let role = blank.align_with(template).ok()?;
         let (switches, rest) = switches(&role);
         let may_be_named = role.trust == Trust::PODS;
         let inline = role.inline.filter(|(name, _)| may_be_named || name == USUAL_POLICY);
@@ -124,25 +126,25 @@ impl Exporter<'_> {
 
     pub(super) fn service_accounts(&mut self) -> Vec<ServiceAccount> {
         let stacks = self.seen.live.other_stacks.iter();
-        let in_stacks = stacks.filter_map(|stack| match Part::of(stack, &self.live.name)? {
-            Part::ServiceAccountRole(account) => Some(account),
+        let in_stacks = stacks.filter_map(|stack| match ItemStack::of(stack, &self.live.name)? {
+            ItemStack::ServiceAccountRole(account) => Some(account),
             _ => None,
         });
-        let objects = self.inside().into_iter().flat_map(|inside| &inside.accounts);
-        let objects: BTreeMap<&Account, &LiveAccount> = objects
-            .filter(|(_, it)| it.is_made_by_tool() || !it.ours.is_empty())
+        let objects = self.seen.items.pod_roles.accounts.iter();
+        let objects: BTreeMap<&ServiceAccountId, &LiveAccount> = objects
+            .filter(|(_, it)| it.is_ours())
             .filter(|(_, it)| it.meta.annotations.contains_key(ROLE_ANNOTATION))
             .collect();
-        let mut accounts: BTreeSet<Account> =
+        let mut accounts: BTreeSet<ServiceAccountId> =
             in_stacks.chain(objects.keys().copied().cloned()).collect();
-        if self.stack_of(&Part::Karpenter).is_some() {
-            accounts.remove(&Account::of_karpenter());
+        if self.stack_of(&ItemStack::Karpenter).is_some() {
+            accounts.remove(&ServiceAccountId::of_karpenter());
         }
         let mut specs = Vec::new();
         for account in accounts {
             match self.service_account(&account, objects.get(&account).copied()) {
                 Some(spec) => specs.push(spec),
-                None if self.seen.attached.associations.contains_key(&account) => {}
+                None if self.seen.items.pod_roles.associations.contains_key(&account) => {}
                 None => self.omit(
                     format!("serviceaccount/{account}"),
                     "its role cannot be read, or IAM no longer trusts the cluster",
@@ -154,13 +156,13 @@ impl Exporter<'_> {
 
     fn service_account(
         &self,
-        account: &Account,
+        account: &ServiceAccountId,
         object: Option<&LiveAccount>,
     ) -> Option<ServiceAccount> {
-        self.seen.attached.oidc.as_ref()?;
+        self.seen.items.pod_roles.oidc.as_ref()?;
         let metadata = metadata(account, object);
         let assumed = object.and_then(|it| it.meta.annotations.get(ROLE_ANNOTATION));
-        let role = self.stack_role(&Part::ServiceAccountRole(account.clone()), oidc_trust());
+        let role = self.stack_role(&ItemStack::ServiceAccountRole(account.clone()), oidc_trust());
         let Some(role) = role.filter(|role| assumed.is_none_or(|arn| *arn == role.arn)) else {
             return Some(ServiceAccount {
                 metadata,
@@ -175,7 +177,7 @@ impl Exporter<'_> {
             well_known_policies: role.switches,
             permissions_boundary: role.boundary,
             role_name: role.name,
-            role_only: if_on(object.is_none() && self.inside().is_some()),
+            role_only: if_on(object.is_none() && self.seen.items.access.kubernetes_error.is_none()),
             subject_pattern: role.subject_pattern,
             tags: role.tags,
             ..ServiceAccount::default()
@@ -183,7 +185,12 @@ impl Exporter<'_> {
     }
 
     /// An association's account and role, which is `part` if the cluster has that.
-    pub(super) fn pod_identity(&self, account: &Account, part: &Part, arn: &str) -> PodIdentity {
+    pub(super) fn pod_identity(
+        &self,
+        account: &ServiceAccountId,
+        part: &ItemStack,
+        arn: &str,
+    ) -> PodIdentity {
         let role = self.stack_role(part, Trust::PODS).filter(|role| role.arn == arn);
         let role_arn = role.is_none().then(|| arn.to_owned());
         let role = role.unwrap_or_default();
@@ -203,16 +210,18 @@ impl Exporter<'_> {
     }
 
     pub(super) fn pod_identities(&self) -> Vec<PodIdentity> {
-        let own = self.seen.attached.associations.iter().filter(|(_, it)| !it.model.is_of_addon);
+        let own =
+            self.seen.items.pod_roles.associations.iter().filter(|(_, it)| !it.model.is_of_addon);
         own.map(|(account, live)| {
-            let (settings, part) = (&live.model.settings, Part::PodIdentityRole(account.clone()));
+            let (settings, part) =
+                (&live.model.settings, ItemStack::PodIdentityRole(account.clone()));
             let spec = self.pod_identity(account, &part, shown(&settings.role));
             // A file gives its tags to the role and the association alike.
             let of_role = self.stack_of(&part).filter(|_| spec.role_arn.is_none());
             let tags = users_tags(&live.tags).filter(|(key, value)| {
                 of_role.is_none_or(|(stack, _)| stack.tags.get(*key) == Some(value))
             });
-            let object = self.inside().and_then(|inside| inside.accounts.get(account));
+            let object = self.seen.items.pod_roles.accounts.get(account);
             PodIdentity {
                 create_service_account: if_on(object.is_some_and(|it| {
                     it.is_made_by_tool() && !it.meta.annotations.contains_key(ROLE_ANNOTATION)

@@ -4,21 +4,24 @@ use std::collections::BTreeSet;
 
 use super::Exporter;
 use super::access::access_policies;
+use super::fields::{filled, if_on, texts, unless, users_own};
 use super::roles::StackRole;
-use crate::access::plan::entries::is_of_capability;
-use crate::attached::part::{Account, Part};
-use crate::attached::side_stacks::{Argo, CapabilityStack, KarpenterStack, Trust};
-use crate::attached::template::Blueprint;
+use crate::access::model::is_of_capability;
+use crate::capability::model::{Argo, CapabilityStack};
 use crate::capability::spec::{
     ArgoCd, ArgoMapping, Capability, CapabilityConfiguration, CapabilityType, IdentityCenter,
     NetworkAccess,
 };
 use crate::control_plane::template::roles::FARGATE_OUTPUT;
-use crate::export::fields::{filled, if_on, texts, unless, users_own};
 use crate::fargate::spec::FargateProfile;
+use crate::item_stack::kind::ItemStack;
+use crate::item_stack::model::StackModel;
 use crate::karpenter::spec::Karpenter;
+use crate::karpenter::template::KarpenterStack;
+use crate::kube_objects::ServiceAccountId;
 use crate::marks::Marks;
 use crate::network::topology::Topology;
+use crate::role_stack::model::Trust;
 
 /// eksctl puts it on Karpenter's stack.
 const KARPENTER_VERSION: &str = "alpha.eksctl.io/karpenter-version";
@@ -41,12 +44,12 @@ fn argo(live: Argo) -> CapabilityConfiguration {
 
 impl Exporter<'_> {
     pub(super) fn fargate_profiles(&self) -> Vec<FargateProfile> {
-        let separate = self.stack_of(&Part::FargateRole).map(|(stack, _)| stack);
+        let separate = self.stack_of(&ItemStack::FargateRole).map(|(stack, _)| stack);
         let usual_role =
             [self.stack].into_iter().chain(separate).find_map(|it| it.outputs.get(FARGATE_OUTPUT));
         let private = self.layout.exported(Topology::Private);
         let private: BTreeSet<String> = private.filter_map(|(_, it)| it.id.clone()).collect();
-        let profiles = self.seen.attached.profiles.iter();
+        let profiles = self.seen.items.profiles.iter();
         profiles
             .filter(|(_, live)| ["ACTIVE", "CREATING"].contains(&live.status.as_str()))
             .map(|(name, live)| {
@@ -69,7 +72,7 @@ impl Exporter<'_> {
 
     pub(super) fn capabilities(&mut self) -> Vec<Capability> {
         let mut specs = Vec::new();
-        for name in self.seen.attached.capabilities.keys() {
+        for name in self.seen.items.capabilities.keys() {
             match self.capability(name) {
                 Some(spec) => specs.push(spec),
                 None => {
@@ -81,7 +84,7 @@ impl Exporter<'_> {
     }
 
     fn capability(&self, name: &str) -> Option<Capability> {
-        let (stack, template) = self.stack_of(&Part::Capability(name.to_owned()))?;
+        let (stack, template) = self.stack_of(&ItemStack::Capability(name.to_owned()))?;
         let mut blank = CapabilityStack {
             cluster: self.live.name.clone(),
             name: name.to_owned(),
@@ -90,11 +93,12 @@ impl Exporter<'_> {
             propagation: Default::default(),
             argo: None,
         };
-        let applied = blank.meet(template).ok()?;
-        let entry = self.seen.attached.entries.get(&applied.role);
+        let applied = blank.align_with(template).ok()?;
+        let entry = self.seen.items.access.entries.get(&applied.role);
         let mut granted = entry.map(|entry| entry.model.policies.clone()).unwrap_or_default();
         granted.retain(|arn, _| !is_of_capability(arn));
-        let role = self.stack_role(&Part::CapabilityRole(name.to_owned()), Trust::CAPABILITIES);
+        let role =
+            self.stack_role(&ItemStack::CapabilityRole(name.to_owned()), Trust::CAPABILITIES);
         let role = role.filter(|role| role.arn == applied.role);
         let role_arn = role.is_none().then_some(applied.role);
         let StackRole { all_managed, inline, boundary, .. } = role.unwrap_or_default();
@@ -113,7 +117,7 @@ impl Exporter<'_> {
     }
 
     pub(super) fn karpenter(&mut self) -> Option<Karpenter> {
-        let (stack, template) = self.stack_of(&Part::Karpenter)?;
+        let (stack, template) = self.stack_of(&ItemStack::Karpenter)?;
         let usual_profile = KarpenterStack::usual_profile(&self.live.name);
         let mut blank = KarpenterStack {
             cluster: self.live.name.clone(),
@@ -123,11 +127,11 @@ impl Exporter<'_> {
             has_queue: false,
             statements: None,
         };
-        let object = self.inside().and_then(|inside| inside.accounts.get(&Account::of_karpenter()));
+        let object = self.seen.items.pod_roles.accounts.get(&ServiceAccountId::of_karpenter());
         // The chart labels its service account, and eksctl's tag stays at the first version.
         let labelled = object.and_then(|it| it.meta.labels.get("app.kubernetes.io/version"));
         let version = labelled.map(String::as_str).or(stack.tag(KARPENTER_VERSION));
-        let Some((version, applied)) = version.zip(blank.meet(template).ok()) else {
+        let Some((version, applied)) = version.zip(blank.align_with(template).ok()) else {
             self.omit("karpenter", "nothing tells its chart's version; add the section by hand");
             return None;
         };

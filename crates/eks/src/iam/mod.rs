@@ -1,9 +1,7 @@
-//! The IAM roles and policies in any of a cluster's stacks.
-
-pub mod apply;
-pub mod declared_roles;
+//! What all features need of IAM: ARNs, the description of a role in the files, and policies.
+pub mod arn;
+pub mod check;
 pub mod observe;
 pub mod policies;
-pub mod release;
-pub mod restore;
+pub mod spec;
 pub mod template;

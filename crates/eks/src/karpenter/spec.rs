@@ -1,6 +1,4 @@
-//! `karpenter` and `gitops`, which name software that keelctl does not install.
-
-use std::collections::BTreeMap;
+//! The `karpenter` section.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,20 +26,4 @@ impl Karpenter {
         let mut numbers = self.version.trim_start_matches('v').split('.').map(str::parse);
         numbers.next()?.ok().zip(numbers.next()?.ok())
     }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct GitOps {
-    /// How to bootstrap Flux.
-    pub flux: Option<Flux>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Flux {
-    /// The word after `flux bootstrap`, such as `github`.
-    pub git_provider: String,
-    /// That command's flags.
-    pub flags: Option<BTreeMap<String, String>>,
 }

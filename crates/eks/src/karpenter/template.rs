@@ -1,14 +1,16 @@
-//! Karpenter's stack.
+//! Karpenter's stack, in eksctl's layout.
 
 use keelctl_plan::Fields;
 use keelctl_stack::Tags;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::attached::side_stacks::KarpenterStack;
-use crate::attached::template::{Blueprint, required, text};
 use crate::iam::policies;
 use crate::iam::template::{ec2_service, trust};
-use crate::template::{Builder, Unreadable, attribute, items, properties};
+use crate::item::object::unless_blank;
+use crate::item_stack::model::StackModel;
+use crate::template::read::Unreadable;
+use crate::template::{Builder, attribute, read};
 
 const PROFILE: &str = "KarpenterNodeInstanceProfile";
 const POLICY: &str = "KarpenterControllerPolicy";
@@ -31,7 +33,40 @@ fn reads_queue(statement: &Value) -> bool {
     statement["Resource"].to_string().contains(QUEUE)
 }
 
+/// The role of Karpenter's nodes, the policy of its controller, and its queue.
+#[derive(Clone, Debug)]
+pub struct KarpenterStack {
+    pub cluster: String,
+    pub partition: &'static str,
+    pub profile: String,
+    pub boundary: Option<String>,
+    pub has_queue: bool,
+    /// The controller's statements as they are deployed, which a newer keelctl leaves as they are.
+    pub statements: Option<Vec<Value>>,
+}
+
+/// What is read of the stack's role, profile and policy. Each has one of these properties.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+struct Properties {
+    permissions_boundary: Option<String>,
+    instance_profile_name: String,
+    policy_document: Value,
+}
+
 impl KarpenterStack {
+    pub fn node_role(cluster: &str) -> String {
+        format!("eksctl-KarpenterNodeRole-{cluster}")
+    }
+
+    pub fn usual_profile(cluster: &str) -> String {
+        format!("eksctl-KarpenterNodeInstanceProfile-{cluster}")
+    }
+
+    pub fn controller_policy(cluster: &str) -> String {
+        format!("eksctl-KarpenterControllerPolicy-{cluster}")
+    }
+
     fn statements(&self) -> Vec<Value> {
         let mut statements = self
             .statements
@@ -74,7 +109,7 @@ impl KarpenterStack {
     }
 }
 
-impl Blueprint for KarpenterStack {
+impl StackModel for KarpenterStack {
     const MAIN: &str = "KarpenterNodeRole";
     const NOUN: &str = "Karpenter's node role";
     const REPLACED_BY: &[(&str, &str)] = &[("defaultInstanceProfile", PROFILE)];
@@ -110,17 +145,13 @@ impl Blueprint for KarpenterStack {
         fields
     }
 
-    fn meet(&mut self, template: &Value) -> Result<Self, Unreadable> {
-        let statements = &required(template, POLICY)?["PolicyDocument"]["Statement"];
-        self.statements = Some(items(statements).to_vec());
-        let boundary = text(&required(template, Self::MAIN)?["PermissionsBoundary"]);
+    fn align_with(&mut self, template: &Value) -> Result<Self, Unreadable> {
+        let of = |id| read::required::<Properties>(template, id);
+        self.statements = Some(policies::statements_of(&of(POLICY)?.policy_document).to_vec());
+        let boundary = unless_blank(of(Self::MAIN)?.permissions_boundary);
         // A file without `iam` says nothing of it, and dropping a boundary widens what nodes may do.
         self.boundary = self.boundary.take().or_else(|| boundary.clone());
-        Ok(Self {
-            profile: text(&required(template, PROFILE)?["InstanceProfileName"]).unwrap_or_default(),
-            boundary,
-            has_queue: !properties(template, QUEUE).is_null(),
-            ..self.clone()
-        })
+        let (profile, has_queue) = (of(PROFILE)?.instance_profile_name, read::has(template, QUEUE));
+        Ok(Self { profile, boundary, has_queue, ..self.clone() })
     }
 }

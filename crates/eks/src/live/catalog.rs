@@ -4,15 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::LocationType;
 use aws_sdk_eks::types::VersionStatus;
-
 use keelctl_aws::Service::{Ec2, Eks};
 use keelctl_aws::{Aws, AwsError};
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Live;
-use crate::addon::observe::Offer;
-use crate::sdk::filter;
-use crate::sdk::read_if;
+use crate::addon::catalog::Offer;
+use crate::sdk::{filter, read_if};
 use crate::spec::Cluster;
 use crate::spec::cluster::VersionChoice;
 use crate::version::Version;

@@ -8,7 +8,7 @@ use keelctl_stack::LiveStack;
 use serde::{Deserialize, Serialize};
 
 use super::eks::{self, ControlPlane};
-use crate::addon::observe::{LiveAddon, addons};
+use crate::addon::observe::{LiveAddon, read_addons};
 use crate::names::{self, tag};
 use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::group::{LiveGroup, LiveKind};
@@ -31,6 +31,12 @@ pub struct Live {
 }
 
 impl Live {
+    /// The control plane, if it answers for the items that are on it.
+    pub fn serving(&self) -> Option<&ControlPlane> {
+        let is_up = |it: &&ControlPlane| ["ACTIVE", "UPDATING"].contains(&it.status.as_str());
+        self.control_plane.as_ref().filter(is_up)
+    }
+
     /// Sorts a region's stacks by exact name and tags. eksctl's looser matching takes a group named
     /// `x-cluster`, or a sibling cluster, for the cluster itself.
     pub fn from_listing(listing: &[LiveStack], cluster: &str, declared: &[&str]) -> Self {
@@ -100,7 +106,7 @@ impl Live {
             let names = eks::group_names(aws, cluster).await?;
             try_join_all(names.iter().map(|name| EksGroup::read(aws, cluster, name))).await
         };
-        let (groups, addons) = tokio::try_join!(groups, addons(aws, cluster))?;
+        let (groups, addons) = tokio::try_join!(groups, read_addons(aws, cluster))?;
         live.addons = addons;
         for eks in groups.into_iter().flatten() {
             let holds_it = |group: &&mut LiveGroup| {

@@ -1,5 +1,7 @@
 //! Everything that a plan is made from. Nothing here writes, and a failed read is an error.
 
+pub mod items;
+
 use std::collections::BTreeMap;
 
 use futures::TryFutureExt;
@@ -9,17 +11,18 @@ use keelctl_stack::{Course, LiveResource, LiveStack, Stacks};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::attached::observe::Attached;
-use crate::attached::shells::shells;
 use crate::context::Context;
 use crate::control_plane::observe::logs::LogGroup;
-use crate::iam::observe::StackRole;
+use crate::empty_stacks;
+use crate::item_stack::observe::stacks_to_read;
 use crate::live::catalog::Catalog;
 use crate::live::cluster::Live;
 use crate::network::observe::LiveNetwork;
 use crate::nodegroup::observe::groups::ObservedGroups;
 use crate::nodegroup::observe::keys::KeyPair;
+use crate::observe::items::LiveItems;
 use crate::options::Options;
+use crate::role_drift::observe::StackRole;
 use crate::spec::Cluster;
 use crate::template::deployed;
 use crate::upgrade::observe::Outlook;
@@ -36,10 +39,10 @@ pub struct Observed {
     pub log_group: Option<LogGroup>,
     pub outlook: Outlook,
     pub catalog: Catalog,
-    pub attached: Attached,
+    pub items: LiveItems,
     /// The roles in `templates`.
     pub roles: Vec<StackRole>,
-    pub shells: Vec<LiveStack>,
+    pub empty_stacks: Vec<LiveStack>,
     pub groups: ObservedGroups,
 }
 
@@ -47,7 +50,8 @@ impl Observed {
     /// The part of it that every feature may read.
     pub fn context<'a>(&'a self, cluster: &'a Cluster, options: &'a Options) -> Context<'a> {
         let Self { live, catalog, network, templates, remains, .. } = self;
-        Context { cluster, options, live, catalog, network, templates, remains }
+        let namesakes = &self.items.namesakes;
+        Context { cluster, options, live, catalog, network, templates, remains, namesakes }
     }
 
     pub async fn read(
@@ -71,32 +75,28 @@ impl Observed {
         let groups =
             live.groups.iter().filter(|group| declared.contains(&group.declared_name.as_str()));
         let relevant = live.stack.iter().chain(groups.map(|group| &group.stack));
-        let side_stacks = Attached::stacks_to_read(listing, cluster, &live);
-        let relevant = relevant.chain(&side_stacks);
+        let of_items = stacks_to_read(listing, cluster, &live);
+        let relevant = relevant.chain(&of_items);
         let on_course =
             |course| relevant.clone().filter(move |stack| Course::of(Some(stack)) == course);
         let templates = on_course(Course::Update).map(|stack| deployed::fetch(stacks, stack));
         let remains = on_course(Course::Recreate)
             .map(|stack| stacks.resources(&stack.id).map_ok(|r| (stack.name.clone(), r)));
-        let (templates, remains, (network, log_group), outlook, mut catalog, key_pairs, attached) =
-            tokio::try_join!(
-                try_join_all(templates),
-                try_join_all(remains).err_into(),
-                try_join(
-                    LiveNetwork::read(aws, cluster, &live),
-                    LogGroup::read(aws, cluster, &live)
-                )
+        let (templates, remains, (network, log_group), outlook, mut catalog, key_pairs, items) = tokio::try_join!(
+            try_join_all(templates),
+            try_join_all(remains).err_into(),
+            try_join(LiveNetwork::read(aws, cluster, &live), LogGroup::read(aws, cluster, &live))
                 .err_into(),
-                Outlook::read(aws, cluster, &live),
-                Catalog::read(aws, cluster, &live).err_into(),
-                KeyPair::read_all(aws, cluster).err_into(),
-                Attached::read(aws, listing, cluster, &live),
-            )?;
+            Outlook::read(aws, cluster, &live),
+            Catalog::read(aws, cluster, &live).err_into(),
+            KeyPair::read_all(aws, cluster).err_into(),
+            LiveItems::read(aws, listing, cluster, &live),
+        )?;
 
         let templates = templates.into_iter().collect();
         Ok(Self {
             roles: StackRole::read_all(aws, &live, &templates).await?,
-            shells: shells(stacks, listing, cluster.name()).await?,
+            empty_stacks: empty_stacks::read(stacks, listing, cluster.name()).await?,
             groups: ObservedGroups::read(
                 aws,
                 cluster,
@@ -113,7 +113,7 @@ impl Observed {
             log_group,
             outlook,
             catalog,
-            attached,
+            items,
             live,
         })
     }

@@ -1,33 +1,40 @@
 //! The planner: a pure function from the files and what was observed to a plan.
 
+pub mod items;
+pub mod node_access;
 #[cfg(test)]
 mod tests;
+pub mod undeclared_stacks;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use keelctl_manifest::{FieldPath, Problems};
-use keelctl_plan::{Action, Address, Change, Input, StepId};
-use keelctl_stack::{Base, Course, Deletion, LiveStack, StackOp, Tags};
-use serde_json::Value;
+use keelctl_manifest::Problems;
+use keelctl_plan::{Address, Change, StepId};
+use keelctl_stack::{Course, LiveStack};
 
-use crate::addon::plan::addons::default_addons;
+use crate::access::plan::api_only::lost_rows;
+use crate::access::plan::node_roles::NodeRoles;
+use crate::addon::defaults::{CNI, default_addons};
+use crate::addon::plan::{cni, dns, health};
 use crate::apply::Op;
-use crate::attached::plan::Ledger;
 use crate::context::Context;
 use crate::control_plane::plan::create::create_cluster;
 use crate::control_plane::plan::edit::ClusterEdit;
 use crate::control_plane::plan::inputs::Inputs;
+use crate::control_plane::plan::roles::prune_fargate_role;
 use crate::control_plane::plan::stack_editor::close_cluster;
 use crate::control_plane::planned::PlannedCluster;
 use crate::draft::Draft;
 use crate::nodegroup::observe::references::Referent;
-use crate::nodegroup::plan::access::NodeAccess;
+use crate::nodegroup::plan::evictions::{Evicted, Members};
 use crate::nodegroup::plan::planned::PlannedGroups;
 use crate::nodegroup::plan::{groups, keys, pods, removal};
 use crate::observe::Observed;
 use crate::options::Options;
+use crate::plan::items::PlannedItems;
+use crate::role_drift::restore;
 use crate::spec::Cluster;
-use crate::{names, nodegroup};
+use crate::{empty_stacks, names, nodegroup};
 
 pub struct Planner<'a> {
     pub cx: Context<'a>,
@@ -35,8 +42,6 @@ pub struct Planner<'a> {
     pub seen: &'a Observed,
     pub options: &'a Options,
     pub draft: Draft,
-
-    pub ledger: Ledger,
 }
 
 pub fn converge(
@@ -50,12 +55,11 @@ pub fn converge(
         options,
         draft: Draft::new(cluster, options, seen.templates.clone()),
         cx: seen.context(cluster, options),
-
-        ledger: Default::default(),
     };
-    let groups = planner.plan().unwrap_or_default();
-    planner.delete_shells();
-    planner.restore_roles();
+    let mut roles_in_use = BTreeSet::new();
+    let groups = planner.plan(&mut roles_in_use).unwrap_or_default();
+    empty_stacks::delete_unused(planner.cx, &mut planner.draft, &seen.empty_stacks);
+    restore::plan(planner.cx, &mut planner.draft, &seen.roles, &roles_in_use);
     if planner.draft.problems.has_errors() {
         Err(planner.draft.problems)
     } else {
@@ -64,41 +68,59 @@ pub fn converge(
 }
 
 impl Planner<'_> {
-    pub fn plan(&mut self) -> Option<PlannedGroups> {
-        let live = &self.seen.live;
+    fn plan(&mut self, roles_in_use: &mut BTreeSet<String>) -> Option<PlannedGroups> {
+        let (cx, live) = (self.cx, &self.seen.live);
+        let node_roles = node_access::node_roles(cx, &self.seen.groups.references);
         self.draft.rely_on(&names::cluster_stack(self.cluster.name()), live.stack.as_ref());
         live.groups
             .iter()
             .for_each(|group| self.draft.rely_on(&group.stack.name, Some(&group.stack)));
-        let mut ground = self.cluster_stack()?;
+        let mut ground = self.cluster_stack(&node_roles)?;
         // Groups cannot be placed in a network that will not be as the files say.
         let network = self.address().join("vpc");
         if self.draft.section().refusals.iter().any(|it| it.address == network) {
             return None;
         }
-        self.attachments(&ground);
-        if self.waits_for_cni() {
+        let PlannedItems { mut access, profiles, addons, roles_in_use: in_use } =
+            items::plan(cx, &mut self.draft, &ground, &self.seen.items, node_roles);
+        *roles_in_use = in_use;
+        if cni::is_pending(cx, &self.draft) {
             return None;
         }
-        self.finish_addons_first(&mut ground);
-        let cni_step = self.ledger.addons.get("vpc-cni").cloned();
+        self.finish_addons_first(&mut ground, &addons.steps);
         let inputs = nodegroup::plan::inputs::Inputs {
-            cx: self.cx,
+            cx,
             cluster: &ground,
             seen: &self.seen.groups,
-            cni_step: cni_step.as_ref(),
-            cni_has_role: self.ledger.cni_has_role,
+            cni_step: addons.steps.get(CNI),
+            cni_has_role: addons.cni_has_role,
         };
-        let planned = self.lend(&ground, |draft, access| groups::plan(inputs, draft, access));
+        let draft = &mut self.draft;
+        let planned = groups::plan(inputs, draft, &mut (&mut access, &ground));
         // The remaining steps rely on every group, so they wait for a plan that is whole.
-        if self.draft.is_partial() {
+        if draft.is_partial() {
             return Some(planned);
         }
         let nodes = &planned.declared;
-        self.lend(&ground, |draft, access| removal::undeclared(inputs, draft, access, nodes));
-        self.dismiss_last(&ground);
-        self.prune_profiles(&ground, nodes);
-        self.check_addons(&ground, nodes);
+        removal::undeclared(inputs, draft, &mut (&mut access, &ground), nodes);
+        access.prune_after_groups(draft, &ground);
+        let ready: Vec<_> = nodes.iter().map(|group| group.ready.clone()).collect();
+        let last = profiles.prune_after_groups(draft, &ready);
+        for (name, change) in &profiles.pruned {
+            draft.evictions.add(*change, Members::Profile(name.clone()), Evicted::All);
+        }
+        if cx.options.prune
+            && cx.cluster.config.fargate_profiles.as_ref().is_some_and(Vec::is_empty)
+        {
+            prune_fargate_role(
+                cx,
+                draft,
+                &ground,
+                ground.after().into_iter().chain(last).collect(),
+            );
+        }
+        dns::guard(cx, draft, &ground, &profiles, nodes);
+        health::plan(cx, draft, &ground, &addons, &profiles, nodes, &access.caller_ready);
         keys::delete_unused(inputs, &mut self.draft, nodes);
         if ground.version < ground.goal {
             self.announce_later_steps(&ground);
@@ -111,20 +133,7 @@ impl Planner<'_> {
         Some(planned)
     }
 
-    /// Lends the draft and the planner of access apart.
-    fn lend<T>(
-        &mut self,
-        ground: &PlannedCluster,
-        plan: impl FnOnce(&mut Draft, &mut dyn NodeAccess) -> T,
-    ) -> T {
-        let blank = Draft::new(self.cluster, self.options, BTreeMap::new());
-        let mut draft = std::mem::replace(&mut self.draft, blank);
-        let result = plan(&mut draft, &mut (&mut *self, ground));
-        self.draft = draft;
-        result
-    }
-
-    pub fn cluster_stack(&mut self) -> Option<PlannedCluster> {
+    fn cluster_stack(&mut self, node_roles: &NodeRoles) -> Option<PlannedCluster> {
         let stack = self.seen.live.stack.as_ref();
         let address = self.address();
         if stack.is_some_and(|stack| !self.may_use(&address, stack)) {
@@ -136,9 +145,12 @@ impl Planner<'_> {
         let inputs = Inputs {
             log_group: seen.log_group.as_ref(),
             missing_roles: missing.map(|(path, _, arn)| (path, arn)).collect(),
-            fargate_profiles: seen.attached.profiles.keys().collect(),
+            fargate_profiles: seen.items.profiles.keys().collect(),
             default_addons: default_addons(self.cluster).into_iter().map(str::to_owned).collect(),
-            api_only: self.cost_of_api_only(),
+            api_only: (
+                node_access::stranded_nodes(self.cx, &seen.items.access),
+                lost_rows(self.cx, &seen.items.access, node_roles),
+            ),
         };
         match (Course::of(stack), stack) {
             (Course::Update, Some(stack)) => {
@@ -185,73 +197,7 @@ impl Planner<'_> {
         self.draft.refuse(address, reason, hint);
     }
 
-    /// Reports a field that asks for what the cloud does not have.
-    pub fn fault(&mut self, path: &FieldPath, message: impl Into<String>, help: impl Into<String>) {
-        self.draft.problems.push(self.cluster.problem(path, message).help(help));
-    }
-
     pub fn may_use(&mut self, address: &Address, stack: &LiveStack) -> bool {
         crate::stacks::may_use(self.cx, &mut self.draft, address, stack)
-    }
-
-    pub fn create_stack(
-        &mut self,
-        title: String,
-        after: Vec<StepId>,
-        name: &str,
-        template: Value,
-        tags: Tags,
-    ) -> StepId {
-        let deployment = self.draft.deployment(name, Base::Absent, template, tags);
-        self.step(title, after, StackOp::from(deployment))
-    }
-
-    pub fn update_stack(
-        &mut self,
-        title: String,
-        after: Vec<StepId>,
-        (serves, stack): (&Address, &LiveStack),
-        template: Value,
-        tags: Option<Tags>,
-    ) -> StepId {
-        let shown = self.draft.amend(Change::new(serves.clone(), Action::Update));
-        self.draft.update_stack(shown, title, after, stack, template, tags)
-    }
-
-    pub fn delete_stack(&mut self, title: String, after: Vec<StepId>, stack: &LiveStack) -> StepId {
-        self.draft.templates.remove(&stack.name);
-        self.step(title, after, StackOp::Delete(Deletion::of(stack, self.options.role.clone())))
-    }
-}
-
-impl NodeAccess for (&mut Planner<'_>, &PlannedCluster) {
-    fn admit(
-        &mut self,
-        draft: &mut Draft,
-        address: &Address,
-        role: &Input,
-        is_windows: bool,
-    ) -> Option<StepId> {
-        std::mem::swap(draft, &mut self.0.draft);
-        let step = self.0.admit_nodes(self.1, address, role, is_windows, Vec::new());
-        std::mem::swap(draft, &mut self.0.draft);
-        step
-    }
-
-    fn dismiss(
-        &mut self,
-        draft: &mut Draft,
-        address: &Address,
-        role: &str,
-        after: Vec<StepId>,
-    ) -> Option<StepId> {
-        std::mem::swap(draft, &mut self.0.draft);
-        let step = self.0.dismiss_nodes(self.1, address, role, after);
-        std::mem::swap(draft, &mut self.0.draft);
-        step
-    }
-
-    fn caller_ready(&self) -> Vec<StepId> {
-        self.0.ledger.doorway.iter().cloned().collect()
     }
 }

@@ -11,9 +11,12 @@ use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
 
 use super::{Options, converge};
-use crate::addon::observe::{AddonVersions, LiveAddon, Offer};
-use crate::addon::plan::addons::usual_addons;
+use crate::addon::apply::AddonOp;
+use crate::addon::catalog::{AddonVersions, Offer};
+use crate::addon::defaults::usual_addons;
+use crate::addon::observe::LiveAddon;
 use crate::apply::Op;
+use crate::apply::item::ItemOp;
 use crate::control_plane::model::cluster::ClusterModel;
 use crate::live::catalog::Support;
 use crate::live::cluster::Live;
@@ -192,15 +195,17 @@ impl World {
                 Op::Group(GroupOp::On(group, NodeOp::EksRoll(_))) => {
                     self.group(&group.name).launch_template.as_mut().unwrap().1 += 1
                 }
-                Op::CheckAddons { .. } => drop(
-                    self.seen
-                        .live
-                        .control_plane
-                        .as_mut()
-                        .unwrap()
-                        .tags
-                        .insert(tag::DEFAULT_ADDONS.into(), "v1".into()),
-                ),
+                Op::Item { op, .. } if matches!(**op, ItemOp::Addon(AddonOp::Check { .. })) => {
+                    drop(
+                        self.seen
+                            .live
+                            .control_plane
+                            .as_mut()
+                            .unwrap()
+                            .tags
+                            .insert(tag::DEFAULT_ADDONS.into(), "v1".into()),
+                    )
+                }
                 op => op
                     .deployment()
                     .into_iter()

@@ -5,15 +5,13 @@ use std::collections::BTreeMap;
 use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::attached::part::Account;
-use crate::attached::spec::filled;
 use crate::iam::policies::WellKnownPolicies;
+use crate::iam::spec::{PolicyDocument, RoleKeys, RoleSpec};
+use crate::item::list::filled;
+use crate::kube_objects::ServiceAccountId;
 use crate::spec::edit::Edit;
-
-/// An IAM policy document.
-pub type PolicyDocument = Map<String, Value>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -139,13 +137,45 @@ pub struct PodIdentity {
 }
 
 impl ServiceAccount {
-    pub fn account(&self) -> Account {
-        Account::new(filled(&self.metadata.namespace).unwrap_or("default"), &self.metadata.name)
+    pub fn account(&self) -> ServiceAccountId {
+        let namespace = filled(&self.metadata.namespace).unwrap_or("default");
+        ServiceAccountId::new(namespace, &self.metadata.name)
+    }
+
+    /// Whether keelctl writes its Kubernetes object, and not only its role.
+    pub fn has_object(&self) -> bool {
+        self.role_only != Some(true)
+    }
+
+    pub fn role(&self) -> RoleSpec<'_> {
+        let role = RoleSpec::new(
+            &const { RoleKeys::attaching("attachRoleARN") },
+            (&self.attach_role_arn, &self.permissions_boundary),
+            (&self.attach_policy_arns, &self.attach_policy),
+            self.well_known_policies,
+        );
+        RoleSpec { name: filled(&self.role_name), ..role }
     }
 }
 
 impl PodIdentity {
-    pub fn account(&self) -> Account {
-        Account::new(&self.namespace, &self.service_account_name)
+    pub fn account(&self) -> ServiceAccountId {
+        ServiceAccountId::new(&self.namespace, &self.service_account_name)
+    }
+
+    pub fn role(&self) -> RoleSpec<'_> {
+        let role = RoleSpec::new(
+            &RoleKeys {
+                own: "roleARN",
+                managed: "permissionPolicyARNs",
+                inline: "permissionPolicy",
+                boundary: "permissionsBoundaryARN",
+            },
+            (&self.role_arn, &self.permissions_boundary_arn),
+            (&self.permission_policy_arns, &self.permission_policy),
+            self.well_known_policies,
+        );
+        let inline_name = filled(&self.permission_policy_name);
+        RoleSpec { name: filled(&self.role_name), inline_name, ..role }
     }
 }

@@ -5,13 +5,21 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::edit::Edit;
+use crate::access::spec::{AccessConfig, IdentityMapping, IdentityProvider};
+use crate::addon::spec::{Addon, AddonsConfig};
+use crate::capability::spec::Capability;
 use crate::control_plane::spec::{
     AutoModeConfig, CloudWatch, ControlPlaneScaling, KubeApiServer, KubeControllerManager,
     KubeScheduler, SecretsEncryption, UpgradePolicy, ZonalShift,
 };
-use crate::network::spec::{KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, Vpc};
+use crate::fargate::spec::FargateProfile;
+use crate::gitops::spec::GitOps;
+use crate::karpenter::spec::Karpenter;
+use crate::network::spec::{IpFamily, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, Vpc};
 use crate::nodegroup::spec::group::NodeGroup;
-use crate::nodegroup::spec::kind::GroupSchema;
+use crate::nodegroup::spec::kind::{GroupSchema, self_managed};
+use crate::pod_roles::spec::ClusterIam;
+use crate::spec::edit::Edit::{InPlace, NotManaged, Replaces};
 use crate::version::Version;
 
 /// An EKS cluster, in eksctl's format.
@@ -68,37 +76,37 @@ pub struct ClusterConfig {
     #[schemars(extend("x-edit" = Edit::InPlace))]
     pub upgrade_policy: Option<UpgradePolicy>,
     /// The cluster's own roles, and the roles that its pods assume.
-    pub iam: Option<crate::pod_roles::spec::ClusterIam>,
+    pub iam: Option<ClusterIam>,
     /// How IAM principals are admitted, and which.
-    pub access_config: Option<crate::access::spec::AccessConfig>,
+    pub access_config: Option<AccessConfig>,
     /// Which pods run on Fargate.
-    #[schemars(extend("x-edit" = crate::spec::edit::Edit::Replaces))]
-    pub fargate_profiles: Option<Vec<crate::fargate::spec::FargateProfile>>,
+    #[schemars(extend("x-edit" = Replaces))]
+    pub fargate_profiles: Option<Vec<FargateProfile>>,
     /// Software that EKS installs and updates.
-    #[schemars(extend("x-edit" = crate::spec::edit::Edit::InPlace))]
-    pub addons: Option<Vec<crate::addon::spec::Addon>>,
+    #[schemars(extend("x-edit" = InPlace))]
+    pub addons: Option<Vec<Addon>>,
     /// Settings for all add-ons.
-    pub addons_config: Option<crate::addon::spec::AddonsConfig>,
+    pub addons_config: Option<AddonsConfig>,
     /// Rows for the aws-auth ConfigMap.
-    #[schemars(extend("x-edit" = crate::spec::edit::Edit::InPlace))]
-    pub iam_identity_mappings: Option<Vec<crate::access::spec::IdentityMapping>>,
+    #[schemars(extend("x-edit" = InPlace))]
+    pub iam_identity_mappings: Option<Vec<IdentityMapping>>,
     /// A provider, other than IAM, of the cluster's users.
-    #[schemars(extend("x-edit" = crate::spec::edit::Edit::Replaces))]
-    pub identity_providers: Option<Vec<crate::access::spec::IdentityProvider>>,
+    #[schemars(extend("x-edit" = Replaces))]
+    pub identity_providers: Option<Vec<IdentityProvider>>,
     /// Controllers that EKS runs for the cluster.
-    #[schemars(extend("x-edit" = crate::spec::edit::Edit::InPlace))]
-    pub capabilities: Option<Vec<crate::capability::spec::Capability>>,
+    #[schemars(extend("x-edit" = InPlace))]
+    pub capabilities: Option<Vec<Capability>>,
     /// What Karpenter needs in AWS.
-    #[schemars(extend("x-edit" = crate::spec::edit::Edit::InPlace))]
-    pub karpenter: Option<crate::karpenter::spec::Karpenter>,
+    #[schemars(extend("x-edit" = InPlace))]
+    pub karpenter: Option<Karpenter>,
     /// Flux, for which the plan gives the command.
-    #[schemars(extend("x-edit" = crate::spec::edit::Edit::NotManaged))]
-    pub gitops: Option<crate::karpenter::spec::GitOps>,
+    #[schemars(extend("x-edit" = NotManaged))]
+    pub gitops: Option<GitOps>,
     /// Node groups that EKS runs.
     #[schemars(with = "Option<Vec<GroupSchema<true>>>")]
     pub managed_node_groups: Option<Vec<NodeGroup>>,
     /// Self-managed node groups.
-    #[serde(default, deserialize_with = "crate::nodegroup::spec::kind::self_managed")]
+    #[serde(default, deserialize_with = "self_managed")]
     #[schemars(with = "Option<Vec<GroupSchema<false>>>")]
     pub node_groups: Option<Vec<NodeGroup>>,
 }
@@ -122,7 +130,7 @@ impl ClusterConfig {
         self.auto_mode_config.as_ref().is_some_and(|it| it.enabled == Some(true))
     }
 
-    pub fn ip_family(&self) -> Option<crate::network::spec::IpFamily> {
+    pub fn ip_family(&self) -> Option<IpFamily> {
         self.kubernetes_network_config.as_ref()?.ip_family
     }
     /// The zones, if the file names any.

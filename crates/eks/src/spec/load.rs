@@ -6,6 +6,7 @@ use keelctl_manifest::{Document, Problems};
 
 use super::check::Checker;
 use super::{Cluster, normalise};
+use crate::{access, addon, capability, fargate, item_stack, karpenter, pod_roles};
 
 /// Part of each text that stands, in a template, for a value that an earlier step gives.
 const STAND_IN_MARK: &str = "known-after-apply";
@@ -34,7 +35,16 @@ fn check(cluster: &Cluster, problems: &mut Problems) {
     checker.metadata();
     checker.network();
     checker.control_plane();
-    checker.attachments();
+    pod_roles::check::service_accounts(&mut checker);
+    pod_roles::check::pod_identities(&mut checker);
+    addon::check::addons(&mut checker);
+    access::check::access_entries(&mut checker);
+    access::check::identity_mappings(&mut checker);
+    access::check::identity_providers(&mut checker);
+    fargate::check::fargate_profiles(&mut checker);
+    capability::check::capabilities(&mut checker);
+    karpenter::check::karpenter(&mut checker);
+    item_stack::check::stack_names(&mut checker);
     let mut names = BTreeSet::new();
     for (path, group) in cluster.groups() {
         if !group.name.is_empty() && !names.insert(&group.name) {

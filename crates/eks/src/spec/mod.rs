@@ -3,6 +3,7 @@
 pub mod check;
 pub mod cluster;
 pub mod edit;
+pub mod lists;
 pub mod load;
 pub mod normalise;
 pub mod normalise_pass;

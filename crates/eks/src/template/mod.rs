@@ -114,10 +114,6 @@ pub fn tag_list(default_name: Value, tags: &Tags) -> Value {
         .collect()
 }
 
-pub fn properties<'a>(template: &'a Value, id: &str) -> &'a Value {
-    &template["Resources"][id]["Properties"]
-}
-
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

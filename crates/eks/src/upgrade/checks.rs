@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_plan::{count, listed};
 
 use super::plan::version_of;
-use crate::addon::observe::AddonVersions;
+use crate::addon::catalog::AddonVersions;
 use crate::live::eks::ControlPlane;
 use crate::names;
 use crate::nodegroup::image::Flavor;
@@ -56,7 +56,7 @@ impl<'a> Planner<'a> {
         self.options.prune
             && config.addons.is_some()
             && config.addons().iter().all(|it| it.name() != name)
-            && !crate::addon::plan::addons::usual_addons(self.cluster.region()).contains(&name)
+            && !crate::addon::defaults::usual_addons(self.cluster.region()).contains(&name)
     }
 
     pub fn check_addon_versions(&mut self, current: Version, goal: Version) {

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use keelctl_nodes::Kubelet;
-use keelctl_plan::{Action, Change, FieldChange};
+use keelctl_plan::{Action, Change, FieldChange, StepId};
 
-use crate::addon::observe::AddonVersions;
+use crate::addon::catalog::AddonVersions;
 use crate::apply::Op;
 use crate::control_plane::plan::defaults::check_version;
 use crate::control_plane::planned::PlannedCluster;
@@ -78,9 +78,13 @@ impl<'a> Planner<'a> {
     }
 
     /// In an upgrade, new nodes come up on add-ons that suit them.
-    pub fn finish_addons_first(&mut self, ground: &mut PlannedCluster) {
+    pub fn finish_addons_first(
+        &mut self,
+        ground: &mut PlannedCluster,
+        addons: &BTreeMap<String, StepId>,
+    ) {
         let live = &self.seen.live;
-        let updates = self.ledger.addons.iter().filter(|(name, _)| live.addons.contains_key(*name));
+        let updates = addons.iter().filter(|(name, _)| live.addons.contains_key(*name));
         let updates: Vec<_> = updates.map(|(_, step)| step.clone()).collect();
         let lags = live.control_plane.as_ref().is_some_and(|it| it.version < ground.goal)
             || live.eks_groups().any(|it| it.version < Some(ground.version));

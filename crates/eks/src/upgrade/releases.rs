@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use keelctl_aws::Service::{Ec2, Eks};
 use keelctl_aws::{Aws, AwsError, Found};
 
-use crate::addon::observe::numbers;
+use crate::addon::catalog::numbers;
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::machines::{Machines, PARAMETERS_A_CALL, images, parameters};

@@ -5,6 +5,7 @@ use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_stack::LiveResource;
 
 use super::{Use, User};
+use crate::iam::observe::PolicyHolders;
 use crate::names::{cluster_address, tag};
 
 /// The holders of the policies among `going`. For a caller that may not list them, IAM is the guard.
@@ -12,7 +13,7 @@ pub(super) async fn uses(aws: &Aws, going: &[LiveResource]) -> Result<Vec<Use>, 
     let policies = going.iter().filter(|it| it.resource_type == "AWS::IAM::ManagedPolicy");
     let mut uses = Vec::new();
     for arn in policies.filter_map(|it| it.physical_id.as_ref()) {
-        match holders(aws, arn).await {
+        match clusters_roles(aws, arn).await {
             Err(error) if error.class == ErrorClass::Denied => {}
             found => uses.extend(found?),
         }
@@ -20,13 +21,9 @@ pub(super) async fn uses(aws: &Aws, going: &[LiveResource]) -> Result<Vec<Use>, 
     Ok(uses)
 }
 
-async fn holders(aws: &Aws, policy: &str) -> Result<Vec<Use>, AwsError> {
-    let request = aws.iam().list_entities_for_policy().policy_arn(policy).into_paginator();
-    let pages =
-        aws.call(Iam, "ListEntitiesForPolicy", request.send().try_collect()).await.found()?;
-    let roles = pages.into_iter().flatten().flat_map(|page| page.policy_roles.unwrap_or_default());
+async fn clusters_roles(aws: &Aws, policy: &str) -> Result<Vec<Use>, AwsError> {
     let mut uses = Vec::new();
-    for name in roles.filter_map(|it| it.role_name).collect::<Vec<_>>() {
+    for name in PolicyHolders::read(aws, policy).await?.roles {
         let request = aws.iam().get_role().role_name(&name).send();
         let tags = aws.call(Iam, "GetRole", request).await.found()?.and_then(|it| it.role?.tags);
         if let Some(cluster) = tags.into_iter().flatten().find(|it| it.key == tag::CLUSTER) {

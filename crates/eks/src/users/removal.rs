@@ -8,7 +8,7 @@ use keelctl_stack::{LiveResource, Stacks};
 use serde_json::Value;
 
 use super::{Use, User, Wanted, policies, uses};
-use crate::iam::declared_roles::of_type;
+use crate::role_drift::declared::of_type;
 
 /// A stack of which something goes.
 #[derive(Debug)]

@@ -1,255 +1,199 @@
-//! `accessConfig.accessEntries`.
+//! `accessConfig.accessEntries`. A new entry gets a stack, as in eksctl. One that exists without a
+//! stack is edited through the EKS API, and its tags say which of its fields are ours.
 
-use keelctl_plan::{Action, Address, Change, Fate, Input, Loss, StepId};
+use keelctl_plan::{Action, Address, Change, Fate, Input, Loss, Shown, StepId};
 use keelctl_stack::Tags;
-use serde_json::Value;
 
-use crate::access::apply::PutEntry;
-use crate::access::model::{Entry, principal};
-use crate::access::spec::{AccessEntry, EntryType};
-use crate::attached::apply::AttachOp;
-use crate::attached::observe::Object;
-use crate::attached::part::Part;
-use crate::attached::plan::edit_of;
-use crate::attached::side_stack::Job;
-use crate::attached::side_stacks::EntryStack;
-use crate::attached::template::Blueprint;
+use super::lockout::Caller;
+use super::planned::{PlannedAccess, principal_address};
+use crate::access::apply::entry::PutEntry;
+use crate::access::apply::op::AccessOp;
+use crate::access::model::{Entry, is_of_capability};
+use crate::access::observe::LiveAccess;
+use crate::access::spec::EntryType;
+use crate::access::template::EntryStack;
+use crate::context::Context;
 use crate::control_plane::planned::PlannedCluster;
+use crate::draft::Draft;
+use crate::iam::arn::principal;
+use crate::item::object::EksObject;
+use crate::item::plan::{edit_of, prune, show_new_object};
+use crate::item_stack::kind::ItemStack;
+use crate::item_stack::plan::StackRequest;
 use crate::marks::Marks;
-use crate::plan::Planner;
 
-impl Planner<'_> {
-    /// The account is part of it, since another's principals can have entries too.
-    pub fn entry_address(&self, principal: &str) -> Address {
-        let short = principal.splitn(5, ':').last().unwrap_or(principal);
-        self.item_address("accessentry", &short.replace(':', "/"))
-    }
+/// The mark of an entry that was adopted whole, and so may be pruned.
+const WHOLE: &str = "principalARN";
+const KIND: &str = "accessentry";
 
-    pub fn access_entries(&mut self, ground: &PlannedCluster) {
-        let list = self.cluster.config.access_entries();
-        for spec in list.iter() {
-            let step = self.access_entry(ground, spec);
-            self.guard_overridden_row(ground, spec);
-            if self.is_caller(&spec.principal_arn) {
-                self.ledger.doorway.extend(step.clone());
-            }
-            self.ledger.entries.insert(principal(&spec.principal_arn), step);
-        }
-        self.guard_authentication(ground);
-        let attached = &self.seen.attached;
-        for (arn, live) in attached.entries.iter().filter(|_| list.is_given()) {
-            let is_of_aws = live.model.entry_type != EntryType::Standard
-                || arn.contains(":role/aws-service-role/")
-                || attached.capabilities.values().any(|it| it.model.role.as_ref() == Some(arn))
-                || live.model.policies.keys().any(|policy| is_of_capability(policy));
-            let is_elsewhere = self.ledger.entries.contains_key(&principal(arn))
-                || self.stack_of(&Part::access_entry(arn)).is_some();
-            if is_of_aws || is_elsewhere || self.is_caller(arn) {
-                continue;
-            }
-            // The creator's entry looks like any other, even after the files have added to it.
-            let is_ours = Marks::read(&live.tags).was_set(WHOLE);
-            let address = self.entry_address(arn);
-            if !is_ours {
-                self.notice(
-                    &address,
-                    "not in these files, and made by neither keelctl nor eksctl; left alone",
-                );
-            } else if self.prunes(&address, true) {
-                self.attach(
-                    format!("delete {}", self.label(&address)),
-                    [],
-                    AttachOp::DeleteEntry { principal: arn.clone() },
-                );
-            }
-        }
-    }
-
-    fn access_entry(&mut self, ground: &PlannedCluster, spec: &AccessEntry) -> Option<StepId> {
+/// `of_capabilities` are the roles for which EKS keeps an entry itself.
+pub fn plan(
+    draft: &mut Draft,
+    planned: &PlannedCluster,
+    access: &mut PlannedAccess,
+    of_capabilities: &[&String],
+) {
+    let PlannedAccess { cx, live, caller, .. } = *access;
+    let list = cx.cluster.config.access_entries();
+    for spec in list.iter() {
         let (arn, wanted) = (&spec.principal_arn, Entry::of(spec));
-        let (address, part) = (self.entry_address(arn), Part::access_entry(arn));
-        if !ground.authentication.has_access_entries() {
+        let address = principal_address(cx, KIND, arn);
+        let step = DeclaredEntry { cx, planned, live, caller, arn, address, wanted }.plan(draft);
+        if caller.is(arn) {
+            access.caller_ready.extend(step.clone());
+        }
+        access.principals.insert(principal(arn), step);
+    }
+    caller.guard_mode(draft, planned.authentication);
+    for (arn, entry) in live.entries.iter().filter(|_| list.is_given()) {
+        let is_of_aws = entry.model.entry_type != EntryType::Standard
+            || arn.contains(":role/aws-service-role/")
+            || of_capabilities.contains(&arn)
+            || entry.model.policies.keys().any(|policy| is_of_capability(policy));
+        let is_elsewhere = access.principals.contains_key(&principal(arn))
+            || cx.stack_of(&ItemStack::access_entry(arn)).is_some();
+        if is_of_aws || is_elsewhere || caller.is(arn) {
+            continue;
+        }
+        let address = principal_address(cx, KIND, arn);
+        // The creator's entry looks like any other, even after the files have added to it.
+        if !Marks::read(&entry.tags).was_set(WHOLE) {
+            let message = "not in these files, and made by neither keelctl nor eksctl; left alone";
+            draft.notice(&address, message);
+        } else if let Some(change) = prune(cx, draft, &address, true) {
+            let change = draft.show(change);
+            draft.item_step(change, "delete", [], AccessOp::DeleteEntry(arn.clone()));
+        }
+    }
+}
+
+/// What keelctl has set on a live entry, by its stack or else by its tags.
+pub fn entry_marks(cx: Context, arn: &str, live: &EksObject<Entry>) -> Marks {
+    let stack = cx.stack_of(&ItemStack::access_entry(arn));
+    let template = stack.and_then(|stack| cx.templates.get(&stack.name));
+    let Some(Ok(applied)) = template.map(EntryStack::read) else { return Marks::read(&live.tags) };
+    let mut marks = Marks::default();
+    applied.over(&Entry::default(), &mut marks);
+    marks.applied()
+}
+
+struct DeclaredEntry<'a> {
+    cx: Context<'a>,
+    planned: &'a PlannedCluster,
+    live: &'a LiveAccess,
+    caller: Caller<'a>,
+    arn: &'a String,
+    address: Address,
+    wanted: Entry,
+}
+
+impl DeclaredEntry<'_> {
+    /// Gives the step after which the entry is as the files say.
+    fn plan(&self, draft: &mut Draft) -> Option<StepId> {
+        let Self { cx, caller, arn, .. } = *self;
+        if !self.planned.authentication.has_access_entries() {
+            let reason = "the cluster's authentication mode, CONFIG_MAP, has no access entries";
             let hint = "Set accessConfig.authenticationMode to API_AND_CONFIG_MAP.";
-            self.refuse(
-                &address,
-                "the cluster's authentication mode, CONFIG_MAP, has no access entries",
-                hint,
-            );
+            draft.refuse(&self.address, reason, hint);
             return None;
         }
-        let live = self.seen.attached.entries.get(arn);
-        let has_stack =
-            self.stack_of(&part).is_some_and(|stack| stack.status.as_str() != "ROLLBACK_COMPLETE");
-        if let (Some(live), false) = (live, has_stack) {
-            return self.stackless_entry(ground, &address, (arn, live), &wanted);
+        let stack = cx.stack_of(&ItemStack::access_entry(arn));
+        let has_stack = stack.is_some_and(|stack| stack.status.as_str() != "ROLLBACK_COMPLETE");
+        if let (Some(live), false) = (self.live.entries.get(arn), has_stack) {
+            return self.without_stack(draft, live);
         }
         // EKS also makes the creator's entry when a cluster leaves CONFIG_MAP. That may be the caller.
-        let mode = self.seen.live.control_plane.as_ref().map(|it| it.settings.authentication);
-        let may_be_creator = mode.is_some_and(|it| !it.has_access_entries()) && self.is_caller(arn);
-        if may_be_creator || self.gets_creators_entry(arn) {
-            self.guard_entry(&address, arn, Some(&wanted));
-            return Some(self.creators_entry(ground, address, arn, wanted));
+        let mode = cx.live.control_plane.as_ref().map(|it| it.settings.authentication);
+        let may_be_creator = mode.is_some_and(|it| !it.has_access_entries()) && caller.is(arn);
+        match may_be_creator || caller.creates_cluster_as(arn) {
+            true => Some(self.of_creator(draft)),
+            false => self.in_stack(draft),
         }
+    }
 
-        let stack = EntryStack {
-            cluster: self.cluster.name().to_owned(),
-            principal: arn.clone(),
-            entry: wanted.clone(),
-        };
-        let after = ground.ready.iter().cloned().collect();
-        let job = Job {
+    fn in_stack(&self, draft: &mut Draft) -> Option<StepId> {
+        let Self { cx, planned, caller, arn, ref address, ref wanted, .. } = *self;
+        let live = self.live.entries.get(arn);
+        let cluster = cx.name().to_owned();
+        let model = EntryStack { cluster, principal: arn.clone(), entry: wanted.clone() };
+        let request = StackRequest {
             address: address.clone(),
-            after,
-            is_hollow: live.is_none(),
-            ..self.job(part, stack)
+            after: planned.ready.iter().cloned().collect(),
+            was_emptied: live.is_none(),
+            ..StackRequest::new(cx, ItemStack::access_entry(arn), model)
         };
-        let planned = self.side_stack(ground, job)?;
-        let (Some(live), Some(applied)) = (live, planned.applied) else {
-            self.guard_entry(&address, arn, live.is_none().then_some(&wanted));
-            return planned.step;
+        let stack = request.plan(cx, draft, planned)?;
+        let (Some(live), Some(applied)) = (live, stack.applied) else {
+            caller.guard_entry(draft, address, arn, live.is_none().then_some(wanted));
+            self.show_overridden_row(draft, stack.change?);
+            return stack.step;
         };
-        let target = wanted.over(&live.model, &mut self.entry_marks(arn, live));
-        self.guard_entry(&address, arn, Some(&target));
+        let target = wanted.over(&live.model, &mut entry_marks(cx, arn, live));
+        caller.guard_entry(draft, address, arn, Some(&target));
 
         // CloudFormation sends only what differs between two templates.
         let edited = applied.entry.fields().diff(&wanted.fields());
         let mut drift = live.model.fields().diff(&target.fields());
         drift.retain(|field| edited.iter().all(|edit| edit.path != field.path));
         if drift.is_empty() {
-            return planned.step;
+            return stack.step;
         }
-        self.draft.amend(
-            Change::new(address.clone(), Action::Update)
-                .with_fields(drift)
-                .note("changed outside its stack"),
-        );
+        let change = draft.amend(edit_of(address, drift).note("changed outside its stack"));
         let put = PutEntry::new(Input::Known(arn.clone()), target.beyond(&live.model));
-        Some(self.attach(
-            format!("restore {}", self.label(&address)),
-            planned.step,
-            AttachOp::PutEntry(put),
-        ))
-    }
-
-    /// What keelctl has set on a live entry, by its stack or else by its tags.
-    pub fn entry_marks(&self, arn: &str, live: &Object<Entry>) -> Marks {
-        let (cluster, principal) = (self.cluster.name().to_owned(), arn.to_owned());
-        let mut blank = EntryStack { cluster, principal, entry: Entry::default() };
-        let stack = self.stack_of(&Part::access_entry(arn));
-        let Some(Ok(applied)) = stack
-            .map(|stack| blank.meet(self.seen.templates.get(&stack.name).unwrap_or(&Value::Null)))
-        else {
-            return Marks::read(&live.tags);
-        };
-        let mut marks = Marks::default();
-        applied.entry.over(&Entry::default(), &mut marks);
-        marks.applied()
+        Some(draft.item_step(change, "restore", stack.step, AccessOp::PutEntry(put)))
     }
 
     /// A new entry takes the place of its principal's row in aws-auth at once.
-    fn guard_overridden_row(&mut self, ground: &PlannedCluster, spec: &AccessEntry) {
-        let (arn, address) = (&spec.principal_arn, self.entry_address(&spec.principal_arn));
-        let row = self.inside().and_then(|it| it.aws_auth.as_ref().ok()?.row(&principal(arn)));
-        let Some(row) = row.filter(|row| !Entry::of(spec).covers(row)) else { return };
-        // The end of aws-auth names its own losses, and the caller's is refused.
-        if !ground.authentication.has_aws_auth() || self.is_caller(arn) {
-            return;
-        }
-
-        if let Some(change) =
-            self.draft.first(|it| it.address == address && it.action == Action::Create)
+    fn show_overridden_row(&self, draft: &mut Draft, change: Shown) {
+        let row = self.live.row(&principal(self.arn)).filter(|row| !self.wanted.covers(row));
+        // The end of aws-auth names its own losses, and a loss of the caller's is refused.
+        if let Some(row) = row.filter(|_| draft[change].action == Action::Create)
+            && self.planned.authentication.has_aws_auth()
+            && !self.caller.is(self.arn)
         {
             let what = format!("what aws-auth gives {}", row.rights());
-            self.draft[change].destroys.push(Loss::new(address, what, Fate::Removed));
+            draft[change].destroys.push(Loss::new(self.address.clone(), what, Fate::Removed));
         }
     }
 
     /// EKS makes the entry of a cluster's creator, so no stack can.
-    fn creators_entry(
-        &mut self,
-        ground: &PlannedCluster,
-        address: Address,
-        arn: &str,
-        wanted: Entry,
-    ) -> StepId {
+    fn of_creator(&self, draft: &mut Draft) -> StepId {
+        let Self { arn, address, wanted, .. } = self;
+        self.caller.guard_entry(draft, address, arn, Some(wanted));
         let mut marks = Marks::default();
         wanted.over(&Entry::default(), &mut marks);
-        let change =
-            Change::new(address.clone(), Action::Create).with_fields(wanted.fields().added());
-        let tags = self.new_object(
-            change.note("added to any entry that EKS makes for the creator"),
-            &mut marks,
-            None,
-        );
-        let intent = marks.intent(&Tags::new());
-        let put = PutEntry { tags, intent, ..PutEntry::new(Input::Known(arn.to_owned()), wanted) };
-        self.attach(
-            format!("create {}", self.label(&address)),
-            ground.ready.clone(),
-            AttachOp::PutEntry(put),
-        )
+        let change = Change::new(address.clone(), Action::Create)
+            .with_fields(wanted.fields().added())
+            .note("added to any entry that EKS makes for the creator");
+        let (change, tags) = show_new_object(draft, change, &mut marks, None);
+        let put = PutEntry::new(Input::Known(arn.to_string()), wanted.clone());
+        let put = PutEntry { tags, intent: marks.intent(&Tags::new()), ..put };
+        draft.item_step(change, "create", self.planned.ready.clone(), AccessOp::PutEntry(put))
     }
 
-    fn stackless_entry(
-        &mut self,
-        ground: &PlannedCluster,
-        address: &Address,
-        (arn, live): (&str, &Object<Entry>),
-        wanted: &Entry,
-    ) -> Option<StepId> {
+    fn without_stack(&self, draft: &mut Draft, live: &EksObject<Entry>) -> Option<StepId> {
+        let Self { cx, planned, caller, arn, ref address, .. } = *self;
         let mut marks = Marks::read(&live.tags);
-        let mut target = wanted.over(&live.model, &mut marks);
+        let mut target = self.wanted.over(&live.model, &mut marks);
         target.username.get_or_insert_with(|| Entry::default_username(arn));
         let fields = live.model.fields().diff(&target.fields());
         if fields.is_empty() && !Marks::are_unfinished(&live.tags) {
             return None;
         }
-        let (is_marked, is_caller) = (Marks::are_on(&live.tags), self.is_caller(arn));
+        let is_marked = Marks::are_on(&live.tags);
         if target.entry_type != live.model.entry_type {
             let reason = "its access entry is of another type, and no stack holds it";
-            self.refuse(address, reason, "Delete that entry first.");
-        } else if !(is_marked || self.options.adopt || self.is_creating_as(arn)) {
+            draft.refuse(address, reason, "Delete that entry first.");
+        } else if !(is_marked || cx.options.adopt || caller.resumes_creation_as(arn)) {
             let reason = "it has another access entry, which neither keelctl nor eksctl made";
-            self.refuse(address, reason, "Take that over with --adopt.");
+            draft.refuse(address, reason, "Take that over with --adopt.");
         }
-        self.guard_entry(address, arn, Some(&target));
-        let is_whole = marks.was_set(WHOLE) || (!is_marked && !is_caller && !live.model.is_admin());
+        caller.guard_entry(draft, address, arn, Some(&target));
+        let is_whole =
+            marks.was_set(WHOLE) || !(is_marked || caller.is(arn) || live.model.is_admin());
         marks.choose(WHOLE, is_whole.then_some(()), None);
-        self.change(edit_of(address, fields));
-        let put = put_over(Input::Known(arn.to_owned()), Some(live), &target, &mut marks);
-        Some(self.attach(
-            format!("update {}", self.label(address)),
-            ground.ready.clone(),
-            AttachOp::PutEntry(put),
-        ))
-    }
-}
-
-/// The mark of an entry that was adopted whole, and so may be pruned.
-const WHOLE: &str = "principalARN";
-
-/// Whether EKS itself gives this access policy to a capability's role.
-pub fn is_of_capability(policy: &str) -> bool {
-    ["AmazonEKSACK", "AmazonEKSKRO", "AmazonEKSArgoCD"].iter().any(|name| policy.contains(name))
-}
-
-/// The operation that sends what differs between `live` and `target`, and records `marks`.
-pub fn put_over(
-    principal: Input,
-    live: Option<&Object<Entry>>,
-    target: &Entry,
-    marks: &mut Marks,
-) -> PutEntry {
-    let live = live.cloned().unwrap_or_default();
-    let dropped = live.model.policies.keys().filter(|arn| !target.policies.contains_key(*arn));
-    let mut entry = target.beyond(&live.model);
-    if target.groups != live.model.groups {
-        entry.groups.get_or_insert_default();
-    }
-    PutEntry {
-        dropped_policies: dropped.cloned().collect(),
-        tags: marks.tags(None, &Tags::new()),
-        intent: marks.intent(&live.tags),
-        ..PutEntry::new(principal, entry)
+        let change = draft.show(edit_of(address, fields));
+        let put = PutEntry::between(Input::Known(arn.clone()), live, &target, &mut marks);
+        Some(draft.item_step(change, "update", planned.ready.clone(), AccessOp::PutEntry(put)))
     }
 }

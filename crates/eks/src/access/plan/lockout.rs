@@ -2,92 +2,107 @@
 
 use keelctl_plan::Address;
 
-use crate::access::model::{Entry, Mapping, principal};
+use crate::access::model::{Entry, Mapping};
+use crate::access::observe::LiveAccess;
 use crate::access::spec::AuthenticationMode;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::Context;
+use crate::draft::Draft;
+use crate::iam::arn::principal;
 use crate::names::tag;
-use crate::plan::Planner;
 
 const HINT: &str = "Have another administrator of the cluster apply this.";
 
-impl<'a> Planner<'a> {
-    pub fn is_caller(&self, arn: &str) -> bool {
-        self.seen.attached.caller.as_ref().is_some_and(|it| principal(&it.arn) == principal(arn))
+/// Whoever runs keelctl, and the access that it has or gets.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    pub cx: Context<'a>,
+    pub live: &'a LiveAccess,
+}
+
+impl<'a> Caller<'a> {
+    pub fn is(self, arn: &str) -> bool {
+        self.live.caller.as_ref().is_some_and(|it| principal(&it.arn) == principal(arn))
     }
 
-    fn callers_entry(&self) -> Option<&'a Entry> {
-        let mut entries = self.seen.attached.entries.iter();
-        entries.find(|(arn, _)| self.is_caller(arn)).map(|(_, live)| &live.model)
+    fn entry(self) -> Option<&'a Entry> {
+        Some(&self.live.entry(&self.live.caller.as_ref()?.arn)?.1.model)
     }
 
-    fn callers_row(&self) -> Option<&'a Mapping> {
-        let auth = self.inside()?.aws_auth.as_ref().ok()?;
-        auth.rows.iter().rfind(|row| self.is_caller(&row.subject))
+    fn row(self) -> Option<&'a Mapping> {
+        self.live.aws_auth.as_ref()?.as_ref().ok()?.rows.iter().rfind(|row| self.is(&row.subject))
     }
 
-    fn declares_caller(&self) -> bool {
-        let mut entries = self.cluster.config.access_entries().iter();
-        entries.any(|it| self.is_caller(&it.principal_arn) && Entry::of(it).allows_anything())
+    /// Whether the files give it an entry that allows anything.
+    fn is_declared(self) -> bool {
+        let mut entries = self.cx.cluster.config.access_entries().iter();
+        entries.any(|it| self.is(&it.principal_arn) && Entry::of(it).allows_anything())
     }
 
     /// Whether this plan creates the cluster, with `arn` as its administrator.
-    pub fn gets_creators_entry(&self, arn: &str) -> bool {
-        let access = self.cluster.config.access_config.as_ref();
-        let is_creator = match &self.options.role {
+    pub fn creates_cluster_as(self, arn: &str) -> bool {
+        let access = self.cx.cluster.config.access_config.as_ref();
+        let is_creator = match &self.cx.options.role {
             Some(role) => principal(role) == principal(arn),
-            None => self.is_caller(arn),
+            None => self.is(arn),
         };
-        self.seen.live.control_plane.is_none()
+        self.cx.live.control_plane.is_none()
             && is_creator
             && access.and_then(|it| it.bootstrap_cluster_creator_admin_permissions) != Some(false)
     }
 
     /// Whether `arn` is the caller, and a run of keelctl made the cluster and did not finish.
-    pub fn is_creating_as(&self, arn: &str) -> bool {
-        let live = &self.seen.live;
-        self.is_caller(arn)
+    pub fn resumes_creation_as(self, arn: &str) -> bool {
+        let live = self.cx.live;
+        self.is(arn)
             && live.stack.as_ref().is_some_and(|it| it.tag(tag::FORMAT).is_some())
             && live.control_plane.iter().all(|it| !it.tags.contains_key(tag::DEFAULT_ADDONS))
     }
 
     /// Checks the entry that `arn` is left with. An entry overrides a row of aws-auth.
-    pub fn guard_entry(&mut self, address: &Address, arn: &str, after: Option<&Entry>) {
-        let (was_admin, had_access) = match (self.callers_entry(), self.callers_row()) {
+    pub fn guard_entry(
+        self,
+        draft: &mut Draft,
+        address: &Address,
+        arn: &str,
+        after: Option<&Entry>,
+    ) {
+        let (was_admin, had_access) = match (self.entry(), self.row()) {
             (Some(entry), _) => (entry.is_admin(), entry.allows_anything()),
             (None, row) => (row.is_some_and(Mapping::is_admin), row.is_some()),
         };
         let loses = (was_admin && !after.is_some_and(Entry::is_admin))
             || (had_access && !after.is_some_and(Entry::allows_anything));
-        if self.is_caller(arn) && loses {
-            self.refuse(address, format!("you are {arn}, and this would lock you out"), HINT);
+        if self.is(arn) && loses {
+            draft.refuse(address, format!("you are {arn}, and this would lock you out"), HINT);
         }
     }
 
     /// Checks the row of aws-auth that a subject is left with.
-    pub fn guard_row(&mut self, address: &Address, before: &Mapping, after: Option<&Mapping>) {
-        let caller = self.seen.attached.caller.as_ref();
-        let is_by_account =
-            self.callers_row().is_none() && caller.is_some_and(|it| it.account == before.subject);
+    pub fn guard_row(
+        self,
+        draft: &mut Draft,
+        address: &Address,
+        before: &Mapping,
+        after: Option<&Mapping>,
+    ) {
+        let (caller, subject) = (self.live.caller.as_ref(), &before.subject);
+        let is_by_account = self.row().is_none() && caller.is_some_and(|it| it.account == *subject);
         let loses = after.is_none_or(|after| before.is_admin() && !after.is_admin());
-        let has_entry = self.callers_entry().is_some() || self.declares_caller();
-        if (self.is_caller(&before.subject) || is_by_account) && loses && !has_entry {
-            let reason =
-                format!("you are admitted as {}, and this would lock you out", before.subject);
-            self.refuse(address, reason, HINT);
+        let has_entry = self.entry().is_some() || self.is_declared();
+        if (self.is(subject) || is_by_account) && loses && !has_entry {
+            let reason = format!("you are admitted as {subject}, and this would lock you out");
+            draft.refuse(address, reason, HINT);
         }
     }
 
-    /// The mode API ends aws-auth for good.
-    pub fn guard_authentication(&mut self, ground: &PlannedCluster) {
-        let live = self.seen.live.control_plane.as_ref().map(|it| it.settings.authentication);
-        let ends_aws_auth = ground.authentication == AuthenticationMode::Api
-            && live.is_some_and(AuthenticationMode::has_aws_auth);
-        if ends_aws_auth
-            && !self.callers_entry().is_some_and(Entry::allows_anything)
-            && !self.declares_caller()
+    /// Checks the authentication mode that the cluster is left with: `API` ends aws-auth for good.
+    pub fn guard_mode(self, draft: &mut Draft, mode: AuthenticationMode) {
+        let live = self.cx.live.control_plane.as_ref().map(|it| it.settings.authentication);
+        let ends_aws_auth = !mode.has_aws_auth() && live.is_some_and(|it| it.has_aws_auth());
+        if ends_aws_auth && !self.entry().is_some_and(Entry::allows_anything) && !self.is_declared()
         {
-            self.refuse(
-                &self.address(),
+            draft.refuse(
+                &self.cx.address(),
                 "the authentication mode API ends aws-auth, and you have no access entry: this would lock you out",
                 "Add yourself to accessConfig.accessEntries.",
             );
@@ -95,22 +110,15 @@ impl<'a> Planner<'a> {
     }
 
     /// Refuses a change inside a new cluster that the caller will not be let into.
-    pub fn guard_first_access(&mut self, address: &Address) {
-        let Some(caller) =
-            self.seen.attached.caller.as_ref().filter(|_| self.seen.live.control_plane.is_none())
-        else {
-            return;
-        };
-        if !self.gets_creators_entry(&caller.arn) && !self.declares_caller() {
+    pub fn guard_first_access(self, draft: &mut Draft, address: &Address) {
+        if let (Some(caller), None) = (&self.live.caller, &self.cx.live.control_plane)
+            && !self.creates_cluster_as(&caller.arn)
+            && !self.is_declared()
+        {
             let reason = "it is written through the Kubernetes API, and you would have no access to the new cluster";
-            self.refuse(
-                address,
-                reason,
-                format!(
-                    "Add {} to accessConfig.accessEntries as an administrator.",
-                    principal(&caller.arn)
-                ),
-            );
+            let caller = principal(&caller.arn);
+            let hint = format!("Add {caller} to accessConfig.accessEntries as an administrator.");
+            draft.refuse(address, reason, hint);
         }
     }
 }

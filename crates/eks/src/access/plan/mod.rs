@@ -1,9 +1,8 @@
-//! From the file and what was observed to changes and steps.
-
-pub mod admission;
+//! Plans who may use the cluster, without ever locking out the caller or the nodes.
 pub mod api_only;
 pub mod entries;
 pub mod lockout;
 pub mod mappings;
-pub mod node_access;
+pub mod node_roles;
+pub mod planned;
 pub mod providers;

@@ -1,431 +1,312 @@
-//! `addons`, and the default ones.
+//! Makes, updates and prunes add-ons.
 //!
-//! Those belong to a cluster's creation: its template lists them, and a tag on the cluster says that
-//! they were all made. So an interrupted create is finished, and one that a user removes stays away.
+//! The default ones belong to a cluster's creation: its template lists them, and a tag on the
+//! cluster says that they were all made. So an interrupted create is finished, and a default add-on
+//! that a user removes stays away.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use keelctl_manifest::FieldPath;
-use keelctl_plan::{Action, Address, Change, Fate, FieldChange, Loss, StepId, listed, word};
+use keelctl_plan::{Action, Change, Fate, FieldChange, Loss, Shown, StepId, word};
+use keelctl_stack::Tags;
 
-use crate::addon::apply::{AddonOp, AddonVerb};
-use crate::addon::observe::{AddonVersions, LiveAddon, Offer};
+use super::roles::{cni_account_has_role, plan_roles};
+use super::version::{check_origin, choose_version};
+use super::view::AddonView;
+use crate::addon::apply::{AddonOp, AddonVerb, PutAddon};
+use crate::addon::catalog::service_accounts_of;
+use crate::addon::defaults::{CNI, DAEMONS, OF_GUARD_DUTY, usual_addons};
+use crate::addon::model::{AddonSettings, Values};
+use crate::addon::observe::LiveAddon;
 use crate::addon::spec::{Addon, Conflicts};
 use crate::apply::Op;
-use crate::attached::apply::AttachOp;
-use crate::attached::model::{AddonSettings, Values};
-use crate::attached::part::{Account, Part};
-use crate::attached::plan::sources;
-use crate::attached::spec::filled;
+use crate::context::Context;
 use crate::control_plane::planned::PlannedCluster;
+use crate::draft::Draft;
+use crate::fargate::plan::{DNS, PlannedProfiles};
+use crate::item::list::filled;
+use crate::item::plan::{ObjectEdit, distinct, known, prune, show_new_object, sources};
 use crate::marks::Marks;
-use crate::plan::Planner;
-use crate::spec::Cluster;
+use crate::pod_roles::model::IDENTITY_AGENT;
+use crate::pod_roles::plan::oidc::PlannedOidc;
+use crate::pod_roles::plan::pod_identities::require_agent;
 
-pub const CNI: &str = "vpc-cni";
-pub const IDENTITY_AGENT: &str = "eks-pod-identity-agent";
-/// These run on every node, so they are healthy even with none.
-pub const DAEMONS: [&str; 3] = [CNI, "kube-proxy", IDENTITY_AGENT];
-const METRICS: &str = "metrics-server";
-/// GuardDuty installs this by itself.
-pub const OF_GUARD_DUTY: &str = "aws-guardduty-agent";
-
-/// The add-ons that eksctl gives a cluster of this region unless told otherwise.
-pub fn usual_addons(region: &str) -> Vec<&'static str> {
-    let has_metrics_server = matches!(keelctl_aws::partition(region), "aws" | "aws-eusc");
-    [CNI, "kube-proxy", "coredns"]
-        .into_iter()
-        .chain(has_metrics_server.then_some(METRICS))
-        .collect()
+/// The add-ons as this plan leaves them.
+#[derive(Default)]
+pub struct PlannedAddons {
+    /// The step of each add-on that this plan makes or changes.
+    pub steps: BTreeMap<String, StepId>,
+    /// The first of those changes.
+    pub first_change: Option<Shown>,
+    pub pruned: BTreeSet<String>,
+    /// The ARNs of the roles that they assume.
+    pub roles: BTreeSet<String>,
+    /// Whether the VPC CNI has a role of its own, so that nodes need not have its policy.
+    pub cni_has_role: bool,
+    has_identities: bool,
 }
 
-/// Those that a new cluster gets. Auto Mode has networking built in.
-pub fn default_addons(cluster: &Cluster) -> Vec<&'static str> {
-    let mut names = usual_addons(cluster.region());
-    names.retain(|name| {
-        !cluster.config.addons_config().disable_default_addons
-            && (!cluster.config.is_auto_mode() || *name == METRICS)
-    });
-    names
-}
-
-/// One add-on, in the files, the cluster and EKS's catalogue.
-pub struct Subject<'a> {
-    pub name: &'a str,
-    pub address: Address,
-    pub declared: Option<(FieldPath, &'a Addon)>,
-    /// Unset also for one that has to be made again.
-    pub live: Option<&'a LiveAddon>,
-    pub offer: Option<&'a Offer>,
-}
-
-impl<'a> Subject<'a> {
-    pub fn spec(&self) -> Option<&'a Addon> {
-        self.declared.as_ref().map(|(_, spec)| *spec)
-    }
-
-    /// The service accounts that the file lets assume its role.
-    pub fn trusted(&self) -> &'a [String] {
-        self.spec().and_then(|it| it.trusted_service_accounts.as_deref()).unwrap_or_default()
+impl PlannedAddons {
+    fn add(&mut self, name: &str, (change, step): (Shown, StepId)) {
+        self.first_change.get_or_insert(change);
+        self.steps.insert(name.to_owned(), step);
     }
 }
 
-impl<'a> Planner<'a> {
-    fn subject<'s>(&self, name: &'s str) -> Subject<'s>
-    where
-        'a: 's,
-    {
-        let (cluster, seen) = (self.cluster, self.seen);
-        Subject {
-            name,
-            address: self.item_address("addon", name),
-            declared: cluster.config.addons().with_paths().find(|(_, spec)| spec.name() == name),
-            live: seen.live.addons.get(name),
-            offer: seen.catalog.addons.get(name),
+/// What planning an add-on needs.
+#[derive(Clone, Copy)]
+pub struct AddonPlanner<'a> {
+    pub cx: Context<'a>,
+    pub planned: &'a PlannedCluster,
+    pub oidc: &'a PlannedOidc,
+    pub profiles: &'a PlannedProfiles,
+}
+
+impl<'a> AddonPlanner<'a> {
+    /// Plans all but a pod identity agent that the files leave out.
+    pub fn plan(self, draft: &mut Draft) -> PlannedAddons {
+        let (cx, cni_has_role) = (self.cx, cni_account_has_role(self.cx));
+        let mut addons = PlannedAddons { cni_has_role, ..PlannedAddons::default() };
+        if let Some(restart) = self.profiles.dns_restart.clone() {
+            addons.add(DNS, restart);
         }
-    }
-
-    /// The pod identity agent goes only after the last pod identity.
-    pub fn undeclared_agent(&mut self, ground: &PlannedCluster) {
-        let subject = self.subject(IDENTITY_AGENT);
-        if subject.declared.is_some() || subject.live.is_none() {
-            return;
-        }
-        if self.ledger.has_identities || self.draft.is_partial() {
-            let message = "not in these files; left alone, since pod identities need it";
-            self.notice(&subject.address, message);
-        } else if self.prunes_addon(&subject, self.draft.all_steps()) {
-            return;
-        }
-        self.addon(ground, subject);
-    }
-
-    pub fn addons(&mut self, ground: &PlannedCluster) {
-        let (config, seen) = (&self.cluster.config, self.seen);
-        let mut names: Vec<String> = ground.owed_addons.clone();
-        names.extend(
-            config.addons().iter().map(Addon::name).chain(seen.live.addons.keys().cloned()),
-        );
-        let mut listed = BTreeSet::new();
-        names.retain(|name| listed.insert(name.clone()));
+        let (mut names, mut seen) = (self.planned.owed_addons.clone(), BTreeSet::new());
+        names.extend(cx.cluster.config.addons().iter().map(Addon::name));
+        names.extend(cx.live.addons.keys().cloned());
+        names.retain(|name| seen.insert(name.clone()));
         // Pods that start before the agent get no credentials.
         names.sort_by_key(|name| name != IDENTITY_AGENT);
         for name in &names {
-            let subject = self.subject(name);
-            let may_wait = subject.declared.is_none() && name == IDENTITY_AGENT;
-            if !may_wait && (subject.declared.is_some() || !self.prunes_addon(&subject, Vec::new()))
+            let addon = self.view(name);
+            if addon.declared.is_some()
+                || (name != IDENTITY_AGENT && !prune_addon(&addon, draft, &mut addons, Vec::new()))
             {
-                self.addon(ground, subject);
+                self.put(addon, draft, &mut addons);
             }
         }
-        self.ledger.cni_has_role |= self.cni_account_has_role();
+        addons
     }
 
-    /// Nodes need the CNI, and their role depends on whether it has one of its own.
-    pub fn waits_for_cni(&self) -> bool {
-        let (cluster, cni) = (self.cluster.name(), self.item_address("addon", CNI));
-        let roles = [Part::ServiceAccountRole, Part::PodIdentityRole];
-        let roles = roles.map(|role| role(Account::of_cni()).address(cluster));
-        let mut waits = self.draft.section().changes.iter().filter(|it| it.action == Action::Wait);
-        waits.any(|it| it.address.relative_to(&cni).is_some() || roles.contains(&it.address))
-    }
-
-    /// EKS deletes an add-on's service accounts with it, even those that the files declare too.
-    fn await_lost_accounts(&mut self, subject: &Subject) {
-        let (names, namespace) = (
-            self.accounts_of(subject.name),
-            subject.live.and_then(|it| it.model.namespace.as_ref()),
-        );
-        let declared = self.cluster.config.service_accounts().iter();
-        for account in declared.filter(|it| it.role_only != Some(true)).map(|it| it.account()) {
-            if Some(&account.namespace) == namespace && names.contains(&account.name.as_str()) {
-                let address = self.item_address("serviceaccount", &account.to_string());
-                let note = format!("goes with add-on {}, and is then made again", subject.name);
-                self.change(Change::new(address, Action::Wait).note(note));
-            }
+    /// The agent goes only after the last pod identity, so it is planned after those.
+    pub fn plan_undeclared_agent(
+        self,
+        draft: &mut Draft,
+        addons: &mut PlannedAddons,
+        has_identities: bool,
+    ) {
+        let (addon, after) = (self.view(IDENTITY_AGENT), draft.all_steps());
+        if addon.declared.is_some() || addon.live.is_none() {
+            return;
         }
+        if has_identities || addons.has_identities || draft.is_partial() {
+            let message = "not in these files; left alone, since pod identities need it";
+            draft.notice(&addon.address, message);
+        } else if prune_addon(&addon, draft, addons, after) {
+            return;
+        }
+        self.put(addon, draft, addons);
     }
 
-    fn prunes_addon(&mut self, subject: &Subject, after: Vec<StepId>) -> bool {
-        let (config, name) = (&self.cluster.config, subject.name);
-        if name == OF_GUARD_DUTY || usual_addons(self.cluster.region()).contains(&name) {
-            return false;
-        }
-        let prunes = self.prunes(&subject.address, config.addons().is_given());
-        if prunes {
-            // What it met in the cluster was installed in some other way, and may be in use.
-            let preserves = subject.live.is_some_and(|it| it.status == "CREATE_FAILED");
-            if preserves {
-                let note = "it was never installed, so whatever runs in the cluster stays";
-                self.draft.note(&subject.address, note.to_owned());
-            }
-            if !preserves {
-                self.await_lost_accounts(subject);
-            }
-            let op = AttachOp::DeleteAddon { name: name.to_owned(), preserves };
-            self.attach(format!("delete add-on {name}"), after, op);
-            self.ledger.pruned_addons.insert(name.to_owned());
-        }
-        prunes
+    fn view(self, name: &'a str) -> AddonView<'a> {
+        let Self { cx, planned, oidc, profiles: _ } = self;
+        let declared = cx.cluster.config.addons().with_paths().find(|(_, it)| it.name() == name);
+        let (live, offer) = (cx.live.addons.get(name), cx.catalog.addons.get(name));
+        let address = cx.item_address("addon", name);
+        AddonView { cx, planned, oidc, name, address, declared, live, offer }
     }
 
-    fn addon(&mut self, ground: &PlannedCluster, mut subject: Subject) -> Option<()> {
-        let (name, spec, found) = (subject.name, subject.spec(), subject.live);
-        let is_wanted = spec.is_some() || ground.owed_addons.iter().any(|owed| owed == name);
-        subject.live = found.filter(|live| !(is_wanted && live.is_dead()));
-        self.check_origin(&subject);
+    fn put(
+        self,
+        mut addon: AddonView,
+        draft: &mut Draft,
+        addons: &mut PlannedAddons,
+    ) -> Option<()> {
+        let (Self { cx, planned, .. }, name, spec, found) =
+            (self, addon.name, addon.spec(), addon.live);
+        let is_wanted = spec.is_some() || planned.owed_addons.iter().any(|owed| owed == name);
+        addon.live = found.filter(|live| !(is_wanted && live.is_dead()));
+        check_origin(&addon, draft);
+        let now = addon.live.map(|live| live.model.clone()).unwrap_or_default();
+        let (settings, mut marks) = wanted_settings(&addon, draft, &now)?;
+        addons.roles.extend(known(settings.inputs()));
+        addons.has_identities |= !settings.identities.is_empty();
+        addons.cni_has_role |= name == CNI && settings.inputs().next().is_some();
 
-        let now = subject.live.map(|live| live.model.clone()).unwrap_or_default();
-        // Another file may declare it, so only a declaration drops what was set before.
-        let mut marks = subject
-            .live
-            .filter(|_| spec.is_some())
-            .map(|it| Marks::read(&it.tags))
-            .unwrap_or_default();
-        let values = spec.and_then(|spec| filled(&spec.configuration_values)).map(Values::from);
-        let named = spec.and_then(Addon::namespace).map(str::to_owned);
-        let namespace = marks.choose("namespaceConfig", named, now.namespace.clone());
-        // A live add-on always has a namespace.
-        marks.kept.clear();
-        let usual_namespace =
-            || subject.live.and(subject.offer?.namespace.clone().or(now.namespace.clone()));
-        let mut settings = AddonSettings {
-            version: self.addon_version(ground, &subject)?,
-            namespace: namespace.or_else(usual_namespace),
-            values: marks
-                .choose("configurationValues", values, now.values.clone())
-                .filter(|it| !it.is_empty()),
-            ..now.clone()
-        };
-        self.addon_roles(ground, &subject, &mut settings, &mut marks)?;
-        self.ledger.uses(settings.inputs());
-        self.ledger.has_identities |= !settings.identities.is_empty();
-        self.ledger.cni_has_role |= name == CNI && settings.inputs().next().is_some();
-
-        let mut after: Vec<StepId> =
-            ground.ready.iter().cloned().chain(sources(settings.inputs())).collect();
-        let changes_identities = settings.identities != now.identities;
-        if changes_identities && !settings.identities.is_empty() {
-            after.extend(self.need_agent(ground, &subject.address));
+        let mut after = distinct(planned.ready.iter().cloned().chain(sources(settings.inputs())));
+        if settings.identities != now.identities && !settings.identities.is_empty() {
+            require_agent(cx, draft, planned, &addon.address);
+            after.extend(addons.steps.get(IDENTITY_AGENT).cloned());
         }
         if !DAEMONS.contains(&name) {
-            after.extend(
-                self.fargate_for(name, settings.namespace.as_deref().unwrap_or("kube-system"))
-                    .unwrap_or_default(),
-            );
-            after.extend(self.ledger.addons.get(name).cloned());
+            let namespace = settings.namespace.as_deref().unwrap_or("kube-system");
+            after.extend(self.profiles.hosting(name, namespace).unwrap_or_default());
+            after.extend(addons.steps.get(name).cloned());
         }
-        let fields = match subject.live {
+        let fields = match addon.live {
             Some(_) => now.fields().diff(&settings.fields()),
             None => settings.fields().added(),
         };
-        let is_moved = subject.live.is_some()
-            && now.namespace.is_some()
-            && settings.namespace != now.namespace;
-        // As in eksctl: nothing in a new cluster is the user's yet, and in a live one all that they changed is.
-        let usual_conflicts = match subject.live {
+        let is_moved = now.namespace.is_some() && settings.namespace != now.namespace;
+        // As in eksctl: nothing in a new cluster is the user's yet, and in a live one their edits are.
+        let usual_conflicts = match addon.live {
             Some(_) if !is_moved => Conflicts::Preserve,
-            _ if ground.owed_addons.is_empty() && self.seen.live.control_plane.is_some() => {
+            _ if planned.owed_addons.is_empty() && cx.live.control_plane.is_some() => {
                 Conflicts::None
             }
             _ => Conflicts::Overwrite,
         };
-        let mut op = AddonOp {
-            cluster: self.cluster.name().to_owned(),
+        let conflicts = spec.and_then(|spec| spec.resolve_conflicts);
+        let mut put = PutAddon {
             name: name.to_owned(),
             settings,
-            tags: Default::default(),
-            conflicts: spec.and_then(|spec| spec.resolve_conflicts).unwrap_or(usual_conflicts),
-            verb: match found {
-                None => AddonVerb::Create,
-                Some(_) if is_moved => AddonVerb::Move,
-                Some(_) => AddonVerb::Retry,
+            tags: Tags::new(),
+            conflicts: conflicts.unwrap_or(usual_conflicts),
+            verb: match (found, addon.live) {
+                (None, _) => AddonVerb::Create,
+                (Some(_), None) => AddonVerb::Retry,
+                (Some(_), Some(_)) if is_moved => AddonVerb::Move,
+                (Some(_), Some(_)) => AddonVerb::Update(now),
             },
             awaits_health: DAEMONS.contains(&name),
         };
-        let tags = spec.and_then(|spec| spec.tags.as_ref());
-        let is_sent =
-            !fields.is_empty() || subject.live.is_none_or(|it| it.status == "UPDATE_FAILED");
-        let step = match subject.live.filter(|_| !is_moved) {
-            Some(live) => {
-                op.verb = AddonVerb::Update(now);
-                self.update_addon(ground, (&subject, live), (marks, fields), after, op)?
-            }
+        let (change, step) = match addon.live.filter(|_| !is_moved) {
+            Some(live) => update(&addon, draft, live, marks, fields, after, put)?,
             None => {
-                let action = if found.is_some() { Action::Replace } else { Action::Create };
-                let mut change = Change::new(subject.address.clone(), action).with_fields(fields);
-                if is_moved {
-                    self.await_lost_accounts(&subject);
-                    change.destroys.push(Loss::new(
-                        subject.address.clone(),
-                        "add-on",
-                        Fate::Replaced,
-                    ));
-                    change
-                        .notes
-                        .push("EKS cannot move it: it is deleted, then made again".to_owned());
-                } else if let Some(dead) = found {
-                    change.notes.push(format!(
-                        "it is {}: it is made again, and its software keeps running",
-                        dead.status
-                    ));
-                }
-                op.tags = self.new_object(change, &mut marks, tags);
-                self.step(
-                    format!("create add-on {name}"),
-                    crate::attached::plan::distinct(after),
-                    Op::Addon(Box::new(op)),
-                )
+                let change = creation(&addon, draft, found).with_fields(fields);
+                let tags = spec.and_then(|spec| spec.tags.as_ref());
+                let (change, tags) = show_new_object(draft, change, &mut marks, tags);
+                put.tags = tags;
+                let op = Op::item(cx.name(), AddonOp::Put(Box::new(put)));
+                (change, draft.step(change, format!("create add-on {name}"), after, op))
             }
         };
-        if let Some(how) = spec.and_then(|spec| spec.resolve_conflicts).filter(|_| is_sent) {
-            let field =
-                FieldChange::new("resolveConflicts", None::<&str>, word(how).to_lowercase());
-            self.draft.amend(Change::new(subject.address, Action::Update).with_fields(vec![field]));
-        }
-        self.ledger.addons.insert(name.to_owned(), step);
+        let field =
+            |how| FieldChange::new("resolveConflicts", None::<&str>, word(how).to_lowercase());
+        draft[change].fields.extend(conflicts.map(field));
+        addons.add(name, (change, step));
         Some(())
     }
+}
 
-    fn update_addon(
-        &mut self,
-        ground: &PlannedCluster,
-        (subject, live): (&Subject, &LiveAddon),
-        (mut marks, fields): (Marks, Vec<FieldChange>),
-        after: Vec<StepId>,
-        op: AddonOp,
-    ) -> Option<StepId> {
-        let (spec, address) = (subject.spec(), &subject.address);
-        let is_moved_along = op.settings.version != live.model.version
-            && spec.and_then(|it| filled(&it.version)).is_none();
-        let is_retried = live.status == "UPDATE_FAILED"
-            && fields.is_empty()
-            && (spec.is_some() || ground.is_version_named);
-        let title = format!("update add-on {}", subject.name);
-        let update = |planner: &mut Self, begun: Option<StepId>| {
-            let after = crate::attached::plan::distinct(after.into_iter().chain(begun));
-            planner.step(title, after, Op::Addon(Box::new(op)))
-        };
-        if is_retried {
-            self.change(
-                Change::new(address.clone(), Action::Update)
-                    .note("its last update failed, and is tried again"),
-            );
-            return Some(update(self, None));
-        }
-        let step = match spec {
-            Some(spec) => self.edit_object(
-                (address, live),
-                (&mut marks, spec.tags.as_ref()),
-                fields,
-                |it, begun| Some(update(it, begun)),
-            )?,
-            None if fields.is_empty() => return None,
-            None => {
-                self.change(Change::new(address.clone(), Action::Update).with_fields(fields));
-                update(self, None)
-            }
-        };
-        if is_moved_along {
-            let note = format!("EKS does not support the old one on {}", ground.version);
-            self.draft.amend(Change::new(address.clone(), Action::Update).note(note));
-        }
-        Some(step)
+/// What the add-on becomes, keeping whatever others gave it, and the record of what the files set.
+fn wanted_settings(
+    addon: &AddonView,
+    draft: &mut Draft,
+    now: &AddonSettings,
+) -> Option<(AddonSettings, Marks)> {
+    let spec = addon.spec();
+    // Another file may declare it, so only a declaration drops what was set before.
+    let mut marks = spec.and(addon.live).map(|it| Marks::read(&it.tags)).unwrap_or_default();
+    let named = spec.and_then(Addon::namespace).map(str::to_owned);
+    let namespace = marks.choose("namespaceConfig", named, now.namespace.clone());
+    // A live add-on always has a namespace, so that is not worth a notice.
+    marks.kept.clear();
+    let usual_namespace =
+        || addon.live.and(addon.offer?.namespace.clone().or(now.namespace.clone()));
+    let values = spec.and_then(|spec| filled(&spec.configuration_values)).map(Values::from);
+    let values = marks.choose("configurationValues", values, now.values.clone());
+    let mut settings = AddonSettings {
+        version: choose_version(addon, draft)?,
+        namespace: namespace.or_else(usual_namespace),
+        values: values.filter(|it| !it.is_empty()),
+        ..now.clone()
+    };
+    plan_roles(addon, draft, &mut settings, &mut marks)?;
+    Some((settings, marks))
+}
+
+/// The change that makes an add-on, in place of any that was `found`.
+fn creation(addon: &AddonView, draft: &mut Draft, found: Option<&LiveAddon>) -> Change {
+    let Some(old) = found else { return Change::new(addon.address.clone(), Action::Create) };
+    let mut change = Change::new(addon.address.clone(), Action::Replace);
+    if addon.live.is_none() {
+        let status = &old.status;
+        return change
+            .note(format!("it is {status}: it is made again, and its software keeps running"));
     }
+    await_lost_accounts(addon, draft);
+    change.destroys.push(Loss::new(addon.address.clone(), "add-on", Fate::Replaced));
+    change.note("EKS cannot move it: it is deleted, then made again")
+}
 
-    /// `publishers`, `types` and `owners` say what the add-on has to be.
-    fn check_origin(&mut self, subject: &Subject) {
-        let (Some(spec), Some(offer)) = (subject.spec(), subject.offer) else { return };
-        let filters = [
-            ("publishers", &spec.publishers, &offer.publisher),
-            ("types", &spec.types, &offer.kind),
-            ("owners", &spec.owners, &offer.owner),
-        ];
-        for (field, allowed, actual) in filters {
-            let actual = actual.as_deref().unwrap_or("none");
-            if allowed.as_ref().is_some_and(|list| {
-                !list.is_empty() && !list.iter().any(|it| it.eq_ignore_ascii_case(actual))
-            }) {
-                let reason =
-                    format!("EKS lists it under `{actual}`, which is not among its {field}");
-                self.refuse(
-                    &subject.address,
-                    reason,
-                    format!("Check the add-on's name, or correct `{field}`."),
-                );
-            }
+fn update(
+    addon: &AddonView,
+    draft: &mut Draft,
+    live: &LiveAddon,
+    marks: Marks,
+    fields: Vec<FieldChange>,
+    mut after: BTreeSet<StepId>,
+    put: PutAddon,
+) -> Option<(Shown, StepId)> {
+    let (AddonView { cx, planned, name, address, .. }, spec) = (addon, addon.spec());
+    let follows_cluster = put.settings.version != live.model.version
+        && spec.and_then(|it| filled(&it.version)).is_none();
+    let is_retried = live.status == "UPDATE_FAILED"
+        && fields.is_empty()
+        && (spec.is_some() || planned.is_version_named);
+    let send = |draft: &mut Draft, change, begun: Option<StepId>| {
+        after.extend(begun);
+        let op = Op::item(cx.name(), AddonOp::Put(Box::new(put)));
+        Some(draft.step(change, format!("update add-on {name}"), after, op))
+    };
+    let (change, step) = match spec {
+        Some(spec) if !is_retried => ObjectEdit { address, live, marks, tags: spec.tags.as_ref() }
+            .plan(draft, fields, send)?,
+        _ if fields.is_empty() && !is_retried => return None,
+        _ => {
+            let mut change = Change::new(address.clone(), Action::Update).with_fields(fields);
+            change
+                .notes
+                .extend(is_retried.then(|| "its last update failed, and is tried again".into()));
+            let change = draft.show(change);
+            (change, send(draft, change, None)?)
         }
+    };
+    if follows_cluster {
+        let note = format!("EKS does not support the old one on {}", planned.version);
+        draft[change].notes.push(note);
     }
+    Some((change, step))
+}
 
-    fn addon_version(&mut self, ground: &PlannedCluster, subject: &Subject) -> Option<String> {
-        let (name, live) = (subject.name, subject.live.map(|live| &live.model.version));
-        let none = AddonVersions::default();
-        let on =
-            |version| subject.offer.and_then(|offer| offer.versions.get(version)).unwrap_or(&none);
-        let (offered, at_goal) = (on(&ground.version), on(&ground.goal));
-        let asked = subject.spec().and_then(|spec| filled(&spec.version));
-        let is_upgrade =
-            self.seen.live.control_plane.as_ref().is_some_and(|it| it.version != ground.goal);
-        let nodes_lag = self.seen.live.eks_groups().any(|it| it.version < Some(ground.version));
-        // EKS takes old versions out of its catalogue while they still run.
-        let is_delisted = live.zip(subject.offer).is_some_and(|(live, offer)| {
-            offer.versions.values().all(|it| !it.compatible.contains(live))
-        });
-        let fitting = live.filter(|live| offered.compatible.contains(*live));
-        let usual = || offered.default.as_ref().or_else(|| offered.newest(""));
-        let chosen = match asked {
-            None if !ground.is_version_named || (is_delisted && !is_upgrade && !nodes_lag) => {
-                live.or_else(usual)
-            }
-            None => fitting.or_else(usual).or(live),
-            Some(text) if text.eq_ignore_ascii_case("latest") => offered.newest(""),
-            Some(text)
-                if !is_upgrade
-                    && live.is_some_and(|live| AddonVersions::starts_with(live, text)) =>
-            {
-                live
-            }
-            Some(text) if at_goal.newest(text).is_none() => None,
-            Some(text) => {
-                let pinned = fitting
-                    .filter(|live| AddonVersions::starts_with(live, text))
-                    .or_else(|| offered.newest(text));
-                pinned.or(fitting).or_else(usual)
-            }
-        };
-        if chosen.is_none() {
-            let goal = ground.goal;
-            match (&subject.declared, asked) {
-                (Some((path, _)), _) if subject.offer.is_none() => {
-                    let help = "`aws eks describe-addon-versions` lists the region's add-ons.";
-                    self.fault(
-                        &path.key("name"),
-                        format!("EKS has no add-on named `{name}`"),
-                        help,
-                    );
-                }
-                (Some((path, _)), Some(text)) if !at_goal.compatible.is_empty() => {
-                    let help =
-                        format!("It has {}.", listed(at_goal.compatible.iter().rev().take(6)));
-                    self.fault(
-                        &path.key("version"),
-                        format!("EKS has no {name} {text} for Kubernetes {goal}"),
-                        help,
-                    );
-                }
-                (declared, _) => {
-                    let path = declared.as_ref().map_or_else(
-                        || FieldPath::dotted("metadata.version"),
-                        |(path, _)| path.key("name"),
-                    );
-                    self.fault(
-                        &path,
-                        format!("EKS has no {name} add-on for Kubernetes {}", ground.version),
-                        "Choose another version.",
-                    );
-                }
-            }
+/// Decides about an add-on that the files leave out, and says whether it is deleted.
+fn prune_addon(
+    addon: &AddonView,
+    draft: &mut Draft,
+    addons: &mut PlannedAddons,
+    after: Vec<StepId>,
+) -> bool {
+    let AddonView { cx, name, .. } = *addon;
+    if name == OF_GUARD_DUTY || usual_addons(cx.cluster.region()).contains(&name) {
+        return false;
+    }
+    let has_list = cx.cluster.config.addons().is_given();
+    let Some(change) = prune(cx, draft, &addon.address, has_list) else { return false };
+    let change = draft.show(change);
+    // What it met in the cluster was installed in some other way, and may be in use.
+    let preserves = addon.live.is_some_and(|it| it.status == "CREATE_FAILED");
+    if preserves {
+        let note = "it was never installed, so whatever runs in the cluster stays";
+        draft[change].notes.push(note.to_owned());
+    } else {
+        await_lost_accounts(addon, draft);
+    }
+    let op = Op::item(cx.name(), AddonOp::Delete { name: name.to_owned(), preserves });
+    draft.step(change, format!("delete add-on {name}"), distinct(after), op);
+    addons.pruned.insert(name.to_owned());
+    true
+}
+
+/// EKS deletes an add-on's service accounts with it, even those that the files declare too. The
+/// plan is made partial, so that the next one makes them again.
+fn await_lost_accounts(addon: &AddonView, draft: &mut Draft) {
+    let names = service_accounts_of(addon.name, addon.offer);
+    let namespace = addon.live.and_then(|it| it.model.namespace.as_ref());
+    let declared = addon.cx.cluster.config.service_accounts().iter();
+    for account in declared.filter(|it| it.has_object()).map(|it| it.account()) {
+        if Some(&account.namespace) == namespace && names.contains(&account.name.as_str()) {
+            let address = addon.cx.item_address("serviceaccount", &account.to_string());
+            let note = format!("goes with add-on {}, and is then made again", addon.name);
+            draft.show(Change::new(address, Action::Wait).note(note));
         }
-        chosen.cloned()
     }
 }

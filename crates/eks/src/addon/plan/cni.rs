@@ -1,14 +1,21 @@
-//! Keeping the permissions by which the VPC CNI gives pods their addresses.
+//! The VPC CNI gives pods their addresses, and no node is Ready without it. So it keeps its
+//! permissions, and it comes first.
 
-use keelctl_plan::{Address, Fate, Loss, listed};
+use keelctl_plan::{Action, Address, Fate, Loss, StepId, listed};
 use serde_json::Value;
 
-use super::addons::CNI;
-use crate::attached::part::{Account, Part};
+use super::addons::PlannedAddons;
+use crate::addon::defaults::CNI;
+use crate::context::Context;
+use crate::draft::Draft;
+use crate::item::plan::{distinct, is_deleted};
+use crate::item_stack::kind::ItemStack;
+use crate::kube_objects::ServiceAccountId;
 use crate::nodegroup::observe::group::LiveGroup;
-use crate::plan::Planner;
 
 const POLICY: &str = "AmazonEKS_CNI_Policy";
+/// As many as a region takes calls at once. Fewer stacks than this queue behind nothing.
+const CROWD: usize = 12;
 
 /// Whether a stack's role may assign addresses. What a policy of the user's own allows is not known.
 fn may_assign(template: &Value) -> bool {
@@ -18,59 +25,94 @@ fn may_assign(template: &Value) -> bool {
 }
 
 /// Each stack that may hold the CNI's role.
-fn role_parts() -> [Part; 4] {
-    let account = Account::of_cni();
+fn role_stacks() -> [ItemStack; 4] {
+    let account = ServiceAccountId::of_cni();
     [
-        Part::AddonRole(CNI.to_owned()),
-        Part::AddonIdentityRole { addon: CNI.to_owned(), account: account.name.clone() },
-        Part::PodIdentityRole(account.clone()),
-        Part::ServiceAccountRole(account),
+        ItemStack::AddonRole(CNI.to_owned()),
+        ItemStack::AddonIdentityRole { addon: CNI.to_owned(), account: account.name.clone() },
+        ItemStack::PodIdentityRole(account.clone()),
+        ItemStack::ServiceAccountRole(account),
     ]
 }
 
-impl Planner<'_> {
-    /// The addresses of the changes that leave the CNI with no role, or with one that lacks its policy.
-    fn takers_of_cni_permissions(&self) -> Vec<Address> {
-        let (seen, cluster) = (self.seen, self.cluster.name());
-        if !self.ledger.cni_has_role {
-            let addon = seen.live.addons.get(CNI).filter(|it| it.model.inputs().next().is_some());
-            let identity = self.item_address("podidentity", &Account::of_cni().to_string());
-            let identity = self.deletes(&identity).then_some(identity);
-            return addon
-                .map(|_| self.item_address("addon", CNI))
-                .into_iter()
-                .chain(identity)
-                .collect();
-        }
-        let lacks_policy = |part: &Part| {
-            let name = self.stack_of(part).map_or(part.stack_name(cluster), |it| it.name.clone());
-            seen.templates.get(&name).is_none_or(may_assign)
-                && self.draft.templates.get(&name).is_some_and(|it| !may_assign(it))
-        };
-        role_parts().into_iter().filter(lacks_policy).map(|part| part.address(cluster)).collect()
-    }
+/// Whether the CNI, or one of its roles, is planned only after a wait. Node groups then wait too,
+/// since their role depends on whether the CNI has one of its own.
+pub fn is_pending(cx: Context, draft: &Draft) -> bool {
+    let (addon, roles) =
+        (cx.item_address("addon", CNI), role_stacks().map(|it| it.address(cx.name())));
+    let is_of_cni = |at: &Address| at.relative_to(&addon).is_some() || roles.contains(at);
+    draft.first(|it| it.action == Action::Wait && is_of_cni(&it.address)).is_some()
+}
 
-    /// Groups that were made while the CNI had a role of its own lack its policy. While it has one,
-    /// theirs does not count.
-    pub fn guard_cni_permissions(&mut self) {
-        let (live, takers) = (&self.seen.live, self.takers_of_cni_permissions());
-        let may_lack_policy = |group: &&LiveGroup| {
-            let template = self.seen.templates.get(&group.stack.name);
-            self.ledger.cni_has_role || template.is_none_or(|it| !it.to_string().contains(POLICY))
-        };
-        let groups = live.groups.iter().filter(may_lack_policy).map(|it| &it.declared_name);
-        let names = listed(groups.chain(live.stackless_groups.iter().map(|it| &it.name)));
-        let note = match self.ledger.cni_has_role {
-            true => format!("the CNI needs {POLICY}"),
-            false => format!("the roles of {names} need {POLICY} first"),
-        };
-        let address = self.item_address("addon", CNI).join("role");
-        let change =
-            self.draft.first(|it| takers.contains(&it.address)).map(|it| &mut self.draft[it]);
-        if let Some(change) = change.filter(|_| !names.is_empty()) {
-            change.notes.push(note);
-            let what = "the permissions by which pods get addresses";
-            change.destroys.push(Loss::new(address, what, Fate::Removed));
+/// The addresses of the changes that leave the CNI with no role, or with one that lacks its policy.
+fn causes_of_loss(cx: Context, draft: &Draft, has_role: bool) -> Vec<Address> {
+    if !has_role {
+        let had_role = cx.live.addons.get(CNI).is_some_and(|it| it.model.inputs().next().is_some());
+        let identity = cx.item_address("podidentity", &ServiceAccountId::of_cni().to_string());
+        let identity = is_deleted(draft, &identity).then_some(identity);
+        return had_role
+            .then(|| cx.item_address("addon", CNI))
+            .into_iter()
+            .chain(identity)
+            .collect();
+    }
+    let lacks_policy = |item: &ItemStack| {
+        let name = cx.stack_of(item).map_or(item.stack_name(cx.name()), |it| it.name.clone());
+        cx.templates.get(&name).is_none_or(may_assign)
+            && draft.templates.get(&name).is_some_and(|it| !may_assign(it))
+    };
+    role_stacks().into_iter().filter(lacks_policy).map(|it| it.address(cx.name())).collect()
+}
+
+/// Makes a loss of a change that takes the CNI's permissions away. Groups that were made while the
+/// CNI had a role of its own lack its policy, and while it `has_role` theirs does not count.
+pub fn guard_permissions(cx: Context, draft: &mut Draft, has_role: bool) {
+    let may_lack_policy = |group: &&LiveGroup| {
+        let template = cx.templates.get(&group.stack.name);
+        has_role || template.is_none_or(|it| !it.to_string().contains(POLICY))
+    };
+    let groups = cx.live.groups.iter().filter(may_lack_policy).map(|it| &it.declared_name);
+    let names = listed(groups.chain(cx.live.stackless_groups.iter().map(|it| &it.name)));
+    let causes = causes_of_loss(cx, draft, has_role);
+    let cause = draft.first(|it| causes.contains(&it.address));
+    let Some(cause) = cause.filter(|_| !names.is_empty()) else { return };
+    draft[cause].notes.push(match has_role {
+        true => format!("the CNI needs {POLICY}"),
+        false => format!("the roles of {names} need {POLICY} first"),
+    });
+    let address = cx.item_address("addon", CNI).join("role");
+    let what = "the permissions by which pods get addresses";
+    draft[cause].destroys.push(Loss::new(address, what, Fate::Removed));
+}
+
+/// All steps share one queue of calls, and EKS gives up on a group whose nodes have no CNI for long.
+/// So a crowd of stacks that would start beside a new CNI starts after it, its role and `others`.
+pub fn put_first<'a>(
+    cx: Context,
+    draft: &mut Draft,
+    addons: &PlannedAddons,
+    others: impl Iterator<Item = &'a StepId>,
+) {
+    let is_new = !cx.live.addons.contains_key(CNI);
+    let Some(cni) = addons.steps.get(CNI).filter(|_| is_new) else { return };
+    let role = ItemStack::ServiceAccountRole(ServiceAccountId::of_cni()).stack_name(cx.name());
+    let steps = draft.steps_mut();
+    let of_role = steps.iter().filter(|it| it.op.deployment().is_some_and(|it| it.name == role));
+    let heads = distinct(of_role.map(|it| &it.id).chain([cni]).cloned().chain(others.cloned()));
+    let mut urgent = heads.clone();
+    for step in steps.iter().rev() {
+        if urgent.contains(&step.id) {
+            urgent.extend(step.after.iter().cloned());
         }
     }
+    // A stack that waits for nothing is made long before the control plane is.
+    let mut crowd: Vec<_> = steps.iter_mut().filter(|it| !urgent.contains(&it.id)).collect();
+    crowd.retain(|it| it.op.deployment().is_some() && !it.after.is_empty());
+    if crowd.len() <= CROWD {
+        return;
+    }
+    for step in crowd {
+        step.after = distinct(step.after.iter().chain(&heads).cloned()).into_iter().collect();
+    }
+    steps.sort_by_key(|it| !urgent.contains(&it.id));
 }

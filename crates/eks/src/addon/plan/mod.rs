@@ -1,6 +1,8 @@
-//! From the file and what was observed to changes and steps.
-
+//! Plans add-ons: their versions and roles, and the checks that the cluster still works after.
 pub mod addons;
 pub mod cni;
+pub mod dns;
 pub mod health;
 pub mod roles;
+pub mod version;
+pub mod view;

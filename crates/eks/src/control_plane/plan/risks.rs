@@ -7,12 +7,12 @@ use keelctl_plan::{Change, Fate, FieldChange, Loss, listed};
 
 use super::inputs::{Baseline, Inputs};
 use crate::access::spec::AuthenticationMode;
-use crate::attached::plan::UNFINISHED;
 use crate::context::Context;
 use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::control_plane::model::settings::{Endpoints, Settings};
 use crate::control_plane::observe::logs::LogGroup;
 use crate::draft::Draft;
+use crate::item::plan::UNFINISHED;
 use crate::live::eks::ControlPlane;
 use crate::names;
 use crate::names::tag;

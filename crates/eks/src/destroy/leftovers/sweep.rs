@@ -19,10 +19,10 @@ use serde::{Deserialize, Serialize};
 use super::network::{Endpoint, Group, Holder, Maker};
 use super::obstacles::foreign_parts;
 use super::{Balancers, Network, Scope};
-use crate::iam::observe::Holds;
 use crate::kube_access::Access;
 use crate::live::eks::ControlPlane;
 use crate::names;
+use crate::role_drift::observe::RoleAdditions;
 
 /// How long AWS may take to release a deleted load balancer's interfaces and target groups.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
@@ -38,7 +38,7 @@ pub struct Sweep {
     pub chore: Chore,
     /// What was taken off the roles of the stack that it deletes. Auto Mode may put that back for
     /// as long as the control plane runs.
-    pub holds: Vec<Holds>,
+    pub holds: Vec<RoleAdditions>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

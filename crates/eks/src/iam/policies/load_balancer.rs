@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::statements::{Allow, allow};
+use super::allow::{Allow, allow};
 
 const ELB: &str = "elasticloadbalancing";
 const TAG_IN_REQUEST: &str = "aws:RequestTag/elbv2.k8s.aws/cluster";

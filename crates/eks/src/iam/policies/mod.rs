@@ -3,6 +3,7 @@
 //! An inline policy keeps eksctl's logical ID, and is known in a deployed template by that ID
 //! alone. So a newer text here, or eksctl's own, is no change to a live role.
 
+mod allow;
 mod load_balancer;
 mod statements;
 mod workloads;

@@ -1,40 +1,14 @@
 //! The statements of the ready-made policies, from the permissions that each project documents.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-/// One statement that allows actions.
-pub(super) struct Allow(Value);
-
-/// Allows, on any resource, each service's actions, which are separated by white space.
-pub(super) fn allow(actions: &[(&str, &str)]) -> Allow {
-    let qualified = actions.iter().flat_map(|(service, names)| {
-        names.split_whitespace().map(move |name| format!("{service}:{name}"))
-    });
-    Allow(json!({"Effect": "Allow", "Action": qualified.collect::<Value>(), "Resource": "*"}))
-}
-
-impl Allow {
-    /// Narrows it to ARNs, each given from its service on.
-    pub(super) fn on(mut self, arns: &[&str]) -> Self {
-        let whole = |arn| json!({"Fn::Sub": format!("arn:${{AWS::Partition}}:{arn}")});
-        self.0["Resource"] = arns.iter().map(whole).collect();
-        self
-    }
-
-    pub(super) fn when(mut self, operator: &str, key: &str, value: impl Into<Value>) -> Self {
-        self.0["Condition"][operator][key] = value.into();
-        self
-    }
-}
-
-pub(super) fn list(statements: Vec<Allow>) -> Value {
-    statements.into_iter().map(|statement| statement.0).collect()
-}
+use super::allow::{Allow, allow, list};
+use super::load_balancer;
 
 /// The statements of the policy with this logical ID.
 pub(super) fn of(id: &str) -> Option<Value> {
     Some(list(match id {
-        "PolicyAWSLoadBalancerController" => crate::iam::policies::load_balancer::statements(),
+        "PolicyAWSLoadBalancerController" => load_balancer::statements(),
         "PolicyAutoScaling" => cluster_autoscaler(),
         "PolicyAppMesh" => app_mesh("appmesh"),
         "PolicyAppMeshPreview" => app_mesh("appmesh-preview"),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::statements::{allow, list};
+use super::allow::{allow, list};
 
 /// AWS has no managed policy for this.
 pub fn ipv6_cni() -> Value {

@@ -63,11 +63,6 @@ impl NodeRoleSource {
     }
 }
 
-/// The name in the ARN of a role or instance profile. It is unique whatever the path, which eksctl drops.
-pub fn name_in_arn(arn: &str) -> &str {
-    arn.rsplit('/').next().unwrap_or(arn)
-}
-
 /// What a role in the stack may do. Empty for any other.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeRole {

@@ -11,13 +11,14 @@ use super::inputs::{Declared, Inputs, Resolved, report};
 use super::placement::{check_launchable, place};
 use super::resolve_launch::{no_image, resolve_launch};
 use crate::draft::Draft;
+use crate::iam::arn::name_in_arn;
 use crate::names::tag;
 use crate::network::spec::given;
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::model::group::{
     ByKind, Capacity, GroupConfig, GroupMemo, GroupModel, LaunchSource, Managed, Pins, SelfManaged,
 };
-use crate::nodegroup::model::node_role::{AddonSwitch, NodeRole, NodeRoleSource, name_in_arn};
+use crate::nodegroup::model::node_role::{AddonSwitch, NodeRole, NodeRoleSource};
 use crate::nodegroup::observe::references::Referent;
 use crate::nodegroup::spec::group::{NodeGroup, Sizes};
 use crate::nodegroup::spec::nested::{LaunchTemplateChoice, NodeRepair};

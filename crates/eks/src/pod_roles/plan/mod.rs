@@ -1,5 +1,4 @@
-//! From the file and what was observed to changes and steps.
-
+//! Plans the OIDC provider, the service accounts and the pod identities.
 pub mod oidc;
 pub mod pod_identities;
 pub mod service_accounts;

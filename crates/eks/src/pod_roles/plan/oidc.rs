@@ -1,95 +1,90 @@
-//! `iam.withOIDC`.
+//! `iam.withOIDC`: the IAM OIDC provider, through which IAM trusts the cluster's tokens.
 
 use keelctl_plan::{Action, Address, Change, Fate, Input, Loss, listed};
-use keelctl_stack::LiveStack;
 
-use crate::attached::apply::AttachOp;
-use crate::attached::part::Part;
+use crate::apply::Op;
+use crate::context::Context;
 use crate::control_plane::planned::PlannedCluster;
+use crate::draft::Draft;
+use crate::item::plan::{distinct, is_deleted};
+use crate::item_stack::kind::ItemStack;
 use crate::names;
-use crate::plan::Planner;
-use crate::pod_roles::apply::ISSUER_OUTPUT;
+use crate::names::tag;
+use crate::pod_roles::apply::{ISSUER_OUTPUT, PodRoleOp};
+use crate::pod_roles::observe::Oidc;
 
-impl Planner<'_> {
-    fn oidc_address(&self) -> Address {
-        self.address().join("oidc")
-    }
+pub struct PlannedOidc {
+    /// The cluster's issuer, if IAM trusts it once this plan is applied.
+    pub issuer: Option<Input>,
+    /// Whether the files ask for the provider, and it is new or keelctl made it.
+    pub is_from_files: bool,
+}
 
-    /// Whether this plan is asked to remove the provider.
-    pub fn drops_oidc(&self) -> bool {
-        self.cluster.config.with_oidc() == Some(false) && self.options.prune
-    }
-
-    pub fn oidc(&mut self, ground: &PlannedCluster) {
-        let wanted = self.cluster.config.with_oidc();
-        self.ledger.issuer = match &self.seen.attached.oidc {
-            Some(_) if self.drops_oidc() => None,
-            Some(live) => Some(Input::Known(live.issuer.clone())),
-            None if wanted == Some(true) => {
-                self.change(
-                    Change::new(self.oidc_address(), Action::Create)
-                        .note("IAM trusts the cluster's tokens"),
-                );
-                let tags = names::ownership_tags(self.cluster.name(), []);
-                let step = self.attach(
-                    "create OIDC provider".to_owned(),
-                    ground.ready.clone(),
-                    AttachOp::CreateOidc { tags },
-                );
-                Some(Input::Output { step, name: ISSUER_OUTPUT.to_owned() })
-            }
-            None => None,
-        };
-    }
-
+impl PlannedOidc {
     /// The issuer, for the item at `address`. Without a provider the plan is refused.
-    pub fn need_issuer(&mut self, address: &Address) -> Option<Input> {
-        if self.ledger.issuer.is_none() {
+    pub fn require(&self, draft: &mut Draft, address: &Address) -> Option<&Input> {
+        if self.issuer.is_none() {
             let reason = "it assumes its role through the IAM OIDC provider, and the cluster would have none";
-            self.refuse(address, reason, "Set iam.withOIDC: true.");
+            draft.refuse(address, reason, "Set iam.withOIDC: true.");
         }
-        self.ledger.issuer.clone()
+        self.issuer.as_ref()
     }
+}
 
-    /// Roles that keelctl cannot see may trust the provider, so `withOIDC: false` alone removes nothing.
-    pub fn drop_oidc(&mut self) {
-        let (seen, cluster, address) = (self.seen, self.cluster.name(), self.oidc_address());
-        let Some(live) =
-            seen.attached.oidc.as_ref().filter(|_| self.cluster.config.with_oidc() == Some(false))
-        else {
-            return;
-        };
-        if !self.options.prune {
-            return self.notice(
-                &address,
-                "exists although iam.withOIDC is false; left alone (--prune removes it)",
-            );
+/// Whether this plan is asked to remove the provider. Roles that keelctl cannot see may trust it,
+/// so `withOIDC: false` alone removes nothing.
+pub fn drops_oidc(cx: Context) -> bool {
+    cx.cluster.config.with_oidc() == Some(false) && cx.options.prune
+}
+
+pub fn plan(
+    cx: Context,
+    draft: &mut Draft,
+    planned: &PlannedCluster,
+    live: Option<&Oidc>,
+) -> PlannedOidc {
+    let is_wanted = cx.cluster.config.with_oidc() == Some(true);
+    let issuer = match live {
+        Some(live) if !drops_oidc(cx) => Some(Input::Known(live.issuer.clone())),
+        None if is_wanted => {
+            let change = Change::new(cx.address().join("oidc"), Action::Create);
+            let change = draft.show(change.note("IAM trusts the cluster's tokens"));
+            let op =
+                Op::item(cx.name(), PodRoleOp::CreateOidc(names::ownership_tags(cx.name(), [])));
+            let step = draft.step(change, "create OIDC provider", planned.ready.clone(), op);
+            Some(Input::Output { step, name: ISSUER_OUTPUT.to_owned() })
         }
-        // A role that eksctl moved to pod identity keeps its stack, and is assumed the new way.
-        let was_moved = |stack: &LiveStack, part: &Part| {
-            matches!(part, Part::ServiceAccountRole(account)
-                if self.has_moved(account) && Part::PodIdentityRole(account.clone()).is_in(stack, cluster))
-        };
-        let stacks = seen.live.other_stacks.iter();
-        let parts =
-            stacks.filter_map(|it| Part::of(it, cluster).filter(|part| !was_moved(it, part)));
-        let trusting =
-            parts.filter(|part| matches!(part, Part::ServiceAccountRole(_) | Part::AddonRole(_)));
-        let staying: Vec<_> =
-            trusting.map(|part| part.address(cluster)).filter(|it| !self.deletes(it)).collect();
-        if !staying.is_empty() {
-            let reason = format!("it is still needed by {}", listed(staying));
-            return self.refuse(&address, reason, "Remove those first, or leave iam.withOIDC on.");
-        }
-        let mut change = Change::new(address.clone(), Action::Delete)
-            .note("no role that trusts it can be assumed any more");
-        change.destroys.push(Loss::new(address, "IAM OIDC provider", Fate::Removed));
-        self.change(change);
-        let after = self.draft.all_steps();
-        self.attach(
-            "delete OIDC provider".to_owned(),
-            after,
-            AttachOp::DeleteOidc { arn: live.arn.clone() },
-        );
+        _ => None,
+    };
+    let is_ours = live.is_none_or(|it| it.tags.contains_key(tag::FORMAT));
+    PlannedOidc { issuer, is_from_files: is_wanted && is_ours }
+}
+
+/// Removes a provider that the files turn off. It comes after the roles that trust it are pruned.
+pub fn prune(cx: Context, draft: &mut Draft, live: Option<&Oidc>) {
+    let (config, cluster, address) = (&cx.cluster.config, cx.name(), cx.address().join("oidc"));
+    let Some(live) = live.filter(|_| config.with_oidc() == Some(false)) else { return };
+    if !drops_oidc(cx) {
+        let message = "exists although iam.withOIDC is false; left alone (--prune removes it)";
+        return draft.notice(&address, message);
     }
+    let trusting = cx.item_stacks().filter(|(item, stack)| match item {
+        // A role that eksctl moved to pod identity keeps its stack, and is assumed the new way.
+        ItemStack::ServiceAccountRole(account) => {
+            let was_moved = ItemStack::PodIdentityRole(account.clone()).is_in(stack, cluster);
+            !(was_moved && config.has_only_pod_identity(account))
+        }
+        _ => matches!(item, ItemStack::AddonRole(_)),
+    });
+    let staying = trusting.map(|(item, _)| item.address(cluster));
+    let staying = listed(staying.filter(|it| !is_deleted(draft, it)));
+    if !staying.is_empty() {
+        let reason = format!("it is still needed by {staying}");
+        return draft.refuse(&address, reason, "Remove those first, or leave iam.withOIDC on.");
+    }
+    let mut change = Change::new(address.clone(), Action::Delete);
+    change.destroys.push(Loss::new(address, "IAM OIDC provider", Fate::Removed));
+    let change = draft.show(change.note("no role that trusts it can be assumed any more"));
+    let (after, op) = (distinct(draft.all_steps()), PodRoleOp::DeleteOidc(live.arn.clone()));
+    draft.step(change, "delete OIDC provider", after, Op::item(cluster, op));
 }

@@ -1,133 +1,128 @@
-//! `iam.podIdentityAssociations`.
+//! `iam.podIdentityAssociations`: each one's role, and its association in EKS.
 
-use keelctl_plan::{Action, Address, Change, StepId};
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::addon::plan::addons::IDENTITY_AGENT;
-use crate::attached::apply::AttachOp;
-use crate::attached::model::{Association, Meta};
-use crate::attached::part::{Account, Part};
-use crate::attached::plan::sources;
-use crate::attached::side_stacks::Trust;
-use crate::attached::spec::filled;
+use keelctl_plan::{Action, Address, Change, Input, StepId};
+
+use super::service_accounts::AccountPlanner;
+use crate::context::Context;
 use crate::control_plane::planned::PlannedCluster;
+use crate::draft::Draft;
+use crate::item::list::filled;
+use crate::item::plan::{ObjectEdit, known, prune, show_new_object, sources};
+use crate::item_stack::kind::ItemStack;
+use crate::kube_objects::ServiceAccountId;
 use crate::marks::Marks;
-use crate::plan::Planner;
+use crate::pod_roles::apply::PodRoleOp;
+use crate::pod_roles::model::{Association, IDENTITY_AGENT, Meta};
 use crate::pod_roles::spec::PodIdentity;
+use crate::role_stack::plan::service_role;
 
-impl Planner<'_> {
-    fn identity_address(&self, account: &Account) -> Address {
-        self.item_address("podidentity", &account.to_string())
+const KIND: &str = "podidentity";
+
+#[derive(Default)]
+pub struct PlannedIdentities {
+    /// The steps that make new ones.
+    pub created: BTreeMap<ServiceAccountId, StepId>,
+    /// The ARNs of the roles of those that stay.
+    pub roles: BTreeSet<String>,
+    /// Whether there are any once this plan is applied, add-ons' own aside.
+    pub any_remain: bool,
+}
+
+pub fn plan(accounts: AccountPlanner, draft: &mut Draft) -> PlannedIdentities {
+    let (cx, mut identities) = (accounts.cx, PlannedIdentities::default());
+    let list = cx.cluster.config.pod_identities();
+    for spec in list.iter() {
+        identities.any_remain = true;
+        declared(accounts, draft, spec, &mut identities);
+    }
+    for (account, live) in &accounts.live.associations {
+        if live.model.is_of_addon || list.iter().any(|spec| spec.account() == *account) {
+            continue;
+        }
+        let address = cx.item_address(KIND, &account.to_string());
+        if let Some(change) = prune(cx, draft, &address, list.is_given()) {
+            let (change, id) = (draft.show(change), live.model.id.clone());
+            draft.item_step(change, "delete", [], PodRoleOp::DeleteAssociation { id });
+        } else {
+            identities.roles.extend(known([&live.model.settings.role]));
+            identities.any_remain = true;
+        }
+    }
+    identities
+}
+
+/// Refuses a new pod identity at `address` if nothing would hand pods its credentials.
+pub fn require_agent(cx: Context, draft: &mut Draft, planned: &PlannedCluster, address: &Address) {
+    let is_declared = cx.cluster.config.addons().iter().any(|it| it.name() == IDENTITY_AGENT);
+    if !(is_declared || planned.is_auto_mode || cx.live.addons.contains_key(IDENTITY_AGENT)) {
+        let reason = "pod identity needs its agent, and the cluster has none";
+        draft.refuse(address, reason, format!("Add {IDENTITY_AGENT} to `addons`."));
+    }
+}
+
+fn declared(
+    accounts: AccountPlanner,
+    draft: &mut Draft,
+    spec: &PodIdentity,
+    identities: &mut PlannedIdentities,
+) {
+    let (AccountPlanner { cx, planned, .. }, account) = (accounts, spec.account());
+    let (address, tags) = (cx.item_address(KIND, &account.to_string()), spec.tags.as_ref());
+    let live = accounts.live.associations.get(&account);
+    if live.is_some_and(|live| live.model.is_of_addon) {
+        let hint = "Move it to that add-on's podIdentityAssociations.";
+        return draft.refuse(&address, "an add-on holds this service account's pod identity", hint);
+    }
+    let item = ItemStack::PodIdentityRole(account.clone());
+    let Some(role) = service_role(cx, draft, planned, item, &spec.role(), tags) else { return };
+    identities.roles.extend(known([&role]));
+    let mut declared_accounts = cx.cluster.config.service_accounts().iter();
+    let has_object = declared_accounts.any(|it| it.account() == account && it.has_object());
+    if spec.create_service_account == Some(true) && !has_object {
+        let address = address.join("serviceaccount");
+        accounts.plan_object(draft, &address, account.clone(), Meta::default(), None, true);
     }
 
-    pub fn pod_identities(&mut self, ground: &PlannedCluster) {
-        let list = self.cluster.config.pod_identities();
-        for spec in list.iter() {
-            self.ledger.has_identities = true;
-            self.pod_identity(ground, spec);
-        }
-        for (account, live) in &self.seen.attached.associations {
-            if live.model.is_of_addon || list.iter().any(|spec| spec.account() == *account) {
-                continue;
-            }
-            if self.prunes(&self.identity_address(account), list.is_given()) {
-                let op = AttachOp::DeleteAssociation { id: live.model.id.clone() };
-                self.attach(format!("delete podidentity/{account}"), [], op);
-            } else {
-                self.ledger.uses([&live.model.settings.role]);
-                self.ledger.has_identities = true;
-            }
-        }
-    }
+    let mut marks = live.map(|live| Marks::read(&live.tags)).unwrap_or_default();
+    let settings = settings(spec, role, live.map(|live| &live.model.settings), &mut marks);
+    let after: Vec<_> = planned.ready.iter().cloned().chain(sources([&settings.role])).collect();
+    let Some(live) = live else {
+        require_agent(cx, draft, planned, &address);
+        let change = Change::new(address, Action::Create).with_fields(settings.fields().added());
+        let (change, tags) = show_new_object(draft, change, &mut marks, tags);
+        let op = PodRoleOp::CreateAssociation { account: account.clone(), settings, tags };
+        identities.created.insert(account, draft.item_step(change, "create", after, op));
+        return;
+    };
+    let (id, was) = (live.model.id.clone(), live.model.settings.clone());
+    let fields = was.fields().diff(&settings.fields());
+    let op = PodRoleOp::UpdateAssociation { id, was, settings };
+    ObjectEdit { address: &address, live, marks, tags }.plan(
+        draft,
+        fields,
+        |draft, change, begun| {
+            Some(draft.item_step(change, "update", after.into_iter().chain(begun), op))
+        },
+    );
+}
 
-    /// The step that installs the agent, if this plan has one. Without an agent the plan is refused.
-    pub fn need_agent(&mut self, ground: &PlannedCluster, address: &Address) -> Option<StepId> {
-        let is_declared = self.cluster.config.addons().iter().any(|it| it.name() == IDENTITY_AGENT);
-        if !(is_declared
-            || ground.is_auto_mode
-            || self.seen.live.addons.contains_key(IDENTITY_AGENT))
-        {
-            let reason = "pod identity needs its agent, and the cluster has none";
-            self.refuse(address, reason, format!("Add {IDENTITY_AGENT} to `addons`."));
-        }
-        self.ledger.addons.get(IDENTITY_AGENT).cloned()
-    }
-
-    fn pod_identity(&mut self, ground: &PlannedCluster, spec: &PodIdentity) -> Option<()> {
-        let account = spec.account();
-        let address = self.identity_address(&account);
-        let live = self.seen.attached.associations.get(&account);
-        if live.is_some_and(|live| live.model.is_of_addon) {
-            let hint = "Move it to that add-on's podIdentityAssociations.";
-            self.refuse(&address, "an add-on holds this service account's pod identity", hint);
-            return None;
-        }
-        let holder = (Part::PodIdentityRole(account.clone()), Trust::PODS);
-        let role = self.service_role(ground, holder, &spec.role(), spec.tags.as_ref())?;
-        self.ledger.uses([&role]);
-        let has_object = self
-            .cluster
-            .config
-            .service_accounts()
-            .iter()
-            .any(|it| it.account() == account && it.role_only != Some(true));
-        if spec.create_service_account == Some(true) && !has_object {
-            self.account_object(
-                ground,
-                (&address.join("serviceaccount"), account.clone()),
-                Meta::default(),
-                None,
-                true,
-            );
-        }
-
-        let mut marks = live.map(|live| Marks::read(&live.tags)).unwrap_or_default();
-        let now = live.map(|live| &live.model.settings);
-        let owned = |text| filled(text).map(str::to_owned);
-        let omits_now = now.and_then(|now| now.omits_session_tags.then_some(true));
-        let settings = Association {
-            target_role: marks.choose(
-                "targetRoleARN",
-                owned(&spec.target_role_arn),
-                now.and_then(|it| it.target_role.clone()),
-            ),
-            omits_session_tags: marks.choose(
-                "disableSessionTags",
-                spec.disable_session_tags,
-                omits_now,
-            ) == Some(true),
-            policy: marks.choose(
-                "policy",
-                owned(&spec.policy),
-                now.and_then(|it| it.policy.clone()),
-            ),
-            role,
-        };
-        let after: Vec<_> = ground.ready.iter().cloned().chain(sources([&settings.role])).collect();
-        match live {
-            None => {
-                self.need_agent(ground, &address);
-                let change =
-                    Change::new(address, Action::Create).with_fields(settings.fields().added());
-                let tags = self.new_object(change, &mut marks, spec.tags.as_ref());
-                let op = AttachOp::CreateAssociation { account: account.clone(), settings, tags };
-                let step = self.attach(format!("create podidentity/{account}"), after, op);
-                self.ledger.identities.insert(account, step);
-            }
-            Some(live) => {
-                let fields = live.model.settings.fields().diff(&settings.fields());
-                let (id, was) = (live.model.id.clone(), live.model.settings.clone());
-                let op = AttachOp::UpdateAssociation { id, was, settings };
-                self.edit_object(
-                    (&address, live),
-                    (&mut marks, spec.tags.as_ref()),
-                    fields,
-                    |planner, begun| {
-                        let after = after.into_iter().chain(begun);
-                        Some(planner.attach(format!("update podidentity/{account}"), after, op))
-                    },
-                );
-            }
-        }
-        Some(())
+/// What the association becomes, keeping whatever others gave it.
+fn settings(
+    spec: &PodIdentity,
+    role: Input,
+    now: Option<&Association>,
+    marks: &mut Marks,
+) -> Association {
+    let owned = |text| filled(text).map(str::to_owned);
+    let target_role = now.and_then(|it| it.target_role.clone());
+    let omits = now.and_then(|it| it.omits_session_tags.then_some(true));
+    Association {
+        role,
+        target_role: marks.choose("targetRoleARN", owned(&spec.target_role_arn), target_role),
+        omits_session_tags: marks.choose("disableSessionTags", spec.disable_session_tags, omits)
+            == Some(true),
+        policy: marks.choose("policy", owned(&spec.policy), now.and_then(|it| it.policy.clone())),
     }
 }

@@ -1,0 +1,84 @@
+//! Reads the items that have to go before a cluster does, or that would outlive it.
+
+use keelctl_aws::{AwsError, ErrorClass};
+use keelctl_plan::Failure;
+use keelctl_stack::{LiveStack, Stacks};
+
+use crate::capability::observe::capability_names;
+use crate::empty_stacks;
+use crate::fargate::observe::profile_names;
+use crate::item_stack::kind::ItemStack;
+use crate::karpenter::observe::karpenter_instances;
+use crate::live::cluster::Live;
+use crate::pod_roles::observe::Oidc;
+use crate::sdk::read_if;
+use crate::spec::Cluster;
+
+/// What has to go before a cluster, or would outlive it.
+#[derive(Clone, Debug, Default)]
+pub struct Dependents {
+    /// Empty stacks that an interrupted run left.
+    pub empty_stacks: Vec<LiveStack>,
+    pub profiles: Vec<String>,
+    pub capabilities: Vec<String>,
+    /// The ARNs of the cluster's OIDC providers.
+    pub oidc: Vec<String>,
+    /// The kinds that the caller may not list, and of which nothing suggests that there are any.
+    pub unread: Vec<&'static str>,
+    pub karpenter_instances: Vec<String>,
+}
+
+impl Dependents {
+    pub async fn read(
+        stacks: &Stacks,
+        listing: &[LiveStack],
+        cluster: &Cluster,
+        live: &Live,
+    ) -> Result<Self, Failure> {
+        let (aws, name) = (stacks.aws(), cluster.name());
+        let mut empty = empty_stacks::read(stacks, listing, name).await?;
+        empty.retain(|it| live.stacks().all(|stack| stack.id != it.id));
+        let held: Vec<_> = ItemStack::among(&live.other_stacks, name).map(|it| it.0).collect();
+        let expects_oidc = cluster.config.with_oidc() == Some(true)
+            || held
+                .iter()
+                .any(|it| matches!(it, ItemStack::ServiceAccountRole(_) | ItemStack::AddonRole(_)));
+        let oidc = async {
+            match &live.control_plane {
+                Some(it) => Ok(Oidc::read(aws, it).await?.into_iter().map(|it| it.arn).collect()),
+                None if expects_oidc => Oidc::orphans(aws, name).await,
+                None => Ok(Vec::new()),
+            }
+        };
+        let is_up = live.serving().is_some();
+        let (oidc, profiles, capabilities, karpenter_instances) = tokio::join!(
+            oidc,
+            read_if(is_up, profile_names(aws, name)),
+            read_if(is_up, capability_names(aws, name)),
+            karpenter_instances(aws, name),
+        );
+        // EKS says the same in a region that lacks a feature.
+        let mut unread = Vec::new();
+        let mut unless_denied = |kind, is_expected: bool, read: Result<_, AwsError>| match read {
+            Err(error) if error.class == ErrorClass::Denied && !is_expected => {
+                unread.push(kind);
+                Ok(Vec::new())
+            }
+            other => other,
+        };
+        let expects_profiles = cluster.config.fargate_profiles().is_given();
+        let expects_capabilities = held.iter().any(|it| matches!(it, ItemStack::Capability(_)));
+        Ok(Self {
+            empty_stacks: empty,
+            oidc: unless_denied("an OIDC provider", expects_oidc, oidc)?,
+            profiles: unless_denied("Fargate profiles", expects_profiles, profiles)?,
+            capabilities: unless_denied("capabilities", expects_capabilities, capabilities)?,
+            karpenter_instances: unless_denied(
+                "instances of Karpenter's",
+                held.contains(&ItemStack::Karpenter),
+                karpenter_instances,
+            )?,
+            unread,
+        })
+    }
+}
