@@ -2,6 +2,8 @@
 
 mod calls;
 mod effects;
+#[cfg(test)]
+mod tests;
 mod users;
 mod wanted;
 

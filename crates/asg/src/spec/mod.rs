@@ -2,6 +2,8 @@
 
 mod check;
 mod fields;
+#[cfg(test)]
+mod tests;
 
 use keelctl_manifest::{Document, FieldPath, Kind, Problem};
 use keelctl_plan::{Address, Target};

@@ -1,6 +1,9 @@
 //! Compares the live Shoot with the desired one, and shows the difference under the names that the
 //! file uses. Nothing here calls the garden.
 
+#[cfg(test)]
+mod tests;
+
 use keelctl_cluster_spec::{
     Cluster, Gardener, Labels, NO_EXECUTE, Options, owner, step_for_all, undrained_pods,
 };

@@ -9,6 +9,8 @@ pub mod built_in;
 pub mod module;
 mod pools;
 pub mod review;
+#[cfg(test)]
+mod tests;
 
 use keelctl_cluster_spec::step_for_all;
 use keelctl_plan::{Action, Address, Change, Draft, FieldChange, Refusal};

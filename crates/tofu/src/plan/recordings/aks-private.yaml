@@ -1,0 +1,11 @@
+apiVersion: keelctl/v1alpha1
+kind: Cluster
+metadata: {name: demo}
+spec:
+  version: "1.34"
+  location: westeurope
+  privateEndpoint: true
+  aks: {resourceGroup: rg}
+  labels: {team: "${1 + 1} %{if}"}
+  nodePools:
+  - {name: main, machineType: Standard_D8s_v5, minSize: 1, maxSize: 3}
