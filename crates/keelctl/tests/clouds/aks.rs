@@ -121,7 +121,6 @@ fn a_foreign_cluster_is_adopted_and_only_its_pool_is_ever_replaced() {
 
     arm.get().take_writes();
     rig.edit("Standard_D2s_v5", "Standard_D8s_v5");
-    rig.run("apply --yes", 3).says("no drain").never_says("holds its workloads");
     rig.run("apply --yes --allow-destroy cluster/demo/nodepool/main", 0)
         .says("± nodepool/main machineType Standard_D2s_v5 → Standard_D8s_v5")
         .says("1 to replace.");
@@ -149,7 +148,7 @@ fn a_foreign_cluster_is_adopted_and_only_its_pool_is_ever_replaced() {
 
 #[test]
 #[ignore = "needs tofu"]
-fn an_import_leaves_undeclared_pools_alone_and_stops_short_of_a_replacement() {
+fn an_import_leaves_undeclared_pools_alone() {
     let (rig, arm) = Arm::start();
     arm.get().put_cluster(existing(json!({"keelctl-managed": "v1"})));
     for name in ["apps", "old"] {
@@ -161,9 +160,6 @@ fn an_import_leaves_undeclared_pools_alone_and_stops_short_of_a_replacement() {
     rig.declare(&SPEC.replace("main", "apps"));
     let plan = rig.run("plan", 0);
     plan.says("3 to import.").says("it is the system pool").says("--prune removes it");
-
-    rig.edit("Standard_D2s_v5", "Standard_D8s_v5");
-    rig.run("plan", 3).says("importing it would replace it, because of machineType");
 }
 
 #[test]

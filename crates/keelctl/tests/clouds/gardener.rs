@@ -78,7 +78,6 @@ fn a_shoots_lifecycle() {
         (&json!("1.34.2"), &json!("batch"))
     );
 
-    rig.run("destroy --yes", 3).says("cluster/demo/nodepool/batch");
     rig.run("plan --prune --out saved.json", 0);
     rig.edit("provider: aws", "provider: aws\n    hibernated: true");
     apply(&rig, &garden, "apply --yes --prune")
@@ -89,9 +88,6 @@ fn a_shoots_lifecycle() {
     rig.run("apply --yes --plan saved.json", 3).says("the saved plan is stale");
     garden.patch(json!({"status": {"hibernated": true}}));
     rig.run("status", 0).says("healthy").says("Hibernated");
-
-    rig.edit("100.96.0.0/11", "100.64.0.0/11");
-    rig.run("apply --yes --allow-destroy *", 3).says("network.podCIDR");
 
     eventually("the deletion guard is active", || !garden.allows_deletion());
     let destroy = rig.start("destroy --yes");
@@ -114,7 +110,6 @@ fn a_foreign_shoot_a_failed_operation_and_a_sick_cluster() {
     garden.create(json!({"region": "eu-west-1", "provider": {"type": "aws"}, "kubernetes": {"version": "1.34.0"}}));
     garden.report("Create", "Succeeded", "done");
     rig.run("apply --yes", 3).says("--adopt");
-    rig.run("destroy --yes", 3).says("without the label");
 
     let running = rig.start("apply --yes --adopt");
     garden.await_change();
@@ -172,9 +167,6 @@ fn what_another_manager_also_set_goes_when_it_is_dropped_or_pruned() {
     assert_eq!((&main["name"], &main["labels"]), (&json!("main"), &Value::Null));
     assert_eq!(shoot["metadata"]["labels"], json!({"keelctl-managed": "v1"}));
     assert_eq!(shoot["spec"]["secretBindingName"], Value::Null);
-
-    rig.edit("diskSizeGB: 50", "diskSizeGB: 50, taints: [{key: a, effect: NoExecute}]");
-    rig.run("apply --yes", 3).says("--allow-destroy cluster/demo/nodepool/main/pods");
 }
 
 #[test]

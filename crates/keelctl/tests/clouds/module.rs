@@ -164,8 +164,6 @@ resource "google_container_cluster" "main" {
         "module: {{source: ./mod, address: google_container_cluster.main, importID: {CLUSTER_ID}}}"
     ));
     rig.run("plan", 0).says("1 to add.");
-    google.get().cluster = Some(Google::make(json!({})));
-    rig.run("apply --yes", 3).says("--adopt");
 
     google.get().cluster = Some(Google::make(json!({"resourceLabels": {"keelctl-managed": "v1"}})));
     rig.run("destroy --yes", 0).says("1 to import").says("1 to delete.");

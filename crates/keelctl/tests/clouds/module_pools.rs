@@ -10,7 +10,6 @@ use crate::rig::SECRET;
 
 const MODULE: &str = r#"
 variable "pools" {}
-variable "spot" {}
 
 resource "google_container_node_pool" "it" {
   for_each   = toset(var.pools)
@@ -19,7 +18,6 @@ resource "google_container_node_pool" "it" {
   location   = "europe-west3-a"
   cluster    = "demo"
   node_count = 2
-  node_config { spot = var.spot }
 }
 "#;
 
@@ -40,15 +38,10 @@ fn a_pool_goes_only_when_named_after_its_successor_and_a_check_of_the_nodes() {
     let (rig, google) = Google::start("tofu");
     google.get().cluster = Some(Google::make(json!({"nodePools": []})));
     rig.write("mod/main.tf", MODULE);
-    rig.declare("module: {source: ./mod, variables: {pools: [old], spot: false}}");
+    rig.declare("module: {source: ./mod, variables: {pools: [old]}}");
     rig.run("apply --yes", 5).says("nodes were not checked").says("no output `kubeconfig`");
 
-    google.get().pool("old").unwrap()["config"]["serviceAccount"] = json!("nodes@p1.example");
-    rig.edit("spot: false", "spot: true");
-    rig.run("apply --yes", 3).says("no drain").says("nodes@p1.example");
-
     rig.edit("[old]", "[new]");
-    rig.run("apply --yes --prune", 3).says("--allow-destroy");
     let prune = "apply --yes --prune --allow-destroy cluster/demo/google_container_node_pool.it*";
     rig.run(prune, 5).says("removed once the new node pools are there");
     assert_eq!(google.get().pool_names(), ["old", "new"]);

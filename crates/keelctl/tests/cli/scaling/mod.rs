@@ -32,7 +32,7 @@ fn with(base: &Value, more: Value) -> Value {
 
 /// A sandbox with what a group needs: subnets, the launch template `workers`, load balancers
 /// `lb0` to `lb11` and twelve target groups.
-struct Site {
+struct Account {
     cloud: Cloud,
     subnets: Vec<String>,
     /// A subnet of another VPC.
@@ -40,7 +40,7 @@ struct Site {
     target_groups: Vec<String>,
 }
 
-impl Deref for Site {
+impl Deref for Account {
     type Target = Cloud;
 
     fn deref(&self) -> &Cloud {
@@ -48,7 +48,7 @@ impl Deref for Site {
     }
 }
 
-/// The stack under a [`Site`]. `data` is added to the launch template's.
+/// The stack under an [`Account`]. `data` is added to the launch template's.
 fn base_template(data: Value) -> Value {
     let resource = |kind: &str, properties: Value| json!({"Type": format!("AWS::{kind}"), "Properties": properties});
     let subnet = |vpc: &str, index: usize, zone: &str| {
@@ -83,7 +83,7 @@ fn base_template(data: Value) -> Value {
     json!({"Parameters": {"Image": image}, "Resources": resources})
 }
 
-impl Site {
+impl Account {
     fn new() -> Self {
         let cloud = Cloud::new();
         cloud.query(
@@ -101,12 +101,12 @@ impl Site {
         Self { cloud, subnets, far_subnet, target_groups }
     }
 
-    /// A site in which the group `web` has been made.
+    /// An account in which the group `web` has been made.
     fn live(more: Value) -> Self {
-        let site = Self::new();
-        site.set(more);
-        site.converges();
-        site
+        let account = Self::new();
+        account.set(more);
+        account.converges();
+        account
     }
 
     /// Gives the launch template a new version.
@@ -138,14 +138,14 @@ impl Site {
 
     /// Changes the group `web` as someone else would.
     #[track_caller]
-    fn meddle(&self, action: &str, fields: &[(&str, &str)]) {
+    fn change_by_hand(&self, action: &str, fields: &[(&str, &str)]) {
         self.query("autoscaling", action, &[&[("AutoScalingGroupName", "web")], fields].concat());
     }
 
     fn create_by_hand(&self, fields: &[(&str, &str)]) {
         let subnets = self.subnets.join(",");
         let least = [("MinSize", "2"), ("MaxSize", "4"), ("VPCZoneIdentifier", &subnets)];
-        self.meddle("CreateAutoScalingGroup", &[&least, fields].concat());
+        self.change_by_hand("CreateAutoScalingGroup", &[&least, fields].concat());
         self.until_in_service(2);
     }
 

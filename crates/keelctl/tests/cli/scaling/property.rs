@@ -9,7 +9,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
-use super::{Site, document, with};
+use super::{Account, document, with};
 
 /// They all go through one apply.
 const PAIRS: usize = 40;
@@ -58,10 +58,10 @@ fn hooks() -> impl Strategy<Value = Vec<Value>> {
     })
 }
 
-fn spec(site: &Site) -> impl Strategy<Value = Value> {
+fn spec(account: &Account) -> impl Strategy<Value = Value> {
     let pool = (0..2u32, of(1..3u32), of(select(&["Stopped", "Running"])), of(any::<bool>()))
         .prop_map(|(min, max, state, reuse)| json!({"minSize": min, "maxSize": max, "state": state, "reuseOnScaleIn": reuse}));
-    let launch = (0..2u32, 1..3u32, subsequence(site.subnets.clone(), 1..=2), of(1..3u32), of(policy()), of(pool)).prop_map(
+    let launch = (0..2u32, 1..3u32, subsequence(account.subnets.clone(), 1..=2), of(1..3u32), of(policy()), of(pool)).prop_map(
         |(min, max, subnets, version, policy, pool)| {
             let has_spot = policy.as_ref().is_some_and(|it| it["onDemandPercentageAboveBaseCapacity"].as_u64().unwrap_or(100) < 100);
             json!({
@@ -77,7 +77,7 @@ fn spec(site: &Site) -> impl Strategy<Value = Value> {
     );
     let parts = (
         some_of(&["lb0", "lb1", "lb2"]),
-        some_of(&site.target_groups),
+        some_of(&account.target_groups),
         btree_map("[a-d]", "[xy]?", 0..4),
         hooks(),
     );
@@ -107,9 +107,9 @@ fn settings(group: &Value) -> Value {
 
 #[test]
 fn an_edit_ends_as_a_creation_would() {
-    let site = Site::new();
-    site.new_version(json!({"InstanceType": "m6i.large"}));
-    let (strategy, mut runner) = (spec(&site), TestRunner::deterministic());
+    let account = Account::new();
+    account.new_version(json!({"InstanceType": "m6i.large"}));
+    let (strategy, mut runner) = (spec(&account), TestRunner::deterministic());
     let mut draw = || strategy.new_tree(&mut runner).unwrap().current();
     let pairs: Vec<(Value, Value)> = (0..PAIRS).map(|_| (draw(), draw())).collect();
     let file = |prefix: &str, pick: fn(&(Value, Value)) -> &Value| -> String {
@@ -119,12 +119,12 @@ fn an_edit_ends_as_a_creation_would() {
             .map(|(index, pair)| document(&format!("{prefix}{index}"), pick(pair)))
             .collect()
     };
-    site.write("it.yaml", file("edited", |pair| &pair.0));
-    site.apply().ok();
-    site.write("it.yaml", file("edited", |pair| &pair.1) + &file("fresh", |pair| &pair.1));
-    site.converges();
+    account.write("it.yaml", file("edited", |pair| &pair.0));
+    account.apply().ok();
+    account.write("it.yaml", file("edited", |pair| &pair.1) + &file("fresh", |pair| &pair.1));
+    account.converges();
 
-    let groups = site.all("AutoScaling::AutoScalingGroup");
+    let groups = account.all("AutoScaling::AutoScalingGroup");
     let named = |name: String| settings(groups.iter().find(|group| group["id"] == name).unwrap());
     for (index, (first, second)) in pairs.iter().enumerate() {
         assert_eq!(

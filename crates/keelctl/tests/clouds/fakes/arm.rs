@@ -1,6 +1,6 @@
 //! Azure: sign-in, one resource group, room for one AKS cluster, and that cluster's nodes.
 
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::HeaderValue;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::*;
 use serde_json::{Value, json};
@@ -114,11 +114,14 @@ impl Arm {
         }
     }
 
-    fn accepted(&self) -> Response {
-        let mut response = reply(200, json!({}));
+    /// Without the header that says when to ask again, the provider would wait ten seconds.
+    fn accepted(&self, code: u16) -> Response {
+        let mut response = reply(code, json!({}));
         let operation = HeaderValue::try_from(format!("{}/operation", self.url)).unwrap();
         response.headers_mut().insert("azure-asyncoperation", operation);
-        response.headers_mut().insert("retry-after", HeaderValue::from(1));
+        response
+            .headers_mut()
+            .insert("retry-after", HeaderValue::from(u16::from(self.holds_operations)));
         response
     }
 
@@ -186,7 +189,7 @@ impl Arm {
             ("DELETE", ["agentPools", name]) => self.pools.retain(|pool| pool["name"] != *name),
             _ => return not_found("NotFound"),
         }
-        if method == "DELETE" { StatusCode::NO_CONTENT.into_response() } else { self.accepted() }
+        self.accepted(if method == "DELETE" { 202 } else { 200 })
     }
 }
 

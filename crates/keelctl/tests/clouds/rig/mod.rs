@@ -34,7 +34,9 @@ impl Rig {
             ("NO_PROXY", "127.0.0.1"),
             ("COLUMNS", "400"),
             // Providers start many times and live briefly, so collecting garbage is wasted work.
-            ("GOGC", "800"),
+            ("GOGC", "off"),
+            // Tofu would make a new key pair for each start of a provider.
+            ("TF_DISABLE_PLUGIN_TLS", "1"),
         ] {
             rig.env(name, value);
         }

@@ -1,7 +1,7 @@
 //! The outside programs, and a provider mirror that serves both tofu and terraform.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -31,9 +31,12 @@ pub fn mirror(binary: &Path, provider: &str, dir: &Path) -> PathBuf {
     let address = said.split(['[', ']']).find(|part| part.ends_with(provider)).unwrap();
 
     let version_platform_file: Vec<_> = file.iter().rev().take(3).collect();
-    let link = dir.join(address).join(version_platform_file.iter().rev().collect::<PathBuf>());
-    fs::create_dir_all(link.parent().unwrap()).unwrap();
-    symlink(&file, link).unwrap();
+    let script = dir.join(address).join(version_platform_file.iter().rev().collect::<PathBuf>());
+    fs::create_dir_all(script.parent().unwrap()).unwrap();
+    // Every tofu command hashes the provider's file, which has hundreds of megabytes. So the mirror
+    // serves a script that starts it, and that turns off the trace log which nobody reads.
+    fs::write(&script, format!("#!/bin/sh\nTF_LOG_SDK=off exec {file:?} \"$@\"\n")).unwrap();
+    fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
     let config = dir.join("config");
     let text =
         format!("provider_installation {{\n filesystem_mirror {{\n path = {dir:?}\n }}\n}}\n");
