@@ -35,12 +35,12 @@ pub enum Cause {
     #[error("it is not valid UTF-8 text")]
     NotText,
     /// The file does not parse.
-    #[error("line {line} {fault}; correct it or choose another file")]
+    #[error("line {line} {problem}; correct it or choose another file")]
     Syntax {
         /// The line, counted from 1.
         line: usize,
         /// What is wrong there.
-        fault: &'static str,
+        problem: &'static str,
     },
     /// The file parses, but not as a kubeconfig. This says what was expected.
     #[error("it is not a kubeconfig: {0}")]

@@ -92,8 +92,8 @@ pub(crate) fn parse(text: &str) -> Result<Rc<Node>, Cause> {
     }
 }
 
-fn syntax(span: &Span, fault: &'static str) -> Cause {
-    Cause::Syntax { line: span.start.line(), fault }
+fn syntax(span: &Span, problem: &'static str) -> Cause {
+    Cause::Syntax { line: span.start.line(), problem }
 }
 
 struct Builder<'a> {
@@ -105,7 +105,7 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span), Cause> {
         // The parser's own message may quote the file.
-        let invalid = |line| Cause::Syntax { line, fault: "is not valid YAML" };
+        let invalid = |line| Cause::Syntax { line, problem: "is not valid YAML" };
         self.events.next_event().ok_or(invalid(1))?.map_err(|error| invalid(error.marker().line()))
     }
 

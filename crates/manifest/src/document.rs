@@ -106,7 +106,7 @@ impl Document {
         Some(first.merge(second, problems))
     }
 
-    /// Checks the document against `T`'s schema, reports every fault, and makes a `T` of the
+    /// Checks the document against `T`'s schema, reports every problem, and makes a `T` of the
     /// rest so that the caller's own checks can still run. `None` only if no `T` can be made.
     ///
     /// A list with an unusable item is left out whole, so indexes always match [`Self::locate`].

@@ -1,7 +1,7 @@
 //! Files to documents, with spans for errors.
 //!
 //! [`load`] parses YAML and JSON into [`Document`]s whose every value knows its file and line.
-//! [`Document::read`] checks one against a type's schema and reports all faults as [`Problems`].
+//! [`Document::read`] checks one against a type's schema and reports all its [`Problems`].
 //! [`template`] reads CloudFormation templates with the same parser.
 //!
 //! This crate is internal to keelctl: its interface may change in any release.
@@ -14,6 +14,7 @@ mod field_path;
 mod folder;
 mod kind;
 mod load;
+mod location;
 mod merge;
 mod node;
 pub mod placeholder;
@@ -32,7 +33,8 @@ pub use editor::EditorSchema;
 pub use field_path::FieldPath;
 pub use kind::Kind;
 pub use load::{load, parse};
+pub use location::Location;
 pub use problem::Problem;
 pub use problems::Problems;
-pub use source::{Location, read_text, require_regular_file};
+pub use source::{read_text, require_regular_file};
 pub use spelling::closest;

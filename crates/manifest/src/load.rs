@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use crate::folder::{self, Search};
 use crate::kind::{self, Recognition};
-use crate::source::Source;
+use crate::location::Source;
 use crate::{Document, Kind, Problem, Problems, yaml};
 
 const STDIN_PATH: &str = "-";
@@ -91,7 +91,7 @@ impl<'a> Collector<'a> {
             Ok(source) => source,
             Err(problem) => return self.problems.push(problem),
         };
-        let (roots, faults) = yaml::parse(&source, yaml::Duplicates::Refused);
+        let (roots, found) = yaml::parse(&source, yaml::Duplicates::Refused);
         let mut is_for_us = reached == Reached::ByName;
         for root in roots {
             match kind::recognise(&root, self.kinds) {
@@ -105,8 +105,8 @@ impl<'a> Collector<'a> {
                 }
             }
         }
-        if !faults.is_empty() && (is_for_us || kind::is_mentioned(&source.text, self.kinds)) {
-            self.problems.extend(faults);
+        if !found.is_empty() && (is_for_us || kind::is_mentioned(&source.text, self.kinds)) {
+            self.problems.extend(found);
         }
     }
 

@@ -1,4 +1,4 @@
-//! One fault in a file.
+//! One error or warning about a file.
 
 use std::fmt;
 
@@ -36,7 +36,7 @@ impl Problem {
     #[must_use]
     pub fn at(mut self, location: Location) -> Self {
         if !self.0.hides_snippet {
-            self.0.snippet = location.snippet(&self.0.message);
+            self.0.snippet = Snippet::new(&location, &self.0.message);
         }
         self.0.location = Some(location);
         self
@@ -49,7 +49,7 @@ impl Problem {
         self
     }
 
-    /// Says that the fault is that the cloud lacks what has this name or ARN. Another document of
+    /// Says that the cause is that the cloud lacks what has this name or ARN. Another document of
     /// the same run may be about to make it.
     #[must_use]
     pub fn missing(mut self, name: impl Into<String>) -> Self {

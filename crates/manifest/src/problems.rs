@@ -1,4 +1,4 @@
-//! All the faults of a run, so that they can be shown at once.
+//! All the problems of a run, so that they can be shown at once.
 
 use std::collections::HashSet;
 use std::fmt;

@@ -24,26 +24,22 @@ pub(crate) struct Snippet {
 }
 
 impl Snippet {
-    /// `fault` is the span of a parsed key or value, or the empty one at the start of a mapping.
+    /// `location` spans a parsed key or value, or nothing at the start of a mapping.
     /// `None` if nothing can be shown. It looks at a bounded window, however long the line.
-    pub fn new(
-        location: &Location,
-        text: &str,
-        fault: Range<usize>,
-        message: &str,
-    ) -> Option<Self> {
-        let start = text.floor_char_boundary(fault.start);
+    pub fn new(location: &Location, message: &str) -> Option<Self> {
+        let (text, span) = (location.file_text(), location.span());
+        let start = text.floor_char_boundary(span.start);
         let from = text.floor_char_boundary(start.saturating_sub(BYTES_BEFORE));
         let to = text.floor_char_boundary(start + BYTES_AFTER);
         let before = text[from..start].rsplit(LINE_BREAKS).next()?;
         let rest = text[start..to].split(LINE_BREAKS).next()?;
-        let (marked, after) = rest.split_at(match fault.len() {
+        let (marked, after) = rest.split_at(match span.len() {
             0 => rest.len() - rest.trim_start_matches(is_in_key).len(),
             length => rest.floor_char_boundary(length),
         });
 
         let value = after.trim_start().strip_prefix(':');
-        let is_shown = value.is_some() || (!fault.is_empty() && is_quoted_in(message, marked));
+        let is_shown = value.is_some() || (!span.is_empty() && is_quoted_in(message, marked));
         let mut line: String = shown(&lead_in(before)).collect();
         if !is_shown && !line.ends_with(": ") {
             return None;

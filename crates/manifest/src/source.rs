@@ -1,25 +1,16 @@
-//! The text of a file, and places in it.
+//! Reading the text of a file, within a size limit.
 
-use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use granit_parser::{Marker, Span};
-
 use crate::Problem;
-use crate::snippet::Snippet;
+use crate::location::Source;
 use crate::text::printable;
 
 const MAX_MEGABYTES: usize = 10;
 pub(crate) const MAX_BYTES: usize = MAX_MEGABYTES << 20;
-
-/// Text within the size limit, less its byte-order mark.
-pub(crate) struct Source {
-    pub name: String,
-    pub text: String,
-}
 
 impl Source {
     pub fn from_file(path: &Path) -> Result<Arc<Self>, Problem> {
@@ -82,72 +73,4 @@ fn too_large(name: &str) -> Problem {
 
 fn not_text(name: &str) -> Problem {
     Problem::new(format!("{name} is not valid UTF-8 text")).help("save the file as UTF-8")
-}
-
-/// A place in a file. It displays as `file:line:column`.
-#[derive(Clone)]
-pub struct Location {
-    source: Arc<Source>,
-    // Every node holds a location, and the size limit keeps these numbers small.
-    start: u32,
-    end: u32,
-    line: u32,
-    column: u32,
-}
-
-impl Location {
-    pub(crate) fn new(source: &Arc<Source>, span: &Span) -> Self {
-        let narrow = |number: usize| u32::try_from(number).unwrap_or(u32::MAX);
-        let offset = |marker: &Marker| narrow(marker.byte_offset().unwrap_or_default());
-        Self {
-            source: Arc::clone(source),
-            start: offset(&span.start),
-            end: offset(&span.end),
-            line: narrow(span.start.line()).max(1),
-            column: narrow(span.start.col() + 1),
-        }
-    }
-
-    /// The file's name, as it was given.
-    pub fn file(&self) -> &str {
-        &self.source.name
-    }
-
-    pub(crate) fn file_text(&self) -> &str {
-        &self.source.text
-    }
-
-    /// The line, counted from 1.
-    pub fn line(&self) -> usize {
-        self.line as usize
-    }
-
-    /// The column in characters, counted from 1.
-    pub fn column(&self) -> usize {
-        self.column as usize
-    }
-
-    pub(crate) fn snippet(&self, message: &str) -> Option<Snippet> {
-        Snippet::new(self, &self.source.text, self.start as usize..self.end as usize, message)
-    }
-
-    /// Whether a colon follows. In `{a: b, c}`, `c` is a key to YAML, but its writer more likely
-    /// meant it as a value or the rest of one, so it may be a secret.
-    pub(crate) fn is_written_as_key(&self) -> bool {
-        let after = self.source.text.get(self.end as usize..);
-        after.is_some_and(|text| text.trim_start_matches([' ', '\t']).starts_with(':'))
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file(), self.line, self.column)
-    }
-}
-
-// Not derived: the file's text may hold secrets.
-impl fmt::Debug for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
 }

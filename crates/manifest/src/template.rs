@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde_json::{Number, Value};
 
+use crate::location::Source;
 use crate::node::{Content, Node, yaml_1_1_boolean};
-use crate::source::Source;
 use crate::yaml::Duplicates;
 use crate::{FieldPath, Location, Problem, yaml};
 

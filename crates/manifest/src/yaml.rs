@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 
+use crate::location::Source;
 use crate::node::{Content, Entry, Mapping, Node, Scalar};
-use crate::source::{MAX_BYTES, Source};
+use crate::source::MAX_BYTES;
 use crate::text::excerpt;
 use crate::{Location, Problem, Problems, placeholder};
 
@@ -66,7 +67,7 @@ struct Builder<'a> {
     anchors: HashMap<usize, (Node, Extent)>,
     aliased_weight: usize,
     duplicates: Duplicates,
-    /// Faults that leave the rest of the file readable.
+    /// Problems that leave the rest of the file readable.
     problems: Problems,
 }
 

@@ -1,4 +1,4 @@
-//! Walks a tree beside its schema, reporting every fault and keeping what is sound.
+//! Walks a tree beside its schema, reporting every problem and keeping what is sound.
 //!
 //! Each function returns `None` for a value that is unusable, having reported why.
 
@@ -14,29 +14,29 @@ use crate::{FieldPath, Location, Problem, Problems, placeholder};
 const HEADER_KEYS: [&str; 2] = ["apiVersion", "kind"];
 
 /// Where a value stands in its document.
-struct Site<'a> {
+struct Position<'a> {
     path: FieldPath,
-    /// The line to show for a fault in the value as a whole.
+    /// The line to show for a problem in the value as a whole.
     location: &'a Location,
     /// The nearest object around it, for hints about indentation.
     parent: Option<Object<'a>>,
 }
 
-impl Site<'_> {
+impl Position<'_> {
     fn problem(&self, predicate: &str) -> Problem {
         Problem::new(format!("{} {predicate}", self.path.subject())).at(self.location.clone())
     }
 }
 
 pub(super) fn document(root: &Node, schema: Schema<'_>, problems: &mut Problems) -> Option<Value> {
-    let site = Site { path: FieldPath::root(), location: &root.location, parent: None };
-    value(root, schema, &site, problems)
+    let position = Position { path: FieldPath::root(), location: &root.location, parent: None };
+    value(root, schema, &position, problems)
 }
 
 fn value(
     node: &Node,
     schema: Schema<'_>,
-    site: &Site<'_>,
+    position: &Position<'_>,
     problems: &mut Problems,
 ) -> Option<Value> {
     let shapes = schema.shapes();
@@ -47,28 +47,28 @@ fn value(
     // Text where a list or a mapping belongs may be anything, so no part of it is quoted.
     let is_quotable = |found: &&str| !fitting.is_empty() || Some(*found) == node.text();
     let found = || node.text().and_then(placeholder::find).filter(|_| !schema.is_verbatim());
-    let unfilled = || found().filter(is_quotable).map(|found| unfilled(found, site));
+    let unfilled = || found().filter(is_quotable).map(|found| unfilled(found, position));
     if let Some(problem) = free_form::refuse_tag(node).or_else(unfilled) {
         problems.push(problem);
         return None;
     }
     if let [shape] = fitting[..] {
-        return with_shape(node, shape, site, problems);
+        return with_shape(node, shape, position, problems);
     }
 
-    // The first shape that fits wins; if none does, the first one's faults are reported.
+    // The first shape that fits wins; if none does, the first one's problems are reported.
     let mut first_attempt = None;
     for shape in fitting {
-        let mut faults = Problems::default();
-        let converted = with_shape(node, shape, site, &mut faults);
-        if faults.is_empty() {
+        let mut found = Problems::default();
+        let converted = with_shape(node, shape, position, &mut found);
+        if found.is_empty() {
             return converted;
         }
-        first_attempt.get_or_insert((converted, faults));
+        first_attempt.get_or_insert((converted, found));
     }
-    let (converted, faults) =
-        first_attempt.unwrap_or_else(|| (None, wrong_structure(node, &shapes, site).into()));
-    problems.extend(faults);
+    let (converted, found) =
+        first_attempt.unwrap_or_else(|| (None, wrong_structure(node, &shapes, position).into()));
+    problems.extend(found);
     converted
 }
 
@@ -76,9 +76,9 @@ fn is_free_form(shapes: &[Shape<'_>]) -> bool {
     matches!(shapes, [Shape::Anything])
 }
 
-fn unfilled(found: &str, site: &Site<'_>) -> Problem {
+fn unfilled(found: &str, position: &Position<'_>) -> Problem {
     let predicate = format!("holds the unfilled placeholder `{}`", excerpt(found));
-    site.problem(&predicate).help(placeholder::HELP)
+    position.problem(&predicate).help(placeholder::HELP)
 }
 
 /// Null is unset. So is the empty word for a choice, which is how Go programs write an unset one.
@@ -95,7 +95,7 @@ fn has_structure(node: &Node, shape: &Shape<'_>) -> bool {
     }
 }
 
-fn wrong_structure(node: &Node, shapes: &[Shape<'_>], site: &Site<'_>) -> Problem {
+fn wrong_structure(node: &Node, shapes: &[Shape<'_>], position: &Position<'_>) -> Problem {
     let wants_list = shapes.iter().any(|shape| matches!(shape, Shape::List(_)));
     let wants_mapping = shapes.iter().any(|shape| matches!(shape, Shape::Object(_)));
     let (found, help) = match &node.content {
@@ -116,24 +116,25 @@ fn wrong_structure(node: &Node, shapes: &[Shape<'_>], site: &Site<'_>) -> Proble
         ),
     };
     let wanted: Vec<_> = shapes.iter().map(Shape::description).collect();
-    site.problem(&format!("must be {}, but is {found}", wanted.join(" or ")))
+    position
+        .problem(&format!("must be {}, but is {found}", wanted.join(" or ")))
         .maybe_help(help.map(str::to_owned))
 }
 
 fn with_shape(
     node: &Node,
     shape: &Shape<'_>,
-    site: &Site<'_>,
+    position: &Position<'_>,
     problems: &mut Problems,
 ) -> Option<Value> {
     match (shape, &node.content) {
-        (Shape::List(schema), Content::List(items)) => list(items, *schema, site, problems),
+        (Shape::List(schema), Content::List(items)) => list(items, *schema, position, problems),
         (Shape::Object(schema), Content::Mapping(entries)) => {
-            object(entries, *schema, site, problems)
+            object(entries, *schema, position, problems)
         }
         (Shape::Anything, _) => Some(free_form::convert(node, problems)),
-        _ => scalar::convert(node.text()?, shape, &site.path)
-            .map_err(|problem| problems.push(problem.at(site.location.clone())))
+        _ => scalar::convert(node.text()?, shape, &position.path)
+            .map_err(|problem| problems.push(problem.at(position.location.clone())))
             .ok(),
     }
 }
@@ -141,14 +142,17 @@ fn with_shape(
 fn list(
     items: &[Node],
     schema: Schema<'_>,
-    site: &Site<'_>,
+    position: &Position<'_>,
     problems: &mut Problems,
 ) -> Option<Value> {
     let mut converted = Vec::with_capacity(items.len());
     for (index, item) in items.iter().enumerate() {
-        let site =
-            Site { path: site.path.index(index), location: &item.location, parent: site.parent };
-        converted.extend(value(item, schema, &site, problems));
+        let position = Position {
+            path: position.path.index(index),
+            location: &item.location,
+            parent: position.parent,
+        };
+        converted.extend(value(item, schema, &position, problems));
     }
     // With an item left out, later indexes would point at the wrong lines.
     (converted.len() == items.len()).then_some(Value::Array(converted))
@@ -157,15 +161,15 @@ fn list(
 fn object(
     entries: &Mapping,
     object: Object<'_>,
-    site: &Site<'_>,
+    position: &Position<'_>,
     problems: &mut Problems,
 ) -> Option<Value> {
     let mut converted = Map::new();
     let mut misspelt = Vec::new();
     for (key, entry) in entries {
         let key: &str = key;
-        let member = Site {
-            path: site.path.key(key),
+        let member = Position {
+            path: position.path.key(key),
             location: entry.value_location(),
             parent: Some(object),
         };
@@ -174,7 +178,7 @@ fn object(
                 continue;
             }
             value(&entry.value, schema, &member, problems)
-        } else if site.path.steps().is_empty() && HEADER_KEYS.contains(&key) {
+        } else if position.path.steps().is_empty() && HEADER_KEYS.contains(&key) {
             continue;
         } else if object.refused().any(|name| name == key) {
             if !entry.value.is_empty() {
@@ -187,7 +191,7 @@ fn object(
             // A guess costs a search of the schema, and nobody would see this one.
             let is_guessed = !problems.is_full();
             misspelt.extend(is_guessed.then(|| unknown_key::respelling(key, object)).flatten());
-            problems.push(unknown_field(key, entry, object, site, is_guessed));
+            problems.push(unknown_field(key, entry, object, position, is_guessed));
             continue;
         };
         converted.extend(member_value.map(|value| (key.to_owned(), value)));
@@ -200,8 +204,8 @@ fn object(
         if given.is_none_or(|(entry, schema)| is_unset(&entry.value, schema))
             && !misspelt.contains(key)
         {
-            let location = entries.get(*key).map_or(site.location, |entry| &entry.key_location);
-            let message = format!("`{}` is required", site.path.key(key));
+            let location = entries.get(*key).map_or(position.location, |entry| &entry.key_location);
+            let message = format!("`{}` is required", position.path.key(key));
             problems.push(Problem::new(message).at(location.clone()));
         }
     }
@@ -212,20 +216,21 @@ fn unknown_field(
     key: &str,
     entry: &Entry,
     object: Object<'_>,
-    site: &Site<'_>,
+    position: &Position<'_>,
     with_hint: bool,
 ) -> Problem {
     if !entry.key_location.is_written_as_key() {
         return Problem::new(format!(
             "{} holds text that is not `key: value`",
-            site.path.subject()
+            position.path.subject()
         ))
         .at(entry.key_location.clone())
         .help("put a space after each colon, and quote a value that holds a comma");
     }
     unfilled_key(key, entry).unwrap_or_else(|| {
-        let hint = with_hint.then(|| unknown_key::hint(key, object, site.parent, &site.path));
-        Problem::new(format!("unknown field `{}`", site.path.key(key)))
+        let hint =
+            with_hint.then(|| unknown_key::hint(key, object, position.parent, &position.path));
+        Problem::new(format!("unknown field `{}`", position.path.key(key)))
             .at(entry.key_location.clone())
             .maybe_help(hint.flatten())
     })
@@ -236,7 +241,7 @@ fn map_value(
     key: &str,
     entry: &Entry,
     schema: Schema<'_>,
-    site: &Site<'_>,
+    position: &Position<'_>,
     problems: &mut Problems,
 ) -> Option<Value> {
     let shapes = schema.shapes();
@@ -250,7 +255,7 @@ fn map_value(
     if entry.value.is_null() {
         return shapes.iter().any(|shape| matches!(shape, Shape::Text)).then(|| "".into());
     }
-    value(&entry.value, schema, site, problems)
+    value(&entry.value, schema, position, problems)
 }
 
 fn unfilled_key(key: &str, entry: &Entry) -> Option<Problem> {

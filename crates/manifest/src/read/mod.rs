@@ -1,6 +1,6 @@
 //! Turns a tree into a Rust type, guided by the type's schema.
 //!
-//! Serde stops at the first fault and cannot know that `1.30` was meant as text. So the tree is
+//! Serde stops at the first problem and cannot know that `1.30` was meant as text. So the tree is
 //! first checked against the schema and rewritten as the JSON that serde expects.
 
 mod check;
