@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::StartError;
+use crate::options::StartError;
 use crate::world::World;
 
 const VERSION: u32 = 2;

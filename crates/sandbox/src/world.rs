@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::clock::{Clock, Time};
+use crate::clock::Clock;
 use crate::faults::Faults;
 use crate::ids::Ids;
-use crate::kubernetes::{self, Apis, Listener, Site};
+use crate::kubernetes::state::Apis;
+use crate::kubernetes::{ClusterId, Listener};
 use crate::regions::Region;
-use crate::services::autoscaling::AutoScaling;
-use crate::services::cloudformation::CloudFormation;
-use crate::services::ec2::Ec2;
-use crate::services::eks::Eks;
-use crate::services::elb::Elb;
-use crate::services::iam::Iam;
+use crate::services::autoscaling::state::AutoScaling;
+use crate::services::cloudformation::state::CloudFormation;
+use crate::services::ec2::state::Ec2;
+use crate::services::eks::state::Eks;
+use crate::services::elb::state::Elb;
+use crate::services::iam::state::Iam;
 use crate::services::inert::Inert;
-use crate::services::s3::S3;
-use crate::services::ssm::Ssm;
-use crate::services::{Item, SERVICES};
+use crate::services::s3::state::S3;
+use crate::services::ssm::state::Ssm;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -95,39 +95,14 @@ impl World {
         }
     }
 
-    fn regions_in_use(&self) -> Vec<&'static Region> {
+    pub fn regions_in_use(&self) -> Vec<&'static Region> {
         self.regions.keys().filter_map(|name| Region::find(name)).collect()
     }
 
-    /// Plays out everything that is due by `limit`, each thing at its own instant.
-    pub fn advance(&mut self, limit: Time) {
-        while self.clock.step(limit) {
-            self.settle();
-        }
-    }
-
-    /// Lets every service react to the present state, until none has more to do.
-    pub fn settle(&mut self) {
-        for region in self.regions_in_use() {
-            let mut cx = self.region(region);
-            while SERVICES.iter().any(|service| (service.tick)(&mut cx))
-                || kubernetes::tick(&mut cx)
-            {}
-        }
-    }
-
-    pub fn inventory(&mut self) -> Vec<(&'static str, Item)> {
-        let mut all = Vec::new();
-        for region in self.regions_in_use() {
-            all.extend(self.region(region).inventory().into_iter().map(|item| (region.name, item)));
-        }
-        all
-    }
-
     /// The cluster of this name, in the first region that has one.
-    pub fn site_of(&self, cluster: &str) -> Option<Site> {
+    pub fn find_cluster(&self, cluster: &str) -> Option<ClusterId> {
         let (region, _) = self.regions.iter().find(|(_, it)| it.eks.cluster(cluster).is_ok())?;
-        Some(Site { region: Region::find(region)?, cluster: cluster.to_owned() })
+        Some(ClusterId { region: Region::find(region)?, name: cluster.to_owned() })
     }
 
     /// Binds the Kubernetes ports of the clusters in a world that was just loaded.
@@ -139,12 +114,5 @@ impl World {
             }
         }
         Ok(())
-    }
-}
-
-impl Cx<'_> {
-    /// Everything that users have made in this region. Global things count where they were made.
-    pub fn inventory(&self) -> Vec<Item> {
-        SERVICES.iter().flat_map(|service| (service.inventory)(self)).collect()
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::Writes;
 use super::store::Store;
+use super::writes::Writes;
 use crate::fields::Fields;
-use crate::services::eks::cluster::Cluster;
+use crate::services::eks::state::Cluster;
 
 const FOLDER: &str = "/api/v1/namespaces/kube-system/configmaps";
 const NODE_USER: &str = "system:node:{{EC2PrivateDNSName}}";
@@ -39,7 +39,12 @@ pub fn node_roles(store: &Store) -> BTreeSet<String> {
 
 /// EKS maps a managed group's role once, and unmaps it when its last managed group goes, whoever
 /// else uses it. `mapped` holds the roles that it has mapped.
-pub fn tend(mapped: &mut BTreeSet<String>, cluster: &Cluster, store: &Store, writes: &mut Writes) {
+pub fn reconcile(
+    mapped: &mut BTreeSet<String>,
+    cluster: &Cluster,
+    store: &Store,
+    writes: &mut Writes,
+) {
     let roles = cluster.nodegroups.values().map(|group| without_path(&group.node_role));
     let roles: BTreeSet<String> = roles.collect();
     if roles == *mapped || cluster.config.authentication_mode == "API" {

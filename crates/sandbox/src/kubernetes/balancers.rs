@@ -1,32 +1,18 @@
 //! The controllers that give Services and Ingresses load balancers, with the tags that they set.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::state::{Balancers, Made};
 use super::store::Store;
 use crate::error::Result;
 use crate::fields::{Fields, Tags};
 use crate::services::ec2::security;
-use crate::services::eks::cluster::Cluster;
-use crate::services::elb::{self, CLASSIC};
+use crate::services::eks::state::Cluster;
+use crate::services::elb::lifecycle;
+use crate::services::elb::state::CLASSIC;
 use crate::world::Cx;
 
 const TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
-
-/// What was made for each object, by its UID.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Balancers(BTreeMap<String, Made>);
-
-#[derive(Default, Serialize, Deserialize)]
-struct Made {
-    balancer: String,
-    target_group: Option<String>,
-    security_group: Option<String>,
-    /// How many Nodes there were. When that changes, a missing load balancer is made again.
-    nodes: usize,
-}
 
 /// The kind of load balancer that an object asks for, and the tags for it.
 fn wish(cluster: &str, object: &Value, is_ingress: bool) -> Option<(&'static str, Tags)> {
@@ -50,7 +36,7 @@ fn wish(cluster: &str, object: &Value, is_ingress: bool) -> Option<(&'static str
 }
 
 impl Balancers {
-    pub fn tend(&mut self, cx: &mut Cx, cluster: &Cluster, store: &Store) {
+    pub fn reconcile(&mut self, cx: &mut Cx, cluster: &Cluster, store: &Store) {
         let (mut earlier, nodes) = (std::mem::take(&mut self.0), store.all("nodes").count());
         let services = store.all("services").map(|it| (it, false));
         for (object, is_ingress) in services.chain(store.all("ingresses").map(|it| (it, true))) {
@@ -101,14 +87,14 @@ impl Made {
             "Subnets": cluster.config.subnet_ids, "SecurityGroups": self.security_group.as_slice(),
             "VpcId": cluster.vpc_id, "Tags": tags,
         });
-        self.balancer = elb::create(cx, kind, name, &input)?;
+        self.balancer = lifecycle::create(cx, kind, name, &input)?;
         if kind != CLASSIC {
             if self.target_group.as_ref().is_none_or(|arn| !cx.elb.target_groups.contains_key(arn))
             {
-                self.target_group = Some(elb::create_target_group(cx, name, &input)?);
+                self.target_group = Some(lifecycle::create_target_group(cx, name, &input)?);
             }
             let actions = json!([{"TargetGroupArn": self.target_group}]);
-            elb::create_listener(
+            lifecycle::create_listener(
                 cx,
                 &json!({"LoadBalancerArn": self.balancer, "DefaultActions": actions}),
             )?;
@@ -117,7 +103,7 @@ impl Made {
     }
 
     fn remove(&self, cx: &mut Cx) -> Result<()> {
-        elb::delete(cx, &self.balancer)?;
+        lifecycle::delete(cx, &self.balancer)?;
         self.target_group.iter().try_for_each(|arn| cx.elb.delete_target_group(arn))?;
         let Some(id) = self.security_group.as_deref().filter(|id| cx.ec2.groups.get(id).is_ok())
         else {

@@ -36,16 +36,16 @@ pub struct Credentials {
 }
 
 /// Which cluster a port belongs to.
-pub struct Site {
+pub struct ClusterId {
     pub region: &'static Region,
-    pub cluster: String,
+    pub name: String,
 }
 
 /// A bound port, for the server to accept on until `closed` resolves.
 pub struct Listener {
     pub socket: TcpListener,
     pub tls: TlsAcceptor,
-    pub site: Site,
+    pub id: ClusterId,
     pub credentials: Credentials,
     pub closed: oneshot::Receiver<()>,
 }
@@ -95,8 +95,8 @@ impl Endpoint {
                 .map_err(io::Error::other)?;
         let (open, closed) = oneshot::channel();
         self.open = Some(open);
-        let site = Site { region, cluster: cluster.to_owned() };
-        Ok(Listener { socket, tls: Arc::new(config).into(), site, credentials, closed })
+        let id = ClusterId { region, name: cluster.to_owned() };
+        Ok(Listener { socket, tls: Arc::new(config).into(), id, credentials, closed })
     }
 
     pub fn url(&self) -> String {

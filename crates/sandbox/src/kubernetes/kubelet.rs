@@ -1,14 +1,14 @@
 //! What kubelets do: register Nodes, report on them, and start and end their Pods.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::node;
+use super::state::Kubelets;
 use super::store::{Store, timestamp};
-use super::{Writes, node};
-use crate::clock::Time;
-use crate::fields::{Fields, Tags};
+use super::writes::Writes;
+use crate::fields::Fields;
 use crate::services::ec2::user_data::Taint;
 use crate::services::eks::nodes::Node;
 use crate::world::Cx;
@@ -17,14 +17,6 @@ const START_SECONDS: u32 = 10;
 const END_SECONDS: u32 = 5;
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Kubelets {
-    /// The labels and taints that each instance's Node was given. A Node registers only once.
-    pub registered: BTreeMap<String, (Tags, Vec<Taint>)>,
-    /// When each pod that is starting or ending will be done.
-    due: BTreeMap<String, Time>,
-}
 
 fn ready_condition(object: &Value) -> &Value {
     let mut conditions = object["status"].list("conditions").iter();

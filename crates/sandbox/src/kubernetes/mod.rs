@@ -1,17 +1,19 @@
-//! Each cluster's Kubernetes API: the sandbox's own store, or a real server behind the same door.
+//! Each cluster's Kubernetes API: the sandbox's own store or a real server, behind one front end.
 
-mod agents;
 pub mod aws_auth;
 mod balancers;
-mod door;
-mod endpoint;
+mod controllers;
+pub mod endpoint;
+mod frontend;
 mod kubelet;
 mod node;
+pub mod objects;
 pub mod real;
+pub mod state;
 mod store;
 mod token;
+mod writes;
 
-use self::agents::Writes;
-pub use self::agents::{Apis, has_started, object, tick, write};
-pub use self::door::{Shared, inside, outside, reachable};
-pub use self::endpoint::{Endpoint, Listener, Site};
+pub use self::controllers::tick;
+pub use self::endpoint::{ClusterId, Endpoint, Listener};
+pub use self::frontend::{answer_client, answer_trusted, reachable};

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
-use super::Site;
-use crate::SECRET_ACCESS_KEY;
+use super::ClusterId;
+use crate::options::SECRET_ACCESS_KEY;
 
 const LIFE_SECONDS: i64 = 15 * 60;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -18,7 +18,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 /// `sandbox` is the address on which the sandbox itself answers as STS.
 pub fn check(
     token: &str,
-    site: &Site,
+    id: &ClusterId,
     sandbox: SocketAddr,
     now: Timestamp,
 ) -> Result<(), &'static str> {
@@ -29,8 +29,8 @@ pub fn check(
     let (origin, query) = url.split_once('?').ok_or("it is not a presigned URL")?;
     let (scheme, host) =
         origin.strip_suffix('/').unwrap_or(origin).split_once("://").ok_or("it is not a URL")?;
-    let regional = scheme == "https"
-        && host == format!("sts.{}.{}", site.region.name, site.region.url_suffix());
+    let regional =
+        scheme == "https" && host == format!("sts.{}.{}", id.region.name, id.region.url_suffix());
     if !regional && host != sandbox.to_string() && host != format!("localhost:{}", sandbox.port()) {
         return Err("its host is not this region's STS");
     }
@@ -57,7 +57,7 @@ pub fn check(
         return Err("it has expired");
     }
     let (_, scope) = parameter("X-Amz-Credential").split_once('/').ok_or("it has no credential")?;
-    if !scope.ends_with(&format!("/{}/sts/aws4_request", site.region.name)) {
+    if !scope.ends_with(&format!("/{}/sts/aws4_request", id.region.name)) {
         return Err("it is not signed for this region's STS");
     }
 
@@ -67,7 +67,7 @@ pub fn check(
         .map(|(key, value)| format!("{}={}", encode(key), encode(value)))
         .collect();
     let hash = |text: &str| hex::encode(Sha256::digest(text));
-    let headers = format!("host:{host}\nx-k8s-aws-id:{}\n", site.cluster);
+    let headers = format!("host:{host}\nx-k8s-aws-id:{}\n", id.name);
     let request =
         format!("GET\n/\n{}\n{headers}\nhost;x-k8s-aws-id\n{}", query.join("&"), hash(""));
     let to_sign = format!("AWS4-HMAC-SHA256\n{date}\n{scope}\n{}", hash(&request));

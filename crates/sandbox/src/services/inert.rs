@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Item;
+use super::item::Item;
 use crate::error::{Result, refuse};
 
 /// Properties by type and physical ID.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Service;
+use super::service::Service;
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, page, page_size};
 use crate::wire::Protocol;

@@ -7,16 +7,14 @@ pub mod eks;
 pub mod elb;
 pub mod iam;
 pub mod inert;
+pub mod item;
 pub mod logs;
 pub mod s3;
+pub mod service;
 pub mod ssm;
 mod sts;
 
-use serde_json::Value;
-
-use crate::error::Result;
-use crate::wire::Protocol;
-use crate::world::Cx;
+use self::service::Service;
 
 pub static SERVICES: &[Service] = &[
     ec2::SERVICE,
@@ -30,27 +28,3 @@ pub static SERVICES: &[Service] = &[
     ssm::SERVICE,
     sts::SERVICE,
 ];
-
-pub struct Service {
-    /// Its name in a signature's scope.
-    pub name: &'static str,
-    pub protocol: Protocol,
-    /// Runs an action on its input.
-    pub handle: fn(&mut Cx, &str, &Value) -> Result<Value>,
-    /// Does whatever is due now, and says whether there was anything.
-    pub tick: fn(&mut Cx) -> bool,
-    pub inventory: fn(&Cx) -> Vec<Item>,
-}
-
-/// A thing that exists, under CloudFormation's names for its type and properties.
-pub struct Item {
-    pub kind: String,
-    pub id: String,
-    pub properties: Value,
-}
-
-impl Item {
-    pub fn new(kind: &str, id: &str, properties: Value) -> Item {
-        Item { kind: kind.to_owned(), id: id.to_owned(), properties }
-    }
-}

@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::Service;
+use super::service::Service;
 use crate::error::{ApiError, Result, invalid, refuse};
 use crate::fields::Fields;
+use crate::options::SECRET_ACCESS_KEY;
 use crate::regions::ACCOUNT;
 use crate::wire::Protocol;
 use crate::world::Cx;
 
 const USER: &str = "user/sandbox";
-
 pub const SERVICE: Service = Service {
     name: "sts",
     protocol: Protocol::Query,
@@ -62,7 +62,7 @@ fn assume_role(cx: &mut Cx, input: &Value) -> Result<Value> {
             "AssumedRoleId": format!("{}:{session}", role.entity.id),
         },
         "Credentials": {
-            "AccessKeyId": "ASIASANDBOX000000000", "SecretAccessKey": crate::SECRET_ACCESS_KEY,
+            "AccessKeyId": "ASIASANDBOX000000000", "SecretAccessKey": SECRET_ACCESS_KEY,
             "SessionToken": "sandbox", "Expiration": expiry.to_string(),
         },
     }))

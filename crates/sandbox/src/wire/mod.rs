@@ -1,7 +1,7 @@
 //! AWS's wire protocols: from an HTTP request to a service's action, and back.
 
-mod http;
-mod protocol;
+pub mod http;
+pub mod protocol;
 mod query;
 pub mod xml;
 
@@ -14,7 +14,8 @@ use crate::error::ApiError;
 use crate::faults::Effect;
 use crate::fields::Fields;
 use crate::regions::Region;
-use crate::services::{SERVICES, Service};
+use crate::services::SERVICES;
+use crate::services::service::Service;
 use crate::world::World;
 
 /// Answers one AWS request. There is no response if its reply is to be lost.

@@ -1,7 +1,7 @@
-//! A real control plane for one cluster, which the sandbox's agents work on through a mirror.
+//! A real control plane for one cluster, which the sandbox's controllers work on through a mirror.
 
 mod processes;
-mod upstream;
+pub mod upstream;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,11 +10,11 @@ use self::processes::ControlPlane;
 pub use self::processes::missing_program;
 pub use self::upstream::Upstream;
 use super::endpoint::Credentials;
-use super::{Shared, Site, agents};
+use super::{ClusterId, controllers};
+use crate::shared::Shared;
 
 const PAUSE: Duration = Duration::from_millis(200);
-
-/// What the agents read.
+/// What the controllers read.
 const MIRRORED: [(&str, &str); 5] = [
     (
         "configmaps",
@@ -27,36 +27,36 @@ const MIRRORED: [(&str, &str); 5] = [
 ];
 
 /// Runs until dropped, which ends the processes.
-pub async fn run(server: Shared, site: Arc<Site>, credentials: Credentials) {
+pub async fn run(server: Arc<Shared>, id: Arc<ClusterId>, credentials: Credentials) {
     let started = ControlPlane::start(&credentials).await;
     let upstream = started.as_ref().map(|plane| plane.upstream.clone()).map_err(Clone::clone);
     if let Err(problem) = &upstream {
-        tracing::error!(site.cluster, problem, "cannot start a Kubernetes control plane");
+        tracing::error!(id.name, problem, "cannot start a Kubernetes control plane");
     }
     server.with_world(|world| {
-        if let Some(api) = world.region(site.region).apis.get_mut(&site.cluster) {
+        if let Some(api) = world.region(id.region).apis.get_mut(&id.name) {
             api.real = Some(upstream.clone());
         }
         world.settle();
     });
     loop {
         if let Ok(upstream) = &upstream {
-            round(&server, &site, upstream).await;
+            round(&server, &id, upstream).await;
         }
         tokio::time::sleep(PAUSE).await;
     }
 }
 
 /// A write that fails is asked for again in the next round.
-async fn round(server: &Shared, site: &Site, upstream: &Upstream) -> Option<()> {
+async fn round(server: &Arc<Shared>, id: &ClusterId, upstream: &Upstream) -> Option<()> {
     let lists = MIRRORED
         .map(|(resource, path)| async move { Some((resource, upstream.list(path).await?)) });
     let lists: Option<Vec<_>> = futures::future::join_all(lists).await.into_iter().collect();
     let writes = server.with_world(|world| {
-        let mut cx = world.region(site.region);
-        let store = &mut cx.apis.get_mut(&site.cluster)?.store;
+        let mut cx = world.region(id.region);
+        let store = &mut cx.apis.get_mut(&id.name)?.store;
         lists?.into_iter().for_each(|(resource, objects)| store.mirror(resource, objects));
-        let writes = agents::run(&mut cx, &site.cluster);
+        let writes = controllers::run(&mut cx, &id.name);
         world.settle();
         Some(writes)
     })??;

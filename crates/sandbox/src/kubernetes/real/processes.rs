@@ -19,7 +19,7 @@ const LONGEST_START: Duration = Duration::from_secs(300);
 
 /// Runs a program until standard input closes, which happens even if the sandbox is killed. Only
 /// the program holds standard output, so the end of that is the program's own.
-const KEEPER: &str = r#""$@" & exec >&-; read -r _; kill -9 $!; wait; rm -rf -- "$0""#;
+const SUPERVISOR: &str = r#""$@" & exec >&-; read -r _; kill -9 $!; wait; rm -rf -- "$0""#;
 
 /// The first of the programs that is not on `PATH`.
 pub fn missing_program() -> Option<&'static str> {
@@ -102,7 +102,11 @@ impl ControlPlane {
         let log = std::fs::File::create(folder.join(format!("{program}.log"))).map_err(failed)?;
         let path = std::env::var_os("PATH").unwrap_or_default();
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", KEEPER]).arg(folder).arg(program).args(arguments.split_whitespace());
+        command
+            .args(["-c", SUPERVISOR])
+            .arg(folder)
+            .arg(program)
+            .args(arguments.split_whitespace());
         command.current_dir(folder).env_clear().env("PATH", absolute(&path)).process_group(0);
         let keeper = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn();
         self.keepers.push((program, keeper.map_err(failed)?));
@@ -129,7 +133,7 @@ impl ControlPlane {
                 waited.map_err(|_| format!("kube-apiserver never served {path}"))
             }
             (program, ..) = futures::future::select_all(ends) => {
-                Err(format!("{program} ended: {}", last_words(self.folder.path(), program)))
+                Err(format!("{program} ended: {}", log_tail(self.folder.path(), program)))
             }
         }
     }
@@ -141,7 +145,7 @@ fn absolute(path: &std::ffi::OsStr) -> std::ffi::OsString {
     std::env::join_paths(folders.chain(["/bin".into()])).unwrap_or_default()
 }
 
-fn last_words(folder: &Path, program: &str) -> String {
+fn log_tail(folder: &Path, program: &str) -> String {
     let log = std::fs::read_to_string(folder.join(format!("{program}.log"))).unwrap_or_default();
     log.lines().last().unwrap_or("it said nothing").to_owned()
 }

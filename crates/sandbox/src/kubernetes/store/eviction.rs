@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Store;
-use super::rest::{failure, status};
 use super::selector::picks;
+use super::status::{failure, status};
 use crate::fields::Fields;
 use crate::wire::Response;
 

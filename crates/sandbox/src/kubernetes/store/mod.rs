@@ -5,8 +5,9 @@ mod eviction;
 mod kinds;
 mod patch;
 mod protobuf;
-mod rest;
+pub mod rest;
 mod selector;
+pub mod status;
 mod watch;
 mod write;
 
@@ -15,7 +16,7 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use self::rest::{Answer, answer, failure};
+pub use self::rest::{Answer, answer};
 pub use self::watch::Watch;
 use crate::clock::Time;
 use crate::fields::Fields;

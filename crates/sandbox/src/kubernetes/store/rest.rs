@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::kinds::Place;
 use super::selector::Selector;
+use super::status::{existing, failure};
 use super::write::Write;
 use super::{Store, Watch, discovery, key_of};
 use crate::clock::Time;
@@ -14,18 +15,6 @@ use crate::wire::{Request, Response};
 pub enum Answer {
     Whole(Response),
     Stream(Watch),
-}
-
-pub(super) fn status(code: u16, reason: &str, message: &str) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "Status", "metadata": {},
-        "status": if code < 300 { "Success" } else { "Failure" },
-        "reason": reason, "message": message, "code": code,
-    })
-}
-
-pub fn failure(code: u16, reason: &str, message: &str) -> Response {
-    Response::json(code, &status(code, reason, message))
 }
 
 pub fn answer(store: &mut Store, minor: u32, now: Time, request: &Request) -> Answer {
@@ -69,13 +58,6 @@ fn route(store: &mut Store, minor: u32, now: Time, request: &Request) -> Result<
         }
     };
     Ok(Answer::Whole(response))
-}
-
-pub(super) fn existing(store: &Store, place: &Place) -> Result<Value> {
-    match store.get(place.kind.resource, &place.namespace, &place.name) {
-        Some(object) => Ok(object.clone()),
-        None => refuse!(404 "NotFound", "{} \"{}\" not found", place.kind.qualified(), place.name),
-    }
 }
 
 fn number(request: &Request, name: &str) -> Option<u64> {

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Store;
-use super::rest::status;
 use super::selector::Selector;
+use super::status::status;
 
 pub struct Watch {
     pub(super) resource: &'static str,

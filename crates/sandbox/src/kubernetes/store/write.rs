@@ -4,7 +4,7 @@ use base64::prelude::*;
 use serde_json::{Value, json};
 
 use super::kinds::Place;
-use super::rest::{existing, status};
+use super::status::{existing, status};
 use super::{Store, eviction, patch, protobuf, timestamp};
 use crate::clock::Time;
 use crate::error::{ApiError, Result, refuse};

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::capacity::State;
-use super::group::{self, Group};
-use super::{batch, describe, members, number, parts, refresh, with_group};
+use super::group::{self, with_group};
+use super::input::{batch, number};
+use super::state::{Group, State};
+use super::{describe, members, options, refresh};
 use crate::error::{ApiError, Result, invalid};
 use crate::fields::{Fields, page};
 use crate::world::Cx;
@@ -13,6 +14,7 @@ const MOST_ATTACHMENTS: usize = 10;
 const MOST_TAGS: usize = 25;
 
 type Change = fn(&mut Cx, &mut Group, &Value) -> Result<()>;
+
 type Exchange = fn(&mut Cx, &mut Group, &Value) -> Result<Value>;
 
 pub fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
@@ -70,13 +72,13 @@ fn change(action: &str) -> Option<Change> {
             |cx, group, input| group.attach_balancers(cx, &attachments(input, "LoadBalancerNames")?)
         }
         "DetachLoadBalancers" => |_, group, input| {
-            parts::detach(&mut group.load_balancers, &attachments(input, "LoadBalancerNames")?)
+            options::detach(&mut group.load_balancers, &attachments(input, "LoadBalancerNames")?)
         },
         "AttachLoadBalancerTargetGroups" => {
             |cx, group, input| group.attach_targets(cx, &attachments(input, "TargetGroupARNs")?)
         }
         "DetachLoadBalancerTargetGroups" => |_, group, input| {
-            parts::detach(&mut group.target_groups, &attachments(input, "TargetGroupARNs")?)
+            options::detach(&mut group.target_groups, &attachments(input, "TargetGroupARNs")?)
         },
         "PutLifecycleHook" => |_, group, input| group.put_hook(input),
         "DeleteLifecycleHook" => {

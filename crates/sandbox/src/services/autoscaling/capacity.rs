@@ -1,11 +1,7 @@
 //! Keeps a group and its warm pool at size, and moves each instance through its lifecycle.
 
-use serde::{Deserialize, Serialize};
-
-use super::group::{Group, Template};
-use super::health::Probation;
+use super::state::{Activity, Group, Member, State, Warmup};
 use super::{launch, refresh};
-use crate::clock::Time;
 use crate::error::Result;
 use crate::fields::Fields;
 use crate::services::ec2::instances::{self, START_SECONDS};
@@ -15,57 +11,6 @@ const MOST_ACTIVITIES: usize = 100;
 const FIRST_RETRY_SECONDS: u32 = 60;
 const LAUNCHING: &str = "autoscaling:EC2_INSTANCE_LAUNCHING";
 const TERMINATING: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum State {
-    Pending,
-    #[serde(rename = "Pending:Wait")]
-    PendingWait,
-    InService,
-    Standby,
-    Detaching,
-    #[serde(rename = "Terminating:Wait")]
-    TerminatingWait,
-    Terminating,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Member {
-    pub id: String,
-    pub state: State,
-    /// When it leaves a passing state.
-    pub due: Time,
-    /// Whether it is in the warm pool, where being in service means being ready.
-    pub is_warm: bool,
-    pub is_protected: bool,
-    pub is_healthy: bool,
-    pub template: Template,
-    #[serde(default)]
-    pub probation: Probation,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Activity {
-    pub id: String,
-    pub description: String,
-    pub failure: Option<String>,
-    pub started: Time,
-    pub ends: Time,
-}
-
-impl Member {
-    fn is_staying(&self) -> bool {
-        matches!(self.state, State::Pending | State::PendingWait | State::InService)
-    }
-
-    pub fn is_active(&self) -> bool {
-        self.is_staying() && !self.is_warm
-    }
-
-    pub fn is_leaving(&self) -> bool {
-        !self.is_staying() && self.state != State::Standby
-    }
-}
 
 impl Group {
     pub fn note(&mut self, cx: &mut Cx, description: String, failure: Option<String>) -> Activity {
@@ -144,10 +89,10 @@ pub fn launch(cx: &mut Cx, group: &mut Group) -> Result<String> {
     })?;
     group.failures = Default::default();
     let due = group.note(cx, format!("Launching a new EC2 instance: {id}"), None).ends;
-    let mut probation = Probation::default();
-    probation.is_broken = cx.faults.nodes_unready(&group.name);
+    let mut warmup = Warmup::default();
+    warmup.is_broken = cx.faults.nodes_unready(&group.name);
     group.members.push(Member {
-        probation,
+        warmup,
         id: id.clone(),
         state: State::Pending,
         due,

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::capacity::{Activity, Member, State};
-use super::group::Group;
+use super::state::{Activity, Group, Member, State};
 use crate::fields::{Fields, display};
 use crate::world::Cx;
 

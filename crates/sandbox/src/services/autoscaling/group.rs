@@ -1,19 +1,14 @@
 //! A group's settings: its creation, update and deletion.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::capacity::{Activity, Member, State};
-use super::mixed::Mixed;
-use super::parts::Pool;
-use super::refresh::Refresh;
-use super::{choice, launch, number};
-use crate::clock::Time;
+use super::input::{self, choice, number};
+use super::launch;
+use super::state::{Group, Member, State, missing};
 use crate::error::{Result, invalid, refuse};
 use crate::fields::Fields;
-use crate::services::ec2::user_data::Kubelet;
 use crate::world::Cx;
 
 /// So that a slip of the finger does not fill the memory.
@@ -28,75 +23,6 @@ const INERT: [&str; 6] = [
     "PlacementGroup",
     "TerminationPolicies",
 ];
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Group {
-    pub name: String,
-    pub arn: String,
-    pub created: Time,
-    pub min: i64,
-    pub max: i64,
-    pub desired: i64,
-    pub subnets: Vec<String>,
-    pub template: Template,
-    pub mixed: Option<Mixed>,
-    pub tags: BTreeMap<String, Tag>,
-    pub capacity_rebalance: bool,
-    pub lifetime: Option<i64>,
-    pub protects_new: bool,
-    pub deletion_protection: Option<String>,
-    pub inert: Value,
-    pub metrics: BTreeSet<String>,
-    pub suspended: BTreeSet<String>,
-    pub load_balancers: Vec<String>,
-    pub target_groups: Vec<String>,
-    pub pool: Option<Pool>,
-    /// By name, as the API describes them.
-    pub hooks: BTreeMap<String, Value>,
-    #[serde(default)]
-    pub policies: BTreeMap<String, Value>,
-    #[serde(default)]
-    pub schedules: BTreeMap<String, Value>,
-    /// The kinds of event that each SNS topic is told of.
-    #[serde(default)]
-    pub notifications: BTreeMap<String, Vec<String>>,
-    /// Oldest first.
-    pub members: Vec<Member>,
-    /// Newest first.
-    pub activities: VecDeque<Activity>,
-    /// Oldest first.
-    pub refreshes: Vec<Refresh>,
-    /// How many launches in a row have failed, and when the next may be tried.
-    pub failures: (u32, Time),
-    /// Once it is being deleted, the earliest end of that.
-    pub deleted_at: Option<Time>,
-    pub managed: Option<Managed>,
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Template {
-    #[serde(rename = "LaunchTemplateId")]
-    pub id: String,
-    #[serde(rename = "LaunchTemplateName")]
-    pub name: String,
-    #[serde(rename = "Version")]
-    pub version: String,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Tag {
-    pub value: String,
-    pub propagates: bool,
-}
-
-/// What EKS gives the instances of a managed node group, in place of a launch template.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Managed {
-    pub data: Value,
-    pub kubelet: Option<Kubelet>,
-    pub role: String,
-    pub kubernetes_version: String,
-}
 
 impl Group {
     pub fn new(cx: &mut Cx, name: &str) -> Group {
@@ -244,8 +170,8 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<()> {
     let mut group = Group::new(cx, &name);
     group.update(cx, input)?;
     group.put_tags(input.list("Tags"))?;
-    group.attach_balancers(cx, &super::batch(input, "LoadBalancerNames", 50)?)?;
-    group.attach_targets(cx, &super::batch(input, "TargetGroupARNs", 50)?)?;
+    group.attach_balancers(cx, &input::batch(input, "LoadBalancerNames", 50)?)?;
+    group.attach_targets(cx, &input::batch(input, "TargetGroupARNs", 50)?)?;
     input
         .list("LifecycleHookSpecificationList")
         .iter()
@@ -272,4 +198,16 @@ pub fn delete(cx: &mut Cx, group: &mut Group, is_forced: bool) -> Result<()> {
     group.hooks.clear();
     group.deleted_at.get_or_insert_with(|| cx.clock.after(10));
     Ok(())
+}
+
+/// Takes a group out of the world for the length of `work`, which can then change both.
+pub fn with_group<T>(
+    cx: &mut Cx,
+    name: &str,
+    work: impl FnOnce(&mut Cx, &mut Group) -> Result<T>,
+) -> Result<T> {
+    let mut group = cx.autoscaling.groups.remove(name).ok_or_else(|| missing(name))?;
+    let result = work(cx, &mut group);
+    cx.autoscaling.groups.insert(name.to_owned(), group);
+    result
 }

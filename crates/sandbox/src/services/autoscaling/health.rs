@@ -1,26 +1,14 @@
 //! Load balancers' health checks, and the time that a new instance is given before it counts.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::capacity::{Member, State};
-use super::group::Group;
-use super::number;
-use crate::clock::Time;
+use super::input::number;
+use super::state::{Group, Member, State};
 use crate::error::{Result, invalid};
 use crate::fields::Fields;
 use crate::world::Cx;
 
 const TYPES: [&str; 4] = ["EC2", "EBS", "ELB", "VPC_LATTICE"];
-
-/// An instance's first minutes in service.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Probation {
-    /// It boots, so EC2 finds no fault, but nothing on it serves.
-    pub is_broken: bool,
-    grace_ends: Time,
-    warmup_ends: Time,
-}
 
 pub fn check(input: &Value) -> Result<()> {
     number(input, "HealthCheckGracePeriod", 0..=i32::MAX.into())?;
@@ -41,20 +29,20 @@ impl Group {
             Some(seconds) => cx.clock.after(seconds),
         };
         if let Some(member) = self.members.iter_mut().find(|member| member.id == id) {
-            member.probation.grace_ends = after(grace);
-            member.probation.warmup_ends = after(warmup);
+            member.warmup.grace_ends = after(grace);
+            member.warmup.warmup_ends = after(warmup);
         }
     }
 
     fn fails_balancer(&self, member: &Member) -> bool {
-        member.probation.is_broken
+        member.warmup.is_broken
             && !(self.load_balancers.is_empty() && self.target_groups.is_empty())
             && self.inert.text("HealthCheckType").is_some_and(|list| list.contains("ELB"))
     }
 
     /// Whether a refresh may rely on the instance.
     pub(super) fn has_proved(&self, cx: &Cx, member: &Member) -> bool {
-        cx.clock.reached(member.probation.warmup_ends) && !self.fails_balancer(member)
+        cx.clock.reached(member.warmup.warmup_ends) && !self.fails_balancer(member)
     }
 
     /// Marks the instances that still fail a load balancer's check when their grace is over.
@@ -63,7 +51,7 @@ impl Group {
             member.state == State::InService
                 && member.is_healthy
                 && self.fails_balancer(member)
-                && cx.clock.reached(member.probation.grace_ends)
+                && cx.clock.reached(member.warmup.grace_ends)
                 && !self.suspended.contains("HealthCheck")
         };
         let failed: Vec<bool> = self.members.iter().map(has_failed).collect();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::group::{Group, Template};
+use super::state::{Group, Template};
 use crate::error::{ApiError, Result, invalid};
 use crate::fields::{Fields, Tags};
 use crate::services::ec2::catalogue::{self, InstanceType};

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::capacity::{Member, State};
-use super::group::Group;
-use super::{batch, choice, describe, with_group};
+use super::describe;
+use super::group::with_group;
+use super::input::{batch, choice};
+use super::state::{Group, Member, State};
 use crate::error::{Result, invalid, refuse};
 use crate::fields::Fields;
 use crate::world::Cx;

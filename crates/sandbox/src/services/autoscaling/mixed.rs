@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::group::{Group, Template};
-use super::{choice, number};
+use super::input::{choice, number};
+use super::state::{Group, Mixed, Template};
 use crate::error::{Result, invalid};
 use crate::fields::{Fields, glob};
 use crate::services::ec2::catalogue::{self, InstanceType};
@@ -14,17 +13,6 @@ use crate::services::ec2::catalogue::{self, InstanceType};
 const MOST_OVERRIDES: usize = 40;
 const SPOT_STRATEGIES: &str =
     "lowest-price capacity-optimized capacity-optimized-prioritized price-capacity-optimized";
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Mixed {
-    pub overrides: Vec<Value>,
-    on_demand_strategy: String,
-    base: i64,
-    pub percentage: i64,
-    spot_strategy: String,
-    pools: Option<i64>,
-    price: Option<String>,
-}
 
 fn has_requirements(overrides: &[Value]) -> bool {
     overrides.iter().any(|it| it.has("InstanceRequirements"))

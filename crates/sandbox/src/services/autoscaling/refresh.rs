@@ -1,13 +1,11 @@
 //! Replacing a group's instances one by one, with no drain: an instance refresh, or a stack's
 //! rolling update.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::capacity::{Member, State};
-use super::group::Group;
-use super::{choice, launch, number};
-use crate::clock::Time;
+use super::input::{choice, number};
+use super::launch;
+use super::state::{Group, Member, Refresh, State, Status};
 use crate::error::{Result, invalid, refuse};
 use crate::fields::Fields;
 use crate::world::Cx;
@@ -16,33 +14,6 @@ use crate::world::Cx;
 const MOST_FAILURES: u32 = 4;
 const MOST_UNHEALTHY: usize = 3;
 const PROTECTED_SECONDS: u32 = 3600;
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Status {
-    InProgress,
-    Successful,
-    Failed,
-    Cancelled,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Refresh {
-    /// A stack's rolling update has none, and is not listed.
-    pub id: Option<String>,
-    pub status: Status,
-    pub reason: Option<String>,
-    pub started: Time,
-    /// The instances that are still to go.
-    left: Vec<String>,
-    total: usize,
-    launches_first: bool,
-    /// Until when it waits for protected instances, unless it replaces them.
-    waits_until: Option<Time>,
-    preferences: Value,
-    /// How many instances have failed their health checks since it began.
-    #[serde(default)]
-    unhealthy: usize,
-}
 
 impl Group {
     fn running_refresh(&self) -> Option<&Refresh> {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::choice;
-use super::group::Group;
+use super::input::choice;
+use super::state::Group;
 use crate::error::{Result, invalid};
 use crate::fields::Fields;
 

@@ -4,76 +4,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::definition::Definition;
-use super::stack::{Cause, OnFailure, Stack, Status};
-use super::{change_set, check_name, diff, operation, with_stack};
+use super::execution;
+use super::lookup::{check_name, with_stack};
+use super::request::{NO_UPDATES, cause, check_retry, once};
+use super::state::{Definition, Stack, Status};
 use crate::error::{Result, invalid, refuse};
 use crate::fields::Fields;
 use crate::world::Cx;
-
-pub const NO_UPDATES: &str = "No updates are to be performed.";
-
-pub fn token(input: &Value) -> Result<Option<String>> {
-    let token = input.text("ClientRequestToken");
-    let legal = |token: &String| {
-        token.len() <= 128
-            && token.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && token.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-    };
-    if !token.iter().all(legal) {
-        invalid!(
-            "1 validation error detected: Value at 'clientRequestToken' failed to satisfy constraint: Member must satisfy regular expression pattern: [a-zA-Z0-9][-a-zA-Z0-9]* and have length less than or equal to 128"
-        );
-    }
-    Ok(token)
-}
-
-pub fn on_failure(input: &Value, key: &str) -> Result<Option<OnFailure>> {
-    match serde_json::from_value(input[key].clone()) {
-        Ok(choice) => Ok(choice),
-        Err(_) => invalid!(
-            "1 validation error detected: Value at '{key}' failed to satisfy constraint: Member must satisfy enum value set: [DO_NOTHING, ROLLBACK, DELETE]"
-        ),
-    }
-}
-
-pub fn cause(cx: &mut Cx, kind: &str, input: &Value) -> Result<Cause> {
-    let disabled = input.is("DisableRollback").then_some(OnFailure::DoNothing);
-    Ok(Cause {
-        id: cx.ids.uuid(),
-        kind: kind.to_owned(),
-        token: token(input)?,
-        change_set_id: None,
-        on_failure: on_failure(input, "OnFailure")?.or(disabled).unwrap_or_default(),
-        retain_except_on_create: input.is("RetainExceptOnCreate"),
-    })
-}
-
-/// Runs `work` once for each token. A repeat of the same `request` succeeds and does nothing.
-pub fn once(
-    cx: &mut Cx,
-    name: &str,
-    request: &str,
-    input: &Value,
-    work: impl FnOnce(&mut Cx, &mut Stack) -> Result<()>,
-) -> Result<Value> {
-    let token = token(input)?;
-    with_stack(cx, name, |cx, stack| {
-        match token.as_ref().and_then(|token| Some((token, stack.tokens.get(token)?))) {
-            Some((_, earlier)) if earlier == request => {}
-            Some((token, _)) => refuse!(
-                "TokenAlreadyExistsException",
-                "A client request token [{token}] already exists for stack {}",
-                stack.name
-            ),
-            None => {
-                work(cx, stack)?;
-                stack.tokens.extend(token.map(|token| (token, request.to_owned())));
-            }
-        }
-        Ok(json!({"StackId": stack.id, "OperationId": stack.cause.id}))
-    })
-}
 
 pub fn create(cx: &mut Cx, input: &Value) -> Result<Value> {
     let name = input.need("StackName")?;
@@ -96,37 +33,24 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<Value> {
     let definition = Definition::read(cx, &stack, input)?;
     definition.check_capabilities(true)?;
     stack.tokens.extend(cause.token.clone().map(|token| (token, "CreateStack".to_owned())));
-    operation::deploy(cx, &mut stack, Arc::new(definition), cause);
+    stack.deploy(cx, Arc::new(definition), cause);
     let reply = json!({"StackId": stack.id, "OperationId": stack.cause.id});
     cx.cfn.stacks.insert(stack.id.clone(), stack);
     Ok(reply)
 }
 
-/// A failure that was not rolled back can only be retried in the same way.
-pub fn check_retry(stack: &Stack, cause: &Cause) -> Result<()> {
-    if matches!(stack.status, Status::CreateFailed | Status::UpdateFailed)
-        && cause.on_failure != OnFailure::DoNothing
-    {
-        invalid!(
-            "This stack is currently in a non-terminal [{}] state. To update the stack from this state, please use the disable-rollback parameter with update-stack API. To rollback to the last known good state, use the rollback-stack API",
-            stack.status
-        );
-    }
-    Ok(())
-}
-
 pub fn update(cx: &mut Cx, input: &Value) -> Result<Value> {
     once(cx, &input.need("StackName")?, "UpdateStack", input, |cx, stack| {
         let cause = cause(cx, "UPDATE_STACK", input)?;
-        operation::check_updatable(stack)?;
+        stack.check_updatable()?;
         check_retry(stack, &cause)?;
         let definition = Definition::read(cx, stack, input)?;
         definition.check_capabilities(true)?;
-        if diff::is_nothing(cx, stack, &definition) {
+        if stack.is_unchanged_by(cx, &definition) {
             invalid!("{NO_UPDATES}");
         }
-        change_set::make_obsolete(cx, stack);
-        operation::deploy(cx, stack, Arc::new(definition), cause);
+        execution::make_obsolete(cx, stack);
+        stack.deploy(cx, Arc::new(definition), cause);
         Ok(())
     })
 }
@@ -166,7 +90,7 @@ pub fn delete(cx: &mut Cx, input: &Value) -> Result<Value> {
             );
         }
         let cause = cause(cx, "DELETE_STACK", input)?;
-        let deletion = operation::delete(cx, stack, cause);
+        let deletion = stack.delete(cx, cause);
         (deletion.skip, deletion.force) = (retain, force);
         Ok(())
     })
@@ -177,7 +101,7 @@ pub fn cancel_update(cx: &mut Cx, input: &Value) -> Result<Value> {
         if stack.status != Status::UpdateInProgress {
             invalid!("CancelUpdateStack cannot be called from current stack status");
         }
-        operation::cancel(stack);
+        stack.cancel();
         Ok(())
     })
 }
@@ -231,7 +155,7 @@ fn resume_rollback(cx: &mut Cx, stack: &mut Stack, skip: &[String]) {
     let prefix = if stack.parent_id.is_some() { format!("{}.", stack.name) } else { String::new() };
     let own =
         skip.iter().filter_map(|entry| entry.strip_prefix(&prefix)).map(str::to_owned).collect();
-    operation::roll_back(cx, stack, Some("User Initiated".to_owned())).skip = own;
+    stack.roll_back(cx, Some("User Initiated".to_owned())).skip = own;
 }
 
 pub fn roll_back(cx: &mut Cx, input: &Value) -> Result<Value> {
@@ -240,8 +164,8 @@ pub fn roll_back(cx: &mut Cx, input: &Value) -> Result<Value> {
             invalid!("RollbackStack cannot be called from current stack status {}", stack.status);
         }
         stack.cause = cause(cx, "ROLLBACK", input)?;
-        change_set::make_obsolete(cx, stack);
-        operation::roll_back(cx, stack, Some("User Initiated".to_owned()));
+        execution::make_obsolete(cx, stack);
+        stack.roll_back(cx, Some("User Initiated".to_owned()));
         Ok(())
     })
 }

@@ -2,55 +2,22 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::actions::{self, NO_UPDATES};
-use super::definition::Definition;
-use super::diff::{self, Action, Change};
-use super::stack::{OnFailure, STACK_TYPE, Stack, Status};
+use super::execution::mark;
+use super::lookup::{check_name, with_stack};
+use super::request::{self, NO_UPDATES};
+use super::state::{
+    Action, Change, ChangeSet, Definition, Execution, OnFailure, STACK_TYPE, Stack, Status,
+};
 use super::template::describe_parameters;
-use super::{check_name, operation, resources, with_stack};
-use crate::clock::Time;
+use super::{diff, resources};
 use crate::error::{ApiError, Result, invalid, refuse};
 use crate::fields::{Fields, display, page, tag_list};
 use crate::world::Cx;
 
 const CREATE_SECONDS: u32 = 2;
 const NO_CHANGES: &str = "The submitted information didn't contain changes. Submit different information to create a change set.";
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-enum Execution {
-    Unavailable,
-    Available,
-    ExecuteInProgress,
-    ExecuteComplete,
-    ExecuteFailed,
-    Obsolete,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct ChangeSet {
-    pub id: String,
-    pub name: String,
-    pub stack_name: String,
-    /// The stack of the root change set, whose execution or deletion ends this one too.
-    pub root_stack_id: String,
-    pub(super) definition: Arc<Definition>,
-    stack_id: String,
-    changes: Vec<Change>,
-    failure: Option<String>,
-    execution: Execution,
-    /// The IDs of the change sets above it, root first.
-    ancestors: Vec<String>,
-    include_nested: bool,
-    on_failure: Option<OnFailure>,
-    description: Option<String>,
-    token: Option<String>,
-    created: Time,
-    ready: Time,
-}
 
 impl ChangeSet {
     pub fn was_executed(&self) -> bool {
@@ -68,7 +35,7 @@ impl ChangeSet {
         matches!(self.failure.as_deref(), Some(NO_CHANGES | NO_UPDATES))
     }
 
-    fn root_id(&self) -> &String {
+    pub fn root_id(&self) -> &String {
         self.ancestors.first().unwrap_or(&self.id)
     }
 
@@ -236,14 +203,14 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<Value> {
     match (cx.cfn.find(&stack_name).map(|stack| stack.status), creating) {
         (None, true) => {
             check_name("stackName", &stack_name)?;
-            let mut shell = Stack::new(cx, &stack_name);
-            let reply = add(cx, &shell, &name, input)?;
-            shell.set_status(cx, Status::ReviewInProgress, Some("User Initiated".to_owned()));
-            cx.cfn.stacks.insert(shell.id.clone(), shell);
+            let mut stack = Stack::new(cx, &stack_name);
+            let reply = add(cx, &stack, &name, input)?;
+            stack.set_status(cx, Status::ReviewInProgress, Some("User Initiated".to_owned()));
+            cx.cfn.stacks.insert(stack.id.clone(), stack);
             Ok(reply)
         }
         (Some(Status::ReviewInProgress), true) => {
-            with_stack(cx, &stack_name, |cx, shell| add(cx, shell, &name, input))
+            with_stack(cx, &stack_name, |cx, stack| add(cx, stack, &name, input))
         }
         (Some(_), true) => invalid!(
             "Stack [{stack_name}] already exists and cannot be created again with the changeSet [{name}]."
@@ -252,14 +219,14 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<Value> {
             invalid!("Stack [{stack_name}] does not exist")
         }
         (Some(_), false) => with_stack(cx, &stack_name, |cx, stack| {
-            operation::check_updatable(stack)?;
+            stack.check_updatable()?;
             add(cx, stack, &name, input)
         }),
     }
 }
 
 fn add(cx: &mut Cx, stack: &Stack, name: &str, input: &Value) -> Result<Value> {
-    let on_failure = actions::on_failure(input, "OnStackFailure")?;
+    let on_failure = request::on_failure(input, "OnStackFailure")?;
     if on_failure == Some(OnFailure::Delete) && stack.status != Status::ReviewInProgress {
         invalid!("OnStackFailure DELETE is only valid for change sets of type CREATE");
     }
@@ -321,7 +288,7 @@ pub fn execute(cx: &mut Cx, input: &Value) -> Result<Value> {
     if !set.ancestors.is_empty() {
         return Err(refusal);
     }
-    actions::once(cx, &stack_id, &id, input, |cx, stack| {
+    request::once(cx, &stack_id, &id, input, |cx, stack| {
         if execution != Execution::Available {
             return Err(refusal);
         }
@@ -332,43 +299,19 @@ pub fn execute(cx: &mut Cx, input: &Value) -> Result<Value> {
         }
         let creating = stack.status == Status::ReviewInProgress;
         let mut cause =
-            actions::cause(cx, if creating { "CREATE_STACK" } else { "UPDATE_STACK" }, input)?;
+            request::cause(cx, if creating { "CREATE_STACK" } else { "UPDATE_STACK" }, input)?;
         (cause.on_failure, cause.change_set_id) =
             (on_failure.unwrap_or(cause.on_failure), Some(id.clone()));
         if !creating {
-            operation::check_updatable(stack)?;
-            actions::check_retry(stack, &cause)?;
+            stack.check_updatable()?;
+            request::check_retry(stack, &cause)?;
         }
         cx.cfn.change_sets.retain(|_, set| set.root_stack_id != stack.id || *set.root_id() == id);
         mark(cx, &id, Execution::ExecuteInProgress);
-        operation::deploy(cx, stack, definition, cause);
+        stack.deploy(cx, definition, cause);
         Ok(())
     })?;
     Ok(json!({}))
-}
-
-fn mark(cx: &mut Cx, root_id: &str, execution: Execution) {
-    cx.cfn
-        .change_sets
-        .values_mut()
-        .filter(|set| set.root_id() == root_id)
-        .for_each(|set| set.execution = execution);
-}
-
-/// Records the outcome of the change set behind a stack's operation, if there is one.
-pub(super) fn finish(cx: &mut Cx, stack: &Stack, succeeded: bool) {
-    if let Some(id) = &stack.cause.change_set_id {
-        mark(cx, id, if succeeded { Execution::ExecuteComplete } else { Execution::ExecuteFailed });
-    }
-}
-
-pub(super) fn make_obsolete(cx: &mut Cx, stack: &Stack) {
-    let waiting = cx
-        .cfn
-        .change_sets
-        .values_mut()
-        .filter(|set| set.stack_id == stack.id && set.execution == Execution::Available);
-    waiting.for_each(|set| set.execution = Execution::Obsolete);
 }
 
 pub fn delete(cx: &mut Cx, input: &Value) -> Result<Value> {

@@ -1,33 +1,16 @@
 //! What a stack is asked to be: a checked template, with its parameters and tags.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::resources;
-use super::stack::Stack;
-use super::template::{self, Parameter};
+use super::state::{Definition, Stack};
+use super::{resources, template};
 use crate::error::{ApiError, Result, invalid, refuse};
 use crate::fields::{Fields, Tags};
 use crate::world::Cx;
 
 const LONGEST_BODY: usize = 51_200;
 const LONGEST_OBJECT: usize = 1_048_576;
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Definition {
-    /// As it was sent.
-    pub body: String,
-    /// Parsed, in long form, and after transforms.
-    pub template: Value,
-    pub parameters: IndexMap<String, Parameter>,
-    pub tags: Tags,
-    pub capabilities: Vec<String>,
-    pub role_arn: Option<String>,
-    pub notification_arns: Vec<String>,
-    /// The resources whose conditions hold, each after those that it needs.
-    pub graph: IndexMap<String, Vec<String>>,
-}
 
 impl Definition {
     /// Reads a request to create or update `stack`. What it leaves out is kept from the stack.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
-use super::stack::{OnFailure, Resource, Stack, Status};
+use super::state::{OnFailure, Resource, Stack, Status};
 use super::template::describe_parameters;
 use super::{change_set, drift};
 use crate::clock::Time;

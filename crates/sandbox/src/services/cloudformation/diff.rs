@@ -1,103 +1,16 @@
 //! What a new definition would do to a stack, as a change set reports it.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::definition::Definition;
-use super::exports;
-use super::resources::{self, Recreation};
-use super::stack::{Resource, STACK_TYPE, Stack, Status};
-use super::template::{Scope, UNKNOWN, Use, is_unknown};
+use super::state::{
+    Action, Change, Definition, Detail, Recreation, Resource, STACK_TYPE, Stack, Status,
+};
+use super::template::unknown::{UNKNOWN, is_unknown};
+use super::template::{Scope, Use};
+use super::{exports, resources};
 use crate::error::Result;
 use crate::fields::{Fields, display, keys_of_both, same};
 use crate::world::Cx;
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Action {
-    Add,
-    Modify,
-    Remove,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Change {
-    pub action: Action,
-    pub logical_id: String,
-    pub kind: String,
-    pub physical_id: Option<String>,
-    /// The change set of a nested stack.
-    pub nested: Option<String>,
-    details: Vec<Detail>,
-    /// The policy that decides the fate of a resource that is removed or replaced.
-    policy: Option<String>,
-    /// Properties and attributes under their template keys, with NoEcho values masked.
-    before: Value,
-    after: Value,
-    /// The new properties, unmasked, for planning a nested stack.
-    #[serde(skip)]
-    pub properties: Value,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Detail {
-    attribute: String,
-    /// The property, for the attributes `Properties` and `Tags`.
-    property: Option<String>,
-    recreation: Recreation,
-    certain: bool,
-    source: Option<String>,
-    cause: Option<String>,
-}
-
-impl Detail {
-    fn new(attribute: &str, certain: bool, source: &str) -> Detail {
-        let source = (!source.is_empty()).then(|| source.to_owned());
-        Detail {
-            attribute: attribute.to_owned(),
-            property: None,
-            recreation: Recreation::Never,
-            certain,
-            source,
-            cause: None,
-        }
-    }
-}
-
-impl Change {
-    fn new(action: Action, logical_id: &str, kind: &str, physical_id: Option<String>) -> Change {
-        Change {
-            action,
-            logical_id: logical_id.to_owned(),
-            kind: kind.to_owned(),
-            physical_id,
-            nested: None,
-            details: Vec::new(),
-            policy: None,
-            before: Value::Null,
-            after: Value::Null,
-            properties: Value::Null,
-        }
-    }
-
-    fn replacement(&self) -> Recreation {
-        let effect = |detail: &Detail| {
-            if detail.certain {
-                detail.recreation
-            } else {
-                detail.recreation.min(Recreation::Conditionally)
-            }
-        };
-        self.details.iter().map(effect).max().unwrap_or(Recreation::Never)
-    }
-
-    /// Whether it is listed only because every nested stack always is.
-    pub fn is_automatic(&self) -> bool {
-        self.action == Action::Modify
-            && self.details.iter().all(|detail| {
-                !detail.certain && detail.source.as_deref() != Some("DirectModification")
-            })
-    }
-}
 
 pub fn changes(cx: &Cx, stack: &Stack, definition: &Definition) -> Result<Vec<Change>> {
     let (mut scope, mut changes) = (stack.scope(cx, definition), Vec::new());
@@ -153,10 +66,12 @@ pub fn touches_stack(cx: &Cx, stack: &Stack, definition: &Definition) -> bool {
             .is_ok_and(|outputs| outputs == stack.outputs)
 }
 
-/// A definition that cannot be evaluated is not nothing: its operation starts, and fails.
-pub fn is_nothing(cx: &Cx, stack: &Stack, definition: &Definition) -> bool {
-    changes(cx, stack, definition).is_ok_and(|changes| changes.is_empty())
-        && !touches_stack(cx, stack, definition)
+impl Stack {
+    /// A definition that cannot be evaluated is not nothing: its operation starts, and fails.
+    pub fn is_unchanged_by(&self, cx: &Cx, definition: &Definition) -> bool {
+        changes(cx, self, definition).is_ok_and(|changes| changes.is_empty())
+            && !touches_stack(cx, self, definition)
+    }
 }
 
 fn context(resource: &Resource) -> Value {

@@ -1,43 +1,16 @@
 //! Drift detection: a stack's resources against the other services' inventories.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::stack::{Resource, Stack, Status};
+use super::state::{Detection, Resource, Stack, Status};
 use super::{diff, resources};
-use crate::clock::Time;
 use crate::error::{Result, invalid};
 use crate::fields::{Fields, display, page, page_size};
-use crate::services::Item;
+use crate::services::item::Item;
 use crate::world::Cx;
 
 const DETECT_SECONDS: u32 = 10;
 const DETECTIONS_KEPT: usize = 200;
-
-#[derive(Serialize, Deserialize)]
-pub struct Detection {
-    stack_id: String,
-    /// In the shape of the API's `StackResourceDrift`.
-    resources: Vec<Value>,
-    /// The logical IDs that could not be checked.
-    #[serde(default)]
-    unchecked: Vec<String>,
-    started: Time,
-    done: Time,
-}
-
-impl Detection {
-    fn drifted(&self) -> usize {
-        self.resources
-            .iter()
-            .filter(|resource| resource["StackResourceDriftStatus"] != "IN_SYNC")
-            .count()
-    }
-
-    fn verdict(&self) -> &'static str {
-        if self.drifted() == 0 { "IN_SYNC" } else { "DRIFTED" }
-    }
-}
 
 fn latest<'a>(cx: &'a Cx, stack: &Stack) -> Option<&'a Detection> {
     cx.cfn

@@ -2,31 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::stack::Stack;
-use super::template::{Scope, UNKNOWN, Use};
+use super::state::{Export, Output, Stack};
+use super::template::unknown::UNKNOWN;
+use super::template::{Scope, Use};
 use crate::error::{Result, invalid};
 use crate::fields::{Fields, page};
 use crate::world::Cx;
-
-pub type Exports = BTreeMap<String, Export>;
-
-#[derive(Serialize, Deserialize)]
-pub struct Export {
-    pub value: String,
-    stack_id: String,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Output {
-    pub output_key: String,
-    pub output_value: String,
-    description: Option<String>,
-    export_name: Option<String>,
-}
 
 pub fn outputs(scope: &Scope, template: &Value) -> Result<Vec<Output>> {
     let mut outputs = Vec::new();

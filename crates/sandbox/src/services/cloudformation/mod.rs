@@ -10,89 +10,29 @@ mod definition;
 mod describe;
 mod diff;
 mod drift;
+mod execution;
 mod exports;
+mod lookup;
 mod operation;
+mod request;
 mod resources;
 mod stack;
+pub mod state;
 mod tasks;
 mod template;
 
-use std::collections::BTreeMap;
-
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::change_set::ChangeSet;
-use self::stack::{Stack, Status};
-use super::{Item, Service};
-use crate::error::{ApiError, Result, invalid};
+use self::lookup::with_stack;
+use super::item::Item;
+use super::service::Service;
+use crate::error::{ApiError, Result};
 use crate::fields::tag_list;
 use crate::wire::Protocol;
 use crate::world::Cx;
 
 pub const SERVICE: Service =
     Service { name: "cloudformation", protocol: Protocol::Query, handle, tick, inventory };
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CloudFormation {
-    /// By ID. Deleted stacks stay.
-    stacks: BTreeMap<String, Stack>,
-    /// By ID, oldest first.
-    pub change_sets: IndexMap<String, ChangeSet>,
-    exports: exports::Exports,
-    detections: IndexMap<String, drift::Detection>,
-}
-
-impl CloudFormation {
-    /// By ID, or by name among those not deleted.
-    fn find(&self, name: &str) -> Option<&Stack> {
-        self.stacks.get(name).or_else(|| self.live().find(|stack| stack.name == name))
-    }
-
-    fn stack(&self, name: &str) -> Result<&Stack> {
-        self.find(name)
-            .ok_or_else(|| ApiError::validation(format!("Stack with id {name} does not exist")))
-    }
-
-    fn live(&self) -> impl Iterator<Item = &Stack> {
-        self.stacks.values().filter(|stack| stack.status != Status::DeleteComplete)
-    }
-}
-
-/// Takes a stack out of the world for the length of `work`, which can then change both.
-fn with_stack<T>(
-    cx: &mut Cx,
-    name: &str,
-    work: impl FnOnce(&mut Cx, &mut Stack) -> Result<T>,
-) -> Result<T> {
-    let id = cx.cfn.find(name).map(|stack| stack.id.clone());
-    let Some((id, mut stack)) = id.and_then(|id| cx.cfn.stacks.remove_entry(&id)) else {
-        invalid!("Stack [{name}] does not exist");
-    };
-    let result = work(cx, &mut stack);
-    cx.cfn.stacks.insert(id, stack);
-    result
-}
-
-/// The rule for the names of stacks and of change sets.
-fn check_name(field: &str, name: &str) -> Result<()> {
-    let broken = |rule| {
-        format!(
-            "1 validation error detected: Value '{name}' at '{field}' failed to satisfy constraint: Member must {rule}"
-        )
-    };
-    if !name.starts_with(|c: char| c.is_ascii_alphabetic())
-        || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-    {
-        invalid!("{}", broken("satisfy regular expression pattern: [a-zA-Z][-a-zA-Z0-9]*"));
-    }
-    if name.len() > 128 {
-        invalid!("{}", broken("have length less than or equal to 128"));
-    }
-    Ok(())
-}
 
 fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
     let run = match action {

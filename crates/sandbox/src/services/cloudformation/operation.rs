@@ -3,40 +3,15 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
-
-use super::definition::Definition;
-use super::stack::Status::{self, *};
-use super::stack::{Cause, OnFailure, Stack};
-use super::tasks::{self, Task};
-use super::template::UNKNOWN;
-use super::{change_set, exports};
-use crate::clock::Time;
+use super::state::Status::*;
+use super::state::{Cause, Definition, OnFailure, Operation, Stack, Status, Task};
+use super::template::unknown::UNKNOWN;
+use super::{execution, exports, tasks};
 use crate::error::{Result, invalid};
 use crate::faults::Verb;
 use crate::world::Cx;
 
 const PHASE_SECONDS: u32 = 2;
-
-/// The phase that a stack is in.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Operation {
-    /// By the resource's key. Empty until the phase has begun.
-    pub tasks: IndexMap<String, Task>,
-    /// The logical IDs that failed, and at what.
-    pub failed: Vec<(Verb, String)>,
-    /// Why the phase is being given up, where no resource is to blame.
-    pub abort: Option<String>,
-    /// Logical IDs to retain in a deletion, or to pass over in a rollback.
-    pub skip: Vec<String>,
-    /// Abandon resources that cannot be deleted.
-    pub force: bool,
-    begun: bool,
-    begins: Time,
-    /// The status to go back to if a deletion is cancelled.
-    former: Status,
-}
 
 fn enter<'a>(
     cx: &mut Cx,
@@ -57,60 +32,59 @@ fn user_initiated() -> Option<String> {
     Some("User Initiated".to_owned())
 }
 
-pub fn check_updatable(stack: &Stack) -> Result<()> {
-    if !matches!(
-        stack.status,
-        CreateComplete | UpdateComplete | UpdateRollbackComplete | CreateFailed | UpdateFailed
-    ) {
-        invalid!("Stack:{} is in {} state and can not be updated.", stack.id, stack.status);
+impl Stack {
+    pub fn check_updatable(&self) -> Result<()> {
+        if !matches!(
+            self.status,
+            CreateComplete | UpdateComplete | UpdateRollbackComplete | CreateFailed | UpdateFailed
+        ) {
+            invalid!("Stack:{} is in {} state and can not be updated.", self.id, self.status);
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-/// Starts a creation, or an update of a stack that has been created.
-pub fn deploy(cx: &mut Cx, stack: &mut Stack, definition: Arc<Definition>, cause: Cause) {
-    let previous = std::mem::replace(&mut stack.definition, definition);
-    stack.cause = cause;
-    if stack.status == ReviewInProgress {
-        enter(cx, stack, CreateInProgress, user_initiated());
-        return;
+    /// Starts a creation, or an update of a stack that has been created.
+    pub fn deploy(&mut self, cx: &mut Cx, definition: Arc<Definition>, cause: Cause) {
+        let previous = std::mem::replace(&mut self.definition, definition);
+        self.cause = cause;
+        if self.status == ReviewInProgress {
+            enter(cx, self, CreateInProgress, user_initiated());
+            return;
+        }
+        // After a failure that was not rolled back, the last good definition is older, or none.
+        if !matches!(self.status, CreateFailed | UpdateFailed) {
+            self.stable = Some(previous);
+        }
+        self.updated = Some(cx.clock.now);
+        enter(cx, self, UpdateInProgress, user_initiated());
     }
-    // After a failure that was not rolled back, the last good definition is an earlier one, or none.
-    if !matches!(stack.status, CreateFailed | UpdateFailed) {
-        stack.stable = Some(previous);
-    }
-    stack.updated = Some(cx.clock.now);
-    enter(cx, stack, UpdateInProgress, user_initiated());
-}
 
-pub fn delete<'a>(cx: &mut Cx, stack: &'a mut Stack, cause: Cause) -> &'a mut Operation {
-    if let Some(mut interrupted) = stack.operation.take() {
-        tasks::cancel_all(cx, stack, &mut interrupted);
-        change_set::finish(cx, stack, false);
+    pub fn delete(&mut self, cx: &mut Cx, cause: Cause) -> &mut Operation {
+        if let Some(mut interrupted) = self.operation.take() {
+            tasks::cancel_all(cx, self, &mut interrupted);
+            execution::finish(cx, self, false);
+        }
+        self.cause = cause;
+        self.deleted = Some(cx.clock.now);
+        enter(cx, self, DeleteInProgress, user_initiated())
     }
-    stack.cause = cause;
-    stack.deleted = Some(cx.clock.now);
-    enter(cx, stack, DeleteInProgress, user_initiated())
-}
 
-pub fn cancel(stack: &mut Stack) {
-    if let Some(operation) = stack.operation.as_mut().filter(|_| stack.status == UpdateInProgress) {
-        operation.abort = user_initiated();
-        stack.cause.on_failure = OnFailure::Rollback;
+    pub fn cancel(&mut self) {
+        if let Some(operation) = self.operation.as_mut().filter(|_| self.status == UpdateInProgress)
+        {
+            operation.abort = user_initiated();
+            self.cause.on_failure = OnFailure::Rollback;
+        }
     }
-}
 
-/// Returns to the last good definition. A stack that never had one loses its resources.
-pub fn roll_back<'a>(
-    cx: &mut Cx,
-    stack: &'a mut Stack,
-    reason: Option<String>,
-) -> &'a mut Operation {
-    let Some(stable) = stack.stable.clone() else {
-        return enter(cx, stack, RollbackInProgress, reason);
-    };
-    stack.definition = stable;
-    enter(cx, stack, UpdateRollbackInProgress, reason)
+    /// Returns to the last good definition. A stack that never had one loses its resources.
+    pub fn roll_back(&mut self, cx: &mut Cx, reason: Option<String>) -> &mut Operation {
+        let Some(stable) = self.stable.clone() else {
+            return enter(cx, self, RollbackInProgress, reason);
+        };
+        self.definition = stable;
+        enter(cx, self, UpdateRollbackInProgress, reason)
+    }
 }
 
 /// Does what is due in the stack's operation, and says whether there was anything.
@@ -215,7 +189,7 @@ fn end(cx: &mut Cx, stack: &mut Stack, operation: Operation) {
     let mut failure = summary(&operation);
     if matches!(stack.status, CreateInProgress | UpdateInProgress) {
         failure = failure.or_else(|| publish_outputs(cx, stack).err().map(|error| error.message));
-        change_set::finish(cx, stack, failure.is_none());
+        execution::finish(cx, stack, failure.is_none());
     }
     match (stack.status, failure, stack.cause.on_failure) {
         (CreateInProgress, None, _) => rest(cx, stack, CreateComplete, None),
@@ -232,9 +206,8 @@ fn end(cx: &mut Cx, stack: &mut Stack, operation: Operation) {
             );
         }
         (CreateInProgress, Some(reason), OnFailure::Rollback) => {
-            roll_back(
+            stack.roll_back(
                 cx,
-                stack,
                 Some(format!(
                     "{}. Rollback requested by user.",
                     reason.trim_end_matches(['.', ' '])
@@ -248,7 +221,7 @@ fn end(cx: &mut Cx, stack: &mut Stack, operation: Operation) {
             stack.set_status(cx, UpdateFailed, reason)
         }
         (UpdateInProgress, reason, _) => {
-            roll_back(cx, stack, reason);
+            stack.roll_back(cx, reason);
         }
         (UpdateRollbackInProgress, None, _) => {
             // The outputs from before the update still stand if these cannot.

@@ -1,14 +1,14 @@
 //! The work on each resource within one phase of an operation. Independent resources go together.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::operation::{self, Operation};
-use super::resources::{self, Job, Kind, Recreation};
-use super::stack::Status::{self, *};
-use super::stack::{OnFailure, Resource, STACK_TYPE, Stack};
-use super::template::is_unknown;
-use crate::clock::Time;
+use super::resources;
+use super::resources::handler::{Job, Kind};
+use super::state::Status::*;
+use super::state::{
+    OnFailure, Operation, Recreation, Resource, STACK_TYPE, Stack, Status, Task, Work,
+};
+use super::template::unknown::is_unknown;
 use crate::error::{ApiError, Result, invalid};
 use crate::faults::Verb;
 use crate::fields::{Fields, same};
@@ -17,28 +17,6 @@ use crate::world::Cx;
 /// A deletion that something blocks is tried again for ten minutes, in case that is on its way out.
 const RETRIES: u32 = 20;
 const RETRY_SECONDS: u32 = 30;
-
-#[derive(Serialize, Deserialize)]
-pub enum Task {
-    Waiting,
-    Running(Box<Work>),
-    Done,
-    Failed,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Work {
-    verb: Verb,
-    /// A creation that events report as an update.
-    replacing: bool,
-    properties: Value,
-    metadata: Value,
-    /// When the handler accepted the work.
-    called: Option<Time>,
-    /// When to call the handler, and after that, the earliest end.
-    due: Time,
-    retries: u32,
-}
 
 impl Work {
     /// The statuses for being in progress, done and failed.
@@ -328,7 +306,7 @@ fn advance(
         Some(_) if stopping && work.verb == Verb::Create => Err(cancelled(work)),
         Some(since) if stopping => {
             if let Some(child) = cx.cfn.stacks.get_mut(&id) {
-                operation::cancel(child);
+                child.cancel();
             }
             // The service cannot take the rollback's update until it has finished this one.
             if (kind.poll)(cx, &id, work.verb, since) == Ok(false) {

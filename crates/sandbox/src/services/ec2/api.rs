@@ -4,8 +4,9 @@ use base64::prelude::*;
 use serde_json::{Value, json};
 
 use super::compute::{self, specified_tags};
-use super::links::{LinkKind, describe_links, describe_transits};
-use super::{catalogue, describe, instances, interfaces, network, security};
+use super::links::{describe_links, describe_transits};
+use super::state::LinkKind;
+use super::{describe, instances, interfaces, network, security};
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, glob, page, page_size, scalar};
 use crate::world::Cx;
@@ -380,18 +381,6 @@ impl Listing {
             None => refuse!("InvalidParameterValue", "The filter '{filter}' is invalid"),
         }
     }
-}
-
-/// The instance types that a request can be about, so that a narrow one does not build every row.
-pub fn types_asked_for(input: &Value) -> Vec<catalogue::InstanceType> {
-    let filter = input.list("Filter").iter().find(|filter| filter["Name"] == "instance-type");
-    let named = input.texts("InstanceType");
-    let patterns =
-        if named.is_empty() { filter.map(|filter| filter.texts("Value")) } else { Some(named) };
-    let wanted = |name: String| {
-        patterns.as_ref().is_none_or(|all| all.iter().any(|pattern| glob(pattern, &name)))
-    };
-    catalogue::all().filter(|kind| wanted(kind.name())).collect()
 }
 
 fn values_at(value: &Value, path: &str) -> Vec<String> {

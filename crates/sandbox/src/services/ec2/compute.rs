@@ -4,51 +4,15 @@ use std::net::Ipv4Addr;
 
 use base64::prelude::*;
 use md5::{Digest, Md5};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Ec2, named};
+use super::state::{Ec2, KeyPair, LaunchTemplate, Version};
 use crate::clock::Time;
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, Tags};
 use crate::world::Cx;
 
 const LONGEST_USER_DATA: usize = 16_384;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct LaunchTemplate {
-    pub launch_template_name: String,
-    /// Version 1 comes first, and is always the default.
-    pub versions: Vec<Version>,
-}
-named!(LaunchTemplate, "launch template", "InvalidLaunchTemplateId.NotFound");
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Version {
-    pub launch_template_data: Value,
-    pub version_description: Option<String>,
-    pub created: Time,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct KeyPair {
-    pub key_name: String,
-    pub key_type: String,
-    pub key_fingerprint: String,
-    pub public_key_material: Option<String>,
-}
-named!(KeyPair, "key pair", "InvalidKeyPair.NotFound");
-
-/// Its ID is its name.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct PlacementGroup {
-    pub strategy: String,
-}
-named!(PlacementGroup, "placement group", "InvalidPlacementGroup.Unknown");
 
 impl Version {
     pub fn read(input: &Value, now: Time) -> Result<Version> {
@@ -67,24 +31,6 @@ impl Version {
         }
         let version_description = input.text("VersionDescription");
         Ok(Version { launch_template_data: data.clone(), version_description, created: now })
-    }
-}
-
-impl LaunchTemplate {
-    /// Resolves a number, `$Latest` or `$Default`.
-    pub fn version(&self, name: &str) -> Result<(usize, &Version)> {
-        let number = match name {
-            "$Latest" => self.versions.len(),
-            "$Default" => 1,
-            number => number.parse().unwrap_or(0),
-        };
-        match number.checked_sub(1).and_then(|index| self.versions.get(index)) {
-            Some(version) => Ok((number, version)),
-            None => refuse!(
-                "InvalidLaunchTemplateId.VersionNotFound",
-                "Could not find launch template version {name}"
-            ),
-        }
     }
 }
 

@@ -3,11 +3,11 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::api::types_asked_for;
-use super::security::Rule;
-use super::{Named, Table, catalogue};
+use super::catalogue::{self, InstanceType};
+use super::state::Rule;
+use super::table::{Named, Table};
 use crate::error::{Result, refuse};
-use crate::fields::{Fields, camel};
+use crate::fields::{Fields, camel, glob};
 use crate::regions::ACCOUNT;
 use crate::services::eks::images::Image;
 use crate::world::Cx;
@@ -300,4 +300,16 @@ pub fn key_pairs(cx: &Cx, input: &Value) -> Rows {
             "keyFingerprint": key.key_fingerprint, "publicKey": public,
         })
     })
+}
+
+/// The instance types that a request can be about, so that a narrow one does not build every row.
+pub fn types_asked_for(input: &Value) -> Vec<InstanceType> {
+    let filter = input.list("Filter").iter().find(|filter| filter["Name"] == "instance-type");
+    let named = input.texts("InstanceType");
+    let patterns =
+        if named.is_empty() { filter.map(|filter| filter.texts("Value")) } else { Some(named) };
+    let wanted = |name: String| {
+        patterns.as_ref().is_none_or(|all| all.iter().any(|pattern| glob(pattern, &name)))
+    };
+    catalogue::all().filter(|kind| wanted(kind.name())).collect()
 }

@@ -1,14 +1,11 @@
 //! Instances, from launch to termination.
 
-use std::net::Ipv4Addr;
-
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::catalogue;
 use super::compute::specified_tags;
+use super::state::{Ec2, Instance};
 use super::user_data::Kubelet;
-use super::{Ec2, catalogue, named};
-use crate::clock::Time;
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags, camel};
 use crate::regions::ACCOUNT;
@@ -21,44 +18,6 @@ const BOOT_SECONDS: u32 = 60;
 const END_SECONDS: u32 = 30;
 /// How long a terminated instance is still listed.
 const LISTED_SECONDS: u32 = 3600;
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Instance {
-    pub image_id: String,
-    pub instance_type: String,
-    pub subnet_id: String,
-    pub availability_zone: String,
-    pub private_ip_address: Ipv4Addr,
-    pub private_dns_name: String,
-    pub has_public_address: bool,
-    pub key_name: Option<String>,
-    pub placement_group: Option<String>,
-    pub block_device_mappings: Value,
-    pub metadata_options: Value,
-    pub user_data: Option<String>,
-    pub security_group_ids: Vec<String>,
-    pub launch_template_id: String,
-    pub launch_template_version: String,
-    pub spot: bool,
-    /// The ARN of its instance profile's role.
-    pub role: Option<String>,
-    pub kubelet: Option<Kubelet>,
-    pub kubernetes_version: String,
-    /// The names by which faults know its group.
-    pub group_names: Vec<String>,
-    /// Whether it launched under a `join` fault.
-    pub is_kept_out: bool,
-    /// Whether it is in a warm pool, where it joins no cluster.
-    pub is_warm: bool,
-    pub is_stopped: bool,
-    pub launched_at: Time,
-    running_at: Time,
-    pub booted_at: Time,
-    /// Once it is shutting down, when it will be gone.
-    pub ends_at: Option<Time>,
-}
-named!(Instance, "instance", "InvalidInstanceID.NotFound");
 
 /// What to launch.
 pub struct Order<'a> {

@@ -1,43 +1,12 @@
 //! Network interfaces and volumes: what is left lying around when a cluster goes.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::compute::specified_tags;
-use super::{Ec2, named};
+use super::state::{Ec2, Interface, Volume};
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags};
 use crate::world::Cx;
-
-/// One that a caller made. It outlives the instance that it is attached to.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Interface {
-    subnet_id: String,
-    group_set: Vec<String>,
-    description: String,
-    instance_id: Option<String>,
-}
-named!(Interface, "networkInterface", "InvalidNetworkInterfaceID.NotFound");
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Volume {
-    size: i64,
-    availability_zone: String,
-}
-named!(Volume, "volume", "InvalidVolume.NotFound");
-
-impl Interface {
-    /// Whether it is in this subnet or security group.
-    pub fn uses(&self, id: &str) -> bool {
-        self.subnet_id == id || self.group_set.iter().any(|group| group == id)
-    }
-
-    fn instance(&self, ec2: &Ec2) -> Option<&String> {
-        self.instance_id.as_ref().filter(|id| ec2.instances.get(id).is_ok())
-    }
-}
 
 pub fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
     let tags = |resource_type| specified_tags(input.list("TagSpecification"), resource_type);

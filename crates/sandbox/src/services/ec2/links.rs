@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Ec2, describe, has_dependencies, named};
+use super::describe;
+use super::state::{Ec2, Endpoint, Link, LinkKind};
+use super::table::has_dependencies;
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags};
 use crate::regions::Region;
@@ -13,57 +14,9 @@ use crate::world::Cx;
 
 const SERVICES: &str = "autoscaling cloudformation ec2 ec2messages ecr.api ecr.dkr eks eks-auth \
     elasticloadbalancing guardduty-data kms logs s3 secretsmanager ssm ssmmessages sts xray";
+
 /// In China, the names of these start with `cn.`.
 const PREFIXED_IN_CHINA: [&str; 5] = ["cloudformation", "ec2", "ecr.api", "ecr.dkr", "sts"];
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Endpoint {
-    pub vpc_id: String,
-    pub service_name: String,
-    pub vpc_endpoint_type: String,
-    pub private_dns_enabled: bool,
-    pub subnet_ids: Vec<String>,
-    pub security_group_ids: Vec<String>,
-    pub route_table_ids: Vec<String>,
-}
-named!(Endpoint, "vpc endpoint", "InvalidVpcEndpointId.NotFound");
-
-/// An egress-only, virtual private or transit gateway.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Link {
-    pub kind: LinkKind,
-    /// The VPCs that it is attached to, each with the subnets that the attachment uses.
-    pub attachments: Vec<(String, Vec<String>)>,
-    /// The ID and the tags of a transit gateway's attachment to each VPC.
-    #[serde(default)]
-    pub transits: BTreeMap<String, (String, Tags)>,
-}
-named!(Link, "gateway", "InvalidGatewayID.NotFound");
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum LinkKind {
-    EgressOnly,
-    Vpn,
-    Transit,
-}
-
-impl LinkKind {
-    pub fn resource_type(self) -> &'static str {
-        match self {
-            LinkKind::EgressOnly => "EgressOnlyInternetGateway",
-            LinkKind::Vpn => "VPNGateway",
-            LinkKind::Transit => "TransitGateway",
-        }
-    }
-}
-
-impl Link {
-    pub fn reaches(&self, vpc_id: &str) -> bool {
-        self.attachments.iter().any(|(vpc, _)| vpc == vpc_id)
-    }
-}
 
 /// Each service's name, once for each type of endpoint that it has.
 fn offers(region: &Region) -> impl Iterator<Item = (String, &'static str)> {

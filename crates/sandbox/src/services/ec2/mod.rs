@@ -4,6 +4,7 @@
 
 mod api;
 pub mod catalogue;
+pub mod cidr;
 pub mod compute;
 mod describe;
 pub mod instances;
@@ -12,23 +13,18 @@ pub mod links;
 pub mod network;
 pub mod routing;
 pub mod security;
+pub mod state;
+mod table;
 pub mod user_data;
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 
-use self::compute::{KeyPair, LaunchTemplate, PlacementGroup};
-use self::instances::Instance;
-use self::interfaces::{Interface, Volume};
-use self::links::{Endpoint, Link};
-use self::network::{CidrBlock, Subnet, Vpc};
-use self::routing::{Address, Association, Gateway, NatGateway, Route, RouteTable};
-use self::security::{Group, Rule};
-use super::{Item, Service};
-use crate::error::{ApiError, Result, refuse};
-use crate::fields::{Fields, Tags, tag_list};
+use self::state::Rule;
+use self::table::{Named, Table};
+use super::item::Item;
+use super::service::Service;
+use crate::fields::{Fields, tag_list};
 use crate::wire::Protocol;
 use crate::world::Cx;
 
@@ -39,164 +35,6 @@ pub const SERVICE: Service = Service {
     tick: instances::tick,
     inventory,
 };
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Ec2 {
-    pub vpcs: Table<Vpc>,
-    pub cidr_blocks: Table<CidrBlock>,
-    pub subnets: Table<Subnet>,
-    pub gateways: Table<Gateway>,
-    pub route_tables: Table<RouteTable>,
-    pub routes: Table<Route>,
-    pub associations: Table<Association>,
-    pub addresses: Table<Address>,
-    pub nat_gateways: Table<NatGateway>,
-    pub endpoints: Table<Endpoint>,
-    pub links: Table<Link>,
-    pub groups: Table<Group>,
-    pub rules: Table<Rule>,
-    pub launch_templates: Table<LaunchTemplate>,
-    pub key_pairs: Table<KeyPair>,
-    pub placement_groups: Table<PlacementGroup>,
-    pub instances: Table<Instance>,
-    /// Instances that are gone, but still listed.
-    terminated: Table<Instance>,
-    network_interfaces: Table<Interface>,
-    volumes: Table<Volume>,
-    /// The subnets and security groups in which other services hold network interfaces, by holder.
-    pub interfaces: BTreeMap<String, Vec<String>>,
-    /// How many addresses have been handed out.
-    addresses_used: u32,
-}
-
-/// What EC2 calls a kind of object.
-pub trait Named {
-    const NOUN: &str;
-    const NOT_FOUND: &str;
-}
-
-macro_rules! named {
-    ($type:ty, $noun:literal, $code:literal) => {
-        impl $crate::services::ec2::Named for $type {
-            const NOUN: &str = $noun;
-            const NOT_FOUND: &str = $code;
-        }
-    };
-}
-use named;
-
-/// The objects of one kind, and their tags, by ID.
-#[derive(Serialize, Deserialize)]
-pub struct Table<T> {
-    rows: BTreeMap<String, T>,
-    tags: BTreeMap<String, Tags>,
-}
-
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Table { rows: BTreeMap::new(), tags: BTreeMap::new() }
-    }
-}
-
-impl<T: Named> Table<T> {
-    fn missing(id: &str) -> ApiError {
-        ApiError::new(T::NOT_FOUND, format!("The {} ID '{id}' does not exist", T::NOUN))
-    }
-
-    pub fn get(&self, id: &str) -> Result<&T> {
-        self.rows.get(id).ok_or_else(|| Self::missing(id))
-    }
-
-    pub fn get_mut(&mut self, id: &str) -> Result<&mut T> {
-        self.rows.get_mut(id).ok_or_else(|| Self::missing(id))
-    }
-
-    pub fn add(&mut self, id: String, row: T, tags: Tags) -> String {
-        self.rows.insert(id.clone(), row);
-        self.tags.insert(id.clone(), tags);
-        id
-    }
-
-    pub fn remove(&mut self, id: &str) -> Result<()> {
-        self.tags.remove(id);
-        self.rows.remove(id).map(drop).ok_or_else(|| Self::missing(id))
-    }
-
-    pub fn remove_if(&mut self, doomed: impl Fn(&T) -> bool) {
-        self.rows.retain(|_, row| !doomed(row));
-        self.tags.retain(|id, _| self.rows.contains_key(id));
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&String, &T)> {
-        self.rows.iter()
-    }
-
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.rows.values()
-    }
-
-    pub fn any(&self, test: impl Fn(&T) -> bool) -> bool {
-        self.rows.values().any(test)
-    }
-
-    pub fn find(&self, test: impl Fn(&T) -> bool) -> Option<(&String, &T)> {
-        self.rows.iter().find(|(_, row)| test(row))
-    }
-
-    pub fn tags(&self, id: &str) -> Tags {
-        self.tags.get(id).cloned().unwrap_or_default()
-    }
-}
-
-impl Ec2 {
-    pub fn tags_mut(&mut self, id: &str) -> Result<&mut Tags> {
-        let tables = [
-            &mut self.vpcs.tags,
-            &mut self.subnets.tags,
-            &mut self.gateways.tags,
-            &mut self.route_tables.tags,
-            &mut self.addresses.tags,
-            &mut self.nat_gateways.tags,
-            &mut self.endpoints.tags,
-            &mut self.links.tags,
-            &mut self.groups.tags,
-            &mut self.launch_templates.tags,
-            &mut self.key_pairs.tags,
-            &mut self.instances.tags,
-            &mut self.terminated.tags,
-            &mut self.network_interfaces.tags,
-            &mut self.volumes.tags,
-        ];
-        match tables.into_iter().find_map(|tags| tags.get_mut(id)) {
-            Some(tags) => Ok(tags),
-            None => refuse!("InvalidID", "The ID '{id}' is not valid"),
-        }
-    }
-
-    /// Whether a network interface is in this subnet or security group.
-    fn has_interface(&self, id: &str) -> bool {
-        self.interfaces.values().flatten().any(|held| held == id)
-            || self.network_interfaces.any(|interface| interface.uses(id))
-            || self.nat_gateways.any(|nat| nat.subnet_id == id)
-            || self.is_linked(id)
-            || self
-                .instances
-                .any(|i| i.subnet_id == id || i.security_group_ids.iter().any(|g| g == id))
-    }
-
-    fn next_address(&mut self) -> u32 {
-        self.addresses_used = self.addresses_used.wrapping_add(1);
-        self.addresses_used
-    }
-}
-
-fn has_dependencies(noun: &str, id: &str) -> ApiError {
-    ApiError::new(
-        "DependencyViolation",
-        format!("The {noun} '{id}' has dependencies and cannot be deleted."),
-    )
-}
 
 /// `kind` gives a row's type, or nothing for what comes with its parent, such as a default group.
 fn list<T: Named + Serialize>(

@@ -1,70 +1,15 @@
 //! VPCs, their address ranges and their subnets.
 
-use ipnet::{IpNet, Ipv4Net};
-use serde::{Deserialize, Serialize};
+use ipnet::IpNet;
 use serde_json::Value;
 
-use super::routing::RouteTable;
-use super::{Ec2, has_dependencies, named, security};
-use crate::error::{ApiError, Result, refuse};
+use super::cidr::{ipv4_range, overlap, parse_cidr};
+use super::security;
+use super::state::{CidrBlock, Ec2, RouteTable, Subnet, Vpc};
+use super::table::has_dependencies;
+use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags};
 use crate::world::Cx;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Vpc {
-    pub cidr_block: Ipv4Net,
-    pub enable_dns_support: bool,
-    pub enable_dns_hostnames: bool,
-}
-named!(Vpc, "vpc", "InvalidVpcID.NotFound");
-
-/// A further range of a VPC, or of one of its subnets.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct CidrBlock {
-    pub vpc_id: String,
-    pub subnet_id: Option<String>,
-    pub cidr_block: IpNet,
-}
-named!(CidrBlock, "CIDR block association", "InvalidVpcCidrBlockAssociationID.NotFound");
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Subnet {
-    pub vpc_id: String,
-    pub cidr_block: Ipv4Net,
-    pub ipv6_cidr_block: Option<String>,
-    pub availability_zone: String,
-    pub availability_zone_id: String,
-    pub map_public_ip_on_launch: bool,
-    pub assign_ipv6_address_on_creation: bool,
-    pub private_dns_name_options_on_launch: Value,
-}
-named!(Subnet, "subnet", "InvalidSubnetID.NotFound");
-
-pub fn parse_cidr(text: &str) -> Result<IpNet> {
-    let message = || {
-        format!(
-            "Value ({text}) for parameter cidrBlock is invalid. This is not a valid CIDR block."
-        )
-    };
-    text.parse()
-        .map(|net: IpNet| net.trunc())
-        .map_err(|_| ApiError::new("InvalidParameterValue", message()))
-}
-
-fn ipv4_range(input: &Value, code: &'static str) -> Result<Ipv4Net> {
-    let text = input.need("CidrBlock")?;
-    match parse_cidr(&text)? {
-        IpNet::V4(net) if (16..=28).contains(&net.prefix_len()) => Ok(net),
-        _ => Err(ApiError::new(code, format!("The CIDR '{text}' is invalid."))),
-    }
-}
-
-fn overlap(a: IpNet, b: IpNet) -> bool {
-    a.contains(&b) || b.contains(&a)
-}
 
 pub fn create_vpc(cx: &mut Cx, input: &Value) -> Result<String> {
     let vpc = Vpc {
@@ -139,13 +84,6 @@ pub fn create_subnet(cx: &mut Cx, input: &Value) -> Result<String> {
         private_dns_name_options_on_launch: input["PrivateDnsNameOptionsOnLaunch"].clone(),
     };
     Ok(cx.ec2.subnets.add(cx.ids.ec2("subnet"), subnet, input.tags("Tags")))
-}
-
-impl Subnet {
-    fn ranges(&self) -> impl Iterator<Item = IpNet> {
-        let ipv6 = self.ipv6_cidr_block.as_deref().and_then(|text| text.parse().ok());
-        std::iter::once(self.cidr_block.into()).chain(ipv6)
-    }
 }
 
 impl Ec2 {

@@ -2,71 +2,16 @@
 
 use std::net::Ipv4Addr;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::network::parse_cidr;
-use super::{Ec2, has_dependencies, named};
-use crate::clock::Time;
+use super::cidr::parse_cidr;
+use super::state::{Address, Association, Ec2, NatGateway, Route};
+use super::table::has_dependencies;
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags};
 use crate::world::Cx;
 
 pub const NAT_GATEWAY_SECONDS: u32 = 100;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Gateway {
-    pub vpc_id: Option<String>,
-}
-named!(Gateway, "internetGateway", "InvalidInternetGatewayID.NotFound");
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct RouteTable {
-    pub vpc_id: String,
-    pub main: bool,
-}
-named!(RouteTable, "routeTable", "InvalidRouteTableID.NotFound");
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Route {
-    pub route_table_id: String,
-    pub destination_cidr_block: Option<String>,
-    pub destination_ipv6_cidr_block: Option<String>,
-    pub gateway_id: Option<String>,
-    pub nat_gateway_id: Option<String>,
-    pub egress_only_internet_gateway_id: Option<String>,
-    pub transit_gateway_id: Option<String>,
-}
-named!(Route, "route", "InvalidRoute.NotFound");
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Association {
-    pub route_table_id: String,
-    pub subnet_id: String,
-}
-named!(Association, "association", "InvalidAssociationID.NotFound");
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Address {
-    pub allocation_id: String,
-    pub public_ip: String,
-}
-named!(Address, "allocation", "InvalidAllocationID.NotFound");
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct NatGateway {
-    pub subnet_id: String,
-    pub vpc_id: String,
-    pub allocation_id: Option<String>,
-    pub available_at: Time,
-}
-named!(NatGateway, "natGateway", "NatGatewayNotFound");
 
 /// Returns the public IP address.
 pub fn allocate_address(cx: &mut Cx, tags: Tags) -> String {

@@ -1,89 +1,12 @@
 //! Security groups and their rules. Rules are kept and checked for sense; they filter nothing.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::network::parse_cidr;
-use super::{Ec2, named};
+use super::cidr::parse_cidr;
+use super::state::{Ec2, Group, Rule, Traffic};
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags};
 use crate::world::Cx;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Group {
-    pub vpc_id: String,
-    pub group_name: String,
-    pub group_description: String,
-    /// The rules that its own template declares, as written there.
-    pub security_group_ingress: Vec<Value>,
-    pub security_group_egress: Vec<Value>,
-}
-named!(Group, "security group", "InvalidGroup.NotFound");
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Rule {
-    pub group_id: String,
-    #[serde(flatten)]
-    pub traffic: Traffic,
-    pub description: Option<String>,
-    /// Declared within its group, and so not a resource of its own.
-    pub inline: bool,
-}
-named!(Rule, "security group rule", "InvalidSecurityGroupRuleId.NotFound");
-
-/// What makes two rules of a group the same.
-#[derive(PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Traffic {
-    pub egress: bool,
-    pub ip_protocol: String,
-    pub from_port: Option<i64>,
-    pub to_port: Option<i64>,
-    pub cidr_ip: Option<String>,
-    pub cidr_ipv6: Option<String>,
-    pub prefix_list_id: Option<String>,
-    pub source_security_group_id: Option<String>,
-    pub destination_security_group_id: Option<String>,
-}
-
-impl Traffic {
-    pub fn read(input: &Value, egress: bool) -> Result<Traffic> {
-        let ip_protocol = input.need("IpProtocol")?;
-        let port = |key| input.int(key).filter(|_| ip_protocol != "-1");
-        Ok(Traffic {
-            egress,
-            from_port: port("FromPort"),
-            to_port: port("ToPort"),
-            ip_protocol,
-            cidr_ip: input.text("CidrIp"),
-            cidr_ipv6: input.text("CidrIpv6"),
-            prefix_list_id: input
-                .text("SourcePrefixListId")
-                .or_else(|| input.text("DestinationPrefixListId")),
-            source_security_group_id: input.text("SourceSecurityGroupId"),
-            destination_security_group_id: input.text("DestinationSecurityGroupId"),
-        })
-    }
-
-    pub fn peer_group(&self) -> Option<&str> {
-        self.source_security_group_id.as_deref().or(self.destination_security_group_id.as_deref())
-    }
-}
-
-impl Group {
-    pub fn is_default(&self) -> bool {
-        self.group_name == "default"
-    }
-}
-
-impl Rule {
-    pub fn resource_type(&self) -> Option<&'static str> {
-        let kind = if self.traffic.egress { "SecurityGroupEgress" } else { "SecurityGroupIngress" };
-        (!self.inline).then_some(kind)
-    }
-}
 
 fn check_description(text: &str) -> Result<()> {
     let legal = |c: char| c.is_ascii_alphanumeric() || ". _-:/()#,@[]+=&;{}!$*".contains(c);

@@ -1,16 +1,12 @@
 //! Add-ons.
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::cluster::Cluster;
-use super::update::{Change, Target};
-use super::{
-    Issue, Status, addon_software as software, bad_parameter, check_tags, nodes, versions,
-};
-use crate::clock::Time;
+use super::checks::check_tags;
+use super::state::{Addon, AddonSettings, Change, Cluster, Status, Target};
+use super::{addon_software as software, nodes, versions};
 use crate::error::{Result, refuse};
-use crate::fields::{Fields, Tags};
+use crate::fields::Fields;
 use crate::world::Cx;
 
 const CREATE_SECONDS: u32 = 20;
@@ -20,83 +16,16 @@ const DELETE_SECONDS: u32 = 15;
 const NEED_A_NODE: [&str; 4] =
     ["coredns", "metrics-server", "aws-ebs-csi-driver", "aws-efs-csi-driver"];
 
-#[derive(Serialize, Deserialize)]
-pub struct Addon {
-    pub name: String,
-    pub arn: String,
-    pub status: Status,
-    pub settings: Settings,
-    pub tags: Tags,
-    pub modified: Time,
-    created: Time,
-    due: Time,
-    #[serde(default)]
-    namespace: Option<String>,
-    /// Why its creation fails.
-    #[serde(default)]
-    conflict: Option<Issue>,
-    /// Whether a Fargate profile was there to take its first pods.
-    #[serde(default)]
-    began_on_fargate: bool,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Settings {
-    version: Option<String>,
-    role_arn: Option<String>,
-    values: Option<String>,
-}
-
-impl Settings {
-    /// These settings with whatever a request sets. An empty string clears one.
-    fn with(&self, name: &str, minor: u32, input: &Value) -> Result<Settings> {
-        let Some(offer) = versions::ADDONS.iter().find(|offer| offer.name == name) else {
-            bad_parameter!(
-                "Addon {name} specified is not supported in 1.{minor} kubernetes version"
-            );
-        };
-        let asked = input.text("addonVersion").or_else(|| self.version.clone());
-        let build = offer.builds.iter().find(|(version, fits, defaults)| match &asked {
-            Some(asked) => asked == version && fits.contains(&minor),
-            None => defaults.contains(&minor),
-        });
-        let Some((version, ..)) = build else {
-            bad_parameter!("Addon version specified is not supported");
-        };
-        if !["NONE", "OVERWRITE", "PRESERVE"]
-            .contains(&input.text_or("resolveConflicts", "NONE").as_str())
-        {
-            bad_parameter!("resolveConflicts must be one of NONE, OVERWRITE, PRESERVE");
-        }
-        let values = input.text("configurationValues").or_else(|| self.values.clone());
-        let values = values.filter(|text| !text.is_empty());
-        // An update that names no role leaves the add-on with none.
-        let role_arn = input.text("serviceAccountRoleArn");
-        if role_arn.as_deref() == Some("") {
-            bad_parameter!("serviceAccountRoleArn must have a length of at least 1");
-        }
-        if values
-            .as_ref()
-            .is_some_and(|text| !serde_saphyr::from_str::<Value>(text).is_ok_and(|v| v.is_object()))
-        {
-            bad_parameter!(
-                "ConfigurationValue provided in request is not supported: it is not a JSON or YAML object"
-            );
-        }
-        Ok(Settings { version: Some((*version).to_owned()), role_arn, values })
-    }
-}
-
 pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<String> {
     let name = input.need("addonName")?;
     cluster.check_up()?;
     if cluster.addons.contains_key(&name) {
         refuse!(409 "ResourceInUseException", "Addon already exists.");
     }
-    let settings = Settings::default().with(&name, cluster.minor, input)?;
+    let settings = AddonSettings::default().with(&name, cluster.minor, input)?;
     let tags = check_tags(input.tags("tags"))?;
     let arn = cx.region.arn("eks", &format!("addon/{}/{name}/{}", cluster.name, cx.ids.uuid()));
-    let namespace = input["namespaceConfig"].text_or("namespace", software::usual_namespace(&name));
+    let namespace = input["namespaceConfig"].text_or("namespace", versions::usual_namespace(&name));
     software::set_identities(cx, cluster, (&name, &arn, &namespace), input)?;
     let overwrites = input["resolveConflicts"] == "OVERWRITE";
     let addon = Addon {
@@ -147,7 +76,7 @@ pub fn delete(cx: &mut Cx, cluster: &mut Cluster, name: &str, preserve: bool) ->
         (addon.status, addon.due) = (Status::Deleting, cx.clock.after(DELETE_SECONDS));
     }
     if !preserve {
-        let namespace = addon.namespace.clone().unwrap_or(software::usual_namespace(name).into());
+        let namespace = addon.namespace.clone().unwrap_or(versions::usual_namespace(name).into());
         software::uninstall(cx, &cluster.name, (name, &namespace));
     }
     if name == "vpc-cni" {
@@ -168,7 +97,7 @@ pub fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
             return true;
         }
         if before == Status::Deleting {
-            cluster.attached.associations.retain(|_, it| !it.is_of(&addon.arn));
+            cluster.subresources.associations.retain(|_, it| !it.is_of(&addon.arn));
             progress = true;
             return false;
         }
@@ -190,30 +119,4 @@ pub fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
     });
     cluster.addons = addons;
     progress
-}
-
-impl Addon {
-    fn namespace(&self) -> &str {
-        self.namespace.as_deref().unwrap_or(software::usual_namespace(&self.name))
-    }
-
-    pub fn describe(&self, cluster: &Cluster) -> Value {
-        let issue = match self.status {
-            Status::Degraded => Some(Issue::new(
-                "InsufficientNumberOfReplicas",
-                "The add-on is unhealthy because all deployments have all pods unscheduled: no nodes available to schedule pods",
-            )),
-            Status::CreateFailed => self.conflict.clone(),
-            _ => None,
-        };
-        let identities = cluster.attached.associations.values().filter(|it| it.is_of(&self.arn));
-        json!({
-            "addonName": self.name, "addonArn": self.arn, "clusterName": cluster.name, "status": self.status,
-            "addonVersion": self.settings.version, "serviceAccountRoleArn": self.settings.role_arn,
-            "configurationValues": self.settings.values, "health": {"issues": issue.as_slice()},
-            "podIdentityAssociations": identities.map(|it| it.arn.as_str()).collect::<Value>(),
-            "namespaceConfig": {"namespace": self.namespace()},
-            "createdAt": self.created.epoch(), "modifiedAt": self.modified.epoch(), "tags": self.tags,
-        })
-    }
 }

@@ -2,30 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::attached::pod_identity;
-use super::cluster::Cluster;
-use super::{Issue, bad_parameter, versions};
+use super::errors::bad_parameter;
+use super::state::{Cluster, Issue};
+use super::subresources::pod_identity;
+use super::versions::{self, CALLERS, account};
 use crate::error::Result;
 use crate::fields::Fields;
-use crate::kubernetes;
+use crate::kubernetes::objects;
 use crate::world::Cx;
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
-/// The add-ons that call AWS, each with its service account and the policy that EKS recommends.
-const CALLERS: [(&str, &str, &str); 4] = [
-    ("vpc-cni", "aws-node", "AmazonEKS_CNI_Policy"),
-    ("aws-ebs-csi-driver", "ebs-csi-controller-sa", "service-role/AmazonEBSCSIDriverPolicy"),
-    ("aws-efs-csi-driver", "efs-csi-controller-sa", "service-role/AmazonEFSCSIDriverPolicy"),
-    ("amazon-cloudwatch-observability", "cloudwatch-agent", "CloudWatchAgentServerPolicy"),
-];
-
-pub fn account(addon: &str) -> Option<&'static str> {
-    CALLERS.iter().find(|(name, ..)| *name == addon).map(|(_, account, _)| *account)
-}
-
-pub fn usual_namespace(addon: &str) -> &'static str {
-    if addon == "amazon-cloudwatch-observability" { "amazon-cloudwatch" } else { "kube-system" }
-}
 
 pub fn describe_configuration(cx: &Cx, input: &Value) -> Result<Value> {
     let (name, version) = (input.need("addonName")?, input.need("addonVersion")?);
@@ -62,13 +48,14 @@ pub fn set_identities(
             stranger["serviceAccount"]
         );
     }
-    let old: Vec<_> = cluster.attached.associations.extract_if(.., |_, it| it.is_of(arn)).collect();
+    let old: Vec<_> =
+        cluster.subresources.associations.extract_if(.., |_, it| it.is_of(arn)).collect();
     let made = wanted.iter().try_for_each(|identity| {
         let mut input = identity.clone();
         input.set("namespace", namespace);
         pod_identity::create(cx, cluster, &input, Some(arn)).map(drop)
     });
-    made.inspect_err(|_| cluster.attached.associations.extend(old))
+    made.inspect_err(|_| cluster.subresources.associations.extend(old))
 }
 
 /// Puts an add-on's objects into the cluster. A service account that eksctl made is in the way,
@@ -83,7 +70,7 @@ pub fn install(
         let labels = json!({"k8s-app": "kube-dns", "eks.amazonaws.com/component": "coredns"});
         let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": name, "image": name}]}});
         let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": pod});
-        kubernetes::write(
+        objects::write(
             cx,
             cluster,
             "POST",
@@ -92,7 +79,7 @@ pub fn install(
         );
     }
     let account = account(name)?;
-    let existing = kubernetes::object(cx, cluster, "serviceaccounts", namespace, account);
+    let existing = objects::object(cx, cluster, "serviceaccounts", namespace, account);
     if !overwrites
         && existing
             .is_some_and(|it| it["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "eksctl")
@@ -103,7 +90,7 @@ pub fn install(
         return Some(Issue::new("ConfigurationConflict", message));
     }
     let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts");
-    kubernetes::write(cx, cluster, "POST", &path, &json!({"metadata": {"name": account}}));
+    objects::write(cx, cluster, "POST", &path, &json!({"metadata": {"name": account}}));
     None
 }
 
@@ -111,7 +98,7 @@ pub fn install(
 pub fn uninstall(cx: &mut Cx, cluster: &str, (name, namespace): (&str, &str)) {
     if let Some(account) = account(name) {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}");
-        kubernetes::write(cx, cluster, "DELETE", &path, &json!({}));
+        objects::write(cx, cluster, "DELETE", &path, &json!({}));
     }
 }
 
@@ -120,7 +107,7 @@ pub fn fits_fargate(cluster: &Cluster, name: &str, namespace: &str) -> bool {
     let labels = (name == "coredns")
         .then(|| json!({"k8s-app": "kube-dns", "eks.amazonaws.com/component": name}));
     cluster
-        .attached
+        .subresources
         .profiles
         .values()
         .any(|it| it.takes(namespace, labels.as_ref().unwrap_or(&Value::Null)))
@@ -128,7 +115,7 @@ pub fn fits_fargate(cluster: &Cluster, name: &str, namespace: &str) -> bool {
 
 /// Whether coredns's pods were made again for Fargate's sake.
 pub fn was_dns_moved(cx: &Cx, cluster: &str) -> bool {
-    let deployment = kubernetes::object(cx, cluster, "deployments", "kube-system", "coredns");
+    let deployment = objects::object(cx, cluster, "deployments", "kube-system", "coredns");
     deployment.is_some_and(|it| {
         it["spec"]["template"]["metadata"]["annotations"]["eks.amazonaws.com/compute-type"]
             == "fargate"
@@ -137,5 +124,5 @@ pub fn was_dns_moved(cx: &Cx, cluster: &str) -> bool {
 
 pub fn report_dns(cx: &mut Cx, cluster: &str, is_ready: bool) {
     let status = json!({"status": {"replicas": 2, "readyReplicas": if is_ready { 2 } else { 0 }}});
-    kubernetes::write(cx, cluster, "PATCH", &format!("{DEPLOYMENTS}/coredns/status"), &status);
+    objects::write(cx, cluster, "PATCH", &format!("{DEPLOYMENTS}/coredns/status"), &status);
 }

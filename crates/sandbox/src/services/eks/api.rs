@@ -2,19 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::cluster::Cluster;
-use super::update::Target;
+use super::checks::check_tags;
+use super::cluster::{self, with_cluster};
+use super::errors::not_found;
+use super::listing::listing;
+use super::state::{Cluster, Target};
 use super::{
-    addon, addon_software, attached, check_tags, cluster, cluster_update, nodegroup,
-    nodegroup_update, not_found, versions, with_cluster,
+    addon, addon_software, cluster_update, nodegroup, nodegroup_update, subresources, versions,
 };
 use crate::error::{ApiError, Result, refuse};
-use crate::fields::{Fields, page, page_size};
+use crate::fields::Fields;
 use crate::wire::Route;
 use crate::world::Cx;
 
 const REPLIES_KEPT: usize = 200;
-
 pub const ROUTES: &[Route] = &[
     ("GET", "/cluster-versions", "DescribeClusterVersions"),
     ("GET", "/addons/supported-versions", "DescribeAddonVersions"),
@@ -141,17 +142,8 @@ fn in_cluster(cx: &mut Cx, cluster: &mut Cluster, action: &str, input: &Value) -
         "DeleteAddon" => addon::delete(cx, cluster, &add_on, input.is("preserve"))
             .and_then(|()| addon_reply(cluster)),
         "UpdateAddon" => addon::update(cx, cluster, &add_on, input).map(update_reply),
-        _ => attached::handle(cx, cluster, action, input),
+        _ => subresources::handle(cx, cluster, action, input),
     }
-}
-
-pub(super) fn listing(
-    key: &str,
-    items: impl IntoIterator<Item = impl serde::Serialize>,
-    input: &Value,
-) -> Result<Value> {
-    let (items, next) = page(items, input.text("nextToken"), page_size(input, "maxResults", 100))?;
-    Ok(json!({key: items, "nextToken": next}))
 }
 
 fn tags(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
@@ -161,7 +153,7 @@ fn tags(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
         let addons = cluster.addons.values_mut().map(|addon| (&addon.arn, &mut addon.tags));
         groups
             .chain(addons)
-            .chain(cluster.attached.tagged())
+            .chain(cluster.subresources.tagged())
             .chain([(&cluster.arn, &mut cluster.tags)])
     });
     let Some((_, tags)) = all.find(|(candidate, _)| **candidate == arn) else {

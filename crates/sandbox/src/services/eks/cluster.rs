@@ -2,57 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::addon::Addon;
-pub use super::cluster_config::Config;
-use super::cluster_config::{check_key, inert_defaults};
-use super::nodegroup::Nodegroup;
-use super::update::{Target, Update};
-use super::{Status, bad_parameter, check_name, check_tags, from_ec2, not_found, versions};
-use crate::clock::Time;
+use super::checks::{check_name, check_tags};
+use super::cluster_config::{LOG_TYPES, check_key, inert_defaults};
+use super::errors::{bad_parameter, from_ec2, not_found};
+use super::state::{Addon, Cluster, Config, Nodegroup, Status, Target};
+use super::versions;
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, Tags};
-use crate::kubernetes::{self, Endpoint};
-use crate::services::ec2::network::parse_cidr;
+use crate::kubernetes::{Endpoint, objects};
+use crate::services::ec2::cidr::parse_cidr;
 use crate::services::ec2::security;
 use crate::world::Cx;
 
 const CREATE_SECONDS: u32 = 540;
 const DELETE_SECONDS: u32 = 180;
-pub const LOG_TYPES: [&str; 5] =
-    ["api", "audit", "authenticator", "controllerManager", "scheduler"];
-/// In the one order in which a cluster can move through them.
-pub const AUTHENTICATION_MODES: [&str; 3] = ["CONFIG_MAP", "API_AND_CONFIG_MAP", "API"];
-
-#[derive(Serialize, Deserialize)]
-pub struct Cluster {
-    pub name: String,
-    pub arn: String,
-    pub status: Status,
-    pub minor: u32,
-    pub config: Config,
-    pub tags: Tags,
-    pub vpc_id: String,
-    pub security_group_id: String,
-    /// Whether it came with a CNI, without the add-on.
-    pub self_managed_addons: bool,
-    pub endpoint: Endpoint,
-    pub nodegroups: BTreeMap<String, Nodegroup>,
-    pub addons: BTreeMap<String, Addon>,
-    pub updates: Vec<Update>,
-    #[serde(default)]
-    pub attached: super::attached::Attached,
-    id: String,
-    pub role_arn: String,
-    ip_family: String,
-    service_cidr: String,
-    pub creator_is_admin: bool,
-    created: Time,
-    /// When its creation or deletion is done.
-    due: Time,
-}
 
 pub fn create(cx: &mut Cx, input: &Value) -> Result<String> {
     let name = input.need("name")?;
@@ -122,7 +87,7 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<String> {
         nodegroups: BTreeMap::new(),
         addons: BTreeMap::new(),
         updates: Vec::new(),
-        attached: Default::default(),
+        subresources: Default::default(),
         id: cx.ids.uuid().replace('-', "").to_uppercase(),
         role_arn,
         ip_family: network.text_or("ipFamily", "ipv4"),
@@ -194,7 +159,7 @@ pub fn delete(cx: &mut Cx, name: &str) -> Result<()> {
     if !cluster.nodegroups.is_empty() {
         refuse!(409 "ResourceInUseException", "Cluster has nodegroups attached");
     }
-    if let Some(holder) = cluster.attached.holder() {
+    if let Some(holder) = cluster.subresources.holder() {
         refuse!(409 "ResourceInUseException", "Cluster has {holder} attached");
     }
     if cluster.running_update(&Target::Cluster).is_some() {
@@ -211,7 +176,7 @@ pub fn tick(cx: &mut Cx, clusters: &mut BTreeMap<String, Cluster>) -> bool {
     clusters.retain(|_, cluster| {
         let due = matches!(cluster.status, Status::Creating | Status::Deleting)
             && cx.clock.reached(cluster.due)
-            && kubernetes::has_started(cx, &cluster.name);
+            && objects::has_started(cx, &cluster.name);
         progress |= due;
         if due && cluster.status == Status::Deleting {
             cx.ec2.interfaces.remove(&cluster.arn);
@@ -314,4 +279,20 @@ impl Cluster {
         config.inert.entries().for_each(|(key, value)| described.set(key, value.clone()));
         described
     }
+}
+
+/// Takes a cluster out of the world for the length of `work`, which can then change both.
+pub fn with_cluster<T>(
+    cx: &mut Cx,
+    name: &str,
+    work: impl FnOnce(&mut Cx, &mut Cluster) -> Result<T>,
+) -> Result<T> {
+    let mut cluster = cx
+        .eks
+        .clusters
+        .remove(name)
+        .ok_or_else(|| not_found(format!("No cluster found for name: {name}.")))?;
+    let result = work(cx, &mut cluster);
+    cx.eks.clusters.insert(name.to_owned(), cluster);
+    result
 }

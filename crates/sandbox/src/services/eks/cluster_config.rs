@@ -3,21 +3,20 @@
 use std::collections::BTreeSet;
 
 use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::cluster::{AUTHENTICATION_MODES, LOG_TYPES};
-use super::{bad_parameter, from_ec2, versions};
+use super::errors::{bad_parameter, from_ec2};
+use super::state::Config;
+use super::versions;
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
 use crate::regions::ACCOUNT;
-use crate::services::ec2::network::parse_cidr;
+use crate::services::ec2::cidr::parse_cidr;
 use crate::world::Cx;
 
 pub const KMS_KEY: &str = "AWS::KMS::Key";
 const ZONES_WITHOUT_EKS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
 const TIERS: [&str; 5] = ["standard", "tier-xl", "tier-2xl", "tier-4xl", "tier-8xl"];
-
 /// Settings that are checked, kept and described, and have no other effect.
 pub const INERT_SETTINGS: [&str; 8] = [
     "zonalShiftConfig",
@@ -83,25 +82,6 @@ pub fn check_key(cx: &Cx, encryption: &Value) -> Result<()> {
         }
         _ => bad_parameter!("The KeyArn {arn} is not a KMS key of the cluster's region"),
     }
-}
-
-/// What `UpdateClusterConfig` can change.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Config {
-    pub subnet_ids: Vec<String>,
-    pub security_group_ids: Vec<String>,
-    pub public_access: bool,
-    pub private_access: bool,
-    pub public_cidrs: Vec<String>,
-    pub logging: BTreeSet<String>,
-    pub authentication_mode: String,
-    pub support_type: String,
-    pub deletion_protection: bool,
-    #[serde(default)]
-    pub egress_mode: Option<String>,
-    #[serde(default)]
-    pub load_balancing: bool,
-    pub inert: Value,
 }
 
 impl Config {
@@ -260,3 +240,9 @@ impl Config {
         Ok(())
     }
 }
+
+pub const LOG_TYPES: [&str; 5] =
+    ["api", "audit", "authenticator", "controllerManager", "scheduler"];
+
+/// In the one order in which a cluster can move through them.
+pub const AUTHENTICATION_MODES: [&str; 3] = ["CONFIG_MAP", "API_AND_CONFIG_MAP", "API"];

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::cluster::{AUTHENTICATION_MODES, Cluster, Config};
-use super::cluster_config::check_key;
-use super::update::{Change, Target};
-use super::{Status, bad_parameter, versions};
+use super::cluster_config::{AUTHENTICATION_MODES, check_key};
+use super::errors::bad_parameter;
+use super::state::{Change, Cluster, Config, Status, Target};
+use super::versions;
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
 use crate::world::Cx;

@@ -3,148 +3,37 @@
 pub mod addon;
 mod addon_software;
 mod api;
-pub mod attached;
+mod checks;
 pub mod cluster;
 pub mod cluster_config;
 pub mod cluster_update;
+mod errors;
 pub mod images;
+mod listing;
 pub mod nodegroup;
 pub mod nodegroup_update;
 pub mod nodes;
 mod scaling;
+pub mod state;
+pub mod subresources;
 pub mod update;
 pub mod versions;
 
-use std::collections::BTreeMap;
-
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::cluster::Cluster;
-use super::{Item, Service};
-use crate::error::{ApiError, Result};
-use crate::fields::{Fields, Tags, pascal, tag_list};
+use super::item::Item;
+use super::service::Service;
+use crate::fields::{Fields, pascal, tag_list};
 use crate::wire::Protocol;
 use crate::world::Cx;
 
 pub const SERVICE: Service = Service {
     name: "eks",
-    protocol: Protocol::RestJson(&[api::ROUTES, attached::ROUTES]),
+    protocol: Protocol::RestJson(&[api::ROUTES, subresources::ROUTES]),
     handle: api::handle,
     tick,
     inventory,
 };
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Eks {
-    pub clusters: BTreeMap<String, Cluster>,
-    /// The replies to recent requests that carried a token.
-    replies: IndexMap<String, Value>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Status {
-    Creating,
-    Active,
-    Updating,
-    Deleting,
-    Degraded,
-    CreateFailed,
-}
-
-impl Status {
-    /// Ends a creation or deletion that `is_due`, and says whether the thing is still there.
-    fn settle(&mut self, is_due: bool, progress: &mut bool) -> bool {
-        *progress |= is_due && matches!(self, Status::Creating | Status::Deleting);
-        if is_due && *self == Status::Creating {
-            *self = Status::Active;
-        }
-        !(is_due && *self == Status::Deleting)
-    }
-}
-
-/// A health issue, or the error of an update.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Issue {
-    pub code: String,
-    pub message: String,
-}
-
-impl Issue {
-    fn new(code: &str, message: impl Into<String>) -> Issue {
-        Issue { code: code.to_owned(), message: message.into() }
-    }
-}
-
-fn not_found(message: String) -> ApiError {
-    ApiError::new("ResourceNotFoundException", message).status(404)
-}
-
-/// EKS passes on what EC2 refuses, under a code of its own.
-fn from_ec2(error: ApiError) -> ApiError {
-    ApiError::new("InvalidParameterException", error.message)
-}
-
-/// Returns an `InvalidParameterException`.
-macro_rules! bad_parameter {
-    ($($message:tt)+) => { $crate::error::refuse!("InvalidParameterException", $($message)+) };
-}
-use bad_parameter;
-
-fn check_name(what: &str, name: &str, longest: usize) -> Result<()> {
-    let legal = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    if !legal || name.len() > longest {
-        bad_parameter!(
-            "The {what} name '{name}' is not valid. It must match ^[0-9A-Za-z][A-Za-z0-9\\-_]*$ and have at most {longest} characters"
-        );
-    }
-    Ok(())
-}
-
-fn check_tags(tags: Tags) -> Result<Tags> {
-    if tags.keys().filter(|key| !key.starts_with("aws:")).count() > 50 {
-        bad_parameter!("A resource can have at most 50 tags");
-    }
-    if tags.iter().any(|(key, value)| {
-        !(1..=128).contains(&key.chars().count()) || value.chars().count() > 256
-    }) {
-        bad_parameter!("Tag keys must have 1 to 128 characters, and values at most 256");
-    }
-    Ok(tags)
-}
-
-impl Eks {
-    pub fn cluster(&self, name: &str) -> Result<&Cluster> {
-        self.clusters
-            .get(name)
-            .ok_or_else(|| not_found(format!("No cluster found for name: {name}.")))
-    }
-
-    pub fn cluster_mut(&mut self, name: &str) -> Result<&mut Cluster> {
-        self.clusters
-            .get_mut(name)
-            .ok_or_else(|| not_found(format!("No cluster found for name: {name}.")))
-    }
-}
-
-/// Takes a cluster out of the world for the length of `work`, which can then change both.
-pub fn with_cluster<T>(
-    cx: &mut Cx,
-    name: &str,
-    work: impl FnOnce(&mut Cx, &mut Cluster) -> Result<T>,
-) -> Result<T> {
-    let mut cluster = cx
-        .eks
-        .clusters
-        .remove(name)
-        .ok_or_else(|| not_found(format!("No cluster found for name: {name}.")))?;
-    let result = work(cx, &mut cluster);
-    cx.eks.clusters.insert(name.to_owned(), cluster);
-    result
-}
 
 fn tick(cx: &mut Cx) -> bool {
     let mut clusters = std::mem::take(&mut cx.eks.clusters);
@@ -152,7 +41,7 @@ fn tick(cx: &mut Cx) -> bool {
     for cluster in clusters.values_mut() {
         progress |=
             update::tick(cx, cluster) | nodegroup::tick(cx, cluster) | addon::tick(cx, cluster);
-        progress |= attached::tick(cx, cluster);
+        progress |= subresources::tick(cx, cluster);
     }
     cx.eks.clusters = clusters;
     progress
@@ -173,7 +62,7 @@ fn inventory(cx: &Cx) -> Vec<Item> {
             let id = format!("{name}/{}", group.name);
             items.push(Item::new("AWS::EKS::Nodegroup", &id, pascal(&group.describe(name))));
         }
-        items.extend(cluster.attached.inventory(name));
+        items.extend(cluster.subresources.inventory(name));
         for addon in cluster.addons.values() {
             let mut properties = pascal(&addon.describe(cluster));
             properties.set("Tags", tag_list(&addon.tags));

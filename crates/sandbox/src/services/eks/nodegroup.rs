@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::cluster::Cluster;
-use super::update::Target;
-use super::{
-    Issue, Status, bad_parameter, check_name, check_tags, from_ec2, images, nodes, scaling,
-    versions,
+use super::checks::{check_name, check_tags};
+use super::errors::{bad_parameter, from_ec2};
+use super::state::{
+    Cluster, Nodegroup, NodegroupSettings, Release, Status, Taint, Target, Template,
 };
-use crate::clock::Time;
+use super::{images, nodes, scaling, versions};
 use crate::error::{Result, refuse};
-use crate::fields::{Fields, Tags};
+use crate::fields::Fields;
 use crate::services::ec2::{catalogue, instances};
 use crate::world::Cx;
 
@@ -25,91 +23,7 @@ const DELETE_SECONDS: u32 = 150;
 /// AWS's default quota.
 const MOST_NODES: i64 = 450;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Nodegroup {
-    pub name: String,
-    pub arn: String,
-    pub status: Status,
-    pub settings: Settings,
-    pub release: Release,
-    pub tags: Tags,
-    pub issue: Option<Issue>,
-    pub ami_type: String,
-    pub capacity_type: String,
-    /// Empty where the launch template names the type.
-    pub instance_types: Vec<String>,
-    pub subnets: Vec<String>,
-    pub disk_size: Option<i64>,
-    pub remote_access: Value,
-    pub modified: Time,
-    pub node_role: String,
-    created: Time,
-    /// The earliest end of its creation, or the end of its deletion.
-    due: Time,
-    gives_up: Time,
-}
-
-/// What `UpdateNodegroupConfig` can change.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
-    pub min: i64,
-    pub max: i64,
-    pub desired: i64,
-    pub labels: Tags,
-    pub taints: Vec<Taint>,
-    pub update_config: Value,
-    pub repair_config: Value,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Taint {
-    pub key: String,
-    pub value: Option<String>,
-    pub effect: String,
-}
-
-/// What `UpdateNodegroupVersion` can change, by replacing the instances.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Release {
-    pub minor: u32,
-    pub name: String,
-    pub template: Option<Template>,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Template {
-    pub id: String,
-    pub name: String,
-    pub version: String,
-    /// A copy, as EKS keeps: the group outlives the template that it was made from.
-    pub data: Value,
-}
-
-impl Taint {
-    pub fn read_all(list: &[Value]) -> Result<Vec<Taint>> {
-        let read = |taint: &Value| {
-            let effect = taint.need("effect")?;
-            if !["NO_SCHEDULE", "NO_EXECUTE", "PREFER_NO_SCHEDULE"].contains(&effect.as_str()) {
-                bad_parameter!(
-                    "The taint effect {effect} is not one of NO_SCHEDULE, NO_EXECUTE, PREFER_NO_SCHEDULE"
-                );
-            }
-            Ok(Taint {
-                key: taint.need("key")?,
-                value: taint.text("value").filter(|v| !v.is_empty()),
-                effect,
-            })
-        };
-        list.iter().map(read).collect()
-    }
-
-    /// A node has one taint for each key and effect.
-    pub fn same_slot(&self, other: &Taint) -> bool {
-        self.key == other.key && self.effect == other.effect
-    }
-}
-
-impl Settings {
+impl NodegroupSettings {
     /// Takes the sizes and the update and repair settings that a request has, and checks the whole.
     pub fn merge(&mut self, input: &Value) -> Result<()> {
         let scaling = &input["scalingConfig"];
@@ -124,7 +38,7 @@ impl Settings {
                 *config = typed(&input[key]);
             }
         }
-        let Settings { min, max, desired, .. } = *self;
+        let NodegroupSettings { min, max, desired, .. } = *self;
         if min < 0 || max < 1 {
             bad_parameter!("The minimum size must be at least 0, and the maximum size at least 1");
         }
@@ -273,7 +187,7 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
     if instance_types.is_empty() && !data.has("InstanceType") {
         instance_types.push("t3.medium".to_owned());
     }
-    let mut settings = Settings {
+    let mut settings = NodegroupSettings {
         min: 1,
         max: 2,
         desired: 2,
@@ -433,7 +347,7 @@ impl Nodegroup {
     }
 
     pub fn describe(&self, cluster: &str) -> Value {
-        let Settings { min, max, desired, labels, taints, update_config, repair_config } =
+        let NodegroupSettings { min, max, desired, labels, taints, update_config, repair_config } =
             &self.settings;
         let template = self
             .release

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::cluster::Cluster;
-use super::nodegroup::{Nodegroup, Release, Settings, Taint, Template};
-use super::update::{Change, Target};
-use super::{Issue, Status, bad_parameter, scaling, versions};
+use super::errors::bad_parameter;
+use super::state::{
+    Change, Cluster, Issue, Nodegroup, NodegroupSettings, Release, Status, Taint, Target, Template,
+};
+use super::{scaling, versions};
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
 use crate::world::Cx;
@@ -91,7 +92,7 @@ pub fn apply_settings(
     cx: &mut Cx,
     cluster: &mut Cluster,
     name: &str,
-    settings: Settings,
+    settings: NodegroupSettings,
 ) -> Result<(), Issue> {
     let Some(mut group) = cluster.nodegroups.remove(name) else { return Ok(()) };
     group.settings = settings;

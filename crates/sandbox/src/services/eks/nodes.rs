@@ -2,13 +2,11 @@
 
 use std::cell::LazyCell;
 
-use super::attached::access::has_node_entry;
-use super::cluster::Cluster;
-use super::nodegroup::Nodegroup;
-use super::{Issue, Status};
+use super::state::{Cluster, Issue, Nodegroup, Status};
+use super::subresources::access::has_node_entry;
 use crate::fields::Tags;
 use crate::kubernetes::aws_auth;
-use crate::services::ec2::instances::Instance;
+use crate::services::ec2::state::Instance;
 use crate::services::ec2::user_data::{Kubelet, Taint};
 use crate::world::Cx;
 

@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::cluster::Cluster;
-use super::nodegroup::Nodegroup;
-use super::{Issue, images, nodes, versions};
+use super::state::{Cluster, Issue, Nodegroup};
+use super::{images, nodes, versions};
 use crate::fields::Fields;
-use crate::services::autoscaling::group::{Group, Managed, Tag, Template};
-use crate::services::autoscaling::{capacity, with_group};
-use crate::services::ec2::catalogue;
-use crate::services::ec2::instances::{self, Instance};
+use crate::services::autoscaling::capacity;
+use crate::services::autoscaling::group::with_group;
+use crate::services::autoscaling::state::{Group, Managed, Tag, Template};
+use crate::services::ec2::state::Instance;
 use crate::services::ec2::user_data::Kubelet;
+use crate::services::ec2::{catalogue, instances};
 use crate::world::Cx;
 
 impl Nodegroup {

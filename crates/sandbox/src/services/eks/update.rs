@@ -1,82 +1,11 @@
 //! Updates in flight. Each takes effect when it ends, and its target takes no other until then.
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::cluster::{Cluster, Config};
-use super::nodegroup::{Release, Settings};
-use super::{Issue, Status, addon, nodegroup_update};
-use crate::clock::Time;
+use super::nodegroup_update;
+use super::state::{Change, Cluster, Issue, Status, Target, Update};
 use crate::error::{Result, refuse};
 use crate::world::Cx;
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub enum Target {
-    Cluster,
-    Nodegroup(String),
-    Addon(String),
-    Capability(String),
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Change {
-    Version(u32),
-    Config(Config),
-    NodegroupSettings(String, Settings),
-    NodegroupRelease(String, Release),
-    Addon(String, addon::Settings),
-    /// A capability, with all its fields afterwards.
-    Capability(String, Value),
-    /// The identity provider comes or goes.
-    Provider,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Update {
-    pub id: String,
-    pub target: Target,
-    pub error: Option<Issue>,
-    kind: String,
-    params: Vec<(String, String)>,
-    /// Taken when the update ends.
-    change: Option<Change>,
-    pub created: Time,
-    due: Time,
-}
-
-impl Change {
-    fn target(&self) -> Target {
-        match self {
-            Change::Version(_) | Change::Config(_) | Change::Provider => Target::Cluster,
-            Change::NodegroupSettings(name, _) | Change::NodegroupRelease(name, _) => {
-                Target::Nodegroup(name.clone())
-            }
-            Change::Addon(name, _) => Target::Addon(name.clone()),
-            Change::Capability(name, _) => Target::Capability(name.clone()),
-        }
-    }
-}
-
-impl Update {
-    pub fn describe(&self) -> Value {
-        let status = match (&self.change, &self.error) {
-            (Some(_), _) => "InProgress",
-            (None, Some(_)) => "Failed",
-            (None, None) => "Successful",
-        };
-        let params: Value =
-            self.params.iter().map(|(kind, value)| json!({"type": kind, "value": value})).collect();
-        let errors: Value = self
-            .error
-            .iter()
-            .map(|e| json!({"errorCode": e.code, "errorMessage": e.message}))
-            .collect();
-        json!({
-            "id": self.id, "status": status, "type": self.kind, "params": params,
-            "createdAt": self.created.epoch(), "errors": errors,
-        })
-    }
-}
 
 impl Cluster {
     pub fn running_update(&self, target: &Target) -> Option<&Update> {
@@ -149,9 +78,9 @@ fn apply(cx: &mut Cx, cluster: &mut Cluster, change: Change) -> Result<(), Issue
             return nodegroup_update::apply_release(cx, cluster, &name, release);
         }
         Change::Capability(name, fields) => {
-            super::attached::capability::settle(cluster, &name, fields)
+            super::subresources::capability::settle(cluster, &name, fields)
         }
-        Change::Provider => super::attached::provider::settle(cluster),
+        Change::Provider => super::subresources::provider::settle(cluster),
         Change::Addon(name, settings) => {
             if let Some(addon) =
                 cluster.addons.get_mut(&name).filter(|addon| addon.status == Status::Updating)

@@ -9,7 +9,6 @@ use crate::fields::Fields;
 pub const DEFAULT: u32 = 36;
 pub const SUPPORTED: RangeInclusive<u32> = 32..=36;
 const FIRST_STANDARD: u32 = 35;
-
 /// A minor version, its release, and the ends of its standard and extended support.
 const CALENDAR: [(u32, &str, &str, &str); 7] = [
     (36, "2026-06-02", "2027-08-02", "2028-08-02"),
@@ -159,7 +158,7 @@ pub fn describe_addons(input: &Value) -> Vec<Value> {
         (!compatibilities.is_empty()).then(|| {
             json!({
                 "addonVersion": version, "architecture": ["amd64", "arm64"], "computeTypes": ["ec2"],
-                "compatibilities": compatibilities, "requiresConfiguration": false, "requiresIamPermissions": super::addon_software::account(addon).is_some(),
+                "compatibilities": compatibilities, "requiresConfiguration": false, "requiresIamPermissions": account(addon).is_some(),
             })
         })
     };
@@ -169,8 +168,24 @@ pub fn describe_addons(input: &Value) -> Vec<Value> {
         let builds: Vec<_> = offer.builds.iter().filter_map(|it| build(offer.name, it)).collect();
         (!builds.is_empty()).then(|| {
             json!({"addonName": offer.name, "type": offer.kind, "owner": "aws", "publisher": "eks", "addonVersions": builds,
-                "defaultNamespace": super::addon_software::usual_namespace(offer.name)})
+                "defaultNamespace": usual_namespace(offer.name)})
         })
     });
     rows.collect()
+}
+
+/// The add-ons that call AWS, each with its service account and the policy that EKS recommends.
+pub const CALLERS: [(&str, &str, &str); 4] = [
+    ("vpc-cni", "aws-node", "AmazonEKS_CNI_Policy"),
+    ("aws-ebs-csi-driver", "ebs-csi-controller-sa", "service-role/AmazonEBSCSIDriverPolicy"),
+    ("aws-efs-csi-driver", "efs-csi-controller-sa", "service-role/AmazonEFSCSIDriverPolicy"),
+    ("amazon-cloudwatch-observability", "cloudwatch-agent", "CloudWatchAgentServerPolicy"),
+];
+
+pub fn account(addon: &str) -> Option<&'static str> {
+    CALLERS.iter().find(|(name, ..)| *name == addon).map(|(_, account, _)| *account)
+}
+
+pub fn usual_namespace(addon: &str) -> &'static str {
+    if addon == "amazon-cloudwatch-observability" { "amazon-cloudwatch" } else { "kube-system" }
 }

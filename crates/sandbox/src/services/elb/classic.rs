@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{CLASSIC, create, delete, names, paged};
+use super::lifecycle::{create, delete};
+use super::listing::{names, paged};
+use super::state::CLASSIC;
 use crate::error::{ApiError, Result, invalid};
 use crate::fields::{Fields, tag_list};
 use crate::world::Cx;

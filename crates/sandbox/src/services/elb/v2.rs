@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{CLASSIC, create, create_listener, create_target_group, delete, names, paged};
+use super::lifecycle::{create, create_listener, create_target_group, delete};
+use super::listing::{names, paged};
+use super::state::CLASSIC;
 use crate::error::{ApiError, Result};
 use crate::fields::{Fields, tag_list};
 use crate::world::Cx;

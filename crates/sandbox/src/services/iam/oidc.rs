@@ -1,27 +1,11 @@
 //! OpenID Connect providers. Their issuers are never called.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::no_such;
+use super::state::{Provider, no_such};
 use crate::error::{ApiError, Result, invalid, refuse};
-use crate::fields::{Fields, Tags, tag_list};
+use crate::fields::Fields;
 use crate::world::Cx;
-
-#[derive(Serialize, Deserialize)]
-pub struct Provider {
-    /// With neither scheme nor port.
-    url: String,
-    clients: Vec<String>,
-    tags: Tags,
-    pub made_in: String,
-}
-
-impl Provider {
-    pub fn describe(&self) -> Value {
-        json!({"Url": self.url, "ClientIDList": self.clients, "Tags": tag_list(&self.tags)})
-    }
-}
 
 pub(super) fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
     let arn = || input.need("OpenIDConnectProviderArn");

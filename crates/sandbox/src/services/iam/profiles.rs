@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::api::{describe, listing};
-use super::{Iam, Profile, create_profile, no_such};
+use super::create::create_profile;
+use super::describe::{describe, listing};
+use super::state::{Iam, Profile, no_such};
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, tag_list};
 use crate::world::Cx;

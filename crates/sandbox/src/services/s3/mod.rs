@@ -1,85 +1,24 @@
 //! S3, as far as templates need it.
 
+pub mod state;
 pub mod wire;
 
 use std::collections::BTreeMap;
 
 use base64::prelude::*;
 use md5::{Digest, Md5};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Item, Service};
-use crate::clock::Time;
+use self::state::{Bucket, Object};
+use super::item::Item;
+use super::service::Service;
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, page, page_size};
-use crate::wire::{Protocol, decode_path};
+use crate::wire::Protocol;
 use crate::world::Cx;
 
 pub const SERVICE: Service =
     Service { name: "s3", protocol: Protocol::S3, handle, tick: |_| false, inventory };
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct S3 {
-    pub buckets: BTreeMap<String, Bucket>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Bucket {
-    region: String,
-    /// Settings from a template. They are kept, and have no effect.
-    pub properties: Value,
-    objects: BTreeMap<String, Object>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Object {
-    base64: String,
-    size: usize,
-    etag: String,
-    modified: Time,
-    kms_key: Option<String>,
-}
-
-impl S3 {
-    pub fn bucket(&mut self, name: &str) -> Result<&mut Bucket> {
-        let missing =
-            || ApiError::new("NoSuchBucket", "The specified bucket does not exist").status(404);
-        self.buckets.get_mut(name).ok_or_else(missing)
-    }
-
-    pub fn delete_bucket(&mut self, name: &str) -> Result<()> {
-        if !self.bucket(name)?.objects.is_empty() {
-            refuse!(409 "BucketNotEmpty", "The bucket you tried to delete is not empty");
-        }
-        self.buckets.remove(name);
-        Ok(())
-    }
-
-    /// Reads the object that a URL names. Whatever its host, nothing is fetched.
-    pub fn read_url(&self, url: &str) -> Result<Vec<u8>, &'static str> {
-        const UNSUPPORTED: &str = "TemplateURL must be a supported URL.";
-        let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
-        let (host, path) = rest.and_then(|rest| rest.split_once('/')).ok_or(UNSUPPORTED)?;
-        let path = path.split('?').next().unwrap_or(path);
-        let on_aws = host.ends_with(".amazonaws.com") || host.ends_with(".amazonaws.com.cn");
-        let local = ["127.", "localhost", "[::1]"].iter().any(|start| host.starts_with(start));
-        let (bucket, key) = match host.rsplit_once(".s3.").or_else(|| host.rsplit_once(".s3-")) {
-            Some((bucket, _)) if on_aws => (bucket, path),
-            _ if local || (on_aws && host.starts_with("s3")) => {
-                path.split_once('/').ok_or(UNSUPPORTED)?
-            }
-            _ => return Err(UNSUPPORTED),
-        };
-        let bucket =
-            self.buckets.get(bucket).ok_or("S3 error: The specified bucket does not exist")?;
-        let object = bucket
-            .objects
-            .get(&decode_path(key))
-            .ok_or("S3 error: The specified key does not exist.")?;
-        Ok(BASE64_STANDARD.decode(&object.base64).unwrap_or_default())
-    }
-}
 
 pub fn create_bucket(cx: &mut Cx, name: &str, properties: Value) -> Result<()> {
     let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-".contains(c);

@@ -2,14 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{BASE, Job, Kind, not_stabilized};
+use super::handler::{BASE, Job, Kind, not_stabilized};
 use crate::clock::Time;
 use crate::error::{Result, invalid};
 use crate::faults::Verb;
 use crate::fields::{Fields, keys_of_both};
-use crate::services::autoscaling::group::{self, Group, Tag};
-use crate::services::autoscaling::refresh::Status;
-use crate::services::autoscaling::with_group;
+use crate::services::autoscaling::group::{self, with_group};
+use crate::services::autoscaling::state::{Group, Status, Tag};
 use crate::world::Cx;
 
 /// The stack gives up after this many launches in a row have failed.
@@ -17,6 +16,7 @@ const MOST_FAILURES: u32 = 3;
 /// A change to one of these sets off the rolling update.
 const ROLLING: [&str; 4] =
     ["LaunchTemplate", "MixedInstancesPolicy", "VPCZoneIdentifier", "PlacementGroup"];
+
 const TEMPLATE: &str = "LaunchTemplateId LaunchTemplateName Version!";
 const HOOK: &str = "LifecycleHookName! LifecycleTransition! DefaultResult HeartbeatTimeout NotificationMetadata NotificationTargetARN RoleARN";
 

@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::ec2_network::update_tags;
-use super::{BASE, Job, Kind};
+use super::handler::{BASE, Job, Kind};
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
-use crate::services::ec2::compute::{self, PlacementGroup, Version, specified_tags};
-use crate::services::ec2::security::{self, Traffic};
+use crate::services::ec2::compute::{self, specified_tags};
+use crate::services::ec2::security;
+use crate::services::ec2::state::{PlacementGroup, Traffic, Version};
 use crate::world::Cx;
 
 const RULE: Kind = Kind {

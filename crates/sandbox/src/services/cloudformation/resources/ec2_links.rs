@@ -3,10 +3,11 @@
 use serde_json::json;
 
 use super::ec2_network::update_tags;
-use super::{BASE, Job, Kind};
+use super::handler::{BASE, Job, Kind};
 use crate::error::Result;
 use crate::fields::Fields;
-use crate::services::ec2::links::{self, LinkKind};
+use crate::services::ec2::links;
+use crate::services::ec2::state::LinkKind;
 use crate::world::Cx;
 
 pub static KINDS: &[Kind] = &[

@@ -3,11 +3,11 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::{BASE, Job, Kind};
+use super::handler::{BASE, Job, Kind};
 use crate::error::Result;
 use crate::fields::Fields;
-use crate::services::ec2::network;
-use crate::services::ec2::routing::{self, Gateway, RouteTable};
+use crate::services::ec2::state::{Gateway, RouteTable};
+use crate::services::ec2::{network, routing};
 use crate::world::Cx;
 
 pub(super) fn update_tags(cx: &mut Cx, job: &Job) -> Result<()> {

@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{BASE, Job, Kind, not_stabilized};
+use super::handler::{BASE, Job, Kind, not_stabilized};
 use crate::clock::Time;
 use crate::error::{Result, refuse};
 use crate::faults::Verb;
 use crate::fields::{Fields, camel, same};
-use crate::services::eks::cluster::{self, Cluster, LOG_TYPES};
-use crate::services::eks::cluster_config::INERT_SETTINGS;
+use crate::services::eks::cluster::{self, with_cluster};
+use crate::services::eks::cluster_config::{INERT_SETTINGS, LOG_TYPES};
 use crate::services::eks::cluster_update::{self, ONE_KIND};
-use crate::services::eks::update::Target;
-use crate::services::eks::{Status, versions, with_cluster};
+use crate::services::eks::state::{Cluster, Status, Target};
+use crate::services::eks::versions;
 use crate::world::Cx;
 
 pub static KINDS: &[Kind] = &[Kind {

@@ -2,15 +2,16 @@
 
 use serde_json::json;
 
-use super::{BASE, Job, Kind};
+use super::handler::{BASE, Job, Kind};
 use crate::error::Result;
 use crate::fields::Fields;
-use crate::services::elb::{self, CLASSIC};
+use crate::services::elb::lifecycle;
+use crate::services::elb::state::CLASSIC;
 use crate::world::Cx;
 
 const BALANCER: Kind = Kind {
     update: |cx, job| cx.elb.balancer_mut(job.id).map(|balancer| job.retag(&mut balancer.tags)),
-    delete: |cx, job| elb::delete(cx, job.id),
+    delete: |cx, job| lifecycle::delete(cx, job.id),
     read: |cx, id, _| {
         let balancer = cx.elb.balancer_mut(id)?;
         Ok(
@@ -41,7 +42,7 @@ pub static KINDS: &[Kind] = &[
     Kind {
         name: "AWS::ElasticLoadBalancingV2::Listener",
         properties: "LoadBalancerArn!* DefaultActions!*[ Port Protocol",
-        create: |cx, job| elb::create_listener(cx, job.new),
+        create: |cx, job| lifecycle::create_listener(cx, job.new),
         delete: |cx, job| {
             cx.elb.balancers.values_mut().for_each(|it| drop(it.listeners.remove(job.id)));
             Ok(())
@@ -56,7 +57,7 @@ pub static KINDS: &[Kind] = &[
         seconds: (15, 2, 2),
         create: |cx, job| {
             let name = job.name(cx, "Name", 32);
-            elb::create_target_group(cx, &name, &job.stamped())
+            lifecycle::create_target_group(cx, &name, &job.stamped())
         },
         update: |cx, job| cx.elb.target_group(job.id).map(|group| job.retag(&mut group.tags)),
         delete: |cx, job| cx.elb.delete_target_group(job.id),
@@ -69,5 +70,5 @@ pub static KINDS: &[Kind] = &[
 
 fn create(cx: &mut Cx, job: &Job, kind: &str, named_by: &str) -> Result<String> {
     let name = job.name(cx, named_by, 32);
-    elb::create(cx, kind, &name, &job.stamped())
+    lifecycle::create(cx, kind, &name, &job.stamped())
 }

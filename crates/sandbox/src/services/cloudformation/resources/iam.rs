@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{BASE, Job, Kind};
+use super::handler::{BASE, Job, Kind};
 use crate::error::Result;
 use crate::fields::Fields;
-use crate::services::iam::{self, document, no_such};
+use crate::services::iam::create::{self, document};
+use crate::services::iam::state::no_such;
 use crate::world::Cx;
 
 pub static KINDS: &[Kind] = &[
@@ -19,7 +20,7 @@ pub static KINDS: &[Kind] = &[
         create: |cx, job| {
             check_policies(cx, job.new)?;
             let name = job.name(cx, "RoleName", 64);
-            iam::create_role(cx, &name, job.new)?;
+            create::create_role(cx, &name, job.new)?;
             if let Err(error) = set_policies(cx, &name, &Value::Null, job.new) {
                 cx.iam.roles.remove(&name);
                 return Err(error);
@@ -58,7 +59,7 @@ pub static KINDS: &[Kind] = &[
         create: |cx, job| {
             check_holders(cx, job.new)?;
             let name = job.name(cx, "ManagedPolicyName", 128);
-            let arn = iam::create_policy(cx, &name, job.new)?;
+            let arn = create::create_policy(cx, &name, job.new)?;
             set_attachments(cx, &arn, &Value::Null, job.new).map(|()| arn)
         },
         update: |cx, job| {
@@ -91,7 +92,7 @@ pub static KINDS: &[Kind] = &[
         create: |cx, job| {
             check_holders(cx, job.new)?;
             let name = job.name(cx, "InstanceProfileName", 128);
-            iam::create_profile(cx, &name, job.new).map(|()| name)
+            create::create_profile(cx, &name, job.new).map(|()| name)
         },
         update: |cx, job| {
             check_holders(cx, job.new)?;

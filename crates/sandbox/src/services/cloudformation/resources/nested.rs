@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{BASE, Job, Kind};
+use super::handler::{BASE, Job, Kind};
 use crate::clock::Time;
 use crate::error::{Result, invalid};
 use crate::faults::Verb;
 use crate::fields::{Fields, tag_list};
-use crate::services::cloudformation::definition::Definition;
-use crate::services::cloudformation::stack::{Cause, OnFailure, STACK_TYPE, Stack, Status};
-use crate::services::cloudformation::{diff, operation, with_stack};
+use crate::services::cloudformation::lookup::with_stack;
+use crate::services::cloudformation::state::{
+    Cause, Definition, OnFailure, STACK_TYPE, Stack, Status,
+};
 use crate::world::Cx;
 
 /// AWS limits a hierarchy's size. A limit on depth also stops a template that nests itself.
@@ -26,7 +27,7 @@ pub static KINDS: &[Kind] = &[Kind {
     delete: |cx, job| {
         with_stack(cx, job.id, |cx, child| {
             if !matches!(child.status, Status::DeleteInProgress | Status::DeleteComplete) {
-                operation::delete(cx, child, cause(job, "DELETE_STACK", OnFailure::Rollback));
+                child.delete(cx, cause(job, "DELETE_STACK", OnFailure::Rollback));
             }
             Ok(())
         })
@@ -81,7 +82,7 @@ fn create(cx: &mut Cx, job: &Job) -> Result<String> {
     };
     let definition = definition(cx, &child, job)?;
     // A child that fails is left for its parent's rollback to delete.
-    operation::deploy(cx, &mut child, definition, cause(job, "CREATE_STACK", OnFailure::DoNothing));
+    child.deploy(cx, definition, cause(job, "CREATE_STACK", OnFailure::DoNothing));
     let id = child.id.clone();
     cx.cfn.stacks.insert(id.clone(), child);
     Ok(id)
@@ -97,20 +98,15 @@ fn update(cx: &mut Cx, job: &Job) -> Result<()> {
             | Status::UpdateRollbackFailed
                 if undoing => {}
             Status::UpdateFailed if undoing => {
-                operation::roll_back(cx, child, None);
+                child.roll_back(cx, None);
             }
             _ => {
-                operation::check_updatable(child)?;
+                child.check_updatable()?;
                 let definition = definition(cx, child, job)?;
-                if !diff::is_nothing(cx, child, &definition) {
+                if !child.is_unchanged_by(cx, &definition) {
                     let on_failure =
                         if undoing { OnFailure::Rollback } else { job.stack.cause.on_failure };
-                    operation::deploy(
-                        cx,
-                        child,
-                        definition,
-                        cause(job, "UPDATE_STACK", on_failure),
-                    );
+                    child.deploy(cx, definition, cause(job, "UPDATE_STACK", on_failure));
                 }
             }
         }

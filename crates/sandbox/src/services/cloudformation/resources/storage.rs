@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{BASE, Job, Kind};
+use super::handler::{BASE, Job, Kind};
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::Fields;
 use crate::regions::ACCOUNT;

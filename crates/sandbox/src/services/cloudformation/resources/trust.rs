@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use super::handler::{BASE, Kind};
 use super::storage::{put, remove};
-use super::{BASE, Kind};
 use crate::error::refuse;
 use crate::fields::Fields;
 use crate::services::eks::cluster_config::KMS_KEY;

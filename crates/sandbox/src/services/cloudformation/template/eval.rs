@@ -5,23 +5,12 @@ use std::cell::RefCell;
 use serde_json::{Map, Value, json};
 
 use super::functions;
+use super::unknown::{UNKNOWN, is_unknown};
 use crate::error::{Result, invalid};
 use crate::fields::{Fields, same, scalar};
 use crate::regions::{ACCOUNT, Region};
-use crate::services::cloudformation::definition::Definition;
-use crate::services::cloudformation::stack::{Resource, Stack};
-use crate::services::cloudformation::{CloudFormation, resources};
-
-/// Stands for a value that depends on a resource yet to be made. Change sets show it as it is.
-pub const UNKNOWN: &str = "{{changeSet:KNOWN_AFTER_APPLY}}";
-
-pub fn is_unknown(value: &Value) -> bool {
-    match value {
-        Value::String(text) => text == UNKNOWN,
-        Value::Array(items) => items.iter().any(is_unknown),
-        _ => value.entries().any(|(_, value)| is_unknown(value)),
-    }
-}
+use crate::services::cloudformation::resources;
+use crate::services::cloudformation::state::{CloudFormation, Definition, Resource, Stack};
 
 /// Something that an expression read.
 #[derive(Debug, Clone, PartialEq)]

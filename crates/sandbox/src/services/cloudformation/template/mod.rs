@@ -4,16 +4,16 @@ mod eval;
 mod functions;
 mod parameters;
 mod transform;
+pub mod unknown;
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-pub use self::eval::{Scope, UNKNOWN, Use, is_unknown};
-pub use self::parameters::{Parameter, bind, describe_parameters};
+pub use self::eval::{Scope, Use};
+pub use self::parameters::{bind, describe_parameters};
 pub use self::transform::transform;
-use super::definition::Definition;
 use super::resources;
-use super::stack::Stack;
+use super::state::{Definition, Stack};
 use crate::error::{ApiError, Result, invalid};
 use crate::fields::{Fields, scalar};
 use crate::regions::Region;

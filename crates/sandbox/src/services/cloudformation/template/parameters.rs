@@ -1,31 +1,14 @@
 //! Binds a request's parameter values to a template's declarations.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::UNKNOWN;
+use super::unknown::UNKNOWN;
 use crate::error::{Result, invalid};
 use crate::fields::{Fields, display};
+use crate::services::cloudformation::state::Parameter;
 use crate::services::ssm;
 use crate::world::Cx;
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Parameter {
-    pub given: String,
-    /// What Parameter Store held, for the SSM types.
-    pub resolved: Option<String>,
-    pub is_list: bool,
-    pub no_echo: bool,
-}
-
-impl Parameter {
-    /// What `Ref` gives.
-    pub fn value(&self) -> Value {
-        let text = self.resolved.as_ref().unwrap_or(&self.given);
-        if self.is_list { text.split(',').map(str::trim).collect() } else { json!(text) }
-    }
-}
 
 pub fn describe_parameters(parameters: &IndexMap<String, Parameter>) -> Option<Value> {
     let describe = |(name, parameter): (&String, &Parameter)| {

@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Scope, is_unknown};
+use super::Scope;
+use super::unknown::is_unknown;
 use crate::error::{Result, invalid};
 use crate::fields::{Fields, display, scalar};
 use crate::regions::Region;
-use crate::services::cloudformation::definition::Definition;
-use crate::services::cloudformation::stack::Stack;
+use crate::services::cloudformation::state::{Definition, Stack};
 
 /// Nested loops multiply, so their output is bounded while it grows.
 const MOST_ITERATIONS: usize = 10_000;

@@ -1,24 +1,15 @@
 //! Pod identity associations.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::check_role;
 use crate::error::{ApiError, Result, refuse};
-use crate::fields::{Fields, Tags};
-use crate::services::eks::api::listing;
-use crate::services::eks::cluster::Cluster;
-use crate::services::eks::{bad_parameter, check_tags, not_found};
-use crate::services::iam;
+use crate::fields::Fields;
+use crate::services::eks::checks::{check_role, check_tags};
+use crate::services::eks::errors::{bad_parameter, not_found};
+use crate::services::eks::listing::listing;
+use crate::services::eks::state::{Association, Cluster};
+use crate::services::iam::create;
 use crate::world::Cx;
-
-#[derive(Serialize, Deserialize)]
-pub struct Association {
-    pub arn: String,
-    pub tags: Tags,
-    /// In the API's shape.
-    fields: Value,
-}
 
 impl Association {
     pub fn describe(&self) -> Value {
@@ -43,7 +34,7 @@ impl Association {
         );
         check_role(cx, &fields.need("roleArn")?, "pods.eks")?;
         if fields.has("policy")
-            && (!fields.is("disableSessionTags") || iam::document(&fields["policy"]).is_err())
+            && (!fields.is("disableSessionTags") || create::document(&fields["policy"]).is_err())
         {
             bad_parameter!(
                 "A policy must be a valid IAM policy, and needs disableSessionTags to be true"
@@ -62,7 +53,7 @@ pub fn create(
     owner: Option<&str>,
 ) -> Result<String> {
     let (namespace, account) = (input.need("namespace")?, input.need("serviceAccount")?);
-    let mut others = cluster.attached.associations.iter();
+    let mut others = cluster.subresources.associations.iter();
     if let Some((id, _)) = others.find(|(_, it)| {
         it.fields["namespace"] == namespace && it.fields["serviceAccount"] == account
     }) {
@@ -76,7 +67,7 @@ pub fn create(
     });
     let mut association = Association { arn, tags: check_tags(input.tags("tags"))?, fields };
     association.set(cx, input)?;
-    cluster.attached.associations.insert(id.clone(), association);
+    cluster.subresources.associations.insert(id.clone(), association);
     Ok(id)
 }
 
@@ -92,14 +83,14 @@ pub(super) fn handle(
                 .iter()
                 .all(|key| !input.has(key) || input[key] == it[key])
         };
-        let all = cluster.attached.associations.values().map(|it| &it.fields);
+        let all = cluster.subresources.associations.values().map(|it| &it.fields);
         return listing("associations", all.filter(is_asked), input);
     }
     let id = match action {
         "CreatePodIdentityAssociation" => create(cx, cluster, input, None)?,
         _ => input.need("associationId")?,
     };
-    let all = &mut cluster.attached.associations;
+    let all = &mut cluster.subresources.associations;
     let association =
         all.get_mut(&id).ok_or_else(|| not_found(format!("Association not found: {id}")))?;
     match action {

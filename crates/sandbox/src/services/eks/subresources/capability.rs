@@ -1,16 +1,13 @@
 //! Capabilities. Nothing runs for them.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::check_role;
-use crate::clock::Time;
 use crate::error::{ApiError, Result, refuse};
-use crate::fields::{Fields, Tags};
-use crate::services::eks::api::listing;
-use crate::services::eks::cluster::Cluster;
-use crate::services::eks::update::{Change, Target};
-use crate::services::eks::{Status, bad_parameter, check_name, check_tags, not_found};
+use crate::fields::Fields;
+use crate::services::eks::checks::{check_name, check_role, check_tags};
+use crate::services::eks::errors::{bad_parameter, not_found};
+use crate::services::eks::listing::listing;
+use crate::services::eks::state::{Capability, Change, Cluster, Status, Target};
 use crate::world::Cx;
 
 const CREATE_SECONDS: u32 = 180;
@@ -18,16 +15,6 @@ const UPDATE_SECONDS: u32 = 30;
 const DELETE_SECONDS: u32 = 90;
 /// Each type, with what its access policy is called.
 const TYPES: [(&str, &str); 3] = [("ACK", "ACK"), ("KRO", "KRO"), ("ARGOCD", "ArgoCD")];
-
-#[derive(Serialize, Deserialize)]
-pub struct Capability {
-    pub arn: String,
-    pub tags: Tags,
-    pub status: Status,
-    /// In the API's shape.
-    fields: Value,
-    due: Time,
-}
 
 impl Capability {
     pub fn role(&self) -> String {
@@ -66,7 +53,7 @@ impl Capability {
 
 pub fn find<'a>(cluster: &'a mut Cluster, name: &str) -> Result<&'a mut Capability> {
     cluster
-        .attached
+        .subresources
         .capabilities
         .get_mut(name)
         .ok_or_else(|| not_found(format!("No capability found for name: {name}.")))
@@ -86,7 +73,7 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
         );
     }
     if cluster
-        .attached
+        .subresources
         .capabilities
         .iter()
         .any(|(other, it)| *other == name || it.fields["type"] == kind)
@@ -104,7 +91,7 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
     let mut capability =
         Capability { arn: arn.clone(), tags, status: Status::Creating, fields, due };
     capability.set(cx, input)?;
-    cluster.attached.capabilities.insert(name, capability);
+    cluster.subresources.capabilities.insert(name, capability);
     Ok(arn)
 }
 
@@ -154,7 +141,7 @@ fn update(cx: &mut Cx, cluster: &mut Cluster, name: &str, input: &Value) -> Resu
 
 /// The end of an update.
 pub fn settle(cluster: &mut Cluster, name: &str, fields: Value) {
-    if let Some(capability) = cluster.attached.capabilities.get_mut(name) {
+    if let Some(capability) = cluster.subresources.capabilities.get_mut(name) {
         capability.fields = fields;
     }
 }
@@ -178,7 +165,7 @@ pub(super) fn handle(
         "ListCapabilities" => {
             return listing(
                 "capabilities",
-                cluster.attached.capabilities.values().map(Capability::describe),
+                cluster.subresources.capabilities.values().map(Capability::describe),
                 input,
             );
         }
@@ -194,7 +181,7 @@ pub(super) fn handle(
 pub(super) fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
     let mut progress = false;
     cluster
-        .attached
+        .subresources
         .capabilities
         .retain(|_, it| it.status.settle(cx.clock.reached(it.due), &mut progress));
     progress

@@ -3,36 +3,24 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::clock::Time;
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, Tags};
+use crate::kubernetes::objects;
 use crate::regions::{ACCOUNT, Region};
-use crate::services::eks::api::listing;
-use crate::services::eks::cluster::Cluster;
-use crate::services::eks::{bad_parameter, check_tags, not_found};
+use crate::services::eks::checks::check_tags;
+use crate::services::eks::errors::{bad_parameter, not_found};
+use crate::services::eks::listing::listing;
+use crate::services::eks::state::{Cluster, Entry};
 use crate::world::Cx;
 
 const NODE_TYPES: [&str; 6] =
     ["EC2", "EC2_LINUX", "EC2_WINDOWS", "FARGATE_LINUX", "HYBRID_LINUX", "HYPERPOD_LINUX"];
+
 /// Each is `AmazonEKS`, this, and `Policy`.
 const POLICIES: &str = "ACK Admin AdminView ArgoCD ArgoCDCluster AutoNode BlockStorage ClusterAdmin \
     ClusterInsights Compute Edit KRO LoadBalancing Networking SecretReader View";
-
-#[derive(Serialize, Deserialize)]
-pub struct Entry {
-    pub arn: String,
-    pub tags: Tags,
-    pub is_of_eks: bool,
-    kind: String,
-    username: String,
-    groups: Vec<String>,
-    /// Each policy's scope.
-    policies: BTreeMap<String, Value>,
-    created: Time,
-}
 
 fn policy(region: &Region, name: &str) -> String {
     format!("arn:{}:eks::aws:cluster-access-policy/AmazonEKS{name}Policy", region.partition())
@@ -44,16 +32,16 @@ fn caller(region: &Region) -> String {
 
 /// Whether the instances of a role may act as nodes.
 pub fn has_node_entry(cluster: &Cluster, role: &str) -> bool {
-    cluster.attached.entries.get(role).is_some_and(|entry| entry.kind.starts_with("EC2"))
+    cluster.subresources.entries.get(role).is_some_and(|entry| entry.kind.starts_with("EC2"))
 }
 
 /// Whether the sandbox's one user is let in. Where aws-auth counts, it has the last word.
 pub fn admits_caller(cx: &Cx, cluster: &Cluster) -> bool {
     let (caller, mode) = (caller(cx.region), cluster.config.authentication_mode.as_str());
-    if let Some(entry) = cluster.attached.entries.get(&caller) {
+    if let Some(entry) = cluster.subresources.entries.get(&caller) {
         return !entry.policies.is_empty() || !entry.groups.is_empty();
     }
-    let map = crate::kubernetes::object(cx, &cluster.name, "configmaps", "kube-system", "aws-auth");
+    let map = objects::object(cx, &cluster.name, "configmaps", "kube-system", "aws-auth");
     let is_mapped = map.is_some_and(|map| map["data"].text_or("mapUsers", "").contains(&caller));
     (mode == "CONFIG_MAP" && cluster.creator_is_admin) || (mode != "API" && is_mapped)
 }
@@ -175,7 +163,7 @@ fn check_mode(cluster: &Cluster) -> Result<()> {
 
 pub fn find<'a>(cluster: &'a mut Cluster, principal: &str) -> Result<&'a mut Entry> {
     cluster
-        .attached
+        .subresources
         .entries
         .get_mut(principal)
         .ok_or_else(|| not_found("The specified principalArn could not be found.".to_owned()))
@@ -199,7 +187,7 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
     if !is_valid {
         bad_parameter!("The specified principalArn is invalid: invalid principal.");
     }
-    if cluster.attached.entries.contains_key(&principal) {
+    if cluster.subresources.entries.contains_key(&principal) {
         refuse!(409 "ResourceInUseException", "The specified access entry resource is already in use on this cluster.");
     }
     let mut entry = Entry::new(cx, &cluster.name, &principal, &kind);
@@ -209,13 +197,13 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
         .list("accessPolicies")
         .iter()
         .try_for_each(|policy| entry.associate(cx.region, policy))?;
-    cluster.attached.entries.insert(principal.clone(), entry);
+    cluster.subresources.entries.insert(principal.clone(), entry);
     Ok(principal)
 }
 
 pub fn delete(cluster: &mut Cluster, principal: &str) -> Result<()> {
     find(cluster, principal)?;
-    cluster.attached.entries.remove(principal);
+    cluster.subresources.entries.remove(principal);
     Ok(())
 }
 
@@ -229,7 +217,7 @@ pub(super) fn handle(
     let (name, principal) = (cluster.name.clone(), input.text_or("principalArn", ""));
     match action {
         "ListAccessEntries" => {
-            return listing("accessEntries", cluster.attached.entries.keys(), input);
+            return listing("accessEntries", cluster.subresources.entries.keys(), input);
         }
         "ListAssociatedAccessPolicies" => {
             return listing(
@@ -257,7 +245,7 @@ pub(super) fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
     if check_mode(cluster).is_err() {
         return false;
     }
-    let attached = &cluster.attached;
+    let attached = &cluster.subresources;
     let groups = cluster.nodegroups.values().map(|it| (it.node_role.clone(), ("EC2_LINUX", None)));
     let profiles = attached.profiles.values().map(|it| (it.role(), ("FARGATE_LINUX", None)));
     let capabilities =
@@ -274,7 +262,7 @@ pub(super) fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
                 .then(|| (caller(cx.region), ("STANDARD", Some("ClusterAdmin")))),
         );
     }
-    let attached = &mut cluster.attached;
+    let attached = &mut cluster.subresources;
     let count = attached.entries.len();
     attached.has_first_entries = true;
     attached.entries.retain(|principal, it| {

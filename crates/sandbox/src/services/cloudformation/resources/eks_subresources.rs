@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{BASE, Job, Kind};
+use super::handler::{BASE, Job, Kind};
 use crate::error::Result;
 use crate::faults::Verb;
 use crate::fields::{Fields, camel};
-use crate::services::eks::attached::{access, capability};
-use crate::services::eks::cluster::Cluster;
-use crate::services::eks::{Status, with_cluster};
-use crate::services::iam::document;
+use crate::services::eks::cluster::with_cluster;
+use crate::services::eks::state::{Cluster, Status};
+use crate::services::eks::subresources::{access, capability};
+use crate::services::iam::create::document;
 use crate::world::Cx;
 
 const RULE: &str = "AWS::Events::Rule";

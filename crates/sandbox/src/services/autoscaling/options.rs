@@ -1,10 +1,9 @@
-//! What hangs on a group: tags, metrics, processes, attachments, hooks and the warm pool.
+//! A group's options: tags, metrics, processes, attachments, hooks and the warm pool.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::group::{Group, Tag};
-use super::{choice, number};
+use super::input::{choice, number};
+use super::state::{Group, Pool, Tag};
 use crate::error::{Result, invalid, refuse};
 use crate::fields::{Fields, without_nulls};
 use crate::world::Cx;
@@ -16,17 +15,9 @@ const METRICS: &str = "GroupMinSize GroupMaxSize GroupDesiredCapacity GroupInSer
     GroupStandbyCapacity GroupTerminatingCapacity GroupTotalCapacity WarmPoolDesiredCapacity WarmPoolWarmedCapacity \
     WarmPoolPendingCapacity WarmPoolTerminatingCapacity WarmPoolTotalCapacity GroupAndWarmPoolDesiredCapacity \
     GroupAndWarmPoolTotalCapacity";
+
 const PROCESSES: &str = "Launch Terminate AddToLoadBalancer AlarmNotification AZRebalance HealthCheck InstanceRefresh \
     ReplaceUnhealthy ScheduledActions";
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Pool {
-    pub min: i64,
-    pub max: Option<i64>,
-    pub state: String,
-    pub reuses: bool,
-    pub is_deleting: bool,
-}
 
 /// The names in a request. None stands for all.
 fn named(input: &Value, key: &str, all: &str) -> Result<Vec<String>> {

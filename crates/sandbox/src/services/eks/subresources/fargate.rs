@@ -1,57 +1,20 @@
 //! Fargate profiles. They run no pods, but add-ons that they select are healthy.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::check_role;
-use crate::clock::Time;
 use crate::error::{ApiError, Result, refuse};
-use crate::fields::{Fields, Tags, glob};
-use crate::services::eks::api::listing;
-use crate::services::eks::cluster::Cluster;
-use crate::services::eks::{Status, bad_parameter, check_name, check_tags, from_ec2, not_found};
+use crate::fields::Fields;
+use crate::services::eks::checks::{check_name, check_role, check_tags};
+use crate::services::eks::errors::{bad_parameter, from_ec2, not_found};
+use crate::services::eks::listing::listing;
+use crate::services::eks::state::{Cluster, Profile, Status};
 use crate::world::Cx;
 
 const CREATE_SECONDS: u32 = 130;
 const DELETE_SECONDS: u32 = 130;
 
-#[derive(Serialize, Deserialize)]
-pub struct Profile {
-    pub arn: String,
-    pub tags: Tags,
-    status: Status,
-    /// In the API's shape.
-    fields: Value,
-    due: Time,
-}
-
-impl Profile {
-    pub fn role(&self) -> String {
-        self.fields.text_or("podExecutionRoleArn", "")
-    }
-
-    /// Whether it takes a new pod of this namespace that has these labels.
-    pub fn takes(&self, namespace: &str, labels: &Value) -> bool {
-        let fits = |selector: &Value| {
-            glob(&selector.text_or("namespace", ""), namespace)
-                && selector
-                    .tags("labels")
-                    .iter()
-                    .all(|(key, value)| labels.text(key).is_some_and(|it| glob(value, &it)))
-        };
-        self.status == Status::Active && self.fields.list("selectors").iter().any(fits)
-    }
-
-    pub fn describe(&self) -> Value {
-        let mut described = self.fields.clone();
-        described.set("status", json!(self.status));
-        described.set("tags", json!(self.tags));
-        described
-    }
-}
-
 fn check_turn(cluster: &Cluster, verb: &str, name: &str) -> Result<()> {
-    let mut others = cluster.attached.profiles.iter();
+    let mut others = cluster.subresources.profiles.iter();
     if let Some((other, it)) = others.find(|(_, it)| it.status != Status::Active) {
         refuse!(409 "ResourceInUseException", "Cannot {verb} Fargate Profile {name} because cluster {} currently has Fargate profile {other} in status {}", cluster.name, json!(it.status));
     }
@@ -60,7 +23,7 @@ fn check_turn(cluster: &Cluster, verb: &str, name: &str) -> Result<()> {
 
 fn create(cx: &mut Cx, cluster: &mut Cluster, name: &str, input: &Value) -> Result<()> {
     check_name("Fargate profile", name, 100)?;
-    if cluster.attached.profiles.contains_key(name) {
+    if cluster.subresources.profiles.contains_key(name) {
         refuse!(409 "ResourceInUseException", "A Fargate Profile already exists with this name in this cluster.");
     }
     check_turn(cluster, "create", name)?;
@@ -91,7 +54,7 @@ fn create(cx: &mut Cx, cluster: &mut Cluster, name: &str, input: &Value) -> Resu
     });
     let (tags, due) = (check_tags(input.tags("tags"))?, cx.clock.after(CREATE_SECONDS));
     cluster
-        .attached
+        .subresources
         .profiles
         .insert(name.to_owned(), Profile { arn, tags, status: Status::Creating, fields, due });
     Ok(())
@@ -104,19 +67,19 @@ pub(super) fn handle(
     input: &Value,
 ) -> Result<Value> {
     let name = input.text_or("fargateProfileName", "");
-    let status = cluster.attached.profiles.get(&name).map(|profile| profile.status);
+    let status = cluster.subresources.profiles.get(&name).map(|profile| profile.status);
     let starts_deletion =
         action == "DeleteFargateProfile" && status.is_some_and(|it| it != Status::Deleting);
     match action {
         "ListFargateProfiles" => {
-            return listing("fargateProfileNames", cluster.attached.profiles.keys(), input);
+            return listing("fargateProfileNames", cluster.subresources.profiles.keys(), input);
         }
         "CreateFargateProfile" => create(cx, cluster, &name, input)?,
         _ if starts_deletion => check_turn(cluster, "delete", &name)?,
         "DescribeFargateProfile" | "DeleteFargateProfile" => {}
         _ => return Err(ApiError::unknown_action(action)),
     }
-    let profile = cluster.attached.profiles.get_mut(&name);
+    let profile = cluster.subresources.profiles.get_mut(&name);
     let profile =
         profile.ok_or_else(|| not_found(format!("No Fargate Profile found with name: {name}.")))?;
     if starts_deletion {
@@ -128,7 +91,7 @@ pub(super) fn handle(
 pub(super) fn tick(cx: &mut Cx, cluster: &mut Cluster) -> bool {
     let mut progress = false;
     cluster
-        .attached
+        .subresources
         .profiles
         .retain(|_, it| it.status.settle(cx.clock.reached(it.due), &mut progress));
     progress

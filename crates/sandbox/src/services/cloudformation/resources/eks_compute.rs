@@ -3,15 +3,14 @@
 use serde_json::{Value, json};
 
 use super::eks_cluster::updated;
-use super::{BASE, Job, Kind, not_stabilized};
+use super::handler::{BASE, Job, Kind, not_stabilized};
 use crate::clock::Time;
 use crate::error::{Result, refuse};
 use crate::faults::Verb;
 use crate::fields::{Fields, camel, keys_of_both};
-use crate::services::eks::cluster::Cluster;
-use crate::services::eks::nodegroup::{self, Taint};
-use crate::services::eks::update::Target;
-use crate::services::eks::{Status, addon, nodegroup_update, with_cluster};
+use crate::services::eks::cluster::with_cluster;
+use crate::services::eks::state::{Cluster, Status, Taint, Target};
+use crate::services::eks::{addon, nodegroup, nodegroup_update};
 use crate::world::Cx;
 
 const VERSION_FIELDS: [&str; 3] = ["Version", "ReleaseVersion", "LaunchTemplate"];

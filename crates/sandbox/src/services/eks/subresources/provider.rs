@@ -1,41 +1,21 @@
 //! A cluster's one OIDC identity provider. Its tokens are not accepted.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::error::{ApiError, Result, refuse};
-use crate::fields::{Fields, Tags};
-use crate::services::eks::api::listing;
-use crate::services::eks::cluster::Cluster;
-use crate::services::eks::update::{Change, Target};
-use crate::services::eks::{Status, bad_parameter, check_tags, not_found};
+use crate::fields::Fields;
+use crate::services::eks::checks::check_tags;
+use crate::services::eks::errors::{bad_parameter, not_found};
+use crate::services::eks::listing::listing;
+use crate::services::eks::state::{Change, Cluster, Provider, Status, Target};
 use crate::world::Cx;
 
 const SECONDS: u32 = 600;
 const NAME: &str = "identityProviderConfigName";
 
-#[derive(Serialize, Deserialize)]
-pub struct Provider {
-    pub arn: String,
-    pub tags: Tags,
-    status: Status,
-    /// In the API's shape.
-    fields: Value,
-}
-
-impl Provider {
-    pub fn describe(&self) -> Value {
-        let mut described = self.fields.clone();
-        described.set("identityProviderConfigArn", self.arn.as_str());
-        described.set("status", json!(self.status));
-        described.set("tags", json!(self.tags));
-        described
-    }
-}
-
 /// Ends the update that adds or removes it.
 pub fn settle(cluster: &mut Cluster) {
-    cluster.attached.provider.take_if(|it| !it.status.settle(true, &mut false));
+    cluster.subresources.provider.take_if(|it| !it.status.settle(true, &mut false));
 }
 
 fn associate(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<()> {
@@ -44,7 +24,7 @@ fn associate(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<()> {
     if !fields.need("issuerUrl")?.starts_with("https://") {
         bad_parameter!("The issuerUrl must begin with https://");
     }
-    if cluster.attached.provider.is_some() {
+    if cluster.subresources.provider.is_some() {
         refuse!(
             "ResourceLimitExceededException",
             "A cluster can have only one OIDC identity provider"
@@ -55,7 +35,7 @@ fn associate(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<()> {
         "eks",
         &format!("identityproviderconfig/{}/oidc/{name}/{}", cluster.name, cx.ids.uuid()),
     );
-    cluster.attached.provider = Some(Provider {
+    cluster.subresources.provider = Some(Provider {
         arn,
         tags: check_tags(input.tags("tags"))?,
         status: Status::Creating,
@@ -66,7 +46,7 @@ fn associate(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<()> {
 
 fn find<'a>(cluster: &'a mut Cluster, input: &Value) -> Result<&'a mut Provider> {
     let name = input["identityProviderConfig"].need("name")?;
-    let provider = cluster.attached.provider.as_mut().filter(|it| it.fields[NAME] == name);
+    let provider = cluster.subresources.provider.as_mut().filter(|it| it.fields[NAME] == name);
     provider
         .ok_or_else(|| not_found(format!("No identity provider config found for name: {name}.")))
 }
@@ -80,7 +60,7 @@ pub(super) fn handle(
     match action {
         "ListIdentityProviderConfigs" => {
             let all = cluster
-                .attached
+                .subresources
                 .provider
                 .iter()
                 .map(|it| json!({"type": "oidc", "name": it.fields[NAME]}));

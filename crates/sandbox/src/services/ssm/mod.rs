@@ -1,35 +1,20 @@
 //! Parameter Store: users' parameters, and the public ones that name EKS's images.
 
-use std::collections::BTreeMap;
+pub mod state;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::state::Parameter;
 use super::eks::images;
-use super::{Item, Service};
-use crate::clock::Time;
+use super::item::Item;
+use super::service::Service;
 use crate::error::{ApiError, Result, refuse};
-use crate::fields::{Fields, Tags, tag_list};
+use crate::fields::{Fields, tag_list};
 use crate::wire::Protocol;
 use crate::world::Cx;
 
 pub const SERVICE: Service =
     Service { name: "ssm", protocol: Protocol::Json, handle, tick: |_| false, inventory };
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Ssm {
-    pub parameters: BTreeMap<String, Parameter>,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Parameter {
-    pub kind: String,
-    pub value: String,
-    pub tags: Tags,
-    description: Option<String>,
-    version: u64,
-    modified: Time,
-}
 
 pub fn find(cx: &Cx, name: &str) -> Option<Parameter> {
     let public =
