@@ -8,6 +8,8 @@ mod outside;
 mod request;
 mod secrets;
 mod sources;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 

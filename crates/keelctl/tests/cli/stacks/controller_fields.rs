@@ -40,15 +40,3 @@ fn a_role_of_another_account_is_refused_and_the_rest_has_no_effect() {
     cloud.edit("it.yaml", "1h", "daily");
     cloud.run("validate -f it.yaml").exits(1).says("`daily` is not a duration");
 }
-
-#[test]
-fn a_value_that_kubernetes_would_respell_needs_quotes_in_an_object_for_the_controller() {
-    let cloud = described(TEMPLATE);
-    cloud.append("it.yaml", "  stackParameters: [{key: Timeout, value: 040}]\n");
-    let validate = || cloud.run("validate -f it.yaml --source-root .");
-    validate().ok();
-    cloud.append("it.yaml", "  sourceRef: {kind: GitRepository, name: templates}\n");
-    validate().exits(1).says("would not store `spec.stackParameters[0].value` as it is written");
-    cloud.edit("it.yaml", "040", "40");
-    validate().ok();
-}

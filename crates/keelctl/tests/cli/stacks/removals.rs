@@ -32,15 +32,6 @@ fn a_named_table_is_not_moved_between_stacks_by_deleting_it() {
 }
 
 #[test]
-fn a_new_logical_id_for_a_named_table_is_refused_as_one_resource() {
-    let cloud = live(&format!("Resources:\n{}", table("Table", NAMED)));
-    cloud.edit("t.yaml", "  Table:", "  Orders:");
-    cloud.without_writes(|| {
-        cloud.run(ANYTHING).exits(3).says("look like one resource").says("`moved`")
-    });
-}
-
-#[test]
 fn dropping_a_retained_table_for_its_twin_is_a_named_loss() {
     let cloud = live(&format!("Resources:\n{}", table("Table", "    DeletionPolicy: Retain\n")));
     cloud.edit("t.yaml", "  Table:", "  Orders:");

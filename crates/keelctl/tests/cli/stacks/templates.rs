@@ -74,22 +74,3 @@ fn a_template_path_starts_at_the_manifest_or_with_a_source_at_the_git_root() {
     home.write("repo/deploy/flux.yaml", manifest("b", "../repo/templates/t.yaml") + source);
     home.run("validate -f repo").exits(1).says("templatePath leads out of the source");
 }
-
-#[test]
-fn faults_in_the_manifest_and_the_template_are_shown_together() {
-    let home = Home::offline();
-    home.write("t.yaml", "Parameters:\n  Env: {Type: String, AllowedValues: [dev, prod]}\n  Size: {Type: Number}\nResources:\n  Queue: {type: AWS::SQS::Queue}\nOuputs: {}\n");
-    home.write("it.yaml", manifest("shop", "t.yaml") + "  stackName: my_stack\n  interval: often\n  stackParameters: [{key: Env, value: prd}]\n  stacktags: []\n");
-    let errors = home.run("validate -f it.yaml -o json").exits(1).json()["errors"].clone();
-    let places: Vec<_> = errors
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| format!("{}:{}", it["file"].as_str().unwrap(), it["line"]))
-        .collect();
-    assert_eq!(
-        places,
-        ["it.yaml:7", "it.yaml:8", "it.yaml:9", "it.yaml:9", "it.yaml:10", "t.yaml:5", "t.yaml:6"],
-        "{errors:#}"
-    );
-}
