@@ -3,7 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
-RUN cargo build --release --locked --bin keelctl
+RUN cargo build --release --locked --package keelctl --no-default-features
 
 # It has the C library and the CA certificates, and no shell.
 FROM gcr.io/distroless/cc-debian12:nonroot

@@ -1,19 +1,14 @@
 //! What a command works with: a session, and the sandbox if that stands in for AWS.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use keelctl_aws::Connection;
-use keelctl_kind::state_folder;
-use keelctl_sandbox::{ACCESS_KEY_ID, DEFAULT_TIME_SCALE, SECRET_ACCESS_KEY, Sandbox};
 use keelctl_stack::Regions;
 
 use super::args::{Cli, Command, Global};
+use super::sandbox::{self, Sandbox};
 use super::stack_args::StackCommand;
 use super::view::Output;
 use crate::{Error, Manifests, Session, Settings};
-
-const SANDBOX_REGION: &str = "us-west-2";
 
 pub struct Context<'a> {
     pub global: &'a Global,
@@ -43,27 +38,7 @@ impl<'a> Context<'a> {
         if !global.sandbox {
             return Ok(Self { global, output, session: Session::new(settings), sandbox: None });
         }
-        // A command that calls nothing can run beside one that holds the sandbox's folder.
-        let sandbox = match cli.command {
-            Command::Validate(_)
-            | Command::Schema
-            | Command::Token(_)
-            | Command::Sandbox(_)
-            | Command::Completions { .. }
-            | Command::Man { .. } => None,
-            _ => Some(
-                start_sandbox(
-                    global,
-                    ([127, 0, 0, 1], 0).into(),
-                    Some(state_folder()?.join("sandbox")),
-                    false,
-                )
-                .await?,
-            ),
-        };
-        let region = global.region.clone().unwrap_or_else(|| SANDBOX_REGION.to_owned());
-        let endpoint = sandbox.as_ref().map(Sandbox::endpoint).unwrap_or_default();
-        let connection = Connection::isolated(region, &endpoint, ACCESS_KEY_ID, SECRET_ACCESS_KEY);
+        let (connection, sandbox) = sandbox::connect(cli).await?;
         let session = Session { settings, regions: Regions::new(connection) };
         Ok(Self { global, output, session, sandbox })
     }
@@ -76,20 +51,6 @@ impl<'a> Context<'a> {
 
     pub async fn close(self) -> Result<(), Error> {
         let Some(sandbox) = self.sandbox else { return Ok(()) };
-        sandbox
-            .shutdown()
-            .await
-            .map_err(|error| Error::new(format!("cannot save the sandbox: {error}")))
+        sandbox::save(sandbox).await
     }
-}
-
-pub async fn start_sandbox(
-    global: &Global,
-    listen: SocketAddr,
-    state_dir: Option<PathBuf>,
-    kubernetes: bool,
-) -> Result<Sandbox, Error> {
-    let time_scale = global.time_scale.unwrap_or(DEFAULT_TIME_SCALE);
-    let options = keelctl_sandbox::Options { listen, time_scale, state_dir, kubernetes };
-    Sandbox::start(options).await.map_err(|error| Error::new(error.to_string()))
 }

@@ -7,6 +7,8 @@ mod controller_args;
 mod exit;
 mod operator;
 mod permissions;
+#[cfg_attr(not(feature = "sandbox"), path = "no_sandbox.rs")]
+mod sandbox;
 mod stack_args;
 mod stop;
 mod upgrade_consent;

@@ -6,12 +6,12 @@ pub mod controller;
 mod export;
 mod inspect;
 mod manual;
-mod sandbox;
 mod stack;
 
 use super::args::{Cli, Command, Format, SandboxCommand};
 use super::context::Context;
 use super::exit::{Exit, done};
+use super::sandbox;
 use super::view::Output;
 use crate::{Error, Manifests};
 
@@ -46,7 +46,7 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         Command::Man { out_dir } => done(manual::man_pages(output, out_dir)),
         Command::Stack(command) => stack::run(&context, command).await,
         Command::Sandbox(SandboxCommand::Serve { listen, kubernetes }) => {
-            done(sandbox::serve(&context, *listen, *kubernetes).await)
+            done(sandbox::serve(global, output, *listen, *kubernetes).await)
         }
     };
     let closed = context.close().await;
