@@ -124,6 +124,7 @@ fn kubectl(cloud: &Cloud) {
 }
 
 #[test]
+#[ignore = "needs kubectl"]
 fn the_sandboxs_own_store() {
     let cloud = with_cluster(Cloud::new(), WEB);
     verbs(&cloud);
@@ -136,7 +137,7 @@ fn the_sandboxs_own_store() {
 }
 
 #[test]
-#[ignore = "needs apiserver"]
+#[ignore = "needs apiserver, kubectl"]
 fn a_real_control_plane_does_the_same_and_ends_with_its_sandbox() {
     let cloud = Cloud::with_kubernetes();
     let cloud = with_cluster(cloud, WEB);
