@@ -10,7 +10,10 @@ use keelctl_manifest::{Document, FieldPath, Problems};
 use keelctl_plan::{Address, Failure, Outputs, Plan, PlanError, StepContext, Target};
 use serde_json::{Value, json};
 
-use crate::{Group, KIND, Manifest, Op, Status};
+use crate::observe::Observed;
+use crate::spec::{Group, KIND, Manifest};
+use crate::status::{Status, status};
+use crate::{LiveGroup, Op, Triggers, plan};
 
 /// The engine for Auto Scaling groups.
 pub struct AsgKind {
@@ -45,6 +48,17 @@ impl AsgKind {
     }
 }
 
+async fn converge(aws: &Aws, group: &Group, adopt: bool) -> Result<Plan<Op>, PlanError> {
+    plan::converge(group, aws.region(), &Observed::read(aws, group).await?, adopt)
+}
+
+async fn destroy(aws: &Aws, group: &Group) -> Result<Plan<Op>, Failure> {
+    let name = group.name();
+    let (live, triggers) =
+        tokio::try_join!(LiveGroup::read_with_hooks(aws, name), Triggers::read(aws, name))?;
+    Ok(plan::destroy(group.target(aws.region()), name, live.as_ref(), &triggers))
+}
+
 impl Kind for AsgKind {
     const TYPE: keelctl_manifest::Kind = KIND;
     /// A group's instances may use what any stack or cluster made.
@@ -65,7 +79,7 @@ impl Kind for AsgKind {
     ) -> Result<Planned<Op>, PlanError> {
         let groups = self.with_clients(groups).await?;
         let plans: Vec<_> =
-            groups.iter().map(|(it, aws)| crate::plan(aws, it, request.options.adopt)).collect();
+            groups.iter().map(|(it, aws)| converge(aws, it, request.options.adopt)).collect();
         let mut planned = Planned::default();
         for ((group, aws), result) in groups.iter().zip(join_all(plans).await) {
             // A stack may make what the group names by ID, or a new version of its launch template.
@@ -99,7 +113,7 @@ impl Kind for AsgKind {
         _: &[&dyn Described],
     ) -> Result<Plan<Op>, PlanError> {
         let groups = self.with_clients(groups).await?;
-        let plans: Vec<_> = groups.iter().map(|(it, aws)| crate::plan_destroy(aws, it)).collect();
+        let plans: Vec<_> = groups.iter().map(|(it, aws)| destroy(aws, it)).collect();
         let mut whole = Plan::default();
         try_join_all(plans).await?.into_iter().for_each(|plan| whole.absorb(plan));
         Ok(whole)
@@ -116,7 +130,7 @@ impl Kind for AsgKind {
 
     async fn status(&self, groups: &[Group]) -> Result<Vec<Status>, PlanError> {
         let groups = self.with_clients(groups).await?;
-        let reads: Vec<_> = groups.iter().map(|(it, aws)| crate::status(aws, it.name())).collect();
+        let reads: Vec<_> = groups.iter().map(|(it, aws)| status(aws, it.name())).collect();
         Ok(try_join_all(reads).await?)
     }
 
@@ -124,7 +138,8 @@ impl Kind for AsgKind {
         let mut files = Vec::new();
         for (group, aws) in self.with_clients(groups).await? {
             let name: String = form_urlencoded::byte_serialize(group.name().as_bytes()).collect();
-            let settings = json!(crate::render(&aws, group).await?);
+            let settings =
+                json!(plan::wanted(group, &Observed::read(&aws, group).await?)?.settings);
             let path = PathBuf::from(aws.region()).join(format!("asg/{name}.json"));
             files.push((path, format!("{settings:#}\n")));
         }

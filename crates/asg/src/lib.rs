@@ -18,7 +18,7 @@ mod spec;
 mod status;
 
 use keelctl_aws::Aws;
-use keelctl_plan::{Failure, Plan, PlanError};
+use keelctl_plan::Failure;
 
 pub use self::kind::AsgKind;
 pub use self::model::{
@@ -26,29 +26,11 @@ pub use self::model::{
     OnDemandStrategy, PROCESSES, PoolState, Price, Requirements, Settings, SpotStrategy, Tag,
     Transition, WarmPool,
 };
-use self::observe::Observed;
 pub use self::observe::{Instance, LiveGroup, Triggers, failed_launch};
 pub use self::op::{Launch, Op, Update};
-pub use self::spec::{Group, KIND, Manifest, is_group};
-pub use self::status::{Status, status};
-
-/// Plans making the group what its files say.
-pub async fn plan(aws: &Aws, group: &Group, adopt: bool) -> Result<Plan<Op>, PlanError> {
-    plan::converge(group, aws.region(), &Observed::read(aws, group).await?, adopt)
-}
-
-/// Plans deleting the group and its instances.
-pub async fn plan_destroy(aws: &Aws, group: &Group) -> Result<Plan<Op>, Failure> {
-    let name = group.name();
-    let (live, triggers) =
-        tokio::try_join!(LiveGroup::read_with_hooks(aws, name), Triggers::read(aws, name))?;
-    Ok(plan::destroy(group.target(aws.region()), name, live.as_ref(), &triggers))
-}
-
-/// The settings that apply would give the group, with all that the file names looked up.
-pub async fn render(aws: &Aws, group: &Group) -> Result<Settings, PlanError> {
-    Ok(plan::wanted(group, &Observed::read(aws, group).await?)?.settings)
-}
+use self::spec::Group;
+pub use self::spec::is_group;
+pub use self::status::Status;
 
 /// What a saved plan's premise about the group must still be.
 pub async fn revision(aws: &Aws, name: &str) -> Result<Option<String>, Failure> {

@@ -16,7 +16,6 @@ mod wording;
 pub use classic::ClassicBalancer;
 pub use connection::{Connection, Settings};
 pub use error::{AwsError, ErrorClass, Found, NO_REASON, Service};
-pub use keelctl_plan::Pace;
 pub use names::{domain, is_iam_arn, is_region, is_role, partition};
 pub use region::{Aws, Identity};
 pub use retry::retry_while;

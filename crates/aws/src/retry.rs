@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{AwsError, ErrorClass, Pace};
+use crate::{AwsError, ErrorClass};
+use keelctl_plan::Pace;
 
 /// Sends a call again for as long as it fails with `class`, up to `patience`.
 pub async fn retry_while<T, F: Future<Output = Result<T, AwsError>>>(

@@ -59,13 +59,13 @@ impl Access {
     pub(crate) async fn probe(&self, aws: &Aws) -> Result<Result<(), ApiError>, Failure> {
         aws.cluster_token(&self.name).await?;
         let ask = |api: ClusterApi| async move { api.readiness(NO_NODE).await };
-        Ok(self.door(aws).briefly(ask).await.map(drop))
+        Ok(self.door(aws).with_brief_retries(ask).await.map(drop))
     }
 
     /// Its nodes and their pods, with the errors of [`Self::probe`].
     pub(crate) async fn survey(&self, aws: &Aws) -> Result<Result<Survey, ApiError>, Failure> {
         aws.cluster_token(&self.name).await?;
-        Ok(self.door(aws).briefly(|api| async move { api.survey().await }).await)
+        Ok(self.door(aws).with_brief_retries(|api| async move { api.survey().await }).await)
     }
 }
 

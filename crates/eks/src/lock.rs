@@ -65,7 +65,7 @@ impl Lock {
     async fn claim(&self) -> Result<Claim, ApiError> {
         let claim =
             |api: ClusterApi| async move { Ok(self.lease.lock().await.claim(api.client()).await?) };
-        self.door.briefly(claim).await
+        self.door.with_brief_retries(claim).await
     }
 
     fn held_by(&self, holder: &str) -> Failure {
@@ -90,6 +90,6 @@ impl Lock {
     pub async fn release(self) {
         let lease = &*self.lease.lock().await;
         let release = |api: ClusterApi| async move { Ok(lease.release(api.client()).await?) };
-        let _ = tokio::time::timeout(RENEWAL, self.door.briefly(release)).await;
+        let _ = tokio::time::timeout(RENEWAL, self.door.with_brief_retries(release)).await;
     }
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use keelctl_nodes::{Amount, Limits};
+use keelctl_nodes::Limits;
+use keelctl_plan::Amount;
 
 /// What the command line adds to the files.
 #[derive(Clone, Debug, Default)]

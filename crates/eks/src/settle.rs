@@ -29,7 +29,7 @@ pub async fn needs(
         }
         Ok(found)
     };
-    let found = Access::of(control_plane)?.door(stacks.aws()).briefly(ask).await;
+    let found = Access::of(control_plane)?.door(stacks.aws()).with_brief_retries(ask).await;
     // An API that answers with errors is not out of reach, so nothing may be passed over for it.
     if let Err(error @ (ApiError::Failing(_) | ApiError::Refused(_))) = found {
         return Err(error.into());

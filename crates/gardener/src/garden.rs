@@ -10,7 +10,7 @@ use keelctl_kubeconfig::Entry;
 use keelctl_plan::{Failure, Pace};
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::shoot::{self, Shoot};
@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const ADMIN_ACCESS_SECONDS: u32 = 8 * 3600;
 
 /// Which Shoot, in which garden.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct ShootRef {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,

@@ -1,21 +1,19 @@
 //! The work of a Shoot's one step, as data: the planner fills it in, and `apply` carries it out.
 
 use keelctl_plan::{Impact, Operation, digest};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::garden::ShootRef;
 use crate::shoot::{Object, Shoot};
 
 /// One step's work on a Shoot.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Op {
     pub(crate) shoot_ref: ShootRef,
     pub(crate) task: Task,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub enum Task {
     Create(Box<Shoot>),
     /// Sends a merge patch of what the plan showed. Unlike server-side apply, that also removes what
@@ -35,7 +33,7 @@ pub enum Task {
 }
 
 /// Identifies the Shoot and the spec that a plan was made from. Its status may change freely.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Revision {
     pub uid: String,
     spec: String,

@@ -77,7 +77,7 @@ pub trait Connect: Sync {
     fn api(&self) -> impl Future<Output = Result<ClusterApi, ApiError>> + Send;
 
     /// Makes calls that are safe to repeat, again if they fail for a passing reason.
-    fn patiently<'a, T: Send + 'a, F: Future<Output = Result<T, ApiError>> + Send + 'a>(
+    fn with_retries<'a, T: Send + 'a, F: Future<Output = Result<T, ApiError>> + Send + 'a>(
         &'a self,
         calls: impl Fn(ClusterApi) -> F + Send + Sync + 'a,
     ) -> BoxFuture<'a, Result<T, ApiError>> {
@@ -92,7 +92,7 @@ pub trait Connect: Sync {
     }
 
     /// The same for calls that can be done without: it gives up soon on an API that is out of reach.
-    fn briefly<'a, T: Send + 'a, F: Future<Output = Result<T, ApiError>> + Send + 'a>(
+    fn with_brief_retries<'a, T: Send + 'a, F: Future<Output = Result<T, ApiError>> + Send + 'a>(
         &'a self,
         calls: impl Fn(ClusterApi) -> F + Send + Sync + 'a,
     ) -> BoxFuture<'a, Result<T, ApiError>> {

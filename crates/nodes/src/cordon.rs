@@ -38,7 +38,7 @@ async fn edit(
     patch: &(dyn Fn(&Node) -> Value + Sync),
 ) -> Result<(), ApiError> {
     cluster
-        .patiently(|api| async move {
+        .with_retries(|api| async move {
             let nodes = Api::<Node>::all(api.client());
             let Some(node) = nodes.get_opt(name).await? else { return Ok(()) };
             let mut patch = patch(&node);
@@ -125,7 +125,7 @@ pub(crate) async fn record_workloads(
 
 /// Takes keelctl's taint and cordon off the nodes of these instances.
 pub async fn restore(cluster: &impl Connect, instances: &[String]) -> Result<(), ApiError> {
-    let mut nodes = cluster.patiently(|api| async move { api.nodes().await }).await?;
+    let mut nodes = cluster.with_retries(|api| async move { api.nodes().await }).await?;
     nodes.retain(|id, node| node.is_marked && instances.contains(id));
     let names = nodes.values().map(|node| node.name.clone()).collect();
     // A record that cannot be read is removed like any other, or it would stop every later drain.

@@ -21,7 +21,7 @@ use crate::placement::tolerates;
 use crate::pod::{controller, has_to_leave, is_ending, pod_name, workload_name};
 use crate::settle::{let_traffic_leave, not_running_again, settle};
 use crate::workload::{Workload, merged};
-use crate::{ApiError, ClusterApi, Connect, Fleet, Taint, Terms};
+use crate::{ApiError, ClusterApi, Connect, DrainTerms, Fleet, Taint};
 
 const PODS_SHOWN: usize = 3;
 
@@ -55,7 +55,7 @@ impl ClusterApi {
 /// Drains nodes. No pod is ever forced out.
 pub(crate) struct Drainer<'a, C> {
     pub cluster: &'a C,
-    pub terms: &'a Terms,
+    pub terms: &'a DrainTerms,
     pub step: &'a StepContext,
     /// Set if the nodes stay and are about to get these taints. Pods that tolerate them stay too.
     pub taints: Option<&'a [Taint]>,
@@ -65,7 +65,8 @@ impl<C: Connect> Drainer<'_, C> {
     /// The pods that have to leave a node.
     pub(crate) async fn pods_on(&self, node: &NodeState) -> Result<Vec<Pod>, ApiError> {
         let name = node.name.as_str();
-        let mut pods = self.cluster.patiently(|api| async move { api.pods_on(name).await }).await?;
+        let mut pods =
+            self.cluster.with_retries(|api| async move { api.pods_on(name).await }).await?;
         let may_stay = |pod: &Pod| {
             self.taints.zip(pod.spec.as_ref()).is_some_and(|(taints, spec)| tolerates(spec, taints))
         };
@@ -94,7 +95,7 @@ impl<C: Connect> Drainer<'_, C> {
         }
         pods.retain(|pod| workload_name(pod).is_some_and(|it| !losses.workloads.contains(&it)));
         let pods = &pods;
-        Ok(self.cluster.patiently(|api| async move { api.workloads_of(pods).await }).await?)
+        Ok(self.cluster.with_retries(|api| async move { api.workloads_of(pods).await }).await?)
     }
 
     /// Cordons `nodes` and evicts their pods. Returns the workloads that must get their pods back.
@@ -148,8 +149,10 @@ impl<C: Connect> Drainer<'_, C> {
         if returned.is_empty() {
             return Ok(());
         }
-        let places = self.cluster.patiently(|api| async move { api.open_places().await }).await?;
-        returned.retain(|pod| !pod.spec.iter().any(|spec| places.iter().any(|it| it.fits(spec))));
+        let candidates =
+            self.cluster.with_retries(|api| async move { api.schedulable_nodes().await }).await?;
+        returned
+            .retain(|pod| !pod.spec.iter().any(|spec| candidates.iter().any(|it| it.fits(spec))));
         let reason = |pod| format!("pod {} fits no node that stays", pod_name(pod));
         match returned.iter().map(reason).collect::<Vec<_>>().as_slice() {
             [] => Ok(()),
@@ -177,7 +180,7 @@ impl<C: Connect> Drainer<'_, C> {
                     let is_awaited = node.not_ready_reason.is_none();
                     held.extend(is_awaited.then(|| format!("{subject} is still shutting down")));
                 } else if let Some(reason) =
-                    self.cluster.patiently(|api| async move { api.evict(pod).await }).await?
+                    self.cluster.with_retries(|api| async move { api.evict(pod).await }).await?
                 {
                     let line = format!("{subject} {reason}");
                     if told.insert(line.clone()) {
@@ -217,9 +220,9 @@ impl<C: Connect> Drainer<'_, C> {
     async fn drain_all(&self, fleet: &impl Fleet) -> Result<(), Failure> {
         let (cluster, step, mut drained) = (self.cluster, self.step, BTreeSet::new());
         loop {
-            let census = fleet.census().await?;
-            let nodes = cluster.patiently(|api| async move { api.nodes().await }).await?;
-            let instances = census.ids();
+            let snapshot = fleet.snapshot().await?;
+            let nodes = cluster.with_retries(|api| async move { api.nodes().await }).await?;
+            let instances = snapshot.ids();
             let joined = instances.iter().filter_map(|id| nodes.get(id));
             let mut left: Vec<&NodeState> =
                 joined.filter(|node| !drained.contains(&node.name)).collect();
@@ -229,7 +232,7 @@ impl<C: Connect> Drainer<'_, C> {
             }
             mark(cluster, left.clone()).await?;
             left.sort_by_key(|node| !node.is_cordoned);
-            for batch in left.chunks(self.terms.limits.at_once(census.size).max(1)) {
+            for batch in left.chunks(self.terms.limits.at_once(snapshot.size).max(1)) {
                 let all = count(instances.len(), "node");
                 step.status(format!("{} of {all} drained", drained.len()));
                 if let Err(failure) = self.drain(batch).await {
@@ -251,14 +254,13 @@ fn timed_out(node: &str, held: &[String]) -> Failure {
 }
 
 /// Drains every node of a group that is about to be deleted.
-pub async fn evacuate(
+pub async fn drain_group(
     cluster: &impl Connect,
     fleet: &impl Fleet,
-    terms: impl Into<Terms>,
+    terms: &DrainTerms,
     step: &StepContext,
 ) -> Result<(), Failure> {
-    let terms = terms.into();
-    Drainer { cluster, terms: &terms, step, taints: None }.drain_all(fleet).await
+    Drainer { cluster, terms, step, taints: None }.drain_all(fleet).await
 }
 
 /// Evicts the pods that `NoExecute` taints would throw off a group's nodes, since Kubernetes keeps
@@ -266,7 +268,7 @@ pub async fn evacuate(
 pub async fn clear_for_taints(
     cluster: &impl Connect,
     fleet: &impl Fleet,
-    (taints, terms): (&[Taint], &Terms),
+    (taints, terms): (&[Taint], &DrainTerms),
     step: &StepContext,
 ) -> Result<(), Failure> {
     Drainer { cluster, terms, step, taints: Some(taints) }.drain_all(fleet).await
@@ -275,13 +277,14 @@ pub async fn clear_for_taints(
 /// Runs `roll`, in which the cloud itself drains and replaces the nodes that match a label selector.
 /// It is not started if it would lose a pod unasked, and fails if workloads do not get their pods
 /// back. With the Kubernetes API out of reach, the cloud's word is taken.
-pub async fn oversee(
+pub async fn guard_managed_roll(
     cluster: &impl Connect,
-    (selector, terms): (&str, &Terms),
+    (selector, terms): (&str, &DrainTerms),
     step: &StepContext,
     roll: impl Future<Output = Result<(), Failure>>,
 ) -> Result<(), Failure> {
-    let Ok(nodes) = cluster.briefly(|api| async move { api.nodes_with(selector).await }).await
+    let Ok(nodes) =
+        cluster.with_brief_retries(|api| async move { api.nodes_with(selector).await }).await
     else {
         return roll.await;
     };

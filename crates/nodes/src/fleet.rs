@@ -50,7 +50,7 @@ impl fmt::Display for Surge {
 
 /// A group at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Census {
+pub struct FleetSnapshot {
     /// How many machines it is meant to have, a surge included.
     pub size: u32,
     /// The most that it may have, a surge included.
@@ -61,7 +61,7 @@ pub struct Census {
     pub members: Vec<Member>,
 }
 
-impl Census {
+impl FleetSnapshot {
     /// Its members' IDs.
     pub fn ids(&self) -> Vec<String> {
         self.members.iter().map(|member| member.id.clone()).collect()
@@ -70,8 +70,8 @@ impl Census {
 
 /// A group of machines that keeps itself at its size.
 pub trait Fleet: Sync {
-    /// Reads it.
-    fn census(&self) -> impl Future<Output = Result<Census, Failure>> + Send;
+    /// Reads the group as it is now.
+    fn snapshot(&self) -> impl Future<Output = Result<FleetSnapshot, Failure>> + Send;
 
     /// Stores a roll's progress, or with `None` forgets it.
     fn record(&self, surge: Option<Surge>) -> impl Future<Output = Result<(), Failure>> + Send;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub use keelctl_plan::Amount;
+use keelctl_plan::Amount;
 use serde::{Deserialize, Serialize};
 
 /// The bounds on one group's replacement or drain.
@@ -68,16 +68,16 @@ impl Losses {
     }
 }
 
-/// All that a plan allows a drain.
+/// What a plan allows a drain: how fast it may go, and what it may lose.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct DrainTerms {
     /// Its pace.
     pub limits: Limits,
     /// What it may cost.
     pub losses: Losses,
 }
 
-impl From<&Limits> for Terms {
+impl From<&Limits> for DrainTerms {
     /// Terms under which nothing may be lost.
     fn from(limits: &Limits) -> Self {
         Self { limits: *limits, losses: Losses::default() }

@@ -12,7 +12,7 @@ use crate::api::list_all;
 use crate::placement::taints;
 use crate::pod::{has_ended, is_ready, pod_name};
 use crate::workload::Workload;
-use crate::{ApiError, ClusterApi, Place};
+use crate::{ApiError, ClusterApi, NodeTraits};
 
 /// The taint on every node that is due to go, so that an evicted pod prefers a node that stays.
 pub(crate) const LEAVING_TAINT: &str = "keelctl/leaving";
@@ -95,9 +95,13 @@ impl ClusterApi {
     }
 
     /// The labels and taints of the nodes that are not cordoned.
-    pub(crate) async fn open_places(&self) -> Result<Vec<Place>, ApiError> {
+    pub(crate) async fn schedulable_nodes(&self) -> Result<Vec<NodeTraits>, ApiError> {
         let nodes = self.list_nodes("").await?;
-        Ok(nodes.iter().filter(|node| !NodeState::of(node).is_cordoned).map(Place::of).collect())
+        Ok(nodes
+            .iter()
+            .filter(|node| !NodeState::of(node).is_cordoned)
+            .map(NodeTraits::of)
+            .collect())
     }
 
     pub(crate) async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ApiError> {

@@ -36,7 +36,7 @@ pub enum OtherLabels {
 
 /// A node that exists or is to come, as a pod's constraints see it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct NodeTraits {
     /// Its known labels. A value of `None` means that it is known to lack that label.
     pub labels: BTreeMap<String, Option<String>>,
     /// What else it may have.
@@ -84,7 +84,7 @@ pub(crate) fn tolerates(pod: &PodSpec, taints: &[Taint]) -> bool {
     })
 }
 
-impl Place {
+impl NodeTraits {
     pub(crate) fn of(node: &Node) -> Self {
         // Taints with this prefix tell of a passing state, such as a cordon.
         let lasting = taints(node).filter(|taint| !taint.key.starts_with("node.kubernetes.io/"));
@@ -151,14 +151,14 @@ mod tests {
 
     use super::*;
 
-    fn fits(place: &Place, mut spec: Value) -> bool {
+    fn fits(traits: &NodeTraits, mut spec: Value) -> bool {
         spec["containers"] = json!([]);
-        place.fits(&serde_json::from_value(spec).unwrap())
+        traits.fits(&serde_json::from_value(spec).unwrap())
     }
 
-    fn coming() -> Place {
+    fn coming() -> NodeTraits {
         let labels = [("role".to_owned(), Some("web".to_owned()))].into();
-        Place { labels, other_labels: OtherLabels::System, taints: Vec::new() }
+        NodeTraits { labels, other_labels: OtherLabels::System, taints: Vec::new() }
     }
 
     #[test]
@@ -182,8 +182,8 @@ mod tests {
     #[test]
     fn a_toleration_must_match_key_value_and_effect() {
         let taint = Taint { key: "gpu".into(), value: "1".into(), effect: "NoSchedule".into() };
-        let place = Place { taints: vec![taint], ..coming() };
-        let with = |toleration: Value| fits(&place, json!({"tolerations": [toleration]}));
+        let traits = NodeTraits { taints: vec![taint], ..coming() };
+        let with = |toleration: Value| fits(&traits, json!({"tolerations": [toleration]}));
         assert!(with(json!({"operator": "Exists"})) && with(json!({"key": "gpu", "value": "1"})));
         assert!(!with(json!({"key": "gpu", "value": "2"})));
         assert!(!with(json!({"key": "gpu", "operator": "Exists", "effect": "NoExecute"})));

@@ -93,13 +93,15 @@ pub(crate) async fn settle(
 ) -> Result<(), Failure> {
     let (pace, mut all_placed) = (Pace::default(), Instant::now());
     loop {
-        let short = cluster.patiently(|api| async move { api.shortfalls(workloads).await }).await?;
+        let short =
+            cluster.with_retries(|api| async move { api.shortfalls(workloads).await }).await?;
         let reasons: Vec<String> = short.iter().flat_map(Shortfall::reasons).collect();
         let Some(first) = reasons.first() else { return Ok(()) };
         let unplaced = short.iter().find_map(Shortfall::lacks_place_for);
         let is_hopeless = match unplaced {
             Some(pod) if all_placed.elapsed() > PLACEMENT => {
-                let ask = cluster.briefly(|api| async move { api.is_promised_a_node(pod).await });
+                let ask = cluster
+                    .with_brief_retries(|api| async move { api.is_promised_a_node(pod).await });
                 ask.await == Ok(false)
             }
             Some(_) => false,
@@ -123,7 +125,8 @@ pub(crate) async fn let_pods_return(
     workloads: &[Workload],
 ) -> Result<(), ApiError> {
     let look = |waited| async move {
-        let short = cluster.patiently(|api| async move { api.shortfalls(workloads).await }).await?;
+        let short =
+            cluster.with_retries(|api| async move { api.shortfalls(workloads).await }).await?;
         Ok((short.is_empty() || waited >= RETURN).then_some(()))
     };
     Pace::default().poll(look).await
@@ -135,7 +138,7 @@ pub(crate) async fn let_traffic_leave(
     cordoned: Instant,
     step: &StepContext,
 ) -> Result<(), ApiError> {
-    if cluster.patiently(|api| async move { api.has_load_balancers().await }).await? {
+    if cluster.with_retries(|api| async move { api.has_load_balancers().await }).await? {
         step.status("waiting for load balancers to let the node go");
         tokio::time::sleep_until(cordoned + DEREGISTRATION).await;
     }

@@ -12,7 +12,7 @@ use crate::api::list_all;
 use crate::node::{NodeState, instance_of};
 use crate::placement::tolerates;
 use crate::pod::{controller, has_to_leave, is_ending, is_ready, pod_name, workload_name};
-use crate::{ApiError, ClusterApi, OtherLabels, Place, Taint};
+use crate::{ApiError, ClusterApi, NodeTraits, OtherLabels, Taint};
 
 /// The label that has a node's zone.
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -23,7 +23,7 @@ const KARPENTER_LABEL: &str = "karpenter.sh/nodepool";
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
     /// Every node.
-    pub hosts: Vec<Host>,
+    pub nodes: Vec<SurveyedNode>,
     /// Whether Karpenter runs, which may make any kind of node for a pod.
     pub has_karpenter: bool,
     /// Whether Cluster Autoscaler runs, which may grow an empty group for a pod.
@@ -32,19 +32,19 @@ pub struct Survey {
 
 /// A node, with the pods that a drain would evict.
 #[derive(Clone, Debug)]
-pub struct Host {
+pub struct SurveyedNode {
     /// The last part of its `providerID`, or else its name.
     pub instance: String,
     /// Its labels and taints.
-    pub place: Place,
+    pub traits: NodeTraits,
     /// Its pods, less those of DaemonSets, mirror pods, and those that are ending.
-    pub tenants: Vec<Tenant>,
+    pub pods: Vec<EvictablePod>,
     is_usable: bool,
 }
 
 /// A pod that a drain would evict.
 #[derive(Clone, Debug)]
-pub struct Tenant {
+pub struct EvictablePod {
     /// `NAMESPACE/NAME`.
     pub name: String,
     /// `NAMESPACE/NAME` of what would make it again. With none, it is lost.
@@ -81,7 +81,7 @@ fn volume_zones(volumes: Vec<PersistentVolume>) -> VolumeZones {
     volumes.into_iter().filter_map(of).collect()
 }
 
-impl Tenant {
+impl EvictablePod {
     fn of(pod: Pod, zones: &VolumeZones) -> Self {
         Self {
             labels: pod.labels().clone(),
@@ -103,10 +103,10 @@ impl Tenant {
         self.spec.volumes.iter().flatten().any(|volume| volume.empty_dir.is_some())
     }
 
-    /// Whether nothing in its selector, affinity, tolerations and volumes rules `place` out.
-    pub fn fits(&self, place: &Place) -> bool {
-        let zone = place.label(ZONE_LABEL);
-        place.fits(&self.spec)
+    /// Whether nothing in its selector, affinity, tolerations and volumes rules `traits` out.
+    pub fn fits(&self, traits: &NodeTraits) -> bool {
+        let zone = traits.label(ZONE_LABEL);
+        traits.fits(&self.spec)
             && self.volume_zones.iter().all(|zones| zone.is_none_or(|it| zones.contains(it)))
     }
 
@@ -120,7 +120,7 @@ impl Tenant {
         let with = |pool: Option<&str>| {
             let labels = [(lacks, None), (KARPENTER_LABEL, pool.map(str::to_owned))];
             let labels = labels.map(|(key, value)| (key.to_owned(), value)).into();
-            Place { labels, other_labels: OtherLabels::Any, taints: Vec::new() }
+            NodeTraits { labels, other_labels: OtherLabels::Any, taints: Vec::new() }
         };
         let mut in_any_pool = with(None);
         in_any_pool.labels.remove(KARPENTER_LABEL);
@@ -134,22 +134,22 @@ impl Tenant {
     }
 }
 
-impl Host {
+impl SurveyedNode {
     /// Those of a group's nodes that go when it shrinks to `size`. They leave its zones even, or the
     /// cloud would do that with no drain. Within that, pods that would be lost are spared.
-    pub fn beyond(size: usize, mut hosts: Vec<&Self>) -> Vec<&Self> {
+    pub fn beyond(size: usize, mut nodes: Vec<&Self>) -> Vec<&Self> {
         let mut going = Vec::new();
-        while hosts.len() > size {
+        while nodes.len() > size {
             let mut zone_sizes = BTreeMap::new();
-            for host in &hosts {
-                *zone_sizes.entry(host.place.label(ZONE_LABEL)).or_insert(0) += 1;
+            for node in &nodes {
+                *zone_sizes.entry(node.traits.label(ZONE_LABEL)).or_insert(0) += 1;
             }
-            hosts.sort_by_cached_key(|host| {
-                let lost = host.tenants.iter().filter(|it| it.workload.is_none()).count();
-                let zone_size = zone_sizes.get(&host.place.label(ZONE_LABEL)).copied();
-                Reverse((host.is_usable, Reverse(zone_size), lost, host.instance.clone()))
+            nodes.sort_by_cached_key(|node| {
+                let lost = node.pods.iter().filter(|it| it.workload.is_none()).count();
+                let zone_size = zone_sizes.get(&node.traits.label(ZONE_LABEL)).copied();
+                Reverse((node.is_usable, Reverse(zone_size), lost, node.instance.clone()))
             });
-            going.extend(hosts.pop());
+            going.extend(nodes.pop());
         }
         going
     }
@@ -172,22 +172,22 @@ impl ClusterApi {
                 volumes => volume_zones(volumes?),
             },
         };
-        let mut tenants: BTreeMap<String, Vec<Tenant>> = BTreeMap::new();
+        let mut by_node: BTreeMap<String, Vec<EvictablePod>> = BTreeMap::new();
         for pod in pods.into_iter().filter(|pod| has_to_leave(pod) && !is_ending(pod)) {
             if let Some(node) = pod.spec.as_ref().and_then(|spec| spec.node_name.clone()) {
-                tenants.entry(node).or_default().push(Tenant::of(pod, &zones));
+                by_node.entry(node).or_default().push(EvictablePod::of(pod, &zones));
             }
         }
-        let host = |node: &Node| {
+        let surveyed = |node: &Node| {
             let state = NodeState::of(node);
-            Host {
+            SurveyedNode {
                 instance: instance_of(node),
-                place: Place::of(node),
-                tenants: tenants.remove(&state.name).unwrap_or_default(),
+                traits: NodeTraits::of(node),
+                pods: by_node.remove(&state.name).unwrap_or_default(),
                 is_usable: state.not_ready_reason.is_none() && !state.is_cordoned,
             }
         };
-        Ok(Survey { hosts: nodes.iter().map(host).collect(), has_karpenter, has_autoscaler })
+        Ok(Survey { nodes: nodes.iter().map(surveyed).collect(), has_karpenter, has_autoscaler })
     }
 }
 
@@ -197,10 +197,10 @@ mod tests {
 
     use super::*;
 
-    fn tenant(mut spec: Value, zones: &VolumeZones) -> Tenant {
+    fn evictable(mut spec: Value, zones: &VolumeZones) -> EvictablePod {
         spec["containers"] = json!([]);
         let pod = json!({"metadata": {"name": "db-0", "namespace": "shop"}, "spec": spec});
-        Tenant::of(from_value(pod).unwrap(), zones)
+        EvictablePod::of(from_value(pod).unwrap(), zones)
     }
 
     fn requiring(key: &str, operator: &str, values: &[&str]) -> Value {
@@ -216,10 +216,10 @@ mod tests {
         }});
         let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
         let zones = volume_zones(vec![from_value(volume).unwrap()]);
-        let pod = tenant(json!({"volumes": volumes}), &zones);
+        let pod = evictable(json!({"volumes": volumes}), &zones);
         let fits = |zone: Option<&str>| {
             let labels = [(ZONE_LABEL.to_owned(), zone.map(str::to_owned))].into();
-            pod.fits(&Place { labels, ..Place::default() })
+            pod.fits(&NodeTraits { labels, ..NodeTraits::default() })
         };
         assert_eq!([Some("a"), Some("b"), None].map(fits), [true, false, true]);
     }
@@ -229,7 +229,7 @@ mod tests {
         let fits = |required: Value| {
             let affinity = json!({"requiredDuringSchedulingIgnoredDuringExecution": required});
             let spec = json!({"affinity": {"nodeAffinity": affinity}});
-            tenant(spec, &VolumeZones::new()).fits_karpenter("group")
+            evictable(spec, &VolumeZones::new()).fits_karpenter("group")
         };
         assert!(fits(requiring("role", "In", &["web"])));
         assert!(fits(requiring(KARPENTER_LABEL, "In", &["batch"])));

@@ -6,8 +6,9 @@ use aws_sdk_cloudformation::types::{
     PropertyDifference, StackDriftDetectionStatus, StackResourceDrift, StackResourceDriftStatus,
 };
 use futures::future::join_all;
+use keelctl_aws::AwsError;
 use keelctl_aws::Service::CloudFormation;
-use keelctl_aws::{AwsError, Pace};
+use keelctl_plan::Pace;
 use keelctl_plan::{Failure, FieldChange};
 use serde::Serialize;
 use serde_json::Value;

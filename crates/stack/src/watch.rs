@@ -9,7 +9,8 @@ use std::time::Duration;
 use aws_sdk_cloudformation::types::StackStatus;
 use futures::future::join_all;
 use keelctl_aws::Service::CloudFormation;
-use keelctl_aws::{Aws, AwsError, ErrorClass, Pace};
+use keelctl_aws::{Aws, AwsError, ErrorClass};
+use keelctl_plan::Pace;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until};
 

@@ -4,12 +4,10 @@ use std::env;
 
 use keelctl_cluster_spec::{Cluster, Provider};
 use keelctl_plan::digest;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// All that identifies a cluster in its cloud.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "cloud", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ClusterId {
     Gke { project: String, location: String, name: String },
     Aks { subscription: Option<String>, resource_group: String, name: String },

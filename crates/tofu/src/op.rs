@@ -1,13 +1,11 @@
 //! The work of a cluster's steps, as data: the planner fills it in, and `apply` carries it out.
 
 use keelctl_plan::{Impact, Operation, Secret};
-use serde::{Deserialize, Serialize};
 
 use crate::cluster_id::ClusterId;
 
 /// One step's work. Tofu's own plan, which holds secrets, stays in the cluster's folder.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[derive(Clone, Debug)]
 pub enum Op {
     /// Runs `tofu apply`.
     Apply(PlanFile),
@@ -28,7 +26,7 @@ pub enum Op {
 }
 
 /// A plan that tofu made, which is kept in a cluster's folder until it is applied.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct PlanFile {
     pub folder: String,
     /// The hash of its content, so that no other plan is applied in its place.

@@ -5,9 +5,10 @@ use keelctl_plan::{Plan, PlanError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::Triggers;
 use crate::observe::Observed;
 use crate::op::{Call, Op, Task};
-use crate::{Group, KIND, Triggers};
+use crate::spec::{Group, KIND};
 
 const REGION: &str = "us-west-2";
 const CLUSTER_TAG: &str = "tags: {kubernetes.io/cluster/shop: owned}";

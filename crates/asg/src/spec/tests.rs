@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{Group, KIND};
+use crate::spec::{Group, KIND};
 
 #[test]
 fn each_mistake_is_one_problem_with_its_line() {

@@ -103,7 +103,7 @@ impl LiveItems {
             Ok((auth, accounts, emr))
         };
         let door = Access::of(control_plane)?.door(aws);
-        let read_objects = async { Ok(Some(door.briefly(read_objects).await)) };
+        let read_objects = async { Ok(Some(door.with_brief_retries(read_objects).await)) };
 
         let (oidc, entries, associations, profiles, providers, capabilities, network_tags, objects) =
             tokio::try_join!(

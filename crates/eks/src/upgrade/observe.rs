@@ -53,7 +53,7 @@ impl Outlook {
         let door = access.door(aws);
         let (insights, kubelets) = tokio::join!(
             aws.call(Eks, "ListInsights", request.send().try_collect()),
-            door.briefly(|api| async move { api.kubelets().await })
+            door.with_brief_retries(|api| async move { api.kubelets().await })
         );
         let insights = insights?.into_iter().filter_map(|insight| {
             let state = insight.insight_status()?;

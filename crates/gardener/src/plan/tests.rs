@@ -74,8 +74,8 @@ impl Case {
         let [cluster] = Cluster::read_all(documents, &mut problems).try_into().unwrap();
         assert!(problems.is_empty(), "{problems}");
         let Provider::Gardener(gardener) = cluster.provider() else { panic!("no Shoot") };
-        let shoot_ref = json!({"server": "", "namespace": "garden-dev", "name": "demo"});
-        let shoot_ref = ShootRef::deserialize(shoot_ref).unwrap();
+        let (namespace, name) = ("garden-dev".to_owned(), "demo".to_owned());
+        let shoot_ref = ShootRef { namespace, name, ..ShootRef::default() };
         let live = Option::<Shoot>::deserialize(&self.live).unwrap();
         let plan = match options {
             Some(options) => {

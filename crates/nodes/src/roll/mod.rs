@@ -20,7 +20,9 @@ use crate::drain::Drainer;
 use crate::node::{NodeState, NodesByInstance};
 use crate::settle::{let_traffic_leave, settle};
 use crate::workload::Workload;
-use crate::{ApiError, Census, Connect, Fleet, Limits, Member, Tenant, Terms, restore};
+use crate::{
+    ApiError, Connect, DrainTerms, EvictablePod, Fleet, FleetSnapshot, Limits, Member, restore,
+};
 
 /// The same move this many times in a row means that something else undoes it.
 const MOST_REPEATS: u32 = 20;
@@ -43,7 +45,7 @@ struct Roller<'a, C, F> {
 
 /// A group and its nodes at one moment.
 struct View {
-    census: Census,
+    snapshot: FleetSnapshot,
     nodes: NodesByInstance,
     health: BTreeMap<String, Health>,
     /// Why each new member that is not usable is not.
@@ -52,7 +54,8 @@ struct View {
 
 impl View {
     fn is_whole(&self) -> bool {
-        self.unusable_reasons.is_empty() && self.census.members.len() >= self.census.size as usize
+        self.unusable_reasons.is_empty()
+            && self.snapshot.members.len() >= self.snapshot.size as usize
     }
 }
 
@@ -61,17 +64,17 @@ pub async fn roll(
     cluster: &impl Connect,
     fleet: &impl Fleet,
     goal: Goal,
-    terms: &Terms,
+    terms: &DrainTerms,
     step: &StepContext,
 ) -> Result<(), Failure> {
     // A drain that was cut short may have cordoned nodes that now stay.
-    let mut census = fleet.census().await?;
-    census.members.retain(|member| !member.is_outdated);
-    if census.surge.is_some() {
-        restore(cluster, &census.ids()).await?;
+    let mut snapshot = fleet.snapshot().await?;
+    snapshot.members.retain(|member| !member.is_outdated);
+    if snapshot.surge.is_some() {
+        restore(cluster, &snapshot.ids()).await?;
     }
     let most_gone = match goal {
-        Goal::Trim { size: Some(size) } => census.size.saturating_sub(size) as usize,
+        Goal::Trim { size: Some(size) } => snapshot.size.saturating_sub(size) as usize,
         Goal::Trim { size: None } | Goal::Renew => usize::MAX,
     };
     let (awaited, gone, verified) = Default::default();
@@ -102,7 +105,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
                 Move::Resize { size, max } => self.fleet.resize(*size, *max).await?,
                 Move::Retire(members) => self.retire(&view, members, goal).await?,
                 Move::Forget => {
-                    restore(self.cluster, &view.census.ids()).await?;
+                    restore(self.cluster, &view.snapshot.ids()).await?;
                     self.fleet.record(None).await?;
                 }
                 Move::Done => {
@@ -111,7 +114,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
                     return Ok(());
                 }
                 Move::Wait => {
-                    if view.census.members.len() < view.census.size as usize {
+                    if view.snapshot.members.len() < view.snapshot.size as usize {
                         let failure = self.fleet.launch_failure().await?;
                         if let Some(reason) = failure.as_ref().filter(|_| launch_failure.is_none())
                         {
@@ -123,7 +126,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
                     if pace.quiet_for() > self.limits.join_timeout {
                         return Err(self.gave_up(&reason));
                     }
-                    self.step.status(format!("{}; {reason}", self.progress(&view.census)));
+                    self.step.status(format!("{}; {reason}", self.progress(&view.snapshot)));
                     pace.wait().await;
                 }
             }
@@ -137,7 +140,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
 
     async fn decide(&mut self, view: &View, goal: Goal) -> Result<Move, Failure> {
         let limits = self.limits;
-        let next = |loads: &_| moves::next(&view.census, (&view.health, loads), goal, limits);
+        let next = |loads: &_| moves::next(&view.snapshot, (&view.health, loads), goal, limits);
         let chosen = next(&BTreeMap::new());
         if matches!(chosen, Move::Retire(_) | Move::Forget | Move::Done) && !self.awaited.is_empty()
         {
@@ -146,12 +149,12 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
             }
             let awaited = std::mem::take(&mut self.awaited);
             if let Err(failure) = settle(self.cluster, &awaited, limits, self.step).await {
-                self.drainer.uncordon(&view.census.ids()).await;
+                self.drainer.uncordon(&view.snapshot.ids()).await;
                 return Err(failure);
             }
         }
         let has_choice =
-            goal != Goal::Renew || !view.census.members.iter().any(|it| it.is_outdated);
+            goal != Goal::Renew || !view.snapshot.members.iter().any(|it| it.is_outdated);
         if !(has_choice && matches!(chosen, Move::Retire(_))) {
             return Ok(chosen);
         }
@@ -159,25 +162,25 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
     }
 
     async fn loads(&self) -> Result<BTreeMap<String, Load>, ApiError> {
-        let survey = self.cluster.patiently(|api| async move { api.survey().await }).await?;
+        let survey = self.cluster.with_retries(|api| async move { api.survey().await }).await?;
         let may_go = &self.drainer.terms.losses.pods;
-        let load = |pod: &Tenant| {
+        let load = |pod: &EvictablePod| {
             if pod.workload.is_none() && !may_go.contains(&pod.name) {
                 Load::Irreplaceable
             } else {
                 Load::Busy
             }
         };
-        let hosts = survey.hosts.into_iter();
-        Ok(hosts.filter_map(|it| Some((it.instance, it.tenants.iter().map(load).max()?))).collect())
+        let nodes = survey.nodes.into_iter();
+        Ok(nodes.filter_map(|it| Some((it.instance, it.pods.iter().map(load).max()?))).collect())
     }
 
     async fn observe(&mut self) -> Result<View, Failure> {
-        let mut census = self.fleet.census().await?;
-        census.members.retain(|member| !self.gone.contains(&member.id));
-        let nodes = self.cluster.patiently(|api| async move { api.nodes().await }).await?;
+        let mut snapshot = self.fleet.snapshot().await?;
+        snapshot.members.retain(|member| !self.gone.contains(&member.id));
+        let nodes = self.cluster.with_retries(|api| async move { api.nodes().await }).await?;
         let (mut health, mut unusable_reasons) = (BTreeMap::new(), Vec::new());
-        for member in &census.members {
+        for member in &snapshot.members {
             let reason = self.why_unusable(member, &nodes).await?;
             if nodes.contains_key(&member.id) {
                 let state = if reason.is_none() { Health::Usable } else { Health::Unusable };
@@ -185,7 +188,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
             }
             unusable_reasons.extend(reason.filter(|_| !member.is_outdated));
         }
-        Ok(View { census, nodes, health, unusable_reasons })
+        Ok(View { snapshot, nodes, health, unusable_reasons })
     }
 
     /// Why a member cannot take pods, if it cannot.
@@ -208,7 +211,8 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         } else if member.is_outdated || self.verified.contains(id) {
             return Ok(None);
         }
-        let sick = self.cluster.patiently(|api| async move { api.unready_system_pod(name).await });
+        let sick =
+            self.cluster.with_retries(|api| async move { api.unready_system_pod(name).await });
         let sick = sick.await?;
         self.verified.extend(sick.is_none().then(|| id.clone()));
         Ok(sick.map(|pod| format!("pod {pod} on node {name} is not ready")))
@@ -221,19 +225,19 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         goal: Goal,
     ) -> Result<(), Failure> {
         let (cluster, fleet, step) = (self.cluster, self.fleet, self.step);
-        step.status(self.progress(&view.census));
-        if view.census.surge.is_none() {
+        step.status(self.progress(&view.snapshot));
+        if view.snapshot.surge.is_none() {
             // The record is also how a later plan learns that nodes may be left cordoned.
-            let Census { size, max, .. } = view.census;
+            let FleetSnapshot { size, max, .. } = view.snapshot;
             fleet.record(Some(crate::Surge { size, extra: 0, max })).await?;
         }
         if goal == Goal::Renew && members.iter().any(|(id, _)| view.nodes.contains_key(id)) {
-            let old = view.census.members.iter().filter(|member| member.is_outdated);
+            let old = view.snapshot.members.iter().filter(|member| member.is_outdated);
             let old = old.filter_map(|member| view.nodes.get(&member.id)).collect();
             mark(cluster, old).await?;
         }
         if let Err(failure) = self.drain_and_terminate(view, members, goal).await {
-            self.drainer.uncordon(&view.census.ids()).await;
+            self.drainer.uncordon(&view.snapshot.ids()).await;
             return Err(failure);
         }
         Ok(())
@@ -264,14 +268,14 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
 
     /// Whether the group falls below its own size without `members`, as its limits may allow.
     fn leaves_short(&self, view: &View, members: &[(String, bool)]) -> bool {
-        let Census { size, surge, .. } = view.census;
+        let FleetSnapshot { size, surge, .. } = view.snapshot;
         let size = surge.map_or(size, |surge| surge.own_size(size));
         self.limits.unavailable_of(size) > 0
-            && view.census.members.len().saturating_sub(members.len()) < size as usize
+            && view.snapshot.members.len().saturating_sub(members.len()) < size as usize
     }
 
-    fn progress(&self, census: &Census) -> String {
-        let left = census.members.iter().filter(|member| member.is_outdated).count();
+    fn progress(&self, snapshot: &FleetSnapshot) -> String {
+        let left = snapshot.members.iter().filter(|member| member.is_outdated).count();
         format!("{} gone, {left} outdated", self.gone.len())
     }
 
@@ -287,7 +291,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
 }
 
 fn waiting_for(view: &View, launch_failure: Option<&str>) -> String {
-    let (has, size) = (view.census.members.len(), view.census.size);
+    let (has, size) = (view.snapshot.members.len(), view.snapshot.size);
     match launch_failure {
         Some(reason) if has < size as usize => format!("the group cannot launch a node: {reason}"),
         _ if view.unusable_reasons.is_empty() => {

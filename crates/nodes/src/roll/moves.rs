@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Census, Limits, Member, Surge};
+use crate::{FleetSnapshot, Limits, Member, Surge};
 
 /// What a roll is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub(super) enum Move {
 
 /// A group's members, sorted into those to replace and those to keep.
 struct Progress<'a> {
-    census: &'a Census,
+    snapshot: &'a FleetSnapshot,
     health: &'a BTreeMap<String, Health>,
     limits: &'a Limits,
     /// The size that the group ends with.
@@ -70,15 +70,15 @@ struct Progress<'a> {
 }
 
 pub(super) fn next(
-    census: &Census,
+    snapshot: &FleetSnapshot,
     (health, loads): (&BTreeMap<String, Health>, &BTreeMap<String, Load>),
     goal: Goal,
     limits: &Limits,
 ) -> Move {
-    let own_size = census.surge.map_or(census.size, |surge| surge.own_size(census.size));
+    let own_size = snapshot.surge.map_or(snapshot.size, |surge| surge.own_size(snapshot.size));
     // The fullest zones give first, or AWS would even them out by terminating nodes with no drain.
     let mut in_zone: BTreeMap<&str, usize> = BTreeMap::new();
-    let mut members: Vec<&Member> = census.members.iter().collect();
+    let mut members: Vec<&Member> = snapshot.members.iter().collect();
     let is_irreplaceable = |member: &Member| loads.get(&member.id) == Some(&Load::Irreplaceable);
     members.sort_by_key(|member| !is_irreplaceable(member));
     members.sort_by_cached_key(|member| {
@@ -92,8 +92,8 @@ pub(super) fn next(
         Goal::Renew => (own_size, members.into_iter().partition(|member| member.is_outdated)),
         Goal::Trim { size } => (own_size.min(size.unwrap_or(u32::MAX)), (Vec::new(), members)),
     };
-    let progress = Progress { census, health, limits, base, old, new };
-    if progress.missing() == 0 && census.members.len() > census.size as usize {
+    let progress = Progress { snapshot, health, limits, base, old, new };
+    if progress.missing() == 0 && snapshot.members.len() > snapshot.size as usize {
         // The group is about to terminate one of its own choosing.
         Move::Wait
     } else if !progress.old.is_empty() {
@@ -103,8 +103,8 @@ pub(super) fn next(
     } else if goal == Goal::Renew && !progress.is_settled() {
         Move::Wait
     } else {
-        match census.surge {
-            Some(surge) if surge.max != census.max => Move::Resize { size: None, max: surge.max },
+        match snapshot.surge {
+            Some(surge) if surge.max != snapshot.max => Move::Resize { size: None, max: surge.max },
             Some(_) => Move::Forget,
             None => Move::Done,
         }
@@ -113,11 +113,11 @@ pub(super) fn next(
 
 impl Progress<'_> {
     fn extra(&self) -> usize {
-        (self.census.size - self.base) as usize
+        (self.snapshot.size - self.base) as usize
     }
 
     fn missing(&self) -> usize {
-        (self.census.size as usize).saturating_sub(self.census.members.len())
+        (self.snapshot.size as usize).saturating_sub(self.snapshot.members.len())
     }
 
     fn is_usable(&self, member: &Member) -> bool {
@@ -131,7 +131,7 @@ impl Progress<'_> {
 
     /// Grows the group. The surge is recorded first, so that a later run can always take it back.
     fn surge(&self) -> Option<Move> {
-        let Census { size, max, surge, .. } = *self.census;
+        let FleetSnapshot { size, max, surge, .. } = *self.snapshot;
         let wanted = self.limits.surge_of(self.base).min(self.old.len().try_into().ok()?);
         let extra = wanted.max(size - self.base);
         if surge.is_none_or(|surge| surge.size != self.base || surge.extra < extra) {
@@ -143,7 +143,7 @@ impl Progress<'_> {
     }
 
     fn replace(&self) -> Move {
-        let usable = self.census.members.iter().filter(|member| self.is_usable(member)).count();
+        let usable = self.snapshot.members.iter().filter(|member| self.is_usable(member)).count();
         let floor = self.base.saturating_sub(self.limits.unavailable_of(self.base));
         let spare = usable.saturating_sub(floor as usize);
         let (sound, unsound): (Vec<&Member>, Vec<&Member>) =
@@ -168,10 +168,10 @@ impl Progress<'_> {
     fn trim(&self) -> Move {
         if self.missing() > 0 {
             let unlaunched = self.missing().min(self.extra());
-            let size = self.census.size - u32::try_from(unlaunched).unwrap_or_default();
-            return Move::Resize { size: Some(size), max: self.census.max };
+            let size = self.snapshot.size - u32::try_from(unlaunched).unwrap_or_default();
+            return Move::Resize { size: Some(size), max: self.snapshot.max };
         }
-        let most = self.extra().min(self.limits.at_once(self.census.size));
+        let most = self.extra().min(self.limits.at_once(self.snapshot.size));
         retire(self.new.iter().copied().take(most).collect(), most)
     }
 }

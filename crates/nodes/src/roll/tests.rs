@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use keelctl_plan::Amount;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::Goal;
 use super::moves::{Health, Load, Move, next};
-use crate::{Amount, Census, Limits, Member, Surge};
+use crate::{FleetSnapshot, Limits, Member, Surge};
 
 struct Group {
-    census: Census,
+    snapshot: FleetSnapshot,
     health: BTreeMap<String, Health>,
     loads: BTreeMap<String, Load>,
     launched: u32,
@@ -29,7 +30,7 @@ impl Group {
         let members: Vec<Member> = (0..size).map(member).collect();
         let health = members.iter().map(|member| (member.id.clone(), Health::Usable)).collect();
         Self {
-            census: Census { size, max, surge: None, members },
+            snapshot: FleetSnapshot { size, max, surge: None, members },
             health,
             loads: BTreeMap::new(),
             launched: 0,
@@ -45,17 +46,17 @@ impl Group {
     fn tick(&mut self) {
         let unjoined =
             |member: &&Member| !member.is_outdated && !self.health.contains_key(&member.id);
-        if self.census.members.len() < self.census.size as usize {
+        if self.snapshot.members.len() < self.snapshot.size as usize {
             self.launched += 1;
             let id = format!("new-{}", self.launched);
-            self.census.members.push(Member {
+            self.snapshot.members.push(Member {
                 id,
                 is_outdated: false,
                 is_in_service: true,
                 ..Member::default()
             });
         } else if let Some(member) =
-            self.census.members.iter().find(unjoined).filter(|_| self.is_bootable)
+            self.snapshot.members.iter().find(unjoined).filter(|_| self.is_bootable)
         {
             self.health.insert(member.id.clone(), Health::Usable);
         }
@@ -63,23 +64,24 @@ impl Group {
 
     /// With `is_killed`, the run ends after it has cordoned its nodes.
     fn play(&mut self, goal: Goal, limits: &Limits, is_killed: bool) -> Move {
-        let chosen = next(&self.census, (&self.health, &self.loads), goal, limits);
+        let chosen = next(&self.snapshot, (&self.health, &self.loads), goal, limits);
         match &chosen {
-            Move::Record(surge) => self.census.surge = Some(*surge),
-            Move::Forget => self.census.surge = None,
+            Move::Record(surge) => self.snapshot.surge = Some(*surge),
+            Move::Forget => self.snapshot.surge = None,
             Move::Resize { size, max } => {
-                (self.census.size, self.census.max) = (size.unwrap_or(self.census.size), *max);
+                (self.snapshot.size, self.snapshot.max) =
+                    (size.unwrap_or(self.snapshot.size), *max);
                 // Anything else makes the cloud terminate a node that was not drained.
-                assert!(self.census.members.len() as u32 <= self.census.size);
-                assert!(self.census.size <= self.census.max);
+                assert!(self.snapshot.members.len() as u32 <= self.snapshot.size);
+                assert!(self.snapshot.size <= self.snapshot.max);
             }
             Move::Retire(members) if is_killed => members.iter().for_each(|(id, _)| {
                 self.health.entry(id.clone()).and_modify(|health| *health = Health::Unusable);
             }),
             Move::Retire(members) => members.iter().for_each(|(id, shrinks)| {
-                self.census.members.retain(|member| member.id != *id);
+                self.snapshot.members.retain(|member| member.id != *id);
                 self.health.remove(id);
-                self.census.size -= u32::from(*shrinks);
+                self.snapshot.size -= u32::from(*shrinks);
             }),
             Move::Wait => self.tick(),
             Move::Done => {}
@@ -121,10 +123,10 @@ proptest! {
                 break;
             }
             prop_assert!(group.usable() + limits.unavailable_of(size) >= size);
-            prop_assert!(group.census.size <= size + limits.surge_of(size));
+            prop_assert!(group.snapshot.size <= size + limits.surge_of(size));
         }
-        prop_assert_eq!((group.census.size, group.census.max, group.census.surge), (size, size + room, None));
-        prop_assert!(group.census.members.iter().all(|member| !member.is_outdated));
+        prop_assert_eq!((group.snapshot.size, group.snapshot.max, group.snapshot.surge), (size, size + room, None));
+        prop_assert!(group.snapshot.members.iter().all(|member| !member.is_outdated));
         prop_assert_eq!((group.usable(), group.launched), (size, size));
     }
 
@@ -139,7 +141,7 @@ proptest! {
         prop_assert_eq!(group.usable(), size - u32::from(limits.surge_of(size) == 0));
         let usable = group.usable();
         group.finish(Goal::Trim { size: None }, &limits);
-        prop_assert_eq!((group.census.size, group.census.max, group.usable()), (size, size, usable));
+        prop_assert_eq!((group.snapshot.size, group.snapshot.max, group.usable()), (size, size, usable));
     }
 }
 
@@ -147,9 +149,9 @@ proptest! {
 fn a_size_that_the_autoscaler_raised_meanwhile_stays() {
     let (mut group, limits) = (Group::outdated(4, 10), Limits::default());
     (0..6).for_each(|_| drop(group.play(Goal::Renew, &limits, false)));
-    group.census.size += 3;
+    group.snapshot.size += 3;
     group.finish(Goal::Renew, &limits);
-    assert_eq!((group.census.size, group.usable()), (7, 7));
+    assert_eq!((group.snapshot.size, group.usable()), (7, 7));
 }
 
 #[test]
@@ -163,11 +165,11 @@ fn a_surge_reads_back() {
 #[test]
 fn shrinking_leaves_the_zones_even() {
     let mut group = Group::outdated(6, 6);
-    for (member, zone) in group.census.members.iter_mut().zip(["a", "a", "b", "b", "b", "c"]) {
+    for (member, zone) in group.snapshot.members.iter_mut().zip(["a", "a", "b", "b", "b", "c"]) {
         member.zone = zone.to_owned();
     }
     group.finish(Goal::Trim { size: Some(3) }, &Limits::default());
-    let zones: Vec<&str> = group.census.members.iter().map(|it| it.zone.as_str()).collect();
+    let zones: Vec<&str> = group.snapshot.members.iter().map(|it| it.zone.as_str()).collect();
     assert_eq!(zones, ["a", "b", "c"]);
 }
 
@@ -177,7 +179,7 @@ fn shrinking_spares_a_node_whose_pod_would_be_lost() {
         let mut group = Group::outdated(3, 3);
         group.loads.insert(spared.to_owned(), Load::Irreplaceable);
         group.finish(Goal::Trim { size: Some(1) }, &Limits::default());
-        assert_eq!(group.census.ids(), [spared]);
+        assert_eq!(group.snapshot.ids(), [spared]);
     }
 }
 
@@ -189,5 +191,5 @@ fn a_stopped_roll_gives_back_the_node_that_no_pod_went_to() {
         group.play(Goal::Renew, &limits, false);
     }
     group.finish(Goal::Trim { size: None }, &limits);
-    assert_eq!(group.census.ids(), ["old-0"]);
+    assert_eq!(group.snapshot.ids(), ["old-0"]);
 }

@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use keelctl_asg::LiveGroup;
 use keelctl_aws::Service::{AutoScaling, Eks};
 use keelctl_aws::{Aws, AwsError, Found};
-use keelctl_nodes::{Census, Fleet, Goal, Member, Surge, Taint, Terms};
+use keelctl_nodes::{DrainTerms, Fleet, FleetSnapshot, Goal, Member, Surge, Taint};
 use keelctl_plan::{Failure, StepContext};
 use serde::{Deserialize, Serialize};
 
@@ -92,7 +92,7 @@ impl GroupRef {
         &self,
         aws: &Aws,
         goal: Goal,
-        terms: &Terms,
+        terms: &DrainTerms,
         step: &StepContext,
     ) -> Result<(), Failure> {
         let (access, machines) =
@@ -106,22 +106,22 @@ impl GroupRef {
         &self,
         aws: &Aws,
         taints: &[Taint],
-        terms: &Terms,
+        terms: &DrainTerms,
         step: &StepContext,
     ) -> Result<(), Failure> {
         let Some(machines) = self.find(aws).await? else { return Ok(()) };
         let machines = ScalingGroups { counts_standby: true, ..machines };
         // If the group is kept after all, this mark makes the next plan put its nodes back.
-        match (&machines.arn, machines.census().await?) {
+        match (&machines.arn, machines.snapshot().await?) {
             (Some(_), _) => machines.mark(tag::DRAIN, Some(tag::MARK.to_owned())).await?,
-            (None, Census { surge: None, size, max, .. }) => {
+            (None, FleetSnapshot { surge: None, size, max, .. }) => {
                 machines.record(Some(Surge { size, extra: 0, max })).await?
             }
             (None, _) => {}
         }
         let api = Access::find(aws, &self.cluster).await?.door(aws);
         match taints {
-            [] => keelctl_nodes::evacuate(&api, &machines, terms.clone(), step).await,
+            [] => keelctl_nodes::drain_group(&api, &machines, terms, step).await,
             _ => keelctl_nodes::clear_for_taints(&api, &machines, (taints, terms), step).await,
         }
     }
@@ -131,7 +131,7 @@ impl GroupRef {
         let (access, machines) =
             tokio::try_join!(Access::find(aws, &self.cluster), self.machines(aws))?;
         let machines = ScalingGroups { counts_standby: true, ..machines };
-        keelctl_nodes::restore(&access.door(aws), &machines.census().await?.ids()).await?;
+        keelctl_nodes::restore(&access.door(aws), &machines.snapshot().await?.ids()).await?;
         machines.mark(tag::DRAIN, None).await
     }
 }
@@ -186,22 +186,22 @@ impl ScalingGroups {
 }
 
 impl Fleet for ScalingGroups {
-    async fn census(&self) -> Result<Census, Failure> {
-        let mut census = Census::default();
+    async fn snapshot(&self) -> Result<FleetSnapshot, Failure> {
+        let mut snapshot = FleetSnapshot::default();
         for group in self.read().await? {
-            census.size += group.desired_capacity;
-            census.max += group.settings.max_size;
-            census.surge = scaling::surge(&group);
+            snapshot.size += group.desired_capacity;
+            snapshot.max += group.settings.max_size;
+            snapshot.surge = scaling::surge(&group);
             let members =
                 group.members().filter(|it| self.counts_standby || !it.state.ends_with("Standby"));
-            census.members.extend(members.map(|instance| Member {
+            snapshot.members.extend(members.map(|instance| Member {
                 id: instance.id.clone(),
                 zone: instance.zone.clone(),
                 is_outdated: scaling::is_outdated(instance, &group, scaling::listed_types(&group)),
                 is_in_service: instance.is_in_service(),
             }));
         }
-        Ok(census)
+        Ok(snapshot)
     }
 
     async fn record(&self, surge: Option<Surge>) -> Result<(), Failure> {
@@ -228,7 +228,7 @@ impl Fleet for ScalingGroups {
             return Ok(());
         };
         // The reply to a first attempt may have been lost.
-        let is_still_there = self.census().await?.members.iter().any(|member| member.id == id);
+        let is_still_there = self.snapshot().await?.members.iter().any(|member| member.id == id);
         if is_still_there { Err(error.into()) } else { Ok(()) }
     }
 

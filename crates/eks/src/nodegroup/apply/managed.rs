@@ -9,7 +9,7 @@ use aws_sdk_eks::types::{
 };
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError};
-use keelctl_nodes::Terms;
+use keelctl_nodes::DrainTerms;
 use keelctl_plan::{Failure, Input, StepContext};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ pub struct Roll {
     pub release: Option<String>,
     /// Whether the image is EKS's. If not, EKS takes no version or release.
     pub has_eks_image: bool,
-    pub terms: Terms,
+    pub terms: DrainTerms,
     /// The launch template's ID and new version.
     pub launch_template: Option<(String, Input)>,
 }
@@ -46,8 +46,13 @@ impl Roll {
     ) -> Result<(), Failure> {
         let api = Access::find(aws, &target.cluster).await?.door(aws);
         let nodes = format!("{GROUP_LABEL}={}", target.name);
-        keelctl_nodes::oversee(&api, (&nodes, &self.terms), step, self.update(aws, target, step))
-            .await
+        keelctl_nodes::guard_managed_roll(
+            &api,
+            (&nodes, &self.terms),
+            step,
+            self.update(aws, target, step),
+        )
+        .await
     }
 
     async fn update(

@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use keelctl_aws::Aws;
-use keelctl_nodes::{Connect, Goal, Support, Taint, Terms};
+use keelctl_nodes::{Connect, DrainTerms, Goal, NodePrerequisite, Taint};
 use keelctl_plan::{Failure, Impact, Input, Operation, Outputs, StepContext};
 use keelctl_stack::{Deployment, Stacks, Tags, ascii_json};
 use serde::{Deserialize, Serialize};
@@ -43,11 +43,11 @@ pub enum NodeOp {
     /// Have EKS replace a managed group's nodes.
     EksRoll(Roll),
     /// Replace a self-managed group's outdated nodes, or give back a surge.
-    Roll { goal: Goal, terms: Terms },
+    Roll { goal: Goal, terms: DrainTerms },
     /// Drain every node, because the group is about to be deleted.
-    Evacuate(Terms),
+    Evacuate(DrainTerms),
     /// Drain the pods that these taints, which it is about to get, would evict.
-    DrainFor { taints: Vec<Taint>, terms: Terms },
+    DrainFor { taints: Vec<Taint>, terms: DrainTerms },
     /// Uncordon a managed group's nodes.
     Uncordon,
     /// Change its sizes, and drain the nodes that go.
@@ -59,7 +59,7 @@ pub enum NodeOp {
     /// Give its Auto Scaling group settings that its stack would not send.
     UpdateAsg(AsgUpdate),
     /// Put into the cluster what nodes of these types need.
-    Install { support: Support, instance_types: Vec<String> },
+    Install { support: NodePrerequisite, instance_types: Vec<String> },
     /// Give its role the policies that others gave its predecessor's.
     CopyPolicies(AddedPolicies),
     /// Give its security groups the rules that others gave its predecessor's.
@@ -105,7 +105,7 @@ impl NodeOp {
     }
 
     /// The terms on which it evicts pods, if it does.
-    pub fn terms(&mut self) -> Option<&mut Terms> {
+    pub fn terms(&mut self) -> Option<&mut DrainTerms> {
         match self {
             Self::EksRoll(Roll { terms, .. })
             | Self::Roll { terms, .. }
@@ -133,7 +133,7 @@ impl NodeOp {
             Self::Install { support, instance_types } => {
                 let cluster = Access::find(aws, &group.cluster).await?.door(aws);
                 let install = |api| async move { support.install(&api, instance_types).await };
-                Ok(cluster.patiently(install).await?)
+                Ok(cluster.with_retries(install).await?)
             }
             Self::CopyPolicies(policies) => policies.copy_to(aws, group).await,
             Self::CopyRules(rules) => rules.copy_to(aws, group).boxed().await,

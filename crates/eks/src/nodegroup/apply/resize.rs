@@ -2,7 +2,7 @@
 //! Auto Scaling or EKS would take any, and keep to no disruption budget.
 
 use keelctl_aws::Aws;
-use keelctl_nodes::{Fleet, Goal, Terms};
+use keelctl_nodes::{DrainTerms, Fleet, Goal};
 use keelctl_plan::{Failure, StepContext, count};
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ pub struct Resize {
     pub most_lost: u32,
     /// What else a managed group is owed, since EKS takes one update at a time.
     pub settings: EksUpdate,
-    pub terms: Terms,
+    pub terms: DrainTerms,
 }
 
 impl Resize {
@@ -92,7 +92,7 @@ async fn live_sizes(
     }
     let eks = EksGroup::read(aws, &group.cluster, &group.name).await?;
     let eks = eks.ok_or_else(|| gone("node group", &group.name))?;
-    Ok(Sizes { desired: Some(machines.census().await?.size), ..eks.config.scaling })
+    Ok(Sizes { desired: Some(machines.snapshot().await?.size), ..eks.config.scaling })
 }
 
 async fn send(

@@ -1,8 +1,8 @@
 //! Waiting until a group's nodes are Ready.
 
-use keelctl_aws::{Aws, Pace};
+use keelctl_aws::Aws;
 use keelctl_nodes::{Fleet, Limits, Readiness};
-use keelctl_plan::{Failure, StepContext, count, listed};
+use keelctl_plan::{Failure, Pace, StepContext, count, listed};
 use serde::{Deserialize, Serialize};
 
 use super::machines::{GroupRef, NewSizes, ScalingGroups};

@@ -4,7 +4,7 @@
 //! drift go through the EKS and Auto Scaling APIs, and everything else through the stack.
 
 use keelctl_asg::Settings;
-use keelctl_nodes::{Goal, Terms};
+use keelctl_nodes::{DrainTerms, Goal};
 use keelctl_plan::{Action, Address, Change, Fate, Input, Loss, Shown, StepId, count, listed};
 use keelctl_stack::{LiveStack, Tags};
 use serde_json::Value;
@@ -380,7 +380,7 @@ fn split_off_unrecorded(update: &mut AsgUpdate, recorded: &Settings) -> AsgUpdat
 /// The steps that go around the stack, and before it.
 fn call_apis(inputs: Inputs, draft: &mut Draft, edit: &Edit, steps: &mut Steps) {
     let RunningGroup { live, applied, wanted, .. } = edit.group;
-    let terms = Terms::from(&inputs.limits(wanted));
+    let terms = DrainTerms::from(&inputs.limits(wanted));
     let repair = edit.group.repair_drift().map(|(_, wanted)| wanted);
     let mut settings =
         EksUpdate { repair, tags: edit.drifted.clone(), ..edit.configs.drift(&applied.config) };

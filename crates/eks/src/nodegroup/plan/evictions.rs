@@ -1,7 +1,7 @@
 //! Which nodes each change disturbs. The planner records that, and once the cluster has said which
 //! pods run there, `pods` works out what it costs them.
 
-use keelctl_nodes::{Host, Losses, Survey, Tenant};
+use keelctl_nodes::{EvictablePod, Losses, Survey, SurveyedNode};
 use keelctl_plan::Shown;
 
 use crate::kube_access::GROUP_LABEL;
@@ -67,12 +67,12 @@ impl Members {
         Self::Instances(instances.map(|it| it.id.clone()).collect())
     }
 
-    pub fn has(&self, host: &Host) -> bool {
+    pub fn has(&self, node: &SurveyedNode) -> bool {
         match self {
-            Self::Labelled(name) => host.place.label(GROUP_LABEL) == Some(name),
-            Self::Instances(ids) => ids.contains(&host.instance),
+            Self::Labelled(name) => node.traits.label(GROUP_LABEL) == Some(name),
+            Self::Instances(ids) => ids.contains(&node.instance),
             Self::Profile(name) => {
-                host.tenants.iter().any(|pod| pod.labels.get(PROFILE_LABEL) == Some(name))
+                node.pods.iter().any(|pod| pod.labels.get(PROFILE_LABEL) == Some(name))
             }
         }
     }
@@ -80,15 +80,13 @@ impl Members {
 
 impl Eviction {
     /// The nodes that it concerns.
-    pub fn hosts<'s>(&self, survey: &'s Survey) -> Vec<&'s Host> {
-        let mut all: Vec<_> = survey.hosts.iter().filter(|host| self.members.has(host)).collect();
+    pub fn nodes<'s>(&self, survey: &'s Survey) -> Vec<&'s SurveyedNode> {
+        let mut all: Vec<_> = survey.nodes.iter().filter(|node| self.members.has(node)).collect();
         match self.evicted {
-            Evicted::Beyond(size) => Host::beyond(size as usize, all),
+            Evicted::Beyond(size) => SurveyedNode::beyond(size as usize, all),
             Evicted::Surge(size) => {
-                let is_bare = |pod: &Tenant| pod.workload.is_none();
-                all.sort_by_key(|host| {
-                    (host.tenants.iter().any(is_bare), !host.tenants.is_empty())
-                });
+                let is_bare = |pod: &EvictablePod| pod.workload.is_none();
+                all.sort_by_key(|node| (node.pods.iter().any(is_bare), !node.pods.is_empty()));
                 all.truncate(all.len().saturating_sub(size as usize));
                 all
             }
@@ -96,7 +94,7 @@ impl Eviction {
         }
     }
 
-    pub fn evicts(&self, pod: &Tenant) -> bool {
+    pub fn evicts(&self, pod: &EvictablePod) -> bool {
         match &self.evicted {
             Evicted::All | Evicted::Beyond(_) | Evicted::Surge(_) => true,
             Evicted::Taints(taints) => !pod.tolerates(taints),

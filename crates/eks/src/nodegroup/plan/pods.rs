@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use keelctl_nodes::{
-    ApiError, Host, Losses, OtherLabels, Place, Survey, Tenant, ZONE_LABEL, is_system_key,
+    ApiError, EvictablePod, Losses, NodeTraits, OtherLabels, Survey, SurveyedNode, ZONE_LABEL,
+    is_system_key,
 };
 use keelctl_plan::{Change, Fate, Loss, Shown, count, listed, word};
 
@@ -22,27 +23,27 @@ const DNS: &str = "kube-system/coredns";
 const PODS_SHOWN: usize = 8;
 
 impl PlannedGroup {
-    fn has(&self, host: &Host) -> bool {
-        self.before.iter().any(|it| it.members.has(host))
+    fn has(&self, node: &SurveyedNode) -> bool {
+        self.before.iter().any(|it| it.members.has(node))
     }
 
-    /// `place` with the group's labels and taints in place of those that it had.
-    fn edited(&self, mut place: Place) -> Place {
+    /// `traits` with the group's labels and taints in place of those that it had.
+    fn edited(&self, mut traits: NodeTraits) -> NodeTraits {
         for LiveForm { config: was, .. } in &self.before {
-            place.labels.extend(was.labels.keys().map(|key| (key.clone(), None)));
-            place.taints.retain(|taint| was.taints.iter().all(|ours| ours.key != taint.key));
+            traits.labels.extend(was.labels.keys().map(|key| (key.clone(), None)));
+            traits.taints.retain(|taint| was.taints.iter().all(|ours| ours.key != taint.key));
         }
         let GroupConfig { labels, taints, .. } = &self.model.config;
-        place.labels.extend(labels.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
-        place.taints.extend(taints.iter().map(Into::into));
-        place
+        traits.labels.extend(labels.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
+        traits.taints.extend(taints.iter().map(Into::into));
+        traits
     }
 
     /// Its new nodes, one of each type in each zone. They are taken to get what others' software gave the old ones.
-    fn new_places(&self, cluster: &str, hosts: &[Host]) -> Vec<Place> {
+    fn new_nodes(&self, cluster: &str, nodes: &[SurveyedNode]) -> Vec<NodeTraits> {
         let model = &self.model;
-        let old = hosts.iter().filter(|host| self.has(host));
-        let labels = old.flat_map(|host| host.place.labels.clone());
+        let old = nodes.iter().filter(|node| self.has(node));
+        let labels = old.flat_map(|node| node.traits.labels.clone());
         // EKS's roll cannot be stopped halfway, so there a label that looks hand-made gets no credit.
         let may_return = |key: &String| {
             key.contains('/') || self.eks_labels.as_ref().is_none_or(|it| it.contains_key(key))
@@ -50,15 +51,15 @@ impl PlannedGroup {
         let has_own_boot = model.launch().map(|it| &it.boot).is_none_or(|boot| {
             boot.instead.is_some() || !boot.before.is_empty() || !boot.bottlerocket.is_empty()
         });
-        let mut place = self.edited(Place {
+        let mut traits = self.edited(NodeTraits {
             labels: labels.filter(|(key, _)| !is_system_key(key) && may_return(key)).collect(),
             other_labels: if has_own_boot { OtherLabels::Any } else { OtherLabels::System },
             taints: Vec::new(),
         });
         let identity = model.identity(cluster).labels;
-        place.labels.extend(identity.into_iter().map(|(key, value)| (key, Some(value))));
+        traits.labels.extend(identity.into_iter().map(|(key, value)| (key, Some(value))));
         let mut set = |key: &str, value: Option<&str>| {
-            place.labels.insert(key.to_owned(), value.map(str::to_owned));
+            traits.labels.insert(key.to_owned(), value.map(str::to_owned));
         };
         set("kubernetes.io/hostname", Some(""));
         if let Some(family) = model.family() {
@@ -70,53 +71,58 @@ impl PlannedGroup {
         }
         let types = model.instance_types();
         let of_type = |name: &String| {
-            let mut place = place.clone();
+            let mut traits = traits.clone();
             let is_arm = InstanceType::parse(name).map(|it| it.architecture() == Architecture::Arm);
             let arch =
                 is_arm.map(|is_arm| ("kubernetes.io/arch", if is_arm { "arm64" } else { "amd64" }));
             let known =
                 [("node.kubernetes.io/instance-type", name.as_str())].into_iter().chain(arch);
-            place.labels.extend(known.map(|(key, value)| (key.to_owned(), Some(value.to_owned()))));
-            place
+            traits
+                .labels
+                .extend(known.map(|(key, value)| (key.to_owned(), Some(value.to_owned()))));
+            traits
         };
-        let places = if types.is_empty() {
-            vec![place.clone()]
+        let candidates = if types.is_empty() {
+            vec![traits.clone()]
         } else {
             types.iter().map(of_type).collect()
         };
-        let Some(zones) = &self.zones else { return places };
-        let in_zone = |mut place: Place, zone: &String| {
-            place.labels.insert(ZONE_LABEL.to_owned(), Some(zone.clone()));
-            place
+        let Some(zones) = &self.zones else { return candidates };
+        let in_zone = |mut traits: NodeTraits, zone: &String| {
+            traits.labels.insert(ZONE_LABEL.to_owned(), Some(zone.clone()));
+            traits
         };
-        places.iter().flat_map(|it| zones.iter().map(|zone| in_zone(it.clone(), zone))).collect()
+        candidates
+            .iter()
+            .flat_map(|it| zones.iter().map(|zone| in_zone(it.clone(), zone)))
+            .collect()
     }
 }
 
 /// Every node that there will be.
-fn future_places(
+fn future_nodes(
     cluster: &str,
     groups: &[PlannedGroup],
     evictions: &[Eviction],
     survey: &Survey,
-) -> Vec<Place> {
+) -> Vec<NodeTraits> {
     let takes_nodes = |it: &&Eviction| !matches!(it.evicted, Evicted::Taints(_) | Evicted::Nothing);
-    let going = evictions.iter().filter(takes_nodes).flat_map(|it| it.hosts(survey));
-    let going: BTreeSet<&String> = going.map(|host| &host.instance).collect();
-    let staying = survey.hosts.iter().filter(|host| !going.contains(&host.instance));
-    let staying = staying.map(|host| {
-        let group = groups.iter().find(|it| it.has(host));
-        group.map_or_else(|| host.place.clone(), |it| it.edited(host.place.clone()))
+    let going = evictions.iter().filter(takes_nodes).flat_map(|it| it.nodes(survey));
+    let going: BTreeSet<&String> = going.map(|node| &node.instance).collect();
+    let staying = survey.nodes.iter().filter(|node| !going.contains(&node.instance));
+    let staying = staying.map(|node| {
+        let group = groups.iter().find(|it| it.has(node));
+        group.map_or_else(|| node.traits.clone(), |it| it.edited(node.traits.clone()))
     });
-    let mut places: Vec<Place> = staying.collect();
+    let mut candidates: Vec<NodeTraits> = staying.collect();
     // An autoscaler needs a node to run on too.
     let can_grow =
-        survey.has_autoscaler && (!places.is_empty() || groups.iter().any(|it| it.size > 0));
+        survey.has_autoscaler && (!candidates.is_empty() || groups.iter().any(|it| it.size > 0));
     let has_nodes =
         |it: &&PlannedGroup| it.size > 0 || (can_grow && it.model.config.scaling.max > 0);
     let groups = groups.iter().filter(has_nodes);
-    places.extend(groups.flat_map(|it| it.new_places(cluster, &survey.hosts)));
-    places
+    candidates.extend(groups.flat_map(|it| it.new_nodes(cluster, &survey.nodes)));
+    candidates
 }
 
 fn some_of(names: BTreeSet<&String>) -> Option<String> {
@@ -139,23 +145,23 @@ fn note_stopped_pods(change: &mut Change, pods: BTreeSet<&String>) {
 /// what the scheduler alone can tell stops the drain when it happens.
 pub fn review(draft: &mut Draft, cluster: &str, groups: &PlannedGroups, survey: &Survey) {
     let evictions = draft.evictions.all.clone();
-    let places = future_places(cluster, &groups.declared, &evictions, survey);
+    let candidates = future_nodes(cluster, &groups.declared, &evictions, survey);
     let cluster = names::cluster_address(cluster);
-    let has_place = |pod: &Tenant| {
+    let has_place = |pod: &EvictablePod| {
         groups.provisioned.iter().any(|it| it.selects(pod.namespace(), &pod.labels))
-            || places.iter().any(|place| pod.fits(place))
+            || candidates.iter().any(|traits| pod.fits(traits))
     };
     // Karpenter makes no node while it has none itself.
     let mut controllers =
-        survey.hosts.iter().flat_map(|it| &it.tenants).filter(|it| it.is_karpenter()).peekable();
+        survey.nodes.iter().flat_map(|it| &it.pods).filter(|it| it.is_karpenter()).peekable();
     let has_karpenter =
         survey.has_karpenter && (controllers.peek().is_none() || controllers.any(has_place));
-    let is_stranded = |pod: &Tenant| {
+    let is_stranded = |pod: &EvictablePod| {
         pod.is_serving && !has_place(pod) && !(has_karpenter && pod.fits_karpenter(GROUP_LABEL))
     };
     let mut losses = Losses {
         // Scaling every group to nothing says clearly enough that the cluster's own pods are to stop.
-        system_pods: places.is_empty()
+        system_pods: candidates.is_empty()
             && !draft.removes_nodes()
             && !survey.has_karpenter
             && groups.provisioned.is_empty(),
@@ -168,12 +174,12 @@ pub fn review(draft: &mut Draft, cluster: &str, groups: &PlannedGroups, survey: 
     for eviction in &evictions {
         let change = &mut draft[eviction.change];
         if let Members::Profile(_) = eviction.members {
-            let pods = eviction.hosts(survey).into_iter().flat_map(|host| &host.tenants);
+            let pods = eviction.nodes(survey).into_iter().flat_map(|node| &node.pods);
             note_stopped_pods(change, pods.map(|pod| &pod.name).collect());
             continue;
         }
         let (mut with_files, mut stuck) = (BTreeSet::new(), BTreeSet::new());
-        for pod in eviction.hosts(survey).into_iter().flat_map(|host| &host.tenants) {
+        for pod in eviction.nodes(survey).into_iter().flat_map(|node| &node.pods) {
             if pod.workload.is_some() && losses.abandons(pod.namespace()) {
                 continue;
             }

@@ -1,7 +1,7 @@
 //! Removing groups: those that have a successor, those whose stack has failed, and with `--prune`
 //! those that the files leave out.
 
-use keelctl_nodes::Terms;
+use keelctl_nodes::DrainTerms;
 use keelctl_plan::{Action, Change, Fate, Loss, NoticeKind, Refusal, Shown, StepId, count, listed};
 use keelctl_stack::{Effect, LiveResource};
 use serde_json::Value;
@@ -124,7 +124,7 @@ pub fn remove(
     if group.sizes().is_some() {
         draft.needs_kubernetes(&address, "its nodes would be removed");
         draft.evictions.add(shown, Members::of(group), Evicted::All);
-        let op = NodeOp::Evacuate(Terms::from(&inputs.cx.options.limits(None)));
+        let op = NodeOp::Evacuate(DrainTerms::from(&inputs.cx.options.limits(None)));
         let title = format!("drain node group {name}");
         after = vec![draft.step(shown, title, after, op.on(&inputs.live_target(group)))];
     }

@@ -1,6 +1,6 @@
 //! Whether a group's nodes are due to be replaced, and by whom.
 
-use keelctl_nodes::{Goal, Terms};
+use keelctl_nodes::{DrainTerms, Goal};
 use keelctl_plan::{FieldChange, Input, count};
 
 use super::evictions::Members;
@@ -127,7 +127,7 @@ fn by_eks(
         version: version.filter(|_| is_behind),
         release: flavor.and(release).filter(|_| moves || is_behind).map(str::to_owned),
         has_eks_image: flavor.is_some(),
-        terms: Terms::from(&inputs.limits(wanted)),
+        terms: DrainTerms::from(&inputs.limits(wanted)),
         launch_template,
     };
     Some(PlannedRoll {
@@ -180,7 +180,7 @@ fn by_keelctl(
         fields.push(FieldChange::new("outdated nodes", nodes, 0).from_live_count());
     }
     Some(PlannedRoll {
-        op: NodeOp::Roll { goal: Goal::Renew, terms: Terms::from(&limits) },
+        op: NodeOp::Roll { goal: Goal::Renew, terms: DrainTerms::from(&limits) },
         fields,
         note,
         members: Members::Instances(going),

@@ -3,7 +3,7 @@
 //! They are set up with the group. Only the cluster can say whether they are still there, so for a
 //! group that exists the planner lists its needs, and a later pass asks about them.
 
-use keelctl_nodes::{ApiError, Support};
+use keelctl_nodes::{ApiError, NodePrerequisite};
 use keelctl_plan::{Action, Address, Change, FieldChange, Shown, StepId};
 
 use super::access::NodeAccess;
@@ -25,7 +25,7 @@ const USUAL_REGISTRY: &str = "602401143452";
 pub struct Need {
     address: Address,
     group: GroupRef,
-    pub support: Support,
+    pub support: NodePrerequisite,
     pub instance_types: Vec<String>,
     /// Whether keelctl made the group. eksctl may have been told to set up nothing.
     is_ours: bool,
@@ -40,7 +40,7 @@ fn registry(region: &str) -> String {
 }
 
 /// Each thing that `group` needs, with the instance types that need it.
-fn supports(inputs: Inputs, group: &GroupModel) -> Vec<(Support, Vec<String>)> {
+fn supports(inputs: Inputs, group: &GroupModel) -> Vec<(NodePrerequisite, Vec<String>)> {
     let declared = inputs.cx.cluster.groups().find(|(_, spec)| spec.name == group.name);
     let in_template = declared.and_then(|(_, spec)| inputs.seen.machines.type_in_template(spec));
     let types: Vec<String> = group.instance_types().into_iter().chain(in_template).collect();
@@ -51,16 +51,19 @@ fn supports(inputs: Inputs, group: &GroupModel) -> Vec<(Support, Vec<String>)> {
         types.iter().filter(has_it).cloned().collect::<Vec<_>>()
     };
     let family = group.family().unwrap_or_default();
-    let mut supports = vec![(Support::Neuron, with(Accelerator::Neuron))];
+    let mut supports = vec![(NodePrerequisite::Neuron, with(Accelerator::Neuron))];
     // Bottlerocket has the plugin in its image, and the others have no drivers.
     if matches!(family, AmiFamily::AmazonLinux2023 | AmiFamily::AmazonLinux2) {
-        supports.push((Support::Nvidia, with(Accelerator::Nvidia)));
+        supports.push((NodePrerequisite::Nvidia, with(Accelerator::Nvidia)));
     }
     if group.has_efa() {
-        supports.push((Support::Efa { registry: registry(inputs.cx.cluster.region()) }, types));
+        supports.push((
+            NodePrerequisite::Efa { registry: registry(inputs.cx.cluster.region()) },
+            types,
+        ));
     }
     supports.retain(|(_, types)| !types.is_empty());
-    supports.extend(family.is_windows().then_some((Support::Windows, Vec::new())));
+    supports.extend(family.is_windows().then_some((NodePrerequisite::Windows, Vec::new())));
     supports
 }
 
@@ -77,7 +80,7 @@ pub fn install(
     let had = was.map(|was| supports(inputs, was)).unwrap_or_default();
     let target = inputs.target(&group.actual_name, group.kind());
     let new = supports(inputs, group).into_iter().filter(|needed| !had.contains(needed));
-    let steps = new.map(|(support, instance_types): (Support, _)| {
+    let steps = new.map(|(support, instance_types): (NodePrerequisite, _)| {
         let what = support.title();
         draft[shown].notes.push(format!("{what} is set up, unless the cluster has it"));
         draft.needs_kubernetes(&inputs.address(&group.name), format!("{what} would be set up"));

@@ -24,10 +24,10 @@ const WINDOWS_IPAM: &str = "enable-windows-ipam";
 const PLUGIN_FOLDER: &str = "/var/lib/kubelet/device-plugins";
 const TYPES_POINTER: &str = "/spec/template/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchExpressions/0/values";
 
-/// One such thing.
+/// Something that a kind of node needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Support {
+pub enum NodePrerequisite {
     /// NVIDIA's device plugin.
     Nvidia,
     /// The device plugin for Inferentia and Trainium.
@@ -41,7 +41,7 @@ pub enum Support {
     Windows,
 }
 
-impl Support {
+impl NodePrerequisite {
     /// Its name in a plan.
     pub fn title(&self) -> &'static str {
         match self {
