@@ -7,7 +7,6 @@ use keelctl_stack::Tags;
 use serde_json::{Map, Value};
 
 use super::image::AmiFamily;
-use super::user_data::{Join, has_secrets};
 use crate::export::fields::{filled, if_off, if_on, texts, unless, users_own};
 use crate::live::cluster::Live;
 use crate::live::eks::ControlPlane;
@@ -30,6 +29,8 @@ use crate::nodegroup::spec::nested::{
 use crate::nodegroup::spec::taint::Taints;
 use crate::nodegroup::template::launch::LaunchData;
 use crate::nodegroup::template::record::ClusterInfo;
+use crate::nodegroup::user_data::boot::Join;
+use crate::nodegroup::user_data::codec::has_secrets;
 use crate::template::read::Unreadable;
 
 /// What the groups' export knows of their cluster.

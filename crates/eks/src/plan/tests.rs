@@ -32,7 +32,7 @@ use crate::nodegroup::observe::group::LiveKind;
 use crate::nodegroup::template::ids::{GROUP, LAUNCH_VERSION_OUTPUT};
 use crate::nodegroup::template::launch::launch_data;
 use crate::nodegroup::template::record::ClusterInfo;
-use crate::nodegroup::user_data::Join;
+use crate::nodegroup::user_data::boot::Join;
 use crate::observe::Observed;
 use crate::spec::Cluster;
 use crate::template::without_nulls;

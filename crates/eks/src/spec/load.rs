@@ -1,11 +1,10 @@
 //! From documents to clusters: merging, normalising, and the checks that need no cloud.
 
-use std::collections::BTreeSet;
-
 use keelctl_manifest::{Document, Problems};
 
 use super::check::Checker;
 use super::{Cluster, normalise};
+use crate::nodegroup::spec::check::check_groups;
 use crate::{access, addon, capability, fargate, item_stack, karpenter, pod_roles};
 
 /// Part of each text that stands, in a template, for a value that an earlier step gives.
@@ -45,15 +44,5 @@ fn check(cluster: &Cluster, problems: &mut Problems) {
     capability::check::capabilities(&mut checker);
     karpenter::check::karpenter(&mut checker);
     item_stack::check::stack_names(&mut checker);
-    let mut names = BTreeSet::new();
-    for (path, group) in cluster.groups() {
-        if !group.name.is_empty() && !names.insert(&group.name) {
-            checker.fault(
-                &path.key("name"),
-                format!("two groups are named `{}`", group.name),
-                "Rename one.",
-            );
-        }
-        checker.group(&path, group);
-    }
+    check_groups(&mut checker);
 }

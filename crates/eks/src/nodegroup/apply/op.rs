@@ -18,7 +18,7 @@ use crate::names::tag;
 use crate::nodegroup::observe::group::AddedPolicies;
 use crate::nodegroup::observe::rules::AddedRules;
 use crate::nodegroup::template::launch::fill_in_cluster;
-use crate::nodegroup::user_data::Join;
+use crate::nodegroup::user_data::boot::Join;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]

@@ -8,7 +8,7 @@ use keelctl_asg::Instances;
 use keelctl_plan::{FieldChange, Fields};
 use serde_json::{Map, Value, json};
 
-use super::group::{ByKind, Capacity, GroupConfig, GroupModel, Managed};
+use super::group::{ByKind, Capacity, GroupConfig, GroupModel, Managed, SelfManaged};
 use super::launch::{Launch, PlacementGroup, SshSources, Volume};
 use super::node_role::{AddonSwitch, NodeRole, NodeRoleSource};
 use crate::export::fields::{if_off, if_on, texts};
@@ -16,7 +16,7 @@ use crate::names::tag;
 use crate::network::layout::{Layout, Subnet};
 use crate::nodegroup::spec::nested::{UpdateConfig, VolumeSpec};
 use crate::nodegroup::spec::taint::Taint;
-use crate::nodegroup::user_data::Boot;
+use crate::nodegroup::user_data::boot::Boot;
 
 fn add_market_type(fields: &mut Fields, is_capacity_block: bool) {
     fields.set("instanceMarketOptions.marketType", is_capacity_block.then_some("capacity-block"));
@@ -68,10 +68,16 @@ impl GroupModel {
                 config.add_fields(&mut fields, UpdateConfig::default());
                 add_each(&mut fields, "nodeRepairConfig", json!(repair));
             }
-            ByKind::SelfManaged(own) => {
+            ByKind::SelfManaged(SelfManaged {
+                launch: _,
+                has_security_group,
+                has_shared_group: _,
+                has_egress_rules: _,
+                has_access_entry: _,
+            }) => {
                 fields.set("managed", false);
                 self.add_placement_fields(&mut fields, layout);
-                fields.set("securityGroups.withLocal", if_off(own.has_security_group));
+                fields.set("securityGroups.withLocal", if_off(*has_security_group));
                 config.add_fields(&mut fields, UpdateConfig::UNSET);
             }
         }

@@ -19,7 +19,7 @@ use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::spec::nested::{NodeRepair, UpdateConfig};
 use crate::nodegroup::spec::selector::InstanceSelector;
 use crate::nodegroup::spec::taint::Taint;
-use crate::nodegroup::user_data::Identity;
+use crate::nodegroup::user_data::boot::Identity;
 use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq)]

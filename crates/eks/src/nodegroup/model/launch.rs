@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::network::spec::given;
 use crate::nodegroup::spec::group::CpuCredits;
 use crate::nodegroup::spec::nested::{CapacityReservation, VolumeSpec, VolumeType};
-use crate::nodegroup::user_data::Boot;
+use crate::nodegroup::user_data::boot::Boot;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launch {

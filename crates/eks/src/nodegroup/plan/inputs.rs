@@ -16,7 +16,7 @@ use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::spec::nested::UpdateConfig;
 use crate::nodegroup::template::record::ClusterInfo;
-use crate::nodegroup::user_data::Join;
+use crate::nodegroup::user_data::boot::Join;
 
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {

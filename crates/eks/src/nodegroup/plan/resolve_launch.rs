@@ -16,7 +16,7 @@ use crate::nodegroup::model::launch::{Efa, Launch, PlacementGroup, SshSources, V
 use crate::nodegroup::observe::machines::Image;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::nested::CapacityReservation;
-use crate::nodegroup::user_data::Boot;
+use crate::nodegroup::user_data::boot::Boot;
 use crate::version::Version;
 
 const BOTTLEROCKET_SYSTEM_DISK: &str = "/dev/xvda";

@@ -5,425 +5,422 @@ use std::collections::BTreeSet;
 use keelctl_asg::{METRICS, PROCESSES, Price, SpotStrategy};
 use keelctl_manifest::{FieldPath, closest};
 
-use super::check::is_id;
+use super::check_access::is_id;
 use super::group::NodeGroup;
-use super::nested::{Distribution, NodeRepair, VolumeSpec, VolumeType};
+use super::nested::{Distribution, NodeRepair, Ssh, VolumeSpec, VolumeType};
 use crate::network::spec::given;
 use crate::nodegroup::instance::InstanceType;
 use crate::spec::check::Checker;
 
 const ONE_DAY: u32 = 86_400;
 
-impl Checker<'_> {
-    pub fn machines(&mut self, path: &FieldPath, group: &NodeGroup) {
-        self.instance_types(path, group);
-        self.selector(&path.key("instanceSelector"), group);
-        self.volumes(path, group);
-        self.reservation(path, group);
-        self.scaling_group(path, group);
-        self.users_launch_template(path, group);
-        if let Some(distribution) = &group.instances_distribution {
-            self.distribution(&path.key("instancesDistribution"), distribution, group);
-        }
-        if let Some(repair) = &group.node_repair_config {
-            self.repair(&path.key("nodeRepairConfig"), repair);
-        }
-        let types = group.instance_types();
-        let bursts =
-            |name: &String| InstanceType::parse(name).is_some_and(InstanceType::is_burstable);
-        if group.cpu_credits.is_some() && !types.is_empty() && !types.iter().any(bursts) {
-            self.fault(
-                &path.key("cpuCredits"),
-                "none of the instance types is burstable",
-                "Remove it, or use a T type.",
-            );
-        }
-        if let Some(placement) = &group.placement {
-            let path = path.key("placement");
-            if placement.spread_level.is_some() {
-                self.fault(
-                    &path.key("spreadLevel"),
-                    "`spreadLevel` is for control planes on Outposts",
-                    "Remove it.",
-                );
-            } else if given(&placement.group_name).is_none() {
-                self.fault(
-                    &path,
-                    "`placement` has no `groupName`",
-                    "Name a placement group, or remove it.",
-                );
-            }
-        }
-        if let Some((field, [_, _, ..])) =
-            group.places().filter(|_| group.efa_enabled == Some(true))
-        {
-            self.fault(
-                &path.key(field),
-                "Elastic Fabric Adapters work within one subnet",
-                "Keep one.",
-            );
-        }
+pub fn check_machines(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
+    check_instance_types(checker, path, group);
+    check_selector(checker, &path.key("instanceSelector"), group);
+    check_volumes(checker, path, group);
+    check_reservation(checker, path, group);
+    check_scaling_group(checker, path, group);
+    check_users_launch_template(checker, path, group);
+    if let Some(distribution) = &group.instances_distribution {
+        check_distribution(checker, &path.key("instancesDistribution"), distribution, group);
     }
-
-    fn instance_types(&mut self, path: &FieldPath, group: &NodeGroup) {
-        let list = if group.is_managed() {
-            path.key("instanceTypes")
-        } else {
-            path.key("instancesDistribution").key("instanceTypes")
-        };
-        let is_listed = !group.listed_types().is_empty();
-        if group.single_type().is_some() && (is_listed || group.selector().is_some()) {
-            let other = if is_listed { "instanceTypes" } else { "instanceSelector" };
-            self.fault(
-                &path.key("instanceType"),
-                format!("both `instanceType` and `{other}` are set"),
-                "Keep one.",
-            );
-        }
-        let types = group.instance_types();
-        self.distinct(&list, &types);
-        if types.len() > group.kind.most_instance_types() {
-            let help = format!("AWS takes at most {}.", group.kind.most_instance_types());
-            self.fault(&list, format!("there are {} instance types", types.len()), help);
-        }
-        let mut first = None;
-        for (index, name) in types.iter().enumerate() {
-            let path = if is_listed { list.index(index) } else { path.key("instanceType") };
-            match InstanceType::parse(name) {
-                None => self.fault(
-                    &path,
-                    format!("`{name}` is not an instance type"),
-                    "Write it like m5.large; several go in an `instanceTypes` list.",
-                ),
-                Some(parsed)
-                    if *first.get_or_insert(parsed.architecture()) != parsed.architecture() =>
-                {
-                    self.fault(
-                        &path,
-                        format!("`{name}` has another architecture than the types before it"),
-                        "Put Arm and x86 types in separate groups.",
-                    )
-                }
-                Some(_) => {}
-            }
-        }
+    if let Some(repair) = &group.node_repair_config {
+        check_repair(checker, &path.key("nodeRepairConfig"), repair);
     }
-
-    fn selector(&mut self, path: &FieldPath, group: &NodeGroup) {
-        let Some(selector) = group.selector() else { return };
-        if let (Some(text), None) = (&selector.memory, selector.memory_mib()) {
-            self.fault(
-                &path.key("memory"),
-                format!("`{text}` is not an amount of memory"),
-                "Write it like 4GiB.",
-            );
-        }
-        for (field, pattern) in [("allow", &selector.allow), ("deny", &selector.deny)] {
-            if let Some(Err(error)) = pattern.as_deref().map(regex_lite::Regex::new) {
-                self.fault(
-                    &path.key(field),
-                    format!("`{field}` is not a regular expression: {error}"),
-                    "Write it like ^m[5-7].",
-                );
-            }
-        }
+    let types = group.instance_types();
+    let bursts = |name: &String| InstanceType::parse(name).is_some_and(InstanceType::is_burstable);
+    if group.cpu_credits.is_some() && !types.is_empty() && !types.iter().any(bursts) {
+        checker.fault(
+            &path.key("cpuCredits"),
+            "none of the instance types is burstable",
+            "Remove it, or use a T type.",
+        );
     }
-
-    fn distribution(&mut self, path: &FieldPath, distribution: &Distribution, group: &NodeGroup) {
-        if group.listed_types().is_empty() && group.selector().is_none() {
-            self.fault(
-                path,
-                "`instancesDistribution` has no `instanceTypes`",
-                "List them, or give an instanceSelector.",
-            );
-        }
-        if distribution.max_price.is_some_and(|price| Price::parse(&price.to_string()).is_none()) {
-            self.fault(
-                &path.key("maxPrice"),
-                "a price must be above zero",
-                "Give dollars an hour, or remove it.",
-            );
-        }
-        let is_by_price =
-            matches!(distribution.spot_allocation_strategy, None | Some(SpotStrategy::LowestPrice));
-        if distribution.spot_instance_pools.is_some() && !is_by_price {
-            self.fault(
-                &path.key("spotInstancePools"),
-                "only the lowest-price strategy has `spotInstancePools`",
+    if let Some(placement) = &group.placement {
+        let path = path.key("placement");
+        if placement.spread_level.is_some() {
+            checker.fault(
+                &path.key("spreadLevel"),
+                "`spreadLevel` is for control planes on Outposts",
                 "Remove it.",
             );
+        } else if given(&placement.group_name).is_none() {
+            checker.fault(
+                &path,
+                "`placement` has no `groupName`",
+                "Name a placement group, or remove it.",
+            );
         }
     }
+    if let Some((field, [_, _, ..])) = group.places().filter(|_| group.efa_enabled == Some(true)) {
+        checker.fault(
+            &path.key(field),
+            "Elastic Fabric Adapters work within one subnet",
+            "Keep one.",
+        );
+    }
+}
 
-    fn volumes(&mut self, path: &FieldPath, group: &NodeGroup) {
-        let family = group.ami_family().unwrap_or_default();
-        // EKS's Linux images are 20 GiB and its Windows ones 50. Bottlerocket's data disk starts empty.
-        let least = match family {
-            _ if family.is_bottlerocket()
-                || group.image().is_some()
-                || group.volume_name.is_some() =>
+fn check_instance_types(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
+    let list = if group.is_managed() {
+        path.key("instanceTypes")
+    } else {
+        path.key("instancesDistribution").key("instanceTypes")
+    };
+    let is_listed = !group.listed_types().is_empty();
+    if group.single_type().is_some() && (is_listed || group.selector().is_some()) {
+        let other = if is_listed { "instanceTypes" } else { "instanceSelector" };
+        checker.fault(
+            &path.key("instanceType"),
+            format!("both `instanceType` and `{other}` are set"),
+            "Keep one.",
+        );
+    }
+    let types = group.instance_types();
+    checker.distinct(&list, &types);
+    if types.len() > group.kind.most_instance_types() {
+        let help = format!("AWS takes at most {}.", group.kind.most_instance_types());
+        checker.fault(&list, format!("there are {} instance types", types.len()), help);
+    }
+    let mut first = None;
+    for (index, name) in types.iter().enumerate() {
+        let path = if is_listed { list.index(index) } else { path.key("instanceType") };
+        match InstanceType::parse(name) {
+            None => checker.fault(
+                &path,
+                format!("`{name}` is not an instance type"),
+                "Write it like m5.large; several go in an `instanceTypes` list.",
+            ),
+            Some(parsed)
+                if *first.get_or_insert(parsed.architecture()) != parsed.architecture() =>
             {
-                1
-            }
-            _ if family.is_windows() => 50,
-            _ => 20,
-        };
-        self.volume(path, &group.main_volume(), least);
-        if !family.is_bottlerocket()
-            && matches!(group.volume_type, Some(VolumeType::Sc1 | VolumeType::St1))
-        {
-            self.fault(
-                &path.key("volumeType"),
-                "EC2 cannot boot from this volumeType",
-                "Use gp3, gp2, io1 or io2.",
-            );
-        }
-        let mut devices =
-            BTreeSet::from(
-                [given(&group.volume_name).map_or(family.main_device(), String::as_str)],
-            );
-        for (index, volume) in group.additional_volumes.iter().flatten().enumerate() {
-            let path = path.key("additionalVolumes").index(index);
-            self.volume(&path, volume, 1);
-            match given(&volume.volume_name) {
-                None => self.fault(
+                checker.fault(
                     &path,
-                    "this volume has no `volumeName`",
-                    "Give its device, such as /dev/sdf.",
-                ),
-                Some(device) if !devices.insert(device) => {
-                    self.fault(
-                        &path.key("volumeName"),
-                        format!("two volumes are on {device}"),
-                        "Give each its own device.",
-                    );
-                }
-                Some(_) => {}
+                    format!("`{name}` has another architecture than the types before it"),
+                    "Put Arm and x86 types in separate groups.",
+                )
             }
+            Some(_) => {}
         }
     }
+}
 
-    fn volume(&mut self, path: &FieldPath, volume: &VolumeSpec, least_size: u32) {
-        let kind = volume.volume_type.unwrap_or_default();
-        let iops = match kind {
-            VolumeType::Gp3 => Some(3000..=80_000),
-            VolumeType::Io1 => Some(100..=64_000),
-            VolumeType::Io2 => Some(100..=256_000),
-            _ => None,
-        };
-        for (field, value, range) in [
-            ("volumeSize", volume.volume_size, Some(least_size..=65_536)),
-            ("volumeIOPS", volume.volume_iops, iops),
-            (
-                "volumeThroughput",
-                volume.volume_throughput,
-                (kind == VolumeType::Gp3).then_some(125..=2000),
-            ),
-        ] {
-            match (value, range) {
-                (Some(value), Some(range)) if !range.contains(&value) => self.fault(
-                    &path.key(field),
-                    format!("{field} {value} is out of range"),
-                    format!("Use {} to {}.", range.start(), range.end()),
-                ),
-                (Some(_), None) => self.fault(
-                    &path.key(field),
-                    format!("this volumeType has no {field}"),
-                    "Remove it, or use gp3.",
-                ),
-                _ => {}
-            }
-        }
-        if given(&volume.volume_kms_key_id).is_some() && volume.volume_encrypted != Some(true) {
-            self.fault(
-                &path.key("volumeKmsKeyID"),
-                "a key is given for a volume that is not encrypted",
-                "Set volumeEncrypted: true.",
-            );
-        }
+fn check_selector(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
+    let Some(selector) = group.selector() else { return };
+    if let (Some(text), None) = (&selector.memory, selector.memory_mib()) {
+        checker.fault(
+            &path.key("memory"),
+            format!("`{text}` is not an amount of memory"),
+            "Write it like 4GiB.",
+        );
     }
-
-    fn reservation(&mut self, path: &FieldPath, group: &NodeGroup) {
-        let reservation = group.capacity_reservation.clone().unwrap_or_default();
-        let target = reservation.capacity_reservation_target.unwrap_or_default();
-        let ways = [
-            reservation.capacity_reservation_preference.is_some(),
-            target.id.is_some(),
-            target.group_arn.is_some(),
-        ];
-        if ways.into_iter().filter(|is_given| *is_given).count() > 1 {
-            let help = "Keep one of the preference, the reservation's ID and the resource group.";
-            self.fault(
-                &path.key("capacityReservation"),
-                "the reservation is chosen in more than one way",
-                help,
-            );
-        }
-        let is_one_type = group.instance_types().len() <= 1
-            && group.selector().is_none()
-            && group.spot != Some(true);
-        if group.is_capacity_block()
-            && group.launch_template.is_none()
-            && !(is_one_type && (ways[1] || ways[2]))
-        {
-            let help = "Give one instance type and a capacityReservationTarget, and no spot.";
-            self.fault(
-                &path.key("instanceMarketOptions"),
-                "a Capacity Block is one reservation of one type",
-                help,
-            );
-        }
-    }
-
-    fn one_of(&mut self, path: &FieldPath, what: &str, names: &[String], known: &[&str]) {
-        for (index, name) in names.iter().enumerate() {
-            if !known.iter().any(|known| known.eq_ignore_ascii_case(name)) {
-                let guess = closest(name, known.iter().copied())
-                    .map(|guess| format!("Did you mean `{guess}`?"));
-                let help = guess.unwrap_or_else(|| format!("Use one of {}.", known.join(", ")));
-                self.fault(
-                    &path.index(index),
-                    format!("`{name}` is not an Auto Scaling {what}"),
-                    help,
-                );
-            }
-        }
-    }
-
-    fn scaling_group(&mut self, path: &FieldPath, group: &NodeGroup) {
-        let suspended = group.asg_suspend_processes.as_deref().unwrap_or_default();
-        self.one_of(&path.key("asgSuspendProcesses"), "process", suspended, &PROCESSES);
-        for (index, collection) in group.asg_metrics_collection.iter().flatten().enumerate() {
-            let path = path.key("asgMetricsCollection").index(index);
-            self.one_of(
-                &path.key("metrics"),
-                "metric",
-                collection.metrics.as_deref().unwrap_or_default(),
-                &METRICS,
-            );
-            if given(&collection.granularity)
-                .is_some_and(|text| !text.eq_ignore_ascii_case("1Minute"))
-            {
-                self.fault(
-                    &path.key("granularity"),
-                    "Auto Scaling has only one `granularity`",
-                    "Use 1Minute.",
-                );
-            }
-        }
-        if group
-            .max_instance_lifetime
-            .is_some_and(|seconds| !(ONE_DAY..=365 * ONE_DAY).contains(&seconds))
-        {
-            let help = "Give seconds, from a day (86400) to a year.";
-            self.fault(&path.key("maxInstanceLifetime"), "this lifetime is out of range", help);
-        }
-        for (index, arn) in group.target_group_arns.iter().flatten().enumerate() {
-            if !(arn.starts_with("arn:") && arn.contains(":targetgroup/")) {
-                let help = "A classic load balancer goes in classicLoadBalancerNames.";
-                self.fault(
-                    &path.key("targetGroupARNs").index(index),
-                    format!("`{arn}` is not a target group's ARN"),
-                    help,
-                );
-            }
-        }
-    }
-
-    fn repair(&mut self, path: &FieldPath, repair: &NodeRepair) {
-        let pairs = [
-            (
-                "maxUnhealthyNodeThreshold",
-                repair.max_unhealthy_node_threshold_count,
-                repair.max_unhealthy_node_threshold_percentage,
-            ),
-            (
-                "maxParallelNodesRepaired",
-                repair.max_parallel_nodes_repaired_count,
-                repair.max_parallel_nodes_repaired_percentage,
-            ),
-        ];
-        for (name, ..) in
-            pairs.into_iter().filter(|(_, count, share)| count.is_some() && share.is_some())
-        {
-            self.fault(
-                path,
-                format!("both `{name}Count` and `{name}Percentage` are set"),
-                "Keep one.",
-            );
-        }
-        if repair.enabled != Some(true) && repair.clone().tidied().is_some() {
-            self.fault(path, "repair has settings, but is not enabled", "Set enabled: true.");
-        }
-    }
-
-    fn users_launch_template(&mut self, path: &FieldPath, group: &NodeGroup) {
-        let Some(choice) = &group.launch_template else { return };
-        let at = path.key("launchTemplate");
-        if !is_id(&choice.id, "lt-") {
-            self.fault(
-                &at.key("id"),
-                format!("`{}` is not a launch template's ID", choice.id),
-                "Write it like lt-0123abcd.",
-            );
-        }
-        if choice.version.is_some() && choice.version_number().is_none() {
-            self.fault(
-                &at.key("version"),
-                "this is not a version's number",
-                "Give a number from 1. $Latest would change unplanned.",
-            );
-        }
-        let is_on = |switch: Option<bool>| switch == Some(true);
-        let clashing = [
-            ("instanceType", group.single_type().is_some()),
-            ("ami", group.image().is_some()),
-            (
-                "ssh",
-                group.ssh.as_ref().is_some_and(crate::nodegroup::spec::nested::Ssh::is_allowed),
-            ),
-            ("securityGroups", !group.attached_security_groups().is_empty()),
-            ("volumeSize", group.volume_size.is_some()),
-            ("instanceName", given(&group.instance_name).is_some()),
-            ("instancePrefix", given(&group.instance_prefix).is_some()),
-            ("maxPodsPerNode", group.max_pods_per_node.is_some_and(|pods| pods > 0)),
-            ("disableIMDSv1", group.disable_imds_v1 == Some(false)),
-            ("disablePodIMDS", is_on(group.disable_pod_imds)),
-            (
-                "preBootstrapCommands",
-                group.pre_bootstrap_commands.as_ref().is_some_and(|it| !it.is_empty()),
-            ),
-            ("overrideBootstrapCommand", group.override_bootstrap_command.is_some()),
-            ("placement", group.placement.is_some()),
-        ];
-        // eksctl passes over these, so there are working files that have them.
-        let idle = [
-            ("volumeName", group.volume_name.is_some()),
-            ("volumeType", group.volume_type.is_some()),
-            ("volumeIOPS", group.volume_iops.is_some()),
-            ("volumeThroughput", group.volume_throughput.is_some()),
-            ("volumeEncrypted", group.volume_encrypted.is_some()),
-            ("additionalVolumes", group.additional_volumes.is_some()),
-            ("capacityReservation", group.capacity_reservation.is_some()),
-            ("ebsOptimized", group.ebs_optimized.is_some()),
-            ("efaEnabled", is_on(group.efa_enabled)),
-            ("enableDetailedMonitoring", group.enable_detailed_monitoring.is_some()),
-            ("bottlerocket", group.bottlerocket.is_some()),
-        ];
-        let help = "Set that in the launch template, and remove it here.";
-        for (field, _) in clashing.into_iter().filter(|(_, is_set)| *is_set) {
-            self.fault(
+    for (field, pattern) in [("allow", &selector.allow), ("deny", &selector.deny)] {
+        if let Some(Err(error)) = pattern.as_deref().map(regex_lite::Regex::new) {
+            checker.fault(
                 &path.key(field),
-                format!("`{field}` cannot go with a launch template of your own"),
-                help,
+                format!("`{field}` is not a regular expression: {error}"),
+                "Write it like ^m[5-7].",
             );
         }
-        for (field, _) in idle.into_iter().filter(|(_, is_set)| *is_set) {
-            self.warn(
+    }
+}
+
+fn check_distribution(
+    checker: &mut Checker,
+    path: &FieldPath,
+    distribution: &Distribution,
+    group: &NodeGroup,
+) {
+    if group.listed_types().is_empty() && group.selector().is_none() {
+        checker.fault(
+            path,
+            "`instancesDistribution` has no `instanceTypes`",
+            "List them, or give an instanceSelector.",
+        );
+    }
+    if distribution.max_price.is_some_and(|price| Price::parse(&price.to_string()).is_none()) {
+        checker.fault(
+            &path.key("maxPrice"),
+            "a price must be above zero",
+            "Give dollars an hour, or remove it.",
+        );
+    }
+    let is_by_price =
+        matches!(distribution.spot_allocation_strategy, None | Some(SpotStrategy::LowestPrice));
+    if distribution.spot_instance_pools.is_some() && !is_by_price {
+        checker.fault(
+            &path.key("spotInstancePools"),
+            "only the lowest-price strategy has `spotInstancePools`",
+            "Remove it.",
+        );
+    }
+}
+
+fn check_volumes(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
+    let family = group.ami_family().unwrap_or_default();
+    // EKS's Linux images are 20 GiB and its Windows ones 50. Bottlerocket's data disk starts empty.
+    let least = match family {
+        _ if family.is_bottlerocket() || group.image().is_some() || group.volume_name.is_some() => {
+            1
+        }
+        _ if family.is_windows() => 50,
+        _ => 20,
+    };
+    check_volume(checker, path, &group.main_volume(), least);
+    if !family.is_bottlerocket()
+        && matches!(group.volume_type, Some(VolumeType::Sc1 | VolumeType::St1))
+    {
+        checker.fault(
+            &path.key("volumeType"),
+            "EC2 cannot boot from this volumeType",
+            "Use gp3, gp2, io1 or io2.",
+        );
+    }
+    let mut devices =
+        BTreeSet::from([given(&group.volume_name).map_or(family.main_device(), String::as_str)]);
+    for (index, volume) in group.additional_volumes.iter().flatten().enumerate() {
+        let path = path.key("additionalVolumes").index(index);
+        check_volume(checker, &path, volume, 1);
+        match given(&volume.volume_name) {
+            None => checker.fault(
+                &path,
+                "this volume has no `volumeName`",
+                "Give its device, such as /dev/sdf.",
+            ),
+            Some(device) if !devices.insert(device) => {
+                checker.fault(
+                    &path.key("volumeName"),
+                    format!("two volumes are on {device}"),
+                    "Give each its own device.",
+                );
+            }
+            Some(_) => {}
+        }
+    }
+}
+
+fn check_volume(checker: &mut Checker, path: &FieldPath, volume: &VolumeSpec, least_size: u32) {
+    let kind = volume.volume_type.unwrap_or_default();
+    let iops = match kind {
+        VolumeType::Gp3 => Some(3000..=80_000),
+        VolumeType::Io1 => Some(100..=64_000),
+        VolumeType::Io2 => Some(100..=256_000),
+        _ => None,
+    };
+    for (field, value, range) in [
+        ("volumeSize", volume.volume_size, Some(least_size..=65_536)),
+        ("volumeIOPS", volume.volume_iops, iops),
+        (
+            "volumeThroughput",
+            volume.volume_throughput,
+            (kind == VolumeType::Gp3).then_some(125..=2000),
+        ),
+    ] {
+        match (value, range) {
+            (Some(value), Some(range)) if !range.contains(&value) => checker.fault(
                 &path.key(field),
-                format!("`{field}` has no effect beside a launch template of your own"),
+                format!("{field} {value} is out of range"),
+                format!("Use {} to {}.", range.start(), range.end()),
+            ),
+            (Some(_), None) => checker.fault(
+                &path.key(field),
+                format!("this volumeType has no {field}"),
+                "Remove it, or use gp3.",
+            ),
+            _ => {}
+        }
+    }
+    if given(&volume.volume_kms_key_id).is_some() && volume.volume_encrypted != Some(true) {
+        checker.fault(
+            &path.key("volumeKmsKeyID"),
+            "a key is given for a volume that is not encrypted",
+            "Set volumeEncrypted: true.",
+        );
+    }
+}
+
+fn check_reservation(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
+    let reservation = group.capacity_reservation.clone().unwrap_or_default();
+    let target = reservation.capacity_reservation_target.unwrap_or_default();
+    let ways = [
+        reservation.capacity_reservation_preference.is_some(),
+        target.id.is_some(),
+        target.group_arn.is_some(),
+    ];
+    if ways.into_iter().filter(|is_given| *is_given).count() > 1 {
+        let help = "Keep one of the preference, the reservation's ID and the resource group.";
+        checker.fault(
+            &path.key("capacityReservation"),
+            "the reservation is chosen in more than one way",
+            help,
+        );
+    }
+    let is_one_type =
+        group.instance_types().len() <= 1 && group.selector().is_none() && group.spot != Some(true);
+    if group.is_capacity_block()
+        && group.launch_template.is_none()
+        && !(is_one_type && (ways[1] || ways[2]))
+    {
+        let help = "Give one instance type and a capacityReservationTarget, and no spot.";
+        checker.fault(
+            &path.key("instanceMarketOptions"),
+            "a Capacity Block is one reservation of one type",
+            help,
+        );
+    }
+}
+
+fn check_one_of(
+    checker: &mut Checker,
+    path: &FieldPath,
+    what: &str,
+    names: &[String],
+    known: &[&str],
+) {
+    for (index, name) in names.iter().enumerate() {
+        if !known.iter().any(|known| known.eq_ignore_ascii_case(name)) {
+            let guess = closest(name, known.iter().copied())
+                .map(|guess| format!("Did you mean `{guess}`?"));
+            let help = guess.unwrap_or_else(|| format!("Use one of {}.", known.join(", ")));
+            checker.fault(
+                &path.index(index),
+                format!("`{name}` is not an Auto Scaling {what}"),
                 help,
             );
         }
+    }
+}
+
+fn check_scaling_group(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
+    let suspended = group.asg_suspend_processes.as_deref().unwrap_or_default();
+    check_one_of(checker, &path.key("asgSuspendProcesses"), "process", suspended, &PROCESSES);
+    for (index, collection) in group.asg_metrics_collection.iter().flatten().enumerate() {
+        let path = path.key("asgMetricsCollection").index(index);
+        check_one_of(
+            checker,
+            &path.key("metrics"),
+            "metric",
+            collection.metrics.as_deref().unwrap_or_default(),
+            &METRICS,
+        );
+        if given(&collection.granularity).is_some_and(|text| !text.eq_ignore_ascii_case("1Minute"))
+        {
+            checker.fault(
+                &path.key("granularity"),
+                "Auto Scaling has only one `granularity`",
+                "Use 1Minute.",
+            );
+        }
+    }
+    if group
+        .max_instance_lifetime
+        .is_some_and(|seconds| !(ONE_DAY..=365 * ONE_DAY).contains(&seconds))
+    {
+        let help = "Give seconds, from a day (86400) to a year.";
+        checker.fault(&path.key("maxInstanceLifetime"), "this lifetime is out of range", help);
+    }
+    for (index, arn) in group.target_group_arns.iter().flatten().enumerate() {
+        if !(arn.starts_with("arn:") && arn.contains(":targetgroup/")) {
+            let help = "A classic load balancer goes in classicLoadBalancerNames.";
+            checker.fault(
+                &path.key("targetGroupARNs").index(index),
+                format!("`{arn}` is not a target group's ARN"),
+                help,
+            );
+        }
+    }
+}
+
+fn check_repair(checker: &mut Checker, path: &FieldPath, repair: &NodeRepair) {
+    let pairs = [
+        (
+            "maxUnhealthyNodeThreshold",
+            repair.max_unhealthy_node_threshold_count,
+            repair.max_unhealthy_node_threshold_percentage,
+        ),
+        (
+            "maxParallelNodesRepaired",
+            repair.max_parallel_nodes_repaired_count,
+            repair.max_parallel_nodes_repaired_percentage,
+        ),
+    ];
+    for (name, ..) in
+        pairs.into_iter().filter(|(_, count, share)| count.is_some() && share.is_some())
+    {
+        checker.fault(
+            path,
+            format!("both `{name}Count` and `{name}Percentage` are set"),
+            "Keep one.",
+        );
+    }
+    if repair.enabled != Some(true) && repair.clone().tidied().is_some() {
+        checker.fault(path, "repair has settings, but is not enabled", "Set enabled: true.");
+    }
+}
+
+fn check_users_launch_template(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
+    let Some(choice) = &group.launch_template else { return };
+    let at = path.key("launchTemplate");
+    if !is_id(&choice.id, "lt-") {
+        checker.fault(
+            &at.key("id"),
+            format!("`{}` is not a launch template's ID", choice.id),
+            "Write it like lt-0123abcd.",
+        );
+    }
+    if choice.version.is_some() && choice.version_number().is_none() {
+        checker.fault(
+            &at.key("version"),
+            "this is not a version's number",
+            "Give a number from 1. $Latest would change unplanned.",
+        );
+    }
+    let is_on = |switch: Option<bool>| switch == Some(true);
+    let clashing = [
+        ("instanceType", group.single_type().is_some()),
+        ("ami", group.image().is_some()),
+        ("ssh", group.ssh.as_ref().is_some_and(Ssh::is_allowed)),
+        ("securityGroups", !group.attached_security_groups().is_empty()),
+        ("volumeSize", group.volume_size.is_some()),
+        ("instanceName", given(&group.instance_name).is_some()),
+        ("instancePrefix", given(&group.instance_prefix).is_some()),
+        ("maxPodsPerNode", group.max_pods_per_node.is_some_and(|pods| pods > 0)),
+        ("disableIMDSv1", group.disable_imds_v1 == Some(false)),
+        ("disablePodIMDS", is_on(group.disable_pod_imds)),
+        (
+            "preBootstrapCommands",
+            group.pre_bootstrap_commands.as_ref().is_some_and(|it| !it.is_empty()),
+        ),
+        ("overrideBootstrapCommand", group.override_bootstrap_command.is_some()),
+        ("placement", group.placement.is_some()),
+    ];
+    // eksctl passes over these, so there are working files that have them.
+    let idle = [
+        ("volumeName", group.volume_name.is_some()),
+        ("volumeType", group.volume_type.is_some()),
+        ("volumeIOPS", group.volume_iops.is_some()),
+        ("volumeThroughput", group.volume_throughput.is_some()),
+        ("volumeEncrypted", group.volume_encrypted.is_some()),
+        ("additionalVolumes", group.additional_volumes.is_some()),
+        ("capacityReservation", group.capacity_reservation.is_some()),
+        ("ebsOptimized", group.ebs_optimized.is_some()),
+        ("efaEnabled", is_on(group.efa_enabled)),
+        ("enableDetailedMonitoring", group.enable_detailed_monitoring.is_some()),
+        ("bottlerocket", group.bottlerocket.is_some()),
+    ];
+    let help = "Set that in the launch template, and remove it here.";
+    for (field, _) in clashing.into_iter().filter(|(_, is_set)| *is_set) {
+        checker.fault(
+            &path.key(field),
+            format!("`{field}` cannot go with a launch template of your own"),
+            help,
+        );
+    }
+    for (field, _) in idle.into_iter().filter(|(_, is_set)| *is_set) {
+        checker.warn(
+            &path.key(field),
+            format!("`{field}` has no effect beside a launch template of your own"),
+            help,
+        );
     }
 }

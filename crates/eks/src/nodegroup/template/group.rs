@@ -80,3 +80,64 @@ impl GroupModel {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::network::layout::Layout;
+    use crate::nodegroup::spec::group::Sizes;
+    use crate::nodegroup::user_data::boot::Join;
+
+    /// Reads a self-managed group in eksctl's spelling, with `value` put at `pointer`.
+    fn read_with(pointer: &str, value: Value) -> Result<GroupModel, Unreadable> {
+        let mut resources = json!({
+            "NodeGroup": {"Properties": {
+                "MinSize": "1",
+                "MaxSize": "3",
+                "VPCZoneIdentifier": ["subnet-1"],
+                "TargetGroupARNs": ["arn:theirs", {"Ref": "AddedByHand"}],
+                "Tags": [{"Key": "Name", "Value": "web", "PropagateAtLaunch": "true"}],
+                "MixedInstancesPolicy": {
+                    "LaunchTemplate": {
+                        "LaunchTemplateSpecification": {},
+                        "Overrides": [{"InstanceType": "m5.large"}],
+                    },
+                    "InstancesDistribution": {"OnDemandBaseCapacity": "2", "SpotMaxPrice": "0.017000"},
+                },
+            }},
+            "NodeGroupLaunchTemplate": {"Properties": {"LaunchTemplateData": {
+                "KeyName": "key",
+                "IamInstanceProfile": {"Arn": {"Fn::GetAtt": ["NodeInstanceProfile", "Arn"]}},
+            }}},
+        });
+        *resources.pointer_mut(pointer).unwrap() = value;
+        let join = Join::new("shop", None, None, None);
+        let cluster = ClusterInfo { layout: &Layout::default(), join };
+        GroupModel::read(&json!({"Resources": resources}), &cluster, &NodeGroup::default(), "web")
+    }
+
+    #[test]
+    fn eksctls_numbers_and_intrinsics_are_read() {
+        let group = read_with("/NodeGroup/Properties/MaxSize", json!("4")).unwrap();
+        assert_eq!(group.config.scaling, Sizes { min: 1, max: 4, desired: None });
+        assert_eq!(group.asg.target_groups, ["arn:theirs".to_owned()].into());
+        assert_eq!(group.launch().unwrap().instance_name, "web");
+        let mix = group.asg.mixed.unwrap();
+        assert_eq!(mix.on_demand_base, 2);
+        assert_eq!(mix.spot_max_price.unwrap().to_string(), "0.017");
+    }
+
+    #[test]
+    fn a_computed_setting_is_not_taken_for_an_absent_one() {
+        for pointer in [
+            "/NodeGroup/Properties/MixedInstancesPolicy",
+            "/NodeGroupLaunchTemplate/Properties/LaunchTemplateData/KeyName",
+        ] {
+            let error = read_with(pointer, json!({"Ref": "Parameter"})).unwrap_err();
+            let property = pointer.rsplit('/').next().unwrap();
+            assert!(error.starts_with(&format!("has no plain {property} on ")), "{error}");
+        }
+    }
+}

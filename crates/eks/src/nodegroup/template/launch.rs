@@ -18,7 +18,7 @@ use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::spec::nested::{
     CapacityReservation, ReservationPreference, ReservationTarget, VolumeType,
 };
-use crate::nodegroup::user_data::{Boot, Identity, Join, Joiner};
+use crate::nodegroup::user_data::boot::{Boot, Identity, Join, Joiner};
 use crate::template::read::{self, Expr, Tag, Unreadable, properties};
 use crate::template::{Builder, attribute, in_stack_name};
 

@@ -19,7 +19,7 @@ use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::spec::nested::{NodeRepair, UpdateConfig};
 use crate::nodegroup::spec::taint::{Taint, TaintEffect};
-use crate::nodegroup::user_data::Joiner;
+use crate::nodegroup::user_data::boot::Joiner;
 use crate::template::read::{self, Expr, Unreadable, properties};
 use crate::template::{Builder, attribute, reference};
 

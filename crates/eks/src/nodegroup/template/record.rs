@@ -16,7 +16,7 @@ use crate::nodegroup::model::node_role::NodeRoleSource;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::nested::UpdateConfig;
 use crate::nodegroup::spec::selector::InstanceSelector;
-use crate::nodegroup::user_data::Join;
+use crate::nodegroup::user_data::boot::Join;
 use crate::template::read::{self, Unreadable};
 use crate::template::recall;
 

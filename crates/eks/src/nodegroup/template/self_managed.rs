@@ -18,7 +18,7 @@ use crate::nodegroup::model::group::{ByKind, GroupConfig, GroupModel, SelfManage
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::spec::nested::UpdateConfig;
-use crate::nodegroup::user_data::Joiner;
+use crate::nodegroup::user_data::boot::Joiner;
 use crate::template::read::{self, Expr, Unreadable, properties};
 use crate::template::{Builder, attribute, in_stack_name};
 
@@ -91,6 +91,13 @@ impl Mix {
 }
 
 pub fn render(template: &mut Builder, group: &GroupModel, own: &SelfManaged, layout: &Layout) {
+    let SelfManaged {
+        launch: _,
+        has_security_group,
+        has_shared_group,
+        has_egress_rules: _,
+        has_access_entry: _,
+    } = own;
     let (asg, sizes) = (&group.asg, group.config.scaling);
     let launch_template = json!({
         "LaunchTemplateName": in_stack_name(""),
@@ -120,8 +127,8 @@ pub fn render(template: &mut Builder, group: &GroupModel, own: &SelfManaged, lay
     };
     template.add(SCALING_GROUP, "AWS::AutoScaling::AutoScalingGroup", json!(resource));
     template.output("FeaturePrivateNetworking", group.is_private().to_string().into());
-    template.output("FeatureSharedSecurityGroup", own.has_shared_group.to_string().into());
-    template.output("FeatureLocalSecurityGroup", own.has_security_group.to_string().into());
+    template.output("FeatureSharedSecurityGroup", has_shared_group.to_string().into());
+    template.output("FeatureLocalSecurityGroup", has_security_group.to_string().into());
 }
 
 pub fn read(

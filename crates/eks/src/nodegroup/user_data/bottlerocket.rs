@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Boot, Identity, Join, Joiner};
+use super::boot::{Boot, Identity, Join, Joiner};
 use crate::nodegroup::spec::group::drop_empty_tables;
 use crate::nodegroup::spec::taint::Taint;
 
@@ -70,7 +70,7 @@ pub(super) fn read(text: &str, boot: &mut Boot) -> Option<Identity> {
 }
 
 /// Whether encoded user data is Bottlerocket's, and uses one of the keys that are meant for credentials.
-pub fn has_secret_settings(encoded: &str) -> bool {
+pub fn has_secret_settings(text: &str) -> bool {
     fn has_secret(value: &Value) -> bool {
         const WORDS: [&str; 7] =
             ["credentials", "user-data", "password", "token", "auth", "proxy", "config"];
@@ -81,6 +81,5 @@ pub fn has_secret_settings(encoded: &str) -> bool {
         entries.any(|(key, inner)| is_secret(key, inner) || has_secret(inner))
     }
     let mut boot = Boot::default();
-    crate::nodegroup::user_data::decode(encoded).and_then(|text| read(&text, &mut boot)).is_some()
-        && has_secret(&boot.bottlerocket.into())
+    read(text, &mut boot).is_some() && has_secret(&boot.bottlerocket.into())
 }

@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Boot, Identity, Join, as_yaml};
+use super::boot::{Boot, Identity, Join, as_yaml};
 use crate::nodegroup::image::AmiFamily;
 
 const HEADER: &str = "#cloud-config\n";

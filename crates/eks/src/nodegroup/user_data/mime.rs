@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use keelctl_plan::digest;
 use serde_json::{Map, Value, json};
 
-use super::{Boot, Identity, Join, Joiner, as_yaml};
+use super::boot::{Boot, Identity, Join, Joiner, as_yaml};
 use crate::nodegroup::image::AmiFamily;
 use crate::nodegroup::spec::group::drop_empty_tables;
 use crate::template::without_nulls;

@@ -1,8 +1,12 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
-use super::*;
+use super::boot::{Boot, Identity, Join, Joiner};
+use super::codec::{decode, has_secrets};
+use crate::nodegroup::image::AmiFamily;
+use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::kind::GroupKind;
 
 fn join() -> Join {

@@ -1,6 +1,6 @@
 //! The PowerShell of Windows nodes. Its variables are eksctl's, because users' commands rely on them.
 
-use super::{Boot, Identity, Join, Joiner};
+use super::boot::{Boot, Identity, Join, Joiner};
 
 const OPENING: &str = "<powershell>\n";
 const CLOSING: &str = "\n</powershell>";
