@@ -27,7 +27,8 @@ pub use self::model::{
     Transition, WarmPool,
 };
 pub use self::observe::{Instance, LiveGroup, Triggers, failed_launch};
-pub use self::op::{Launch, Op, Update};
+pub use self::op::{Call, Launch, Op, Update};
+pub use self::plan::within_limits;
 use self::spec::Group;
 pub use self::spec::is_group;
 pub use self::status::Status;

@@ -9,32 +9,128 @@ use keelctl_plan::{Failure, Pace};
 
 use super::job::Job;
 use super::request;
-use crate::op::{Call, Update};
+use crate::op::Call;
 use crate::{LiveGroup, Settings};
 
 /// How long IAM may take to show a new instance profile to Auto Scaling.
 const PROFILE_PATIENCE: Duration = Duration::from_secs(120);
 const MOST_PROTECTED: usize = 50;
 
-impl Update {
-    /// Sends it to the group of this name.
-    pub async fn send(&self, aws: &Aws, group: &str) -> Result<(), AwsError> {
-        let request = request::update(aws.autoscaling(), group, self);
-        aws.call(AutoScaling, "UpdateAutoScalingGroup", request.send()).await.map(drop)
-    }
-}
-
-/// Sends `$request`, or the request that the client's `$method` starts for the job's group.
+/// Sends `$request`, or the request that the client's `$method` starts for the group.
 macro_rules! send {
-    ($job:ident, $action:literal, $method:ident $(.$field:ident($value:expr))+) => {
-        send!($job, $action => $job.aws.autoscaling().$method().auto_scaling_group_name($job.name)$(.$field($value))+)
+    ($aws:expr, $group:expr, $action:literal, $method:ident $(.$field:ident($value:expr))+) => {
+        send!($aws, $action => $aws.autoscaling().$method().auto_scaling_group_name($group)$(.$field($value))+)
     };
-    ($job:ident, $action:literal => $request:expr) => {
-        $job.aws.call(AutoScaling, $action, $request.send()).await.map(drop)
+    ($aws:expr, $action:literal => $request:expr) => {
+        $aws.call(AutoScaling, $action, $request.send()).await.map(drop)
     };
 }
 
 impl Call {
+    /// Sends it once to the group of this name, and does not wait for its effect.
+    pub async fn send(&self, aws: &Aws, group: &str) -> Result<(), AwsError> {
+        let client = aws.autoscaling();
+        let list = |names: &Vec<String>| Some(names.clone());
+        match self {
+            Call::Create(settings) => {
+                send!(aws, "CreateAutoScalingGroup" => request::create(client, group, settings))
+            }
+            Call::Update(update) => {
+                send!(aws, "UpdateAutoScalingGroup" => request::update(client, group, update))
+            }
+            Call::Tag(tags) => {
+                let tags = request::tags(group, tags);
+                send!(aws, "CreateOrUpdateTags" => client.create_or_update_tags().set_tags(Some(tags)))
+            }
+            Call::Untag(keys) => {
+                let tags = keys.iter().map(|key| request::tag(group, key).build()).collect();
+                send!(aws, "DeleteTags" => client.delete_tags().set_tags(Some(tags)))
+            }
+            Call::Suspend(names) => {
+                send!(
+                    aws,
+                    group,
+                    "SuspendProcesses",
+                    suspend_processes.set_scaling_processes(list(names))
+                )
+            }
+            Call::Resume(names) => {
+                send!(
+                    aws,
+                    group,
+                    "ResumeProcesses",
+                    resume_processes.set_scaling_processes(list(names))
+                )
+            }
+            Call::EnableMetrics(names) => {
+                send!(
+                    aws,
+                    group,
+                    "EnableMetricsCollection",
+                    enable_metrics_collection.granularity("1Minute").set_metrics(list(names))
+                )
+            }
+            Call::DisableMetrics(names) => {
+                send!(
+                    aws,
+                    group,
+                    "DisableMetricsCollection",
+                    disable_metrics_collection.set_metrics(list(names))
+                )
+            }
+            Call::AttachBalancers(names) => {
+                send!(
+                    aws,
+                    group,
+                    "AttachLoadBalancers",
+                    attach_load_balancers.set_load_balancer_names(list(names))
+                )
+            }
+            Call::DetachBalancers(names) => {
+                send!(
+                    aws,
+                    group,
+                    "DetachLoadBalancers",
+                    detach_load_balancers.set_load_balancer_names(list(names))
+                )
+            }
+            Call::AttachTargets(arns) => {
+                send!(
+                    aws,
+                    group,
+                    "AttachLoadBalancerTargetGroups",
+                    attach_load_balancer_target_groups.set_target_group_arns(list(arns))
+                )
+            }
+            Call::DetachTargets(arns) => {
+                send!(
+                    aws,
+                    group,
+                    "DetachLoadBalancerTargetGroups",
+                    detach_load_balancer_target_groups.set_target_group_arns(list(arns))
+                )
+            }
+            Call::PutHook(name, hook) => {
+                send!(aws, "PutLifecycleHook" => request::put_hook(client, group, name, hook))
+            }
+            Call::DeleteHook(name) => send!(
+                aws,
+                group,
+                "DeleteLifecycleHook",
+                delete_lifecycle_hook.lifecycle_hook_name(name)
+            )
+            .found()
+            .map(drop),
+            Call::PutPool(pool) => {
+                send!(aws, "PutWarmPool" => request::put_pool(client, group, pool))
+            }
+            Call::DeletePool => {
+                send!(aws, group, "DeleteWarmPool", delete_warm_pool.force_delete(true))
+            }
+            Call::Protect(_) => Ok(()),
+        }
+    }
+
     /// Whether it is a removal that takes AWS a while, and fails when it is repeated.
     fn is_slow_removal(&self) -> bool {
         matches!(self, Call::DetachBalancers(_) | Call::DetachTargets(_) | Call::DeletePool)
@@ -61,9 +157,10 @@ impl Call {
 impl Job<'_> {
     pub(super) async fn make(self, call: &Call) -> Result<(), Failure> {
         let on_wait = || self.step.status("waiting for AWS to see the instance profile");
-        let sent =
-            retry_while(ErrorClass::NotYetVisible, PROFILE_PATIENCE, on_wait, || self.send(call))
-                .await;
+        let sent = retry_while(ErrorClass::NotYetVisible, PROFILE_PATIENCE, on_wait, || {
+            call.send(self.aws, self.name)
+        })
+        .await;
         if call.is_slow_removal() {
             // The SDK repeats a call whose reply was lost, and the repeat then fails.
             if sent.is_err() && call.is_outstanding(&self.live().await?.settings) {
@@ -82,86 +179,6 @@ impl Job<'_> {
         }
     }
 
-    async fn send(self, call: &Call) -> Result<(), AwsError> {
-        let (job, client) = (self, self.aws.autoscaling());
-        let list = |names: &Vec<String>| Some(names.clone());
-        match call {
-            Call::Create(settings) => {
-                send!(job, "CreateAutoScalingGroup" => request::create(client, job.name, settings))
-            }
-            Call::Update(update) => update.send(job.aws, job.name).await,
-            Call::Tag(tags) => {
-                let tags = request::tags(job.name, tags);
-                send!(job, "CreateOrUpdateTags" => client.create_or_update_tags().set_tags(Some(tags)))
-            }
-            Call::Untag(keys) => {
-                let tags = keys.iter().map(|key| request::tag(job.name, key).build()).collect();
-                send!(job, "DeleteTags" => client.delete_tags().set_tags(Some(tags)))
-            }
-            Call::Suspend(names) => {
-                send!(job, "SuspendProcesses", suspend_processes.set_scaling_processes(list(names)))
-            }
-            Call::Resume(names) => {
-                send!(job, "ResumeProcesses", resume_processes.set_scaling_processes(list(names)))
-            }
-            Call::EnableMetrics(names) => {
-                send!(
-                    job,
-                    "EnableMetricsCollection",
-                    enable_metrics_collection.granularity("1Minute").set_metrics(list(names))
-                )
-            }
-            Call::DisableMetrics(names) => {
-                send!(
-                    job,
-                    "DisableMetricsCollection",
-                    disable_metrics_collection.set_metrics(list(names))
-                )
-            }
-            Call::AttachBalancers(names) => {
-                send!(
-                    job,
-                    "AttachLoadBalancers",
-                    attach_load_balancers.set_load_balancer_names(list(names))
-                )
-            }
-            Call::DetachBalancers(names) => {
-                send!(
-                    job,
-                    "DetachLoadBalancers",
-                    detach_load_balancers.set_load_balancer_names(list(names))
-                )
-            }
-            Call::AttachTargets(arns) => {
-                send!(
-                    job,
-                    "AttachLoadBalancerTargetGroups",
-                    attach_load_balancer_target_groups.set_target_group_arns(list(arns))
-                )
-            }
-            Call::DetachTargets(arns) => {
-                send!(
-                    job,
-                    "DetachLoadBalancerTargetGroups",
-                    detach_load_balancer_target_groups.set_target_group_arns(list(arns))
-                )
-            }
-            Call::PutHook(name, hook) => {
-                send!(job, "PutLifecycleHook" => request::put_hook(client, job.name, name, hook))
-            }
-            Call::DeleteHook(name) => {
-                send!(job, "DeleteLifecycleHook", delete_lifecycle_hook.lifecycle_hook_name(name))
-                    .found()
-                    .map(drop)
-            }
-            Call::PutPool(pool) => {
-                send!(job, "PutWarmPool" => request::put_pool(client, job.name, pool))
-            }
-            Call::DeletePool => send!(job, "DeleteWarmPool", delete_warm_pool.force_delete(true)),
-            Call::Protect(_) => Ok(()),
-        }
-    }
-
     /// An instance that is still launching takes no change, and is waited for.
     async fn protect(self, is_on: bool) -> Result<(), Failure> {
         let (job, pace, mut done) = (self, Pace::default(), BTreeSet::new());
@@ -174,7 +191,8 @@ impl Job<'_> {
                 let ids: Vec<String> = batch.iter().map(|instance| instance.id.clone()).collect();
                 done.extend(ids.clone());
                 send!(
-                    job,
+                    job.aws,
+                    job.name,
                     "SetInstanceProtection",
                     set_instance_protection
                         .set_instance_ids(Some(ids))

@@ -36,10 +36,10 @@ pub fn between(live: &LiveGroup, after: &Settings, protection: Option<bool>) -> 
     let before = &live.settings;
     let meanwhile = tags_meanwhile(before, after);
     // Dropped tags go first, to make room.
-    let mut calls = [untag(&before.tags, &meanwhile), tag(&before.tags, &meanwhile)].concat();
+    let mut calls = vec![untag(&before.tags, &meanwhile), tag(&before.tags, &meanwhile)];
 
     // Whatever holds instances back comes before the update that may move them.
-    calls.extend(whole(Call::Suspend, &after.suspended_processes - &before.suspended_processes));
+    calls.push(Call::Suspend(beyond(&after.suspended_processes, &before.suspended_processes)));
     calls.extend((protection == Some(true)).then_some(Call::Protect(true)));
     for (name, hook) in
         after.hooks.iter().filter(|(name, hook)| before.hooks.get(*name) != Some(hook))
@@ -48,27 +48,26 @@ pub fn between(live: &LiveGroup, after: &Settings, protection: Option<bool>) -> 
         calls.extend(is_remade.then(|| Call::DeleteHook(name.clone())));
         calls.push(Call::PutHook(name.clone(), hook.clone()));
     }
-    calls.extend(batches(Call::AttachBalancers, &after.load_balancers - &before.load_balancers));
-    calls.extend(batches(Call::AttachTargets, &after.target_groups - &before.target_groups));
+    calls.push(Call::AttachBalancers(beyond(&after.load_balancers, &before.load_balancers)));
+    calls.push(Call::AttachTargets(beyond(&after.target_groups, &before.target_groups)));
     // AWS takes no Spot instances beside a warm pool, and no new pool beside one that is going.
     if live.is_pool_deleting || (before.warm_pool.is_some() && after.warm_pool.is_none()) {
         calls.push(Call::DeletePool);
     }
 
-    let update = update(before, after);
-    calls.extend((update != Update::default()).then(|| Call::Update(Box::new(update))));
+    calls.push(Call::Update(Box::new(update(before, after))));
     // An instance may have launched since the first round, before the group's own flag changed.
     calls.extend(protection.map(Call::Protect));
     calls.extend(changed(&before.warm_pool, &after.warm_pool).flatten().map(Call::PutPool));
-    calls.extend(batches(Call::DetachBalancers, &before.load_balancers - &after.load_balancers));
-    calls.extend(batches(Call::DetachTargets, &before.target_groups - &after.target_groups));
+    calls.push(Call::DetachBalancers(beyond(&before.load_balancers, &after.load_balancers)));
+    calls.push(Call::DetachTargets(beyond(&before.target_groups, &after.target_groups)));
     let dropped = before.hooks.keys().filter(|name| !after.hooks.contains_key(*name));
     calls.extend(dropped.cloned().map(Call::DeleteHook));
-    calls.extend(whole(Call::EnableMetrics, &after.metrics - &before.metrics));
-    calls.extend(whole(Call::DisableMetrics, &before.metrics - &after.metrics));
-    calls.extend(whole(Call::Resume, &before.suspended_processes - &after.suspended_processes));
-    calls.extend(tag(&meanwhile, &after.tags));
-    calls.extend(untag(&meanwhile, &after.tags));
+    calls.push(Call::EnableMetrics(beyond(&after.metrics, &before.metrics)));
+    calls.push(Call::DisableMetrics(beyond(&before.metrics, &after.metrics)));
+    calls.push(Call::Resume(beyond(&before.suspended_processes, &after.suspended_processes)));
+    calls.extend([tag(&meanwhile, &after.tags), untag(&meanwhile, &after.tags)]);
+    let mut calls = within_limits(calls);
     calls.dedup();
     calls
 }
@@ -100,25 +99,43 @@ fn update(before: &Settings, after: &Settings) -> Update {
     }
 }
 
-/// No call for no names: AWS would take an empty list to mean all.
-fn whole(call: fn(Vec<String>) -> Call, names: BTreeSet<String>) -> Option<Call> {
-    (!names.is_empty()).then(|| call(names.into_iter().collect()))
+/// Splits the calls that name more than AWS takes at once. It drops those that name nothing, since
+/// AWS would take an empty list to mean all.
+pub fn within_limits(calls: impl IntoIterator<Item = Call>) -> Vec<Call> {
+    let batches = |call: fn(Vec<String>) -> Call, names: Vec<String>, most| {
+        names.chunks(most).map(|batch| call(batch.to_vec())).collect()
+    };
+    let split = |call| match call {
+        Call::Suspend(names) => batches(Call::Suspend, names, usize::MAX),
+        Call::Resume(names) => batches(Call::Resume, names, usize::MAX),
+        Call::EnableMetrics(names) => batches(Call::EnableMetrics, names, usize::MAX),
+        Call::DisableMetrics(names) => batches(Call::DisableMetrics, names, usize::MAX),
+        Call::AttachBalancers(names) => batches(Call::AttachBalancers, names, MOST_ATTACHMENTS),
+        Call::DetachBalancers(names) => batches(Call::DetachBalancers, names, MOST_ATTACHMENTS),
+        Call::AttachTargets(arns) => batches(Call::AttachTargets, arns, MOST_ATTACHMENTS),
+        Call::DetachTargets(arns) => batches(Call::DetachTargets, arns, MOST_ATTACHMENTS),
+        Call::Untag(keys) => batches(Call::Untag, keys, MOST_TAGS),
+        Call::Tag(tags) => {
+            let mut tags = Vec::from_iter(tags);
+            // The record goes in the first batch, whole.
+            tags.sort_by_key(|(key, _)| !owner::is_reserved(key));
+            tags.chunks(MOST_TAGS).map(|batch| Call::Tag(batch.iter().cloned().collect())).collect()
+        }
+        Call::Update(update) if *update == Update::default() => Vec::new(),
+        other => vec![other],
+    };
+    calls.into_iter().flat_map(split).collect()
 }
 
-fn batches(call: fn(Vec<String>) -> Call, names: BTreeSet<String>) -> Vec<Call> {
-    Vec::from_iter(names).chunks(MOST_ATTACHMENTS).map(|batch| call(batch.to_vec())).collect()
+/// Those of `names` that `others` lacks.
+fn beyond(names: &BTreeSet<String>, others: &BTreeSet<String>) -> Vec<String> {
+    names.difference(others).cloned().collect()
 }
 
-fn tag(before: &BTreeMap<String, Tag>, after: &BTreeMap<String, Tag>) -> Vec<Call> {
-    let mut new = Vec::from_iter(after.clone());
-    new.retain(|(key, tag)| before.get(key) != Some(tag));
-    // The record goes in the first batch, whole.
-    new.sort_by_key(|(key, _)| !owner::is_reserved(key));
-    new.chunks(MOST_TAGS).map(|batch| Call::Tag(batch.iter().cloned().collect())).collect()
+fn tag(before: &BTreeMap<String, Tag>, after: &BTreeMap<String, Tag>) -> Call {
+    Call::Tag(after.clone().into_iter().filter(|(key, tag)| before.get(key) != Some(tag)).collect())
 }
 
-fn untag(before: &BTreeMap<String, Tag>, after: &BTreeMap<String, Tag>) -> Vec<Call> {
-    let dropped: Vec<String> =
-        before.keys().filter(|key| !after.contains_key(*key)).cloned().collect();
-    dropped.chunks(MOST_TAGS).map(|batch| Call::Untag(batch.to_vec())).collect()
+fn untag(before: &BTreeMap<String, Tag>, after: &BTreeMap<String, Tag>) -> Call {
+    Call::Untag(before.keys().filter(|key| !after.contains_key(*key)).cloned().collect())
 }

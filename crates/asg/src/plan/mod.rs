@@ -12,6 +12,7 @@ use keelctl_plan::{
     StepId, Target, count, listed,
 };
 
+pub use self::calls::within_limits;
 use self::wanted::Wanted;
 use crate::model::QUOTA;
 use crate::observe::Observed;

@@ -80,7 +80,7 @@ async fn refs(aws: &Aws, stack: &LiveStack, template: &Value) -> Result<Refs, Aw
         || of_type(template, "AWS::IAM::Role").any(|(id, _)| id != ROLE_OUTPUT);
     // A cluster may have hundreds of stacks with one role each, and their output names it.
     let mut refs = match needs_listing {
-        true => scaling::stack_parts(aws, &stack.id).await?,
+        true => scaling::physical_ids(aws, &stack.id).await?,
         false => (stack.outputs.get(ROLE_OUTPUT).iter())
             .map(|arn| (ROLE_OUTPUT.to_owned(), name_in_arn(arn).to_owned()))
             .collect(),

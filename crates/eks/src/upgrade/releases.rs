@@ -1,15 +1,12 @@
 //! How far a cluster is behind: its version's support, and its groups' images.
 
-use std::collections::BTreeSet;
-
-use futures::future::try_join_all;
 use keelctl_aws::Service::{Ec2, Eks};
 use keelctl_aws::{Aws, AwsError, Found};
 
 use crate::addon::catalog::numbers;
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::observe::eks::EksGroup;
-use crate::nodegroup::observe::machines::{Machines, PARAMETERS_A_CALL, images, parameters};
+use crate::nodegroup::observe::machines::{Machines, images};
 use crate::version::Version;
 
 /// Dates are as in `2026-12-02`.
@@ -65,12 +62,9 @@ impl Release {
                 Self::of_template(aws, (id, &version.to_string()), &group.instance_types).await?;
             return Ok(Self { newer: by_image.newer, ..own });
         };
-        let machines = recommended(
-            aws,
-            [flavor.release_parameter(version).unwrap_or_else(|| flavor.image_parameter(version))]
-                .into(),
-        )
-        .await?;
+        let name =
+            flavor.release_parameter(version).unwrap_or_else(|| flavor.image_parameter(version));
+        let machines = Machines::read_images(aws, [name].into(), [].into()).await?;
         let newer = machines
             .newest_release(flavor, version)
             .filter(|it| Some(numbers(it)) > group.release.as_deref().map(numbers));
@@ -93,7 +87,7 @@ impl Release {
             return Ok(Self::default());
         };
         let Some(id) = data.image_id() else { return Ok(Self::default()) };
-        let Some(image) = images(aws, [id].into()).await?.remove(id) else {
+        let Some(image) = images(aws, [id.to_owned()].into()).await?.remove(id) else {
             return Ok(Self { name: Some(id.to_owned()), ..Self::default() });
         };
         let types = data.instance_type().map_or(types.to_vec(), |it| vec![it.to_string()]);
@@ -103,31 +97,13 @@ impl Release {
                 .map(|family| Flavor::of(family, &types).image_parameter(version))
                 .collect::<Vec<_>>()
         });
-        let newest = recommended(aws, names.collect()).await?.images.into_values();
+        let newest =
+            Machines::read_images(aws, names.collect(), [].into()).await?.images.into_values();
         let newer = newest
             .map(|it| it.name)
             .find(|name| numbers(name) > numbers(&image.name) && line(name) == line(&image.name));
         Ok(Self { version: image.version(), name: Some(image.name), newer })
     }
-}
-
-/// These public parameters, and the images that they name.
-async fn recommended(aws: &Aws, names: BTreeSet<String>) -> Result<Machines, AwsError> {
-    let names = Vec::from_iter(names);
-    let values =
-        try_join_all(names.chunks(PARAMETERS_A_CALL).map(|names| parameters(aws, names))).await?;
-    let mut machines =
-        Machines { parameters: values.into_iter().flatten().collect(), ..Machines::default() };
-    let ids: BTreeSet<&str> = machines
-        .parameters
-        .values()
-        .map(String::as_str)
-        .filter(|it| it.starts_with("ami-"))
-        .collect();
-    if !ids.is_empty() {
-        machines.images = images(aws, ids).await?;
-    }
-    Ok(machines)
 }
 
 /// An image's name without its release, which starts at `-v1` or the like, or else is the last word.

@@ -8,7 +8,7 @@ use keelctl_nodes::{DrainTerms, Fleet, FleetSnapshot, Goal, Member, Surge, Taint
 use keelctl_plan::{Failure, StepContext};
 use serde::{Deserialize, Serialize};
 
-use super::asg;
+use super::asg::{AsgUpdate, when_free};
 use crate::eks_update::gone;
 use crate::kube_access::Access;
 use crate::names::{self, tag};
@@ -69,7 +69,7 @@ impl GroupRef {
                 .map(|it| (it.scaling_groups, Some(it.arn))),
             GroupKind::SelfManaged => {
                 let mut resources =
-                    scaling::stack_parts(aws, &names::group_stack(&self.cluster, &self.name))
+                    scaling::physical_ids(aws, &names::group_stack(&self.cluster, &self.name))
                         .await?;
                 resources.remove(SCALING_GROUP).map(|name| (vec![name], None))
             }
@@ -160,7 +160,9 @@ impl ScalingGroups {
             }
             (None, value) => {
                 let tag = value.map(|value| keelctl_asg::Tag { value, propagates: false });
-                asg::retag(aws, self.name(), &[(key.to_owned(), tag)].into()).await?
+                let update =
+                    AsgUpdate { tags: [(key.to_owned(), tag)].into(), ..AsgUpdate::default() };
+                update.run(aws, &self.names).await?
             }
         }
         Ok(())
@@ -177,10 +179,8 @@ impl ScalingGroups {
             .set_min_size(min.map(number))
             .set_desired_capacity(size.map(number))
             .set_max_size(max.map(number));
-        asg::when_free(|| {
-            self.aws.call(AutoScaling, "UpdateAutoScalingGroup", request.clone().send())
-        })
-        .await?;
+        when_free(|| self.aws.call(AutoScaling, "UpdateAutoScalingGroup", request.clone().send()))
+            .await?;
         Ok(())
     }
 }
@@ -221,9 +221,7 @@ impl Fleet for ScalingGroups {
         let request = self.aws.autoscaling().terminate_instance_in_auto_scaling_group();
         let request = request.instance_id(id).should_decrement_desired_capacity(shrinks);
         let Err(error) =
-            asg::when_free(|| self.aws.call(AutoScaling, ACTION, request.clone().send()))
-                .await
-                .found()
+            when_free(|| self.aws.call(AutoScaling, ACTION, request.clone().send())).await.found()
         else {
             return Ok(());
         };

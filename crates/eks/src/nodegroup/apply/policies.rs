@@ -15,7 +15,7 @@ use crate::nodegroup::template::ids::NODE_ROLE;
 impl AddedPolicies {
     pub async fn copy_to(&self, aws: &Aws, successor: &GroupRef) -> Result<(), Failure> {
         let resources =
-            scaling::stack_parts(aws, &names::group_stack(&successor.cluster, &successor.name))
+            scaling::physical_ids(aws, &names::group_stack(&successor.cluster, &successor.name))
                 .await?;
         let role =
             resources.get(NODE_ROLE).ok_or_else(|| gone("the role of group", &successor.name))?;

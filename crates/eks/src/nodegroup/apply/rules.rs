@@ -68,7 +68,7 @@ impl AddedRules {
     pub async fn copy_to(&self, aws: &Aws, successor: &GroupRef) -> Result<(), Failure> {
         let stack = names::group_stack(&successor.cluster, &successor.name);
         let (resources, now) =
-            tokio::try_join!(scaling::stack_parts(aws, &stack), Self::all(aws, self.own.clone()))?;
+            tokio::try_join!(scaling::physical_ids(aws, &stack), Self::all(aws, self.own.clone()))?;
         let swap = |id: &mut String| {
             if let Some(logical) = self.own.get(id) {
                 let new = resources

@@ -54,7 +54,7 @@ impl LiveGroup {
         }
         let aws = stacks.aws();
         if self.is_managed() {
-            self.resources = scaling::stack_parts(aws, &self.stack.id).await?;
+            self.resources = scaling::physical_ids(aws, &self.stack.id).await?;
         }
         if let Some(name) = self.scaling_group_name() {
             (self.scaling_group, self.additions.triggers, self.additions.topics) = tokio::try_join!(

@@ -88,7 +88,7 @@ impl LiveGroup {
 
     /// Reads its stack's resources, which settle its kind, and its Auto Scaling group if that is one.
     pub async fn read_resources(&mut self, aws: &Aws) -> Result<(), AwsError> {
-        self.resources = scaling::stack_parts(aws, &self.stack.id).await?;
+        self.resources = scaling::physical_ids(aws, &self.stack.id).await?;
         if self.resources.contains_key(GROUP) {
             self.by_kind = LiveKind::Managed(None);
         } else if self.resources.contains_key(SCALING_GROUP) {

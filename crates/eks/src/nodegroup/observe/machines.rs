@@ -15,11 +15,11 @@ use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::nested::LaunchTemplateChoice;
 use crate::nodegroup::spec::selector::InstanceSelector;
 use crate::nodegroup::template::launch::LaunchData;
-use crate::sdk::filter;
+use crate::sdk::{filter, read_if};
 use crate::spec::Cluster;
 use crate::version::Version;
 
-pub const PARAMETERS_A_CALL: usize = 10;
+const PARAMETERS_A_CALL: usize = 10;
 
 /// Each part holds only what the files make matter.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,7 +85,7 @@ impl Machines {
             try_join_all(searches.map(|filters| instance_types(aws, filters))),
             try_join_all(choices.map(|choice| users_template(aws, choice))),
         )?;
-        let mut machines = Self {
+        let machines = Self {
             types: types.into_iter().flatten().collect(),
             launch_templates: launch_templates.into_iter().flatten().collect(),
             ..Self::default()
@@ -100,27 +100,26 @@ impl Machines {
                 names.insert(release.unwrap_or_else(|| flavor.image_parameter(version)));
             }
         }
-        let names = Vec::from_iter(names);
-        let values =
-            try_join_all(names.chunks(PARAMETERS_A_CALL).map(|names| parameters(aws, names)))
-                .await?;
-        machines.parameters = values.into_iter().flatten().collect();
-
         // A template that cannot be read is the planner's to refuse.
         let deployed = templates.values().filter_map(|it| LaunchData::read(it).ok()??.image_id);
-        let deployed: Vec<String> = deployed.collect();
-        let deployed = deployed.iter().map(String::as_str);
-        let newest = machines
-            .parameters
-            .values()
-            .map(String::as_str)
-            .filter(|value| value.starts_with("ami-"));
-        let ids: BTreeSet<&str> =
-            groups.iter().filter_map(|group| group.image()).chain(deployed).chain(newest).collect();
-        if !ids.is_empty() {
-            machines.images = images(aws, ids).await?;
-        }
-        Ok(machines)
+        let named = groups.iter().filter_map(|group| group.image()).map(str::to_owned);
+        let Self { parameters, images, .. } =
+            Self::read_images(aws, names, named.chain(deployed).collect()).await?;
+        Ok(Self { parameters, images, ..machines })
+    }
+
+    /// Reads only these public parameters, the images that they name, and the images `ids`.
+    pub async fn read_images(
+        aws: &Aws,
+        names: BTreeSet<String>,
+        mut ids: BTreeSet<String>,
+    ) -> Result<Self, AwsError> {
+        let names = Vec::from_iter(names);
+        let reads = names.chunks(PARAMETERS_A_CALL).map(|names| parameters(aws, names));
+        let parameters: BTreeMap<_, _> = try_join_all(reads).await?.into_iter().flatten().collect();
+        ids.extend(parameters.values().filter(|value| value.starts_with("ami-")).cloned());
+        let images = read_if(!ids.is_empty(), images(aws, ids)).await?;
+        Ok(Self { parameters, images, ..Self::default() })
     }
 
     /// Every line of images that a group may turn out to need.
@@ -247,13 +246,13 @@ async fn users_template(
     }))
 }
 
-pub async fn parameters(aws: &Aws, names: &[String]) -> Result<Vec<(String, String)>, AwsError> {
+async fn parameters(aws: &Aws, names: &[String]) -> Result<Vec<(String, String)>, AwsError> {
     let request = aws.ssm().get_parameters().set_names(Some(names.to_vec()));
     let found = aws.call(Ssm, "GetParameters", request.send()).await?.parameters;
     Ok(found.into_iter().flatten().filter_map(|it| it.name.zip(it.value)).collect())
 }
 
-pub async fn images(aws: &Aws, ids: BTreeSet<&str>) -> Result<BTreeMap<String, Image>, AwsError> {
+pub async fn images(aws: &Aws, ids: BTreeSet<String>) -> Result<BTreeMap<String, Image>, AwsError> {
     // By a filter, one that has been withdrawn is left out and is no error.
     let request =
         aws.ec2().describe_images().include_deprecated(true).filters(filter("image-id", ids));

@@ -11,7 +11,7 @@ use crate::names::tag;
 use crate::nodegroup::spec::group::Sizes;
 
 /// What exists of a stack's resources: physical IDs by logical ID.
-pub async fn stack_parts(aws: &Aws, stack: &str) -> Result<BTreeMap<String, String>, AwsError> {
+pub async fn physical_ids(aws: &Aws, stack: &str) -> Result<BTreeMap<String, String>, AwsError> {
     let request = aws.cloudformation().list_stack_resources().stack_name(stack);
     let request = request.into_paginator().items().send().try_collect();
     let resources = aws.call(CloudFormation, "ListStackResources", request).await.found()?;

@@ -96,25 +96,16 @@ fn check_sizes(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
     let help = "Keep minSize <= desiredCapacity <= maxSize.";
     match sizes.desired {
         Some(desired) if desired < sizes.min => {
-            checker.fault(
-                &path.key("desiredCapacity"),
-                format!("desiredCapacity {desired} is below minSize {}", sizes.min),
-                help,
-            );
+            let message = format!("desiredCapacity {desired} is below minSize {}", sizes.min);
+            checker.fault(&path.key("desiredCapacity"), message, help);
         }
         Some(desired) if desired > sizes.max => {
-            checker.fault(
-                &path.key("desiredCapacity"),
-                format!("desiredCapacity {desired} is above maxSize {}", sizes.max),
-                help,
-            );
+            let message = format!("desiredCapacity {desired} is above maxSize {}", sizes.max);
+            checker.fault(&path.key("desiredCapacity"), message, help);
         }
         _ if sizes.max < sizes.min => {
-            checker.fault(
-                &path.key("maxSize"),
-                format!("maxSize {} is below minSize {}", sizes.max, sizes.min),
-                help,
-            );
+            let message = format!("maxSize {} is below minSize {}", sizes.max, sizes.min);
+            checker.fault(&path.key("maxSize"), message, help);
         }
         _ if sizes.max == 0 && group.is_managed() => checker.fault(
             &path.key("maxSize"),
@@ -146,11 +137,8 @@ fn check_placement(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
         .iter()
         .filter(|(name, list)| *name != field && list.as_ref().is_some_and(|it| !it.is_empty()))
     {
-        checker.fault(
-            &path.key(field),
-            format!("both `{field}` and `{other}` are set"),
-            "Keep one.",
-        );
+        let help = "Keep one.";
+        checker.fault(&path.key(field), format!("both `{field}` and `{other}` are set"), help);
     }
     checker.distinct(&path.key(field), entries);
     for (index, entry) in entries.iter().enumerate().filter(|_| field == "availabilityZones") {
@@ -216,11 +204,8 @@ fn check_taints(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
     for (path, taint) in &placed {
         check_key_and_value(checker, path, "taint", (&taint.key, &taint.value), group);
         if !seen.insert((&taint.key, taint.effect)) {
-            checker.fault(
-                path,
-                format!("the taint `{}` is listed twice with one effect", taint.key),
-                "Remove one.",
-            );
+            let message = format!("the taint `{}` is listed twice with one effect", taint.key);
+            checker.fault(path, message, "Remove one.");
         }
     }
 }

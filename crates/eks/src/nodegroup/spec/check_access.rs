@@ -21,30 +21,21 @@ pub fn check_security_groups(checker: &mut Checker, path: &FieldPath, group: &No
     check_security_group_ids(checker, &path.key("attachIDs"), group.attached_security_groups());
     for (field, is_on) in [("withLocal", groups.with_local), ("withShared", groups.with_shared)] {
         if group.is_managed() && is_on == Some(true) {
-            checker.fault(
-                &path.key(field),
-                format!("a managed group cannot have `{field}`"),
-                "Its nodes get the cluster's security group.",
-            );
+            let help = "Its nodes get the cluster's security group.";
+            checker.fault(&path.key(field), format!("a managed group cannot have `{field}`"), help);
         }
     }
     let opens_ssh = group.ssh.as_ref().is_some_and(Ssh::is_allowed);
     if !group.is_managed() && groups.with_local == Some(false) && opens_ssh {
-        checker.warn(
-            &path.key("withLocal"),
-            "with no security group of its own, the SSH port is not opened",
-            "Open it in one that you attach.",
-        );
+        let message = "with no security group of its own, the SSH port is not opened";
+        checker.warn(&path.key("withLocal"), message, "Open it in one that you attach.");
     }
 }
 
 fn check_security_group_ids(checker: &mut Checker, path: &FieldPath, ids: &[String]) {
     for (index, id) in ids.iter().enumerate().filter(|(_, id)| !is_id(id, "sg-")) {
-        checker.fault(
-            &path.index(index),
-            format!("`{id}` is not a security group's ID"),
-            "Write it like sg-0123abcd.",
-        );
+        let help = "Write it like sg-0123abcd.";
+        checker.fault(&path.index(index), format!("`{id}` is not a security group's ID"), help);
     }
 }
 
@@ -55,29 +46,20 @@ pub fn check_node_role(checker: &mut Checker, path: &FieldPath, iam: &GroupIam, 
         ("instanceRolePermissionsBoundary", &iam.instance_role_permissions_boundary, "policy"),
     ] {
         if let Some(arn) = given(arn).filter(|arn| !is_iam_arn(arn, kind)) {
-            checker.fault(
-                &path.key(field),
-                format!("`{arn}` is not such an ARN"),
-                format!("Write it like arn:aws:iam::123456789012:{kind}/name."),
-            );
+            let help = format!("Write it like arn:aws:iam::123456789012:{kind}/name.");
+            checker.fault(&path.key(field), format!("`{arn}` is not such an ARN"), help);
         }
     }
     if is_managed && given(&iam.instance_profile_arn).is_some() {
-        checker.fault(
-            &path.key("instanceProfileARN"),
-            "a managed group cannot have `instanceProfileARN`",
-            "Give instanceRoleARN.",
-        );
+        let message = "a managed group cannot have `instanceProfileARN`";
+        checker.fault(&path.key("instanceProfileARN"), message, "Give instanceRoleARN.");
     }
     let is_name = |name: &str| {
         name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "+=,.@_-".contains(c))
     };
     if given(&iam.instance_role_name).is_some_and(|name| !is_name(name)) {
-        checker.fault(
-            &path.key("instanceRoleName"),
-            "IAM would refuse this name",
-            "Use at most 64 letters, digits and + = , . @ _ -",
-        );
+        let help = "Use at most 64 letters, digits and + = , . @ _ -";
+        checker.fault(&path.key("instanceRoleName"), "IAM would refuse this name", help);
     }
     let for_own_role = [
         ("instanceRoleName", given(&iam.instance_role_name).is_some()),
@@ -96,11 +78,8 @@ pub fn check_node_role(checker: &mut Checker, path: &FieldPath, iam: &GroupIam, 
         .into_iter()
         .filter(|(_, is_set)| *is_set && !NodeRoleSource::of(iam).is_in_stack())
     {
-        checker.fault(
-            &path.key(field),
-            format!("`{field}` cannot go with a role of your own"),
-            "keelctl does not change that role. Remove one.",
-        );
+        let message = format!("`{field}` cannot go with a role of your own");
+        checker.fault(&path.key(field), message, "keelctl does not change that role. Remove one.");
     }
 }
 
@@ -110,19 +89,13 @@ pub fn check_iam(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
     for (index, arn) in iam.attach_policy_arns.iter().flatten().enumerate() {
         if !is_iam_arn(arn, "policy") {
             let help = "Write it like arn:aws:iam::aws:policy/AmazonEKSWorkerNodePolicy.";
-            checker.fault(
-                &path.key("attachPolicyARNs").index(index),
-                format!("`{arn}` is not a policy's ARN"),
-                help,
-            );
+            let message = format!("`{arn}` is not a policy's ARN");
+            checker.fault(&path.key("attachPolicyARNs").index(index), message, help);
         }
     }
     if iam.attach_policy.as_ref().is_some_and(|policy| !policy.contains_key("Statement")) {
-        checker.fault(
-            &path.key("attachPolicy"),
-            "this policy has no `Statement`",
-            "Give a whole IAM policy document.",
-        );
+        let help = "Give a whole IAM policy document.";
+        checker.fault(&path.key("attachPolicy"), "this policy has no `Statement`", help);
     }
 }
 
@@ -130,11 +103,8 @@ pub fn check_ssh(checker: &mut Checker, path: &FieldPath, ssh: &Ssh) {
     if [&ssh.public_key, &ssh.public_key_name, &ssh.public_key_path].into_iter().flatten().count()
         > 1
     {
-        checker.fault(
-            path,
-            "more than one key is given",
-            "Keep one of publicKey, publicKeyName and publicKeyPath.",
-        );
+        let help = "Keep one of publicKey, publicKeyName and publicKeyPath.";
+        checker.fault(path, "more than one key is given", help);
     }
     if let Some(Err(reason)) = ssh.public_key.as_deref().map(PublicKey::parse) {
         checker.fault(&path.key("publicKey"), "`publicKey` cannot be used", reason);

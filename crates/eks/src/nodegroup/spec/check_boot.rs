@@ -86,27 +86,18 @@ fn check_image(checker: &mut Checker, path: &FieldPath, group: &NodeGroup, famil
             "Write it like ami-0123abcd.",
         ),
         Some(_) if group.ami_family().is_none() => {
-            checker.fault(
-                &at,
-                "an image of your own needs `amiFamily`",
-                "It decides the format of the user data.",
-            );
+            let help = "It decides the format of the user data.";
+            checker.fault(&at, "an image of your own needs `amiFamily`", help);
         }
         Some(_) if group.is_managed() && family.is_windows() => {
-            checker.fault(
-                &at,
-                "a managed Windows group cannot have an image of your own",
-                "Make it self-managed.",
-            );
+            let help = "Make it self-managed.";
+            checker.fault(&at, "a managed Windows group cannot have an image of your own", help);
         }
         _ => {}
     }
     if given(&group.release_version).is_some() && group.brings_image() {
-        checker.fault(
-            &path.key("releaseVersion"),
-            "only EKS's own images have a `releaseVersion`",
-            "Name the image with `ami`.",
-        );
+        let message = "only EKS's own images have a `releaseVersion`";
+        checker.fault(&path.key("releaseVersion"), message, "Name the image with `ami`.");
     }
     let types = group.instance_types();
     let has_drivers = group.image().is_some() || Flavor::of(family, &types).has_drivers();
@@ -116,11 +107,8 @@ fn check_image(checker: &mut Checker, path: &FieldPath, group: &NodeGroup, famil
         if family.is_windows() && machine.architecture() == Architecture::Arm {
             checker.fault(&at, format!("Windows does not run on {name}"), help);
         } else if machine.accelerator() == Some(Accelerator::Nvidia) && !has_drivers {
-            checker.warn(
-                &at,
-                format!("{family} has no drivers for the GPUs of {name}"),
-                "Install them yourself, or use AmazonLinux2023.",
-            );
+            let help = "Install them yourself, or use AmazonLinux2023.";
+            checker.warn(&at, format!("{family} has no drivers for the GPUs of {name}"), help);
         } else if machine.accelerator().is_some() && !has_drivers && !family.is_bottlerocket() {
             checker.fault(&at, format!("{family} has no drivers for {name}"), help);
         }
@@ -134,11 +122,8 @@ fn check_commands(checker: &mut Checker, path: &FieldPath, group: &NodeGroup, fa
     );
     let instead = given(&group.override_bootstrap_command);
     if family.is_bottlerocket() && !before.is_empty() {
-        checker.fault(
-            &path.key("preBootstrapCommands"),
-            "Bottlerocket runs no commands",
-            "Use its bootstrap containers.",
-        );
+        let help = "Use its bootstrap containers.";
+        checker.fault(&path.key("preBootstrapCommands"), "Bottlerocket runs no commands", help);
     }
     let placed = before.iter().enumerate();
     let placed = placed.map(|(index, text)| (path.key("preBootstrapCommands").index(index), text));
@@ -176,44 +161,29 @@ fn check_kubelet(checker: &mut Checker, path: &FieldPath, group: &NodeGroup, fam
     for key in group.kubelet_extra_config.iter().flat_map(|config| config.keys()) {
         let at = path.key("kubeletExtraConfig").key(key);
         if family.is_bottlerocket() || family.is_windows() {
-            checker.fault(
-                &at,
-                format!("{family} takes no `kubeletExtraConfig`"),
-                "Use that system's own settings.",
-            );
+            let help = "Use that system's own settings.";
+            checker.fault(&at, format!("{family} takes no `kubeletExtraConfig`"), help);
         } else if KUBELET_KEYS_KEPT.contains(&key.as_str()) {
             checker.fault(&at, format!("the kubelet's `{key}` cannot be set"), "Remove it.");
         } else if key == "clusterDNS" && family == AmiFamily::AmazonLinux2023 {
-            checker.warn(
-                &at,
-                "`clusterDNS` has no effect here",
-                "Set the group's own `clusterDNS`.",
-            );
+            let help = "Set the group's own `clusterDNS`.";
+            checker.warn(&at, "`clusterDNS` has no effect here", help);
         }
     }
     if let Some(text) = given(&group.cluster_dns).filter(|text| text.parse::<IpAddr>().is_err()) {
-        checker.fault(
-            &path.key("clusterDNS"),
-            format!("`{text}` is not an IP address"),
-            "Write it like 169.254.20.10.",
-        );
+        let help = "Write it like 169.254.20.10.";
+        checker.fault(&path.key("clusterDNS"), format!("`{text}` is not an IP address"), help);
     }
     if given(&group.container_runtime)
         .is_some_and(|runtime| !runtime.eq_ignore_ascii_case("containerd"))
     {
-        checker.fault(
-            &path.key("containerRuntime"),
-            "this `containerRuntime` is gone from Kubernetes",
-            "Use containerd.",
-        );
+        let message = "this `containerRuntime` is gone from Kubernetes";
+        checker.fault(&path.key("containerRuntime"), message, "Use containerd.");
     }
     let has_no_say = family == AmiFamily::AmazonLinux2 && group.brings_image();
     if group.is_managed() && has_no_say && group.max_pods_per_node.is_some_and(|pods| pods > 0) {
-        checker.fault(
-            &path.key("maxPodsPerNode"),
-            format!("this managed {family} group cannot set `maxPodsPerNode`"),
-            "Remove it.",
-        );
+        let message = format!("this managed {family} group cannot set `maxPodsPerNode`");
+        checker.fault(&path.key("maxPodsPerNode"), message, "Remove it.");
     }
 }
 
@@ -225,11 +195,8 @@ fn check_bottlerocket(
 ) {
     let Some(bottlerocket) = &group.bottlerocket else { return };
     if !family.is_bottlerocket() {
-        checker.fault(
-            path,
-            "`bottlerocket` is set for a group of another family",
-            "Set amiFamily: Bottlerocket, or remove it.",
-        );
+        let help = "Set amiFamily: Bottlerocket, or remove it.";
+        checker.fault(path, "`bottlerocket` is set for a group of another family", help);
     }
     let settings = serde_json::Value::from(bottlerocket.settings.clone().unwrap_or_default());
     let of_dns = (group.is_managed() || group.cluster_dns.is_some()).then_some("cluster-dns-ip");
@@ -251,10 +218,7 @@ fn check_bottlerocket(
     if bottlerocket.enable_admin_container.is_some()
         && !settings["host-containers"]["admin"]["enabled"].is_null()
     {
-        checker.fault(
-            &path.key("enableAdminContainer"),
-            "the admin container is also set in `settings`",
-            "Keep one.",
-        );
+        let message = "the admin container is also set in `settings`";
+        checker.fault(&path.key("enableAdminContainer"), message, "Keep one.");
     }
 }

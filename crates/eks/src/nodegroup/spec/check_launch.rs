@@ -30,34 +30,22 @@ pub fn check_machines(checker: &mut Checker, path: &FieldPath, group: &NodeGroup
     let types = group.instance_types();
     let bursts = |name: &String| InstanceType::parse(name).is_some_and(InstanceType::is_burstable);
     if group.cpu_credits.is_some() && !types.is_empty() && !types.iter().any(bursts) {
-        checker.fault(
-            &path.key("cpuCredits"),
-            "none of the instance types is burstable",
-            "Remove it, or use a T type.",
-        );
+        let help = "Remove it, or use a T type.";
+        checker.fault(&path.key("cpuCredits"), "none of the instance types is burstable", help);
     }
     if let Some(placement) = &group.placement {
         let path = path.key("placement");
         if placement.spread_level.is_some() {
-            checker.fault(
-                &path.key("spreadLevel"),
-                "`spreadLevel` is for control planes on Outposts",
-                "Remove it.",
-            );
+            let message = "`spreadLevel` is for control planes on Outposts";
+            checker.fault(&path.key("spreadLevel"), message, "Remove it.");
         } else if given(&placement.group_name).is_none() {
-            checker.fault(
-                &path,
-                "`placement` has no `groupName`",
-                "Name a placement group, or remove it.",
-            );
+            let help = "Name a placement group, or remove it.";
+            checker.fault(&path, "`placement` has no `groupName`", help);
         }
     }
     if let Some((field, [_, _, ..])) = group.places().filter(|_| group.efa_enabled == Some(true)) {
-        checker.fault(
-            &path.key(field),
-            "Elastic Fabric Adapters work within one subnet",
-            "Keep one.",
-        );
+        let help = "Keep one.";
+        checker.fault(&path.key(field), "Elastic Fabric Adapters work within one subnet", help);
     }
 }
 
@@ -70,11 +58,8 @@ fn check_instance_types(checker: &mut Checker, path: &FieldPath, group: &NodeGro
     let is_listed = !group.listed_types().is_empty();
     if group.single_type().is_some() && (is_listed || group.selector().is_some()) {
         let other = if is_listed { "instanceTypes" } else { "instanceSelector" };
-        checker.fault(
-            &path.key("instanceType"),
-            format!("both `instanceType` and `{other}` are set"),
-            "Keep one.",
-        );
+        let message = format!("both `instanceType` and `{other}` are set");
+        checker.fault(&path.key("instanceType"), message, "Keep one.");
     }
     let types = group.instance_types();
     checker.distinct(&list, &types);
@@ -108,19 +93,13 @@ fn check_instance_types(checker: &mut Checker, path: &FieldPath, group: &NodeGro
 fn check_selector(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
     let Some(selector) = group.selector() else { return };
     if let (Some(text), None) = (&selector.memory, selector.memory_mib()) {
-        checker.fault(
-            &path.key("memory"),
-            format!("`{text}` is not an amount of memory"),
-            "Write it like 4GiB.",
-        );
+        let help = "Write it like 4GiB.";
+        checker.fault(&path.key("memory"), format!("`{text}` is not an amount of memory"), help);
     }
     for (field, pattern) in [("allow", &selector.allow), ("deny", &selector.deny)] {
         if let Some(Err(error)) = pattern.as_deref().map(regex_lite::Regex::new) {
-            checker.fault(
-                &path.key(field),
-                format!("`{field}` is not a regular expression: {error}"),
-                "Write it like ^m[5-7].",
-            );
+            let message = format!("`{field}` is not a regular expression: {error}");
+            checker.fault(&path.key(field), message, "Write it like ^m[5-7].");
         }
     }
 }
@@ -132,27 +111,18 @@ fn check_distribution(
     group: &NodeGroup,
 ) {
     if group.listed_types().is_empty() && group.selector().is_none() {
-        checker.fault(
-            path,
-            "`instancesDistribution` has no `instanceTypes`",
-            "List them, or give an instanceSelector.",
-        );
+        let help = "List them, or give an instanceSelector.";
+        checker.fault(path, "`instancesDistribution` has no `instanceTypes`", help);
     }
     if distribution.max_price.is_some_and(|price| Price::parse(&price.to_string()).is_none()) {
-        checker.fault(
-            &path.key("maxPrice"),
-            "a price must be above zero",
-            "Give dollars an hour, or remove it.",
-        );
+        let help = "Give dollars an hour, or remove it.";
+        checker.fault(&path.key("maxPrice"), "a price must be above zero", help);
     }
     let is_by_price =
         matches!(distribution.spot_allocation_strategy, None | Some(SpotStrategy::LowestPrice));
     if distribution.spot_instance_pools.is_some() && !is_by_price {
-        checker.fault(
-            &path.key("spotInstancePools"),
-            "only the lowest-price strategy has `spotInstancePools`",
-            "Remove it.",
-        );
+        let message = "only the lowest-price strategy has `spotInstancePools`";
+        checker.fault(&path.key("spotInstancePools"), message, "Remove it.");
     }
 }
 
@@ -170,11 +140,8 @@ fn check_volumes(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
     if !family.is_bottlerocket()
         && matches!(group.volume_type, Some(VolumeType::Sc1 | VolumeType::St1))
     {
-        checker.fault(
-            &path.key("volumeType"),
-            "EC2 cannot boot from this volumeType",
-            "Use gp3, gp2, io1 or io2.",
-        );
+        let help = "Use gp3, gp2, io1 or io2.";
+        checker.fault(&path.key("volumeType"), "EC2 cannot boot from this volumeType", help);
     }
     let mut devices =
         BTreeSet::from([given(&group.volume_name).map_or(family.main_device(), String::as_str)]);
@@ -188,11 +155,8 @@ fn check_volumes(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
                 "Give its device, such as /dev/sdf.",
             ),
             Some(device) if !devices.insert(device) => {
-                checker.fault(
-                    &path.key("volumeName"),
-                    format!("two volumes are on {device}"),
-                    "Give each its own device.",
-                );
+                let message = format!("two volumes are on {device}");
+                checker.fault(&path.key("volumeName"), message, "Give each its own device.");
             }
             Some(_) => {}
         }
@@ -231,11 +195,8 @@ fn check_volume(checker: &mut Checker, path: &FieldPath, volume: &VolumeSpec, le
         }
     }
     if given(&volume.volume_kms_key_id).is_some() && volume.volume_encrypted != Some(true) {
-        checker.fault(
-            &path.key("volumeKmsKeyID"),
-            "a key is given for a volume that is not encrypted",
-            "Set volumeEncrypted: true.",
-        );
+        let message = "a key is given for a volume that is not encrypted";
+        checker.fault(&path.key("volumeKmsKeyID"), message, "Set volumeEncrypted: true.");
     }
 }
 
@@ -249,11 +210,8 @@ fn check_reservation(checker: &mut Checker, path: &FieldPath, group: &NodeGroup)
     ];
     if ways.into_iter().filter(|is_given| *is_given).count() > 1 {
         let help = "Keep one of the preference, the reservation's ID and the resource group.";
-        checker.fault(
-            &path.key("capacityReservation"),
-            "the reservation is chosen in more than one way",
-            help,
-        );
+        let message = "the reservation is chosen in more than one way";
+        checker.fault(&path.key("capacityReservation"), message, help);
     }
     let is_one_type =
         group.instance_types().len() <= 1 && group.selector().is_none() && group.spot != Some(true);
@@ -262,11 +220,8 @@ fn check_reservation(checker: &mut Checker, path: &FieldPath, group: &NodeGroup)
         && !(is_one_type && (ways[1] || ways[2]))
     {
         let help = "Give one instance type and a capacityReservationTarget, and no spot.";
-        checker.fault(
-            &path.key("instanceMarketOptions"),
-            "a Capacity Block is one reservation of one type",
-            help,
-        );
+        let message = "a Capacity Block is one reservation of one type";
+        checker.fault(&path.key("instanceMarketOptions"), message, help);
     }
 }
 
@@ -282,11 +237,8 @@ fn check_one_of(
             let guess = closest(name, known.iter().copied())
                 .map(|guess| format!("Did you mean `{guess}`?"));
             let help = guess.unwrap_or_else(|| format!("Use one of {}.", known.join(", ")));
-            checker.fault(
-                &path.index(index),
-                format!("`{name}` is not an Auto Scaling {what}"),
-                help,
-            );
+            let message = format!("`{name}` is not an Auto Scaling {what}");
+            checker.fault(&path.index(index), message, help);
         }
     }
 }
@@ -305,11 +257,8 @@ fn check_scaling_group(checker: &mut Checker, path: &FieldPath, group: &NodeGrou
         );
         if given(&collection.granularity).is_some_and(|text| !text.eq_ignore_ascii_case("1Minute"))
         {
-            checker.fault(
-                &path.key("granularity"),
-                "Auto Scaling has only one `granularity`",
-                "Use 1Minute.",
-            );
+            let message = "Auto Scaling has only one `granularity`";
+            checker.fault(&path.key("granularity"), message, "Use 1Minute.");
         }
     }
     if group
@@ -322,11 +271,8 @@ fn check_scaling_group(checker: &mut Checker, path: &FieldPath, group: &NodeGrou
     for (index, arn) in group.target_group_arns.iter().flatten().enumerate() {
         if !(arn.starts_with("arn:") && arn.contains(":targetgroup/")) {
             let help = "A classic load balancer goes in classicLoadBalancerNames.";
-            checker.fault(
-                &path.key("targetGroupARNs").index(index),
-                format!("`{arn}` is not a target group's ARN"),
-                help,
-            );
+            let message = format!("`{arn}` is not a target group's ARN");
+            checker.fault(&path.key("targetGroupARNs").index(index), message, help);
         }
     }
 }
@@ -347,11 +293,8 @@ fn check_repair(checker: &mut Checker, path: &FieldPath, repair: &NodeRepair) {
     for (name, ..) in
         pairs.into_iter().filter(|(_, count, share)| count.is_some() && share.is_some())
     {
-        checker.fault(
-            path,
-            format!("both `{name}Count` and `{name}Percentage` are set"),
-            "Keep one.",
-        );
+        let help = "Keep one.";
+        checker.fault(path, format!("both `{name}Count` and `{name}Percentage` are set"), help);
     }
     if repair.enabled != Some(true) && repair.clone().tidied().is_some() {
         checker.fault(path, "repair has settings, but is not enabled", "Set enabled: true.");
@@ -362,18 +305,12 @@ fn check_users_launch_template(checker: &mut Checker, path: &FieldPath, group: &
     let Some(choice) = &group.launch_template else { return };
     let at = path.key("launchTemplate");
     if !is_id(&choice.id, "lt-") {
-        checker.fault(
-            &at.key("id"),
-            format!("`{}` is not a launch template's ID", choice.id),
-            "Write it like lt-0123abcd.",
-        );
+        let message = format!("`{}` is not a launch template's ID", choice.id);
+        checker.fault(&at.key("id"), message, "Write it like lt-0123abcd.");
     }
     if choice.version.is_some() && choice.version_number().is_none() {
-        checker.fault(
-            &at.key("version"),
-            "this is not a version's number",
-            "Give a number from 1. $Latest would change unplanned.",
-        );
+        let help = "Give a number from 1. $Latest would change unplanned.";
+        checker.fault(&at.key("version"), "this is not a version's number", help);
     }
     let is_on = |switch: Option<bool>| switch == Some(true);
     let clashing = [
@@ -410,17 +347,11 @@ fn check_users_launch_template(checker: &mut Checker, path: &FieldPath, group: &
     ];
     let help = "Set that in the launch template, and remove it here.";
     for (field, _) in clashing.into_iter().filter(|(_, is_set)| *is_set) {
-        checker.fault(
-            &path.key(field),
-            format!("`{field}` cannot go with a launch template of your own"),
-            help,
-        );
+        let message = format!("`{field}` cannot go with a launch template of your own");
+        checker.fault(&path.key(field), message, help);
     }
     for (field, _) in idle.into_iter().filter(|(_, is_set)| *is_set) {
-        checker.warn(
-            &path.key(field),
-            format!("`{field}` has no effect beside a launch template of your own"),
-            help,
-        );
+        let message = format!("`{field}` has no effect beside a launch template of your own");
+        checker.warn(&path.key(field), message, help);
     }
 }
