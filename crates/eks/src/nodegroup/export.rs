@@ -229,8 +229,8 @@ fn volume(live: &Volume) -> VolumeSpec {
         volume_iops: unless(live.iops, usual.iops).flatten(),
         volume_throughput: unless(live.throughput, usual.throughput).flatten(),
         volume_encrypted: if_on(live.encrypted),
-        volume_kms_key_id: live.kms_key.clone(),
-        snapshot_id: live.snapshot.clone(),
+        volume_kms_key_id: live.kms_key_id.clone(),
+        snapshot_id: live.snapshot_id.clone(),
     }
 }
 

@@ -17,7 +17,7 @@ use crate::gitops::spec::GitOps;
 use crate::karpenter::spec::Karpenter;
 use crate::network::spec::{IpFamily, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, Vpc};
 use crate::nodegroup::spec::group::NodeGroup;
-use crate::nodegroup::spec::kind::{GroupSchema, self_managed};
+use crate::nodegroup::spec::schema::{GroupSchema, self_managed};
 use crate::pod_roles::spec::ClusterIam;
 use crate::spec::edit::Edit::{InPlace, NotManaged, Replaces};
 use crate::version::Version;

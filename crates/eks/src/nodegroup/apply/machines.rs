@@ -1,5 +1,7 @@
 //! A node group's machines, whichever kind it is. `keelctl_nodes` drains and rolls them as a `Fleet`.
 
+use std::collections::BTreeMap;
+
 use futures::future::try_join_all;
 use keelctl_asg::LiveGroup;
 use keelctl_aws::Service::{AutoScaling, Eks};
@@ -9,8 +11,8 @@ use keelctl_plan::{Failure, StepContext};
 use serde::{Deserialize, Serialize};
 
 use super::asg::{AsgUpdate, when_free};
-use crate::eks_update::gone;
-use crate::kube_access::Access;
+use crate::eks_update::{self, gone};
+use crate::kube_access::{Access, Door};
 use crate::names::{self, tag};
 use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::scaling;
@@ -26,6 +28,14 @@ pub struct GroupRef {
     /// As in its stack's name.
     pub name: String,
     pub kind: GroupKind,
+}
+
+/// One step at work on one group.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub aws: &'a Aws,
+    pub group: &'a GroupRef,
+    pub step: &'a StepContext,
 }
 
 /// The sizes to send. What is unset stays as it is by then.
@@ -50,9 +60,8 @@ pub fn number(value: u32) -> i32 {
 }
 
 /// The Auto Scaling groups of a node group. Only a very old managed group has several.
-pub struct ScalingGroups {
-    aws: Aws,
-    group: GroupRef,
+pub struct ScalingGroups<'a> {
+    job: Job<'a>,
     pub names: Vec<String>,
     /// A managed group's ARN in EKS.
     arn: Option<String>,
@@ -60,56 +69,53 @@ pub struct ScalingGroups {
     counts_standby: bool,
 }
 
-impl GroupRef {
-    /// `None` if the group is gone.
-    pub async fn find(&self, aws: &Aws) -> Result<Option<ScalingGroups>, AwsError> {
-        let found = match self.kind {
-            GroupKind::Managed => EksGroup::read(aws, &self.cluster, &self.name)
-                .await?
-                .map(|it| (it.scaling_groups, Some(it.arn))),
-            GroupKind::SelfManaged => {
-                let mut resources =
-                    scaling::physical_ids(aws, &names::group_stack(&self.cluster, &self.name))
-                        .await?;
-                resources.remove(SCALING_GROUP).map(|name| (vec![name], None))
-            }
-        };
-        Ok(found.map(|(names, arn)| ScalingGroups {
-            aws: aws.clone(),
-            group: self.clone(),
-            names,
-            arn,
-            counts_standby: false,
-        }))
+impl<'a> Job<'a> {
+    /// The cluster's Kubernetes API.
+    pub(super) async fn api(self) -> Result<Door, Failure> {
+        Ok(Access::find(self.aws, &self.group.cluster).await?.door(self.aws))
     }
 
-    pub async fn machines(&self, aws: &Aws) -> Result<ScalingGroups, Failure> {
-        self.find(aws).await?.ok_or_else(|| gone("node group", &self.name))
+    /// What EKS has for a managed group.
+    pub async fn eks(self) -> Result<Option<EksGroup>, AwsError> {
+        EksGroup::read(self.aws, &self.group.cluster, &self.group.name).await
+    }
+
+    /// The physical IDs in the group's stack, by logical ID.
+    pub async fn resources(self) -> Result<BTreeMap<String, String>, AwsError> {
+        scaling::physical_ids(self.aws, &names::group_stack(&self.group.cluster, &self.group.name))
+            .await
+    }
+
+    /// The failure of finding the group deleted.
+    pub fn gone(self) -> Failure {
+        gone("node group", &self.group.name)
+    }
+
+    /// `None` if the group is gone.
+    pub async fn find(self) -> Result<Option<ScalingGroups<'a>>, AwsError> {
+        let found = match self.group.kind {
+            GroupKind::Managed => self.eks().await?.map(|it| (it.scaling_groups, Some(it.arn))),
+            GroupKind::SelfManaged => {
+                self.resources().await?.remove(SCALING_GROUP).map(|name| (vec![name], None))
+            }
+        };
+        Ok(found.map(|(names, arn)| ScalingGroups { job: self, names, arn, counts_standby: false }))
+    }
+
+    pub async fn machines(self) -> Result<ScalingGroups<'a>, Failure> {
+        self.find().await?.ok_or_else(|| self.gone())
     }
 
     /// Replaces a self-managed group's outdated nodes, or gives back a surge.
-    pub async fn roll(
-        &self,
-        aws: &Aws,
-        goal: Goal,
-        terms: &DrainTerms,
-        step: &StepContext,
-    ) -> Result<(), Failure> {
-        let (access, machines) =
-            tokio::try_join!(Access::find(aws, &self.cluster), self.machines(aws))?;
-        keelctl_nodes::roll(&access.door(aws), &machines, goal, terms, step).await
+    pub async fn roll(self, goal: Goal, terms: &DrainTerms) -> Result<(), Failure> {
+        let (api, machines) = tokio::try_join!(self.api(), self.machines())?;
+        keelctl_nodes::roll(&api, &machines, goal, terms, self.step).await
     }
 
     /// Empties the nodes of a group that is about to be deleted. With `taints`, the group stays,
     /// and so do the pods that tolerate those.
-    pub async fn drain(
-        &self,
-        aws: &Aws,
-        taints: &[Taint],
-        terms: &DrainTerms,
-        step: &StepContext,
-    ) -> Result<(), Failure> {
-        let Some(machines) = self.find(aws).await? else { return Ok(()) };
+    pub async fn drain(self, taints: &[Taint], terms: &DrainTerms) -> Result<(), Failure> {
+        let Some(machines) = self.find().await? else { return Ok(()) };
         let machines = ScalingGroups { counts_standby: true, ..machines };
         // If the group is kept after all, this mark makes the next plan put its nodes back.
         match (&machines.arn, machines.snapshot().await?) {
@@ -119,7 +125,7 @@ impl GroupRef {
             }
             (None, _) => {}
         }
-        let api = Access::find(aws, &self.cluster).await?.door(aws);
+        let (api, step) = (self.api().await?, self.step);
         match taints {
             [] => keelctl_nodes::drain_group(&api, &machines, terms, step).await,
             _ => keelctl_nodes::clear_for_taints(&api, &machines, (taints, terms), step).await,
@@ -127,32 +133,27 @@ impl GroupRef {
     }
 
     /// Uncordons the nodes of a managed group that stays.
-    pub async fn uncordon(&self, aws: &Aws) -> Result<(), Failure> {
-        let (access, machines) =
-            tokio::try_join!(Access::find(aws, &self.cluster), self.machines(aws))?;
+    pub async fn uncordon(self) -> Result<(), Failure> {
+        let (api, machines) = tokio::try_join!(self.api(), self.machines())?;
         let machines = ScalingGroups { counts_standby: true, ..machines };
-        keelctl_nodes::restore(&access.door(aws), &machines.snapshot().await?.ids()).await?;
+        keelctl_nodes::restore(&api, &machines.snapshot().await?.ids()).await?;
         machines.mark(tag::DRAIN, None).await
     }
 }
 
-impl ScalingGroups {
+impl ScalingGroups<'_> {
     pub async fn read(&self) -> Result<Vec<LiveGroup>, AwsError> {
         let groups =
-            try_join_all(self.names.iter().map(|name| LiveGroup::read(&self.aws, name))).await?;
+            try_join_all(self.names.iter().map(|name| LiveGroup::read(self.job.aws, name))).await?;
         Ok(groups.into_iter().flatten().collect())
-    }
-
-    pub async fn read_one(&self) -> Result<LiveGroup, Failure> {
-        self.read().await?.pop().ok_or_else(|| gone("node group", &self.group.name))
     }
 
     /// Sets or clears one of our tags, on the thing that every plan reads.
     pub async fn mark(&self, key: &str, value: Option<String>) -> Result<(), Failure> {
-        let aws = &self.aws;
+        let aws = self.job.aws;
         match (&self.arn, value) {
             (Some(arn), Some(value)) => {
-                crate::eks_update::tag(aws, arn, [(key.to_owned(), value)].into()).await?
+                eks_update::tag(aws, arn, [(key.to_owned(), value)].into()).await?
             }
             (Some(arn), None) => {
                 let request = aws.eks().untag_resource().resource_arn(arn).tag_keys(key);
@@ -173,19 +174,25 @@ impl ScalingGroups {
     }
 
     pub async fn update(&self, NewSizes { min, max, size }: NewSizes) -> Result<(), Failure> {
-        let request =
-            self.aws.autoscaling().update_auto_scaling_group().auto_scaling_group_name(self.name());
+        let request = self
+            .job
+            .aws
+            .autoscaling()
+            .update_auto_scaling_group()
+            .auto_scaling_group_name(self.name());
         let request = request
             .set_min_size(min.map(number))
             .set_desired_capacity(size.map(number))
             .set_max_size(max.map(number));
-        when_free(|| self.aws.call(AutoScaling, "UpdateAutoScalingGroup", request.clone().send()))
-            .await?;
+        when_free(|| {
+            self.job.aws.call(AutoScaling, "UpdateAutoScalingGroup", request.clone().send())
+        })
+        .await?;
         Ok(())
     }
 }
 
-impl Fleet for ScalingGroups {
+impl Fleet for ScalingGroups<'_> {
     async fn snapshot(&self) -> Result<FleetSnapshot, Failure> {
         let mut snapshot = FleetSnapshot::default();
         for group in self.read().await? {
@@ -205,7 +212,7 @@ impl Fleet for ScalingGroups {
     }
 
     async fn record(&self, surge: Option<Surge>) -> Result<(), Failure> {
-        match self.group.kind {
+        match self.job.group.kind {
             // It gets no surge from us, and has a mark of its own for its cordons.
             GroupKind::Managed => Ok(()),
             GroupKind::SelfManaged => self.mark(tag::ROLL, surge.map(|it| it.to_string())).await,
@@ -218,10 +225,12 @@ impl Fleet for ScalingGroups {
 
     async fn terminate(&self, id: &str, shrinks: bool) -> Result<(), Failure> {
         const ACTION: &str = "TerminateInstanceInAutoScalingGroup";
-        let request = self.aws.autoscaling().terminate_instance_in_auto_scaling_group();
+        let request = self.job.aws.autoscaling().terminate_instance_in_auto_scaling_group();
         let request = request.instance_id(id).should_decrement_desired_capacity(shrinks);
         let Err(error) =
-            when_free(|| self.aws.call(AutoScaling, ACTION, request.clone().send())).await.found()
+            when_free(|| self.job.aws.call(AutoScaling, ACTION, request.clone().send()))
+                .await
+                .found()
         else {
             return Ok(());
         };
@@ -231,6 +240,6 @@ impl Fleet for ScalingGroups {
     }
 
     async fn launch_failure(&self) -> Result<Option<String>, Failure> {
-        Ok(keelctl_asg::failed_launch(&self.aws, self.name()).await?)
+        Ok(keelctl_asg::failed_launch(self.job.aws, self.name()).await?)
     }
 }

@@ -10,13 +10,13 @@ use aws_sdk_eks::types::{
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError};
 use keelctl_nodes::DrainTerms;
-use keelctl_plan::{Failure, Input, StepContext};
+use keelctl_plan::{Failure, Input};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
-use super::machines::{GroupRef, NewSizes, number};
+use super::machines::{GroupRef, Job, NewSizes, number};
 use crate::eks_update::Subject;
-use crate::kube_access::{Access, GROUP_LABEL};
+use crate::kube_access::GROUP_LABEL;
 use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::spec::nested::{NodeRepair, UpdateConfig};
 use crate::nodegroup::spec::taint::Taint;
@@ -38,37 +38,21 @@ pub struct Roll {
 }
 
 impl Roll {
-    pub async fn run(
-        &self,
-        aws: &Aws,
-        target: &GroupRef,
-        step: &StepContext,
-    ) -> Result<(), Failure> {
-        let api = Access::find(aws, &target.cluster).await?.door(aws);
-        let nodes = format!("{GROUP_LABEL}={}", target.name);
-        keelctl_nodes::guard_managed_roll(
-            &api,
-            (&nodes, &self.terms),
-            step,
-            self.update(aws, target, step),
-        )
-        .await
+    pub async fn run(&self, job: Job<'_>) -> Result<(), Failure> {
+        let nodes = format!("{GROUP_LABEL}={}", job.group.name);
+        let (api, update) = (job.api().await?, self.update(job));
+        keelctl_nodes::guard_managed_roll(&api, (&nodes, &self.terms), job.step, update).await
     }
 
-    async fn update(
-        &self,
-        aws: &Aws,
-        target: &GroupRef,
-        step: &StepContext,
-    ) -> Result<(), Failure> {
-        let GroupRef { cluster, name: group, .. } = target;
+    async fn update(&self, job: Job<'_>) -> Result<(), Failure> {
+        let Job { aws, group: GroupRef { cluster, name: group, .. }, step } = job;
         let launch_template = match &self.launch_template {
             Some((id, version)) => Some((id.clone(), step.resolve(version)?)),
             None => None,
         };
         let launch_template = &launch_template;
         let start = || async move {
-            let live = EksGroup::read(aws, cluster, group).await?;
+            let live = job.eks().await?;
             let (runs, on, from) =
                 live.map(|it| (it.version, it.release, it.launch_template)).unwrap_or_default();
             let from = from.map(|(id, version)| (id, version.to_string()));
@@ -134,15 +118,10 @@ fn repair_config(it: &NodeRepair) -> sdk::NodeRepairConfig {
 }
 
 impl EksUpdate {
-    pub async fn run(
-        &self,
-        aws: &Aws,
-        target: &GroupRef,
-        step: &StepContext,
-    ) -> Result<(), Failure> {
-        let GroupRef { cluster, name: group, .. } = target;
+    pub async fn run(&self, job: Job<'_>) -> Result<(), Failure> {
+        let Job { aws, group: GroupRef { cluster, name: group, .. }, step } = job;
         let start = || async move {
-            let Some(live) = EksGroup::read(aws, cluster, group).await? else { return Ok(None) };
+            let Some(live) = job.eks().await? else { return Ok(None) };
             if self.tags.iter().any(|(key, value)| live.tags.get(key) != Some(value)) {
                 crate::eks_update::tag(aws, &live.arn, self.tags.clone()).await?;
             }

@@ -5,7 +5,7 @@ pub mod key;
 pub mod machines;
 pub mod managed;
 pub mod op;
-pub mod policies;
+
+pub mod handover;
 pub mod resize;
-pub mod rules;
 pub mod wait;

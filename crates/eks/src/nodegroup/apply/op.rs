@@ -1,7 +1,6 @@
 //! The operations on node groups that a plan can hold. Stacks are deployed by the cluster's own.
 
 use futures::FutureExt;
-use keelctl_aws::Aws;
 use keelctl_nodes::{Connect, DrainTerms, Goal, NodePrerequisite, Taint};
 use keelctl_plan::{Failure, Impact, Input, Operation, Outputs, StepContext};
 use keelctl_stack::{Deployment, Stacks, Tags, ascii_json};
@@ -9,11 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::asg::AsgUpdate;
 use super::key;
-use super::machines::GroupRef;
+use super::machines::{GroupRef, Job};
 use super::managed::{EksUpdate, Roll};
 use super::resize::Resize;
 use super::wait::NodeWait;
-use crate::kube_access::Access;
 use crate::names::tag;
 use crate::nodegroup::observe::group::AddedPolicies;
 use crate::nodegroup::observe::rules::AddedRules;
@@ -92,7 +90,7 @@ impl GroupOp {
             Self::DeleteKey { name } => key::delete(aws, name).await?,
             Self::CreateJoining(group) => return group.run(stacks, step).await,
             Self::RevokeRules(rules) => rules.revoke(aws).boxed().await?,
-            Self::On(group, op) => op.run(aws, group, step).boxed().await?,
+            Self::On(group, op) => op.run(Job { aws, group, step }).boxed().await?,
         }
         Ok(Outputs::new())
     }
@@ -116,27 +114,24 @@ impl NodeOp {
         }
     }
 
-    async fn run(&self, aws: &Aws, group: &GroupRef, step: &StepContext) -> Result<(), Failure> {
+    async fn run(&self, job: Job<'_>) -> Result<(), Failure> {
         match self {
-            Self::Await(wait) => wait.run(aws, group, step).boxed().await,
-            Self::EksRoll(roll) => roll.run(aws, group, step).boxed().await,
-            Self::Roll { goal, terms } => group.roll(aws, *goal, terms, step).await,
-            Self::Evacuate(terms) => group.drain(aws, &[], terms, step).await,
-            Self::DrainFor { taints, terms } => group.drain(aws, taints, terms, step).await,
-            Self::Uncordon => group.uncordon(aws).await,
-            Self::Resize(resize) => resize.run(aws, group, step).await,
-            Self::MarkResize(mark) => {
-                group.machines(aws).await?.mark(tag::RESIZE, mark.clone()).await
-            }
-            Self::UpdateEks(update) => update.run(aws, group, step).await,
-            Self::UpdateAsg(update) => update.run(aws, &group.machines(aws).await?.names).await,
+            Self::Await(wait) => wait.run(job).boxed().await,
+            Self::EksRoll(roll) => roll.run(job).boxed().await,
+            Self::Roll { goal, terms } => job.roll(*goal, terms).await,
+            Self::Evacuate(terms) => job.drain(&[], terms).await,
+            Self::DrainFor { taints, terms } => job.drain(taints, terms).await,
+            Self::Uncordon => job.uncordon().await,
+            Self::Resize(resize) => resize.run(job).await,
+            Self::MarkResize(mark) => job.machines().await?.mark(tag::RESIZE, mark.clone()).await,
+            Self::UpdateEks(update) => update.run(job).await,
+            Self::UpdateAsg(update) => update.run(job.aws, &job.machines().await?.names).await,
             Self::Install { support, instance_types } => {
-                let cluster = Access::find(aws, &group.cluster).await?.door(aws);
                 let install = |api| async move { support.install(&api, instance_types).await };
-                Ok(cluster.with_retries(install).await?)
+                Ok(job.api().await?.with_retries(install).await?)
             }
-            Self::CopyPolicies(policies) => policies.copy_to(aws, group).await,
-            Self::CopyRules(rules) => rules.copy_to(aws, group).boxed().await,
+            Self::CopyPolicies(policies) => policies.copy_to(job).await,
+            Self::CopyRules(rules) => rules.copy_to(job).boxed().await,
         }
     }
 }

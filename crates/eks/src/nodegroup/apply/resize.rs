@@ -1,17 +1,13 @@
 //! Resizing a group of either kind. The nodes that go are chosen and drained first: left to itself,
 //! Auto Scaling or EKS would take any, and keep to no disruption budget.
 
-use keelctl_aws::Aws;
 use keelctl_nodes::{DrainTerms, Fleet, Goal};
-use keelctl_plan::{Failure, StepContext, count};
+use keelctl_plan::{Failure, count};
 use serde::{Deserialize, Serialize};
 
-use super::machines::{GroupRef, NewSizes, ScalingGroups};
+use super::machines::{Job, NewSizes, ScalingGroups};
 use super::managed::EksUpdate;
-use crate::eks_update::gone;
-use crate::kube_access::Access;
 use crate::names::tag;
-use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
 
@@ -27,16 +23,12 @@ pub struct Resize {
 }
 
 impl Resize {
-    pub async fn run(
-        &self,
-        aws: &Aws,
-        group: &GroupRef,
-        step: &StepContext,
-    ) -> Result<(), Failure> {
-        let machines = group.machines(aws).await?;
-        let live = live_sizes(aws, group, &machines).await?;
+    pub async fn run(&self, job: Job<'_>) -> Result<(), Failure> {
+        let machines = job.machines().await?;
+        let is_managed = job.group.kind == GroupKind::Managed;
+        let live = live_sizes(job, &machines).await?;
         let Sizes { min, max, desired } = self.sizes.applied_to(live);
-        let (name, size) = (&group.name, desired.unwrap_or(min));
+        let (name, size) = (&job.group.name, desired.unwrap_or(min));
         let lost = live.size().saturating_sub(size);
         if !(min..=max).contains(&size) {
             return Err(Failure::outdated(format!("the bounds of {name} changed since the plan")));
@@ -50,61 +42,40 @@ impl Resize {
             if size < live.min {
                 let sizes = NewSizes { min: Some(min), ..NewSizes::default() };
                 let floor = EksUpdate { sizes, ..EksUpdate::default() };
-                send(aws, group, &machines, floor, step).await?;
+                send(job, &machines, floor).await?;
             }
-            self.shrink(aws, group, &machines, size, step).await?;
+            let api = job.api().await?;
+            // If the run is killed, this mark makes the next plan put a managed group's nodes back.
+            if is_managed {
+                machines.mark(tag::DRAIN, Some(tag::MARK.to_owned())).await?;
+            }
+            let goal = Goal::Trim { size: Some(size) };
+            keelctl_nodes::roll(&api, &machines, goal, &self.terms, job.step).await?;
+            if is_managed {
+                machines.mark(tag::DRAIN, None).await?;
+            }
         }
         // EKS hears late of what Auto Scaling has done, so it is told.
-        let is_sent = size > live.size()
-            || (group.kind == GroupKind::Managed && (lost > 0 || self.sizes.size.is_some()));
+        let is_sent = size > live.size() || (is_managed && (lost > 0 || self.sizes.size.is_some()));
         let sizes = NewSizes { size: is_sent.then_some(size), ..self.sizes };
-        send(aws, group, &machines, EksUpdate { sizes, ..self.settings.clone() }, step).await
-    }
-
-    async fn shrink(
-        &self,
-        aws: &Aws,
-        group: &GroupRef,
-        machines: &ScalingGroups,
-        size: u32,
-        step: &StepContext,
-    ) -> Result<(), Failure> {
-        let api = Access::find(aws, &group.cluster).await?.door(aws);
-        let is_managed = group.kind == GroupKind::Managed;
-        if is_managed {
-            machines.mark(tag::DRAIN, Some(tag::MARK.to_owned())).await?;
-        }
-        let goal = Goal::Trim { size: Some(size) };
-        keelctl_nodes::roll(&api, machines, goal, &self.terms, step).await?;
-        if is_managed { machines.mark(tag::DRAIN, None).await } else { Ok(()) }
+        send(job, &machines, EksUpdate { sizes, ..self.settings.clone() }).await
     }
 }
 
-async fn live_sizes(
-    aws: &Aws,
-    group: &GroupRef,
-    machines: &ScalingGroups,
-) -> Result<Sizes, Failure> {
-    if group.kind == GroupKind::SelfManaged {
-        let asg = machines.read_one().await?;
+async fn live_sizes(job: Job<'_>, machines: &ScalingGroups<'_>) -> Result<Sizes, Failure> {
+    if job.group.kind == GroupKind::SelfManaged {
+        let asg = machines.read().await?.pop().ok_or_else(|| job.gone())?;
         let (min, max) = (asg.settings.min_size, asg.settings.max_size);
         return Ok(Sizes { min, max, desired: Some(asg.desired_capacity) });
     }
-    let eks = EksGroup::read(aws, &group.cluster, &group.name).await?;
-    let eks = eks.ok_or_else(|| gone("node group", &group.name))?;
+    let eks = job.eks().await?.ok_or_else(|| job.gone())?;
     Ok(Sizes { desired: Some(machines.snapshot().await?.size), ..eks.config.scaling })
 }
 
-async fn send(
-    aws: &Aws,
-    group: &GroupRef,
-    machines: &ScalingGroups,
-    update: EksUpdate,
-    step: &StepContext,
-) -> Result<(), Failure> {
-    match group.kind {
-        GroupKind::Managed => update.run(aws, group, step).await,
+async fn send(job: Job<'_>, asg: &ScalingGroups<'_>, update: EksUpdate) -> Result<(), Failure> {
+    match job.group.kind {
+        GroupKind::Managed => update.run(job).await,
         GroupKind::SelfManaged if update.sizes == NewSizes::default() => Ok(()),
-        GroupKind::SelfManaged => machines.update(update.sizes).await,
+        GroupKind::SelfManaged => asg.update(update.sizes).await,
     }
 }

@@ -1,15 +1,11 @@
 //! Waiting until a group's nodes are Ready.
 
-use keelctl_aws::Aws;
 use keelctl_nodes::{Fleet, Limits, Readiness};
-use keelctl_plan::{Failure, Pace, StepContext, count, listed};
+use keelctl_plan::{Failure, Pace, count, listed};
 use serde::{Deserialize, Serialize};
 
-use super::machines::{GroupRef, NewSizes, ScalingGroups};
+use super::machines::{GroupRef, Job, NewSizes, ScalingGroups};
 use super::resize::Resize;
-use crate::eks_update::gone;
-use crate::kube_access::Access;
-use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::scaling;
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
@@ -43,23 +39,20 @@ struct State {
 
 impl State {
     /// A self-managed group's `machines` are found at the first read, and kept.
-    async fn read(
-        aws: &Aws,
-        target: &GroupRef,
-        machines: &mut Option<ScalingGroups>,
+    async fn read<'a>(
+        job: Job<'a>,
+        machines: &mut Option<ScalingGroups<'a>>,
     ) -> Result<Option<Self>, Failure> {
-        if target.kind == GroupKind::Managed {
-            return Ok(EksGroup::read(aws, &target.cluster, &target.name).await?.map(|group| {
-                Self {
-                    sizes: group.config.scaling,
-                    status: Some(group.status),
-                    issues: group.issues,
-                    instances: Vec::new(),
-                }
+        if job.group.kind == GroupKind::Managed {
+            return Ok(job.eks().await?.map(|group| Self {
+                sizes: group.config.scaling,
+                status: Some(group.status),
+                issues: group.issues,
+                instances: Vec::new(),
             }));
         }
         if machines.is_none() {
-            *machines = target.find(aws).await?;
+            *machines = job.find().await?;
         }
         let Some(machines) = machines else { return Ok(None) };
         let Some(group) = machines.read().await?.pop() else { return Ok(None) };
@@ -98,21 +91,14 @@ impl State {
 }
 
 impl NodeWait {
-    pub async fn run(
-        &self,
-        aws: &Aws,
-        target: &GroupRef,
-        step: &StepContext,
-    ) -> Result<(), Failure> {
-        let name = &target.name;
-        let api = Access::find(aws, &target.cluster).await?.door(aws);
+    pub async fn run(&self, job: Job<'_>) -> Result<(), Failure> {
+        let Job { group: GroupRef { name, kind, .. }, step, .. } = job;
+        let api = job.api().await?;
         let (mut pace, mut machines) = (Pace::default(), None);
         let (mut most_ready, mut failures, mut growths) = (0, 0, 0);
         loop {
-            let group = State::read(aws, target, &mut machines)
-                .await?
-                .ok_or_else(|| gone("node group", name))?;
-            if let Some(size) = self.shortfall(aws, &group).await? {
+            let group = State::read(job, &mut machines).await?.ok_or_else(|| job.gone())?;
+            if let Some(size) = self.shortfall(job, &group).await? {
                 growths += 1;
                 if growths > ATTEMPTS {
                     let message = format!("node group {name} keeps falling short of {size} nodes");
@@ -120,13 +106,13 @@ impl NodeWait {
                     return Err(Failure::new(message).hint(hint));
                 }
                 let sizes = NewSizes { size: Some(size), ..NewSizes::default() };
-                Resize { sizes, ..Resize::default() }.run(aws, target, step).await?;
+                Resize { sizes, ..Resize::default() }.run(job).await?;
                 continue;
             }
             let size = group.sizes.size() as usize;
             let needed =
                 if self.needs_all { size } else { size.min(group.sizes.min.max(1) as usize) };
-            match api.readiness(target.kind, name, &group.instances).await {
+            match api.readiness(*kind, name, &group.instances).await {
                 Ok(nodes) => {
                     failures = 0;
                     step.status(format!("{} of {size} Ready", nodes.ready));
@@ -180,11 +166,11 @@ impl NodeWait {
     }
 
     /// The size that `group` must grow to, if a group that it relieves is larger.
-    async fn shortfall(&self, aws: &Aws, group: &State) -> Result<Option<u32>, Failure> {
+    async fn shortfall(&self, job: Job<'_>, group: &State) -> Result<Option<u32>, Failure> {
         let mut floor = 0;
-        for target in &self.relieves {
-            floor = floor
-                .max(State::read(aws, target, &mut None).await?.map_or(0, |old| old.sizes.size()));
+        for group in &self.relieves {
+            let old = State::read(Job { group, ..job }, &mut None).await?;
+            floor = floor.max(old.map_or(0, |old| old.sizes.size()));
         }
         Ok(Some(floor.min(group.sizes.max)).filter(|floor| *floor > group.sizes.size()))
     }

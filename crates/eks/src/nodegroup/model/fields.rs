@@ -192,15 +192,15 @@ impl GroupConfig {
 
 impl Volume {
     fn add_fields(&self, fields: &mut Fields, prefix: &str) {
-        let Self { size, kind, iops, throughput, encrypted, kms_key, snapshot } = self;
+        let Self { size, kind, iops, throughput, encrypted, kms_key_id, snapshot_id } = self;
         let mut set = |name, value| fields.set(format!("{prefix}{name}"), value);
         set("volumeSize", json!(size));
         set("volumeType", json!(kind));
         set("volumeIOPS", json!(iops));
         set("volumeThroughput", json!(throughput));
         set("volumeEncrypted", json!(encrypted.then_some(true)));
-        set("volumeKmsKeyID", json!(kms_key));
-        set("snapshotID", json!(snapshot));
+        set("volumeKmsKeyID", json!(kms_key_id));
+        set("snapshotID", json!(snapshot_id));
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use crate::network::spec::given;
 use crate::nodegroup::spec::group::CpuCredits;
 use crate::nodegroup::spec::nested::{CapacityReservation, VolumeSpec, VolumeType};
@@ -53,16 +55,21 @@ pub enum PlacementGroup {
     Named(String),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// It is serialised as a launch template's `Ebs` property.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub struct Volume {
     /// Unset keeps the image's.
+    #[serde(rename = "VolumeSize")]
     pub size: Option<u32>,
+    #[serde(rename = "VolumeType")]
     pub kind: VolumeType,
     pub iops: Option<u32>,
     pub throughput: Option<u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub encrypted: bool,
-    pub kms_key: Option<String>,
-    pub snapshot: Option<String>,
+    pub kms_key_id: Option<String>,
+    pub snapshot_id: Option<String>,
 }
 
 impl Volume {
@@ -80,8 +87,8 @@ impl Volume {
             iops: spec.volume_iops.or(iops),
             throughput: spec.volume_throughput.or(throughput),
             encrypted: spec.volume_encrypted.unwrap_or_default(),
-            kms_key: given(&spec.volume_kms_key_id).cloned(),
-            snapshot: given(&spec.snapshot_id).cloned(),
+            kms_key_id: given(&spec.volume_kms_key_id).cloned(),
+            snapshot_id: given(&spec.snapshot_id).cloned(),
         }
     }
 }

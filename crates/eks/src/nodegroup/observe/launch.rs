@@ -16,12 +16,13 @@ fn is_declared(version: &LaunchTemplateVersion, declared: &LaunchData) -> bool {
     let agrees = |text: &Option<String>, live: Option<&str>| {
         text.as_deref().is_none_or(|text| text.contains("resolve:") || live == Some(text))
     };
+    let mut sizes = declared.volumes().into_iter().flatten().filter_map(|(_, it)| it.size);
     let live = || data.block_device_mappings().iter().filter_map(|it| it.ebs()?.volume_size());
     agrees(&declared.instance_type, data.instance_type().map(|it| it.as_str()))
         && agrees(&declared.image_id, data.image_id())
         && agrees(&declared.user_data, data.user_data())
         && agrees(&declared.key_name, data.key_name())
-        && declared.volume_sizes().all(|size| live().any(|it| u32::try_from(it) == Ok(size)))
+        && sizes.all(|size| live().any(|it| u32::try_from(it) == Ok(size)))
 }
 
 impl LiveGroup {

@@ -53,7 +53,8 @@ pub fn with_sizes(mut change: Change, before: Sizes, after: Sizes) -> Change {
 }
 
 impl Configs {
-    pub fn of(spec: &NodeGroup, group: &RunningGroup) -> Self {
+    pub fn of(group: &RunningGroup) -> Self {
+        let spec = group.declared.spec;
         let (applied, wanted) = (&group.applied.config, &group.wanted.config);
         // A self-managed group's other settings are in its template alone.
         let live = group.live.eks().map_or(applied, |eks| &eks.config);
@@ -79,7 +80,7 @@ impl Configs {
             update: if never_set { live.update } else { wanted.update },
             ..wanted.clone()
         };
-        let is_size_edited = group.is_size_edited(spec);
+        let is_size_edited = group.is_size_edited();
         let template =
             GroupConfig { scaling: Sizes { desired: None, ..template.scaling }, ..template };
         let is_size_unsettled = group.unfinished_resize().is_some();

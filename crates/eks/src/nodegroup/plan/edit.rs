@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::access::{NodeAccess, admit_group};
 use super::config::{Configs, with_sizes};
 use super::evictions::{Evicted, Members};
-use super::inputs::{Declared, Inputs};
+use super::inputs::Inputs;
 use super::lookup::role_of;
 use super::roll::{self, PlannedRoll};
 use super::running::{PlannedStack, RunningGroup};
@@ -27,6 +27,7 @@ use crate::nodegroup::apply::resize::Resize;
 use crate::nodegroup::model::group::{ByKind, GroupModel, Managed, Pins};
 use crate::nodegroup::model::resize::ResizeIntent;
 use crate::nodegroup::spec::group::Sizes;
+use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::spec::taint::TaintEffect;
 use crate::nodegroup::template::ids::LAUNCH_VERSION_OUTPUT;
 use crate::nodegroup::template::launch::launch_data;
@@ -104,13 +105,13 @@ pub fn plan(
     inputs: Inputs,
     draft: &mut Draft,
     access: &mut dyn NodeAccess,
-    declared: Declared,
+
     group: &RunningGroup,
 ) -> PlannedStack {
-    let (RunningGroup { live, wanted, .. }, cluster) = (group, inputs.cluster);
+    let (RunningGroup { declared, live, wanted, .. }, cluster) = (group, inputs.cluster);
     let template = draft.template_of(&live.stack);
     draft.templates.insert(live.stack.name.clone(), template.clone());
-    let mut edit = decide(inputs, draft, declared, group, &template);
+    let mut edit = decide(inputs, draft, group, &template);
     let model = GroupModel { config: edit.configs.result.clone(), ..wanted.clone() };
     let change = describe(&edit, &model, &cluster.layout, template);
     let lost = listed(group.lost_subnets(&cluster.layout));
@@ -120,7 +121,7 @@ pub fn plan(
         );
         draft.not_checked(&edit.address, message);
     }
-    let key = keys::import(inputs, draft, declared, wanted);
+    let key = keys::import(inputs, draft, *declared, wanted);
     // A release that is pinned for a later step of an upgrade is shown now, and reached then.
     let may_wait = cluster.version < cluster.goal && declared.spec.release_version.is_some();
     let shown = (!change.fields.is_empty() || !change.notes.is_empty())
@@ -155,12 +156,12 @@ pub fn plan(
 fn decide<'e>(
     inputs: Inputs,
     draft: &mut Draft,
-    declared: Declared,
+
     group: &'e RunningGroup,
     template: &Value,
 ) -> Edit<'e> {
     let RunningGroup { live, applied, wanted, .. } = group;
-    let configs = Configs::of(declared.spec, group);
+    let configs = Configs::of(group);
     let is_adopted = !is_ours(&live.stack, inputs.cx.name());
     let has_policy = has_update_policy(template);
     let (asg_now, asg_repair) = group.asg_drift();
@@ -191,16 +192,13 @@ fn decide<'e>(
     (resized.config.scaling, resized.memo.sizes) = (next.config.scaling, next.memo.sizes);
     let [before, after] = [&resized, &next].map(|it| it.render(&inputs.cluster_info()));
     let edits_launch = launch_data(&before) != launch_data(&after);
+    let size = configs.result.scaling.size();
     let drifted = live.eks().map(|eks| drifted_tags(&wanted.tags, &applied.tags, &eks.tags));
     Edit {
-        roll: roll::decide(
-            inputs,
-            draft,
-            declared,
-            group,
-            edits_launch,
-            configs.result.scaling.size(),
-        ),
+        roll: match live.kind() {
+            GroupKind::Managed => roll::by_eks(inputs, draft, group, edits_launch, size),
+            GroupKind::SelfManaged => roll::by_keelctl(inputs, draft, group, edits_launch, size),
+        },
         drifted: drifted.unwrap_or_default(),
         address: inputs.address(&wanted.name),
         drops_update_policy: has_policy && touches_group,

@@ -59,7 +59,7 @@ fn plan_group(
     let kept = running.iter().rfind(|it| it.wanted.is_edit_of(&it.applied));
     let predecessor = running.iter().max_by_key(|it| it.sizes.size()).filter(|_| kept.is_none());
     let PlannedStack { model, shown, mut last, admitted } = match kept {
-        Some(kept) => edit::plan(inputs, draft, access, group, kept),
+        Some(kept) => edit::plan(inputs, draft, access, kept),
         None => create::plan(inputs, draft, access, group, predecessor, &members)?,
     };
     let target = inputs.target(&model.actual_name, spec.kind);
@@ -80,7 +80,7 @@ fn plan_group(
         draft[shown].destroys.extend(removal::foreign_losses(inputs.cx, old));
         let handover = Handover::to(&successor, draft, old, running);
         last = handover.plan(draft, shown, old, &target, last);
-        if old.sizes().is_some() && !running.is_some_and(|it| it.is_resized_by(spec)) {
+        if old.sizes().is_some() && !running.is_some_and(|it| it.is_resized()) {
             relieved.push((shown, old));
         }
         removals.push((shown, old));
@@ -172,7 +172,7 @@ fn are_plannable(
 fn read_running<'a>(
     inputs: Inputs,
     draft: &mut Draft,
-    group: Declared,
+    group: Declared<'a>,
     members: &[&'a LiveGroup],
 ) -> Option<Vec<RunningGroup<'a>>> {
     let (address, cluster) = (inputs.address(&group.spec.name), inputs.cluster_info());
@@ -183,7 +183,7 @@ fn read_running<'a>(
         let applied =
             applied.map_err(|reason| draft.unreadable(&address, &live.stack, &reason)).ok()?;
         let wanted = resolve(inputs, draft, group, Some(&applied))?;
-        Some(RunningGroup::new(live, sizes, applied, wanted))
+        Some(RunningGroup::new(group, live, sizes, applied, wanted))
     };
     editable.filter_map(|live| Some((*live, live.sizes()?))).map(read).collect()
 }

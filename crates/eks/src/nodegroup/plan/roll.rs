@@ -4,14 +4,13 @@ use keelctl_nodes::{DrainTerms, Goal};
 use keelctl_plan::{FieldChange, Input, count};
 
 use super::evictions::Members;
-use super::inputs::{Declared, Inputs};
+use super::inputs::Inputs;
 use super::resolve_launch::no_image;
 use super::running::RunningGroup;
 use crate::draft::Draft;
 use crate::nodegroup::apply::managed::Roll;
 use crate::nodegroup::apply::op::NodeOp;
 use crate::nodegroup::observe::scaling;
-use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::template::ids::LAUNCH_VERSION_OUTPUT;
 use crate::version::Version;
 
@@ -38,25 +37,11 @@ pub fn version_change(before: Option<Version>, after: Option<Version>) -> Option
         .then(|| FieldChange::new("version", before.map(String::from), after.map(String::from)))
 }
 
-/// The roll that a group is due, if any. `size` is how many nodes it will have by then.
-pub fn decide(
+/// The roll that a managed group is due, if any. `size` is how many nodes it will have by then.
+pub fn by_eks(
     inputs: Inputs,
     draft: &mut Draft,
-    declared: Declared,
-    group: &RunningGroup,
-    edits_launch: bool,
-    size: u32,
-) -> Option<PlannedRoll> {
-    match group.live.kind() {
-        GroupKind::Managed => by_eks(inputs, draft, declared, group, edits_launch, size),
-        GroupKind::SelfManaged => by_keelctl(inputs, draft, group, edits_launch, size),
-    }
-}
 
-fn by_eks(
-    inputs: Inputs,
-    draft: &mut Draft,
-    declared: Declared,
     group: &RunningGroup,
     edits_launch: bool,
     size: u32,
@@ -83,7 +68,7 @@ fn by_eks(
     if let Some(family) = flavor.map(|it| it.family).filter(|it| {
         is_behind && it.last_version().is_some_and(|last| last < inputs.cluster.version)
     }) {
-        draft.problems.push(no_image(inputs.cx, declared, family, inputs.cluster.version));
+        draft.problems.push(no_image(inputs.cx, group.declared, family, inputs.cluster.version));
     }
     let asked = flavor.zip(version).filter(|_| inputs.cx.options.update_ami);
     let newest =
@@ -101,7 +86,11 @@ fn by_eks(
             version.unwrap_or(inputs.cluster.version)
         );
         let help = "Change it with the cluster's version, or remove it.";
-        draft.problems.push(inputs.cx.problem(&declared.path.key("releaseVersion"), message, help));
+        draft.problems.push(inputs.cx.problem(
+            &group.declared.path.key("releaseVersion"),
+            message,
+            help,
+        ));
     }
     let release = pinned.or(newest).filter(|release| !is_for_other(release));
     let moves = release.is_some_and(|release| Some(release) != eks.release.as_deref());
@@ -138,7 +127,8 @@ fn by_eks(
     })
 }
 
-fn by_keelctl(
+/// The same for a self-managed group.
+pub fn by_keelctl(
     inputs: Inputs,
     draft: &mut Draft,
     group: &RunningGroup,

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use keelctl_asg::{Launch, LaunchTemplate, Settings};
 use keelctl_plan::{FieldChange, Shown, StepId};
 
+use super::inputs::Declared;
 use crate::names::tag;
 use crate::network::layout::{Layout, Subnet};
 use crate::nodegroup::apply::asg::AsgUpdate;
@@ -15,10 +16,11 @@ use crate::nodegroup::apply::managed::EksUpdate;
 use crate::nodegroup::model::group::{GroupConfig, GroupModel};
 use crate::nodegroup::model::resize::ResizeIntent;
 use crate::nodegroup::observe::group::LiveGroup;
-use crate::nodegroup::spec::group::{NodeGroup, Sizes};
+use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::nested::NodeRepair;
 
 pub struct RunningGroup<'a> {
+    pub declared: Declared<'a>,
     pub live: &'a LiveGroup,
     /// As the cloud has them.
     pub sizes: Sizes,
@@ -40,6 +42,7 @@ pub struct PlannedStack {
 
 impl<'a> RunningGroup<'a> {
     pub fn new(
+        declared: Declared<'a>,
         live: &'a LiveGroup,
         sizes: Sizes,
         applied: GroupModel,
@@ -54,7 +57,7 @@ impl<'a> RunningGroup<'a> {
                 tag.value.clone_from(&taint.value);
             }
         }
-        Self { live, sizes, applied, wanted }
+        Self { declared, live, sizes, applied, wanted }
     }
 
     /// The resize that a killed run began, unless the template has caught up with it.
@@ -69,13 +72,14 @@ impl<'a> RunningGroup<'a> {
     }
 
     /// Whether the file's `desiredCapacity` is not the one last applied.
-    pub fn is_size_edited(&self, spec: &NodeGroup) -> bool {
-        spec.desired_capacity.is_some_and(|size| Some(size) != self.applied.memo.sizes.desired)
+    pub fn is_size_edited(&self) -> bool {
+        let in_file = self.declared.spec.desired_capacity;
+        in_file.is_some() && in_file != self.applied.memo.sizes.desired
     }
 
     /// Whether its live size is not the one to keep, so that a successor need not grow to it.
-    pub fn is_resized_by(&self, spec: &NodeGroup) -> bool {
-        self.is_size_edited(spec) || self.settled_sizes().size() != self.sizes.size()
+    pub fn is_resized(&self) -> bool {
+        self.is_size_edited() || self.settled_sizes().size() != self.sizes.size()
     }
 
     fn live_asg(&self) -> Option<&Settings> {

@@ -1,14 +1,8 @@
-//! The two kinds of node group: which fields each has, and what editing them does.
+//! The two kinds of node group.
 
-use std::borrow::Cow;
+use serde::{Deserialize, Serialize};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::{Value, json};
-
-use super::group::NodeGroup;
 use super::nested::UpdateConfig;
-use crate::spec::edit::Edit::{self, InPlace, Refused, Replaces, ReplacesGroup, RollsNodes};
 
 /// Who runs a group's machines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,33 +14,6 @@ pub enum GroupKind {
     /// An Auto Scaling group in the stack.
     SelfManaged,
 }
-
-/// Fields, and what editing them does to a managed and to a self-managed group. A kind with `None`
-/// lacks them. Every other field is in the launch template, and so rolls the nodes of both.
-const EDITS: &[(&str, Option<Edit>, Option<Edit>)] = &[
-    ("name", Some(Replaces), Some(Replaces)),
-    ("minSize maxSize desiredCapacity updateConfig iam", Some(InPlace), Some(InPlace)),
-    ("asgSuspendProcesses propagateASGTags", Some(InPlace), Some(InPlace)),
-    (
-        "privateNetworking availabilityZones subnets efaEnabled",
-        Some(ReplacesGroup),
-        Some(ReplacesGroup),
-    ),
-    (
-        "instanceType instanceSelector instanceMarketOptions amiFamily ami",
-        Some(ReplacesGroup),
-        Some(RollsNodes),
-    ),
-    ("labels taints", Some(InPlace), Some(RollsNodes)),
-    ("instanceTypes spot", Some(ReplacesGroup), None),
-    ("launchTemplate releaseVersion", Some(RollsNodes), None),
-    ("nodeRepairConfig", Some(InPlace), None),
-    ("instancesDistribution maxInstanceLifetime asgMetricsCollection", None, Some(InPlace)),
-    ("classicLoadBalancerNames targetGroupARNs", None, Some(InPlace)),
-    ("cpuCredits enclaveEnabled kubeletExtraConfig clusterDNS", None, Some(RollsNodes)),
-    ("localZones", None, Some(ReplacesGroup)),
-    ("containerRuntime", None, Some(Refused)),
-];
 
 impl GroupKind {
     pub const BOTH: [Self; 2] = [Self::Managed, Self::SelfManaged];
@@ -78,44 +45,4 @@ impl GroupKind {
             Self::SelfManaged => 40,
         }
     }
-
-    fn edit_of(self, field: &str) -> Option<Edit> {
-        let row = EDITS.iter().find(|(fields, ..)| fields.split(' ').any(|name| name == field));
-        row.map_or(
-            Some(RollsNodes),
-            |(_, managed, own)| if self == Self::Managed { *managed } else { *own },
-        )
-    }
-
-    fn schema(self, generator: &mut SchemaGenerator) -> Schema {
-        let mut schema = NodeGroup::json_schema(generator);
-        if let Some(Value::Object(fields)) = schema.get_mut("properties") {
-            fields.retain(|name, field| {
-                self.edit_of(name).inspect(|edit| field["x-edit"] = json!(edit)).is_some()
-            });
-        }
-        schema
-    }
-}
-
-/// Stands for a group of one kind in the schema.
-pub struct GroupSchema<const IS_MANAGED: bool>;
-
-impl<const IS_MANAGED: bool> JsonSchema for GroupSchema<IS_MANAGED> {
-    fn schema_name() -> Cow<'static, str> {
-        if IS_MANAGED { "ManagedNodeGroup" } else { "SelfManagedNodeGroup" }.into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        if IS_MANAGED { GroupKind::Managed } else { GroupKind::SelfManaged }.schema(generator)
-    }
-}
-
-/// Reads the `nodeGroups` list.
-pub fn self_managed<'de, D: Deserializer<'de>>(
-    list: D,
-) -> Result<Option<Vec<NodeGroup>>, D::Error> {
-    let mut groups = Option::<Vec<NodeGroup>>::deserialize(list)?;
-    groups.iter_mut().flatten().for_each(|group| group.kind = GroupKind::SelfManaged);
-    Ok(groups)
 }

@@ -8,6 +8,7 @@ pub mod group;
 pub mod kind;
 pub mod nested;
 pub mod normalise;
+pub mod schema;
 pub mod selector;
 pub mod ssh_key;
 pub mod taint;

@@ -1,12 +1,14 @@
 //! The `AWS::EC2::LaunchTemplate` resource in a group's stack.
 
+use std::collections::BTreeMap;
+
 use keelctl_stack::Tags;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::ids::{EFA_GROUP, NODE_PROFILE, PLACEMENT_GROUP, kind_of, launch_template_id};
 use super::record::{ClusterInfo, Record};
 use super::security;
-use crate::export::fields::{if_on, unless};
+use crate::export::fields::unless;
 use crate::names::tag;
 use crate::network::layout::Export;
 use crate::nodegroup::image::AmiFamily;
@@ -16,7 +18,7 @@ use crate::nodegroup::model::node_role::NodeRoleSource;
 use crate::nodegroup::spec::group::CpuCredits;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::spec::nested::{
-    CapacityReservation, ReservationPreference, ReservationTarget, VolumeType,
+    CapacityReservation, ReservationPreference, ReservationTarget,
 };
 use crate::nodegroup::user_data::boot::{Boot, Identity, Join, Joiner};
 use crate::template::read::{self, Expr, Tag, Unreadable, properties};
@@ -43,16 +45,7 @@ properties! {
         pub user_data: Option<String>,
     }
     pub struct Profile { pub arn: Option<Expr> }
-    struct Mapping { device_name: String, ebs: Option<Ebs> }
-    struct Ebs {
-        volume_size: Option<u32>,
-        volume_type: Option<VolumeType>,
-        iops: Option<u32>,
-        throughput: Option<u32>,
-        encrypted: Option<bool>,
-        kms_key_id: Option<String>,
-        snapshot_id: Option<String>,
-    }
+    struct Mapping { device_name: String, ebs: Option<Map<String, Value>> }
     #[derive(Default)]
     struct Metadata { http_tokens: Option<String>, http_put_response_hop_limit: Option<u32> }
     struct Interface {
@@ -88,9 +81,19 @@ impl LaunchData {
         read::value(launch_data(template), launch_template_id(kind_of(template)))
     }
 
-    /// The sizes of the volumes that have one.
-    pub fn volume_sizes(&self) -> impl Iterator<Item = u32> {
-        self.block_device_mappings.iter().flatten().filter_map(|it| it.ebs.as_ref()?.volume_size)
+    /// Its volumes by device. Both tools always write a volume's type, so a mapping without one was
+    /// added by hand, and is left out.
+    pub fn volumes(&self) -> Result<BTreeMap<String, Volume>, Unreadable> {
+        let typed = self.block_device_mappings.iter().flatten().filter_map(
+            |Mapping { device_name, ebs }| {
+                let ebs = ebs.as_ref().filter(|ebs| ebs.contains_key("VolumeType"))?;
+                Some(
+                    read::value(&json!(ebs), device_name)
+                        .map(|volume| (device_name.clone(), volume)),
+                )
+            },
+        );
+        typed.collect()
     }
 }
 
@@ -119,37 +122,6 @@ pub fn resource_tags(group: &GroupModel) -> Tags {
     tags
 }
 
-impl Mapping {
-    fn of((device, volume): (&String, &Volume)) -> Self {
-        let Volume { size, kind, iops, throughput, encrypted, kms_key, snapshot } = volume.clone();
-        let ebs = Ebs {
-            volume_size: size,
-            volume_type: Some(kind),
-            iops,
-            throughput,
-            encrypted: if_on(encrypted),
-            kms_key_id: kms_key,
-            snapshot_id: snapshot,
-        };
-        Self { device_name: device.clone(), ebs: Some(ebs) }
-    }
-
-    /// Both tools always write a volume's type, so a mapping without one was added by hand.
-    fn into_volume(self) -> Option<(String, Volume)> {
-        let ebs = self.ebs?;
-        let volume = Volume {
-            size: ebs.volume_size,
-            kind: ebs.volume_type?,
-            iops: ebs.iops,
-            throughput: ebs.throughput,
-            encrypted: ebs.encrypted.unwrap_or(false),
-            kms_key: ebs.kms_key_id,
-            snapshot: ebs.snapshot_id,
-        };
-        Some((self.device_name, volume))
-    }
-}
-
 /// Adds the launch template and what it refers to, unless the group uses the user's.
 pub fn render(template: &mut Builder, group: &GroupModel, cluster: &ClusterInfo) {
     let Some(launch) = group.launch() else { return };
@@ -176,7 +148,9 @@ pub fn render(template: &mut Builder, group: &GroupModel, cluster: &ClusterInfo)
         cpu_credits,
         boot,
     } = launch.clone();
-    let mut mappings: Vec<_> = volumes.iter().map(Mapping::of).collect();
+    let mapping =
+        |(device_name, volume)| Mapping { device_name, ebs: json!(volume).as_object().cloned() };
+    let mut mappings: Vec<_> = volumes.into_iter().map(mapping).collect();
     mappings.sort_by_key(|it| it.device_name != main_device);
     let has_interfaces = !group.is_managed() || efa.is_some();
     let interfaces = (0..efa.map_or(1, |efa| efa.cards)).map(|card| Interface {
@@ -256,6 +230,7 @@ pub fn read(
 ) -> Result<ReadLaunch, Unreadable> {
     let data = LaunchData::read(template)?
         .ok_or("has no launch template; make a group of another name, and prune this one")?;
+    let volumes = data.volumes()?;
     let encoded = data.user_data.unwrap_or_default();
     let (boot, identity) = Boot::read(&encoded, family, joiner, &cluster.join)
         .ok_or_else(|| format!("has user data that is not as eksctl writes it for {family}"))?;
@@ -286,7 +261,7 @@ pub fn read(
         is_image_chosen: record.chose_image,
         instance_type: data.instance_type,
         instance_name: tags.remove("Name").unwrap_or_default(),
-        volumes: mappings.into_iter().filter_map(Mapping::into_volume).collect(),
+        volumes,
         main_device: record.main_device.clone().or(first_device).unwrap_or_default(),
         key_name: data.key_name,
         ssh: security::read_ssh(template, groups)?,

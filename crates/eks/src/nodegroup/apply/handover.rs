@@ -1,15 +1,17 @@
-//! Handing on and taking away the security group rules that others tied to a node group.
+//! Copies to a successor the policies and security group rules that others gave its predecessor,
+//! and revokes the rules that would keep the predecessor's stack from being deleted.
 
 use aws_sdk_ec2::types::{IpPermission, IpRange, Ipv6Range, PrefixListId, UserIdGroupPair};
-use keelctl_aws::Service::Ec2;
+use keelctl_aws::Service::{Ec2, Iam};
 use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_plan::Failure;
+use percent_encoding::percent_decode_str;
 
-use super::machines::GroupRef;
+use super::machines::Job;
 use crate::eks_update::gone;
-use crate::names;
+use crate::nodegroup::observe::group::AddedPolicies;
 use crate::nodegroup::observe::rules::{AddedRules, Peer, Rule};
-use crate::nodegroup::observe::scaling;
+use crate::nodegroup::template::ids::NODE_ROLE;
 
 impl Rule {
     fn permission(&self) -> IpPermission {
@@ -65,10 +67,10 @@ impl Rule {
 impl AddedRules {
     /// Makes each rule again with the successor's security groups in place of the old ones. One that was
     /// taken away since the plan stays away.
-    pub async fn copy_to(&self, aws: &Aws, successor: &GroupRef) -> Result<(), Failure> {
-        let stack = names::group_stack(&successor.cluster, &successor.name);
-        let (resources, now) =
-            tokio::try_join!(scaling::physical_ids(aws, &stack), Self::all(aws, self.own.clone()))?;
+    pub async fn copy_to(&self, job: Job<'_>) -> Result<(), Failure> {
+        let Job { aws, group: successor, .. } = job;
+
+        let (resources, now) = tokio::try_join!(job.resources(), Self::all(aws, self.own.clone()))?;
         let swap = |id: &mut String| {
             if let Some(logical) = self.own.get(id) {
                 let new = resources
@@ -92,6 +94,27 @@ impl AddedRules {
     pub async fn revoke(&self, aws: &Aws) -> Result<(), AwsError> {
         for rule in &self.rules {
             rule.revoke(aws).await?;
+        }
+        Ok(())
+    }
+}
+
+impl AddedPolicies {
+    pub async fn copy_to(&self, job: Job<'_>) -> Result<(), Failure> {
+        let Job { aws, group: successor, .. } = job;
+        let resources = job.resources().await?;
+        let role =
+            resources.get(NODE_ROLE).ok_or_else(|| gone("the role of group", &successor.name))?;
+        for arn in &self.attached {
+            let request = aws.iam().attach_role_policy().role_name(role).policy_arn(arn);
+            aws.call(Iam, "AttachRolePolicy", request.send()).await?;
+        }
+        for name in &self.inline {
+            let request = aws.iam().get_role_policy().role_name(&self.role).policy_name(name);
+            let encoded = aws.call(Iam, "GetRolePolicy", request.send()).await?.policy_document;
+            let request = aws.iam().put_role_policy().role_name(role).policy_name(name);
+            let request = request.policy_document(percent_decode_str(&encoded).decode_utf8_lossy());
+            aws.call(Iam, "PutRolePolicy", request.send()).await?;
         }
         Ok(())
     }
