@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use keelctl_aws::Aws;
 use keelctl_nodes::{ApiError, Claim, ClusterApi, Connect, Lease};
-use keelctl_plan::Failure;
+use keelctl_plan::{Failure, Pace};
 use tokio::sync::Mutex;
 
 use crate::kube_access::{Access, Door};
@@ -37,6 +37,7 @@ impl Lock {
         let lease = Mutex::new(Lease::new(NAMESPACE, NAME, holder, DURATION));
         let (lock, mut has_waited) =
             (Self { cluster: cluster.to_owned(), door: access.door(aws), lease }, false);
+        let pace = Pace::slowing_to(RETRY);
         loop {
             match lock.claim().await {
                 // Whoever had it may have changed the cluster since it was planned against.
@@ -58,7 +59,7 @@ impl Lock {
                     return Ok(None);
                 }
             }
-            tokio::time::sleep(RETRY).await;
+            pace.wait().await;
         }
     }
 

@@ -3,19 +3,19 @@
 use keelctl_plan::{Action, Change, StepId};
 use keelctl_stack::{Deletion, StackOp};
 
-use super::leftovers::{Chore, Leftovers, Sweep};
+use super::leftovers::{Leftovers, Sweep, SweepTask};
 use crate::apply::Op;
 use crate::draft::Draft;
 use crate::names;
 
-fn sweep(found: &Leftovers, chore: Chore) -> Op {
-    Op::Sweep(Box::new(Sweep { scope: found.scope.clone(), chore, holds: Vec::new() }))
+fn sweep(found: &Leftovers, task: SweepTask) -> Op {
+    Op::Sweep(Box::new(Sweep { scope: found.scope.clone(), task, holds: Vec::new() }))
 }
 
 /// Deletes a stack that leftovers may hold.
 pub fn delete_stack(found: Option<&Leftovers>, deletion: Deletion) -> Op {
     match found {
-        Some(found) => sweep(found, Chore::Stack(deletion)),
+        Some(found) => sweep(found, SweepTask::Stack(deletion)),
         None => StackOp::Delete(deletion).into(),
     }
 }
@@ -73,13 +73,13 @@ impl Draft {
 
         let mut first = Vec::new();
         if !balancers.balancers.is_empty() {
-            first.push(self.check("delete load balancers", [], sweep(found, Chore::Balancers)));
+            first.push(self.check("delete load balancers", [], sweep(found, SweepTask::Balancers)));
         }
         if !leaked.is_empty() {
             first.push(self.check(
                 "delete detached interfaces",
                 [],
-                sweep(found, Chore::Interfaces),
+                sweep(found, SweepTask::Interfaces),
             ));
         }
         first
@@ -87,7 +87,7 @@ impl Draft {
 
     /// The step between all that stands on the cluster and the cluster's own stack.
     pub fn clear_vpc(&mut self, found: &Leftovers, after: Vec<StepId>) -> StepId {
-        self.check("delete what has come loose", after, sweep(found, Chore::Everything))
+        self.check("delete what has come loose", after, sweep(found, SweepTask::Everything))
     }
 
     pub fn tell_kept(&mut self, found: &Leftovers) {
@@ -98,7 +98,11 @@ impl Draft {
             .for_each(|thing| self.notice(&address.join("afterwards"), format!("kept: {thing}")));
         if !found.kept.is_empty() {
             let after = self.all_steps();
-            self.check("list what is kept", after, sweep(found, Chore::Tell(found.kept.clone())));
+            self.check(
+                "list what is kept",
+                after,
+                sweep(found, SweepTask::ReportKept(found.kept.clone())),
+            );
         }
     }
 }

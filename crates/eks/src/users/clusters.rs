@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError, Found};
 
-use super::{Use, User, Wanted, last_part};
+use super::user::{Use, User, Wanted, last_part};
 use crate::live::eks::cluster_names;
 use crate::names::{addon_address, cluster_address, group_address};
 
@@ -29,7 +29,7 @@ async fn each<T, F: Future<Output = Uses>>(items: Option<Vec<T>>, read: impl Fn(
     Ok(try_join_all(items.into_iter().flatten().map(read)).await?.concat())
 }
 
-fn part(cluster: &str, address: keelctl_plan::Address, physical_id: String) -> User {
+fn user(cluster: &str, address: keelctl_plan::Address, physical_id: String) -> User {
     let physical_ids = vec![cluster.to_owned(), physical_id];
     User { cluster: Some(cluster.to_owned()), address, physical_ids, is_in_stack: false }
 }
@@ -47,7 +47,7 @@ async fn control_plane(aws: &Aws, name: &str) -> Uses {
     let network = cluster.resources_vpc_config().into_iter().flat_map(|vpc| {
         texts(vpc.subnet_ids()).chain(texts(vpc.security_group_ids())).chain(vpc.vpc_id())
     });
-    let user = part(name, cluster_address(name), name.to_owned());
+    let user = user(name, cluster_address(name), name.to_owned());
     Ok(user.needs(keys.chain(roles).flatten().map(last_part).chain(network)))
 }
 
@@ -60,7 +60,7 @@ async fn groups(aws: &Aws, cluster: &str) -> Uses {
         let Some(group) = reply.and_then(|it| it.nodegroup) else { return Ok(Vec::new()) };
         let template = group.launch_template().and_then(|it| it.id());
         let ids = texts(group.subnets()).chain(group.node_role().map(last_part)).chain(template);
-        Ok(part(cluster, group_address(cluster, &name), format!("{cluster}/{name}")).needs(ids))
+        Ok(user(cluster, group_address(cluster, &name), format!("{cluster}/{name}")).needs(ids))
     })
     .await
 }
@@ -75,7 +75,7 @@ async fn fargate_profiles(aws: &Aws, cluster: &str) -> Uses {
         let Some(profile) = reply.and_then(|it| it.fargate_profile) else { return Ok(Vec::new()) };
         let ids = texts(profile.subnets()).chain(profile.pod_execution_role_arn().map(last_part));
         let address = cluster_address(cluster).join("fargateprofile").join(&name);
-        Ok(part(cluster, address, format!("{cluster}|{name}")).needs(ids))
+        Ok(user(cluster, address, format!("{cluster}|{name}")).needs(ids))
     })
     .await
 }
@@ -95,7 +95,7 @@ async fn addons(aws: &Aws, cluster: &str) -> Uses {
         let request = aws.eks().describe_addon().cluster_name(cluster).addon_name(&name);
         let reply = aws.call(Eks, "DescribeAddon", request.send()).await.found()?;
         let role = reply.and_then(|it| it.addon?.service_account_role_arn);
-        let user = part(cluster, addon_address(cluster, &name), format!("{cluster}|{name}"));
+        let user = user(cluster, addon_address(cluster, &name), format!("{cluster}|{name}"));
         Ok(user.needs(role.as_deref().map(last_part)))
     })
     .await
@@ -113,12 +113,12 @@ async fn identities(aws: &Aws, cluster: &str) -> Uses {
         // The ARN of an add-on ends in `addon/CLUSTER/NAME/ID`.
         let user = match it.owner_arn().and_then(|arn| arn.rsplit('/').nth(1)) {
             Some(addon) => {
-                part(cluster, addon_address(cluster, addon), format!("{cluster}|{addon}"))
+                user(cluster, addon_address(cluster, addon), format!("{cluster}|{addon}"))
             }
             None => {
                 let account = [it.namespace(), it.service_account()].map(Option::unwrap_or_default);
                 let address = cluster_address(cluster).join("podidentity").join(&account.join("/"));
-                part(cluster, address, it.association_arn().unwrap_or_default().to_owned())
+                user(cluster, address, it.association_arn().unwrap_or_default().to_owned())
             }
         };
         Ok(user.needs(it.role_arn().map(last_part)))

@@ -7,7 +7,7 @@ use keelctl_aws::Service::{AutoScaling, Ec2, Iam};
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_plan::Address;
 
-use super::{Use, User, Wanted, last_part};
+use super::user::{Use, User, Wanted, last_part};
 use crate::names::{cluster_address, group_address};
 use crate::sdk::filter;
 

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
+use keelctl_aws::{AwsError, Found};
 use keelctl_plan::{Action, Change, Fate, Loss, Refusal, Section, Target, listed};
 use keelctl_stack::{LiveResource, Stacks};
-use serde_json::Value;
+use serde_json::{Value};
 
-use super::{Use, User, Wanted, policies, uses};
-use crate::role_drift::declared::of_type;
+use crate::role_drift::declared::{of_type};
+use super::{policies};
+use super::region::{Users};
+use super::user::{Use, User, Wanted};
 
 /// A stack of which something goes.
 #[derive(Debug)]
@@ -31,34 +33,6 @@ pub struct Removal {
     cluster: Option<String>,
 }
 
-/// Who uses what in one region.
-#[derive(Debug, Default)]
-pub struct Users {
-    uses: BTreeSet<Use>,
-    /// Why they could not be read.
-    pub denied: Option<AwsError>,
-}
-
-impl Users {
-    /// Each of them, once for each thing that it uses.
-    pub fn iter(&self) -> impl Iterator<Item = &User> {
-        self.uses.iter().map(|it| &it.user)
-    }
-
-    /// It makes no call if nothing is `wanted`.
-    pub async fn read(aws: &Aws, wanted: Wanted) -> Result<Self, AwsError> {
-        if wanted == Wanted::default() {
-            return Ok(Self::default());
-        }
-        match uses(aws, wanted).await {
-            Err(error) if error.class == ErrorClass::Denied => {
-                Ok(Self { denied: Some(error), ..Self::default() })
-            }
-            uses => Ok(Self { uses: uses?, denied: None }),
-        }
-    }
-}
-
 /// Whether it is certain to take the resource away.
 fn is_removal(change: &Change) -> bool {
     matches!(change.action, Action::Delete | Action::Replace)
@@ -74,7 +48,7 @@ impl Removal {
             return Ok(None);
         }
         let target = section.target.clone();
-        let name = target.address.as_str().rsplit('/').next().unwrap_or_default();
+        let name = target.address.name();
         let all = stacks.resources(name).await.found()?.unwrap_or_default();
         // A DeletionPolicy keeps nothing that is replaced.
         let goes = |it: &&LiveResource| match removals.get(&target.address.join(&it.logical_id)) {
@@ -118,7 +92,7 @@ impl Removal {
             own: going.iter().filter_map(|it| it.physical_id.clone()).collect(),
             replaced: BTreeSet::new(),
             holders: Vec::new(),
-            cluster: target.address.as_str().rsplit('/').next().map(str::to_owned),
+            cluster: Some(target.address.name().to_owned()),
             going,
         })
     }

@@ -5,8 +5,7 @@ use keelctl_aws::Service::Elb;
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_stack::Tags;
 
-use super::Scope;
-use super::obstacles::Obstacle;
+use super::scope::{Obstacle, Scope};
 
 #[derive(Debug, Default)]
 pub struct Balancers {
@@ -29,12 +28,12 @@ pub struct Balancer {
     arn: Option<String>,
 }
 
-enum Sighting {
+enum Ownership {
     Own(Balancer),
     Foreign(Obstacle),
 }
 
-impl Sighting {
+impl Ownership {
     fn foreign(name: &str, tags: &Tags) -> Self {
         Self::Foreign(Obstacle::tagged(name, format!("load balancer {name}"), tags))
     }
@@ -47,8 +46,8 @@ impl Balancers {
         let mut all = Self { target_groups, ..Self::default() };
         for found in classic.into_iter().chain(newer) {
             match found {
-                Sighting::Own(balancer) => all.balancers.push(balancer),
-                Sighting::Foreign(obstacle) => all.foreign.push(obstacle),
+                Ownership::Own(balancer) => all.balancers.push(balancer),
+                Ownership::Foreign(obstacle) => all.foreign.push(obstacle),
             }
         }
         Ok(all)
@@ -76,19 +75,19 @@ impl Balancer {
     }
 }
 
-async fn classic(aws: &Aws, scope: &Scope) -> Result<Vec<Sighting>, AwsError> {
+async fn classic(aws: &Aws, scope: &Scope) -> Result<Vec<Ownership>, AwsError> {
     let mut all = aws.classic_balancers().await?;
     all.retain(|balancer| balancer.vpc_id.as_ref() == Some(&scope.vpc_id));
     let found =
         aws.with_classic_tags(all).await?.into_iter().map(|it| match scope.served(&it.tags) {
-            Some(serves) => Sighting::Own(Balancer {
+            Some(serves) => Ownership::Own(Balancer {
                 serves: serves.clone(),
                 name: it.name,
                 kind: "classic".to_owned(),
                 is_protected: false,
                 arn: None,
             }),
-            None => Sighting::foreign(&it.name, &it.tags),
+            None => Ownership::foreign(&it.name, &it.tags),
         });
     Ok(found.collect())
 }
@@ -106,7 +105,7 @@ async fn tags_of(aws: &Aws, arn: &str) -> Result<Option<Tags>, AwsError> {
     Ok(Some(tags))
 }
 
-async fn newer(aws: &Aws, scope: &Scope) -> Result<Vec<Sighting>, AwsError> {
+async fn newer(aws: &Aws, scope: &Scope) -> Result<Vec<Ownership>, AwsError> {
     let request = aws.elbv2().describe_load_balancers().into_paginator().items();
     let all = aws.call(Elb, "DescribeLoadBalancers", request.send().try_collect()).await?;
     let near = all.into_iter().filter(|it| it.vpc_id.as_ref() == Some(&scope.vpc_id));
@@ -116,13 +115,13 @@ async fn newer(aws: &Aws, scope: &Scope) -> Result<Vec<Sighting>, AwsError> {
         };
         let Some(tags) = tags_of(aws, &arn).await? else { return Ok(None) };
         let Some(serves) = scope.served(&tags).cloned() else {
-            return Ok(Some(Sighting::foreign(&name, &tags)));
+            return Ok(Some(Ownership::foreign(&name, &tags)));
         };
         let request = aws.elbv2().describe_load_balancer_attributes().load_balancer_arn(&arn);
         let reply =
             aws.call(Elb, "DescribeLoadBalancerAttributes", request.send()).await.found()?;
         Ok::<_, AwsError>(reply.map(|reply| {
-            Sighting::Own(Balancer {
+            Ownership::Own(Balancer {
                 is_protected: (reply.attributes().iter()).any(|it| {
                     it.key() == Some("deletion_protection.enabled") && it.value() == Some("true")
                 }),

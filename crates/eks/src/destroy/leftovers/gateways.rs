@@ -4,9 +4,8 @@ use aws_sdk_ec2::types::Tag;
 use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError, ErrorClass};
 
-use super::Scope;
 use super::network::tags_of;
-use super::obstacles::Obstacle;
+use super::scope::{Obstacle, Scope};
 use crate::sdk::filter;
 
 /// CloudFormation names what is in the way, so a caller that may not list these can still destroy.

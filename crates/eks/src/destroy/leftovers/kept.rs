@@ -4,8 +4,8 @@ use keelctl_aws::Service::{Ec2, Logs};
 use keelctl_aws::{Aws, AwsError, ErrorClass};
 use keelctl_stack::LiveResource;
 
-use super::Scope;
 use super::network::tags_of;
+use super::scope::Scope;
 use crate::sdk::filter;
 
 /// The tags by which the EBS drivers name a volume's cluster, beside `kubernetes.io/cluster/NAME`.

@@ -6,32 +6,20 @@ mod gateways;
 mod kept;
 mod network;
 mod obstacles;
-mod proof;
+mod scope;
 mod sweep;
 
 use keelctl_aws::AwsError;
 use keelctl_stack::Stacks;
-use serde::{Deserialize, Serialize};
 
 pub use self::balancers::Balancers;
 use self::network::Group;
 pub use self::network::Network;
-use self::obstacles::Obstacle;
-pub use self::sweep::{Chore, Sweep};
+use self::scope::Scope;
+pub use self::sweep::{Sweep, SweepTask};
+use crate::destroy::leftovers::scope::Obstacle;
 use crate::live::cluster::Live;
 use crate::spec::Cluster;
-
-/// Where to look, and for whose things.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Scope {
-    pub cluster: String,
-    pub vpc_id: String,
-    /// Whether the cluster's stack made the VPC.
-    pub owns_vpc: bool,
-    /// The names of the cluster's stacks.
-    pub stacks: Vec<String>,
-}
 
 /// All that a destroy has to know beside the stacks.
 #[derive(Debug)]
@@ -84,7 +72,7 @@ impl Leftovers {
         let mut obstacles = Vec::new();
         if stack.is_some() {
             obstacles =
-                obstacles::read(stacks, (&scope, live, &resources), (&network, &balancers)).await?;
+                obstacles::read(stacks, &scope, live, &resources, &network, &balancers).await?;
         }
         let goes = |stack: &str| {
             going.iter().any(|name| stack == *name || stack.starts_with(&format!("eksctl-{name}-")))

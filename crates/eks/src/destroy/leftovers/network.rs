@@ -5,8 +5,7 @@ use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError, InterfaceMaker};
 use keelctl_stack::Tags;
 
-use super::Scope;
-use super::proof::STACK;
+use super::scope::{STACK, Scope};
 use crate::sdk::filter;
 
 #[derive(Debug, Default)]

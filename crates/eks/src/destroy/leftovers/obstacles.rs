@@ -11,33 +11,22 @@ use keelctl_aws::{Aws, AwsError, InterfaceMaker};
 use keelctl_stack::{LiveResource, Stacks, Tags};
 
 use super::network::{Group, Interface, Maker, tags_of};
-use super::proof::STACK;
-use super::{Balancers, Network, Scope};
+use super::scope::{Obstacle, Scope};
+use super::{Balancers, Network};
 use crate::live::cluster::Live;
 use crate::sdk::filter;
 
 /// How the names start of the security groups that EKS and the cluster's controllers remove again.
 const PASSING_GROUPS: [&str; 2] = ["eks-remoteAccess-", "k8s-"];
 
-#[derive(Clone, Debug)]
-pub struct Obstacle {
-    id: String,
-    pub label: String,
-    /// The stack that its tags name.
-    pub stack: Option<String>,
-}
-
-impl Obstacle {
-    pub(super) fn tagged(id: &str, label: String, tags: &Tags) -> Self {
-        Self { id: id.to_owned(), label, stack: tags.get(STACK).cloned() }
-    }
-}
-
 /// `resources` are those of the cluster's own stack.
 pub(super) async fn read(
     stacks: &Stacks,
-    (scope, live, resources): (&Scope, &Live, &[LiveResource]),
-    (network, balancers): (&Network, &Balancers),
+    scope: &Scope,
+    live: &Live,
+    resources: &[LiveResource],
+    network: &Network,
+    balancers: &Balancers,
 ) -> Result<Vec<Obstacle>, AwsError> {
     let aws = stacks.aws();
     let mut found = interfaces(aws, scope, network).await?;
@@ -57,7 +46,7 @@ pub(super) async fn read(
             stack: it.stack.clone(),
         }));
         found.extend(balancers.foreign.iter().cloned().chain(foreign_parts(aws, scope).await?));
-        let mut gateways = crate::destroy::leftovers::gateways::read(aws, scope).await?;
+        let mut gateways = super::gateways::read(aws, scope).await?;
         // The cluster's stack may itself attach the VPN gateway of its remote network.
         let is_vpn = |it: &Obstacle| it.id.starts_with("vgw-");
         if let Some(stack) = live.stack.as_ref().filter(|_| gateways.iter().any(is_vpn)) {

@@ -1,28 +1,30 @@
 //! Removing leftovers, around and during the deletion of stacks.
 
-use std::pin::pin;
-use std::time::Duration;
+use std::pin::{pin};
+use std::time::{Duration};
 
-use aws_sdk_ec2::types::IpPermission;
-use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::Service;
-use k8s_openapi::api::networking::v1::Ingress;
+use aws_sdk_ec2::types::{IpPermission};
+use futures::future::{try_join_all};
+use k8s_openapi::api::core::v1::{Service};
+use k8s_openapi::api::networking::v1::{Ingress};
+use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_aws::Service::{Ec2, Elb};
 use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_nodes::{ApiError, Connect, found, list_all};
-use keelctl_plan::{Failure, Pace, StepContext, listed};
+use keelctl_plan::{Failure, Impact, Operation, Pace, StepContext, listed};
 use keelctl_stack::{Deletion, StackOp, Stacks};
-use kube::ResourceExt;
+use kube::{ResourceExt};
 use kube::api::{Api, DeleteParams, ListParams};
 use serde::{Deserialize, Serialize};
 
-use super::network::{Endpoint, Group, Holder, Maker};
-use super::obstacles::foreign_parts;
-use super::{Balancers, Network, Scope};
-use crate::kube_access::Access;
-use crate::live::eks::ControlPlane;
-use crate::names;
-use crate::role_drift::observe::RoleAdditions;
+use crate::{names};
+use crate::kube_access::{Access};
+use crate::live::eks::{ControlPlane};
+use crate::role_drift::observe::{RoleAdditions};
+use super::balancers::{Balancers};
+use super::network::{Endpoint, Group, Holder, Maker, Network};
+use super::obstacles::{foreign_parts};
+use super::scope::{Scope};
 
 /// How long AWS may take to release a deleted load balancer's interfaces and target groups.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
@@ -35,7 +37,7 @@ const MOST_NAMED: usize = 20;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sweep {
     pub scope: Scope,
-    pub chore: Chore,
+    pub task: SweepTask,
     /// What was taken off the roles of the stack that it deletes. Auto Mode may put that back for
     /// as long as the control plane runs.
     pub holds: Vec<RoleAdditions>,
@@ -43,7 +45,7 @@ pub struct Sweep {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Chore {
+pub enum SweepTask {
     /// Deletes the Services and Ingresses if it can, and their load balancers in any case.
     Balancers,
     /// Deletes the interfaces that are loose now.
@@ -53,7 +55,7 @@ pub enum Chore {
     /// Deletes a stack, and whatever comes loose meanwhile.
     Stack(Deletion),
     /// Says what is kept.
-    Tell(Vec<String>),
+    ReportKept(Vec<String>),
 }
 
 /// One pass over the leftovers.
@@ -68,24 +70,36 @@ struct Pass<'a> {
     holders: Vec<Holder>,
 }
 
+impl Operation for Sweep {
+    fn impact(&self) -> Impact {
+        match &self.task {
+            SweepTask::Balancers => Impact::Deletes("AWS::ElasticLoadBalancingV2::LoadBalancer"),
+            SweepTask::Interfaces => Impact::Deletes("AWS::EC2::NetworkInterface"),
+            SweepTask::Everything => Impact::Deletes("AWS::EC2::SecurityGroup"),
+            SweepTask::Stack(deletion) => deletion.impact(),
+            SweepTask::ReportKept(_) => Impact::Reads,
+        }
+    }
+}
+
 impl Sweep {
     pub fn deletion(&self) -> Option<&Deletion> {
-        if let Chore::Stack(deletion) = &self.chore { Some(deletion) } else { None }
+        if let SweepTask::Stack(deletion) = &self.task { Some(deletion) } else { None }
     }
 
     pub async fn run(&self, stacks: &Stacks, step: &StepContext) -> Result<(), Failure> {
         let aws = stacks.aws();
-        match &self.chore {
-            Chore::Balancers => {
+        match &self.task {
+            SweepTask::Balancers => {
                 self.delete_services(aws, step).await?;
                 Ok(self.pass(aws, step).balancers().await?)
             }
-            Chore::Interfaces => {
+            SweepTask::Interfaces => {
                 Ok(self.pass(aws, step).interfaces(&Network::read(aws, &self.scope).await?).await?)
             }
-            Chore::Everything => self.until_clean(aws, step).await.map(drop),
-            Chore::Stack(deletion) => self.delete_stack(stacks, deletion, step).await,
-            Chore::Tell(kept) => {
+            SweepTask::Everything => self.until_clean(aws, step).await.map(drop),
+            SweepTask::Stack(deletion) => self.delete_stack(stacks, deletion, step).await,
+            SweepTask::ReportKept(kept) => {
                 kept.iter().for_each(|thing| step.warn(format!("kept: {thing}")));
                 Ok(())
             }

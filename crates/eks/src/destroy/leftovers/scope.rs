@@ -3,8 +3,7 @@
 
 use keelctl_aws::InterfaceMaker;
 use keelctl_stack::Tags;
-
-use super::Scope;
+use serde::{Deserialize, Serialize};
 
 pub(super) const STACK: &str = "aws:cloudformation:stack-name";
 const CLUSTER_PREFIX: &str = "kubernetes.io/cluster/";
@@ -12,6 +11,33 @@ const CLUSTER_PREFIX: &str = "kubernetes.io/cluster/";
 const CONTROLLER_CLUSTER: [&str; 2] = ["elbv2.k8s.aws/cluster", "eks:eks-cluster-name"];
 const CNI_CLUSTER: [&str; 3] =
     ["cluster.k8s.amazonaws.com/name", "eks:cluster-name", "eks:eks-cluster-name"];
+
+/// Where to look, and for whose things.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scope {
+    pub cluster: String,
+    pub vpc_id: String,
+    /// Whether the cluster's stack made the VPC.
+    pub owns_vpc: bool,
+    /// The names of the cluster's stacks.
+    pub stacks: Vec<String>,
+}
+
+/// Something of others that stops the deletion of the VPC or of a security group.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub(super) id: String,
+    pub label: String,
+    /// The stack that its tags name.
+    pub stack: Option<String>,
+}
+
+impl Obstacle {
+    pub(super) fn tagged(id: &str, label: String, tags: &Tags) -> Self {
+        Self { id: id.to_owned(), label, stack: tags.get(STACK).cloned() }
+    }
+}
 
 impl Scope {
     fn is_named_by(&self, tags: &Tags, keys: &[&str]) -> bool {
