@@ -8,17 +8,17 @@ use keelctl_stack::{LiveStack, Previews, Stacks};
 use serde_json::Value;
 
 use crate::apply::Op;
-use crate::destroy::leftovers::Leftovers;
-use crate::destroy::observe::Dependents;
+use crate::destroy::observe::ObservedForDestroy;
+use crate::destroy::plan::destroy;
 use crate::draft::Draft;
 use crate::kube_access::Access;
 use crate::live::cluster::Live;
-use crate::nodegroup::observe::keys::KeyPair;
 use crate::nodegroup::plan::planned::PlannedGroups;
 use crate::nodegroup::plan::pods;
 use crate::nodegroup::plan::removal::departing;
 use crate::observe::Observed;
 use crate::options::Options;
+use crate::plan::converge;
 use crate::role_drift::observe::StackRole;
 use crate::role_drift::release::release_roles;
 use crate::settle;
@@ -41,7 +41,7 @@ impl Engine<'_> {
     ) -> Result<(Draft, PlannedGroups, Observed), PlanError> {
         let mut observed = Observed::read(self.stacks, self.listing, cluster, options).await?;
         let (mut draft, mut groups) =
-            crate::plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
+            converge(cluster, &observed, options).map_err(PlanError::Files)?;
         // Few plans remove a group, so only those pay for reading what others added to it.
         let departing = departing(&observed.live, &draft);
         if !departing.is_empty() {
@@ -49,8 +49,7 @@ impl Engine<'_> {
             let going =
                 observed.live.groups.iter_mut().filter(|it| departing.contains(&it.declared_name));
             try_join_all(going.map(|group| group.read_additions(self.stacks, &imports))).await?;
-            (draft, groups) =
-                crate::plan::converge(cluster, &observed, options).map_err(PlanError::Files)?;
+            (draft, groups) = converge(cluster, &observed, options).map_err(PlanError::Files)?;
         }
         Ok((draft, groups, observed))
     }
@@ -132,30 +131,10 @@ impl Engine<'_> {
         (readers, going): (&[&str], &[&str]),
         options: &Options,
     ) -> Result<Plan<Op>, Failure> {
-        let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
-        let aws = self.stacks.aws();
-        let (live, key_pairs) = tokio::try_join!(
-            Live::read(aws, self.listing, cluster.name(), &declared),
-            KeyPair::read_all(aws, cluster)
-        )?;
-        let dependents = Dependents::read(self.stacks, self.listing, cluster, &live).await?;
-        let leftovers = Leftovers::read(self.stacks, cluster, &live, going).await?;
-        let mut importers = self
-            .stacks
-            .importers(live.stack.iter().flat_map(|stack| &stack.exports).cloned().collect())
-            .await;
-        importers.retain(|name| {
-            !readers.contains(&name.as_str())
-                && live.groups.iter().all(|group| group.stack.name != *name)
-        });
-        let mut draft = crate::destroy::plan::destroy(
-            cluster,
-            &live,
-            (&key_pairs, &importers),
-            (&dependents, leftovers.as_ref()),
-            options,
-        );
-        release_roles(self.stacks, &mut draft, (cluster.name(), &live), &[]).await?;
+        let seen =
+            ObservedForDestroy::read(self.stacks, self.listing, cluster, readers, going).await?;
+        let mut draft = destroy(cluster, &seen, options);
+        release_roles(self.stacks, &mut draft, (cluster.name(), &seen.live), &[]).await?;
         Ok(draft.into_plan())
     }
 
@@ -185,7 +164,7 @@ impl Observed {
         cluster: &Cluster,
         options: &Options,
     ) -> Result<(BTreeMap<String, Value>, Plan<Op>), keelctl_manifest::Problems> {
-        let (mut draft, _) = crate::plan::converge(cluster, self, options)?;
+        let (mut draft, _) = converge(cluster, self, options)?;
         Ok((std::mem::take(&mut draft.templates), draft.into_plan()))
     }
 }

@@ -267,9 +267,3 @@ impl keelctl_kind::Lock for Lock {
         Lock::release(*self).boxed()
     }
 }
-
-impl keelctl_plan::Operation for Op {
-    fn impact(&self) -> keelctl_plan::Impact {
-        keelctl_plan::Impact::Writes
-    }
-}

@@ -2,14 +2,15 @@
 
 pub mod item;
 
-use keelctl_plan::{Address, Failure, Outputs, StepContext};
+use keelctl_plan::{Address, Failure, Impact, Operation, Outputs, StepContext};
 use keelctl_stack::{Deletion, Deployment, StackOp, Stacks, Tags};
 use serde::{Deserialize, Serialize};
 
 use self::item::ItemOp;
 use crate::control_plane::apply::guard::Guard;
 use crate::control_plane::apply::update::ControlPlaneOp;
-use crate::eks_update::tag;
+use crate::destroy::leftovers::Sweep;
+use crate::eks_update::{await_rest, tag};
 use crate::item::apply::ClusterStep;
 use crate::item_stack::apply::Completion;
 use crate::network::apply::give_public_addresses;
@@ -29,11 +30,10 @@ pub enum Op {
     ControlPlane { cluster: String, op: ControlPlaneOp },
     /// Have these subnets give new instances public addresses.
     GivePublicAddresses { subnets: Vec<String> },
-
     /// Put back tags that were changed outside the stack.
     Tag { arn: String, tags: Tags },
     /// Remove what the cluster's own software left in the VPC.
-    Sweep(Box<crate::destroy::leftovers::Sweep>),
+    Sweep(Box<Sweep>),
     /// Act on a node group outside its stack.
     Group(GroupOp),
     /// Make, change or delete one of a cluster's items outside any stack.
@@ -51,6 +51,23 @@ impl From<StackOp> for Op {
 impl From<GroupOp> for Op {
     fn from(op: GroupOp) -> Self {
         Op::Group(op)
+    }
+}
+
+impl Operation for Op {
+    fn impact(&self) -> Impact {
+        match self {
+            Op::AwaitRest { .. } => Impact::Reads,
+            Op::UpdateStack { .. }
+            | Op::Complete(_)
+            | Op::GivePublicAddresses { .. }
+            | Op::Tag { .. } => Impact::Writes,
+            Op::Stack(op) => op.impact(),
+            Op::ControlPlane { op, .. } => op.impact(),
+            Op::Sweep(sweep) => sweep.impact(),
+            Op::Group(op) => op.impact(),
+            Op::Item { op, .. } => op.impact(),
+        }
     }
 }
 
@@ -97,7 +114,7 @@ impl Op {
             }
             Op::UpdateStack { deployment, .. } => return stacks.deploy(deployment, step).await,
             Op::AwaitRest { cluster, group } => {
-                crate::eks_update::await_rest(aws, cluster, group.as_deref(), step).await?
+                await_rest(aws, cluster, group.as_deref(), step).await?
             }
             Op::ControlPlane { cluster, op } => op.run(aws, cluster, step).await?,
             Op::GivePublicAddresses { subnets } => give_public_addresses(aws, subnets).await?,

@@ -1,20 +1,58 @@
-//! Reads the items that have to go before a cluster does, or that would outlive it.
+//! Reads all that a destroy is planned from.
 
 use keelctl_aws::{AwsError, ErrorClass};
 use keelctl_plan::Failure;
 use keelctl_stack::{LiveStack, Stacks};
 
+use super::leftovers::Leftovers;
 use crate::capability::observe::capability_names;
 use crate::empty_stacks;
 use crate::fargate::observe::profile_names;
 use crate::item_stack::kind::ItemStack;
 use crate::karpenter::observe::karpenter_instances;
 use crate::live::cluster::Live;
+use crate::nodegroup::observe::keys::KeyPair;
 use crate::pod_roles::observe::Oidc;
 use crate::sdk::read_if;
 use crate::spec::Cluster;
 
-/// What has to go before a cluster, or would outlive it.
+/// A cluster, and all that has a say in its deletion.
+pub struct ObservedForDestroy {
+    pub live: Live,
+    pub key_pairs: Vec<KeyPair>,
+    pub dependents: Dependents,
+    pub leftovers: Option<Leftovers>,
+    /// The stacks that stay, and that import the cluster's exports.
+    pub importers: Vec<String>,
+}
+
+impl ObservedForDestroy {
+    /// `readers` are the stacks that the same run deletes first, and `going` names all else that it
+    /// deletes: stacks, clusters and Auto Scaling groups.
+    pub async fn read(
+        stacks: &Stacks,
+        listing: &[LiveStack],
+        cluster: &Cluster,
+        readers: &[&str],
+        going: &[&str],
+    ) -> Result<Self, Failure> {
+        let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
+        let (live, key_pairs) = tokio::try_join!(
+            Live::read(stacks.aws(), listing, cluster.name(), &declared),
+            KeyPair::read_all(stacks.aws(), cluster)
+        )?;
+        let dependents = Dependents::read(stacks, listing, cluster, &live).await?;
+        let leftovers = Leftovers::read(stacks, cluster, &live, going).await?;
+        let exports = live.stack.iter().flat_map(|stack| &stack.exports).cloned().collect();
+        let mut importers = stacks.importers(exports).await;
+        importers.retain(|name| {
+            !readers.contains(&name.as_str()) && live.groups.iter().all(|it| it.stack.name != *name)
+        });
+        Ok(Self { live, key_pairs, dependents, leftovers, importers })
+    }
+}
+
+/// The items that have to go before a cluster, or would outlive it.
 #[derive(Clone, Debug, Default)]
 pub struct Dependents {
     /// Empty stacks that an interrupted run left.
@@ -29,7 +67,7 @@ pub struct Dependents {
 }
 
 impl Dependents {
-    pub async fn read(
+    async fn read(
         stacks: &Stacks,
         listing: &[LiveStack],
         cluster: &Cluster,

@@ -1,92 +1,101 @@
-//! Planning the deletion of a cluster.
+//! Planning the deletion of a cluster, from the outside in: load balancers, node groups, items,
+//! what came loose in the VPC, and last the cluster's own stack.
+
+use std::collections::BTreeMap;
 
 use keelctl_plan::{Action, Change, Fate, Loss, Refusal, count, listed};
-use keelctl_stack::Deletion;
+use keelctl_stack::{Deletion, LiveStack, StackOp};
 
-use super::leftovers::Leftovers;
-use super::observe::Dependents;
-use super::plan_leftovers::delete_stack;
+use super::leftovers::SweepTask;
+use super::observe::ObservedForDestroy;
+use super::{dependents, plan_leftovers};
 use crate::draft::Draft;
 use crate::item_stack::kind::ItemStack;
 use crate::live::cluster::Live;
 use crate::names;
 use crate::nodegroup::observe::group::LiveGroup;
-use crate::nodegroup::observe::keys::KeyPair;
 use crate::nodegroup::plan::keys;
 use crate::nodegroup::plan::removal::protected_group;
 use crate::options::Options;
 use crate::spec::Cluster;
 use crate::stacks::is_ours;
 
-/// `importers` are the stacks that stay and use the cluster's exports.
-pub fn destroy(
-    cluster: &Cluster,
-    live: &Live,
-    (key_pairs, importers): (&[KeyPair], &[String]),
-    (dependents, leftovers): (&Dependents, Option<&Leftovers>),
-    options: &Options,
-) -> Draft {
-    let mut draft = Draft::new(cluster, options, Default::default());
-    draft.add_refusals(refusals(cluster.name(), live, importers));
-    draft.refuse_for_dependents(cluster.name(), live, dependents);
-    leftovers.iter().for_each(|found| draft.refuse_for_leftovers(found));
+/// Plans deleting the cluster, or refuses before anything goes.
+pub fn destroy(cluster: &Cluster, seen: &ObservedForDestroy, options: &Options) -> Draft {
+    let ObservedForDestroy { live, key_pairs, dependents: items, leftovers, importers } = seen;
+    let (name, leftovers) = (cluster.name(), leftovers.as_ref());
+    let mut draft = Draft::new(cluster, options, BTreeMap::new());
+    draft.add_refusals(refusals(name, live, importers));
+    dependents::refuse(&mut draft, name, live, items);
+    leftovers.inspect(|found| plan_leftovers::refuse(&mut draft, found));
     if draft.is_refused() {
         return draft;
     }
-    let address = names::cluster_address(cluster.name());
-    let delete = |stack| delete_stack(leftovers, Deletion::of(stack, options.role.clone()));
-    let first = leftovers.map(|found| draft.delete_leftovers(found)).unwrap_or_default();
+    // A stack that leftovers may hold is deleted by a sweep.
+    let delete = |stack| {
+        let deletion = Deletion::of(stack, options.role.clone());
+        match leftovers {
+            Some(found) => plan_leftovers::sweep(found, SweepTask::Stack(deletion)),
+            None => StackOp::Delete(deletion).into(),
+        }
+    };
+    let (shown_leftovers, first) =
+        leftovers.map(|found| plan_leftovers::begin(&mut draft, found)).unwrap_or_default();
 
-    let mut groups = Vec::new();
+    let mut done = Vec::new();
     for group in &live.groups {
-        let mut change =
-            Change::new(names::group_address(cluster.name(), &group.declared_name), Action::Delete);
-        change.notes.extend(group.sizes().map(|sizes| count(sizes.size() as usize, "node")));
-        if !is_declared(cluster, group) && group.may_hold_nodes() {
-            let loss = Loss::new(
-                change.address.clone(),
-                "node group that is not in these files",
-                Fate::Removed,
-            );
-            change.destroys.push(Loss { part_of: Some(address.clone()), ..loss });
-        }
-        draft.show(change);
-        groups.push(draft.check(
+        let (shown, title) = (
+            draft.show(group_deletion(cluster, group)),
             format!("delete node group {}", group.actual_name),
-            first.clone(),
-            delete(&group.stack),
-        ));
+        );
+        done.push(draft.step(shown, title, first.clone(), delete(&group.stack)));
     }
-    key_pairs
-        .iter()
-        .for_each(|pair| keys::delete(&mut draft, cluster.name(), pair, groups.clone()));
-    groups.extend(first);
-    let mut groups = draft.delete_dependents(cluster.name(), (live, dependents), options, groups);
-    if let Some(found) = leftovers {
-        groups = vec![draft.clear_vpc(found, groups)];
+    key_pairs.iter().for_each(|pair| keys::delete(&mut draft, name, pair, done.clone()));
+    done.extend(first);
+    done = dependents::delete(&mut draft, name, live, items, done);
+
+    let own =
+        live.stack.as_ref().map(|stack| (stack, draft.show(cluster_deletion(name, seen, stack))));
+    let mut swept = shown_leftovers.into_iter().chain(own.map(|(_, shown)| shown));
+    if let Some((found, shown)) = leftovers.zip(swept.next()) {
+        let op = plan_leftovers::sweep(found, SweepTask::Everything);
+        let step = draft.step(shown, "delete what has come loose", done, op);
+        swept.for_each(|change| draft.also_serves(&step, change));
+        done = vec![step];
     }
-    if let Some(stack) = &live.stack {
-        let addons = count(live.addons.len(), "add-on");
-        let note = match live.control_plane {
-            Some(_) => format!("with {addons}, and all else in stack {}", stack.name),
-            None => format!("what is left in stack {}", stack.name),
-        };
-        let mut change = Change::new(address, Action::Delete).note(note);
-        if leftovers.is_some() {
-            change = change.note(
-                "and its load balancers, security groups and interfaces that turn up meanwhile",
-            );
-        }
-        draft.show(change);
-        groups = vec![draft.check("delete control plane and VPC", groups, delete(stack))];
+    if let Some((stack, shown)) = own {
+        done = vec![draft.step(shown, "delete control plane and VPC", done, delete(stack))];
     }
-    draft.delete_last_roles(cluster.name(), live, options, &groups);
-    leftovers.iter().for_each(|found| draft.tell_kept(found));
+    // Auto Mode's nodes go with the control plane, so their role goes after it.
+    dependents::delete_stacks(&mut draft, name, live, &done, |it| *it == ItemStack::AutoModeRole);
+    leftovers.inspect(|found| plan_leftovers::report_kept(&mut draft, found));
     draft
 }
 
-fn is_declared(cluster: &Cluster, group: &LiveGroup) -> bool {
-    cluster.groups().any(|(_, declared)| declared.name == group.declared_name)
+fn group_deletion(cluster: &Cluster, group: &LiveGroup) -> Change {
+    let address = names::group_address(cluster.name(), &group.declared_name);
+    let mut change = Change::new(address.clone(), Action::Delete);
+    change.notes.extend(group.sizes().map(|sizes| count(sizes.size() as usize, "node")));
+    let is_declared = cluster.groups().any(|(_, spec)| spec.name == group.declared_name);
+    if !is_declared && group.may_hold_nodes() {
+        let loss = Loss::new(address, "node group that is not in these files", Fate::Removed);
+        change.destroys.push(Loss { part_of: Some(cluster.target().address), ..loss });
+    }
+    change
+}
+
+fn cluster_deletion(name: &str, seen: &ObservedForDestroy, stack: &LiveStack) -> Change {
+    let addons = count(seen.live.addons.len(), "add-on");
+    let note = match seen.live.control_plane {
+        Some(_) => format!("with {addons}, and all else in stack {}", stack.name),
+        None => format!("what is left in stack {}", stack.name),
+    };
+    let change = Change::new(names::cluster_address(name), Action::Delete).note(note);
+    match seen.leftovers {
+        Some(_) => change
+            .note("and its load balancers, security groups and interfaces that turn up meanwhile"),
+        None => change,
+    }
 }
 
 /// Whatever would stop the deletion halfway is found before it starts.

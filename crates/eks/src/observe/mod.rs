@@ -25,7 +25,7 @@ use crate::options::Options;
 use crate::role_drift::observe::StackRole;
 use crate::spec::Cluster;
 use crate::template::deployed;
-use crate::upgrade::observe::Outlook;
+use crate::upgrade::observe::UpgradeReadiness;
 
 /// A cluster and its surroundings, as far as its files need them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub struct Observed {
     pub remains: BTreeMap<String, Vec<LiveResource>>,
     pub network: LiveNetwork,
     pub log_group: Option<LogGroup>,
-    pub outlook: Outlook,
+    pub upgrade: UpgradeReadiness,
     pub catalog: Catalog,
     pub items: LiveItems,
     /// The roles in `templates`.
@@ -82,12 +82,12 @@ impl Observed {
         let templates = on_course(Course::Update).map(|stack| deployed::fetch(stacks, stack));
         let remains = on_course(Course::Recreate)
             .map(|stack| stacks.resources(&stack.id).map_ok(|r| (stack.name.clone(), r)));
-        let (templates, remains, (network, log_group), outlook, mut catalog, key_pairs, items) = tokio::try_join!(
+        let (templates, remains, (network, log_group), upgrade, mut catalog, key_pairs, items) = tokio::try_join!(
             try_join_all(templates),
             try_join_all(remains).err_into(),
             try_join(LiveNetwork::read(aws, cluster, &live), LogGroup::read(aws, cluster, &live))
                 .err_into(),
-            Outlook::read(aws, cluster, &live),
+            UpgradeReadiness::read(aws, cluster, &live),
             Catalog::read(aws, cluster, &live).err_into(),
             KeyPair::read_all(aws, cluster).err_into(),
             LiveItems::read(aws, listing, cluster, &live),
@@ -111,7 +111,7 @@ impl Observed {
             remains: remains.into_iter().collect(),
             network,
             log_group,
-            outlook,
+            upgrade,
             catalog,
             items,
             live,

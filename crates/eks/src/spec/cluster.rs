@@ -1,5 +1,9 @@
 //! The cluster-wide fields.
 
+use std::collections::BTreeSet;
+
+use Edit::{InPlace, NotManaged, Replaces};
+use keelctl_manifest::FieldPath;
 use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,11 +19,12 @@ use crate::control_plane::spec::{
 use crate::fargate::spec::FargateProfile;
 use crate::gitops::spec::GitOps;
 use crate::karpenter::spec::Karpenter;
-use crate::network::spec::{IpFamily, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, Vpc};
+use crate::network::spec::{
+    IpFamily, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, Vpc, given,
+};
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::schema::{GroupSchema, self_managed};
 use crate::pod_roles::spec::ClusterIam;
-use crate::spec::edit::Edit::{InPlace, NotManaged, Replaces};
 use crate::version::Version;
 
 /// An EKS cluster, in eksctl's format.
@@ -117,7 +122,7 @@ impl ClusterConfig {
     }
 
     /// The services that a fully private cluster is to get endpoints for, if it is to get any.
-    pub fn endpoint_services(&self) -> Option<std::collections::BTreeSet<&str>> {
+    pub fn endpoint_services(&self) -> Option<BTreeSet<&str>> {
         let private = self
             .private_cluster
             .as_ref()
@@ -133,6 +138,23 @@ impl ClusterConfig {
     pub fn ip_family(&self) -> Option<IpFamily> {
         self.kubernetes_network_config.as_ref()?.ip_family
     }
+
+    /// The ARNs of the user's roles that the cluster's own stack is to use, each with its field.
+    pub(crate) fn cluster_roles(&self) -> Vec<(FieldPath, String)> {
+        let remote = self.remote_network_config.as_ref().and_then(|it| it.iam.as_ref());
+        let roles = [
+            ("iam.serviceRoleARN", self.iam.as_ref().map(|it| &it.service_role_arn)),
+            (
+                "autoModeConfig.nodeRoleARN",
+                self.auto_mode_config.as_ref().map(|it| &it.node_role_arn),
+            ),
+            ("remoteNetworkConfig.iam.roleARN", remote.map(|it| &it.role_arn)),
+        ];
+        let named =
+            |(path, arn): (_, Option<_>)| Some((FieldPath::dotted(path), given(arn?)?.clone()));
+        roles.into_iter().filter_map(named).collect()
+    }
+
     /// The zones, if the file names any.
     pub fn zones(&self) -> Option<&[String]> {
         self.availability_zones.as_deref().filter(|zones| !zones.is_empty())

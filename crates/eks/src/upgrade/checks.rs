@@ -4,70 +4,78 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_plan::{count, listed};
 
-use super::plan::version_of;
+use super::observe::{UpgradeReadiness, version_of};
 use crate::addon::catalog::AddonVersions;
+use crate::addon::defaults::usual_addons;
+use crate::context::Context;
+use crate::draft::Draft;
 use crate::live::eks::ControlPlane;
 use crate::names;
 use crate::nodegroup::image::Flavor;
 use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::group::LiveGroup;
+use crate::nodegroup::observe::machines::Machines;
 use crate::nodegroup::plan::inputs::Declared;
-use crate::nodegroup::plan::lookup::follows_upgrades;
+use crate::nodegroup::plan::lookup::{follows_upgrades, is_pruned};
 use crate::nodegroup::plan::resolve_launch::no_image;
 use crate::nodegroup::spec::group::NodeGroup;
-use crate::plan::Planner;
 use crate::version::Version;
 
 const COMPUTE_LABEL: &str = "eks.amazonaws.com/compute-type";
 const MANAGED_LABEL: &str = "eks.amazonaws.com/nodegroup";
 
-impl<'a> Planner<'a> {
-    pub fn check_insights(&mut self) {
-        let is_forced = self.cluster.config.metadata.force_update_version == Some(true);
-        for insight in &self.seen.outlook.insights {
+/// What the planning of an upgrade reads.
+pub struct UpgradePlanner<'a> {
+    pub cx: Context<'a>,
+    pub readiness: &'a UpgradeReadiness,
+    pub machines: &'a Machines,
+}
+
+impl<'a> UpgradePlanner<'a> {
+    pub fn check_insights(&self, draft: &mut Draft) {
+        let is_forced = self.cx.cluster.config.metadata.force_update_version == Some(true);
+        for insight in &self.readiness.insights {
             let finding = format!("for {}: {}", insight.version, insight.text);
             match (insight.blocks, is_forced) {
                 (true, false) => {
                     let hint = "Fix it, and let EKS check again. `metadata.forceUpdateVersion: true` goes ahead regardless.";
-                    self.refuse(
-                        &self.address(),
+                    draft.refuse(
+                        &self.cx.address(),
                         format!("an EKS upgrade insight fails {finding}"),
                         hint,
                     );
                 }
-                (true, true) => self.notice(
-                    &self.address(),
+                (true, true) => draft.notice(
+                    &self.cx.address(),
                     format!("forceUpdateVersion overrides an EKS upgrade insight {finding}"),
                 ),
-                (false, _) => {
-                    self.notice(&self.address(), format!("an EKS upgrade insight warns {finding}"))
-                }
+                (false, _) => draft
+                    .notice(&self.cx.address(), format!("an EKS upgrade insight warns {finding}")),
             }
         }
     }
 
     pub fn offered(&self, addon: &str, version: Version) -> Option<&'a AddonVersions> {
-        self.seen.catalog.addons.get(addon)?.versions.get(&version)
+        self.cx.catalog.addons.get(addon)?.versions.get(&version)
     }
 
     /// Whether `--prune` removes it in this plan.
     pub fn is_addon_leaving(&self, name: &str) -> bool {
-        let config = &self.cluster.config;
-        self.options.prune
+        let config = &self.cx.cluster.config;
+        self.cx.options.prune
             && config.addons.is_some()
             && config.addons().iter().all(|it| it.name() != name)
-            && !crate::addon::defaults::usual_addons(self.cluster.region()).contains(&name)
+            && !usual_addons(self.cx.cluster.region()).contains(&name)
     }
 
-    pub fn check_addon_versions(&mut self, current: Version, goal: Version) {
-        let declared = self.cluster.config.addons().iter().map(|it| it.name());
-        let names: BTreeSet<String> =
-            self.seen.live.addons.keys().cloned().chain(declared).collect();
-        for name in names.iter().filter(|name| self.seen.catalog.addons.contains_key(*name)) {
+    pub fn check_addon_versions(&self, draft: &mut Draft, current: Version, goal: Version) {
+        let declared = self.cx.cluster.config.addons().iter().map(|it| it.name());
+        let names: BTreeSet<String> = self.cx.live.addons.keys().cloned().chain(declared).collect();
+        for name in names.iter().filter(|name| self.cx.catalog.addons.contains_key(*name)) {
             let gap = current.steps_to(goal).find(|version| self.offered(name, *version).is_none());
             if let Some(version) = gap.filter(|_| !self.is_addon_leaving(name)) {
-                let address = crate::names::addon_address(self.cluster.name(), name);
-                self.refuse(
+                let address = names::addon_address(self.cx.name(), name);
+                draft.refuse(
                     &address,
                     format!("EKS has no version of it for Kubernetes {version}"),
                     "Remove the add-on, or stop at an earlier version.",
@@ -77,13 +85,13 @@ impl<'a> Planner<'a> {
     }
 
     /// Older clusters run these as plain manifests, which nothing upgrades.
-    pub fn name_unmanaged_addons(&mut self, live: &ControlPlane) {
+    pub fn name_unmanaged_addons(&self, draft: &mut Draft, live: &ControlPlane) {
         for name in ["vpc-cni", "kube-proxy", "coredns"] {
-            let is_managed = self.seen.live.addons.contains_key(name)
-                || self.cluster.config.addons().iter().any(|it| it.name() == name);
+            let is_managed = self.cx.live.addons.contains_key(name)
+                || self.cx.cluster.config.addons().iter().any(|it| it.name() == name);
             if !is_managed && live.settings.auto_mode.is_none() {
-                self.notice(
-                    &crate::names::addon_address(self.cluster.name(), name),
+                draft.notice(
+                    &names::addon_address(self.cx.name(), name),
                     "is no EKS add-on here, so it is not upgraded; listing it under `addons` makes it one",
                 );
             }
@@ -93,42 +101,32 @@ impl<'a> Planner<'a> {
     pub fn has_lagging_addon(&self, current: Version) -> bool {
         // EKS drops old builds from its catalogue while they still run, so only a listed one tells.
         let lags = |name: &String, now: &String| {
-            let offer = self.seen.catalog.addons.get(name);
+            let offer = self.cx.catalog.addons.get(name);
             offer.is_some_and(|it| it.versions.values().any(|it| it.compatible.contains(now)))
                 && self.offered(name, current).is_some_and(|it| !it.compatible.contains(now))
         };
-        self.seen.live.addons.iter().any(|(name, live)| lags(name, &live.model.version))
+        self.cx.live.addons.iter().any(|(name, live)| lags(name, &live.model.version))
     }
 
     fn spec_of(&self, group: &LiveGroup) -> Option<&'a NodeGroup> {
-        self.cluster.groups().map(|(_, spec)| spec).find(|spec| spec.name == group.declared_name)
+        self.cx.cluster.groups().map(|(_, spec)| spec).find(|spec| spec.name == group.declared_name)
     }
 
-    fn is_group_leaving(&self, group: &LiveGroup) -> bool {
-        let config = &self.cluster.config;
-        let has_list = if group.is_managed() {
-            config.managed_node_groups.is_some()
-        } else {
-            config.node_groups.is_some()
-        };
-        self.options.prune && has_list && self.spec_of(group).is_none()
-    }
-
-    pub fn check_families(&mut self, goal: Version) {
-        for (path, spec) in self.cluster.groups().filter(|(_, spec)| spec.image().is_none()) {
-            let live = self.seen.live.groups.iter().filter(|it| it.declared_name == spec.name);
+    pub fn check_families(&self, draft: &mut Draft, goal: Version) {
+        for (path, spec) in self.cx.cluster.groups().filter(|(_, spec)| spec.image().is_none()) {
+            let live = self.cx.live.groups.iter().filter(|it| it.declared_name == spec.name);
             let running =
                 live.filter_map(|it| Flavor::of_ami_type(it.eks()?.ami_type.as_ref()?)).next_back();
             let family = spec
                 .ami_family()
                 .or(running.map(|it| it.family))
-                .filter(|_| follows_upgrades(&self.seen.groups.machines, spec));
+                .filter(|_| follows_upgrades(self.machines, spec));
             // The group's own planner reports the first step.
             if let Some((family, last)) = family.and_then(|it| Some((it, it.last_version()?)))
                 && last < goal
-                && self.seen.live.control_plane.as_ref().is_some_and(|it| it.version < last)
+                && self.cx.live.control_plane.as_ref().is_some_and(|it| it.version < last)
             {
-                self.draft.problems.push(no_image(
+                draft.problems.push(no_image(
                     self.cx,
                     Declared { path: &path, spec },
                     family,
@@ -140,15 +138,15 @@ impl<'a> Planner<'a> {
 
     /// EKS upgrades a control plane only while every managed group is on its version. Gives whether
     /// some have to get there first.
-    pub fn check_managed_groups(&mut self, current: Version, goal: Version) -> bool {
-        let live = &self.seen.live;
+    pub fn check_managed_groups(&self, draft: &mut Draft, current: Version, goal: Version) -> bool {
+        let live = self.cx.live;
         let held = live.groups.iter().filter_map(|it| Some((Some(it), it.eks()?)));
         let mut must_catch_up = false;
         for (group, eks) in held.chain(live.stackless_groups.iter().map(|eks| (None, eks))) {
             let EksGroup { name, version: Some(version), .. } = eks else { continue };
             let spec = group.and_then(|it| self.spec_of(it));
-            if spec.is_some_and(|it| follows_upgrades(&self.seen.groups.machines, it))
-                || group.is_some_and(|it| self.is_group_leaving(it))
+            if spec.is_some_and(|it| follows_upgrades(self.machines, it))
+                || group.is_some_and(|it| is_pruned(self.cx, it))
             {
                 must_catch_up |= *version < current;
                 continue;
@@ -167,20 +165,20 @@ impl<'a> Planner<'a> {
             };
             if *version < current || goal > current.next() {
                 let needed = if *version < current { current } else { current.next() };
-                self.refuse(&address, format!("EKS needs it on {needed} before the control plane goes further, but it {why}"), hint);
+                draft.refuse(&address, format!("EKS needs it on {needed} before the control plane goes further, but it {why}"), hint);
             } else if spec.is_none() {
-                self.notice(&address, format!("stays on {version}, as it {why}"));
+                draft.notice(&address, format!("stays on {version}, as it {why}"));
             }
         }
         must_catch_up
     }
 
     /// A kubelet may be three minor versions behind. Gives whether self-managed nodes have to move first.
-    pub fn check_skew(&mut self, current: Version, goal: Version) -> bool {
-        let (live, outlook) = (&self.seen.live, &self.seen.outlook);
-        if let Some(reason) = &outlook.kubelets_unknown {
-            self.notice(
-                &self.address(),
+    pub fn check_skew(&self, draft: &mut Draft, current: Version, goal: Version) -> bool {
+        let (live, readiness) = (self.cx.live, self.readiness);
+        if let Some(reason) = &readiness.kubelets_unknown {
+            draft.notice(
+                &self.cx.address(),
                 format!(
                     "version skew of nodes outside managed groups is not checked, since {reason}"
                 ),
@@ -189,7 +187,7 @@ impl<'a> Planner<'a> {
         let (mut must_catch_up, mut stuck, mut on_fargate) =
             (false, BTreeMap::<_, Vec<&str>>::new(), 0);
         for (kubelet, version) in
-            outlook.kubelets.iter().filter_map(|it| Some((it, version_of(it)?)))
+            readiness.kubelets.iter().filter_map(|it| Some((it, version_of(it)?)))
         {
             let compute = kubelet.labels.get(COMPUTE_LABEL).map(String::as_str);
             let holds_it = |group: &&LiveGroup| {
@@ -204,10 +202,8 @@ impl<'a> Planner<'a> {
             if compute == Some("auto") || kubelet.labels.contains_key(MANAGED_LABEL) {
                 continue;
             } else if group.is_some_and(|it| {
-                self.is_group_leaving(it)
-                    || self
-                        .spec_of(it)
-                        .is_some_and(|it| follows_upgrades(&self.seen.groups.machines, it))
+                is_pruned(self.cx, it)
+                    || self.spec_of(it).is_some_and(|it| follows_upgrades(self.machines, it))
             }) {
                 must_catch_up |= !version.is_within_skew_of(current.next());
             } else if !version.is_within_skew_of(goal) {
@@ -220,15 +216,15 @@ impl<'a> Planner<'a> {
                 count(nodes.len(), "node"),
                 listed(nodes.iter().take(3))
             );
-            self.refuse(
-                &self.address(),
+            draft.refuse(
+                &self.cx.address(),
                 reason,
                 "These files do not move them. Upgrade them first, or stop at an earlier version.",
             );
         }
         if on_fargate > 0 {
-            self.notice(
-                &self.address(),
+            draft.notice(
+                &self.cx.address(),
                 format!(
                     "the version of {} on Fargate changes only with a restart",
                     count(on_fargate, "pod")

@@ -14,7 +14,7 @@ use crate::spec::cluster::VersionChoice;
 use crate::version::Version;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Outlook {
+pub struct UpgradeReadiness {
     /// EKS's findings about the versions on the way, less those that pass.
     pub insights: Vec<Insight>,
     pub kubelets: Vec<Kubelet>,
@@ -31,7 +31,7 @@ pub struct Insight {
     pub blocks: bool,
 }
 
-impl Outlook {
+impl UpgradeReadiness {
     pub async fn read(aws: &Aws, cluster: &Cluster, live: &Live) -> Result<Self, Failure> {
         let (Some(now), Some(VersionChoice::Exactly(goal))) =
             (&live.control_plane, cluster.config.metadata.version())
@@ -74,4 +74,10 @@ impl Outlook {
             kubelets: kubelets.unwrap_or_default(),
         })
     }
+}
+
+/// A kubelet's minor version.
+pub fn version_of(kubelet: &Kubelet) -> Option<Version> {
+    let mut parts = kubelet.version.trim_start_matches('v').split('.');
+    Version::parse(&format!("{}.{}", parts.next()?, parts.next()?))
 }

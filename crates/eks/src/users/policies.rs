@@ -1,12 +1,12 @@
 //! The roles of clusters that have a managed policy, which IAM does not delete under them.
 
+use keelctl_aws::Service::Iam;
 use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
-use keelctl_aws::Service::{Iam};
-use keelctl_stack::{LiveResource};
+use keelctl_stack::LiveResource;
 
-use crate::iam::observe::{PolicyHolders};
-use crate::names::{cluster_address, tag};
 use super::user::{Use, User};
+use crate::iam::observe::PolicyHolders;
+use crate::names::{cluster_address, tag};
 
 /// The holders of the policies among `going`. For a caller that may not list them, IAM is the guard.
 pub(super) async fn uses(aws: &Aws, going: &[LiveResource]) -> Result<Vec<Use>, AwsError> {

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_aws::{AwsError, Found};
 use keelctl_plan::{Action, Change, Fate, Loss, Refusal, Section, Target, listed};
 use keelctl_stack::{LiveResource, Stacks};
-use serde_json::{Value};
+use serde_json::Value;
 
-use crate::role_drift::declared::{of_type};
-use super::{policies};
-use super::region::{Users};
+use super::policies;
+use super::region::Users;
 use super::user::{Use, User, Wanted};
+use crate::role_drift::declared::of_type;
 
 /// A stack of which something goes.
 #[derive(Debug)]

@@ -1,30 +1,29 @@
 //! Removing leftovers, around and during the deletion of stacks.
 
-use std::pin::{pin};
-use std::time::{Duration};
+use std::pin::pin;
+use std::time::Duration;
 
-use aws_sdk_ec2::types::{IpPermission};
-use futures::future::{try_join_all};
-use k8s_openapi::api::core::v1::{Service};
-use k8s_openapi::api::networking::v1::{Ingress};
-use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
+use aws_sdk_ec2::types::IpPermission;
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::networking::v1::Ingress;
 use keelctl_aws::Service::{Ec2, Elb};
 use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_nodes::{ApiError, Connect, found, list_all};
 use keelctl_plan::{Failure, Impact, Operation, Pace, StepContext, listed};
 use keelctl_stack::{Deletion, StackOp, Stacks};
-use kube::{ResourceExt};
+use kube::ResourceExt;
 use kube::api::{Api, DeleteParams, ListParams};
 use serde::{Deserialize, Serialize};
 
-use crate::{names};
-use crate::kube_access::{Access};
-use crate::live::eks::{ControlPlane};
-use crate::role_drift::observe::{RoleAdditions};
-use super::balancers::{Balancers};
+use super::balancers::Balancers;
 use super::network::{Endpoint, Group, Holder, Maker, Network};
-use super::obstacles::{foreign_parts};
-use super::scope::{Scope};
+use super::obstacles::foreign_parts;
+use super::scope::Scope;
+use crate::kube_access::Access;
+use crate::live::eks::ControlPlane;
+use crate::names;
+use crate::role_drift::observe::RoleAdditions;
 
 /// How long AWS may take to release a deleted load balancer's interfaces and target groups.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);

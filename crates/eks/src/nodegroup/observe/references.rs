@@ -39,27 +39,6 @@ impl Referent {
         }
     }
 
-    /// The roles that the cluster's own stack is to use.
-    pub fn in_cluster(cluster: &Cluster) -> Vec<(FieldPath, Self, String)> {
-        let config = &cluster.config;
-        let (iam, remote) = (config.iam.as_ref(), config.remote_network_config.as_ref());
-        let roles = [
-            ("iam.serviceRoleARN", iam.and_then(|it| it.service_role_arn.clone())),
-            (
-                "autoModeConfig.nodeRoleARN",
-                config.auto_mode_config.as_ref().and_then(|it| it.node_role_arn.clone()),
-            ),
-            (
-                "remoteNetworkConfig.iam.roleARN",
-                remote.and_then(|it| it.iam.as_ref()?.role_arn.clone()),
-            ),
-        ];
-        let named = |(path, arn): (_, Option<String>)| {
-            Some((FieldPath::dotted(path), Self::Role, arn.filter(|it| !it.is_empty())?))
-        };
-        roles.into_iter().filter_map(named).collect()
-    }
-
     /// All that a group names, each with its place below `path`.
     pub fn in_group(path: &FieldPath, group: &NodeGroup) -> Vec<(FieldPath, Self, String)> {
         let ssh_sources = group
@@ -161,7 +140,8 @@ impl References {
         templates: &BTreeMap<String, Value>,
     ) -> Result<Self, AwsError> {
         let named = cluster.groups().flat_map(|(path, group)| Referent::in_group(&path, group));
-        let named = named.chain(Referent::in_cluster(cluster));
+        let of_cluster = cluster.config.cluster_roles().into_iter();
+        let named = named.chain(of_cluster.map(|(path, arn)| (path, Referent::Role, arn)));
         let mut wanted: BTreeSet<(Referent, String)> =
             named.map(|(_, kind, name)| (kind, name)).collect();
         if !wanted.is_empty() {

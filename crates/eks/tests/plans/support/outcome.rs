@@ -77,9 +77,7 @@ impl Outcome {
         });
         let mut outcome = Self { problems, plan: Plan::default(), templates };
         outcome.plan.absorb(plan);
-        let mut violations = lint(&outcome.plan, &Secrets::default());
-        violations.retain(|it| !matches!(it, keelctl_plan::Violation::MissingStep(_)));
-        assert_eq!(violations, [], "{outcome}");
+        assert_eq!(lint(&outcome.plan, &Secrets::default()), [], "{outcome}");
         outcome
     }
 
