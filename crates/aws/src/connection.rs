@@ -62,12 +62,8 @@ impl Connection {
 
     /// A connection with the same settings and clients of its own, which assumes `role` if given.
     pub fn assuming(&self, role: Option<&str>) -> Self {
-        Self {
-            settings: self.settings.clone(),
-            isolated: self.isolated.clone(),
-            role: role.map(str::to_owned),
-            regions: Mutex::default(),
-        }
+        let (isolated, role) = (self.isolated.clone(), role.map(str::to_owned));
+        Self { isolated, role, ..Self::new(self.settings.clone()) }
     }
 
     /// The region for things that name none.

@@ -29,18 +29,10 @@ pub enum Service {
 
 impl fmt::Display for Service {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Service::AutoScaling => "autoscaling",
-            Service::CloudFormation => "cloudformation",
-            Service::Ec2 => "ec2",
-            Service::Eks => "eks",
-            Service::Elb => "elasticloadbalancing",
-            Service::Iam => "iam",
-            Service::Logs => "logs",
-            Service::S3 => "s3",
-            Service::Ssm => "ssm",
-            Service::Sts => "sts",
-        })
+        match self {
+            Service::Elb => f.write_str("elasticloadbalancing"),
+            other => f.write_str(&format!("{other:?}").to_lowercase()),
+        }
     }
 }
 

@@ -8,7 +8,6 @@ mod connection;
 mod error;
 mod names;
 mod region;
-mod retry;
 mod stack_reason;
 mod token;
 mod wording;
@@ -18,7 +17,6 @@ pub use connection::{Connection, Settings};
 pub use error::{AwsError, ErrorClass, Found, NO_REASON, Service};
 pub use names::{domain, is_iam_arn, is_region, is_role, partition};
 pub use region::{Aws, Identity};
-pub use retry::retry_while;
 pub use stack_reason::StackReason;
 pub use token::ClusterToken;
 pub use wording::{

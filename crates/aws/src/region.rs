@@ -24,18 +24,33 @@ struct Shared {
     clients: Clients,
 }
 
-/// Each is made when it is first used.
-#[derive(Default)]
-struct Clients {
-    cloudformation: OnceLock<aws_sdk_cloudformation::Client>,
-    ec2: OnceLock<aws_sdk_ec2::Client>,
-    eks: OnceLock<aws_sdk_eks::Client>,
-    autoscaling: OnceLock<aws_sdk_autoscaling::Client>,
-    elb: OnceLock<aws_sdk_elasticloadbalancing::Client>,
-    elbv2: OnceLock<aws_sdk_elasticloadbalancingv2::Client>,
-    iam: OnceLock<aws_sdk_iam::Client>,
-    logs: OnceLock<aws_sdk_cloudwatchlogs::Client>,
-    ssm: OnceLock<aws_sdk_ssm::Client>,
+/// Declares the clients that need no setting of their own. Each is made when it is first used.
+macro_rules! clients {
+    ($($name:ident: $sdk:ident,)*) => {
+        #[derive(Default)]
+        struct Clients {
+            cloudformation: OnceLock<aws_sdk_cloudformation::Client>,
+            $($name: OnceLock<$sdk::Client>,)*
+        }
+
+        impl Aws {$(
+            #[doc = concat!("The client of `", stringify!($sdk), "`.")]
+            pub fn $name(&self) -> &$sdk::Client {
+                self.0.clients.$name.get_or_init(|| $sdk::Client::new(self.config()))
+            }
+        )*}
+    };
+}
+
+clients! {
+    autoscaling: aws_sdk_autoscaling,
+    ec2: aws_sdk_ec2,
+    eks: aws_sdk_eks,
+    elb: aws_sdk_elasticloadbalancing,
+    elbv2: aws_sdk_elasticloadbalancingv2,
+    iam: aws_sdk_iam,
+    logs: aws_sdk_cloudwatchlogs,
+    ssm: aws_sdk_ssm,
 }
 
 /// Who is calling.
@@ -76,49 +91,6 @@ impl Aws {
                 config.interceptor(self.0.retries.clone()).build(),
             )
         })
-    }
-
-    /// The EC2 client.
-    pub fn ec2(&self) -> &aws_sdk_ec2::Client {
-        self.0.clients.ec2.get_or_init(|| aws_sdk_ec2::Client::new(self.config()))
-    }
-
-    /// The EKS client.
-    pub fn eks(&self) -> &aws_sdk_eks::Client {
-        self.0.clients.eks.get_or_init(|| aws_sdk_eks::Client::new(self.config()))
-    }
-
-    /// The Auto Scaling client.
-    pub fn autoscaling(&self) -> &aws_sdk_autoscaling::Client {
-        self.0.clients.autoscaling.get_or_init(|| aws_sdk_autoscaling::Client::new(self.config()))
-    }
-
-    /// The classic load balancing client.
-    pub fn elb(&self) -> &aws_sdk_elasticloadbalancing::Client {
-        self.0.clients.elb.get_or_init(|| aws_sdk_elasticloadbalancing::Client::new(self.config()))
-    }
-
-    /// The application and network load balancing client.
-    pub fn elbv2(&self) -> &aws_sdk_elasticloadbalancingv2::Client {
-        self.0
-            .clients
-            .elbv2
-            .get_or_init(|| aws_sdk_elasticloadbalancingv2::Client::new(self.config()))
-    }
-
-    /// The IAM client.
-    pub fn iam(&self) -> &aws_sdk_iam::Client {
-        self.0.clients.iam.get_or_init(|| aws_sdk_iam::Client::new(self.config()))
-    }
-
-    /// The CloudWatch Logs client.
-    pub fn logs(&self) -> &aws_sdk_cloudwatchlogs::Client {
-        self.0.clients.logs.get_or_init(|| aws_sdk_cloudwatchlogs::Client::new(self.config()))
-    }
-
-    /// The Systems Manager client.
-    pub fn ssm(&self) -> &aws_sdk_ssm::Client {
-        self.0.clients.ssm.get_or_init(|| aws_sdk_ssm::Client::new(self.config()))
     }
 
     /// An S3 client. A stand-in for AWS has no host name for each bucket.

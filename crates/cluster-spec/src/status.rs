@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::Cluster;
 
 /// What `status` reports of a cluster.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     /// Its name.
@@ -55,13 +55,8 @@ impl Status {
             name: cluster.name().to_owned(),
             location: cluster.target().region,
             provider: cluster.provider().name().to_owned(),
-            healthy: false,
             status: "ABSENT".to_owned(),
-            version: None,
-            endpoint: None,
-            node_pools: Vec::new(),
-            issues: Vec::new(),
-            nodes_not_checked: None,
+            ..Self::default()
         }
     }
 }

@@ -41,17 +41,15 @@ pub struct ClusterKind {
 impl ClusterKind {
     /// An engine that touches no folder until it is used.
     pub fn new(settings: &Settings) -> Self {
-        if settings.is_sandbox {
-            let refusal =
-                Failure::refused("--sandbox stands in for AWS alone, and a Cluster is real");
-            return Self {
-                tofu: Err(refusal.hint("Leave out --sandbox, or the Cluster documents.")),
-            };
-        }
         let usual = || state_folder().map(|folder| folder.join("clusters"));
-        Self {
-            tofu: settings.state_dir.clone().map_or_else(usual, Ok).map(keelctl_tofu::Engine::new),
-        }
+        let folder = match settings.is_sandbox {
+            true => {
+                Err(Failure::refused("--sandbox stands in for AWS alone, and a Cluster is real")
+                    .hint("Leave out --sandbox, or the Cluster documents."))
+            }
+            false => settings.state_dir.clone().map_or_else(usual, Ok),
+        };
+        Self { tofu: folder.map(keelctl_tofu::Engine::new) }
     }
 
     /// How kubectl reaches the cluster.
@@ -73,17 +71,11 @@ impl ClusterKind {
         cluster: &Cluster,
         options: Option<&Options>,
     ) -> Result<Plan<Op>, PlanError> {
-        let of_shoot = |op| Op::Gardener(Box::new(op));
-        let tofu = self.tofu()?;
-        Ok(match (cluster.provider(), options) {
-            (Provider::Gardener(it), Some(options)) => {
-                keelctl_gardener::plan(cluster, it, options).await?.map(of_shoot)
-            }
-            (Provider::Gardener(it), None) => {
-                keelctl_gardener::plan_destroy(cluster, it).await?.map(of_shoot)
-            }
-            (_, Some(options)) => tofu.plan(cluster, options).await?.map(Op::Tofu),
-            (_, None) => tofu.plan_destroy(cluster).await?.map(Op::Tofu),
+        Ok(match (self.tofu()?, cluster.provider()) {
+            (_, Provider::Gardener(it)) => keelctl_gardener::plan(cluster, it, options)
+                .await?
+                .map(|op| Op::Gardener(Box::new(op))),
+            (tofu, _) => tofu.plan(cluster, options).await?.map(Op::Tofu),
         })
     }
 

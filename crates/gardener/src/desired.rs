@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::garden::ShootRef;
+use crate::op::Op;
 use crate::shoot::{Hibernation, Metadata, Named, Object, Shoot, Taint, Worker};
 
 /// The annotation that holds [`Applied`]. Its name has the format's version.
@@ -45,15 +46,21 @@ impl Applied {
     }
 }
 
+/// All that a Shoot's plan depends on.
+pub struct Inputs<'a> {
+    pub cluster: &'a Cluster,
+    pub gardener: &'a Gardener,
+    pub shoot_ref: ShootRef,
+    pub live: Option<Shoot>,
+}
+
 /// The Shoot as it is to be. What the files omit keeps its live value.
-pub fn desired<Op>(
-    cluster: &Cluster,
-    gardener: &Gardener,
-    shoot_ref: &ShootRef,
-    live: Option<&Shoot>,
+pub fn desired(
+    inputs: &Inputs,
     options: &Options,
     draft: &mut Draft<Op>,
 ) -> Result<Shoot, Failure> {
+    let (Inputs { cluster, gardener, shoot_ref, .. }, live) = (inputs, inputs.live.as_ref());
     let mut applied = live.map(Applied::of).transpose()?.unwrap_or_default();
     let mut spec = live.map(|shoot| shoot.spec.clone()).unwrap_or_default();
     let network = cluster.network();

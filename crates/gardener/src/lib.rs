@@ -17,33 +17,22 @@ use keelctl_cluster_spec::{Cluster, Gardener, Options, PoolStatus, Status};
 use keelctl_kubeconfig::Entry;
 use keelctl_plan::{Draft, Failure, Plan, PlanError};
 
+use self::desired::{Inputs, desired};
 use self::garden::Garden;
 pub use self::op::Op;
-use self::shoot::Shoot;
 
-async fn observe(
-    cluster: &Cluster,
-    gardener: &Gardener,
-) -> Result<(Garden, Option<Shoot>), Failure> {
+async fn observe<'a>(cluster: &'a Cluster, gardener: &'a Gardener) -> Result<Inputs<'a>, Failure> {
     let garden = Garden::of(cluster, gardener).await?;
-    let live = garden.shoot().await?;
-    Ok((garden, live))
+    Ok(Inputs { cluster, gardener, live: garden.shoot().await?, shoot_ref: garden.shoot_ref })
 }
 
-/// Plans making the Shoot what its files say.
+/// Plans making the Shoot what its files say, or with no `options`, deleting it.
 pub async fn plan(
     cluster: &Cluster,
     gardener: &Gardener,
-    options: &Options,
+    options: Option<&Options>,
 ) -> Result<Plan<Op>, PlanError> {
-    let (garden, live) = observe(cluster, gardener).await?;
-    plan::converge(cluster, gardener, &garden.shoot_ref, live.as_ref(), options)
-}
-
-/// Plans deleting the Shoot.
-pub async fn plan_destroy(cluster: &Cluster, gardener: &Gardener) -> Result<Plan<Op>, Failure> {
-    let (garden, live) = observe(cluster, gardener).await?;
-    Ok(plan::destroy(cluster, &garden.shoot_ref, live.as_ref()))
+    plan::plan(&observe(cluster, gardener).await?, options)
 }
 
 /// The Shoot that apply would send, by file name.
@@ -51,22 +40,14 @@ pub async fn render(
     cluster: &Cluster,
     gardener: &Gardener,
 ) -> Result<Vec<(String, String)>, Failure> {
-    let (garden, live) = observe(cluster, gardener).await?;
-    let (options, mut draft) = (Options::default(), Draft::<Op>::new(cluster.target()));
-    let shoot = desired::desired(
-        cluster,
-        gardener,
-        &garden.shoot_ref,
-        live.as_ref(),
-        &options,
-        &mut draft,
-    )?;
+    let inputs = observe(cluster, gardener).await?;
+    let shoot = desired(&inputs, &Options::default(), &mut Draft::new(cluster.target()))?;
     Ok(vec![("shoot.json".to_owned(), format!("{:#}\n", shoot.to_json()))])
 }
 
 /// The Shoot's health and versions.
 pub async fn status(cluster: &Cluster, gardener: &Gardener) -> Result<Status, Failure> {
-    let (_, Some(shoot)) = observe(cluster, gardener).await? else {
+    let Some(shoot) = observe(cluster, gardener).await?.live else {
         return Ok(Status::absent(cluster));
     };
     let issues = shoot.issues();

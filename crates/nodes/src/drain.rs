@@ -254,24 +254,19 @@ fn timed_out(node: &str, held: &[String]) -> Failure {
 }
 
 /// Drains every node of a group that is about to be deleted.
+///
+/// With `taints`, the nodes stay and are about to get those. Only the pods that the taints would
+/// throw off are evicted, since Kubernetes keeps to no budget for that, and the nodes stay cordoned
+/// until [`restore`].
 pub async fn drain_group(
     cluster: &impl Connect,
     fleet: &impl Fleet,
+    taints: &[Taint],
     terms: &DrainTerms,
     step: &StepContext,
 ) -> Result<(), Failure> {
-    Drainer { cluster, terms, step, taints: None }.drain_all(fleet).await
-}
-
-/// Evicts the pods that `NoExecute` taints would throw off a group's nodes, since Kubernetes keeps
-/// to no budget for that. The nodes stay cordoned until [`restore`].
-pub async fn clear_for_taints(
-    cluster: &impl Connect,
-    fleet: &impl Fleet,
-    (taints, terms): (&[Taint], &DrainTerms),
-    step: &StepContext,
-) -> Result<(), Failure> {
-    Drainer { cluster, terms, step, taints: Some(taints) }.drain_all(fleet).await
+    let taints = (!taints.is_empty()).then_some(taints);
+    Drainer { cluster, terms, step, taints }.drain_all(fleet).await
 }
 
 /// Runs `roll`, in which the cloud itself drains and replaces the nodes that match a label selector.

@@ -42,13 +42,8 @@ pub struct Lease {
 impl Lease {
     /// `holder` must be unique to this process.
     pub fn new(namespace: &str, name: &str, holder: String, duration: Duration) -> Self {
-        Self {
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-            holder,
-            duration,
-            others_claim: None,
-        }
+        let (namespace, name) = (namespace.to_owned(), name.to_owned());
+        Self { namespace, name, holder, duration, others_claim: None }
     }
 
     /// Takes it if it is free or has expired, and renews it if it is ours.

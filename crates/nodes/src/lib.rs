@@ -25,7 +25,7 @@ mod workload;
 
 pub use api::{ApiError, ClusterApi, Connect, found, list_all};
 pub use cordon::restore;
-pub use drain::{clear_for_taints, drain_group, guard_managed_roll};
+pub use drain::{drain_group, guard_managed_roll};
 pub use fleet::{Fleet, FleetSnapshot, Member, Surge};
 pub use kubelet::Kubelet;
 pub use lease::{Claim, Lease};

@@ -4,10 +4,11 @@ use std::env;
 
 use keelctl_cluster_spec::{Cluster, Provider};
 use keelctl_plan::digest;
-use serde_json::{Value, json};
+use serde::Serialize;
 
-/// All that identifies a cluster in its cloud.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// All that identifies a cluster in its cloud. As JSON, it is the built-in modules' variable `site`.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
 pub enum ClusterId {
     Gke { project: String, location: String, name: String },
     Aks { subscription: Option<String>, resource_group: String, name: String },
@@ -42,18 +43,6 @@ impl ClusterId {
             Self::Aks { subscription, resource_group, name } => {
                 let place = [subscription.as_deref().unwrap_or_default(), resource_group];
                 format!("aks-{name}-{}", digest(place.map(str::to_lowercase), 8))
-            }
-        }
-    }
-
-    /// The value of the built-in modules' variable `site`.
-    pub fn variables(&self) -> Value {
-        match self {
-            Self::Gke { project, location, name } => {
-                json!({"project": project, "location": location, "name": name})
-            }
-            Self::Aks { subscription, resource_group, name } => {
-                json!({"subscription": subscription, "resource_group": resource_group, "name": name})
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use keelctl_aws::Service::AutoScaling;
-use keelctl_aws::{Aws, AwsError, ErrorClass, Found, retry_while};
+use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_plan::{Failure, Pace};
 
 use super::job::Job;
@@ -16,116 +16,75 @@ use crate::{LiveGroup, Settings};
 const PROFILE_PATIENCE: Duration = Duration::from_secs(120);
 const MOST_PROTECTED: usize = 50;
 
-/// Sends `$request`, or the request that the client's `$method` starts for the group.
-macro_rules! send {
-    ($aws:expr, $group:expr, $action:literal, $method:ident $(.$field:ident($value:expr))+) => {
-        send!($aws, $action => $aws.autoscaling().$method().auto_scaling_group_name($group)$(.$field($value))+)
-    };
-    ($aws:expr, $action:literal => $request:expr) => {
-        $aws.call(AutoScaling, $action, $request.send()).await.map(drop)
-    };
-}
-
 impl Call {
     /// Sends it once to the group of this name, and does not wait for its effect.
     pub async fn send(&self, aws: &Aws, group: &str) -> Result<(), AwsError> {
+        // The SDK's requests share no trait, so only a macro can name the group and send any of them.
+        macro_rules! send {
+            ($action:literal, $request:expr) => {{
+                let request = $request.auto_scaling_group_name(group);
+                aws.call(AutoScaling, $action, request.send()).await.map(drop)
+            }};
+        }
         let client = aws.autoscaling();
         let list = |names: &Vec<String>| Some(names.clone());
         match self {
             Call::Create(settings) => {
-                send!(aws, "CreateAutoScalingGroup" => request::create(client, group, settings))
+                send!("CreateAutoScalingGroup", request::create(client, group, settings))
             }
-            Call::Update(update) => {
-                send!(aws, "UpdateAutoScalingGroup" => request::update(client, group, update))
-            }
+            Call::Update(it) => send!("UpdateAutoScalingGroup", request::update(client, it)),
             Call::Tag(tags) => {
                 let tags = request::tags(group, tags);
-                send!(aws, "CreateOrUpdateTags" => client.create_or_update_tags().set_tags(Some(tags)))
+                let request = client.create_or_update_tags().set_tags(Some(tags));
+                aws.call(AutoScaling, "CreateOrUpdateTags", request.send()).await.map(drop)
             }
             Call::Untag(keys) => {
                 let tags = keys.iter().map(|key| request::tag(group, key).build()).collect();
-                send!(aws, "DeleteTags" => client.delete_tags().set_tags(Some(tags)))
+                let request = client.delete_tags().set_tags(Some(tags));
+                aws.call(AutoScaling, "DeleteTags", request.send()).await.map(drop)
             }
             Call::Suspend(names) => {
-                send!(
-                    aws,
-                    group,
-                    "SuspendProcesses",
-                    suspend_processes.set_scaling_processes(list(names))
-                )
+                let request = client.suspend_processes();
+                send!("SuspendProcesses", request.set_scaling_processes(list(names)))
             }
             Call::Resume(names) => {
-                send!(
-                    aws,
-                    group,
-                    "ResumeProcesses",
-                    resume_processes.set_scaling_processes(list(names))
-                )
+                let request = client.resume_processes();
+                send!("ResumeProcesses", request.set_scaling_processes(list(names)))
             }
             Call::EnableMetrics(names) => {
-                send!(
-                    aws,
-                    group,
-                    "EnableMetricsCollection",
-                    enable_metrics_collection.granularity("1Minute").set_metrics(list(names))
-                )
+                let request = client.enable_metrics_collection().granularity("1Minute");
+                send!("EnableMetricsCollection", request.set_metrics(list(names)))
             }
             Call::DisableMetrics(names) => {
-                send!(
-                    aws,
-                    group,
-                    "DisableMetricsCollection",
-                    disable_metrics_collection.set_metrics(list(names))
-                )
+                let request = client.disable_metrics_collection();
+                send!("DisableMetricsCollection", request.set_metrics(list(names)))
             }
             Call::AttachBalancers(names) => {
-                send!(
-                    aws,
-                    group,
-                    "AttachLoadBalancers",
-                    attach_load_balancers.set_load_balancer_names(list(names))
-                )
+                let request = client.attach_load_balancers();
+                send!("AttachLoadBalancers", request.set_load_balancer_names(list(names)))
             }
             Call::DetachBalancers(names) => {
-                send!(
-                    aws,
-                    group,
-                    "DetachLoadBalancers",
-                    detach_load_balancers.set_load_balancer_names(list(names))
-                )
+                let request = client.detach_load_balancers();
+                send!("DetachLoadBalancers", request.set_load_balancer_names(list(names)))
             }
             Call::AttachTargets(arns) => {
-                send!(
-                    aws,
-                    group,
-                    "AttachLoadBalancerTargetGroups",
-                    attach_load_balancer_target_groups.set_target_group_arns(list(arns))
-                )
+                let request = client.attach_load_balancer_target_groups();
+                send!("AttachLoadBalancerTargetGroups", request.set_target_group_arns(list(arns)))
             }
             Call::DetachTargets(arns) => {
-                send!(
-                    aws,
-                    group,
-                    "DetachLoadBalancerTargetGroups",
-                    detach_load_balancer_target_groups.set_target_group_arns(list(arns))
-                )
+                let request = client.detach_load_balancer_target_groups();
+                send!("DetachLoadBalancerTargetGroups", request.set_target_group_arns(list(arns)))
             }
             Call::PutHook(name, hook) => {
-                send!(aws, "PutLifecycleHook" => request::put_hook(client, group, name, hook))
+                send!("PutLifecycleHook", request::put_hook(client, name, hook))
             }
-            Call::DeleteHook(name) => send!(
-                aws,
-                group,
-                "DeleteLifecycleHook",
-                delete_lifecycle_hook.lifecycle_hook_name(name)
-            )
-            .found()
-            .map(drop),
-            Call::PutPool(pool) => {
-                send!(aws, "PutWarmPool" => request::put_pool(client, group, pool))
+            Call::DeleteHook(name) => {
+                let request = client.delete_lifecycle_hook().lifecycle_hook_name(name);
+                send!("DeleteLifecycleHook", request).found().map(drop)
             }
+            Call::PutPool(pool) => send!("PutWarmPool", request::put_pool(client, pool)),
             Call::DeletePool => {
-                send!(aws, group, "DeleteWarmPool", delete_warm_pool.force_delete(true))
+                send!("DeleteWarmPool", client.delete_warm_pool().force_delete(true))
             }
             Call::Protect(_) => Ok(()),
         }
@@ -157,10 +116,10 @@ impl Call {
 impl Job<'_> {
     pub(super) async fn make(self, call: &Call) -> Result<(), Failure> {
         let on_wait = || self.step.status("waiting for AWS to see the instance profile");
-        let sent = retry_while(ErrorClass::NotYetVisible, PROFILE_PATIENCE, on_wait, || {
-            call.send(self.aws, self.name)
-        })
-        .await;
+        let is_passing =
+            |it: &AwsError| (it.class == ErrorClass::NotYetVisible).then(on_wait).is_some();
+        let send = || call.send(self.aws, self.name);
+        let sent = Pace::default().retry(PROFILE_PATIENCE, is_passing, send).await;
         if call.is_slow_removal() {
             // The SDK repeats a call whose reply was lost, and the repeat then fails.
             if sent.is_err() && call.is_outstanding(&self.live().await?.settings) {
@@ -181,26 +140,23 @@ impl Job<'_> {
 
     /// An instance that is still launching takes no change, and is waited for.
     async fn protect(self, is_on: bool) -> Result<(), Failure> {
-        let (job, pace, mut done) = (self, Pace::default(), BTreeSet::new());
+        let (pace, mut done) = (Pace::default(), BTreeSet::new());
         loop {
-            let live = job.live().await?;
+            let live = self.live().await?;
             let left =
                 live.members().filter(|it| it.is_protected != is_on && !done.contains(&it.id));
             let (launching, ready): (Vec<_>, Vec<_>) = left.partition(|it| it.is_pending());
             for batch in ready.chunks(MOST_PROTECTED) {
                 let ids: Vec<String> = batch.iter().map(|instance| instance.id.clone()).collect();
                 done.extend(ids.clone());
-                send!(
-                    job.aws,
-                    job.name,
-                    "SetInstanceProtection",
-                    set_instance_protection
-                        .set_instance_ids(Some(ids))
-                        .protected_from_scale_in(is_on)
-                )?;
+                let request = (self.aws.autoscaling().set_instance_protection())
+                    .auto_scaling_group_name(self.name)
+                    .set_instance_ids(Some(ids))
+                    .protected_from_scale_in(is_on);
+                self.aws.call(AutoScaling, "SetInstanceProtection", request.send()).await?;
             }
             let Some(next) = launching.first() else { return Ok(()) };
-            job.step.status(format!("waiting for {} to launch, to set its protection", next.id));
+            self.step.status(format!("waiting for {} to launch, to set its protection", next.id));
             pace.wait().await;
         }
     }

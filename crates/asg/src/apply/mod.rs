@@ -3,7 +3,6 @@
 mod call;
 mod job;
 mod request;
-mod wait;
 
 use keelctl_aws::Service::AutoScaling;
 use keelctl_aws::{Aws, ErrorClass, Found};

@@ -41,7 +41,8 @@ pub fn create(
             .set_notification_metadata(hook.metadata.clone())
             .build()
     });
-    (client.create_auto_scaling_group().auto_scaling_group_name(name))
+    client
+        .create_auto_scaling_group()
         .min_size(int(settings.min_size))
         .max_size(int(settings.max_size))
         .vpc_zone_identifier(joined(&settings.subnets))
@@ -58,9 +59,10 @@ pub fn create(
         .set_tags(Some(tags(name, &settings.tags)))
 }
 
-pub fn update(client: &Client, name: &str, update: &Update) -> UpdateAutoScalingGroupFluentBuilder {
+pub fn update(client: &Client, update: &Update) -> UpdateAutoScalingGroupFluentBuilder {
     let (template, policy) = launch(update.launch.as_ref(), Some(String::new()));
-    (client.update_auto_scaling_group().auto_scaling_group_name(name))
+    client
+        .update_auto_scaling_group()
         .set_min_size(update.min_size.map(int))
         .set_max_size(update.max_size.map(int))
         .set_vpc_zone_identifier(update.subnets.as_ref().map(joined))
@@ -110,20 +112,11 @@ fn launch(
 
 fn requirements(needs: &Requirements) -> aws::InstanceRequirements {
     let Requirements { cpu, memory_mib: memory, excluded_instance_types: excluded } = needs;
-    aws::InstanceRequirements::builder()
-        .v_cpu_count(
-            aws::VCpuCountRequest::builder().min(int(cpu.min)).set_max(cpu.max.map(int)).build(),
-        )
-        .memory_mib(
-            aws::MemoryMiBRequest::builder()
-                .min(int(memory.min))
-                .set_max(memory.max.map(int))
-                .build(),
-        )
-        .set_excluded_instance_types(
-            (!excluded.is_empty()).then(|| excluded.iter().cloned().collect()),
-        )
-        .build()
+    let cpu = aws::VCpuCountRequest::builder().min(int(cpu.min)).set_max(cpu.max.map(int));
+    let memory = aws::MemoryMiBRequest::builder().min(int(memory.min)).set_max(memory.max.map(int));
+    let excluded = (!excluded.is_empty()).then(|| excluded.iter().cloned().collect());
+    let needs = aws::InstanceRequirements::builder().set_excluded_instance_types(excluded);
+    needs.v_cpu_count(cpu.build()).memory_mib(memory.build()).build()
 }
 
 pub fn tag(group: &str, key: &str) -> aws::builders::TagBuilder {
@@ -137,13 +130,9 @@ pub fn tags(group: &str, tags: &BTreeMap<String, Tag>) -> Vec<aws::Tag> {
     each.map(aws::builders::TagBuilder::build).collect()
 }
 
-pub fn put_hook(
-    client: &Client,
-    group: &str,
-    name: &str,
-    hook: &Hook,
-) -> PutLifecycleHookFluentBuilder {
-    (client.put_lifecycle_hook().auto_scaling_group_name(group))
+pub fn put_hook(client: &Client, name: &str, hook: &Hook) -> PutLifecycleHookFluentBuilder {
+    client
+        .put_lifecycle_hook()
         .lifecycle_hook_name(name)
         .lifecycle_transition(hook.transition.event())
         .heartbeat_timeout(int(hook.heartbeat_timeout))
@@ -153,9 +142,10 @@ pub fn put_hook(
         .set_notification_metadata(hook.metadata.clone())
 }
 
-pub fn put_pool(client: &Client, group: &str, pool: &WarmPool) -> PutWarmPoolFluentBuilder {
+pub fn put_pool(client: &Client, pool: &WarmPool) -> PutWarmPoolFluentBuilder {
     let reuse = aws::InstanceReusePolicy::builder().reuse_on_scale_in(pool.reuse_on_scale_in);
-    (client.put_warm_pool().auto_scaling_group_name(group))
+    client
+        .put_warm_pool()
         .min_size(int(pool.min_size))
         .max_group_prepared_capacity(pool.max_size.map_or(-1, int))
         .pool_state(word(pool.state).as_str().into())

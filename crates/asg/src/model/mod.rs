@@ -8,7 +8,7 @@ mod mixed;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelctl_plan::{FieldChange, Fields};
+use keelctl_plan::Fields;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -167,11 +167,6 @@ impl Settings {
 
     pub(crate) fn has_balancer(&self) -> bool {
         !self.load_balancers.is_empty() || !self.target_groups.is_empty()
-    }
-
-    /// The fields that differ between `self` and `after`.
-    pub fn changes_to(&self, after: &Settings) -> Vec<FieldChange> {
-        self.fields().diff(&after.fields())
     }
 }
 

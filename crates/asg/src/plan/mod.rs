@@ -66,8 +66,7 @@ impl<'a> GroupPlan<'a> {
 
     fn create(&mut self, after: &Settings) {
         let mixed = after.mixed.as_ref().map(|_| MixedPolicy::new(Instances::Types(Vec::new())));
-        let fields =
-            shown(after).fields().added_beyond(&Settings { mixed, ..Settings::default() }.fields());
+        let fields = shown(after).added_beyond(&Settings { mixed, ..Settings::default() }.fields());
         let (calls, result) = (calls::creation(after), Box::new(after.clone()));
         let task = Task::Change { revision: None, capacity_lost: 0, calls, result };
         self.add(self.change(Action::Create).with_fields(fields), "create group", task);
@@ -82,9 +81,8 @@ impl<'a> GroupPlan<'a> {
         if live.settings == *after && protection.is_none() {
             return;
         }
-        let mut change = self
-            .change(Action::Update)
-            .with_fields(shown(&live.settings).changes_to(&shown(after)));
+        let mut change =
+            self.change(Action::Update).with_fields(shown(&live.settings).diff(&shown(after)));
         let replaced = live.launch_configuration.as_deref();
         change
             .fields
@@ -189,11 +187,11 @@ fn refresh_fields(refresh: &Refresh, after: &Settings) -> Fields {
     fields
 }
 
-/// The settings without keelctl's own tags, which are not the user's concern.
-fn shown(settings: &Settings) -> Settings {
+/// The fields of `settings`, without keelctl's own tags, which are not the user's concern.
+fn shown(settings: &Settings) -> Fields {
     let mut settings = settings.clone();
     settings.tags.retain(|key, _| !owner::is_reserved(key));
-    settings
+    settings.fields()
 }
 
 /// Plans making the group what its file says. The last step checks that it has its instances.

@@ -118,17 +118,15 @@ pub fn wanted(group: &Group, seen: &Observed) -> Result<Wanted, PlanError> {
     let lifetime = spec.max_instance_lifetime.map(|seconds| Some(seconds).filter(|it| *it > 0));
     let tags = spec.tags.iter().map(|(key, value)| (key.clone(), Tag::new(value)));
     let hooks = spec.lifecycle_hooks.iter().map(|it| (it.name.clone(), it.hook()));
+    let Spec { capacity_rebalance: rebalance, instance_protection: protection, .. } = *spec;
+    let (suspended, arns) = (set(&spec.suspend_processes), spec.target_group_arns.clone());
     let settings = Settings {
         min_size: spec.min_size,
         max_size: spec.max_size,
         subnets: spec.subnets.iter().cloned().collect(),
         launch_template: seen.template.as_ref().map(|found| found.template.clone()),
         mixed: merge.field("mixedInstancesPolicy", policy.map(Some), &live.mixed),
-        capacity_rebalance: merge.field(
-            "capacityRebalance",
-            spec.capacity_rebalance,
-            &live.capacity_rebalance,
-        ),
+        capacity_rebalance: merge.field("capacityRebalance", rebalance, &live.capacity_rebalance),
         max_instance_lifetime: merge.field(
             "maxInstanceLifetime",
             lifetime,
@@ -136,32 +134,24 @@ pub fn wanted(group: &Group, seen: &Observed) -> Result<Wanted, PlanError> {
         ),
         instance_protection: merge.field(
             "instanceProtection",
-            spec.instance_protection,
+            protection,
             &live.instance_protection,
         ),
         metrics: merge.field("metrics", set(&spec.metrics), &live.metrics),
-        suspended_processes: merge.field(
-            "suspendProcesses",
-            set(&spec.suspend_processes),
-            &live.suspended_processes,
-        ),
+        suspended_processes: merge.field("suspendProcesses", suspended, &live.suspended_processes),
         health_check: merge.health_check(spec, existing.map(|live| &live.health_check)),
         warm_pool: merge.field("warmPool", spec.warm_pool.clone().map(Some), &live.warm_pool),
         tags: merge.entries(|key| Claim::Tag(key), tags, live.tags.clone()),
         hooks: merge.entries(|name| Claim::Hook(name), hooks, live.hooks.clone()),
         load_balancers: merge.names(|name| Claim::Balancer(name), balancers, &live.load_balancers),
-        target_groups: merge.names(
-            |arn| Claim::TargetGroup(arn),
-            spec.target_group_arns.clone(),
-            &live.target_groups,
-        ),
+        target_groups: merge.names(|arn| Claim::TargetGroup(arn), arns, &live.target_groups),
     };
     lookup.check_template(&settings);
     if lookup.problems.has_errors() {
         return Err(PlanError::Files(lookup.problems));
     }
     let was_protected = merge.before.has(Claim::Field("instanceProtection"));
-    let protection = spec.instance_protection.or(was_protected.then_some(false));
+    let protection = protection.or(was_protected.then_some(false));
     Ok(Wanted { settings, record: merge.after, left: merge.left, protection })
 }
 

@@ -107,29 +107,16 @@ impl Checker<'_> {
         self.require(is_region, "region", "must be a region, such as us-west-2");
         self.require(spec.min_size <= spec.max_size, "minSize", "must not be above `maxSize`");
         self.require(!spec.subnets.is_empty(), "subnets", "needs at least one subnet");
-        self.each(
-            ("subnets", usize::MAX),
-            &spec.subnets,
-            |id| is_id(id, "subnet-"),
-            "must be a subnet's ID",
-        );
+        let rule = "must be a subnet's ID";
+        self.each(("subnets", usize::MAX), &spec.subnets, |id| is_id(id, "subnet-"), rule);
         let (name, id) = (spec.launch_template.name.as_deref(), spec.launch_template.id.as_deref());
-        self.require(
-            name.is_some() != id.is_some(),
-            "launchTemplate",
-            "needs exactly one of `name` and `id`",
-        );
-        self.require(
-            id.is_none_or(|id| is_id(id, "lt-")),
-            "launchTemplate.id",
-            "must be an ID, such as lt-0abc",
-        );
+        let rule = "needs exactly one of `name` and `id`";
+        self.require(name.is_some() != id.is_some(), "launchTemplate", rule);
+        let rule = "must be an ID, such as lt-0abc";
+        self.require(id.is_none_or(|id| is_id(id, "lt-")), "launchTemplate.id", rule);
         let is_name = name.is_none_or(|name| name.len() >= 3 && is_word(name, 128, "().-/_"));
-        self.require(
-            is_name,
-            "launchTemplate.name",
-            "must have 3 to 128 letters, digits or any of ().-/_",
-        );
+        let rule = "must have 3 to 128 letters, digits or any of ().-/_";
+        self.require(is_name, "launchTemplate.name", rule);
     }
 
     fn mix(&mut self, mix: &Mix) {
@@ -148,11 +135,8 @@ impl Checker<'_> {
         self.require(price.is_none_or(is_price), &at("spotMaxPrice"), &rule);
 
         let Some(needs) = &mix.instance_requirements else { return };
-        self.require(
-            mix.instance_types.is_empty(),
-            &at("instanceTypes"),
-            "cannot go with `instanceRequirements`",
-        );
+        let rule = "cannot go with `instanceRequirements`";
+        self.require(mix.instance_types.is_empty(), &at("instanceTypes"), rule);
         let unordered =
             "goes by the order of `instanceTypes`, so it cannot go with `instanceRequirements`";
         let holds = policy.on_demand_strategy != OnDemandStrategy::Prioritized;
@@ -161,11 +145,8 @@ impl Checker<'_> {
         self.require(holds, &at("spotAllocationStrategy"), unordered);
         for (name, bounds) in [("cpu", needs.cpu), ("memoryMiB", needs.memory_mib)] {
             let holds = bounds.max.is_none_or(|max| max >= bounds.min.max(1));
-            self.require(
-                holds,
-                &at(&format!("instanceRequirements.{name}.max")),
-                "must be above 0, and not below `min`",
-            );
+            let rule = "must be above 0, and not below `min`";
+            self.require(holds, &at(&format!("instanceRequirements.{name}.max")), rule);
         }
         let holds = needs.excluded_instance_types.iter().all(|pattern| is_word(pattern, 30, ".-*"));
         let rule = "must be instance types, in which `*` stands for any text";
@@ -175,17 +156,11 @@ impl Checker<'_> {
     fn attachments(&mut self, spec: &Spec) {
         for (index, it) in spec.load_balancers.iter().enumerate() {
             let at = field("loadBalancers").index(index);
-            self.require_at(
-                it.name.is_some() != it.name_tag.is_some(),
-                &at,
-                "needs exactly one of `name` and `nameTag`",
-            );
+            let rule = "needs exactly one of `name` and `nameTag`";
+            self.require_at(it.name.is_some() != it.name_tag.is_some(), &at, rule);
             let is_name = it.name.as_deref().is_none_or(|name| is_word(name, 32, "-"));
-            self.require_at(
-                is_name,
-                &at.key("name"),
-                "must have at most 32 letters, digits and hyphens",
-            );
+            let rule = "must have at most 32 letters, digits and hyphens";
+            self.require_at(is_name, &at.key("name"), rule);
         }
         let rule = format!("can have at most {QUOTA} items");
         self.require(spec.load_balancers.len() <= QUOTA, "loadBalancers", &rule);
@@ -193,12 +168,8 @@ impl Checker<'_> {
             let parts: Vec<&str> = arn.split(':').collect();
             matches!(parts[..], ["arn", _, "elasticloadbalancing", _, _, it] if it.starts_with("targetgroup/"))
         };
-        self.each(
-            ("targetGroupARNs", QUOTA),
-            &spec.target_group_arns,
-            is_arn,
-            "must be a target group's ARN",
-        );
+        let rule = "must be a target group's ARN";
+        self.each(("targetGroupARNs", QUOTA), &spec.target_group_arns, is_arn, rule);
     }
 
     fn lifecycle(&mut self, spec: &Spec) {
@@ -232,37 +203,25 @@ impl Checker<'_> {
             let rule = "needs both or neither of `notificationTargetARN` and `roleARN`";
             self.require_at(hook.target.is_some() == hook.role.is_some(), &at, rule);
             for (key, arn) in [("notificationTargetARN", &hook.target), ("roleARN", &hook.role)] {
-                self.require_at(
-                    arn.as_ref().is_none_or(|it| it.starts_with("arn:")),
-                    &at.key(key),
-                    "must be an ARN",
-                );
+                let is_arn = arn.as_ref().is_none_or(|it| it.starts_with("arn:"));
+                self.require_at(is_arn, &at.key(key), "must be an ARN");
             }
             let is_plain = |c: char| matches!(c, ' '..='~' | '\t' | '\n' | '\r');
             let holds =
                 hook.metadata.is_none_or(|text| text.len() <= 4000 && text.chars().all(is_plain));
-            self.require_at(
-                holds,
-                &at.key("notificationMetadata"),
-                "must have at most 4000 ASCII characters",
-            );
+            let rule = "must have at most 4000 ASCII characters";
+            self.require_at(holds, &at.key("notificationMetadata"), rule);
         }
     }
 
     fn tags(&mut self, spec: &Spec) {
         for (key, value) in &spec.tags {
             let at = field("tags").key(key);
-            self.require_at(
-                !owner::is_reserved(key),
-                &at,
-                "starts with `aws:` or `keelctl/`, which are reserved",
-            );
+            let rule = "starts with `aws:` or `keelctl/`, which are reserved";
+            self.require_at(!owner::is_reserved(key), &at, rule);
             let fits = (1..=128).contains(&key.chars().count()) && value.chars().count() <= 256;
-            self.require_at(
-                fits,
-                &at,
-                "needs a key of 1 to 128 characters, and a value of at most 256",
-            );
+            let rule = "needs a key of 1 to 128 characters, and a value of at most 256";
+            self.require_at(fits, &at, rule);
             let is_plain = !key.chars().chain(value.chars()).any(char::is_control);
             self.require_at(is_plain, &at, "must have no control character");
         }

@@ -5,13 +5,12 @@
 mod tests;
 
 use keelctl_cluster_spec::{
-    Cluster, Gardener, Labels, NO_EXECUTE, Options, owner, step_for_all, undrained_pods,
+    Cluster, Labels, NO_EXECUTE, Options, owner, step_for_all, undrained_pods,
 };
-use keelctl_plan::{Action, Change, Draft, FieldChange, Fields, Plan, PlanError};
+use keelctl_plan::{Action, Change, Draft, Failure, FieldChange, Fields, Plan, PlanError};
 use serde_json::{Value, json};
 
-use crate::desired::{Applied, desired};
-use crate::garden::ShootRef;
+use crate::desired::{Applied, Inputs, desired};
 use crate::op::{Op, Revision, Task};
 use crate::shoot::{Shoot, Spec, Worker, merge_patch};
 
@@ -29,32 +28,45 @@ const ROLLING: [&str; 3] = ["machineType", "diskSizeGB", "diskType"];
 /// Gardener's machine controller evicts within budgets, and forces what is left at `machineDrainTimeout`.
 const DRAIN: &str = "and honours a budget until its drain timeout";
 
-/// Ends a plan with the step that carries out all its changes.
-fn finish(mut draft: Draft<Op>, shoot_ref: &ShootRef, title: &str, task: Task) -> Plan<Op> {
-    step_for_all(&mut draft, title, None, Op { shoot_ref: shoot_ref.clone(), task });
-    draft.finish()
+/// The title and the task of a plan's one step.
+type Work = (&'static str, Task);
+
+/// Plans making the Shoot what its files say, or with no `options`, deleting it.
+pub fn plan(inputs: &Inputs, options: Option<&Options>) -> Result<Plan<Op>, PlanError> {
+    let mut draft = Draft::new(inputs.cluster.target());
+    let work = match (&inputs.live, options) {
+        (None, None) => None,
+        (None, Some(options)) => Some(create(inputs, options, &mut draft)?),
+        (Some(live), None) => destroy(inputs.cluster, live, &mut draft),
+        (Some(live), Some(options)) => update(inputs, live, options, &mut draft)?,
+    };
+    let op = |task| Op { shoot_ref: inputs.shoot_ref.clone(), task };
+    match work.filter(|_| !draft.is_refused()) {
+        Some((title, Task::Check)) => drop(draft.check(title, [], op(Task::Check))),
+        Some((title, task)) => drop(step_for_all(&mut draft, title, None, op(task))),
+        None => {}
+    }
+    Ok(draft.finish())
 }
 
-pub fn converge(
-    cluster: &Cluster,
-    gardener: &Gardener,
-    shoot_ref: &ShootRef,
-    live: Option<&Shoot>,
+fn update(
+    inputs: &Inputs,
+    live: &Shoot,
     options: &Options,
-) -> Result<Plan<Op>, PlanError> {
-    let (address, mut draft) = (cluster.address(), Draft::new(cluster.target()));
-    let Some(live) = live else { return create(cluster, gardener, shoot_ref, options) };
+    draft: &mut Draft<Op>,
+) -> Result<Option<Work>, Failure> {
+    let (cluster, address) = (inputs.cluster, inputs.cluster.address());
     if let Some(refusal) = owner::refusal(&address, &live.metadata.labels, options.adopt) {
         draft.add_refusals([refusal]);
-        return Ok(draft.finish());
+        return Ok(None);
     }
     if live.is_deleting() {
         let note = "it is being deleted; a new one is planned once it is gone";
         draft.show(Change::new(address, Action::Wait).note(note));
-        return Ok(finish(draft, shoot_ref, "wait for deletion", Task::AwaitDeletion));
+        return Ok(Some(("wait for deletion", Task::AwaitDeletion)));
     }
 
-    let desired = desired(cluster, gardener, shoot_ref, Some(live), options, &mut draft)?;
+    let desired = desired(inputs, options, draft)?;
     let applied = Applied::of(live)?;
     let mut labels = live.metadata.labels.clone();
     labels
@@ -90,11 +102,10 @@ pub fn converge(
     if retry || !change.fields.is_empty() {
         draft.show(change);
     }
-    worker_changes(cluster, &live.spec, &desired.spec, &mut draft);
+    worker_changes(cluster, &live.spec, &desired.spec, draft);
 
     if draft.shown().next().is_none() {
-        draft.check("check health", [], Op { shoot_ref: shoot_ref.clone(), task: Task::Check });
-        return Ok(draft.finish());
+        return Ok(Some(("check health", Task::Check)));
     }
     // The patch starts from our own labels and our record alone, so that it removes nobody else's.
     let mut before = live.clone();
@@ -106,38 +117,32 @@ pub fn converge(
         retry,
         removes_workers: removed_workers(&live.spec, &desired.spec).next().is_some(),
     };
-    Ok(finish(draft, shoot_ref, "update Shoot", task))
+    Ok(Some(("update Shoot", task)))
 }
 
-fn create(
-    cluster: &Cluster,
-    gardener: &Gardener,
-    shoot_ref: &ShootRef,
-    options: &Options,
-) -> Result<Plan<Op>, PlanError> {
+fn create(inputs: &Inputs, options: &Options, draft: &mut Draft<Op>) -> Result<Work, PlanError> {
+    let cluster = inputs.cluster;
     if let Some(problem) = cluster.problem_if_new() {
         return Err(PlanError::Files(problem.into()));
     }
-    let mut draft = Draft::new(cluster.target());
-    let shoot = desired(cluster, gardener, shoot_ref, None, options, &mut draft)?;
+    let shoot = desired(inputs, options, draft)?;
     let labels = cluster.spec().labels.clone().unwrap_or_default();
     let added =
         fields(&shoot.spec, &labels).added_beyond(&fields(&Spec::default(), &Labels::new()));
     draft.show(Change::new(cluster.address(), Action::Create).with_fields(added));
-    worker_changes(cluster, &Spec::default(), &shoot.spec, &mut draft);
-    Ok(finish(draft, shoot_ref, "create Shoot", Task::Create(Box::new(shoot))))
+    worker_changes(cluster, &Spec::default(), &shoot.spec, draft);
+    Ok(("create Shoot", Task::Create(Box::new(shoot))))
 }
 
-pub fn destroy(cluster: &Cluster, shoot_ref: &ShootRef, live: Option<&Shoot>) -> Plan<Op> {
-    let mut draft = Draft::new(cluster.target());
-    let Some(live) = live else { return draft.finish() };
-    draft.add_refusals(owner::refusal(&cluster.address(), &live.metadata.labels, false));
-    if !draft.is_refused() {
-        let workers = live.spec.provider.workers.iter().map(|worker| worker.name.as_str());
-        let destroys = cluster.undeclared_losses(workers);
-        draft.show(Change { destroys, ..Change::new(cluster.address(), Action::Delete) });
+fn destroy(cluster: &Cluster, live: &Shoot, draft: &mut Draft<Op>) -> Option<Work> {
+    if let Some(refusal) = owner::refusal(&cluster.address(), &live.metadata.labels, false) {
+        draft.add_refusals([refusal]);
+        return None;
     }
-    finish(draft, shoot_ref, "delete Shoot", Task::Delete { revision: Revision::of(live) })
+    let workers = live.spec.provider.workers.iter().map(|worker| worker.name.as_str());
+    let destroys = cluster.undeclared_losses(workers);
+    draft.show(Change { destroys, ..Change::new(cluster.address(), Action::Delete) });
+    Some(("delete Shoot", Task::Delete { revision: Revision::of(live) }))
 }
 
 fn removed_workers<'a>(before: &'a Spec, after: &Spec) -> impl Iterator<Item = &'a Worker> {

@@ -6,6 +6,7 @@ use keelctl_plan::PlanError;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::desired::Inputs;
 use crate::garden::ShootRef;
 use crate::op::Task;
 use crate::shoot::Shoot;
@@ -77,13 +78,8 @@ impl Case {
         let (namespace, name) = ("garden-dev".to_owned(), "demo".to_owned());
         let shoot_ref = ShootRef { namespace, name, ..ShootRef::default() };
         let live = Option::<Shoot>::deserialize(&self.live).unwrap();
-        let plan = match options {
-            Some(options) => {
-                super::converge(&cluster, gardener, &shoot_ref, live.as_ref(), options)
-            }
-            None => Ok(super::destroy(&cluster, &shoot_ref, live.as_ref())),
-        };
-        let plan = match plan {
+        let inputs = Inputs { cluster: &cluster, gardener, shoot_ref, live };
+        let plan = match super::plan(&inputs, options) {
             Ok(plan) => plan,
             Err(PlanError::Files(problems)) => return problems.to_string(),
             Err(PlanError::Cloud(failure)) => return format!("error: {failure}"),

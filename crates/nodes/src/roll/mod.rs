@@ -34,6 +34,7 @@ struct Roller<'a, C, F> {
     fleet: &'a F,
     limits: &'a Limits,
     step: &'a StepContext,
+    goal: Goal,
     drainer: Drainer<'a, C>,
     /// The workloads whose pods wait for nodes that are still to be launched.
     awaited: Vec<Workload>,
@@ -79,18 +80,18 @@ pub async fn roll(
     };
     let (awaited, gone, verified) = Default::default();
     let (drainer, limits) = (Drainer { cluster, terms, step, taints: None }, &terms.limits);
-    Roller { cluster, fleet, limits, step, drainer, awaited, gone, verified }
-        .run(goal, most_gone)
+    Roller { cluster, fleet, limits, step, goal, drainer, awaited, gone, verified }
+        .run(most_gone)
         .await
 }
 
 impl<C: Connect, F: Fleet> Roller<'_, C, F> {
-    async fn run(&mut self, goal: Goal, most_gone: usize) -> Result<(), Failure> {
+    async fn run(&mut self, most_gone: usize) -> Result<(), Failure> {
         let (mut pace, mut last, mut repeats) = (Pace::default(), Move::Done, 0);
         let mut launch_failure = None;
         loop {
             let view = self.observe().await?;
-            let next = self.decide(&view, goal).await?;
+            let next = self.decide(&view).await?;
             repeats = if next == last && next != Move::Wait { repeats + 1 } else { 0 };
             let takes_too_many =
                 matches!(&next, Move::Retire(going) if self.gone.len() + going.len() > most_gone);
@@ -103,13 +104,13 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
                 _ if repeats % 4 != 0 => pace.wait().await,
                 Move::Record(surge) => self.fleet.record(Some(*surge)).await?,
                 Move::Resize { size, max } => self.fleet.resize(*size, *max).await?,
-                Move::Retire(members) => self.retire(&view, members, goal).await?,
+                Move::Retire(members) => self.retire(&view, members).await?,
                 Move::Forget => {
                     restore(self.cluster, &view.snapshot.ids()).await?;
                     self.fleet.record(None).await?;
                 }
                 Move::Done => {
-                    let verb = if goal == Goal::Renew { "replaced" } else { "removed" };
+                    let verb = if self.goal == Goal::Renew { "replaced" } else { "removed" };
                     self.step.status(format!("{} {verb}", count(self.gone.len(), "node")));
                     return Ok(());
                 }
@@ -138,8 +139,8 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         }
     }
 
-    async fn decide(&mut self, view: &View, goal: Goal) -> Result<Move, Failure> {
-        let limits = self.limits;
+    async fn decide(&mut self, view: &View) -> Result<Move, Failure> {
+        let Self { limits, goal, .. } = *self;
         let next = |loads: &_| moves::next(&view.snapshot, (&view.health, loads), goal, limits);
         let chosen = next(&BTreeMap::new());
         if matches!(chosen, Move::Retire(_) | Move::Forget | Move::Done) && !self.awaited.is_empty()
@@ -218,12 +219,7 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         Ok(sick.map(|pod| format!("pod {pod} on node {name} is not ready")))
     }
 
-    async fn retire(
-        &mut self,
-        view: &View,
-        members: &[(String, bool)],
-        goal: Goal,
-    ) -> Result<(), Failure> {
+    async fn retire(&mut self, view: &View, members: &[(String, bool)]) -> Result<(), Failure> {
         let (cluster, fleet, step) = (self.cluster, self.fleet, self.step);
         step.status(self.progress(&view.snapshot));
         if view.snapshot.surge.is_none() {
@@ -231,12 +227,12 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
             let FleetSnapshot { size, max, .. } = view.snapshot;
             fleet.record(Some(crate::Surge { size, extra: 0, max })).await?;
         }
-        if goal == Goal::Renew && members.iter().any(|(id, _)| view.nodes.contains_key(id)) {
+        if self.goal == Goal::Renew && members.iter().any(|(id, _)| view.nodes.contains_key(id)) {
             let old = view.snapshot.members.iter().filter(|member| member.is_outdated);
             let old = old.filter_map(|member| view.nodes.get(&member.id)).collect();
             mark(cluster, old).await?;
         }
-        if let Err(failure) = self.drain_and_terminate(view, members, goal).await {
+        if let Err(failure) = self.drain_and_terminate(view, members).await {
             self.drainer.uncordon(&view.snapshot.ids()).await;
             return Err(failure);
         }
@@ -247,11 +243,10 @@ impl<C: Connect, F: Fleet> Roller<'_, C, F> {
         &mut self,
         view: &View,
         members: &[(String, bool)],
-        goal: Goal,
     ) -> Result<(), Failure> {
         let nodes: Vec<&NodeState> =
             members.iter().filter_map(|(id, _)| view.nodes.get(id)).collect();
-        if goal == Goal::Renew && self.leaves_short(view, members) {
+        if self.goal == Goal::Renew && self.leaves_short(view, members) {
             // The room for these pods comes only once their nodes have gone, so that is when it is checked.
             let began = Instant::now();
             self.awaited = self.drainer.empty(&nodes).await?;

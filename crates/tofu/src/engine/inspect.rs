@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use keelctl_cluster_spec::{Cluster, Module, PoolStatus, Status};
+use keelctl_cluster_spec::{Cluster, PoolStatus, Status};
 use keelctl_kubeconfig::Entry;
 use keelctl_plan::{Action, Failure, PlanError};
 use walkdir::WalkDir;
@@ -11,7 +11,7 @@ use super::{Engine, ModuleKind};
 use crate::cluster_id::ClusterId;
 use crate::folder::{self, Files};
 use crate::observe::{self, Live, LivePool};
-use crate::root;
+use crate::root::{self, module::UserModule};
 
 impl Engine {
     async fn live(&self, id: &ClusterId) -> Result<Option<Live>, Failure> {
@@ -22,24 +22,20 @@ impl Engine {
     pub async fn status(&self, cluster: &Cluster) -> Result<Status, PlanError> {
         Ok(match ModuleKind::of(cluster)? {
             ModuleKind::BuiltIn(id) => self.built_in_status(cluster, &id).await?,
-            ModuleKind::Module(module) => self.module_status(cluster, module).await?,
+            ModuleKind::User(module) => self.module_status(module).await?,
         })
     }
 
     async fn built_in_status(&self, cluster: &Cluster, id: &ClusterId) -> Result<Status, Failure> {
         let mut status = Status::absent(cluster);
         let Some(live) = self.live(id).await? else { return Ok(status) };
-        status
-            .issues
-            .extend(live.issues.iter().chain(live.pools.iter().flat_map(|it| &it.issues)).cloned());
+        let of_pools = live.pools.iter().flat_map(|pool| &pool.issues);
+        status.issues.extend(live.issues.iter().chain(of_pools).cloned());
         let missing = cluster.pools().iter().filter(|pool| live.pool(&pool.name).is_none());
         status.issues.extend(missing.map(|pool| format!("node pool {} does not exist", pool.name)));
         if let ClusterId::Aks { .. } = id {
-            let pools: Vec<_> = live
-                .pools
-                .iter()
-                .map(|it| (it.name.clone(), it.min_size.unwrap_or_default()))
-                .collect();
+            let least = |it: &LivePool| (it.name.clone(), it.min_size.unwrap_or_default());
+            let pools: Vec<_> = live.pools.iter().map(least).collect();
             match observe::check_nodes(&live, &pools).await {
                 Ok(issues) => status.issues.extend(issues),
                 Err(reason) => status.nodes_not_checked = Some(reason),
@@ -64,14 +60,15 @@ impl Engine {
     }
 
     /// Of a module, only which of its resources exist can be known.
-    async fn module_status(&self, cluster: &Cluster, module: &Module) -> Result<Status, Failure> {
-        let mut workspace = self.open_module(cluster, module).await?;
-        let plan = workspace.propose(cluster, module, &[]).await?;
+    async fn module_status(&self, module: UserModule<'_>) -> Result<Status, Failure> {
+        let mut workspace = self.open_module(module).await?;
+        let plan = workspace.propose(module, &[]).await?;
         folder::remove(&workspace.folder.draft_plan())?;
         let mut existing = plan.resource_changes.iter().filter(|it| !it.change.before.is_null());
-        if !existing.any(|it| module.address.as_ref().is_none_or(|address| *address == it.address))
+        if !existing
+            .any(|it| module.spec.address.as_ref().is_none_or(|address| *address == it.address))
         {
-            return Ok(Status::absent(cluster));
+            return Ok(Status::absent(module.cluster));
         }
         let missing = plan.changes().filter(|(_, action)| *action == Action::Create);
         let tainted = workspace.state.instances().filter(|(_, instance)| instance.is_tainted());
@@ -86,7 +83,7 @@ impl Engine {
             endpoint: output("endpoint"),
             issues,
             nodes_not_checked: Some("a module's nodes are not known".to_owned()),
-            ..Status::absent(cluster)
+            ..Status::absent(module.cluster)
         })
     }
 
@@ -94,11 +91,11 @@ impl Engine {
     pub async fn render(&self, cluster: &Cluster) -> Result<Files, PlanError> {
         let module = match ModuleKind::of(cluster)? {
             ModuleKind::BuiltIn(id) => return self.render_built_in(cluster, &id).await,
-            ModuleKind::Module(module) => module,
+            ModuleKind::User(module) => module,
         };
-        let mut workspace = self.open_module(cluster, module).await?;
+        let mut workspace = self.open_module(module).await?;
         // Only a plan tells which variables are sensitive.
-        workspace.propose(cluster, module, &[]).await?;
+        workspace.propose(module, &[]).await?;
         folder::remove(&workspace.folder.draft_plan())?;
         let dir = &workspace.tofu.dir;
         let walk = WalkDir::new(dir).sort_by_file_name().into_iter();
@@ -125,8 +122,8 @@ impl Engine {
                 let entry = self.live(&id).await?.ok_or_else(absent)?.access.entry;
                 entry.ok_or_else(|| Failure::new(format!("cluster {name} has no endpoint yet")))
             }
-            ModuleKind::Module(module) => {
-                let state = self.open_module(cluster, module).await?.state;
+            ModuleKind::User(module) => {
+                let state = self.open_module(module).await?.state;
                 let text = state.output(root::module::KUBECONFIG);
                 text.and_then(|text| Entry::from_kubeconfig(name, text)).ok_or_else(|| {
                     Failure::new(format!(

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::PathBuf;
 
-use keelctl_cluster_spec::{Cluster, Module, Options, Provider};
+use keelctl_cluster_spec::{Cluster, Options, Provider};
 use keelctl_plan::{Failure, Plan, PlanError};
 use tokio::sync::Mutex;
 
@@ -17,12 +17,12 @@ use crate::cluster_id::ClusterId;
 use crate::folder::Folder;
 use crate::observe::Observer;
 use crate::op::Op;
-use crate::tool::{Processes, Tofu};
+use crate::root::module::UserModule;
+use crate::tool::Tofu;
 
 /// Runs tofu for any number of clusters, and holds their folders' locks until it is dropped.
 pub struct Engine {
     state_dir: PathBuf,
-    processes: Processes,
     pub(crate) observer: Observer,
     locks: Mutex<HashMap<String, (Folder, File)>>,
     /// The folders whose apply has failed once already because of someone else's change.
@@ -32,14 +32,14 @@ pub struct Engine {
 /// Which module describes a cluster's resources.
 enum ModuleKind<'a> {
     BuiltIn(ClusterId),
-    Module(&'a Module),
+    User(UserModule<'a>),
 }
 
 impl<'a> ModuleKind<'a> {
     fn of(cluster: &'a Cluster) -> Result<Self, Failure> {
         match (ClusterId::of(cluster), cluster.provider()) {
             (Some(id), _) => Ok(Self::BuiltIn(id)),
-            (None, Provider::Module(module)) => Ok(Self::Module(module)),
+            (None, Provider::Module(spec)) => Ok(Self::User(UserModule { cluster, spec })),
             (None, other) => Err(Failure::new(format!("tofu makes no {} clusters", other.name()))),
         }
     }
@@ -48,36 +48,26 @@ impl<'a> ModuleKind<'a> {
 impl Engine {
     /// An engine that keeps its folders in `state_dir`, which it does not touch yet.
     pub fn new(state_dir: PathBuf) -> Self {
-        let processes = Processes::default();
-        let observer = Observer::new(&processes);
-        Self {
-            state_dir,
-            processes,
-            observer,
-            locks: Mutex::default(),
-            replanned: Mutex::default(),
-        }
+        let (observer, locks, replanned) = Default::default();
+        Self { state_dir, observer, locks, replanned }
     }
 
-    /// Plans making the cluster what its files say.
-    pub async fn plan(&self, cluster: &Cluster, options: &Options) -> Result<Plan<Op>, PlanError> {
-        match ModuleKind::of(cluster)? {
-            ModuleKind::BuiltIn(id) => self.plan_built_in(cluster, &id, Some(options)).await,
-            ModuleKind::Module(module) => self.plan_module(cluster, module, options).await,
-        }
-    }
-
-    /// Plans deleting the cluster.
-    pub async fn plan_destroy(&self, cluster: &Cluster) -> Result<Plan<Op>, PlanError> {
-        match ModuleKind::of(cluster)? {
-            ModuleKind::BuiltIn(id) => self.plan_built_in(cluster, &id, None).await,
-            ModuleKind::Module(module) => self.plan_module_destroy(cluster, module).await,
+    /// Plans making the cluster what its files say, or with no `options`, deleting it.
+    pub async fn plan(
+        &self,
+        cluster: &Cluster,
+        options: Option<&Options>,
+    ) -> Result<Plan<Op>, PlanError> {
+        match (ModuleKind::of(cluster)?, options) {
+            (ModuleKind::BuiltIn(id), _) => self.plan_built_in(cluster, &id, options).await,
+            (ModuleKind::User(module), Some(options)) => self.plan_module(module, options).await,
+            (ModuleKind::User(module), None) => self.plan_module_destroy(module).await,
         }
     }
 
     /// Interrupts each running tofu once, and waits for it to save its state and end.
     pub async fn wind_down(&self) {
-        self.processes.wind_down().await;
+        self.observer.processes.wind_down().await;
     }
 
     pub(crate) fn open(&self, name: &str) -> Result<Folder, Failure> {
@@ -95,7 +85,7 @@ impl Engine {
     }
 
     pub(crate) fn tofu(&self, folder: &Folder) -> Result<Tofu, Failure> {
-        Tofu::new(&self.processes, folder.join("main"))
+        Tofu::new(&self.observer.processes, folder.join("main"))
     }
 
     /// True once for each folder, so that planning again cannot go on for ever.

@@ -1,28 +1,26 @@
 //! Plans a user's module: it fetches the module, has tofu plan it, and reviews tofu's plan.
 
-use keelctl_cluster_spec::{Cluster, Module, Options, step_for_all};
+use keelctl_cluster_spec::{Cluster, Options, step_for_all};
 use keelctl_plan::{Failure, Plan, PlanError, digest};
 
 use super::Engine;
 use crate::folder::{self, Stamp};
 use crate::op::Op;
 use crate::plan::module::{self as review, StateOwner};
-use crate::root::{self, module::Source};
+use crate::root;
+use crate::root::module::{Source, UserModule};
 use crate::tool::{TofuError, TofuPlan, sounds_secret};
 use crate::workspace::Workspace;
 
 impl Engine {
     /// Fetches the module if its source has changed, and initialises it.
-    pub(super) async fn open_module(
-        &self,
-        cluster: &Cluster,
-        module: &Module,
-    ) -> Result<Workspace, Failure> {
-        let source = Source::of(cluster, module)?;
+    pub(super) async fn open_module(&self, module: UserModule<'_>) -> Result<Workspace, Failure> {
+        let cluster = module.cluster;
+        let source = Source::of(module)?;
         let folder = self.lock(&root::module::folder_name(cluster)).await?;
         let mut tofu = self.tofu(&folder)?;
         tofu.secrets.add_url(&source.address);
-        for (_, value) in module.variables.iter().filter(|(name, _)| sounds_secret(name)) {
+        for (_, value) in module.spec.variables.iter().filter(|(name, _)| sounds_secret(name)) {
             tofu.secrets.add(value);
         }
 
@@ -50,7 +48,7 @@ impl Engine {
             }
             fetched.write(&source.fingerprint)?;
         }
-        write_module(&tofu.dir, cluster, module, None)?;
+        write_module(&tofu.dir, module, None)?;
         let workspace = Workspace::open(cluster, folder, tofu, &source.fingerprint, &[]).await?;
         check_state_has_moved(cluster, &workspace)?;
         Ok(workspace)
@@ -58,28 +56,28 @@ impl Engine {
 
     pub(super) async fn plan_module(
         &self,
-        cluster: &Cluster,
-        module: &Module,
+        module: UserModule<'_>,
         options: &Options,
     ) -> Result<Plan<Op>, PlanError> {
-        let mut workspace = self.open_module(cluster, module).await?;
+        let cluster = module.cluster;
+        let mut workspace = self.open_module(module).await?;
         let mut draft = workspace.draft(cluster);
-        let owner = StateOwner::of(cluster, module, &workspace.state);
+        let owner = StateOwner::of(module, &workspace.state);
         draft.add_refusals(owner.refusal(cluster).filter(|_| !options.adopt));
         if draft.is_refused() {
             return Ok(draft.finish());
         }
-        let whole = workspace.propose(cluster, module, &[]).await?;
-        review::check_files(cluster, module, &whole).map_err(PlanError::Files)?;
-        review::converge(cluster, module, &whole, options, &mut draft);
+        let whole = workspace.propose(module, &[]).await?;
+        review::check_files(module, &whole).map_err(PlanError::Files)?;
+        review::converge(module, &whole, options, &mut draft);
         let targets: Vec<_> =
             review::successors(&whole).iter().map(|it| format!("-target={it}")).collect();
         let file = if targets.is_empty() || draft.is_refused() {
             workspace.keep(&whole)?
         } else {
             let targets: Vec<_> = targets.iter().map(String::as_str).collect();
-            let first = workspace.propose(cluster, module, &targets).await?;
-            review::defer(cluster, module, &first, &mut draft);
+            let first = workspace.propose(module, &targets).await?;
+            review::defer(module, &first, &mut draft);
             workspace.keep(&first)?
         };
         review::add_steps(cluster, &whole, file, &mut draft);
@@ -88,23 +86,23 @@ impl Engine {
 
     pub(super) async fn plan_module_destroy(
         &self,
-        cluster: &Cluster,
-        module: &Module,
+        module: UserModule<'_>,
     ) -> Result<Plan<Op>, PlanError> {
-        let mut workspace = self.open_module(cluster, module).await?;
+        let cluster = module.cluster;
+        let mut workspace = self.open_module(module).await?;
         let mut draft = workspace.draft(cluster);
-        let target = format!("-target={}", module.address.as_deref().unwrap_or_default());
-        let owner = StateOwner::of(cluster, module, &workspace.state);
+        let target = format!("-target={}", module.spec.address.as_deref().unwrap_or_default());
+        let owner = StateOwner::of(module, &workspace.state);
         if let StateOwner::Other(_) = owner {
             draft.add_refusals(owner.refusal(cluster));
-        } else if let Some(plan) = workspace.propose_import(cluster, module, &[&target]).await? {
-            review::import_first(cluster, module, &plan, &mut draft);
+        } else if let Some(plan) = workspace.propose_import(module, &[&target]).await? {
+            review::import_first(module, &plan, &mut draft);
             step_for_all(&mut draft, "import", None, Op::Apply(workspace.keep(&plan)?));
         } else if !workspace.state.is_empty() {
-            let plan = workspace.run_plan(cluster, module, None, &["-destroy"]).await??;
-            review::destroy(cluster, module, &owner, &plan, &mut draft);
+            let plan = workspace.run_plan(module, None, &["-destroy"]).await??;
+            review::destroy(module, &owner, &plan, &mut draft);
             step_for_all(&mut draft, "destroy", None, Op::Apply(workspace.keep(&plan)?));
-        } else if workspace.state.serial == 0 && module.import_id.is_none() {
+        } else if workspace.state.serial == 0 && module.spec.import_id.is_none() {
             draft.add_refusals([review::cannot_find(cluster)]);
         }
         Ok(workspace.finish(draft)?)
@@ -114,13 +112,8 @@ impl Engine {
 /// A resource's address, and the ID to import into it.
 type Import = Option<(String, String)>;
 
-fn write_module(
-    dir: &std::path::Path,
-    cluster: &Cluster,
-    module: &Module,
-    import: Import,
-) -> Result<(), Failure> {
-    let mut files = [root::module::files(cluster, module), root::backend(cluster)].concat();
+fn write_module(dir: &std::path::Path, module: UserModule, import: Import) -> Result<(), Failure> {
+    let mut files = [root::module::files(module), root::backend(module.cluster)].concat();
     files.extend(root::imports(import.as_slice()));
     folder::write_files(dir, &files)
 }
@@ -162,12 +155,11 @@ impl Workspace {
     /// The outer error is ours, the inner one tofu's.
     async fn run_plan(
         &mut self,
-        cluster: &Cluster,
-        module: &Module,
+        module: UserModule<'_>,
         import: Import,
         options: &[&str],
     ) -> Result<Result<TofuPlan, TofuError>, Failure> {
-        write_module(&self.tofu.dir, cluster, module, import)?;
+        write_module(&self.tofu.dir, module, import)?;
         // Named, so that it outranks any variable file that the module brings.
         let variables = format!("-var-file={}", root::VARIABLES);
         Ok(self.tofu.plan(&[options, &[&variables]].concat(), &self.folder.draft_plan()).await)
@@ -176,16 +168,15 @@ impl Workspace {
     /// A plan that imports the cluster, if it exists and the state does not know it.
     async fn propose_import(
         &mut self,
-        cluster: &Cluster,
-        module: &Module,
+        module: UserModule<'_>,
         options: &[&str],
     ) -> Result<Option<TofuPlan>, Failure> {
-        let import = module.address.clone().zip(module.import_id.clone());
+        let import = module.spec.address.clone().zip(module.spec.import_id.clone());
         let Some((address, id)) = import.filter(|(address, _)| self.state.get(address).is_none())
         else {
             return Ok(None);
         };
-        match self.run_plan(cluster, module, Some((address, id.clone())), options).await? {
+        match self.run_plan(module, Some((address, id.clone())), options).await? {
             Err(errors) if errors.diagnostics.iter().all(|it| it.says_absent(&id)) => Ok(None),
             planned => Ok(Some(planned?)),
         }
@@ -194,13 +185,12 @@ impl Workspace {
     /// Tofu's plan, with the import of the cluster if one is needed.
     pub(super) async fn propose(
         &mut self,
-        cluster: &Cluster,
-        module: &Module,
+        module: UserModule<'_>,
         options: &[&str],
     ) -> Result<TofuPlan, Failure> {
-        match self.propose_import(cluster, module, options).await? {
+        match self.propose_import(module, options).await? {
             Some(plan) => Ok(plan),
-            None => Ok(self.run_plan(cluster, module, None, options).await??),
+            None => Ok(self.run_plan(module, None, options).await??),
         }
     }
 }

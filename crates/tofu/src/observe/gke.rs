@@ -17,102 +17,89 @@ const ENDPOINT: &str = "https://container.googleapis.com/v1/";
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(7);
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Listing {
-    clusters: Vec<Cluster>,
-    missing_zones: Vec<String>,
+/// Declares parts of GKE's replies, which leave out every field that has its default value.
+macro_rules! replies {
+    ($($item:item)*) => {$(
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        $item
+    )*};
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Cluster {
-    name: String,
-    #[serde(flatten)]
-    health: Health,
-    current_master_version: String,
-    endpoint: String,
-    master_auth: MasterAuth,
-    resource_labels: Labels,
-    private_cluster_config: PrivateConfig,
-    master_authorized_networks_config: Switch,
-    /// Newer clusters have this in place of the two above.
-    control_plane_endpoints_config: Endpoints,
-    cluster_ipv4_cidr: Option<String>,
-    services_ipv4_cidr: Option<String>,
-    node_pools: Vec<Pool>,
-}
+replies! {
+    struct Listing {
+        clusters: Vec<Cluster>,
+        missing_zones: Vec<String>,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Health {
-    status: String,
-    status_message: String,
-    conditions: Vec<Remark>,
-}
+    pub struct Cluster {
+        name: String,
+        #[serde(flatten)]
+        health: Health,
+        current_master_version: String,
+        endpoint: String,
+        master_auth: MasterAuth,
+        resource_labels: Labels,
+        private_cluster_config: PrivateConfig,
+        master_authorized_networks_config: Switch,
+        /// Newer clusters have this in place of the two above.
+        control_plane_endpoints_config: Endpoints,
+        cluster_ipv4_cidr: Option<String>,
+        services_ipv4_cidr: Option<String>,
+        node_pools: Vec<Pool>,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Remark {
-    message: String,
-}
+    struct Health {
+        status: String,
+        status_message: String,
+        conditions: Vec<Remark>,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct MasterAuth {
-    cluster_ca_certificate: String,
-}
+    struct Remark {
+        message: String,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PrivateConfig {
-    enable_private_endpoint: bool,
-}
+    struct MasterAuth {
+        cluster_ca_certificate: String,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Endpoints {
-    ip_endpoints_config: IpEndpoints,
-}
+    struct PrivateConfig {
+        enable_private_endpoint: bool,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct IpEndpoints {
-    enable_public_endpoint: Option<bool>,
-    authorized_networks_config: Switch,
-}
+    struct Endpoints {
+        ip_endpoints_config: IpEndpoints,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Switch {
-    enabled: bool,
-    min_node_count: u32,
-    max_node_count: u32,
-}
+    struct IpEndpoints {
+        enable_public_endpoint: Option<bool>,
+        authorized_networks_config: Switch,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pool {
-    name: String,
-    #[serde(flatten)]
-    health: Health,
-    version: String,
-    config: NodeConfig,
-    autoscaling: Switch,
-}
+    struct Switch {
+        enabled: bool,
+        min_node_count: u32,
+        max_node_count: u32,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NodeConfig {
-    machine_type: String,
-    labels: Labels,
-    resource_labels: Labels,
-}
+    struct Pool {
+        name: String,
+        #[serde(flatten)]
+        health: Health,
+        version: String,
+        config: NodeConfig,
+        autoscaling: Switch,
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ErrorReply {
-    error: Remark,
+    struct NodeConfig {
+        machine_type: String,
+        labels: Labels,
+        resource_labels: Labels,
+    }
+
+    struct ErrorReply {
+        error: Remark,
+    }
 }
 
 impl Health {
@@ -153,10 +140,8 @@ pub async fn read(token: &str, parent: &str, name: &str) -> Result<Option<Live>,
             let listing: Listing =
                 get(token, &format!("{parent}/clusters")).await.map_err(failure)?;
             if let Some(zone) = listing.missing_zones.first() {
-                return Err(failure(CallError {
-                    code: None,
-                    reason: format!("{zone} does not answer"),
-                }));
+                let reason = format!("{zone} does not answer");
+                return Err(failure(CallError { code: None, reason }));
             }
             listing.clusters.into_iter().find(|cluster| cluster.name == name)
         }

@@ -17,8 +17,10 @@ const TOKEN_REUSE: Duration = Duration::from_secs(120);
 const LOCK_PATIENCE: Duration = Duration::from_secs(120);
 
 /// Reads GKE and AKS clusters.
+#[derive(Default)]
 pub struct Observer {
-    processes: Processes,
+    /// Every tofu that the engine runs, for a lookup or not.
+    pub processes: Processes,
     /// By folder, each with the time that it was fetched.
     tokens: Mutex<HashMap<String, (Instant, String)>>,
 }
@@ -30,10 +32,6 @@ pub struct Lookup {
 }
 
 impl Observer {
-    pub fn new(processes: &Processes) -> Self {
-        Self { processes: processes.clone(), tokens: Mutex::default() }
-    }
-
     /// Sets up the lookup folder. It has a lock of its own, so that `status` works during an apply.
     pub async fn lookup(&self, folder: &Folder, id: &ClusterId) -> Result<Lookup, Failure> {
         let tofu = Tofu::new(&self.processes, folder.join("lookup"))?;

@@ -4,7 +4,7 @@
 //! any of them is a loss that must be asked for by name, unless its type is known to hold nothing.
 //! A control plane is never replaced or deleted by an apply.
 
-use keelctl_cluster_spec::{Cluster, Labels, Module, Options, owner};
+use keelctl_cluster_spec::{Cluster, Labels, Options, owner};
 use keelctl_manifest::Problems;
 use keelctl_plan::{Action, Address, Change, Draft, Fate, FieldChange, Loss, Refusal};
 use serde_json::Value;
@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 use super::pools::Pool;
 use super::{IMPORT_NOTE, apply_between_checks, forcing, import_would_replace, wait};
 use crate::op::{Op, PlanFile};
-use crate::root;
+use crate::root::{self, module::UserModule};
 use crate::tool::{Resource, State, TofuPlan};
 
 const CONTROL_PLANES: [&str; 6] = [
@@ -93,8 +93,8 @@ pub fn successors(plan: &TofuPlan) -> Vec<&String> {
 }
 
 /// Leaves what `first` does not do to the next round. Its losses are still asked for now.
-pub fn defer(cluster: &Cluster, module: &Module, first: &TofuPlan, draft: &mut Draft<Op>) {
-    let now: Vec<_> = first.changes().map(|(it, _)| address(cluster, module, it)).collect();
+pub fn defer(module: UserModule, first: &TofuPlan, draft: &mut Draft<Op>) {
+    let now: Vec<_> = first.changes().map(|(it, _)| address(module, it)).collect();
     let later = draft.shown().filter(|(_, change)| !now.contains(&change.address));
     for shown in later.map(|(shown, _)| shown).collect::<Vec<_>>() {
         let change = &mut draft[shown];
@@ -118,33 +118,34 @@ pub fn add_steps(cluster: &Cluster, whole: &TofuPlan, file: PlanFile, draft: &mu
 }
 
 /// Whether it is the resource that the file names as the cluster.
-fn is_named(module: &Module, resource: &Resource) -> bool {
-    module.address.as_ref() == Some(&resource.address)
+fn is_named(module: UserModule, resource: &Resource) -> bool {
+    module.spec.address.as_ref() == Some(&resource.address)
 }
 
-fn address(cluster: &Cluster, module: &Module, resource: &Resource) -> Address {
+fn address(module: UserModule, resource: &Resource) -> Address {
     if is_named(module, resource) {
-        cluster.address()
+        module.cluster.address()
     } else {
-        cluster.address().join(&resource.address)
+        module.cluster.address().join(&resource.address)
     }
 }
 
 /// Checks the file against the module. Tofu itself only warns of a value for a variable that is not
 /// declared, and never sees `address`.
-pub fn check_files(cluster: &Cluster, module: &Module, plan: &TofuPlan) -> Result<(), Problems> {
+pub fn check_files(module: UserModule, plan: &TofuPlan) -> Result<(), Problems> {
     let mut problems = Problems::default();
-    for (name, field) in root::module::required_variables(cluster, module) {
+    for (name, field) in root::module::required_variables(module) {
         if !plan.declares(&name) {
-            let problem = cluster.problem(&field, format!("the module has no variable `{name}`"));
+            let problem =
+                module.cluster.problem(&field, format!("the module has no variable `{name}`"));
             problems.push(
                 problem.help(format!("Declare it there, or remove `{field}`.")).without_snippet(),
             );
         }
     }
-    if let Some(address) = module.address.as_ref().filter(|it| plan.get(it).is_none()) {
+    if let Some(address) = module.spec.address.as_ref().filter(|it| plan.get(it).is_none()) {
         let message = format!("the module has no resource `{address}`");
-        let problem = cluster.problem("spec.module.address", message).without_snippet();
+        let problem = module.cluster.problem("spec.module.address", message).without_snippet();
         problems.push(problem.help("Give the cluster's address as `tofu state list` prints it."));
     }
     if problems.has_errors() { Err(problems) } else { Ok(()) }
@@ -168,11 +169,11 @@ pub enum StateOwner {
 }
 
 impl StateOwner {
-    pub fn of(cluster: &Cluster, module: &Module, state: &State) -> Self {
-        let named = module.address.as_ref().and_then(|address| state.get(address));
+    pub fn of(module: UserModule, state: &State) -> Self {
+        let named = module.spec.address.as_ref().and_then(|address| state.get(address));
         match state.output(root::module::OWNER) {
-            _ if cluster.spec().backend.is_none() || state.is_empty() => Self::Us,
-            Some(mark) if mark == root::module::owner_mark(cluster) => Self::Us,
+            _ if module.cluster.spec().backend.is_none() || state.is_empty() => Self::Us,
+            Some(mark) if mark == root::module::owner_mark(module.cluster) => Self::Us,
             Some(mark) => Self::Other(mark.strip_prefix("v1:").unwrap_or(mark).to_owned()),
             None if named.is_some_and(|it| labels(&it.attributes).contains_key(owner::KEY)) => {
                 Self::Us
@@ -195,18 +196,17 @@ impl StateOwner {
 
 /// Why apply does not do this to `resource`, if it does not. `cause` is what forces a replacement.
 fn refusal(
-    cluster: &Cluster,
-    module: &Module,
+    module: UserModule,
     (resource, action): (&Resource, Action),
     cause: &str,
     options: &Options,
 ) -> Option<Refusal> {
-    let address = address(cluster, module, resource);
+    let address = address(module, resource);
     let is_cluster = is_named(module, resource) || is_among(&CONTROL_PLANES, resource);
     let is_claimed = resource.is_imported() && is_named(module, resource);
-    foreign(cluster, resource, options.adopt).filter(|_| is_claimed).or(match action {
+    foreign(module.cluster, resource, options.adopt).filter(|_| is_claimed).or(match action {
         Action::Replace if is_cluster => {
-            Some(Refusal { address, ..cluster.refuse_replacement(cause) })
+            Some(Refusal { address, ..module.cluster.refuse_replacement(cause) })
         }
         Action::Delete if is_cluster => Some(Refusal::new(
             &address,
@@ -224,19 +224,13 @@ fn refusal(
 }
 
 /// Shows each change in `plan` with its losses, or refuses it.
-pub fn converge(
-    cluster: &Cluster,
-    module: &Module,
-    plan: &TofuPlan,
-    options: &Options,
-    draft: &mut Draft<Op>,
-) {
+pub fn converge(module: UserModule, plan: &TofuPlan, options: &Options, draft: &mut Draft<Op>) {
     for (resource, action) in plan.changes() {
-        let address = address(cluster, module, resource);
+        let address = address(module, resource);
         let mut fields = plan.fields(resource);
         let cause = forcing(resource, &fields, str::to_owned);
         let is_lost = matches!(action, Action::Replace | Action::Delete);
-        if let Some(refusal) = refusal(cluster, module, (resource, action), &cause, options) {
+        if let Some(refusal) = refusal(module, (resource, action), &cause, options) {
             draft.add_refusals([refusal]);
             continue;
         }
@@ -277,41 +271,40 @@ pub fn converge(
     }
     let outputs = plan.changed_outputs();
     if draft.shown().next().is_none() && !draft.is_refused() && !outputs.is_empty() {
-        let change = Change::new(cluster.address().join("outputs"), Action::Update);
+        let change = Change::new(module.cluster.address().join("outputs"), Action::Update);
         draft.show(change.with_fields(outputs));
     }
 }
 
 /// The import that comes before destroying a cluster which the state does not know.
-pub fn import_first(cluster: &Cluster, module: &Module, plan: &TofuPlan, draft: &mut Draft<Op>) {
+pub fn import_first(module: UserModule, plan: &TofuPlan, draft: &mut Draft<Op>) {
     for (resource, action) in plan.changes() {
         if is_named(module, resource) {
-            draft.add_refusals(foreign(cluster, resource, false));
+            draft.add_refusals(foreign(module.cluster, resource, false));
         }
         if action != Action::Import {
             draft.refuse(
-                &address(cluster, module, resource),
+                &address(module, resource),
                 "the state does not know the cluster, and importing it would also make or replace this",
                 "Restore the state, or import the module's resources with tofu in the cluster's folder.",
             );
         }
     }
     if !draft.is_refused() {
-        converge(cluster, module, plan, &Options::default(), draft);
-        draft.show(wait(cluster.address(), "it is deleted once it is imported"));
+        converge(module, plan, &Options::default(), draft);
+        draft.show(wait(module.cluster.address(), "it is deleted once it is imported"));
     }
 }
 
 /// Shows a destroy. Whatever the files do not account for is a loss, to be asked for by name.
 pub fn destroy(
-    cluster: &Cluster,
-    module: &Module,
+    module: UserModule,
     state_owner: &StateOwner,
     plan: &TofuPlan,
     draft: &mut Draft<Op>,
 ) {
     for (resource, action) in plan.changes() {
-        let address = address(cluster, module, resource);
+        let address = address(module, resource);
         let mut change = Change::new(address.clone(), action);
         if !matches!(state_owner, StateOwner::Us) || !plan.has_block_for(resource) {
             change.destroys.push(Loss::new(address, &resource.kind, Fate::Removed));

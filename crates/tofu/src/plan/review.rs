@@ -95,11 +95,9 @@ fn show_changes(
     let Inputs { cluster, id, live, .. } = *inputs;
     let action = plan.get(id.cluster_resource()).and_then(Resource::action);
     if live.is_none() != (action == Some(Action::Create)) {
-        return Err(Failure::new(format!(
-            "the cloud and the state disagree on whether {} exists",
-            id.name()
-        ))
-        .hint("Run this again. If it stays so, the state is that of another cluster."));
+        let message = format!("the cloud and the state disagree on whether {} exists", id.name());
+        return Err(Failure::new(message)
+            .hint("Run this again. If it stays so, the state is that of another cluster."));
     }
     if let Some(other) = other_system_pool(inputs, plan)? {
         draft.refuse(
@@ -143,21 +141,20 @@ fn show_changes(
 /// Adds the cost of removing a pool. GKE's temporary pool costs nothing: had the cluster's creation
 /// not been cut off, it would have gone before any workload came.
 fn add_removal(inputs: &Inputs<'_>, name: &str, resource: &Resource, change: &mut Change) {
-    if inputs
-        .live
-        .and_then(|live| live.pool(name))
-        .is_none_or(|it| it.creator != Creator::Bootstrap)
-    {
+    let live = inputs.live.and_then(|live| live.pool(name));
+    if live.is_none_or(|it| it.creator != Creator::Bootstrap) {
         Pool::of(resource).remove(change);
     }
 }
 
+fn overtaken(what: &str) -> Failure {
+    Failure::new(format!("{what} while the plan was being made")).hint("Run this again.")
+}
+
 fn foreign_resource(resource: &Resource) -> Failure {
-    Failure::refused(format!(
-        "tofu would change {}, which is not part of this cluster",
-        resource.address
-    ))
-    .hint("Give each cluster a state of its own.")
+    let address = &resource.address;
+    Failure::refused(format!("tofu would change {address}, which is not part of this cluster"))
+        .hint("Give each cluster a state of its own.")
 }
 
 fn control_plane(
@@ -253,10 +250,7 @@ fn pool(
             edit_pool(inputs, &pool, change, fields, resource.is_imported(), draft);
         }
         _ => {
-            return Err(Failure::new(format!(
-                "node pool {name} came or went while the plan was being made"
-            ))
-            .hint("Run this again."));
+            return Err(overtaken(&format!("node pool {name} came or went")));
         }
     }
     Ok(())
@@ -321,11 +315,7 @@ fn require_only(inputs: &Inputs<'_>, plan: &TofuPlan, allowed: &[Action]) -> Res
             return Err(foreign_resource(resource));
         }
         if !allowed.contains(&action) {
-            return Err(Failure::new(format!(
-                "{} changed while the plan was being made",
-                resource.address
-            ))
-            .hint("Run this again."));
+            return Err(overtaken(&format!("{} changed", resource.address)));
         }
     }
     Ok(())

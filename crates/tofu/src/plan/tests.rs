@@ -19,6 +19,7 @@ use super::review;
 use crate::cluster_id::ClusterId;
 use crate::observe::{aks, gke};
 use crate::op::{Op, PlanFile};
+use crate::root::module::UserModule;
 use crate::tool::{Secrets, State, TofuPlan};
 
 /// Every secret in the recordings starts so.
@@ -103,24 +104,18 @@ impl Recording {
         });
 
         if let Provider::Module(spec) = cluster.provider() {
-            let plan = plans.next().unwrap();
+            let (user_module, plan) = (UserModule { cluster, spec }, plans.next().unwrap());
             let Some(options) = options else {
-                module::destroy(
-                    cluster,
-                    spec,
-                    &StateOwner::of(cluster, spec, &state),
-                    &plan,
-                    draft,
-                );
+                module::destroy(user_module, &StateOwner::of(user_module, &state), &plan, draft);
                 keelctl_cluster_spec::step_for_all(draft, "destroy", None, Op::Apply(file(&plan)));
                 return Ok(());
             };
-            module::check_files(cluster, spec, &plan).map_err(PlanError::Files)?;
-            module::converge(cluster, spec, &plan, options, draft);
+            module::check_files(user_module, &plan).map_err(PlanError::Files)?;
+            module::converge(user_module, &plan, options, draft);
             let mut applied = file(&plan);
             if !module::successors(&plan).is_empty() && !draft.is_refused() {
                 let first = plans.next().unwrap();
-                module::defer(cluster, spec, &first, draft);
+                module::defer(user_module, &first, draft);
                 applied = file(&first);
             }
             module::add_steps(cluster, &plan, applied, draft);

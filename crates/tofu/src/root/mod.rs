@@ -39,8 +39,7 @@ impl Root<'_> {
         let pool = |name, text| (format!("keelctl_pool_{name}.tf"), text);
         let pools: Value =
             self.pools.iter().map(|(name, it)| (*name, it.variables.clone())).collect();
-        let variables =
-            json!({"site": self.id.variables(), "cluster": self.cluster.variables, "pools": pools});
+        let variables = json!({"site": self.id, "cluster": self.cluster.variables, "pools": pools});
         let mut files = vec![
             ("keelctl_provider.tf".to_owned(), templates.provider.to_owned()),
             ("keelctl_cluster.tf".to_owned(), fill(templates.cluster, "", &self.cluster.ignored)),
@@ -67,7 +66,7 @@ pub fn lookup(id: &ClusterId) -> Files {
     vec![
         ("keelctl_provider.tf".to_owned(), templates(id).provider.to_owned()),
         ("keelctl_lookup.tf".to_owned(), templates(id).lookup.to_owned()),
-        json_file(VARIABLES, &json!({"site": id.variables()})),
+        json_file(VARIABLES, &json!({"site": id})),
     ]
 }
 

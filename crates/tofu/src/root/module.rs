@@ -26,6 +26,13 @@ pub fn folder_name(cluster: &Cluster) -> String {
     format!("module-{}-{}", cluster.name(), digest([cluster.location()], 8))
 }
 
+/// A cluster that a user's own module describes.
+#[derive(Clone, Copy)]
+pub struct UserModule<'a> {
+    pub cluster: &'a Cluster,
+    pub spec: &'a Module,
+}
+
 /// A module's source as tofu takes it.
 pub struct Source {
     pub address: String,
@@ -34,12 +41,12 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn of(cluster: &Cluster, module: &Module) -> Result<Self, Failure> {
-        let source = &module.source;
+    pub fn of(module: UserModule) -> Result<Self, Failure> {
+        let source = &module.spec.source;
         if !["./", "../", "/"].iter().any(|start| format!("{source}/").starts_with(start)) {
             return Ok(Self { address: source.clone(), fingerprint: digest([source], 32) });
         }
-        let path = cluster.resolve("spec.module.source", Path::new(source));
+        let path = module.cluster.resolve("spec.module.source", Path::new(source));
         let unreadable = |error: &dyn std::error::Error| {
             Failure::new(format!("cannot read the module in {}: {error}", path.display()))
         };
@@ -69,20 +76,21 @@ impl Source {
 }
 
 /// The variables that a module must declare, each with the field that sets it.
-pub fn required_variables(cluster: &Cluster, module: &Module) -> Vec<(String, String)> {
-    let spec = cluster.spec();
+pub fn required_variables(module: UserModule) -> Vec<(String, String)> {
+    let spec = module.cluster.spec();
     let common = [
         ("keelctl_version", "spec.version", spec.version.is_some()),
         ("keelctl_node_pools", "spec.nodePools", spec.node_pools.is_some()),
         ("keelctl_labels", "spec.labels", spec.labels.is_some()),
     ];
     let common = common.into_iter().filter(|(_, _, is_set)| *is_set);
-    let own =
-        module.variables.keys().map(|name| (name.clone(), format!("spec.module.variables.{name}")));
+    let own = module.spec.variables.keys();
+    let own = own.map(|name| (name.clone(), format!("spec.module.variables.{name}")));
     common.map(|(name, field, _)| (name.to_owned(), field.to_owned())).chain(own).collect()
 }
 
-pub fn files(cluster: &Cluster, module: &Module) -> Files {
+pub fn files(module: UserModule) -> Files {
+    let cluster = module.cluster;
     let spec = cluster.spec();
     let mut labels = spec.labels.clone().unwrap_or_default();
     labels.extend(owner::label());
@@ -94,7 +102,7 @@ pub fn files(cluster: &Cluster, module: &Module) -> Files {
         ("keelctl_node_pools", json!(spec.node_pools.is_some().then(pools))),
         ("keelctl_labels", json!(labels)),
     ];
-    let mut variables = module.variables.clone();
+    let mut variables = module.spec.variables.clone();
     variables.extend(
         common.into_iter().filter(|(_, it)| !it.is_null()).map(|(name, it)| (name.to_owned(), it)),
     );

@@ -125,11 +125,7 @@ impl<'a> Job<'a> {
             }
             (None, _) => {}
         }
-        let (api, step) = (self.api().await?, self.step);
-        match taints {
-            [] => keelctl_nodes::drain_group(&api, &machines, terms, step).await,
-            _ => keelctl_nodes::clear_for_taints(&api, &machines, (taints, terms), step).await,
-        }
+        keelctl_nodes::drain_group(&self.api().await?, &machines, taints, terms, self.step).await
     }
 
     /// Uncordons the nodes of a managed group that stays.
