@@ -1,12 +1,14 @@
 //! What every feature's planner may read. What only one feature observes is passed to it apart.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 
 use keelctl_manifest::{FieldPath, Problem};
 use keelctl_plan::Address;
 use keelctl_stack::{LiveResource, LiveStack};
 use serde_json::Value;
 
+use crate::control_plane::planned::PlannedCluster;
 use crate::item_stack::kind::ItemStack;
 use crate::live::catalog::Catalog;
 use crate::live::cluster::Live;
@@ -71,5 +73,20 @@ impl<'a> Context<'a> {
         help: impl Into<String>,
     ) -> Problem {
         self.cluster.problem(path, message).help(help)
+    }
+}
+
+/// What the planners of a cluster's items share: the context, and the cluster as the plan leaves it.
+#[derive(Clone, Copy)]
+pub struct ItemContext<'a> {
+    pub shared: Context<'a>,
+    pub planned: &'a PlannedCluster,
+}
+
+impl<'a> Deref for ItemContext<'a> {
+    type Target = Context<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.shared
     }
 }

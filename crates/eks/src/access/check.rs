@@ -113,10 +113,8 @@ fn identity_mapping(check: &mut Checker, path: &FieldPath, mapping: &IdentityMap
                 );
             }
             if Arn::parse(arn).is_some_and(|it| it.kind == "role" && it.without_path() != arn) {
-                let problem = check
-                    .cluster
-                    .problem(&path.key("arn"), "aws-auth matches no role whose ARN has a path");
-                check.problems.push(problem.help("Leave the path out.").warning());
+                let message = "aws-auth matches no role whose ARN has a path";
+                check.warn(&path.key("arn"), message, "Leave the path out.");
             }
         }
         (None, Some(account), None) => {
@@ -143,9 +141,8 @@ fn identity_mapping(check: &mut Checker, path: &FieldPath, mapping: &IdentityMap
 }
 
 pub fn identity_providers(check: &mut Checker) {
-    for (index, (path, provider)) in
-        check.cluster.config.identity_providers().with_paths().enumerate()
-    {
+    let providers = check.cluster.config.identity_providers().with_paths();
+    for (index, (path, provider)) in providers.enumerate() {
         if index > 0 {
             check.fault(&path, "EKS gives a cluster one OIDC identity provider", "Keep one.");
         }

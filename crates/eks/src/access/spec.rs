@@ -1,6 +1,6 @@
 //! Who may use the cluster: `accessConfig`, `iamIdentityMappings` and `identityProviders`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_stack::Tags;
 use schemars::JsonSchema;
@@ -108,6 +108,13 @@ pub struct AccessScope {
 pub enum ScopeType {
     Cluster,
     Namespace,
+}
+
+impl ScopeType {
+    /// With no namespaces, a policy holds in the whole cluster.
+    pub fn of(namespaces: &BTreeSet<String>) -> Self {
+        if namespaces.is_empty() { Self::Cluster } else { Self::Namespace }
+    }
 }
 
 /// A row of the aws-auth ConfigMap.

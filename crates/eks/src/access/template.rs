@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::model::Entry;
-use super::spec::EntryType;
+use super::spec::{EntryType, ScopeType};
 use crate::item::object::unless_blank;
 use crate::item_stack::model::{StackModel, unless_empty};
 use crate::template::read::Unreadable;
@@ -64,7 +64,7 @@ impl StackModel for EntryStack {
     fn render(&self) -> Value {
         let entry = &self.entry;
         let policies = entry.policies.iter().map(|(arn, namespaces)| {
-            let kind = if namespaces.is_empty() { "cluster" } else { "namespace" };
+            let kind = ScopeType::of(namespaces);
             let namespaces = unless_empty(namespaces.iter().cloned());
             json!({"PolicyArn": arn, "AccessScope": {"Type": kind, "Namespaces": namespaces}})
         });

@@ -26,7 +26,6 @@ use crate::names::tag;
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum AddonOp {
     Put(Box<PutAddon>),
     /// With `preserves`, its software stays in the cluster.
@@ -65,7 +64,6 @@ impl AddonOp {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct PutAddon {
     pub name: String,
     pub settings: AddonSettings,
@@ -78,7 +76,6 @@ pub struct PutAddon {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub enum AddonVerb {
     Create,
     /// Has EKS forget one that failed, and makes it again. The software may be older than the

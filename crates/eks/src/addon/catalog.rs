@@ -30,6 +30,17 @@ impl AddonVersions {
             .max_by_key(|it| numbers(it))
     }
 
+    /// The version for an add-on that the files `asked` for, and that runs `now`. It keeps that
+    /// version if it can.
+    pub fn choose(&self, asked: Option<&str>, now: Option<&String>) -> Option<&String> {
+        let fitting = now.and_then(|now| self.compatible.get(now));
+        let pinned = asked.and_then(|text| match text.eq_ignore_ascii_case("latest") {
+            true => self.newest(""),
+            false => fitting.filter(|it| Self::starts_with(it, text)).or_else(|| self.newest(text)),
+        });
+        pinned.or(fitting).or(self.default.as_ref()).or_else(|| self.newest(""))
+    }
+
     pub fn starts_with(version: &str, start: &str) -> bool {
         let rest = version.trim_start_matches('v').strip_prefix(start.trim_start_matches('v'));
         start.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))

@@ -28,8 +28,7 @@ pub fn addons(check: &mut Checker) {
         if filled(&addon.configuration_values).and_then(placeholder::find).is_some() {
             // It is not quoted: a password may look like one.
             let message = "what looks like a placeholder here goes to the add-on as it stands";
-            let problem = check.cluster.problem(&path.key("configurationValues"), message);
-            check.problems.push(problem.help(placeholder::HELP).warning());
+            check.warn(&path.key("configurationValues"), message, placeholder::HELP);
         }
         addon_roles(check, &path, addon);
     }
@@ -44,11 +43,8 @@ fn addon_roles(check: &mut Checker, path: &FieldPath, addon: &Addon) {
         addon.use_default_pod_identity_associations == Some(true),
     ];
     if ways.into_iter().filter(|is_used| *is_used).count() > 1 {
-        check.fault(
-                path,
-                format!("add-on `{}` is given its role in two ways", addon.name),
-                "Keep one of: a role or policies for OIDC, podIdentityAssociations, useDefaultPodIdentityAssociations.",
-            );
+        let help = "Keep one of: a role or policies for OIDC, podIdentityAssociations, useDefaultPodIdentityAssociations.";
+        check.fault(path, format!("add-on `{}` is given its role in two ways", addon.name), help);
     }
     for (index, identity) in addon.identities().iter().enumerate() {
         let path = path.key("podIdentityAssociations").index(index);

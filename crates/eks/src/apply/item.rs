@@ -14,7 +14,6 @@ use crate::role_drift::apply::RoleOp;
 
 /// One operation on an item. Each can be repeated.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub enum ItemOp {
     Access(AccessOp),
     Addon(AddonOp),

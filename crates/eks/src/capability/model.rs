@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::spec::{ArgoCd, ArgoRole, CapabilityType, Propagation, SsoIdentity};
-use crate::item::list::filled;
+use super::spec::{
+    ArgoCd, ArgoMapping, ArgoRole, CapabilityType, NetworkAccess, Propagation, SsoIdentity,
+};
+use crate::item::object::unless_blank;
 
 #[derive(Clone, Debug)]
 pub struct CapabilityStack {
@@ -14,10 +16,10 @@ pub struct CapabilityStack {
     pub kind: CapabilityType,
     pub role: String,
     pub propagation: Propagation,
-    pub argo: Option<Argo>,
+    pub argo: Option<ArgoCd>,
 }
 
-/// What EKS can change of a capability, and so what others can change behind its stack.
+/// What EKS can change of a capability, and so what others can change outside its stack.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CapabilitySettings {
     pub role: Option<String>,
@@ -28,18 +30,22 @@ pub struct CapabilitySettings {
 
 impl CapabilityStack {
     pub fn settings(&self) -> CapabilitySettings {
-        let roles = self.argo.iter().flat_map(|it| &it.roles);
-        CapabilitySettings {
-            role: Some(self.role.clone()),
-            endpoints: self.argo.iter().flat_map(|it| it.endpoints.clone()).collect(),
-            grants: roles
-                .flat_map(|(role, all)| all.iter().map(|it| (*role, it.clone())))
-                .collect(),
-        }
+        CapabilitySettings::of(Some(self.role.clone()), self.argo.as_ref())
     }
 }
 
 impl CapabilitySettings {
+    fn of(role: Option<String>, argo: Option<&ArgoCd>) -> Self {
+        let endpoints = argo.and_then(|it| it.network_access.as_ref()?.vpce_ids.clone());
+        let mappings = argo.iter().flat_map(|it| it.rbac_role_mappings.iter().flatten());
+        let grants = mappings.flat_map(|it| it.identities.iter().map(|who| (it.role, who.clone())));
+        Self {
+            role,
+            endpoints: endpoints.into_iter().flatten().collect(),
+            grants: grants.collect(),
+        }
+    }
+
     /// What `other` lacks.
     pub fn without(&self, other: &Self) -> Self {
         Self {
@@ -66,28 +72,20 @@ impl CapabilitySettings {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Argo {
-    pub namespace: Option<String>,
-    pub identity_center: String,
-    pub identity_region: Option<String>,
-    pub endpoints: BTreeSet<String>,
-    pub roles: BTreeMap<ArgoRole, BTreeSet<SsoIdentity>>,
-}
-
-impl Argo {
-    pub fn of(spec: &ArgoCd) -> Self {
-        let mut roles: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for mapping in spec.rbac_role_mappings.iter().flatten() {
-            roles.entry(mapping.role).or_default().extend(mapping.identities.clone());
-        }
-        let endpoints = spec.network_access.iter().flat_map(|it| it.vpce_ids.iter().flatten());
-        Self {
-            namespace: filled(&spec.namespace).map(str::to_owned),
-            identity_center: spec.aws_idc.idc_instance_arn.clone(),
-            identity_region: filled(&spec.aws_idc.idc_region).map(str::to_owned),
-            endpoints: endpoints.cloned().collect(),
-            roles,
-        }
+impl ArgoCd {
+    /// The one spelling of these settings: sorted, with no repeats and nothing empty.
+    pub fn normalised(mut self) -> Self {
+        let settings = CapabilitySettings::of(None, Some(&self));
+        let mappings = settings.by_role().into_iter();
+        let mappings = mappings.map(|(role, all)| ArgoMapping {
+            role,
+            identities: all.into_iter().cloned().collect(),
+        });
+        self.rbac_role_mappings = (mappings.len() > 0).then(|| mappings.collect());
+        let vpce_ids = Some(Vec::from_iter(settings.endpoints)).filter(|ids| !ids.is_empty());
+        self.network_access = vpce_ids.is_some().then_some(NetworkAccess { vpce_ids });
+        self.namespace = unless_blank(self.namespace);
+        self.aws_idc.idc_region = unless_blank(self.aws_idc.idc_region);
+        self
     }
 }

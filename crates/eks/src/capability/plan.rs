@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use keelctl_plan::{Action, Address, Change, Input, StepId, listed};
 
 use super::apply::RestoreCapability;
-use super::model::{Argo, CapabilitySettings, CapabilityStack};
-use super::spec::Capability;
+use super::model::{CapabilitySettings, CapabilityStack};
+use super::spec::{ArgoCd, Capability};
 use crate::access::apply::entry::PutEntry;
 use crate::access::apply::op::AccessOp;
 use crate::access::model::{Entry, scopes};
 use crate::access::observe::LiveAccess;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::item::object::{EksObject, EksObjects};
 use crate::item::plan::{edit_of, known, sources};
@@ -28,20 +27,19 @@ const PENDING_ROLE: &str = "arn:aws:iam::000000000000:role/known-after-apply";
 /// Gives the ARNs of the roles that capabilities assume once this plan is applied. The stack of an
 /// undeclared one is pruned with the other undeclared stacks.
 pub fn plan(
-    cx: Context,
+    cx: ItemContext,
     draft: &mut Draft,
-    planned: &PlannedCluster,
     live: &EksObjects<CapabilitySettings>,
     access: &LiveAccess,
 ) -> BTreeSet<String> {
     let (list, mut roles) = (cx.cluster.config.capabilities(), BTreeSet::new());
     for spec in list.iter() {
         let live = live.get(&spec.name);
-        check_live(cx, draft, planned, &spec.name, live);
+        check_live(cx, draft, &spec.name, live);
         let (item, tags) = (ItemStack::CapabilityRole(spec.name.clone()), spec.tags.as_ref());
-        if let Some(role) = service_role(cx, draft, planned, item, &spec.role(), tags) {
+        if let Some(role) = service_role(cx, draft, item, &spec.role(), tags) {
             roles.extend(known([&role]));
-            declared(cx, draft, planned, spec, role, live, access);
+            declared(cx, draft, spec, role, live, access);
         }
     }
     for (name, live) in live.iter().filter(|(name, _)| list.iter().all(|it| it.name != **name)) {
@@ -58,14 +56,13 @@ pub fn plan(
 }
 
 fn check_live(
-    cx: Context,
+    cx: ItemContext,
     draft: &mut Draft,
-    planned: &PlannedCluster,
     name: &str,
     live: Option<&EksObject<CapabilitySettings>>,
 ) {
     let address = cx.item_address(KIND, name);
-    if !planned.authentication.has_access_entries() {
+    if !cx.planned.authentication.has_access_entries() {
         let reason = "a capability needs an access entry, and the mode CONFIG_MAP has none";
         let hint = "Set accessConfig.authenticationMode to API_AND_CONFIG_MAP.";
         draft.refuse(&address, reason, hint);
@@ -81,9 +78,8 @@ fn check_live(
 }
 
 fn declared(
-    cx: Context,
+    cx: ItemContext,
     draft: &mut Draft,
-    planned: &PlannedCluster,
     spec: &Capability,
     role: Input,
     live: Option<&EksObject<CapabilitySettings>>,
@@ -97,17 +93,17 @@ fn declared(
         kind: spec.kind,
         role: pending.text(&role, cx.cluster.stand_in(PENDING_ROLE)),
         propagation: spec.delete_propagation_policy.unwrap_or_default(),
-        argo: spec.argo().map(Argo::of),
+        argo: spec.argo().cloned().map(ArgoCd::normalised),
     };
     let wanted = model.settings();
     let request = StackRequest {
         tags: spec.tags.clone().unwrap_or_default(),
-        after: planned.ready.iter().cloned().collect(),
+        after: cx.planned.ready.iter().cloned().collect(),
         pending,
         was_emptied: live.is_none(),
         ..StackRequest::new(cx, ItemStack::Capability(name.clone()), model)
     };
-    let Some(PlannedStack { mut step, applied, .. }) = request.plan(cx, draft, planned) else {
+    let Some(PlannedStack { mut step, applied, .. }) = request.plan(cx, draft) else {
         return;
     };
     if let Some((applied, live)) = applied.as_ref().zip(live) {

@@ -10,6 +10,7 @@ use crate::network::subnet_id::SubnetId;
 use crate::version::Version;
 
 /// Everything is as this plan leaves it. A step that takes one of its inputs comes [`PlannedCluster::after`].
+#[derive(Clone)]
 pub struct PlannedCluster {
     pub layout: Layout,
     pub tags: Tags,

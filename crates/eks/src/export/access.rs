@@ -20,11 +20,7 @@ pub(super) fn access_policies(scopes: &Scopes) -> Option<Vec<AccessPolicy>> {
     let policies = scopes.iter().map(|(arn, namespaces)| AccessPolicy {
         policy_arn: arn.clone(),
         access_scope: AccessScope {
-            scope_type: if namespaces.is_empty() {
-                ScopeType::Cluster
-            } else {
-                ScopeType::Namespace
-            },
+            scope_type: ScopeType::of(namespaces),
             namespaces: texts(namespaces),
         },
     });

@@ -4,14 +4,11 @@ use std::collections::BTreeSet;
 
 use super::Exporter;
 use super::access::access_policies;
-use super::fields::{filled, if_on, texts, unless, users_own};
+use super::fields::{if_on, texts, unless, users_own};
 use super::roles::StackRole;
 use crate::access::model::is_of_capability;
-use crate::capability::model::{Argo, CapabilityStack};
-use crate::capability::spec::{
-    ArgoCd, ArgoMapping, Capability, CapabilityConfiguration, CapabilityType, IdentityCenter,
-    NetworkAccess,
-};
+use crate::capability::model::CapabilityStack;
+use crate::capability::spec::{Capability, CapabilityConfiguration, CapabilityType};
 use crate::control_plane::template::roles::FARGATE_OUTPUT;
 use crate::fargate::spec::FargateProfile;
 use crate::item_stack::kind::ItemStack;
@@ -25,22 +22,6 @@ use crate::role_stack::model::Trust;
 
 /// eksctl puts it on Karpenter's stack.
 const KARPENTER_VERSION: &str = "alpha.eksctl.io/karpenter-version";
-
-fn argo(live: Argo) -> CapabilityConfiguration {
-    let mappings = live.roles.into_iter();
-    let mappings =
-        mappings.map(|(role, who)| ArgoMapping { role, identities: who.into_iter().collect() });
-    let argocd = ArgoCd {
-        namespace: live.namespace,
-        aws_idc: IdentityCenter {
-            idc_instance_arn: live.identity_center,
-            idc_region: live.identity_region,
-        },
-        network_access: filled(NetworkAccess { vpce_ids: texts(live.endpoints) }),
-        rbac_role_mappings: filled(mappings.collect()),
-    };
-    CapabilityConfiguration { argocd: Some(argocd) }
-}
 
 impl Exporter<'_> {
     pub(super) fn fargate_profiles(&self) -> Vec<FargateProfile> {
@@ -111,7 +92,7 @@ impl Exporter<'_> {
             permissions_boundary: boundary,
             access_policies: access_policies(&granted),
             delete_propagation_policy: None,
-            configuration: applied.argo.map(argo),
+            configuration: applied.argo.map(|it| CapabilityConfiguration { argocd: Some(it) }),
             tags: self.own_tags(&stack.tags),
         })
     }

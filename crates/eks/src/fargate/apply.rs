@@ -25,7 +25,6 @@ const IN_TURN: (ErrorClass, Duration) = (ErrorClass::InUse, Duration::from_secs(
 const WAITING: &str = "waiting for another profile";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub enum FargateOp {
     Create(NewProfile),
     /// Waits until the profile of this name is active.

@@ -8,8 +8,7 @@ use super::apply::{FargateOp, NewProfile};
 use super::observe::Profile;
 use super::spec::{FargateProfile, Selector};
 use crate::access::plan::planned::PlannedAccess;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::item::list::filled;
 use crate::item::object::{EksObjects, shown};
@@ -68,15 +67,14 @@ impl PlannedProfiles {
 }
 
 pub fn plan(
-    cx: Context,
+    cx: ItemContext,
     draft: &mut Draft,
-    planned: &PlannedCluster,
     live: &EksObjects<Profile>,
     access: &PlannedAccess,
 ) -> PlannedProfiles {
     let (list, mut profiles) = (cx.cluster.config.fargate_profiles(), PlannedProfiles::default());
     for spec in list.iter() {
-        let step = declared(cx, draft, planned, spec, live, profiles.last_step());
+        let step = declared(cx, draft, spec, live, profiles.last_step());
         profiles.declared.push((spec.selectors.clone().unwrap_or_default(), step));
     }
     for (name, live) in live {
@@ -92,11 +90,11 @@ pub fn plan(
     }
     // Pods that found no node stay pending, whatever profile comes later.
     let is_waiting = cx.live.addons.get(DNS).is_some_and(|dns| dns.status == "DEGRADED");
-    let has_nodes = !cx.live.groups.is_empty() || planned.is_auto_mode;
+    let has_nodes = !cx.live.groups.is_empty() || cx.planned.is_auto_mode;
     let is_due = |steps: &Vec<StepId>| is_waiting && !(steps.is_empty() && has_nodes);
     if let Some(mut after) = profiles.hosting(DNS, "kube-system").filter(is_due) {
         let change = Change::new(cx.item_address("addon", DNS).join("pods"), Action::Update);
-        after.extend(access.use_kubernetes(draft, planned, &change.address));
+        after.extend(access.use_kubernetes(draft, &change.address));
         let change = draft.show(change.note("made again, to run on Fargate"));
         let step = draft.item_step(change, "move", after, FargateOp::RestartDns);
         profiles.dns_restart = Some((change, step));
@@ -106,9 +104,8 @@ pub fn plan(
 
 /// Gives the step that makes the profile or waits for it. A new one follows the `previous`.
 fn declared(
-    cx: Context,
+    cx: ItemContext,
     draft: &mut Draft,
-    planned: &PlannedCluster,
     spec: &FargateProfile,
     all: &EksObjects<Profile>,
     previous: Option<StepId>,
@@ -121,7 +118,7 @@ fn declared(
     let of_cluster = iam.and_then(|iam| filled(&iam.fargate_pod_execution_role_arn));
     let named_role = filled(&spec.pod_execution_role_arn).or(of_cluster).map(str::to_owned);
     let role = marks.choose("podExecutionRoleARN", named_role, now.role.clone());
-    let role = role.map(Input::Known).or_else(|| planned.fargate_role.clone())?;
+    let role = role.map(Input::Known).or_else(|| cx.planned.fargate_role.clone())?;
     let named_subnets = spec.subnets.clone().filter(|ids| !ids.is_empty()).map(BTreeSet::from_iter);
     let wanted = Profile {
         selectors: spec.selectors.iter().flatten().cloned().collect(),
@@ -132,7 +129,7 @@ fn declared(
     marks.kept.clear();
 
     let exists = all.values().any(|live| live.model == wanted);
-    let subnets = subnets(draft, planned, &address, &wanted, exists);
+    let subnets = subnets(cx, draft, &address, &wanted, exists);
     let change = match live {
         None => Change::new(address, Action::Create).with_fields(wanted.fields().added()),
         Some(live) if now == wanted && ["ACTIVE", "CREATING"].contains(&live.status.as_str()) => {
@@ -152,7 +149,7 @@ fn declared(
         }
     };
     let (change, tags) = show_new_object(draft, change, &mut marks, spec.tags.as_ref());
-    let mut after: Vec<_> = planned.after().into_iter().chain(previous).collect();
+    let mut after: Vec<_> = cx.planned.after().into_iter().chain(previous).collect();
     if live.is_some() {
         let op = FargateOp::Delete(name.clone());
         after.push(draft.item_step(change, "delete", after.clone(), op));
@@ -163,22 +160,22 @@ fn declared(
 
 /// The subnets that a profile names, or else all private ones. EKS has accepted one that `exists`.
 fn subnets(
+    cx: ItemContext,
     draft: &mut Draft,
-    planned: &PlannedCluster,
     address: &Address,
     wanted: &Profile,
     exists: bool,
 ) -> Vec<SubnetId> {
     let Some(ids) = &wanted.subnets else {
-        let private = planned.layout.exported(Topology::Private);
-        let subnets: Vec<_> = private.filter_map(|(it, _)| planned.subnet_id(&it)).collect();
+        let private = cx.planned.layout.exported(Topology::Private);
+        let subnets: Vec<_> = private.filter_map(|(it, _)| cx.planned.subnet_id(&it)).collect();
         if subnets.is_empty() {
             let reason = "Fargate needs private subnets, and the cluster has none";
             draft.refuse(address, reason, "List some under the profile's `subnets`.");
         }
         return subnets;
     };
-    let is_public = |id: &&String| planned.layout.by_id(id).topology() == Some(Topology::Public);
+    let is_public = |id: &&String| cx.planned.layout.by_id(id).topology() == Some(Topology::Public);
     if let Some(id) = ids.iter().find(is_public).filter(|_| !exists) {
         let reason = format!("{id} is a public subnet");
         draft.refuse(address, reason, "Fargate runs only in private ones.");

@@ -11,7 +11,7 @@ use keelctl_stack::Tags;
 use super::apply::Retag;
 use super::object::EksObject;
 use crate::apply::Op;
-use crate::context::Context;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::marks::{Marks, users_tags};
 
@@ -57,7 +57,12 @@ pub fn tag_changes(before: &Tags, after: &Tags) -> Vec<FieldChange> {
 
 /// Decides about an item that the files leave out. If it is pruned, this gives the change for the
 /// caller to show, and otherwise adds a notice. `--prune` touches only a list that the files have.
-pub fn prune(cx: Context, draft: &mut Draft, address: &Address, has_list: bool) -> Option<Change> {
+pub fn prune(
+    cx: ItemContext,
+    draft: &mut Draft,
+    address: &Address,
+    has_list: bool,
+) -> Option<Change> {
     if has_list && cx.options.prune {
         return Some(Change::new(address.clone(), Action::Delete).note("not in these files"));
     }

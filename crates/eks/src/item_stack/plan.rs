@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use super::kind::ItemStack;
 use super::model::{ItemMemo, StackModel};
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::item::plan::{sources, tag_changes};
 use crate::names;
@@ -55,18 +54,13 @@ pub struct PlannedStack<'a, M> {
 }
 
 impl<M: StackModel> StackRequest<M> {
-    pub fn new(cx: Context, item: ItemStack, model: M) -> Self {
+    pub fn new(cx: ItemContext, item: ItemStack, model: M) -> Self {
         let (address, (tags, after, pending)) = (item.address(cx.name()), Default::default());
         Self { item, address, model, tags, after, pending, was_emptied: false }
     }
 
     /// `None` if the plan is refused, or must first wait for the stack.
-    pub fn plan<'a>(
-        self,
-        cx: Context<'a>,
-        draft: &mut Draft,
-        planned: &PlannedCluster,
-    ) -> Option<PlannedStack<'a, M>> {
+    pub fn plan<'a>(self, cx: ItemContext<'a>, draft: &mut Draft) -> Option<PlannedStack<'a, M>> {
         let name = self.item.stack_name(cx.name());
         let mut named = cx.live.other_stacks.iter().chain(cx.namesakes);
         let stack = cx.stack_of(&self.item).or_else(|| named.find(|stack| stack.name == name));
@@ -74,7 +68,7 @@ impl<M: StackModel> StackRequest<M> {
         draft.rely_on(&name, stack);
         let is_taken = !draft.declared_stacks.insert(name.clone());
         if let Some(stack) = stack {
-            if !may_use(cx, draft, &self.address, stack) {
+            if !may_use(*cx, draft, &self.address, stack) {
                 return None;
             }
             if is_taken || (names::owner(stack).is_some() && !self.item.is_in(stack, cx.name())) {
@@ -88,9 +82,7 @@ impl<M: StackModel> StackRequest<M> {
                 draft.stabilize(&self.address, stack);
                 None
             }
-            (Course::Update, Some(stack)) if !self.was_emptied => {
-                self.edit(cx, draft, planned, stack)
-            }
+            (Course::Update, Some(stack)) if !self.was_emptied => self.edit(cx, draft, stack),
             (course, stack) => {
                 let dead = stack.filter(|_| course != Course::Create);
                 let mut change = Change::new(self.address.clone(), Action::Create);
@@ -105,7 +97,7 @@ impl<M: StackModel> StackRequest<M> {
                         .destroys
                         .extend(cx.remains_of(stack).iter().filter_map(|it| it.loss(&name)));
                 }
-                Some(self.create(cx, draft, planned, change, dead))
+                Some(self.create(cx, draft, change, dead))
             }
         }
     }
@@ -113,9 +105,8 @@ impl<M: StackModel> StackRequest<M> {
     /// Makes the stack, once any `old` one is deleted.
     fn create<'a>(
         self,
-        cx: Context,
+        cx: ItemContext,
         draft: &mut Draft,
-        planned: &PlannedCluster,
         change: Change,
         old: Option<&LiveStack>,
     ) -> PlannedStack<'a, M> {
@@ -127,7 +118,7 @@ impl<M: StackModel> StackRequest<M> {
                 _ => draft.delete_failed_stack(change, title, first, old, cx.remains_of(old)),
             });
         }
-        let mut tags = inherited(&planned.tags, &self.tags);
+        let mut tags = inherited(&cx.planned.tags, &self.tags);
         let rendered = self.model.render();
         let mut template = rendered.clone();
         ItemMemo::write(&mut template, &rendered, M::MAIN, tags.keys().cloned().collect());
@@ -140,9 +131,8 @@ impl<M: StackModel> StackRequest<M> {
 
     fn edit<'a>(
         mut self,
-        cx: Context,
+        cx: ItemContext,
         draft: &mut Draft,
-        planned: &PlannedCluster,
         stack: &'a LiveStack,
     ) -> Option<PlannedStack<'a, M>> {
         let deployed = draft.template_of(stack);
@@ -151,7 +141,7 @@ impl<M: StackModel> StackRequest<M> {
         let (applied, memo) =
             read.map_err(|why| draft.unreadable(&self.address, stack, &why)).ok()?;
 
-        let (mut tags, ours) = edited_tags(cx, planned, &self.tags, stack, &memo);
+        let (mut tags, ours) = edited_tags(cx, &self.tags, stack, &memo);
         let mut fields = applied.fields().diff(&self.model.fields());
         let is_edited = |path: &&str| fields.iter().any(|it| it.path == *path);
         let is_remade = M::REMADE_BY.iter().any(is_edited);
@@ -170,7 +160,7 @@ impl<M: StackModel> StackRequest<M> {
         if is_remade {
             change.destroys.push(Loss::new(self.address.clone(), M::NOUN, Fate::Replaced));
             let change = change.note("EKS cannot change this: it is deleted, then made again");
-            return Some(self.create(cx, draft, planned, change, Some(stack)));
+            return Some(self.create(cx, draft, change, Some(stack)));
         }
         if is_adopted {
             change.notes.push(format!("stack {} is taken over", stack.name));
@@ -208,15 +198,14 @@ impl<M: StackModel> StackRequest<M> {
 
 /// The tags that `stack` is to have, and the keys of those that then come from the files.
 pub fn edited_tags(
-    cx: Context,
-    planned: &PlannedCluster,
+    cx: ItemContext,
     own: &Tags,
     stack: &LiveStack,
     memo: &ItemMemo,
 ) -> (Tags, BTreeSet<String>) {
     // A file without `metadata.tags` neither adds the cluster's tags nor takes them away.
     let named = cx.cluster.config.metadata.tags.clone().unwrap_or_default();
-    let (mut tags, allowed) = (stack.tags.clone(), inherited(&planned.tags, own));
+    let (mut tags, allowed) = (stack.tags.clone(), inherited(&cx.planned.tags, own));
     tags.retain(|key, _| allowed.contains_key(key) || !memo.tags.contains(key));
     tags.extend(inherited(&named, own));
     let ours = allowed.into_keys().filter(|key| tags.contains_key(key)).collect();

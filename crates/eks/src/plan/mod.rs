@@ -16,8 +16,8 @@ use self::items::PlannedItems;
 use crate::access::plan::api_only::lost_rows;
 use crate::access::plan::node_roles::NodeRoles;
 use crate::addon::defaults::{CNI, default_addons};
-use crate::addon::plan::{cni, dns, health};
-use crate::context::Context;
+use crate::addon::plan::{cni, health};
+use crate::context::{Context, ItemContext};
 use crate::control_plane::plan::create::create_cluster;
 use crate::control_plane::plan::edit::ClusterEdit;
 use crate::control_plane::plan::inputs::Inputs;
@@ -57,10 +57,10 @@ pub fn converge(
     let inputs = control_plane_inputs(cx, seen, &node_roles);
     let (mut groups, mut roles_in_use) = Default::default();
     if let Some(planned) = control_plane(cx, &mut draft, &inputs, &upgrade) {
-        let mut items = items::plan(cx, &mut draft, &planned, &seen.items, node_roles);
+        let on_cluster = ItemContext { shared: cx, planned: &planned };
+        let mut items = items::plan(on_cluster, &mut draft, &seen.items, node_roles);
         if !cni::is_pending(cx, &draft) {
-            groups =
-                node_groups_and_rest(cx, &mut draft, planned, &mut items, &seen.groups, &upgrade);
+            groups = node_groups_and_rest(cx, &mut draft, &mut items, &seen.groups, &upgrade);
         }
         roles_in_use = items.roles_in_use;
     }
@@ -115,26 +115,26 @@ fn control_plane_inputs<'a>(cx: Context, seen: &'a Observed, node_roles: &NodeRo
 fn node_groups_and_rest(
     cx: Context,
     draft: &mut Draft,
-    mut cluster: PlannedCluster,
     items: &mut PlannedItems,
     seen: &ObservedGroups,
     upgrade: &UpgradePlanner,
 ) -> PlannedGroups {
     let PlannedItems { access, profiles, addons, roles_in_use: _ } = items;
+    let mut cluster = access.cx.planned.clone();
     cluster.ready = upgrade.finish_addons_first(draft, &cluster, &addons.steps).or(cluster.ready);
     let (cluster, cni_step) = (&cluster, addons.steps.get(CNI));
     let inputs = GroupInputs { cx, cluster, seen, cni_step, cni_has_role: addons.cni_has_role };
-    let planned = groups::plan(inputs, draft, &mut (&mut *access, cluster));
+    let planned = groups::plan(inputs, draft, access);
     // The remaining steps rely on every group, so they wait for a plan that is whole.
     if draft.is_partial() {
         return planned;
     }
     let declared = &planned.declared;
-    removal::undeclared(inputs, draft, &mut (&mut *access, cluster), declared);
-    access.prune_after_groups(draft, cluster);
+    removal::undeclared(inputs, draft, access, declared);
+    access.prune_after_groups(draft);
     prune_fargate(cx, draft, cluster, profiles, declared);
-    dns::guard(cx, draft, cluster, profiles, declared);
-    health::plan(cx, draft, cluster, addons, profiles, declared, &access.caller_ready);
+    health::guard_dns(access.cx, draft, profiles, declared);
+    health::plan(access.cx, draft, addons, profiles, declared, &access.caller_ready);
     keys::delete_unused(inputs, draft, declared);
     if cluster.version < cluster.goal {
         let last_step = upgrade.announce_later_steps(draft, cluster);

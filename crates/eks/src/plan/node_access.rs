@@ -6,7 +6,6 @@ use crate::access::observe::LiveAccess;
 use crate::access::plan::node_roles::NodeRoles;
 use crate::access::plan::planned::PlannedAccess;
 use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
 use crate::draft::Draft;
 use crate::iam::arn::principal;
 use crate::nodegroup::model::node_role::NodeRoleSource;
@@ -62,7 +61,7 @@ pub fn stranded_nodes(cx: Context, live: &LiveAccess) -> Option<Refusal> {
     (!names.is_empty()).then(|| Refusal::new(&cx.address(), reason, hint))
 }
 
-impl NodeAccess for (&mut PlannedAccess<'_>, &PlannedCluster) {
+impl NodeAccess for PlannedAccess<'_> {
     fn admit(
         &mut self,
         draft: &mut Draft,
@@ -70,7 +69,7 @@ impl NodeAccess for (&mut PlannedAccess<'_>, &PlannedCluster) {
         role: &Input,
         is_windows: bool,
     ) -> Option<StepId> {
-        self.0.admit_nodes(draft, self.1, address, role, is_windows, Vec::new())
+        self.admit_nodes(draft, address, role, is_windows, Vec::new())
     }
 
     fn dismiss(
@@ -80,10 +79,10 @@ impl NodeAccess for (&mut PlannedAccess<'_>, &PlannedCluster) {
         role: &str,
         after: Vec<StepId>,
     ) -> Option<StepId> {
-        self.0.dismiss_nodes(draft, self.1, address, role, after)
+        self.dismiss_nodes(draft, address, role, after)
     }
 
     fn caller_ready(&self) -> Vec<StepId> {
-        self.0.caller_ready.clone()
+        self.caller_ready.clone()
     }
 }

@@ -8,7 +8,7 @@ use keelctl_stack::LiveStack;
 
 use crate::access::plan::planned::PlannedAccess;
 use crate::addon::defaults::CNI;
-use crate::context::Context;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::item::plan::prune;
 use crate::item_stack::kind::ItemStack;
@@ -16,12 +16,8 @@ use crate::kube_objects::ServiceAccountId;
 use crate::pod_roles::plan::oidc::drops_oidc;
 use crate::role_stack::template::ROLE_OUTPUT;
 
-pub fn plan(
-    cx: Context,
-    draft: &mut Draft,
-    access: &mut PlannedAccess,
-    roles_in_use: &BTreeSet<String>,
-) {
+pub fn plan(draft: &mut Draft, access: &mut PlannedAccess, roles_in_use: &BTreeSet<String>) {
+    let cx = access.cx;
     let undeclared = cx.item_stacks().filter(|(_, it)| !draft.declared_stacks.contains(&it.name));
     let (roles, others): (Vec<_>, Vec<_>) = undeclared.partition(|(item, _)| item.is_role());
     for wave in [others, roles] {
@@ -29,11 +25,8 @@ pub fn plan(
         for (item, stack) in wave {
             let is_used =
                 stack.outputs.get(ROLE_OUTPUT).is_some_and(|it| roles_in_use.contains(it));
-            let mut principals = access.live.entries.keys();
-            let is_pruned = match (
-                principals.find(|it| ItemStack::access_entry(it) == item),
-                has_list(cx, &item),
-            ) {
+            let entry = access.live.entries.keys().find(|it| ItemStack::access_entry(it) == item);
+            let is_pruned = match (entry, has_list(cx, &item)) {
                 (Some(principal), Some(has_list)) => {
                     access.prune_entry_stack(draft, principal, stack, has_list, &after)
                 }
@@ -53,7 +46,7 @@ pub fn plan(
 
 /// Whether the files have the list that would declare the item. `None` if no list does, so that
 /// it stays without a word.
-fn has_list(cx: Context, item: &ItemStack) -> Option<bool> {
+fn has_list(cx: ItemContext, item: &ItemStack) -> Option<bool> {
     let config = &cx.cluster.config;
     Some(match item {
         ItemStack::ServiceAccountRole(account) if config.has_only_pod_identity(account) => true,
@@ -79,7 +72,7 @@ fn has_list(cx: Context, item: &ItemStack) -> Option<bool> {
 }
 
 /// Whether it is the role of an item that the plan already lists as left alone.
-fn serves_undeclared(cx: Context, draft: &Draft, item: &ItemStack) -> bool {
+fn serves_undeclared(cx: ItemContext, draft: &Draft, item: &ItemStack) -> bool {
     let owner = item.owner_address(cx.name());
     item.is_role()
         && draft.section().notices_of(NoticeKind::Undeclared).any(|it| it.address == owner)

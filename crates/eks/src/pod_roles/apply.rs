@@ -22,7 +22,6 @@ use crate::live::eks::ControlPlane;
 pub const ISSUER_OUTPUT: &str = "Issuer";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum PodRoleOp {
     /// Makes the provider with these tags. Its output is the issuer.
     CreateOidc(Tags),
@@ -39,9 +38,8 @@ pub enum PodRoleOp {
         was: Association,
         settings: Association,
     },
-    DeleteAssociation {
-        id: String,
-    },
+    /// Deletes the association with this ID.
+    DeleteAssociation(String),
     /// Makes a service account if there is none. What keelctl set before and `meta` lacks is removed.
     PutAccount {
         account: ServiceAccountId,
@@ -62,7 +60,7 @@ impl PodRoleOp {
             | Self::PutAccount { .. }
             | Self::ReleaseAccount(_) => Impact::Writes,
             Self::DeleteOidc(_) => Impact::Deletes("AWS::IAM::OIDCProvider"),
-            Self::DeleteAssociation { .. } => Impact::Deletes("AWS::EKS::PodIdentityAssociation"),
+            Self::DeleteAssociation(_) => Impact::Deletes("AWS::EKS::PodIdentityAssociation"),
             Self::DeleteAccount(_) => Impact::Deletes("ServiceAccount"),
         }
     }
@@ -82,7 +80,7 @@ impl PodRoleOp {
             Self::UpdateAssociation { id, was, settings } => {
                 update_association(on, id, was, settings).await?
             }
-            Self::DeleteAssociation { id } => {
+            Self::DeleteAssociation(id) => {
                 let request = aws.eks().delete_pod_identity_association().cluster_name(cluster);
                 let request = request.association_id(id).send();
                 aws.call(Eks, "DeletePodIdentityAssociation", request).await.found()?;

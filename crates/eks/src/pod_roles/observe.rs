@@ -39,17 +39,12 @@ pub struct Oidc {
     pub tags: Tags,
 }
 
-/// The ARN that the provider of an issuer has, or would have.
-async fn provider_arn(aws: &Aws, issuer: &str) -> Result<String, AwsError> {
-    let (partition, account) =
-        (keelctl_aws::partition(aws.region()), &aws.identity().await?.account);
-    Ok(format!("arn:{partition}:iam::{account}:oidc-provider/{issuer}"))
-}
-
 impl Oidc {
     pub async fn read(aws: &Aws, cluster: &ControlPlane) -> Result<Option<Self>, AwsError> {
         let Some(issuer) = &cluster.issuer else { return Ok(None) };
-        Self::at(aws, provider_arn(aws, issuer).await?).await
+        let account = &aws.identity().await?.account;
+        let partition = keelctl_aws::partition(aws.region());
+        Self::at(aws, format!("arn:{partition}:iam::{account}:oidc-provider/{issuer}")).await
     }
 
     async fn at(aws: &Aws, arn: String) -> Result<Option<Self>, AwsError> {
@@ -91,10 +86,7 @@ pub async fn read_association(
 ) -> Result<Option<EksObject<LiveAssociation>>, AwsError> {
     const ACTION: &str = "DescribePodIdentityAssociation";
     let request = aws.eks().describe_pod_identity_association().cluster_name(cluster);
-    let Some(reply) = aws.call(Eks, ACTION, request.association_id(id).send()).await.found()?
-    else {
-        return Ok(None);
-    };
+    let reply = aws.call(Eks, ACTION, request.association_id(id).send()).await.found()?;
     let read = |it: sdk::PodIdentityAssociation| {
         let settings = Association {
             role: Input::Known(it.role_arn?),
@@ -107,11 +99,8 @@ pub async fn read_association(
         let model = LiveAssociation { id: id.to_owned(), account, is_of_addon, settings };
         Some(EksObject::new(Some(it.association_arn?), it.tags, model))
     };
-    reply
-        .association
-        .and_then(read)
-        .map(Some)
-        .ok_or_else(|| AwsError::incomplete(Eks, ACTION, "association"))
+    let missing = || AwsError::incomplete(Eks, ACTION, "association");
+    reply.map(|it| it.association.and_then(read).ok_or_else(missing)).transpose()
 }
 
 pub async fn read_associations(

@@ -1,6 +1,6 @@
 //! Writes to the roles of the cluster's stacks that CloudFormation does not make.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use aws_sdk_iam::types::Tag;
 use keelctl_aws::Service::Iam;
@@ -10,7 +10,7 @@ use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::observe::{LiveRole, RoleAdditions};
+use super::observe::{Differences, LiveRole, RoleAdditions};
 use crate::access::apply::entry::{PutEntry, delete_entry, put_entry};
 use crate::access::model::Entry;
 use crate::access::observe::read_entry;
@@ -21,7 +21,6 @@ use crate::item::apply::ClusterStep;
 use crate::names::tag;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub enum RoleOp {
     /// Gives a role back what its stack says.
     Restore(Box<Restoration>),
@@ -41,26 +40,17 @@ impl RoleOp {
 /// What a role lacks of its stack, or has left of an earlier one. Each write can be repeated, and
 /// whatever a run that was cut short did not get to is found again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Restoration {
     pub role: String,
     /// Set if the role itself was deleted.
     pub creation: Option<Creation>,
     /// Set if an earlier run made the role, and did not get through its access entry.
     pub stale_entry: Option<StaleEntry>,
-    /// Statements to add to its trust policy.
-    pub trust: Vec<Value>,
-    pub boundary: Option<String>,
-    pub attach: BTreeSet<String>,
-    pub put: BTreeMap<String, Value>,
-    pub profiles: BTreeSet<String>,
-    /// Inline policies.
-    pub remove: BTreeSet<String>,
+    pub found: Differences,
 }
 
 /// Under its old name and path it has its old ARN, so all that names it is right again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Creation {
     pub path: Option<String>,
     pub trust: Value,
@@ -69,7 +59,6 @@ pub struct Creation {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct StaleEntry {
     pub principal: String,
     /// What EKS gives such a role, since that run may have deleted the entry.
@@ -87,7 +76,7 @@ async fn restore_role(on: ClusterStep<'_>, it: &Restoration) -> Result<(), Failu
     let (aws, role) = (on.aws, &it.role);
     if let Some(creation) = &it.creation {
         make_role(on, it, creation).await?;
-    } else if let Some(arn) = &it.boundary {
+    } else if let Some(arn) = &it.found.boundary {
         let request = aws.iam().put_role_permissions_boundary().role_name(role);
         aws.call(Iam, "PutRolePermissionsBoundary", request.permissions_boundary(arn).send())
             .await?;
@@ -95,20 +84,20 @@ async fn restore_role(on: ClusterStep<'_>, it: &Restoration) -> Result<(), Failu
     if let Some(stale) = &it.stale_entry {
         renew_entry(on, role, stale).await?;
     }
-    for arn in &it.attach {
+    for arn in &it.found.detached {
         let request = aws.iam().attach_role_policy().role_name(role).policy_arn(arn);
         aws.call(Iam, "AttachRolePolicy", request.send()).await?;
     }
-    for (name, document) in &it.put {
+    for (name, document) in &it.found.inline {
         let request = aws.iam().put_role_policy().role_name(role).policy_name(name);
         aws.call(Iam, "PutRolePolicy", request.policy_document(document.to_string()).send())
             .await?;
     }
-    delete_policies(aws, role, &it.remove).await?;
-    if !it.trust.is_empty() {
-        add_trust(aws, role, &it.trust).await?;
+    delete_policies(aws, role, &it.found.abandoned).await?;
+    if !it.found.trust.is_empty() {
+        add_trust(aws, role, &it.found.trust).await?;
     }
-    for name in &it.profiles {
+    for name in &it.found.profiles {
         let request = aws.iam().create_instance_profile().instance_profile_name(name);
         unless_there(aws.call(Iam, "CreateInstanceProfile", request.send()).await)?;
         let request = aws.iam().add_role_to_instance_profile().instance_profile_name(name);
@@ -129,7 +118,7 @@ async fn make_role(
     let request = aws.iam().create_role().role_name(&it.role).set_path(creation.path.clone());
     let request = request
         .assume_role_policy_document(creation.trust.to_string())
-        .set_permissions_boundary(it.boundary.clone())
+        .set_permissions_boundary(it.found.boundary.clone())
         .set_tags(Some(tags.collect()));
     let made = unless_there(aws.call(Iam, "CreateRole", request.send()).await)?;
     let made = made.and_then(|it| it.role);

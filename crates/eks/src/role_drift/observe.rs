@@ -20,6 +20,7 @@ use crate::names::tag;
 use crate::nodegroup::observe::scaling;
 use crate::role_stack::template::ROLE_OUTPUT;
 use crate::sdk::read_if;
+use crate::template::deployed;
 
 /// A role that a stack holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,7 +50,6 @@ pub struct LiveRole {
 
 /// What others put on a role that is about to go. CloudFormation cannot delete it with them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct RoleAdditions {
     /// The role's name.
     pub role: String,
@@ -139,7 +139,7 @@ impl LiveRole {
 }
 
 /// How a live role differs from its stack.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Differences {
     /// The statements of its trust policy whose principal it no longer trusts at all.
     pub trust: Vec<Value>,
@@ -192,8 +192,7 @@ impl StackRole {
     /// What is wrong with each role of a cluster's stacks, for `status`.
     pub async fn issues(stacks: &Stacks, live: &Live) -> Result<Vec<String>, Failure> {
         let stable = live.stacks().filter(|it| Course::of(Some(it)) == Course::Update);
-        let templates: Vec<_> =
-            stable.map(|stack| crate::template::deployed::fetch(stacks, stack)).collect();
+        let templates: Vec<_> = stable.map(|stack| deployed::fetch(stacks, stack)).collect();
         let templates = try_join_all(templates).await?.into_iter().collect();
         let mut issues = Vec::new();
         for role in Self::read_all(stacks.aws(), live, &templates).await? {
@@ -287,7 +286,7 @@ impl DeletionBlockers {
         next: Option<&Value>,
     ) -> Result<Self, Failure> {
         let aws = stacks.aws();
-        let template = crate::template::deployed::fetch(stacks, stack).await?.1;
+        let template = deployed::fetch(stacks, stack).await?.1;
         let (refs, mut found) = (refs(aws, stack, &template).await?, Self::default());
         for declared in DeclaredRole::all_in(&template, &refs) {
             let stays = declared.is_retained
@@ -312,10 +311,9 @@ impl DeletionBlockers {
         });
         let arns: Vec<&String> = policies.filter_map(|(id, _)| refs.0.get(id)).collect();
         for arn in arns {
-            let PolicyHolders { roles, users_and_groups } = PolicyHolders::read(aws, arn).await?;
-            found
-                .policy_holders
-                .insert(arn.clone(), roles.into_iter().chain(users_and_groups).collect());
+            let holders = PolicyHolders::read(aws, arn).await?;
+            let names = holders.roles.into_iter().chain(holders.users_and_groups);
+            found.policy_holders.insert(arn.clone(), names.collect());
         }
         Ok(found)
     }

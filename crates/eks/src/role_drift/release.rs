@@ -35,10 +35,9 @@ pub async fn release_roles(
     roles: &[StackRole],
 ) -> Result<(), Failure> {
     let removals = removals(draft, live, roles);
-    let read = |it: &RoleRemoval<'_>| (it.stack.clone(), it.next.clone());
-    let reads = removals.iter().map(read).map(|(stack, next)| async move {
-        DeletionBlockers::read(stacks, (cluster, &stack), next.as_ref()).await
-    });
+    let reads = removals
+        .iter()
+        .map(|it| DeletionBlockers::read(stacks, (cluster, it.stack), it.next.as_ref()));
     let found = try_join_all(reads.collect::<Vec<_>>()).await?;
     plan(draft, cluster, live, &removals, &found);
     Ok(())

@@ -38,16 +38,19 @@ pub fn role_address(cluster: &str, live: &Live, stack: &LiveStack, id: &str) -> 
 
 fn fields(it: &Restoration, live: &LiveRole) -> Vec<FieldChange> {
     let restored = |path: String, now: Option<&str>| FieldChange::new(path, now, AS_IN_STACK);
-    let attached = it.attach.iter().map(|arn| format!("policies.{}", name_in_arn(arn)));
-    let put = it.put.keys().map(|name| {
+    let attached = it.found.detached.iter().map(|arn| format!("policies.{}", name_in_arn(arn)));
+    let put = it.found.inline.keys().map(|name| {
         restored(format!("policies.{name}"), live.inline.contains_key(name).then_some("edited"))
     });
-    let removed = it.remove.iter().map(|name| format!("policies.{name}"));
-    let boundary = it.boundary.as_deref();
+    let removed = it.found.abandoned.iter().map(|name| format!("policies.{name}"));
+    let boundary = it.found.boundary.as_deref();
     (attached.map(|path| FieldChange::new(path, Value::Null, "attached")))
         .chain(put)
         .chain(removed.map(|path| FieldChange::new(path, "left by a failed cleanup", Value::Null)))
-        .chain((!it.trust.is_empty()).then(|| restored("trustPolicy".to_owned(), Some("edited"))))
+        .chain(
+            (!it.found.trust.is_empty())
+                .then(|| restored("trustPolicy".to_owned(), Some("edited"))),
+        )
         .chain(
             it.stale_entry.iter().map(|_| {
                 FieldChange::new("accessEntry", "of the role that was deleted", "made again")
@@ -57,7 +60,8 @@ fn fields(it: &Restoration, live: &LiveRole) -> Vec<FieldChange> {
             boundary.map(|arn| FieldChange::new("permissionsBoundary", live.boundary.clone(), arn)),
         )
         .chain(
-            it.profiles
+            it.found
+                .profiles
                 .iter()
                 .map(|name| FieldChange::new("instanceProfile", Value::Null, name.as_str())),
         )
@@ -125,25 +129,19 @@ fn restoration(
             return None;
         }
     };
-    let found = role.differences(&live, planned);
+    let mut found = role.differences(&live, planned);
     if !found.added.is_empty() {
         draft.notice(address, format!("others gave it {}; left as it is", listed(&found.added)));
     }
-    if creation.is_none() && found.trust.is_empty() {
+    if creation.is_some() {
+        // A new role gets both with its creation.
+        (found.trust, found.boundary) = (Vec::new(), role.declared.boundary.clone());
+    } else if found.trust.is_empty() {
         check_trust(cx, draft, address, role, &live, planned);
     }
     let stale_entry = || StaleEntry { principal: live.arn.clone(), usual: usual_entry(cx, role) };
-    let it = Restoration {
-        role: role.name.clone(),
-        trust: if creation.is_some() { Vec::new() } else { found.trust },
-        boundary: if creation.is_some() { role.declared.boundary.clone() } else { found.boundary },
-        creation,
-        stale_entry: live.has_stale_entry.then(stale_entry),
-        attach: found.detached,
-        put: found.inline,
-        profiles: found.profiles,
-        remove: found.abandoned,
-    };
+    let stale_entry = live.has_stale_entry.then(stale_entry);
+    let it = Restoration { role: role.name.clone(), creation, stale_entry, found };
     let (action, note) = match (&it.creation, fields(&it, &live).is_empty()) {
         (Some(_), _) => (Action::Create, "was deleted outside its stack, and is made again"),
         (None, false) => (Action::Update, "differs from its stack"),

@@ -7,8 +7,7 @@ use keelctl_stack::{Course, Tags};
 
 use super::model::{RoleStack, Trust};
 use super::template::ROLE_OUTPUT;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::iam::spec::RoleSpec;
 use crate::item::plan::{edit_of, tag_changes};
@@ -21,7 +20,7 @@ const PENDING_ISSUER: &str = "issuer.known-after-apply.invalid";
 
 impl StackRequest<RoleStack> {
     /// A role that `trust` may assume.
-    pub fn role(cx: Context, item: ItemStack, spec: &RoleSpec, trust: Trust) -> Self {
+    pub fn role(cx: ItemContext, item: ItemStack, spec: &RoleSpec, trust: Trust) -> Self {
         Self::new(
             cx,
             item,
@@ -31,7 +30,7 @@ impl StackRequest<RoleStack> {
 
     /// A role that service accounts assume through the OIDC provider of `issuer`.
     pub fn oidc_role(
-        cx: Context,
+        cx: ItemContext,
         item: ItemStack,
         spec: &RoleSpec,
         issuer: &Input,
@@ -44,14 +43,9 @@ impl StackRequest<RoleStack> {
     }
 
     /// Plans the stack, and gives the role's ARN.
-    pub fn plan_role(
-        self,
-        cx: Context,
-        draft: &mut Draft,
-        planned: &PlannedCluster,
-    ) -> Option<Input> {
+    pub fn plan_role(self, cx: ItemContext, draft: &mut Draft) -> Option<Input> {
         let address = self.address.clone();
-        let stack = self.plan(cx, draft, planned)?;
+        let stack = self.plan(cx, draft)?;
         let Some(kept) = stack.kept else {
             return Some(Input::Output { step: stack.step?, name: ROLE_OUTPUT.to_owned() });
         };
@@ -65,9 +59,8 @@ impl StackRequest<RoleStack> {
 
 /// The user's own role, or else one in the stack of `item` that trusts the service which uses it.
 pub fn service_role(
-    cx: Context,
+    cx: ItemContext,
     draft: &mut Draft,
-    planned: &PlannedCluster,
     item: ItemStack,
     spec: &RoleSpec,
     tags: Option<&Tags>,
@@ -78,11 +71,11 @@ pub fn service_role(
     let is_of_capability = matches!(item, ItemStack::CapabilityRole(_));
     let trust = if is_of_capability { Trust::CAPABILITIES } else { Trust::PODS };
     let tags = tags.cloned().unwrap_or_default();
-    StackRequest { tags, ..StackRequest::role(cx, item, spec, trust) }.plan_role(cx, draft, planned)
+    StackRequest { tags, ..StackRequest::role(cx, item, spec, trust) }.plan_role(cx, draft)
 }
 
 /// Has a role that came with the cluster, and that no file describes, follow the cluster's tags.
-pub fn retag_role(cx: Context, draft: &mut Draft, planned: &PlannedCluster, item: &ItemStack) {
+pub fn retag_role(cx: ItemContext, draft: &mut Draft, item: &ItemStack) {
     let (Some(stack), address) = (cx.stack_of(item), item.address(cx.name())) else { return };
     if Course::of(Some(stack)) == Course::Rest {
         draft.stabilize(&address, stack);
@@ -91,7 +84,7 @@ pub fn retag_role(cx: Context, draft: &mut Draft, planned: &PlannedCluster, item
     let deployed = draft.template_of(stack);
     let memo = ItemMemo::recall(&deployed, ROLE_OUTPUT).ok();
     let Some(memo) = memo.filter(ItemMemo::has_usual_policies) else { return };
-    let (tags, ours) = edited_tags(cx, planned, &Tags::new(), stack, &memo);
+    let (tags, ours) = edited_tags(cx, &Tags::new(), stack, &memo);
     let fields = tag_changes(&stack.tags, &tags);
     if fields.is_empty() {
         return;

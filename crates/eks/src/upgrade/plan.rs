@@ -7,7 +7,6 @@ use keelctl_plan::{Action, Change, FieldChange, Shown, StepId};
 
 use super::checks::UpgradePlanner;
 use super::observe::version_of;
-use crate::addon::catalog::AddonVersions;
 use crate::apply::Op;
 use crate::control_plane::plan::defaults::check_version;
 use crate::control_plane::planned::PlannedCluster;
@@ -19,23 +18,6 @@ use crate::nodegroup::plan::lookup::follows_upgrades;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::spec::cluster::VersionChoice;
 use crate::version::Version;
-
-/// The version that an add-on gets on a Kubernetes version, as its own planner will choose it.
-fn addon_version<'v>(
-    offered: &'v AddonVersions,
-    asked: Option<&String>,
-    now: &'v String,
-) -> Option<&'v String> {
-    let fitting = offered.compatible.get(now);
-    let pinned = match asked {
-        Some(text) if text.eq_ignore_ascii_case("latest") => offered.newest(""),
-        Some(text) => fitting
-            .filter(|now| AddonVersions::starts_with(now, text))
-            .or_else(|| offered.newest(text)),
-        None => None,
-    };
-    pinned.or(fitting).or(offered.default.as_ref()).or_else(|| offered.newest(""))
-}
 
 impl<'a> UpgradePlanner<'a> {
     /// The version that this plan leaves the control plane on, and the one at which the run ends.
@@ -197,7 +179,7 @@ impl<'a> UpgradePlanner<'a> {
                 .and_then(|it| given(&it.version));
             if let Some(next) = self
                 .offered(name, version)
-                .and_then(|it| addon_version(it, asked, now))
+                .and_then(|it| it.choose(asked.map(String::as_str), Some(now)))
                 .filter(|it| it != now)
             {
                 fields.push(FieldChange::new(format!("addon/{name}"), now.as_str(), next.as_str()));

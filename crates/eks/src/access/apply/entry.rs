@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use aws_sdk_eks::types::{AccessScope, AccessScopeType};
+use aws_sdk_eks::types::AccessScope;
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{ErrorClass, Found};
 use keelctl_plan::{Failure, Input, Pace, word};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::access::model::Entry;
 use crate::access::observe::read_entry;
-use crate::access::spec::EntryType;
+use crate::access::spec::{EntryType, ScopeType};
 use crate::eks_update::tag;
 use crate::item::apply::{ClusterStep, Retag, tag_map};
 use crate::item::object::EksObject;
@@ -22,7 +22,6 @@ const PATIENCE: Duration = Duration::from_secs(2 * 60);
 
 /// Makes an entry if there is none, and gives it these settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct PutEntry {
     pub principal: Input,
     /// A user name or groups that it leaves unset stay as they are.
@@ -38,14 +37,8 @@ pub struct PutEntry {
 
 impl PutEntry {
     pub fn new(principal: Input, entry: Entry) -> Self {
-        Self {
-            principal,
-            entry,
-            dropped_policies: Vec::new(),
-            tags: Tags::new(),
-            intent: None,
-            is_made_by_eks: false,
-        }
+        let (dropped_policies, tags) = Default::default();
+        Self { principal, entry, dropped_policies, tags, intent: None, is_made_by_eks: false }
     }
 
     /// Sends what differs between `live` and `target`, and records `marks`.
@@ -91,13 +84,8 @@ pub async fn put_entry(on: ClusterStep<'_>, put: &PutEntry) -> Result<(), Failur
         if live.model.policies.get(arn) == Some(namespaces) {
             continue;
         }
-        let kind = if namespaces.is_empty() {
-            AccessScopeType::Cluster
-        } else {
-            AccessScopeType::Namespace
-        };
         let scope = AccessScope::builder()
-            .r#type(kind)
+            .r#type(word(ScopeType::of(namespaces)).as_str().into())
             .set_namespaces(Some(namespaces.iter().cloned().collect()));
         let request =
             aws.eks().associate_access_policy().cluster_name(cluster).principal_arn(principal);

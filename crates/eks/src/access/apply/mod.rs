@@ -2,4 +2,3 @@
 pub mod entry;
 pub mod kubernetes;
 pub mod op;
-pub mod provider;

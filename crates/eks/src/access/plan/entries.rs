@@ -12,8 +12,7 @@ use crate::access::model::{Entry, is_of_capability};
 use crate::access::observe::LiveAccess;
 use crate::access::spec::EntryType;
 use crate::access::template::EntryStack;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::{Context, ItemContext};
 use crate::draft::Draft;
 use crate::iam::arn::principal;
 use crate::item::object::EksObject;
@@ -27,24 +26,19 @@ const WHOLE: &str = "principalARN";
 const KIND: &str = "accessentry";
 
 /// `of_capabilities` are the roles for which EKS keeps an entry itself.
-pub fn plan(
-    draft: &mut Draft,
-    planned: &PlannedCluster,
-    access: &mut PlannedAccess,
-    of_capabilities: &[&String],
-) {
+pub fn plan(draft: &mut Draft, access: &mut PlannedAccess, of_capabilities: &[&String]) {
     let PlannedAccess { cx, live, caller, .. } = *access;
     let list = cx.cluster.config.access_entries();
     for spec in list.iter() {
         let (arn, wanted) = (&spec.principal_arn, Entry::of(spec));
         let address = principal_address(cx, KIND, arn);
-        let step = DeclaredEntry { cx, planned, live, caller, arn, address, wanted }.plan(draft);
+        let step = DeclaredEntry { cx, live, caller, arn, address, wanted }.plan(draft);
         if caller.is(arn) {
             access.caller_ready.extend(step.clone());
         }
         access.principals.insert(principal(arn), step);
     }
-    caller.guard_mode(draft, planned.authentication);
+    caller.guard_mode(draft, cx.planned.authentication);
     for (arn, entry) in live.entries.iter().filter(|_| list.is_given()) {
         let is_of_aws = entry.model.entry_type != EntryType::Standard
             || arn.contains(":role/aws-service-role/")
@@ -78,8 +72,7 @@ pub fn entry_marks(cx: Context, arn: &str, live: &EksObject<Entry>) -> Marks {
 }
 
 struct DeclaredEntry<'a> {
-    cx: Context<'a>,
-    planned: &'a PlannedCluster,
+    cx: ItemContext<'a>,
     live: &'a LiveAccess,
     caller: Caller<'a>,
     arn: &'a String,
@@ -91,7 +84,7 @@ impl DeclaredEntry<'_> {
     /// Gives the step after which the entry is as the files say.
     fn plan(&self, draft: &mut Draft) -> Option<StepId> {
         let Self { cx, caller, arn, .. } = *self;
-        if !self.planned.authentication.has_access_entries() {
+        if !cx.planned.authentication.has_access_entries() {
             let reason = "the cluster's authentication mode, CONFIG_MAP, has no access entries";
             let hint = "Set accessConfig.authenticationMode to API_AND_CONFIG_MAP.";
             draft.refuse(&self.address, reason, hint);
@@ -112,23 +105,23 @@ impl DeclaredEntry<'_> {
     }
 
     fn in_stack(&self, draft: &mut Draft) -> Option<StepId> {
-        let Self { cx, planned, caller, arn, ref address, ref wanted, .. } = *self;
+        let Self { cx, caller, arn, ref address, ref wanted, .. } = *self;
         let live = self.live.entries.get(arn);
         let cluster = cx.name().to_owned();
         let model = EntryStack { cluster, principal: arn.clone(), entry: wanted.clone() };
         let request = StackRequest {
             address: address.clone(),
-            after: planned.ready.iter().cloned().collect(),
+            after: cx.planned.ready.iter().cloned().collect(),
             was_emptied: live.is_none(),
             ..StackRequest::new(cx, ItemStack::access_entry(arn), model)
         };
-        let stack = request.plan(cx, draft, planned)?;
+        let stack = request.plan(cx, draft)?;
         let (Some(live), Some(applied)) = (live, stack.applied) else {
             caller.guard_entry(draft, address, arn, live.is_none().then_some(wanted));
             self.show_overridden_row(draft, stack.change?);
             return stack.step;
         };
-        let target = wanted.over(&live.model, &mut entry_marks(cx, arn, live));
+        let target = wanted.over(&live.model, &mut entry_marks(*cx, arn, live));
         caller.guard_entry(draft, address, arn, Some(&target));
 
         // CloudFormation sends only what differs between two templates.
@@ -148,7 +141,7 @@ impl DeclaredEntry<'_> {
         let row = self.live.row(&principal(self.arn)).filter(|row| !self.wanted.covers(row));
         // The end of aws-auth names its own losses, and a loss of the caller's is refused.
         if let Some(row) = row.filter(|_| draft[change].action == Action::Create)
-            && self.planned.authentication.has_aws_auth()
+            && self.cx.planned.authentication.has_aws_auth()
             && !self.caller.is(self.arn)
         {
             let what = format!("what aws-auth gives {}", row.rights());
@@ -168,11 +161,11 @@ impl DeclaredEntry<'_> {
         let (change, tags) = show_new_object(draft, change, &mut marks, None);
         let put = PutEntry::new(Input::Known(arn.to_string()), wanted.clone());
         let put = PutEntry { tags, intent: marks.intent(&Tags::new()), ..put };
-        draft.item_step(change, "create", self.planned.ready.clone(), AccessOp::PutEntry(put))
+        draft.item_step(change, "create", self.cx.planned.ready.clone(), AccessOp::PutEntry(put))
     }
 
     fn without_stack(&self, draft: &mut Draft, live: &EksObject<Entry>) -> Option<StepId> {
-        let Self { cx, planned, caller, arn, ref address, .. } = *self;
+        let Self { cx, caller, arn, ref address, .. } = *self;
         let mut marks = Marks::read(&live.tags);
         let mut target = self.wanted.over(&live.model, &mut marks);
         target.username.get_or_insert_with(|| Entry::default_username(arn));
@@ -194,6 +187,6 @@ impl DeclaredEntry<'_> {
         marks.choose(WHOLE, is_whole.then_some(()), None);
         let change = draft.show(edit_of(address, fields));
         let put = PutEntry::between(Input::Known(arn.clone()), live, &target, &mut marks);
-        Some(draft.item_step(change, "update", planned.ready.clone(), AccessOp::PutEntry(put)))
+        Some(draft.item_step(change, "update", cx.planned.ready.clone(), AccessOp::PutEntry(put)))
     }
 }

@@ -5,7 +5,7 @@ use keelctl_plan::Address;
 use crate::access::model::{Entry, Mapping};
 use crate::access::observe::LiveAccess;
 use crate::access::spec::AuthenticationMode;
-use crate::context::Context;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::iam::arn::principal;
 use crate::names::tag;
@@ -15,7 +15,7 @@ const HINT: &str = "Have another administrator of the cluster apply this.";
 /// Whoever runs keelctl, and the access that it has or gets.
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
-    pub cx: Context<'a>,
+    pub cx: ItemContext<'a>,
     pub live: &'a LiveAccess,
 }
 

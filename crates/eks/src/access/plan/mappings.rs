@@ -11,7 +11,6 @@ use crate::access::apply::op::AccessOp;
 use crate::access::aws_auth::AwsAuth;
 use crate::access::model::{EMR, Mapping};
 use crate::access::spec::IdentityMapping;
-use crate::control_plane::planned::PlannedCluster;
 use crate::draft::Draft;
 use crate::iam::arn::principal;
 use crate::item::list::filled;
@@ -19,13 +18,13 @@ use crate::item::plan::{edit_of, prune};
 
 const KIND: &str = "mapping";
 
-pub fn plan(draft: &mut Draft, planned: &PlannedCluster, access: &mut PlannedAccess) {
+pub fn plan(draft: &mut Draft, access: &mut PlannedAccess) {
     let cx = access.cx;
     let (list, address) = (cx.cluster.config.mappings(), cx.address().join("aws-auth"));
     if !list.is_given() {
         return;
     }
-    if !planned.authentication.has_aws_auth() {
+    if !cx.planned.authentication.has_aws_auth() {
         if list.iter().next().is_some() {
             let reason = "the cluster's authentication mode, API, ignores aws-auth";
             draft.refuse(
@@ -67,9 +66,9 @@ pub fn plan(draft: &mut Draft, planned: &PlannedCluster, access: &mut PlannedAcc
             edit.declared.insert(subject.clone());
         }
     }
-    access.edit_rows(draft, planned, "edit", Vec::new(), (changes, edit));
+    access.edit_rows(draft, "edit", Vec::new(), (changes, edit));
     access.late_rows = (late_changes, late);
-    emr_grants(draft, planned, access);
+    emr_grants(draft, access);
 }
 
 fn row_of(access: &PlannedAccess, spec: &IdentityMapping) -> Mapping {
@@ -168,12 +167,12 @@ fn prune_row(
 }
 
 /// EMR on EKS needs a Role and a RoleBinding in each namespace that the files give it.
-fn emr_grants(draft: &mut Draft, planned: &PlannedCluster, access: &PlannedAccess) {
+fn emr_grants(draft: &mut Draft, access: &PlannedAccess) {
     let (cx, live) = (access.cx, &access.live.emr_grants);
     let services = cx.cluster.config.mappings().iter().filter(|it| it.service_name.is_some());
     let wanted: BTreeSet<&str> = services.filter_map(|it| filled(&it.namespace)).collect();
     let carry_out = |draft: &mut Draft, change: Change, verb, op| {
-        let after = access.use_kubernetes(draft, planned, &change.address);
+        let after = access.use_kubernetes(draft, &change.address);
         let change = draft.show(change);
         draft.item_step(change, verb, after, op);
     };

@@ -16,8 +16,7 @@ use crate::access::model::{Entry, Mapping};
 use crate::access::observe::LiveAccess;
 use crate::access::spec::EntryType;
 use crate::apply::Op;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::iam::arn::principal;
 use crate::item::object::shown;
@@ -25,7 +24,7 @@ use crate::item::plan::{distinct, known, prune, sources};
 use crate::item_stack::kind::ItemStack;
 
 pub struct PlannedAccess<'a> {
-    pub cx: Context<'a>,
+    pub cx: ItemContext<'a>,
     pub live: &'a LiveAccess,
     pub(super) caller: Caller<'a>,
     pub(super) node_roles: NodeRoles,
@@ -39,13 +38,13 @@ pub struct PlannedAccess<'a> {
 }
 
 /// The address of an entry or row. It has the account, since another's principals can be let in too.
-pub fn principal_address(cx: Context, kind: &str, arn: &str) -> Address {
+pub fn principal_address(cx: ItemContext, kind: &str, arn: &str) -> Address {
     cx.item_address(kind, &arn.splitn(5, ':').last().unwrap_or(arn).replace(':', "/"))
 }
 
 impl<'a> PlannedAccess<'a> {
     /// Access as it is now.
-    pub fn new(cx: Context<'a>, live: &'a LiveAccess, node_roles: NodeRoles) -> Self {
+    pub fn new(cx: ItemContext<'a>, live: &'a LiveAccess, node_roles: NodeRoles) -> Self {
         let (principals, caller_ready, late_stacks, late_rows) = Default::default();
         let caller = Caller { cx, live };
         Self { cx, live, caller, node_roles, principals, caller_ready, late_stacks, late_rows }
@@ -53,15 +52,10 @@ impl<'a> PlannedAccess<'a> {
 
     /// Notes that the change at `address` is made through the Kubernetes API, and gives the steps
     /// after which the caller can use that.
-    pub fn use_kubernetes(
-        &self,
-        draft: &mut Draft,
-        planned: &PlannedCluster,
-        address: &Address,
-    ) -> Vec<StepId> {
+    pub fn use_kubernetes(&self, draft: &mut Draft, address: &Address) -> Vec<StepId> {
         self.caller.guard_first_access(draft, address);
         draft.needs_kubernetes(address, "it is changed inside the cluster");
-        planned.ready.iter().chain(&self.caller_ready).cloned().collect()
+        self.cx.planned.ready.iter().chain(&self.caller_ready).cloned().collect()
     }
 
     /// Whether the Kubernetes API is out of reach. If so, `address` is listed as not checked.
@@ -82,20 +76,19 @@ impl<'a> PlannedAccess<'a> {
     pub(super) fn edit_rows(
         &self,
         draft: &mut Draft,
-        planned: &PlannedCluster,
         verb: &str,
         mut after: Vec<StepId>,
         (changes, edit): (Vec<Shown>, RowEdit),
     ) {
         let Some((first, others)) = changes.split_first() else { return };
-        after.extend(self.use_kubernetes(draft, planned, &self.cx.address().join("aws-auth")));
+        after.extend(self.use_kubernetes(draft, &self.cx.address().join("aws-auth")));
         let op = Op::item(self.cx.name(), AccessOp::EditRows(edit));
         let step = draft.step(*first, format!("{verb} aws-auth"), distinct(after), op);
         others.iter().for_each(|change| draft.also_serves(&step, *change));
     }
 
-    fn has_node_row(&self, planned: &PlannedCluster, role: &str) -> bool {
-        planned.authentication.has_aws_auth()
+    fn has_node_row(&self, role: &str) -> bool {
+        self.cx.planned.authentication.has_aws_auth()
             && self.live.row(&principal(role)).is_some_and(Mapping::is_for_nodes)
     }
 
@@ -104,18 +97,17 @@ impl<'a> PlannedAccess<'a> {
     pub fn admit_nodes(
         &mut self,
         draft: &mut Draft,
-        planned: &PlannedCluster,
         address: &Address,
         role: &Input,
         is_windows: bool,
         mut after: Vec<StepId>,
     ) -> Option<StepId> {
-        let by_entry = planned.authentication.has_access_entries();
+        let by_entry = self.cx.planned.authentication.has_access_entries();
         if let Input::Known(arn) = role {
             if let Some(step) = self.principals.get(&principal(arn)) {
                 return step.clone();
             }
-            let is_admitted = self.has_node_row(planned, arn) || self.live.entry(arn).is_some();
+            let is_admitted = self.has_node_row(arn) || self.live.entry(arn).is_some();
             if is_admitted
                 || (!by_entry && after.is_empty() && self.skips_kubernetes(draft, address))
             {
@@ -128,11 +120,11 @@ impl<'a> PlannedAccess<'a> {
         let change = draft.show(change.note(format!("{way} lets its nodes join")));
         after.extend(sources([role]));
         let op = if by_entry {
-            after.extend(planned.ready.clone());
+            after.extend(self.cx.planned.ready.clone());
             AccessOp::PutEntry(PutEntry::new(role.clone(), Entry::for_nodes(is_windows)))
         } else {
             self.editable_auth(draft, address)?;
-            after.extend(self.use_kubernetes(draft, planned, address));
+            after.extend(self.use_kubernetes(draft, address));
             AccessOp::AdmitNodes { role: role.clone(), is_windows }
         };
         let step = draft.item_step(change, "create", after, op);
@@ -145,7 +137,6 @@ impl<'a> PlannedAccess<'a> {
     pub fn dismiss_nodes(
         &mut self,
         draft: &mut Draft,
-        planned: &PlannedCluster,
         address: &Address,
         role: &str,
         mut after: Vec<StepId>,
@@ -156,7 +147,7 @@ impl<'a> PlannedAccess<'a> {
         if is_declared || has_stack || self.principals.insert(subject.clone(), None).is_some() {
             return None;
         }
-        let (has_entry, has_row) = (self.has_node_entry(role), self.has_node_row(planned, role));
+        let (has_entry, has_row) = (self.has_node_entry(role), self.has_node_row(role));
         if !has_entry && !has_row {
             return None;
         }
@@ -167,7 +158,7 @@ impl<'a> PlannedAccess<'a> {
         if !has_row {
             return deleted;
         }
-        after.extend(deleted.into_iter().chain(self.use_kubernetes(draft, planned, address)));
+        after.extend(deleted.into_iter().chain(self.use_kubernetes(draft, address)));
         let edit = RowEdit { remove: vec![subject], ..RowEdit::default() };
         Some(draft.item_step(change, "unmap", after, AccessOp::EditRows(edit)))
     }
@@ -204,9 +195,9 @@ impl<'a> PlannedAccess<'a> {
     }
 
     /// Adds the removals that had to wait for node groups to go. It comes after the groups' steps.
-    pub fn prune_after_groups(&self, draft: &mut Draft, planned: &PlannedCluster) {
+    pub fn prune_after_groups(&self, draft: &mut Draft) {
         let after = draft.all_steps();
-        self.edit_rows(draft, planned, "prune", after, self.late_rows.clone());
+        self.edit_rows(draft, "prune", after, self.late_rows.clone());
         for (change, stack) in &self.late_stacks {
             let title = draft.title("delete", &draft[*change].address);
             draft.delete_stack(*change, title, draft.all_steps(), stack);

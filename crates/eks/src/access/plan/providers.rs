@@ -5,8 +5,7 @@ use keelctl_plan::{Action, Change, Fate, Loss, StepId};
 use crate::access::apply::op::AccessOp;
 use crate::access::model::Provider;
 use crate::access::spec::{IdentityProvider, Protocol};
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::item::list::filled;
 use crate::item::object::{EksObject, EksObjects};
@@ -15,9 +14,9 @@ use crate::marks::Marks;
 
 const KIND: &str = "identityprovider";
 
-pub fn plan(cx: Context, draft: &mut Draft, planned: &PlannedCluster, live: &EksObjects<Provider>) {
+pub fn plan(cx: ItemContext, draft: &mut Draft, live: &EksObjects<Provider>) {
     let list = cx.cluster.config.identity_providers();
-    let mut after: Vec<_> = planned.ready.iter().cloned().collect();
+    let mut after: Vec<_> = cx.planned.ready.iter().cloned().collect();
     for (name, live) in live.iter().filter(|(name, _)| list.iter().all(|it| it.name != **name)) {
         let address = cx.item_address(KIND, name);
         if live.status == "DELETING" {
@@ -37,7 +36,7 @@ pub fn plan(cx: Context, draft: &mut Draft, planned: &PlannedCluster, live: &Eks
 }
 
 fn declared(
-    cx: Context,
+    cx: ItemContext,
     draft: &mut Draft,
     spec: &IdentityProvider,
     live: Option<&EksObject<Provider>>,

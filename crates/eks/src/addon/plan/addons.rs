@@ -10,8 +10,7 @@ use keelctl_plan::{Action, Change, Fate, FieldChange, Loss, Shown, StepId, word}
 use keelctl_stack::Tags;
 
 use super::roles::{cni_account_has_role, plan_roles};
-use super::version::{check_origin, choose_version};
-use super::view::AddonView;
+use super::view::{AddonView, check_origin, choose_version};
 use crate::addon::apply::{AddonOp, AddonVerb, PutAddon};
 use crate::addon::catalog::service_accounts_of;
 use crate::addon::defaults::{CNI, DAEMONS, OF_GUARD_DUTY, usual_addons};
@@ -19,8 +18,7 @@ use crate::addon::model::{AddonSettings, Values};
 use crate::addon::observe::LiveAddon;
 use crate::addon::spec::{Addon, Conflicts};
 use crate::apply::Op;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::fargate::plan::{DNS, PlannedProfiles};
 use crate::item::list::filled;
@@ -55,8 +53,7 @@ impl PlannedAddons {
 /// What planning an add-on needs.
 #[derive(Clone, Copy)]
 pub struct AddonPlanner<'a> {
-    pub cx: Context<'a>,
-    pub planned: &'a PlannedCluster,
+    pub cx: ItemContext<'a>,
     pub oidc: &'a PlannedOidc,
     pub profiles: &'a PlannedProfiles,
 }
@@ -69,7 +66,7 @@ impl<'a> AddonPlanner<'a> {
         if let Some(restart) = self.profiles.dns_restart.clone() {
             addons.add(DNS, restart);
         }
-        let (mut names, mut seen) = (self.planned.owed_addons.clone(), BTreeSet::new());
+        let (mut names, mut seen) = (self.cx.planned.owed_addons.clone(), BTreeSet::new());
         names.extend(cx.cluster.config.addons().iter().map(Addon::name));
         names.extend(cx.live.addons.keys().cloned());
         names.retain(|name| seen.insert(name.clone()));
@@ -107,11 +104,11 @@ impl<'a> AddonPlanner<'a> {
     }
 
     fn view(self, name: &'a str) -> AddonView<'a> {
-        let Self { cx, planned, oidc, profiles: _ } = self;
+        let Self { cx, oidc, profiles: _ } = self;
         let declared = cx.cluster.config.addons().with_paths().find(|(_, it)| it.name() == name);
         let (live, offer) = (cx.live.addons.get(name), cx.catalog.addons.get(name));
         let address = cx.item_address("addon", name);
-        AddonView { cx, planned, oidc, name, address, declared, live, offer }
+        AddonView { cx, oidc, name, address, declared, live, offer }
     }
 
     fn put(
@@ -120,9 +117,8 @@ impl<'a> AddonPlanner<'a> {
         draft: &mut Draft,
         addons: &mut PlannedAddons,
     ) -> Option<()> {
-        let (Self { cx, planned, .. }, name, spec, found) =
-            (self, addon.name, addon.spec(), addon.live);
-        let is_wanted = spec.is_some() || planned.owed_addons.iter().any(|owed| owed == name);
+        let (cx, name, spec, found) = (self.cx, addon.name, addon.spec(), addon.live);
+        let is_wanted = spec.is_some() || cx.planned.owed_addons.iter().any(|owed| owed == name);
         addon.live = found.filter(|live| !(is_wanted && live.is_dead()));
         check_origin(&addon, draft);
         let now = addon.live.map(|live| live.model.clone()).unwrap_or_default();
@@ -131,9 +127,10 @@ impl<'a> AddonPlanner<'a> {
         addons.has_identities |= !settings.identities.is_empty();
         addons.cni_has_role |= name == CNI && settings.inputs().next().is_some();
 
-        let mut after = distinct(planned.ready.iter().cloned().chain(sources(settings.inputs())));
+        let mut after =
+            distinct(cx.planned.ready.iter().cloned().chain(sources(settings.inputs())));
         if settings.identities != now.identities && !settings.identities.is_empty() {
-            require_agent(cx, draft, planned, &addon.address);
+            require_agent(cx, draft, &addon.address);
             after.extend(addons.steps.get(IDENTITY_AGENT).cloned());
         }
         if !DAEMONS.contains(&name) {
@@ -149,7 +146,7 @@ impl<'a> AddonPlanner<'a> {
         // As in eksctl: nothing in a new cluster is the user's yet, and in a live one their edits are.
         let usual_conflicts = match addon.live {
             Some(_) if !is_moved => Conflicts::Preserve,
-            _ if planned.owed_addons.is_empty() && cx.live.control_plane.is_some() => {
+            _ if cx.planned.owed_addons.is_empty() && cx.live.control_plane.is_some() => {
                 Conflicts::None
             }
             _ => Conflicts::Overwrite,
@@ -237,12 +234,12 @@ fn update(
     mut after: BTreeSet<StepId>,
     put: PutAddon,
 ) -> Option<(Shown, StepId)> {
-    let (AddonView { cx, planned, name, address, .. }, spec) = (addon, addon.spec());
+    let (AddonView { cx, name, address, .. }, spec) = (addon, addon.spec());
     let follows_cluster = put.settings.version != live.model.version
         && spec.and_then(|it| filled(&it.version)).is_none();
     let is_retried = live.status == "UPDATE_FAILED"
         && fields.is_empty()
-        && (spec.is_some() || planned.is_version_named);
+        && (spec.is_some() || cx.planned.is_version_named);
     let send = |draft: &mut Draft, change, begun: Option<StepId>| {
         after.extend(begun);
         let op = Op::item(cx.name(), AddonOp::Put(Box::new(put)));
@@ -262,7 +259,7 @@ fn update(
         }
     };
     if follows_cluster {
-        let note = format!("EKS does not support the old one on {}", planned.version);
+        let note = format!("EKS does not support the old one on {}", cx.planned.version);
         draft[change].notes.push(note);
     }
     Some((change, step))

@@ -1,32 +1,35 @@
-//! Seeing that add-ons are healthy once a plan has touched them or their nodes.
+//! Seeing that add-ons are healthy once a plan has touched them or their nodes, and that
+//! coredns keeps a place to run.
 
 use std::collections::BTreeSet;
 
-use keelctl_plan::{Action, Change, StepId, listed};
+use keelctl_plan::{Action, Change, Fate, Loss, StepId, listed};
 
 use super::addons::PlannedAddons;
-use super::dns::hosts;
 use crate::addon::apply::AddonOp;
 use crate::addon::defaults::DAEMONS;
 use crate::apply::Op;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::fargate::plan::{DNS, PlannedProfiles};
+use crate::nodegroup::observe::eks::EksGroup;
+use crate::nodegroup::observe::group::LiveGroup;
+use crate::nodegroup::plan::lookup::{is_declared, is_pruned};
 use crate::nodegroup::plan::planned::PlannedGroup;
+use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::spec::taint::{Taint, TaintEffect};
 
 /// Waits for the add-ons that are new, or were healthy before nodes changed, and records that no
 /// default one is owed any more. It comes after the steps for all groups.
 pub fn plan(
-    cx: Context,
+    cx: ItemContext,
     draft: &mut Draft,
-    planned: &PlannedCluster,
     addons: &PlannedAddons,
     profiles: &PlannedProfiles,
     groups: &[PlannedGroup],
     caller_ready: &[StepId],
 ) {
-    let (live, made, owed) = (cx.live, &addons.steps, &planned.owed_addons);
+    let (live, made, owed) = (cx.live, &addons.steps, &cx.planned.owed_addons);
     let is_host =
         |it: &&PlannedGroup| !it.model.is_windows() && hosts(it.size, &it.model.config.taints, &[]);
     let host = groups.iter().find(is_host);
@@ -34,7 +37,7 @@ pub fn plan(
     let has_other_host = groups.is_empty()
         && !draft.removes_nodes()
         && live.eks_groups().any(|it| hosts(it.size(), &it.config.taints, &[]));
-    let has_nodes = host.is_some() || has_other_host || planned.is_auto_mode;
+    let has_nodes = host.is_some() || has_other_host || cx.planned.is_auto_mode;
     let disturbs =
         !made.is_empty() || draft.removes_nodes() || groups.iter().any(|it| it.is_changed);
     let names: BTreeSet<&String> =
@@ -68,11 +71,66 @@ pub fn plan(
             draft.show(change.note("see the default add-ons to the end"))
         });
         // A new cluster's add-ons need only one group.
-        let after = made.values().chain(host.map(|it| &it.ready)).chain(&planned.ready);
+        let after = made.values().chain(host.map(|it| &it.ready)).chain(&cx.planned.ready);
         draft.step(change, "check add-ons", after.chain(caller_ready).cloned(), op);
     } else if has_waits {
         // A live cluster's add-ons may suffer from any step.
         let after = draft.all_steps();
         draft.check("check add-ons", after, op);
+    }
+}
+
+const DNS_TOLERATES: [&str; 1] = ["CriticalAddonsOnly"];
+
+/// Whether a group has nodes that run a pod which tolerates only the taints named.
+fn hosts(size: u32, taints: &BTreeSet<Taint>, tolerated: &[&str]) -> bool {
+    size > 0
+        && taints.iter().all(|taint| {
+            taint.effect == TaintEffect::PreferNoSchedule || tolerated.contains(&taint.key.as_str())
+        })
+}
+
+fn runs_dns(group: &EksGroup) -> bool {
+    hosts(group.size(), &group.config.taints, &DNS_TOLERATES)
+}
+
+fn may_run_dns(group: &LiveGroup) -> bool {
+    group.eks().map_or(group.size() > 0, runs_dns)
+}
+
+/// A cluster whose coredns has nowhere to run has no DNS. So the change of a Fargate profile, or of
+/// a group, that takes its last place is a loss.
+pub fn guard_dns(
+    cx: ItemContext,
+    draft: &mut Draft,
+    profiles: &PlannedProfiles,
+    groups: &[PlannedGroup],
+) {
+    let undeclared = || cx.live.groups.iter().filter(|it| !is_declared(*cx, it));
+    let will_host = |it: &PlannedGroup| {
+        !it.model.is_windows() && hosts(it.size, &it.model.config.taints, &DNS_TOLERATES)
+    };
+    let has_place = groups.iter().any(will_host)
+        || cx.planned.is_auto_mode
+        || cx.live.stackless_groups.iter().any(runs_dns)
+        || profiles.hosting(DNS, "kube-system").is_some()
+        || undeclared().filter(|it| !is_pruned(*cx, it)).any(may_run_dns);
+    if has_place {
+        return;
+    }
+    let mut before = groups.iter().flat_map(|it| &it.before);
+    let runs_on_nodes = cx.live.eks_groups().any(runs_dns)
+        || undeclared().any(may_run_dns)
+        || before.any(|it| {
+            it.kind == GroupKind::SelfManaged && hosts(it.size, &it.config.taints, &DNS_TOLERATES)
+        });
+    // Scaling every group to nothing says clearly enough that nothing is to run.
+    let is_asked_for = !draft.removes_nodes() && groups.iter().all(|it| it.size == 0);
+    let of_group =
+        draft.last(|it| it.address.relative_to(&cx.address().join("nodegroup")).is_some());
+    let of_profile = draft.first(|it| profiles.dns_hosts.contains(&it.address));
+    for cause in of_profile.into_iter().chain(of_group.filter(|_| runs_on_nodes && !is_asked_for)) {
+        let what = "the last place where coredns can run";
+        draft[cause].destroys.push(Loss::new(cx.address().join("dns"), what, Fate::Removed));
     }
 }

@@ -1,8 +1,6 @@
 //! Plans add-ons: their versions and roles, and the checks that the cluster still works after.
 pub mod addons;
 pub mod cni;
-pub mod dns;
 pub mod health;
 pub mod roles;
-pub mod version;
 pub mod view;

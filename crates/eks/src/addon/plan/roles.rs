@@ -9,7 +9,7 @@ use crate::addon::catalog::service_accounts_of;
 use crate::addon::defaults::{CNI, EBS, EFS, usual_addons};
 use crate::addon::model::AddonSettings;
 use crate::addon::spec::Addon;
-use crate::context::Context;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::iam::policies;
 use crate::item::list::filled;
@@ -30,7 +30,7 @@ const IDENTITIES: &str = "podIdentityAssociations";
 type Identities = BTreeMap<String, Input>;
 
 /// Whether the CNI's service account has a role as any other would, and not through its add-on.
-pub fn cni_account_has_role(cx: Context) -> bool {
+pub fn cni_account_has_role(cx: ItemContext) -> bool {
     let (config, cni) = (&cx.cluster.config, ServiceAccountId::of_cni());
     config.service_accounts().iter().any(|it| it.account() == cni)
         || config.pod_identities().iter().any(|it| it.account() == cni)
@@ -45,7 +45,7 @@ pub fn plan_roles(
     settings: &mut AddonSettings,
     marks: &mut Marks,
 ) -> Option<()> {
-    let (&AddonView { cx, planned, name, offer, .. }, blank) = (addon, Addon::default());
+    let (&AddonView { cx, name, offer, .. }, blank) = (addon, Addon::default());
     let spec = addon.spec().unwrap_or(&blank);
     let asks_default = spec.use_default_pod_identity_associations == Some(true);
     let asks_identities = asks_default || !spec.identities().is_empty();
@@ -72,7 +72,7 @@ pub fn plan_roles(
         let issuer = addon.oidc.require(draft, &addon.address)?;
         let role = match spec.role().own {
             Some(arn) => Input::Known(arn.to_owned()),
-            None => oidc_role(addon, issuer, settings, spec).plan_role(cx, draft, planned)?,
+            None => oidc_role(addon, issuer, settings, spec).plan_role(cx, draft)?,
         };
         (Some(role), Some(Identities::new()))
     } else if !spec.identities().is_empty() {
@@ -90,13 +90,13 @@ pub fn plan_roles(
     } else if !settings.identities.is_empty() && !marks.kept.contains(&IDENTITIES) {
         None
     } else if let Some(request) = default_role(addon, settings, marks) {
-        Some(request.plan_role(cx, draft, planned)?)
+        Some(request.plan_role(cx, draft)?)
     } else if name == CNI && drops_oidc(cx) && has_ours {
         // It came with the provider, and cannot be assumed without it.
         None
     } else {
         if addon.declared.is_none() && has_ours {
-            retag_role(cx, draft, planned, &role_item(addon));
+            retag_role(cx, draft, &role_item(addon));
         }
         marks.choose(ROLE, None, settings.role.take())
     };
@@ -123,7 +123,7 @@ fn namespace<'a>(addon: &AddonView<'a>, settings: &'a AddonSettings) -> Option<&
 
 /// Under IPv6 the CNI needs a policy that AWS does not manage.
 fn is_ipv6_cni(addon: &AddonView) -> bool {
-    addon.name == CNI && addon.planned.layout.ip_family != IpFamily::default()
+    addon.name == CNI && addon.cx.planned.layout.ip_family != IpFamily::default()
 }
 
 /// Whether it assumes the role that is in its own stack.
@@ -234,7 +234,7 @@ fn named_identities(
             draft.refuse(&addon.address, reason, "Correct the association's namespace.");
         }
         let (item, tags) = (identity_item(addon, &spec.service_account_name), spec.tags.as_ref());
-        let role = service_role(addon.cx, draft, addon.planned, item, &spec.role(), tags);
+        let role = service_role(addon.cx, draft, item, &spec.role(), tags);
         roles.push(role.map(|role| (spec.service_account_name.clone(), role)));
     }
     roles.into_iter().collect()
@@ -259,7 +259,7 @@ fn default_identities(
         }
         let mut request = StackRequest::role(cx, item, &spec.role(), Trust::PODS);
         request.model.chose_policies = false;
-        identities.insert(account.clone(), request.plan_role(cx, draft, addon.planned)?);
+        identities.insert(account.clone(), request.plan_role(cx, draft)?);
     }
     Some(identities)
 }

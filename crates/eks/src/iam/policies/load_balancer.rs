@@ -19,10 +19,10 @@ pub(super) fn statements() -> Vec<Allow> {
     let tagging = |allow: Allow| allow.when("Null", TAG_IN_REQUEST, "false");
     let tagged = |allow: Allow| allow.when("Null", TAG_ON_RESOURCE, "false");
     let keeping_the_tag = |allow: Allow| tagged(allow).when("Null", TAG_IN_REQUEST, "true");
-    let ec2 = |actions| allow(&[("ec2", actions)]);
-    let elb = |actions| allow(&[(ELB, actions)]);
+    let ec2 = |actions| allow("ec2", actions);
+    let elb = |actions| allow(ELB, actions);
     vec![
-        allow(&[("iam", "CreateServiceLinkedRole")]).when(
+        allow("iam", "CreateServiceLinkedRole").when(
             "StringEquals",
             "iam:AWSServiceName",
             "elasticloadbalancing.amazonaws.com",
@@ -60,33 +60,29 @@ pub(super) fn statements() -> Vec<Allow> {
 }
 
 fn reading() -> Allow {
-    allow(&[
-        ("acm", "DescribeCertificate ListCertificates"),
-        ("cognito-idp", "DescribeUserPoolClient"),
-        (
+    allow("acm", "DescribeCertificate ListCertificates")
+        .and("cognito-idp", "DescribeUserPoolClient")
+        .and(
             "ec2",
             "DescribeAccountAttributes DescribeAddresses DescribeAvailabilityZones
              DescribeCoipPools DescribeInstances DescribeInternetGateways DescribeIpamPools
              DescribeNetworkInterfaces DescribeRouteTables DescribeSecurityGroups DescribeSubnets
              DescribeTags DescribeVpcPeeringConnections DescribeVpcs GetCoipPoolUsage
              GetSecurityGroupsForVpc",
-        ),
-        (
+        )
+        .and(
             ELB,
             "DescribeCapacityReservation DescribeListenerAttributes DescribeListenerCertificates
              DescribeListeners DescribeLoadBalancerAttributes DescribeLoadBalancers DescribeRules
              DescribeSSLPolicies DescribeTags DescribeTargetGroupAttributes DescribeTargetGroups
              DescribeTargetHealth DescribeTrustStores",
-        ),
-        ("iam", "GetServerCertificate ListServerCertificates"),
-    ])
+        )
+        .and("iam", "GetServerCertificate ListServerCertificates")
 }
 
 fn protecting() -> Allow {
     let firewall = "AssociateWebACL DisassociateWebACL GetWebACL GetWebACLForResource";
-    allow(&[
-        ("shield", "CreateProtection DeleteProtection DescribeProtection GetSubscriptionState"),
-        ("waf-regional", firewall),
-        ("wafv2", firewall),
-    ])
+    allow("shield", "CreateProtection DeleteProtection DescribeProtection GetSubscriptionState")
+        .and("waf-regional", firewall)
+        .and("wafv2", firewall)
 }

@@ -12,8 +12,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+pub use self::allow::document;
 pub use self::workloads::{ipv6_cni, karpenter};
 
 const REGISTRY_POWER_USER: &str = "AmazonEC2ContainerRegistryPowerUser";
@@ -144,11 +145,6 @@ pub fn ready_made(id: &str) -> Option<Value> {
     statements::of(id).map(document)
 }
 
-/// A policy document with this list of statements.
-pub fn document(statements: Value) -> Value {
-    json!({"Version": "2012-10-17", "Statement": statements})
-}
-
 /// A document's statements. One need not be in a list.
 pub fn statements_of(document: &Value) -> &[Value] {
     match &document["Statement"] {
@@ -186,6 +182,8 @@ pub fn meaning(document: &Value) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -3,8 +3,7 @@
 use keelctl_plan::{Action, Address, Change, Fate, Input, Loss, listed};
 
 use crate::apply::Op;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::item::plan::{distinct, is_deleted};
 use crate::item_stack::kind::ItemStack;
@@ -33,16 +32,11 @@ impl PlannedOidc {
 
 /// Whether this plan is asked to remove the provider. Roles that keelctl cannot see may trust it,
 /// so `withOIDC: false` alone removes nothing.
-pub fn drops_oidc(cx: Context) -> bool {
+pub fn drops_oidc(cx: ItemContext) -> bool {
     cx.cluster.config.with_oidc() == Some(false) && cx.options.prune
 }
 
-pub fn plan(
-    cx: Context,
-    draft: &mut Draft,
-    planned: &PlannedCluster,
-    live: Option<&Oidc>,
-) -> PlannedOidc {
+pub fn plan(cx: ItemContext, draft: &mut Draft, live: Option<&Oidc>) -> PlannedOidc {
     let is_wanted = cx.cluster.config.with_oidc() == Some(true);
     let issuer = match live {
         Some(live) if !drops_oidc(cx) => Some(Input::Known(live.issuer.clone())),
@@ -51,7 +45,7 @@ pub fn plan(
             let change = draft.show(change.note("IAM trusts the cluster's tokens"));
             let op =
                 Op::item(cx.name(), PodRoleOp::CreateOidc(names::ownership_tags(cx.name(), [])));
-            let step = draft.step(change, "create OIDC provider", planned.ready.clone(), op);
+            let step = draft.step(change, "create OIDC provider", cx.planned.ready.clone(), op);
             Some(Input::Output { step, name: ISSUER_OUTPUT.to_owned() })
         }
         _ => None,
@@ -61,7 +55,7 @@ pub fn plan(
 }
 
 /// Removes a provider that the files turn off. It comes after the roles that trust it are pruned.
-pub fn prune(cx: Context, draft: &mut Draft, live: Option<&Oidc>) {
+pub fn prune(cx: ItemContext, draft: &mut Draft, live: Option<&Oidc>) {
     let (config, cluster, address) = (&cx.cluster.config, cx.name(), cx.address().join("oidc"));
     let Some(live) = live.filter(|_| config.with_oidc() == Some(false)) else { return };
     if !drops_oidc(cx) {

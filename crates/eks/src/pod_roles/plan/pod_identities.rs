@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_plan::{Action, Address, Change, Input, StepId};
 
 use super::service_accounts::AccountPlanner;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::item::list::filled;
 use crate::item::plan::{ObjectEdit, known, prune, show_new_object, sources};
@@ -44,7 +43,7 @@ pub fn plan(accounts: AccountPlanner, draft: &mut Draft) -> PlannedIdentities {
         let address = cx.item_address(KIND, &account.to_string());
         if let Some(change) = prune(cx, draft, &address, list.is_given()) {
             let (change, id) = (draft.show(change), live.model.id.clone());
-            draft.item_step(change, "delete", [], PodRoleOp::DeleteAssociation { id });
+            draft.item_step(change, "delete", [], PodRoleOp::DeleteAssociation(id));
         } else {
             identities.roles.extend(known([&live.model.settings.role]));
             identities.any_remain = true;
@@ -54,9 +53,9 @@ pub fn plan(accounts: AccountPlanner, draft: &mut Draft) -> PlannedIdentities {
 }
 
 /// Refuses a new pod identity at `address` if nothing would hand pods its credentials.
-pub fn require_agent(cx: Context, draft: &mut Draft, planned: &PlannedCluster, address: &Address) {
+pub fn require_agent(cx: ItemContext, draft: &mut Draft, address: &Address) {
     let is_declared = cx.cluster.config.addons().iter().any(|it| it.name() == IDENTITY_AGENT);
-    if !(is_declared || planned.is_auto_mode || cx.live.addons.contains_key(IDENTITY_AGENT)) {
+    if !(is_declared || cx.planned.is_auto_mode || cx.live.addons.contains_key(IDENTITY_AGENT)) {
         let reason = "pod identity needs its agent, and the cluster has none";
         draft.refuse(address, reason, format!("Add {IDENTITY_AGENT} to `addons`."));
     }
@@ -68,7 +67,7 @@ fn declared(
     spec: &PodIdentity,
     identities: &mut PlannedIdentities,
 ) {
-    let (AccountPlanner { cx, planned, .. }, account) = (accounts, spec.account());
+    let (AccountPlanner { cx, .. }, account) = (accounts, spec.account());
     let (address, tags) = (cx.item_address(KIND, &account.to_string()), spec.tags.as_ref());
     let live = accounts.live.associations.get(&account);
     if live.is_some_and(|live| live.model.is_of_addon) {
@@ -76,7 +75,7 @@ fn declared(
         return draft.refuse(&address, "an add-on holds this service account's pod identity", hint);
     }
     let item = ItemStack::PodIdentityRole(account.clone());
-    let Some(role) = service_role(cx, draft, planned, item, &spec.role(), tags) else { return };
+    let Some(role) = service_role(cx, draft, item, &spec.role(), tags) else { return };
     identities.roles.extend(known([&role]));
     let mut declared_accounts = cx.cluster.config.service_accounts().iter();
     let has_object = declared_accounts.any(|it| it.account() == account && it.has_object());
@@ -87,9 +86,9 @@ fn declared(
 
     let mut marks = live.map(|live| Marks::read(&live.tags)).unwrap_or_default();
     let settings = settings(spec, role, live.map(|live| &live.model.settings), &mut marks);
-    let after: Vec<_> = planned.ready.iter().cloned().chain(sources([&settings.role])).collect();
+    let after: Vec<_> = cx.planned.ready.iter().cloned().chain(sources([&settings.role])).collect();
     let Some(live) = live else {
-        require_agent(cx, draft, planned, &address);
+        require_agent(cx, draft, &address);
         let change = Change::new(address, Action::Create).with_fields(settings.fields().added());
         let (change, tags) = show_new_object(draft, change, &mut marks, tags);
         let op = PodRoleOp::CreateAssociation { account: account.clone(), settings, tags };

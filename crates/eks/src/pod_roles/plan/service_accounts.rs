@@ -6,8 +6,7 @@ use keelctl_plan::{Action, Address, Change, Input, StepId};
 
 use super::oidc::PlannedOidc;
 use crate::access::plan::planned::PlannedAccess;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
+use crate::context::ItemContext;
 use crate::draft::Draft;
 use crate::item::list::filled;
 use crate::item::object::shown;
@@ -25,8 +24,7 @@ const KIND: &str = "serviceaccount";
 /// What planning a service account needs.
 #[derive(Clone, Copy)]
 pub struct AccountPlanner<'a> {
-    pub cx: Context<'a>,
-    pub planned: &'a PlannedCluster,
+    pub cx: ItemContext<'a>,
     pub live: &'a LivePodRoles,
     pub access: &'a PlannedAccess<'a>,
     pub oidc: &'a PlannedOidc,
@@ -61,7 +59,7 @@ impl AccountPlanner<'_> {
                 let (subjects, is_pattern) = ([subject].into(), pattern.is_some());
                 let role =
                     StackRequest::oidc_role(cx, item, &role_spec, issuer, subjects, is_pattern);
-                StackRequest { tags, after, ..role }.plan_role(cx, draft, self.planned)?
+                StackRequest { tags, after, ..role }.plan_role(cx, draft)?
             }
         };
         let meta = Meta {
@@ -127,7 +125,7 @@ impl AccountPlanner<'_> {
             return draft.refuse(address, reason, hint);
         }
         let change = draft.show(change);
-        after.extend(self.access.use_kubernetes(draft, self.planned, address));
+        after.extend(self.access.use_kubernetes(draft, address));
         draft.item_step(change, "write", after, PodRoleOp::PutAccount { account, meta, role });
     }
 
@@ -161,7 +159,7 @@ impl AccountPlanner<'_> {
             {
                 let (change, op) = removal(change, account.clone(), live, has_moved);
                 let change = draft.show(change);
-                let mut after = self.access.use_kubernetes(draft, self.planned, &address);
+                let mut after = self.access.use_kubernetes(draft, &address);
                 after.extend(identities.get(account).cloned());
                 draft.item_step(change, "delete", after, op);
                 continue;
