@@ -48,6 +48,11 @@ impl StackReason<'_> {
         self.has_any(&["No export named", "Unable to fetch parameters", "GetStackOutput"])
     }
 
+    /// Whether it only says that the work has begun.
+    pub fn is_routine(self) -> bool {
+        ["User Initiated", "Resource creation Initiated"].contains(&self.0)
+    }
+
     /// Whether a resource was given up only because another failed.
     pub fn is_cancellation(self) -> bool {
         self.0.starts_with("Resource ") && self.0.ends_with(" cancelled")

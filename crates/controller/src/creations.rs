@@ -5,10 +5,10 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use crate::api::Key;
-use crate::policy::Place;
+use crate::policy::Destination;
 
 #[derive(Default)]
-pub(crate) struct Creations(Mutex<HashMap<(Place, String), Weak<Key>>>);
+pub(crate) struct Creations(Mutex<HashMap<(Destination, String), Weak<Key>>>);
 
 /// The sole right to create one stack, for as long as this is kept.
 pub(crate) type Creation = Arc<Key>;
@@ -17,10 +17,15 @@ impl Creations {
     /// A stack has no tags to name its owner until its creation is under way. CloudFormation lets only
     /// one creation through in any case; this keeps two objects from undoing each other's change sets.
     /// The error is the object that came first.
-    pub(crate) fn reserve(&self, place: &Place, stack: &str, key: &Key) -> Result<Creation, Key> {
+    pub(crate) fn reserve(
+        &self,
+        destination: &Destination,
+        stack: &str,
+        key: &Key,
+    ) -> Result<Creation, Key> {
         let mut creations = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         creations.retain(|_, holder| holder.strong_count() > 0);
-        let entry = creations.entry((place.clone(), stack.to_owned()));
+        let entry = creations.entry((destination.clone(), stack.to_owned()));
         if let Entry::Occupied(taken) = &entry
             && let Some(other) = taken.get().upgrade()
         {

@@ -11,7 +11,7 @@ use crate::api::{Key, StackObject};
 use crate::reconcile::Reconciler;
 use crate::shared::Shared;
 use crate::source::{Source, SourceKey};
-use crate::wakes::{self, Waker};
+use crate::triggers::{self, Trigger};
 
 pub(crate) struct Dispatcher {
     shared: Arc<Shared>,
@@ -28,7 +28,7 @@ struct Tasks {
 struct Task {
     /// The object as it was at its last edit.
     object: Arc<StackObject>,
-    waker: Waker,
+    waker: Trigger,
 }
 
 impl Dispatcher {
@@ -61,16 +61,16 @@ impl Dispatcher {
         };
         match by_key.get_mut(key).filter(|task| task.object.metadata.uid == object.metadata.uid) {
             Some(task) => {
-                if task.object.asked() != object.asked() {
+                if task.object.requested() != object.requested() {
                     task.waker.edited();
                 }
                 task.object = object;
             }
             None => {
-                let (waker, wakes) = wakes::channel();
+                let (waker, triggers) = triggers::channel();
                 let span =
                     tracing::error_span!("object", namespace = key.namespace, name = key.name);
-                let reconciler = Reconciler::new(self.shared.clone(), object.clone(), wakes);
+                let reconciler = Reconciler::new(self.shared.clone(), object.clone(), triggers);
                 running.spawn(reconciler.run().instrument(span));
                 by_key.insert(key.clone(), Task { object, waker });
             }

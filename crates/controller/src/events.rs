@@ -116,9 +116,9 @@ impl Events {
         });
         for queue in &self.queues {
             match queue.try_reserve() {
-                Ok(place) => {
+                Ok(destination) => {
                     self.undelivered.fetch_add(1, Ordering::Relaxed);
-                    place.send(event.clone());
+                    destination.send(event.clone());
                 }
                 Err(_) => tracing::warn!("an event is dropped: its receiver is too far behind"),
             }

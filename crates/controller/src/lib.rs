@@ -1,11 +1,13 @@
 //! The Kubernetes controller for `CloudFormationStack`.
 //!
-//! It decides when to plan and what to report. Every decision about a stack is `keelctl_stack`'s.
+//! It decides when to plan and what to report. Planning, the safety rules and execution are
+//! those of `keelctl_session`, as on the command line.
 //!
 //! Internal to keelctl: its interface may change in any release.
 
 mod api;
 mod artifact;
+mod cache;
 mod creations;
 mod dispatch;
 mod events;
@@ -13,7 +15,6 @@ mod kubernetes;
 mod leader;
 mod listen;
 mod metrics;
-mod mirror;
 mod policy;
 mod reconcile;
 mod run;
@@ -21,7 +22,7 @@ mod server;
 mod settings;
 mod shared;
 mod source;
-mod wakes;
+mod triggers;
 
 pub use api::crd_yaml;
 pub use listen::Listen;

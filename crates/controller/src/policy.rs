@@ -46,14 +46,14 @@ impl FromStr for RoleRule {
 
 /// Where a stack is, and how it is reached.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Place {
+pub(crate) struct Destination {
     pub(crate) region: String,
     pub(crate) assumed_role: Option<String>,
 }
 
 impl Policy {
     /// The place of an object's stack, or why it may not be used.
-    pub(crate) fn place(&self, namespace: &str, spec: &Spec) -> Result<Place, String> {
+    pub(crate) fn destination(&self, namespace: &str, spec: &Spec) -> Result<Destination, String> {
         let region = spec.region.as_ref().unwrap_or(&self.region);
         let outputs = spec.references().filter_map(|(_, from)| from.stack_output.as_ref());
         for region in outputs.filter_map(|output| output.region.as_ref()).chain([region]) {
@@ -78,6 +78,6 @@ impl Policy {
                 ));
             }
         }
-        Ok(Place { region: region.clone(), assumed_role: spec.assume_role_arn.clone() })
+        Ok(Destination { region: region.clone(), assumed_role: spec.assume_role_arn.clone() })
     }
 }

@@ -14,12 +14,12 @@ use tokio::sync::Semaphore;
 use crate::Settings;
 use crate::api::StackObject;
 use crate::artifact::{Artifacts, Downloader};
+use crate::cache::Cache;
 use crate::creations::Creations;
 use crate::events::Events;
 use crate::kubernetes::Kubernetes;
 use crate::metrics::Metrics;
-use crate::mirror::Mirror;
-use crate::policy::Place;
+use crate::policy::Destination;
 use crate::source::{Source, SourceApi};
 
 pub(crate) const SOURCE_KINDS: [SourceKind; 3] =
@@ -32,8 +32,8 @@ pub(crate) struct Shared {
     /// The pod's name.
     pub(crate) instance: String,
     pub(crate) kubernetes: Kubernetes,
-    pub(crate) objects: Mirror<StackObject>,
-    sources: [Mirror<Source>; 3],
+    pub(crate) objects: Cache<StackObject>,
+    sources: [Cache<Source>; 3],
     pub(crate) artifacts: Artifacts,
     regions: Regions,
     pub(crate) creations: Creations,
@@ -44,7 +44,7 @@ pub(crate) struct Shared {
 
 /// Each has workers of its own, so that one edit does not queue behind a thousand checks.
 #[derive(Clone, Copy)]
-pub(crate) enum Lane {
+pub(crate) enum Queue {
     Changed,
     Routine,
     Drift,
@@ -52,20 +52,20 @@ pub(crate) enum Lane {
 
 impl Shared {
     /// A session in the account and region of `place`. All objects there share its clients.
-    pub(crate) fn session(&self, place: &Place) -> Session {
+    pub(crate) fn session(&self, destination: &Destination) -> Session {
         let bucket = self.settings.template_bucket.as_ref();
         let settings = keelctl_kind::Settings {
-            region: Some(place.region.clone()),
+            region: Some(destination.region.clone()),
             cloudformation_role: self.settings.cloudformation_role.clone(),
-            template_bucket: bucket.map(|name| name.replace("{region}", &place.region)),
+            template_bucket: bucket.map(|name| name.replace("{region}", &destination.region)),
             ..Default::default()
         };
-        let assumed = place.assumed_role.as_ref().map(|role| self.regions.assuming(role));
+        let assumed = destination.assumed_role.as_ref().map(|role| self.regions.assuming(role));
         Session { settings, regions: assumed.unwrap_or_else(|| self.regions.clone()) }
     }
 
-    pub(crate) async fn stacks(&self, place: &Place) -> Stacks {
-        self.session(place).regions.get(&place.region).await
+    pub(crate) async fn stacks(&self, destination: &Destination) -> Stacks {
+        self.session(destination).regions.get(&destination.region).await
     }
 
     pub(crate) async fn new(settings: Settings, connection: Connection) -> Result<Self, Failure> {
@@ -91,9 +91,9 @@ impl Shared {
         let metrics = Metrics::new();
         let downloader = Downloader::new(http.clone(), &settings, metrics.downloads.clone());
         Ok(Self {
-            objects: Mirror::new(kubernetes.clone(), ((), None), scope.clone()),
+            objects: Cache::new(kubernetes.clone(), ((), None), scope.clone()),
             sources: SOURCE_KINDS.map(|kind| {
-                Mirror::new(kubernetes.clone(), SourceApi::versions(kind), scope.clone())
+                Cache::new(kubernetes.clone(), SourceApi::versions(kind), scope.clone())
             }),
             artifacts: Artifacts::new(downloader),
             regions: Regions::new(connection),
@@ -112,7 +112,7 @@ impl Shared {
         })
     }
 
-    pub(crate) fn sources(&self, kind: SourceKind) -> &Mirror<Source> {
+    pub(crate) fn sources(&self, kind: SourceKind) -> &Cache<Source> {
         let [git, bucket, oci] = &self.sources;
         match kind {
             SourceKind::GitRepository => git,
@@ -121,7 +121,7 @@ impl Shared {
         }
     }
 
-    pub(crate) fn workers(&self, lane: Lane) -> Arc<Semaphore> {
-        self.workers[lane as usize].clone()
+    pub(crate) fn workers(&self, queue: Queue) -> Arc<Semaphore> {
+        self.workers[queue as usize].clone()
     }
 }

@@ -5,7 +5,7 @@ mod object;
 mod status;
 
 pub use self::crd::crd_yaml;
-pub(crate) use self::object::{ADOPT, APPROVE, Asked, FINALIZER, Key, StackObject};
+pub(crate) use self::object::{ADOPT, APPROVE, FINALIZER, Key, Requested, StackObject};
 pub(crate) use self::status::{
     DRIFTED, DriftReport, DriftedResource, PendingChange, PendingPlan, Reason, State, Status, now,
 };

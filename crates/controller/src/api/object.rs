@@ -92,7 +92,7 @@ fn quote_values(spec: &mut Value) -> Result<(), String> {
 
 /// All that a user can change to ask for something. The status is no part of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Asked {
+pub(crate) struct Requested {
     /// Deleting the object raises it too.
     pub(crate) generation: i64,
     pub(crate) requested_at: Option<String>,
@@ -105,9 +105,9 @@ impl StackObject {
         self.metadata.generation.unwrap_or_default()
     }
 
-    pub(crate) fn asked(&self) -> Asked {
+    pub(crate) fn requested(&self) -> Requested {
         let annotation = |key| self.annotations().get(key).cloned();
-        Asked {
+        Requested {
             generation: self.generation(),
             requested_at: annotation(REQUESTED_AT),
             approved_plan: annotation(APPROVE),

@@ -5,9 +5,9 @@ use keelctl_session::Plan;
 use serde_json::{Value, json};
 
 use super::Reconciler;
-use super::memory::Inputs;
+use super::error::{ReconcileError, Retry};
 use super::report::shortened;
-use super::setback::{Retry, Setback};
+use super::task_state::Inputs;
 use crate::api::{APPROVE, PendingChange, PendingPlan, Reason};
 
 /// These keep an object well under etcd's limit.
@@ -22,18 +22,22 @@ fn describe(Loss { address, kind, fate, .. }: &Loss) -> String {
 
 impl Reconciler {
     /// The losses that the object allows, if `plan` may run. A deletion has no `inputs`.
-    pub(super) fn review(&self, plan: &Plan, inputs: Option<&Inputs>) -> Result<Consent, Setback> {
+    pub(super) fn review(
+        &self,
+        plan: &Plan,
+        inputs: Option<&Inputs>,
+    ) -> Result<Consent, ReconcileError> {
         let name = self.object.stack_name();
         if let Some(refusal) = plan.refusals().next() {
             let message = format!("stack {name} is left alone: {}", refusal.reason);
-            return Err(Setback::new(Reason::UnexpectedStatus, Retry::Soon, message));
+            return Err(ReconcileError::new(Reason::UnexpectedStatus, Retry::Soon, message));
         }
         let losses = plan.unasked_losses(&Consent::default());
         if losses.is_empty() {
             return Ok(Consent::default());
         }
         let id = self.plan_id(plan, inputs);
-        if self.object.asked().approved_plan.as_ref() == Some(&id) {
+        if self.object.requested().approved_plan.as_ref() == Some(&id) {
             return Ok(Consent::to(losses.iter().map(|loss| loss.address.as_str())));
         }
         let more = if losses.len() > MOST_LOSSES_IN_MESSAGE { ", and more" } else { "" };
@@ -47,14 +51,14 @@ impl Reconciler {
             omitted: changes.get(MOST_CHANGES..).map(|rest| rest.len() as i64),
             changes: changes.into_iter().take(MOST_CHANGES).map(|it| self.pending(it)).collect(),
         };
-        let setback = Setback::new(Reason::ApprovalRequired, Retry::Stalled, message);
-        Err(Setback { plan: Some(Box::new(pending)), ..setback })
+        let error = ReconcileError::new(Reason::ApprovalRequired, Retry::Stalled, message);
+        Err(ReconcileError { plan: Some(Box::new(pending)), ..error })
     }
 
     /// It covers the stack's last operation, so an approval works once. It leaves out the source's
     /// revision, which the commit that adds the approval would change.
     fn plan_id(&self, plan: &Plan, inputs: Option<&Inputs>) -> String {
-        let inputs = inputs.map(|it| (&it.demand.template_digest, &it.values));
+        let inputs = inputs.map(|it| (&it.desired.template_digest, &it.values));
         let object = (&self.object.metadata.uid, self.object.generation());
         let mut changes: Vec<Change> = plan.changes().cloned().collect();
         // Protection changes in a step of its own, after which the approval must still hold.

@@ -9,33 +9,33 @@ use keelctl_stack::fields::Spec;
 use keelctl_stack::{Controlled, Course, INLINE_LIMIT, LiveStack, Phase, Stack, StackKind, Stacks};
 use tokio::time::Instant;
 
+use super::error::{EarlyExit, ReconcileError, Retry, in_time};
 use super::gather::Checkout;
-use super::memory::{Basis, Demand, Inputs, Mark, Verdict};
 use super::ownership::conflict;
-use super::setback::{Halt, Retry, Setback, in_time};
+use super::task_state::{Desired, Evaluation, Inputs, StackVersion, Validity};
 use super::values::Values;
 use super::{Next, Reconciler};
 use crate::api::{Reason, State};
-use crate::policy::Place;
-use crate::shared::Lane;
+use crate::policy::Destination;
+use crate::shared::Queue;
 
 const LONGEST_NAME: usize = 128;
 
 /// All that a pass has gathered.
 struct Wanted<'a> {
     spec: &'a Spec,
-    place: Place,
+    destination: Destination,
     checkout: Checkout,
     values: Values,
     inputs: Inputs,
 }
 
 /// What looking at the stack came to.
-enum Finding {
+enum Observation {
     /// A step was run, or the stack changed while it was looked at.
     Moved,
     /// This holds while the stack stays the same: the Ready message, or a plan that awaits approval.
-    Settled(Result<String, Setback>, Basis),
+    Settled(Result<String, ReconcileError>, Validity),
 }
 
 /// As the archived controller named them.
@@ -52,8 +52,8 @@ fn change_set_name(generation: i64, revision: &str) -> String {
     name
 }
 
-fn invalid(problems: Problems) -> Setback {
-    Setback::new(Reason::ChangeSetFailed, Retry::Stalled, problems.to_string())
+fn invalid(problems: Problems) -> ReconcileError {
+    ReconcileError::new(Reason::ChangeSetFailed, Retry::Stalled, problems.to_string())
 }
 
 /// Whether `plan` was made against another stack than `live`, whose owner was checked.
@@ -62,47 +62,49 @@ pub(super) fn is_about_another(plan: &Plan, live: Option<&LiveStack>) -> bool {
 }
 
 impl Reconciler {
-    pub(super) async fn converge(&mut self, spec: &Spec) -> Result<Next, Halt> {
+    pub(super) async fn converge(&mut self, spec: &Spec) -> Result<Next, EarlyExit> {
         let wanted = self.wanted(spec).await?;
-        let api = self.shared.stacks(&wanted.place).await;
-        let verdict = match self.memory.verdict.clone().filter(|it| it.is_for(&wanted.inputs)) {
-            Some(verdict) if Instant::now() < verdict.until => verdict,
-            earlier => match Box::pin(self.judge(&api, &wanted, earlier)).await? {
-                Some(verdict) => verdict,
+        let api = self.shared.stacks(&wanted.destination).await;
+        let evaluation = match self.state.evaluation.clone().filter(|it| it.is_for(&wanted.inputs))
+        {
+            Some(evaluation) if Instant::now() < evaluation.until => evaluation,
+            earlier => match Box::pin(self.evaluate(&api, &wanted, earlier)).await? {
+                Some(evaluation) => evaluation,
                 None => return Ok(Next::Now),
             },
         };
         // Secrets and ConfigMaps are not watched, so even a long backoff ends with a change in them.
-        let mut due = verdict.until.min(Instant::now() + self.timing.interval);
-        match &verdict.outcome {
+        let mut due = evaluation.until.min(Instant::now() + self.timing.interval);
+        match &evaluation.outcome {
             Ok(message) => {
                 self.report_success(&wanted, message);
                 due = self.check_drift(&api).await?.map_or(due, |drift| drift.min(due));
             }
-            Err(setback) => self.report_setback(setback),
+            Err(error) => self.report_error(error),
         }
         Ok(Next::After(due.saturating_duration_since(Instant::now())))
     }
 
-    async fn wanted<'a>(&mut self, spec: &'a Spec) -> Result<Wanted<'a>, Halt> {
-        let place = self.place(spec)?;
-        let asked = self.object.asked();
-        if self.status.observed_generation != Some(asked.generation) {
+    async fn wanted<'a>(&mut self, spec: &'a Spec) -> Result<Wanted<'a>, EarlyExit> {
+        let destination = self.destination(spec)?;
+        let requested = self.object.requested();
+        if self.status.observed_generation != Some(requested.generation) {
             self.set_state(State::Progressing, Reason::Progressing, "waiting to be planned");
             self.save().await?;
         }
         let checkout = self.gather(spec).await?;
-        let demand = Demand { asked, template_digest: digest([checkout.template(spec)?], 64) };
-        let is_changed = match &self.memory.demand {
-            Some(earlier) => *earlier != demand,
+        let desired =
+            Desired { requested, template_digest: digest([checkout.template(spec)?], 64) };
+        let is_changed = match &self.state.desired {
+            Some(earlier) => *earlier != desired,
             None => !self.was_ready_at(&checkout.revision),
         };
-        self.take_worker(if is_changed { Lane::Changed } else { Lane::Routine }).await?;
-        self.memory.demand = Some(demand.clone());
-        let values = self.values(spec, &place).await?;
+        self.take_worker(if is_changed { Queue::Changed } else { Queue::Routine }).await?;
+        self.state.desired = Some(desired.clone());
+        let values = self.values(spec, &destination).await?;
         let inputs =
-            Inputs { demand, values: values.version(), revision: checkout.revision.clone() };
-        Ok(Wanted { spec, place, checkout, values, inputs })
+            Inputs { desired, values: values.version(), revision: checkout.revision.clone() };
+        Ok(Wanted { spec, destination, checkout, values, inputs })
     }
 
     /// Whether the status, perhaps of an earlier process, says that there is nothing new to do.
@@ -113,47 +115,49 @@ impl Reconciler {
     }
 
     fn is_requested(&self) -> bool {
-        let requested = self.object.asked().requested_at;
+        let requested = self.object.requested().requested_at;
         requested.is_some() && requested != self.written.last_handled_reconcile_at
     }
 
     /// Looks at the stack, and acts. `None` if another pass has to follow.
-    async fn judge(
+    async fn evaluate(
         &mut self,
         api: &Stacks,
         wanted: &Wanted<'_>,
-        earlier: Option<Verdict>,
-    ) -> Result<Option<Verdict>, Halt> {
-        if earlier.is_none() && self.memory.verdict.is_some() {
-            self.memory.failures = 0;
+        earlier: Option<Evaluation>,
+    ) -> Result<Option<Evaluation>, EarlyExit> {
+        if earlier.is_none() && self.state.evaluation.is_some() {
+            self.state.failures = 0;
         }
         let live = api.describe(self.object.stack_name()).await?;
-        let lasting = earlier.and_then(|it| Some((it.outcome, it.basis?)));
-        let finding = match lasting.filter(|(_, basis)| basis.stack == Mark::of(live.as_ref())) {
-            Some((outcome, basis)) => Ok(Finding::Settled(outcome, basis)),
+        let lasting = earlier.and_then(|it| Some((it.outcome, it.validity?)));
+        let observation = match lasting
+            .filter(|(_, validity)| validity.stack == StackVersion::of(live.as_ref()))
+        {
+            Some((outcome, validity)) => Ok(Observation::Settled(outcome, validity)),
             None => self.plan_and_act(api, wanted, live.as_ref()).await,
         };
-        let (outcome, basis) = match finding {
-            Ok(Finding::Moved) => return Ok(None),
-            Ok(Finding::Settled(outcome, basis)) => (outcome, Some(basis)),
-            Err(Halt::Setback(it)) if matches!(it.retry, Retry::Later | Retry::Stalled) => {
+        let (outcome, validity) = match observation {
+            Ok(Observation::Moved) => return Ok(None),
+            Ok(Observation::Settled(outcome, validity)) => (outcome, Some(validity)),
+            Err(EarlyExit::Error(it)) if matches!(it.retry, Retry::Later | Retry::Stalled) => {
                 (Err(it), None)
             }
             Err(halt) => return Err(halt),
         };
-        let mut verdict =
-            Verdict { inputs: wanted.inputs.clone(), outcome, basis, until: Instant::now() };
+        let mut evaluation =
+            Evaluation { inputs: wanted.inputs.clone(), outcome, validity, until: Instant::now() };
         // Already expired, so that if the outputs fail, they are retried without a new plan.
-        self.memory.verdict = Some(verdict.clone());
-        verdict.until += match (&verdict.outcome, live) {
-            (Err(setback), live) => {
+        self.state.evaluation = Some(evaluation.clone());
+        evaluation.until += match (&evaluation.outcome, live) {
+            (Err(error), live) => {
                 // The last outputs stay in the status, and may be from before they were known as secret.
                 if let Some(live) = live
                     && let Ok(secrecy) = self.secrecy(api, &live).await
                 {
                     secrecy.hide_in_outputs(&mut self.status.outputs);
                 }
-                self.pause_after(setback)
+                self.pause_after(error)
             }
             (Ok(_), live) => {
                 let live = live.unwrap_or_default();
@@ -164,8 +168,8 @@ impl Reconciler {
                 self.timing.interval
             }
         };
-        self.memory.verdict = Some(verdict.clone());
-        Ok(Some(verdict))
+        self.state.evaluation = Some(evaluation.clone());
+        Ok(Some(evaluation))
     }
 
     async fn plan_and_act(
@@ -173,7 +177,7 @@ impl Reconciler {
         api: &Stacks,
         wanted: &Wanted<'_>,
         live: Option<&LiveStack>,
-    ) -> Result<Finding, Halt> {
+    ) -> Result<Observation, EarlyExit> {
         let (inputs, name) = (&wanted.inputs, self.object.stack_name().to_owned());
         let stack = self.stack(wanted)?;
         let adopts = match live {
@@ -182,24 +186,24 @@ impl Reconciler {
         };
         let is_absent = Course::of(live) == Course::Create;
         let creation =
-            is_absent.then(|| self.shared.creations.reserve(&wanted.place, &name, &self.key));
+            is_absent.then(|| self.shared.creations.reserve(&wanted.destination, &name, &self.key));
         let _creation = creation.transpose().map_err(|other| {
             let message = format!("stack {name} is being created by CloudFormationStack {other}");
-            Setback::new(Reason::OwnershipConflict, Retry::Soon, message)
+            ReconcileError::new(Reason::OwnershipConflict, Retry::Soon, message)
         })?;
         if let Some(live) = live.filter(|live| self.has_failed_unseen(live, inputs)) {
             return Err(self.explain(api, live).await.into());
         }
 
-        let is_verifying = self.memory.unverified.as_ref() == Some(inputs);
-        let is_resuming = self.memory.verdict.is_none()
+        let is_verifying = self.state.unverified.as_ref() == Some(inputs);
+        let is_resuming = self.state.evaluation.is_none()
             && self.was_ready_at(&inputs.revision)
             && self.written.last_applied_values == inputs.values;
         // With nothing new, the text alone decides, and a stack at rest costs no write.
         let previews = if is_verifying || is_resuming { Previews::Verify } else { Previews::Keep };
-        let basis = Basis { stack: Mark::of(live), is_opaque: stack.is_opaque() };
+        let validity = Validity { stack: StackVersion::of(live), is_opaque: stack.is_opaque() };
         let secrecy = stack.secrecy();
-        let (mut session, following) = (self.shared.session(&wanted.place), self.following());
+        let (mut session, following) = (self.shared.session(&wanted.destination), self.following());
         session.regions = session.regions.following(following.clone());
         let lacks_bucket = session.settings.template_bucket.is_none()
             && stack.template_text().len() > INLINE_LIMIT;
@@ -208,22 +212,26 @@ impl Reconciler {
         let mut run = Run::new(&session, &manifests, Goal::Converge(options)).await?;
         let plan = match in_time(Box::pin(run.plan(previews, &mut Unattended::default()))).await? {
             Err(Error::Files(problems)) if lacks_bucket => {
-                return Err(
-                    Setback { reason: Reason::TemplateUploadFailed, ..invalid(problems) }.into()
-                );
+                return Err(ReconcileError {
+                    reason: Reason::TemplateUploadFailed,
+                    ..invalid(problems)
+                }
+                .into());
             }
             plan => plan?,
         };
-        self.memory.unverified = None;
+        self.state.unverified = None;
 
-        let is_current = self.wakes.check_unedited().is_ok() && !is_about_another(&plan, live);
+        let is_current = self.triggers.check_unedited().is_ok() && !is_about_another(&plan, live);
         let reviewed = is_current.then(|| self.review(&plan, Some(inputs)));
         if !matches!(reviewed, Some(Ok(_))) {
             run.discard(&plan).await;
         }
         let consent = match reviewed {
-            None => return Ok(Finding::Moved),
-            Some(Err(it)) if it.plan.is_some() => return Ok(Finding::Settled(Err(it), basis)),
+            None => return Ok(Observation::Moved),
+            Some(Err(it)) if it.plan.is_some() => {
+                return Ok(Observation::Settled(Err(it), validity));
+            }
             Some(reviewed) => reviewed?,
         };
 
@@ -241,17 +249,20 @@ impl Reconciler {
                 }
                 let notices = plan.sections().iter().flat_map(|section| &section.notices);
                 let notices: String = notices.map(|it| format!("; {}", it.message)).collect();
-                Ok(Finding::Settled(Ok(format!("stack {name} is up to date{notices}")), basis))
+                Ok(Observation::Settled(
+                    Ok(format!("stack {name} is up to date{notices}")),
+                    validity,
+                ))
             }
             _ if is_verifying && is_last => {
                 let message =
                     format!("stack {name} was deployed, but still differs from what is wanted");
-                Err(Setback::new(Reason::UnexpectedStatus, Retry::Later, message).into())
+                Err(ReconcileError::new(Reason::UnexpectedStatus, Retry::Later, message).into())
             }
             _ => {
                 Box::pin(self.operate((api, &following), &mut run, plan, consent)).await?;
-                self.memory.unverified = is_last.then(|| inputs.clone());
-                Ok(Finding::Moved)
+                self.state.unverified = is_last.then(|| inputs.clone());
+                Ok(Observation::Moved)
             }
         }
     }
@@ -261,7 +272,7 @@ impl Reconciler {
     fn has_failed_unseen(&self, live: &LiveStack, inputs: &Inputs) -> bool {
         let name = change_set_name(self.object.generation(), &inputs.revision);
         let attempted = self.status.last_attempted_change_set.as_ref();
-        !self.memory.knows_ending
+        !self.state.knows_ending
             && !self.is_requested()
             && !self.status.is_ready_at(self.object.generation())
             && !live.status.is_deployed()
@@ -270,7 +281,7 @@ impl Reconciler {
             && attempted.is_some_and(|arn| arn.split('/').nth(1) == Some(&name))
     }
 
-    fn stack(&mut self, wanted: &Wanted<'_>) -> Result<Stack, Setback> {
+    fn stack(&mut self, wanted: &Wanted<'_>) -> Result<Stack, ReconcileError> {
         let Wanted { spec, checkout, values, .. } = wanted;
         let settings = &self.shared.settings;
         let path = spec.template_path().to_string_lossy();
@@ -303,7 +314,7 @@ impl Reconciler {
         self.status.last_applied_revision = Some(wanted.inputs.revision.clone());
         self.status.last_applied_values.clone_from(&wanted.inputs.values);
         self.report(State::Ready, Reason::Succeeded, message);
-        self.memory.failures = 0;
+        self.state.failures = 0;
     }
 }
 

@@ -8,10 +8,10 @@ use keelctl_stack::{Drift, Stacks};
 use tokio::time::Instant;
 
 use super::Reconciler;
-use super::setback::Halt;
+use super::error::EarlyExit;
 use crate::api::{DRIFTED, DriftReport, DriftedResource, now};
 use crate::events::Severity;
-use crate::shared::Lane;
+use crate::shared::Queue;
 
 fn drifted(drift: Drift) -> DriftedResource {
     let Drift { logical_id, resource_type, deleted, fields } = drift;
@@ -21,7 +21,7 @@ fn drifted(drift: Drift) -> DriftedResource {
 
 impl Reconciler {
     /// Runs a detection if one is due, and gives the time of the next.
-    pub(super) async fn check_drift(&mut self, api: &Stacks) -> Result<Option<Instant>, Halt> {
+    pub(super) async fn check_drift(&mut self, api: &Stacks) -> Result<Option<Instant>, EarlyExit> {
         let Some(interval) = self.timing.drift else {
             self.status.drift = None;
             self.status.unset(DRIFTED);
@@ -34,9 +34,9 @@ impl Reconciler {
             return Ok(Some(Instant::now() + left));
         }
         self.save().await?;
-        self.take_worker(Lane::Drift).await?;
+        self.take_worker(Queue::Drift).await?;
         let detection = async { api.drift(&api.require(self.object.stack_name()).await?).await };
-        let detected = self.wakes.clone().unless_woken(Box::pin(detection)).await?;
+        let detected = self.triggers.clone().unless_woken(Box::pin(detection)).await?;
         let (is_drifted, reason, message) = match &detected {
             Ok(it) if it.drifts.is_empty() => match it.failure() {
                 Some(failure) => (None, "DriftDetectionFailed", failure.message),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use keelctl_stack::fields::Spec;
 
 use super::Reconciler;
-use super::setback::{Halt, Retry, Setback};
+use super::error::{EarlyExit, ReconcileError, Retry};
 use crate::api::Reason;
 use crate::artifact::Archive;
 use crate::kubernetes::explain;
@@ -18,12 +18,12 @@ pub(super) struct Checkout {
     archive: Arc<Archive>,
 }
 
-fn artifact_failed(retry: Retry, message: String) -> Setback {
-    Setback::new(Reason::ArtifactFailed, retry, message)
+fn artifact_failed(retry: Retry, message: String) -> ReconcileError {
+    ReconcileError::new(Reason::ArtifactFailed, retry, message)
 }
 
 impl Checkout {
-    pub(super) fn template(&self, spec: &Spec) -> Result<String, Setback> {
+    pub(super) fn template(&self, spec: &Spec) -> Result<String, ReconcileError> {
         let (Self { source, revision, archive }, path) = (self, spec.template_path());
         archive.text(path).map_err(|why| {
             let message = format!("template {} {why} ({source} at {revision})", path.display());
@@ -33,7 +33,7 @@ impl Checkout {
 }
 
 impl Reconciler {
-    pub(super) async fn gather(&mut self, spec: &Spec) -> Result<Checkout, Halt> {
+    pub(super) async fn gather(&mut self, spec: &Spec) -> Result<Checkout, EarlyExit> {
         let (source, artifact) = self.artifact(spec).await?;
         let revision = artifact.revision.clone();
         let fetched = async {
@@ -43,13 +43,14 @@ impl Reconciler {
                 artifact_failed(Retry::Soon, message)
             })
         };
-        let archive = self.wakes.clone().unless_woken(fetched).await?;
+        let archive = self.triggers.clone().unless_woken(fetched).await?;
         self.status.last_attempted_revision = Some(revision.clone());
         Ok(Checkout { source, revision, archive: archive? })
     }
 
-    async fn artifact(&self, spec: &Spec) -> Result<(SourceKey, Artifact), Setback> {
-        let missing = || Setback::new(Reason::InvalidSpec, Retry::Stalled, "there is no sourceRef");
+    async fn artifact(&self, spec: &Spec) -> Result<(SourceKey, Artifact), ReconcileError> {
+        let missing =
+            || ReconcileError::new(Reason::InvalidSpec, Retry::Stalled, "there is no sourceRef");
         let source = SourceKey::of(&self.key, spec.source_ref.as_ref().ok_or_else(missing)?);
         let is_foreign = source.key.namespace != self.key.namespace;
         if is_foreign && self.shared.settings.policy.keeps_to_namespaces {
@@ -70,7 +71,7 @@ impl Reconciler {
         spec: &Spec,
         source: &SourceKey,
         revision: &str,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         for reference in spec.depends_on.iter().flatten() {
             let key = self.key.beside(reference.namespace.as_ref(), &reference.name);
             let why = match self.shared.objects.get(&key).await {
@@ -89,7 +90,7 @@ impl Reconciler {
                 }
             };
             let message = format!("dependency {key} {why}");
-            return Err(Setback::new(Reason::DependencyNotReady, Retry::WhenReady, message));
+            return Err(ReconcileError::new(Reason::DependencyNotReady, Retry::WhenReady, message));
         }
         Ok(())
     }

@@ -1,20 +1,20 @@
 //! One object's task: a loop of passes.
 //!
-//! A pass plans with the stack engine and runs at most one step, so the next pass starts from fresh
+//! A pass plans through a session and runs at most one step, so the next pass starts from fresh
 //! inputs, exactly as one after a crash would. It holds a worker only until CloudFormation has the
 //! request.
 
 mod approval;
 mod converge;
 mod drift;
+mod error;
 mod gather;
-mod memory;
 mod operate;
 mod outputs;
 mod ownership;
 mod remove;
 mod report;
-mod setback;
+mod task_state;
 mod timing;
 mod values;
 
@@ -28,13 +28,13 @@ use keelctl_stack::fields::Spec;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep};
 
-use self::memory::Memory;
-use self::setback::{Halt, Retry, Setback};
+use self::error::{EarlyExit, ReconcileError, Retry};
+use self::task_state::TaskState;
 use self::timing::{LONGEST, Timing};
 use crate::api::{Key, Reason, StackObject, Status};
-use crate::policy::Place;
-use crate::shared::{Lane, Shared};
-use crate::wakes::{Interrupted, Wakes};
+use crate::policy::Destination;
+use crate::shared::{Queue, Shared};
+use crate::triggers::{Interrupted, Triggers};
 
 /// The longest way to Ready takes five: wait, roll back, protect, update, verify.
 const MOST_ROUNDS: u32 = 8;
@@ -44,12 +44,12 @@ pub(crate) struct Reconciler {
     key: Key,
     object: Arc<StackObject>,
     timing: Timing,
-    wakes: Wakes,
+    triggers: Triggers,
     /// Only this task writes the status, so its own copy is ahead of the watch's.
     status: Status,
     written: Status,
     secrets: Secrets,
-    memory: Memory,
+    state: TaskState,
     worker: Option<OwnedSemaphorePermit>,
 }
 
@@ -61,26 +61,26 @@ enum Next {
 }
 
 impl Reconciler {
-    pub(crate) fn new(shared: Arc<Shared>, object: Arc<StackObject>, wakes: Wakes) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, object: Arc<StackObject>, triggers: Triggers) -> Self {
         Self {
             key: Key::of(&*object),
             timing: Timing::of(&object),
             status: object.status.clone(),
             written: object.status.clone(),
             secrets: Secrets::default(),
-            memory: Memory::default(),
+            state: TaskState::default(),
             worker: None,
             shared,
             object,
-            wakes,
+            triggers,
         }
     }
 
     pub(crate) async fn run(mut self) {
-        while self.wakes.catch_up() && self.refresh() {
+        while self.triggers.catch_up() && self.refresh() {
             // Boxed, so that a task at rest is small.
             let pause = Box::pin(self.turn()).await;
-            let _ = self.wakes.clone().unless_woken(sleep(pause)).await;
+            let _ = self.triggers.clone().unless_woken(sleep(pause)).await;
         }
         self.shared.metrics.forget(&self.key);
     }
@@ -91,8 +91,8 @@ impl Reconciler {
         let Some(newest) = newest.filter(|it| it.metadata.uid == self.object.metadata.uid) else {
             return false;
         };
-        if newest.asked() != self.object.asked() {
-            (self.memory.errors, self.memory.failures) = (0, 0);
+        if newest.requested() != self.object.requested() {
+            (self.state.errors, self.state.failures) = (0, 0);
         }
         self.timing = Timing::of(&newest);
         self.object = newest;
@@ -104,30 +104,31 @@ impl Reconciler {
         let began = Instant::now();
         let ending = AssertUnwindSafe(self.pass()).catch_unwind().await.unwrap_or_else(|_| {
             let message = "the controller hit a bug; its log says where";
-            Err(Setback::new(Reason::UnexpectedStatus, Retry::Soon, message).into())
+            Err(ReconcileError::new(Reason::UnexpectedStatus, Retry::Soon, message).into())
         });
-        let has_failed = matches!(&ending, Err(Halt::Setback(it)) if it.retry != Retry::WhenReady);
+        let has_failed =
+            matches!(&ending, Err(EarlyExit::Error(it)) if it.retry != Retry::WhenReady);
         let is_settled = matches!(ending, Ok(Next::After(_) | Next::Never));
-        let rounds = std::mem::take(&mut self.memory.rounds);
+        let rounds = std::mem::take(&mut self.state.rounds);
         let mut pause = match ending {
             Ok(Next::Now) => {
-                self.memory.rounds = rounds.saturating_add(1);
+                self.state.rounds = rounds.saturating_add(1);
                 let excess = rounds.checked_sub(MOST_ROUNDS);
                 excess.map_or(Duration::ZERO, |excess| self.timing.after_errors(excess))
             }
             Ok(Next::After(pause)) => pause,
             Ok(Next::Never) => LONGEST,
-            Err(Halt::Interrupted) => Duration::ZERO,
-            Err(Halt::Setback(setback)) => {
-                self.report_setback(&setback);
-                self.pause_after(&setback)
+            Err(EarlyExit::Interrupted) => Duration::ZERO,
+            Err(EarlyExit::Error(error)) => {
+                self.report_error(&error);
+                self.pause_after(&error)
             }
         };
-        if let Err(setback) = self.save().await {
-            tracing::warn!("cannot write the status: {}", setback.message);
-            pause = pause.min(self.pause_after(&setback));
+        if let Err(error) = self.save().await {
+            tracing::warn!("cannot write the status: {}", error.message);
+            pause = pause.min(self.pause_after(&error));
         } else if is_settled {
-            self.memory.errors = 0;
+            self.state.errors = 0;
         }
         self.worker = None;
         self.shared.metrics.record_pass(&self.key, began.elapsed(), has_failed);
@@ -135,19 +136,19 @@ impl Reconciler {
         pause
     }
 
-    fn pause_after(&mut self, setback: &Setback) -> Duration {
+    fn pause_after(&mut self, error: &ReconcileError) -> Duration {
         let earlier = |count: &mut u32| std::mem::replace(count, count.saturating_add(1));
-        match setback.retry {
-            Retry::Soon => self.timing.after_errors(earlier(&mut self.memory.errors)),
-            Retry::Later => self.timing.after_failures(earlier(&mut self.memory.failures)),
-            Retry::WhenReady if setback.reason == Reason::DependencyNotReady => {
+        match error.retry {
+            Retry::Soon => self.timing.after_errors(earlier(&mut self.state.errors)),
+            Retry::Later => self.timing.after_failures(earlier(&mut self.state.failures)),
+            Retry::WhenReady if error.reason == Reason::DependencyNotReady => {
                 self.shared.settings.dependency_interval.clamp(Duration::from_secs(1), LONGEST)
             }
             Retry::WhenReady | Retry::Stalled => self.timing.retry,
         }
     }
 
-    async fn pass(&mut self) -> Result<Next, Halt> {
+    async fn pass(&mut self) -> Result<Next, EarlyExit> {
         let object = self.object.clone();
         if object.is_deleted() {
             return self.remove().await;
@@ -157,20 +158,20 @@ impl Reconciler {
             self.status.suspend_at(object.generation());
             return Ok(Next::Never);
         }
-        let invalid = |why: &String| Setback::new(Reason::InvalidSpec, Retry::Stalled, why);
+        let invalid = |why: &String| ReconcileError::new(Reason::InvalidSpec, Retry::Stalled, why);
         self.converge(object.spec.as_ref().map_err(invalid)?).await
     }
 
-    fn place(&self, spec: &Spec) -> Result<Place, Setback> {
-        let place = self.shared.settings.policy.place(&self.key.namespace, spec);
-        place.map_err(|why| Setback::new(Reason::AccessDenied, Retry::Stalled, why))
+    fn destination(&self, spec: &Spec) -> Result<Destination, ReconcileError> {
+        let destination = self.shared.settings.policy.destination(&self.key.namespace, spec);
+        destination.map_err(|why| ReconcileError::new(Reason::AccessDenied, Retry::Stalled, why))
     }
 
     /// Waits for a worker, which is kept until the pass ends or only waits.
-    async fn take_worker(&mut self, lane: Lane) -> Result<(), Interrupted> {
+    async fn take_worker(&mut self, queue: Queue) -> Result<(), Interrupted> {
         self.worker = None;
-        let worker = self.shared.workers(lane).acquire_owned();
-        self.worker = self.wakes.clone().unless_woken(worker).await?.ok();
+        let worker = self.shared.workers(queue).acquire_owned();
+        self.worker = self.triggers.clone().unless_woken(worker).await?.ok();
         Ok(())
     }
 }

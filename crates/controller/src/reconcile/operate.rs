@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Reconciler;
-use super::setback::{Halt, Retry, Setback, in_time};
+use super::error::{EarlyExit, ReconcileError, Retry, in_time};
 use crate::api::{Reason, State};
 use crate::events::Severity;
 
@@ -75,7 +75,7 @@ impl Operator for StepOperator<'_> {
                     (self.is_waiting, self.reconciler.worker) = (true, None);
                 }
                 // Not before: a request that is cut off could land after the next pass has looked.
-                () = self.reconciler.wakes.clone().edited(), if self.is_waiting => return Stop::Interrupted,
+                () = self.reconciler.triggers.clone().edited(), if self.is_waiting => return Stop::Interrupted,
             }
         }
     }
@@ -95,7 +95,7 @@ impl Reconciler {
         run: &mut Run<'_>,
         mut plan: Plan,
         consent: Consent,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), EarlyExit> {
         let Some(op) = plan.stack_ops().first().copied() else { return Ok(()) };
         let (doing, reason) = describe(op);
         let (deploys, only_waits) = (op.deployment().is_some(), matches!(op, StackOp::Follow(_)));
@@ -103,12 +103,12 @@ impl Reconciler {
         if deploys {
             let Some(change_set) = &change_set else { return Ok(()) };
             self.status.last_attempted_change_set = Some(change_set.clone());
-            self.memory.knows_ending = false;
+            self.state.knows_ending = false;
         }
         let name = self.object.stack_name().to_owned();
         self.report(State::Progressing, Reason::Progressing, &format!("{doing} stack {name}"));
         self.status.drift = None;
-        self.memory.verdict = None;
+        self.state.evaluation = None;
         self.save().await?;
 
         let (relay, events) = unbounded_channel();
@@ -131,25 +131,27 @@ impl Reconciler {
         let failure = match result {
             Ok(()) => None,
             Err(Error::Steps { failed, .. }) => failed.into_iter().next(),
-            Err(Error::Stopped { .. }) => return Err(Halt::Interrupted),
+            Err(Error::Stopped { .. }) => return Err(EarlyExit::Interrupted),
             Err(error) => return Err(error.into()),
         };
         let Some((_, failure)) = failure else {
-            self.memory.knows_ending |= !only_waits;
+            self.state.knows_ending |= !only_waits;
             if deploys {
                 self.status.last_applied_change_set = change_set;
             }
             return Ok(());
         };
         if failure.kind != FailureKind::Error {
-            return Err(Setback::new(Reason::ChangeSetFailed, Retry::Soon, failure.message).into());
+            return Err(
+                ReconcileError::new(Reason::ChangeSetFailed, Retry::Soon, failure.message).into()
+            );
         }
         if failure.origin != Origin::Work {
             return Err(failure.into());
         }
         let live = api.describe(&name).await?;
-        self.memory.knows_ending = true;
-        Err(Setback::of_operation(live.as_ref(), failure).into())
+        self.state.knows_ending = true;
+        Err(ReconcileError::of_operation(live.as_ref(), failure).into())
     }
 
     async fn relay(&mut self, event: Event, reason: Reason) {
@@ -166,15 +168,15 @@ impl Reconciler {
     }
 
     /// Why the last operation of `live` failed, when no step of this process saw it.
-    pub(super) async fn explain(&mut self, api: &Stacks, live: &LiveStack) -> Setback {
+    pub(super) async fn explain(&mut self, api: &Stacks, live: &LiveStack) -> ReconcileError {
         let cause = match api.explain(live).await {
             Ok(causes) => causes.first().map(|cause| cause.describe()),
             Err(failure) => return failure.into(),
         };
-        self.memory.knows_ending = true;
+        self.state.knows_ending = true;
         let cause = cause.or_else(|| live.shown_reason());
         let cause = cause.as_deref().unwrap_or(keelctl_aws::NO_REASON);
-        Setback::of_operation(
+        ReconcileError::of_operation(
             Some(live),
             Failure::new(format!("stack {} is {}: {cause}", live.name, live.status)),
         )

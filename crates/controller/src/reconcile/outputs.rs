@@ -13,8 +13,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Reconciler;
-use super::memory::Mark;
-use super::setback::{Retry, Setback};
+use super::error::{ReconcileError, Retry};
+use super::task_state::StackVersion;
 use crate::NAME;
 use crate::api::{KIND, Reason};
 use crate::kubernetes::explain;
@@ -25,10 +25,10 @@ impl Reconciler {
         &mut self,
         api: &Stacks,
         live: &LiveStack,
-    ) -> Result<Secrecy, Setback> {
-        match self.memory.secrecies.get(&live.id) {
+    ) -> Result<Secrecy, ReconcileError> {
+        match self.state.secrecies.get(&live.id) {
             _ if live.outputs.is_empty() => Ok(Secrecy::default()),
-            Some((mark, known)) if *mark == Mark::of(Some(live)) => Ok(known.clone()),
+            Some((mark, known)) if *mark == StackVersion::of(Some(live)) => Ok(known.clone()),
             _ => {
                 let secrecy = api.secrecy(live).await?;
                 self.remember_secrecy(live, secrecy.clone());
@@ -38,7 +38,7 @@ impl Reconciler {
     }
 
     pub(super) fn remember_secrecy(&mut self, live: &LiveStack, secrecy: Secrecy) {
-        self.memory.secrecies.insert(live.id.clone(), (Mark::of(Some(live)), secrecy));
+        self.state.secrecies.insert(live.id.clone(), (StackVersion::of(Some(live)), secrecy));
     }
 
     pub(super) async fn publish(
@@ -46,7 +46,7 @@ impl Reconciler {
         api: &Stacks,
         spec: &Spec,
         live: &LiveStack,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ReconcileError> {
         let (outputs, secrecy) = (&live.outputs, self.secrecy(api, live).await?);
         let target = spec.write_outputs_to.as_ref();
         let is_private = target.is_some_and(|target| target.kind == Holder::Secret);
@@ -79,7 +79,7 @@ impl Reconciler {
         written.map_err(|why| {
             let message =
                 format!("the stack is deployed, but its outputs are not in {kind} {name}: {why}");
-            Setback::new(Reason::OutputsFailed, Retry::Soon, message)
+            ReconcileError::new(Reason::OutputsFailed, Retry::Soon, message)
         })
     }
 

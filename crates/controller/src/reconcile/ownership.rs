@@ -3,16 +3,16 @@
 use keelctl_stack::{LiveStack, Object, Phase, manager};
 
 use super::Reconciler;
-use super::setback::{Retry, Setback};
+use super::error::{ReconcileError, Retry};
 use crate::api::{ADOPT, Key, Reason};
 
-pub(super) fn conflict(live: &LiveStack, advice: &str) -> Setback {
+pub(super) fn conflict(live: &LiveStack, advice: &str) -> ReconcileError {
     let whose = manager(live).map_or_else(
         || "was made by something else".to_owned(),
         |manager| format!("belongs to {manager}"),
     );
     let message = format!("stack {} {whose}. {advice}", live.name);
-    Setback::new(Reason::OwnershipConflict, Retry::Stalled, message)
+    ReconcileError::new(Reason::OwnershipConflict, Retry::Stalled, message)
 }
 
 impl Reconciler {
@@ -23,7 +23,7 @@ impl Reconciler {
     }
 
     /// Whether `live` has to be adopted first. The error is why it may not be used at all.
-    pub(super) async fn needs_adoption(&self, live: &LiveStack) -> Result<bool, Setback> {
+    pub(super) async fn needs_adoption(&self, live: &LiveStack) -> Result<bool, ReconcileError> {
         if self.owns(live) || live.status.phase() == Phase::Shell {
             return Ok(false);
         }
@@ -33,7 +33,7 @@ impl Reconciler {
         {
             return Err(conflict(live, "Choose another stackName."));
         }
-        if self.object.asked().adopts && self.shared.settings.policy.allows_adoption {
+        if self.object.requested().adopts && self.shared.settings.policy.allows_adoption {
             return Ok(true);
         }
         let advice = format!(

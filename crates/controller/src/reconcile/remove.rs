@@ -6,16 +6,16 @@ use keelctl_stack::fields::{Holder, Spec};
 use keelctl_stack::{Deployment, Named, NamedStack, Phase};
 
 use super::converge::is_about_another;
-use super::setback::{Halt, Retry, Setback};
+use super::error::{EarlyExit, ReconcileError, Retry};
 use super::{Next, Reconciler};
 use crate::api::{Key, Reason};
 use crate::events::Severity;
-use crate::policy::Place;
-use crate::shared::Lane;
+use crate::policy::Destination;
+use crate::shared::Queue;
 
 impl Reconciler {
-    pub(super) async fn remove(&mut self) -> Result<Next, Halt> {
-        self.take_worker(Lane::Changed).await?;
+    pub(super) async fn remove(&mut self) -> Result<Next, EarlyExit> {
+        self.take_worker(Queue::Changed).await?;
         // What is destroyed is never decided on the watch's copy, which may be behind.
         let fresh = self.shared.kubernetes.reread(&self.object).await?;
         let Some(object) = fresh.filter(|object| object.has_finalizer()) else {
@@ -23,34 +23,34 @@ impl Reconciler {
         };
         let name = object.stack_name();
         let spec = object.spec.as_ref().ok();
-        let farewell = match spec.filter(|spec| spec.destroy_stack_on_deletion == Some(true)) {
+        let message = match spec.filter(|spec| spec.destroy_stack_on_deletion == Some(true)) {
             None => format!("stack {name} is kept, as destroyStackOnDeletion is not set"),
             Some(_) if object.is_suspended() => {
                 format!("stack {name} is kept, as the object is suspended")
             }
             Some(spec) => match Box::pin(self.destroy(name, spec)).await? {
-                Some(farewell) => farewell,
+                Some(message) => message,
                 None => return Ok(Next::Now),
             },
         };
         self.shared.kubernetes.set_finalizer(&object, false).await?;
-        self.tell(Severity::Info, "Finalized", &farewell);
+        self.tell(Severity::Info, "Finalized", &message);
         // There is nowhere left to write it.
         self.written = self.status.clone();
         Ok(Next::Never)
     }
 
     /// Takes one step towards the stack's deletion. With none left, it gives what became of the stack.
-    async fn destroy(&mut self, name: &str, spec: &Spec) -> Result<Option<String>, Halt> {
+    async fn destroy(&mut self, name: &str, spec: &Spec) -> Result<Option<String>, EarlyExit> {
         let status = &self.status;
         let has_deployed =
             status.last_attempted_change_set.is_some() || status.last_applied_revision.is_some();
         let never_deployed = || Some(format!("stack {name} was never deployed"));
-        let place = match self.place(spec) {
+        let destination = match self.destination(spec) {
             Err(_) if !has_deployed => return Ok(never_deployed()),
-            place => place?,
+            destination => destination?,
         };
-        let api = self.shared.stacks(&place).await;
+        let api = self.shared.stacks(&destination).await;
         let Some(live) = api.describe(name).await? else {
             return Ok(Some(format!("stack {name} is gone")));
         };
@@ -66,13 +66,15 @@ impl Reconciler {
             return Ok(Some(format!("stack {name} is kept, as it is not this object's")));
         }
 
-        if let Some(user) = self.user_of(name, &place) {
+        if let Some(user) = self.user_of(name, &destination) {
             let message = format!("stack {name} is deleted once {user} no longer uses it");
-            return Err(Setback::new(Reason::DependencyNotReady, Retry::WhenReady, message).into());
+            return Err(
+                ReconcileError::new(Reason::DependencyNotReady, Retry::WhenReady, message).into()
+            );
         }
 
         self.learn_secrets(spec).await;
-        let (mut session, following) = (self.shared.session(&place), self.following());
+        let (mut session, following) = (self.shared.session(&destination), self.following());
         session.regions = session.regions.following(following.clone());
         session.settings.cloudformation_role =
             spec.role_arn.clone().or(session.settings.cloudformation_role);
@@ -89,22 +91,22 @@ impl Reconciler {
             return Ok(None);
         }
         let consent = self.review(&plan, None)?;
-        self.wakes.check_unedited()?;
+        self.triggers.check_unedited()?;
         Box::pin(self.operate((&api, &following), &mut run, plan, consent)).await?;
         Ok(None)
     }
 
     /// A deployed object that takes the stack's outputs, or that depends on it and is going too.
     /// CloudFormation itself guards only exports.
-    fn user_of(&self, name: &str, place: &Place) -> Option<Key> {
+    fn user_of(&self, name: &str, destination: &Destination) -> Option<Key> {
         let policy = &self.shared.settings.policy;
         self.shared.objects.all().into_iter().find_map(|other| {
             let (key, spec) = (Key::of(&*other), other.spec.as_ref().ok()?);
-            let theirs = policy.place(&key.namespace, spec).ok()?;
+            let theirs = policy.destination(&key.namespace, spec).ok()?;
             let mut outputs = spec.references().filter_map(|(_, from)| from.stack_output.as_ref());
             let reads = outputs.any(|it| {
                 let region = it.region.clone().unwrap_or_else(|| theirs.region.clone());
-                it.stack_name == name && Place { region, ..theirs.clone() } == *place
+                it.stack_name == name && Destination { region, ..theirs.clone() } == *destination
             });
             let mut needed = spec.depends_on.iter().flatten();
             let goes_first = other.is_deleted()

@@ -1,7 +1,7 @@
 //! The status and the events. All text passes through here, and loses its secrets.
 
 use super::Reconciler;
-use super::setback::{Retry, Setback};
+use super::error::{ReconcileError, Retry};
 use crate::api::{Reason, State};
 use crate::events::Severity;
 
@@ -34,16 +34,16 @@ impl Reconciler {
 
     /// Sets how the object stands. True if that is news.
     pub(super) fn set_state(&mut self, state: State, reason: Reason, message: &str) -> bool {
-        let (asked, name) = (self.object.asked(), self.object.stack_name().to_owned());
+        let (requested, name) = (self.object.requested(), self.object.stack_name().to_owned());
         if let Some(old) = self.status.stack_name.replace(name.clone()).filter(|old| *old != name)
             && self.status.last_attempted_change_set.take().is_some()
         {
             let message = format!("stackName has changed; stack {old} is left as it is");
             self.tell(Severity::Info, "StackAbandoned", &message);
         }
-        self.status.observed_generation = Some(asked.generation);
-        if asked.requested_at.is_some() {
-            self.status.last_handled_reconcile_at = asked.requested_at;
+        self.status.observed_generation = Some(requested.generation);
+        if requested.requested_at.is_some() {
+            self.status.last_handled_reconcile_at = requested.requested_at;
         }
         self.status.pending_plan = None;
         self.status.set_state(state, reason, &self.shown(message))
@@ -62,14 +62,14 @@ impl Reconciler {
         }
     }
 
-    pub(super) fn report_setback(&mut self, setback: &Setback) {
-        let state = if setback.retry == Retry::Stalled { State::Stalled } else { State::Retrying };
-        self.report(state, setback.reason, &setback.message);
-        self.status.pending_plan = setback.plan.as_deref().cloned();
+    pub(super) fn report_error(&mut self, error: &ReconcileError) {
+        let state = if error.retry == Retry::Stalled { State::Stalled } else { State::Retrying };
+        self.report(state, error.reason, &error.message);
+        self.status.pending_plan = error.plan.as_deref().cloned();
     }
 
     /// Writes the status, if it has changed.
-    pub(super) async fn save(&mut self) -> Result<(), Setback> {
+    pub(super) async fn save(&mut self) -> Result<(), ReconcileError> {
         if self.status != self.written {
             self.shared.kubernetes.write_status(&self.object, &self.status).await?;
             self.written = self.status.clone();

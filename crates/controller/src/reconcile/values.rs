@@ -9,10 +9,10 @@ use keelctl_stack::{Course, Object};
 use kube::Api;
 
 use super::Reconciler;
-use super::setback::{Retry, Setback};
+use super::error::{ReconcileError, Retry};
 use crate::api::Reason;
 use crate::kubernetes::explain;
-use crate::policy::Place;
+use crate::policy::Destination;
 
 /// It has no `Debug`: it holds secrets.
 #[derive(Default)]
@@ -30,18 +30,22 @@ impl Values {
 }
 
 impl Reconciler {
-    pub(super) async fn values(&mut self, spec: &Spec, place: &Place) -> Result<Values, Setback> {
+    pub(super) async fn values(
+        &mut self,
+        spec: &Spec,
+        destination: &Destination,
+    ) -> Result<Values, ReconcileError> {
         let mut values = Values::default();
         for (parameter, from) in spec.references() {
             let found = match from.origin() {
-                Some(Origin::Stack(output)) => self.output(output, place).await,
+                Some(Origin::Stack(output)) => self.output(output, destination).await,
                 Some(Origin::Cluster(holder, key)) => self.key_value(holder, key).await,
                 // The engine reports it.
                 None => continue,
             };
-            let (value, version) = found.map_err(|setback| Setback {
-                message: format!("parameter {parameter}: {}", setback.message),
-                ..setback
+            let (value, version) = found.map_err(|error| ReconcileError {
+                message: format!("parameter {parameter}: {}", error.message),
+                ..error
             })?;
             values.by_parameter.insert(parameter.clone(), value);
             values.versions.push(version);
@@ -54,7 +58,7 @@ impl Reconciler {
         &self,
         holder: Holder,
         KeyRef { name, key }: &KeyRef,
-    ) -> Result<(String, String), Setback> {
+    ) -> Result<(String, String), ReconcileError> {
         let (kubernetes, namespace) = (&self.shared.kubernetes, &self.key.namespace);
         let client = kubernetes.client.clone();
         let found = match holder {
@@ -74,7 +78,11 @@ impl Reconciler {
             }
         };
         let failed = |why: String| {
-            Setback::new(Reason::ParameterFailed, Retry::Soon, format!("{holder} {name} {why}"))
+            ReconcileError::new(
+                Reason::ParameterFailed,
+                Retry::Soon,
+                format!("{holder} {name} {why}"),
+            )
         };
         let (value, metadata) =
             found.map_err(|error| failed(format!("cannot be read: {}", explain(&error))))?;
@@ -87,18 +95,21 @@ impl Reconciler {
     async fn output(
         &mut self,
         from: &StackOutput,
-        place: &Place,
-    ) -> Result<(String, String), Setback> {
+        destination: &Destination,
+    ) -> Result<(String, String), ReconcileError> {
         let StackOutput { stack_name, output_key, region } = from;
-        let place =
-            Place { region: region.as_ref().unwrap_or(&place.region).clone(), ..place.clone() };
+        let destination = Destination {
+            region: region.as_ref().unwrap_or(&destination.region).clone(),
+            ..destination.clone()
+        };
         let awaited = |why: String| {
             let message = format!("stack {stack_name} {why}");
-            Setback::new(Reason::DependencyNotReady, Retry::WhenReady, message)
+            ReconcileError::new(Reason::DependencyNotReady, Retry::WhenReady, message)
         };
-        let api = self.shared.stacks(&place).await;
+        let api = self.shared.stacks(&destination).await;
         let live = api.describe(stack_name).await?;
-        let live = live.ok_or_else(|| awaited(format!("does not exist in {}", place.region)))?;
+        let live =
+            live.ok_or_else(|| awaited(format!("does not exist in {}", destination.region)))?;
         let namespace = Object::of(&live).and_then(|owner| owner.namespace);
         // A shell has no tags yet, and no outputs to keep from anyone.
         if self.shared.settings.policy.keeps_to_namespaces
@@ -108,7 +119,7 @@ impl Reconciler {
             let message = format!(
                 "stack {stack_name} belongs to no object of this namespace (--no-cross-namespace-refs)"
             );
-            return Err(Setback::new(Reason::AccessDenied, Retry::Stalled, message));
+            return Err(ReconcileError::new(Reason::AccessDenied, Retry::Stalled, message));
         }
         if Course::of(Some(&live)) != Course::Update {
             return Err(awaited(format!("is {}", live.status)));

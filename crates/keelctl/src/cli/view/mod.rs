@@ -1,8 +1,6 @@
 //! Everything that users see. Results go to stdout; progress, warnings and errors to stderr.
 
-mod clouds;
 mod errors;
-mod groups;
 mod intent;
 mod lines;
 mod plan_json;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
 use console::{Style, Term};
+use keelctl_aws::StackReason;
 use keelctl_stack::{Cause, Detection, LiveStack, Phase, Secrecy, StackEvent};
 use serde_json::json;
 
 use super::Output;
 use super::plan_text::value;
-use super::table::table;
+use super::table::{pairs, table};
 use super::text::{safe, width, wrap};
 use crate::StackStatus;
 
@@ -54,13 +55,7 @@ pub fn outputs(output: &Output, outputs: &BTreeMap<String, String>, only_value: 
         // A script gets the value as it is, line breaks and all.
         Some(value) if !std::io::stdout().is_terminal() => format!("{value}\n"),
         Some(value) => format!("{}\n", safe(value)),
-        None => table(
-            &outputs
-                .iter()
-                .map(|(key, value)| (vec![key.clone(), value.clone()], Vec::new()))
-                .collect::<Vec<_>>(),
-            "",
-        ),
+        None => pairs(outputs, ""),
     };
     output.result(&text, json!({"outputs": outputs}));
 }
@@ -80,16 +75,8 @@ pub fn event(output: &Output, mut event: StackEvent, secrecy: &Secrecy) {
         style.apply_to(format!("{:<20}", safe(event.status.as_str()))),
         safe(&event.logical_id)
     );
-    let is_routine = |reason: &&String| {
-        ["User Initiated", "Resource creation Initiated"].contains(&reason.as_str())
-    };
-    text.extend(
-        event
-            .reason
-            .iter()
-            .filter(|reason| !is_routine(reason))
-            .map(|reason| paragraph(reason, 22)),
-    );
+    let reason = event.reason.as_ref().filter(|reason| !StackReason(reason).is_routine());
+    text.extend(reason.map(|reason| paragraph(reason, 22)));
     let StackEvent { logical_id, physical_id, resource_type, status, reason, .. } = event;
     let event = json!({
         "time": time,

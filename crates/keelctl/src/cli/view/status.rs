@@ -2,10 +2,36 @@
 
 use console::Style;
 use keelctl_eks::{ClusterStatus, GroupStatus};
+use keelctl_plan::count;
 
-use super::table::table;
+use super::table::{Row, pairs, table};
 use super::text::safe;
-use crate::{StackStatus, Status};
+use crate::{AutoScalingGroupStatus, OtherClusterStatus, StackStatus, Status};
+
+fn heading(kind: &str, name: &str, region: &str) -> impl std::fmt::Display + use<> {
+    Style::new().bold().apply_to(safe(&format!("{kind}/{name} ({region})")))
+}
+
+/// With no `is_healthy`, the thing does not exist.
+fn health(is_healthy: Option<bool>) -> impl std::fmt::Display {
+    match is_healthy {
+        None => Style::new().red().apply_to("does not exist"),
+        Some(true) => Style::new().green().apply_to("healthy"),
+        Some(false) => Style::new().red().apply_to("not healthy"),
+    }
+}
+
+fn indented<'a>(remarks: impl IntoIterator<Item = &'a String>) -> String {
+    remarks.into_iter().map(|remark| format!("  {}\n", safe(remark))).collect()
+}
+
+fn not_checked(reason: &Option<String>) -> Option<String> {
+    reason.as_ref().map(|reason| format!("Nodes were not checked: {reason}."))
+}
+
+fn control_plane(status: &str, version: &str, issues: &[String]) -> Row {
+    (["control plane", status, version].map(str::to_owned).into(), issues.to_vec())
+}
 
 fn group_cells(group: &GroupStatus) -> Vec<String> {
     let mut cells = vec![format!("nodegroup/{}", group.name), group.status.clone()];
@@ -40,18 +66,9 @@ fn support(cluster: &ClusterStatus) -> Option<String> {
 }
 
 fn cluster(cluster: &ClusterStatus) -> String {
-    let health = match cluster.healthy {
-        _ if cluster.version.is_none() => Style::new().red().apply_to("does not exist"),
-        true => Style::new().green().apply_to("healthy"),
-        false => Style::new().red().apply_to("not healthy"),
-    };
-    let mut rows = Vec::new();
-    if let Some(version) = &cluster.version {
-        rows.push((
-            vec!["control plane".to_owned(), cluster.status.clone(), version.clone()],
-            cluster.issues.clone(),
-        ));
-    }
+    let first =
+        cluster.version.as_ref().map(|it| control_plane(&cluster.status, it, &cluster.issues));
+    let mut rows = Vec::from_iter(first);
     rows.extend(cluster.node_groups.iter().map(|group| (group_cells(group), group.issues.clone())));
     for addon in &cluster.addons {
         rows.push((
@@ -72,36 +89,60 @@ fn cluster(cluster: &ClusterStatus) -> String {
             }
             _ => None,
         },
-        cluster
-            .nodes_not_checked
-            .as_ref()
-            .map(|reason| format!("Nodes were not checked: {reason}.")),
+        not_checked(&cluster.nodes_not_checked),
     ];
-    let remarks: String =
-        remarks.iter().flatten().map(|remark| format!("  {}\n", safe(remark))).collect();
-    let heading = Style::new()
-        .bold()
-        .apply_to(safe(&format!("cluster/{} ({})", cluster.name, cluster.region)));
-    format!("{heading}: {health}\n{}{remarks}", table(&rows, "  "))
+    let heading = heading("cluster", &cluster.name, &cluster.region);
+    let health = health(cluster.version.is_some().then_some(cluster.healthy));
+    format!("{heading}: {health}\n{}{}", table(&rows, "  "), indented(remarks.iter().flatten()))
 }
 
 fn stack(stack: &StackStatus) -> String {
-    let heading =
-        Style::new().bold().apply_to(safe(&format!("stack/{} ({})", stack.name, stack.region)));
+    let heading = heading("stack", &stack.name, &stack.region);
     let style = if stack.healthy { Style::new().green() } else { Style::new().red() };
-    let reason: String =
-        stack.reason.iter().map(|reason| format!("  {}\n", safe(reason))).collect();
-    let outputs: Vec<_> = stack
-        .outputs
-        .iter()
-        .map(|(key, value)| (vec![key.clone(), value.clone()], Vec::new()))
-        .collect();
-    format!("{heading}: {}\n{reason}{}", style.apply_to(safe(&stack.status)), table(&outputs, "  "))
+    let status = style.apply_to(safe(&stack.status));
+    format!("{heading}: {status}\n{}{}", indented(&stack.reason), pairs(&stack.outputs, "  "))
+}
+
+fn other_cluster(cluster: &OtherClusterStatus) -> String {
+    let heading = heading("cluster", &cluster.name, &cluster.location);
+    if cluster.status == "ABSENT" {
+        return format!("{heading}: {}\n", health(None));
+    }
+    let version = cluster.version.as_deref().unwrap_or_default();
+    let mut rows = vec![control_plane(&cluster.status, version, &cluster.issues)];
+    for pool in &cluster.node_pools {
+        let sizes = pool.min_size.zip(pool.max_size).map(|(min, max)| format!("{min}-{max} nodes"));
+        let cells = vec![
+            format!("nodepool/{}", pool.name),
+            pool.status.clone().unwrap_or_default(),
+            pool.version.clone().unwrap_or_default(),
+            pool.machine_type.clone(),
+            sizes.unwrap_or_default(),
+        ];
+        rows.push((cells, Vec::new()));
+    }
+    let remark = indented(&not_checked(&cluster.nodes_not_checked));
+    format!("{heading}: {}\n{}{remark}", health(Some(cluster.healthy)), table(&rows, "  "))
+}
+
+fn scaling_group(group: &AutoScalingGroupStatus) -> String {
+    let heading = heading("asg", &group.name, &group.region);
+    let Some(((min, max), size)) = group.min_size.zip(group.max_size).zip(group.desired_capacity)
+    else {
+        return format!("{heading}: {}\n", health(None));
+    };
+    let sizes = format!("{}/{size} in service ({min}-{max})", group.in_service);
+    let mut cells = vec![group.status.clone(), sizes];
+    let template = group.launch_template.as_ref().zip(group.launch_template_version.as_ref());
+    cells.extend(template.map(|(name, version)| format!("{name} version {version}")));
+    cells.extend((group.old_instances > 0).then(|| count(group.old_instances, "old instance")));
+    let row = table(&[(cells, group.issues.clone())], "  ");
+    format!("{heading}: {}\n{row}", health(Some(group.healthy)))
 }
 
 pub fn status(status: &Status) -> String {
     let parts = status.clusters.iter().map(cluster).chain(status.stacks.iter().map(stack));
-    let parts = parts.chain(status.other_clusters.iter().map(super::clouds::cluster));
-    let parts = parts.chain(status.auto_scaling_groups.iter().map(super::groups::group));
+    let parts = parts.chain(status.other_clusters.iter().map(other_cluster));
+    let parts = parts.chain(status.auto_scaling_groups.iter().map(scaling_group));
     parts.collect::<Vec<_>>().join("\n")
 }

@@ -1,11 +1,21 @@
 //! Aligned columns.
 
+use std::collections::BTreeMap;
+
 use console::{Alignment, Style, measure_text_width, pad_str};
 
 use super::text::safe;
 
-/// Rows of cells in aligned columns, each followed by its issues.
-pub(super) fn table(rows: &[(Vec<String>, Vec<String>)], indent: &str) -> String {
+/// The cells of a row, and the issues that are listed under it.
+pub(super) type Row = (Vec<String>, Vec<String>);
+
+/// Keys and values in two columns.
+pub(super) fn pairs(map: &BTreeMap<String, String>, indent: &str) -> String {
+    let rows = map.iter().map(|(key, value)| (vec![key.clone(), value.clone()], Vec::new()));
+    table(&Vec::from_iter(rows), indent)
+}
+
+pub(super) fn table(rows: &[Row], indent: &str) -> String {
     let rows: Vec<(Vec<String>, _)> = rows
         .iter()
         .map(|(cells, issues)| (cells.iter().map(|cell| safe(cell)).collect(), issues))

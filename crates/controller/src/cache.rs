@@ -24,7 +24,7 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Unlike kube's reflector, it tells what an object was before a change, and which objects went while
 /// the watch was down.
-pub(crate) struct Mirror<K: Resource> {
+pub(crate) struct Cache<K: Resource> {
     kubernetes: Kubernetes,
     kind: K::DynamicType,
     /// The kind at an older version, for a cluster that does not serve `kind`.
@@ -35,7 +35,7 @@ pub(crate) struct Mirror<K: Resource> {
     is_filled: watch::Sender<Option<bool>>,
 }
 
-impl<K> Mirror<K>
+impl<K> Cache<K>
 where
     K: Resource<Scope = DynamicResourceScope> + Clone + Debug + DeserializeOwned + Send + 'static,
 {

@@ -9,10 +9,10 @@ struct Counts {
 }
 
 /// Dropping it tells the task to stop.
-pub(crate) struct Waker(watch::Sender<Counts>);
+pub(crate) struct Trigger(watch::Sender<Counts>);
 
 #[derive(Clone)]
-pub(crate) struct Wakes {
+pub(crate) struct Triggers {
     counts: watch::Receiver<Counts>,
     seen: Counts,
 }
@@ -20,12 +20,12 @@ pub(crate) struct Wakes {
 /// A wait was given up, because there is news or the task is to stop.
 pub(crate) struct Interrupted;
 
-pub(crate) fn channel() -> (Waker, Wakes) {
+pub(crate) fn channel() -> (Trigger, Triggers) {
     let (sender, counts) = watch::channel(Counts::default());
-    (Waker(sender), Wakes { counts, seen: Counts::default() })
+    (Trigger(sender), Triggers { counts, seen: Counts::default() })
 }
 
-impl Waker {
+impl Trigger {
     /// The object itself asks for something else.
     pub(crate) fn edited(&self) {
         self.0.send_modify(|counts| counts.edits += 1);
@@ -37,7 +37,7 @@ impl Waker {
     }
 }
 
-impl Wakes {
+impl Triggers {
     /// Takes note of all news so far. False if the task is to stop.
     pub(crate) fn catch_up(&mut self) -> bool {
         self.seen = *self.counts.borrow();

@@ -9,12 +9,12 @@ use keelctl_stack::{LiveStack, Phase};
 
 use crate::api::{PendingPlan, Reason};
 use crate::kubernetes::explain;
-use crate::wakes::Interrupted;
+use crate::triggers::Interrupted;
 
 const LONGEST_PLANNING: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Debug)]
-pub(super) struct Setback {
+pub(super) struct ReconcileError {
     pub(super) reason: Reason,
     pub(super) retry: Retry,
     pub(super) message: String,
@@ -34,12 +34,12 @@ pub(super) enum Retry {
 }
 
 /// Why a pass ended early.
-pub(super) enum Halt {
+pub(super) enum EarlyExit {
     Interrupted,
-    Setback(Setback),
+    Error(ReconcileError),
 }
 
-impl Setback {
+impl ReconcileError {
     pub(super) fn new(reason: Reason, retry: Retry, message: impl Into<String>) -> Self {
         Self { reason, retry, message: message.into(), plan: None }
     }
@@ -62,15 +62,15 @@ impl Setback {
 }
 
 /// A change set that never settles must not keep its worker for good.
-pub(super) async fn in_time<T>(planning: impl Future<Output = T>) -> Result<T, Setback> {
+pub(super) async fn in_time<T>(planning: impl Future<Output = T>) -> Result<T, ReconcileError> {
     tokio::time::timeout(LONGEST_PLANNING, planning).await.map_err(|_| {
         let limit = humantime::format_duration(LONGEST_PLANNING);
         let message = format!("CloudFormation did not work out the change set in {limit}");
-        Setback::new(Reason::ChangeSetFailed, Retry::Later, message)
+        ReconcileError::new(Reason::ChangeSetFailed, Retry::Later, message)
     })
 }
 
-impl From<Failure> for Setback {
+impl From<Failure> for ReconcileError {
     fn from(failure: Failure) -> Self {
         let (reason, retry) = match failure.origin {
             Origin::Upload => (Reason::TemplateUploadFailed, Retry::Soon),
@@ -81,7 +81,7 @@ impl From<Failure> for Setback {
     }
 }
 
-impl From<Error> for Setback {
+impl From<Error> for ReconcileError {
     fn from(error: Error) -> Self {
         match error {
             Error::Failed(failure) => failure.into(),
@@ -93,26 +93,26 @@ impl From<Error> for Setback {
     }
 }
 
-impl From<AwsError> for Setback {
+impl From<AwsError> for ReconcileError {
     fn from(error: AwsError) -> Self {
         Failure::from(error).into()
     }
 }
 
-impl From<kube::Error> for Setback {
+impl From<kube::Error> for ReconcileError {
     fn from(error: kube::Error) -> Self {
         Self::new(Reason::KubernetesApiCallFailed, Retry::Soon, explain(&error))
     }
 }
 
-impl<E: Into<Setback>> From<E> for Halt {
+impl<E: Into<ReconcileError>> From<E> for EarlyExit {
     fn from(error: E) -> Self {
-        Halt::Setback(error.into())
+        EarlyExit::Error(error.into())
     }
 }
 
-impl From<Interrupted> for Halt {
+impl From<Interrupted> for EarlyExit {
     fn from(_: Interrupted) -> Self {
-        Halt::Interrupted
+        EarlyExit::Interrupted
     }
 }
