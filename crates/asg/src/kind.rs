@@ -60,7 +60,7 @@ async fn destroy(aws: &Aws, group: &Group) -> Result<Plan<Op>, Failure> {
 }
 
 impl Kind for AsgKind {
-    const TYPE: keelctl_manifest::Kind = KIND;
+    const TYPE: keelctl_manifest::DocumentType = KIND;
     /// A group's instances may use what any stack or cluster made.
     const IS_DESTROYED_FIRST: bool = true;
     type Schema = Manifest;
@@ -114,9 +114,7 @@ impl Kind for AsgKind {
     ) -> Result<Plan<Op>, PlanError> {
         let groups = self.with_clients(groups).await?;
         let plans: Vec<_> = groups.iter().map(|(it, aws)| destroy(aws, it)).collect();
-        let mut whole = Plan::default();
-        try_join_all(plans).await?.into_iter().for_each(|plan| whole.absorb(plan));
-        Ok(whole)
+        Ok(Plan::from_iter(try_join_all(plans).await?))
     }
 
     async fn run(

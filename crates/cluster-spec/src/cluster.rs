@@ -4,13 +4,13 @@
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
-use keelctl_manifest::{Document, FieldPath, Kind, Problem};
+use keelctl_manifest::{Document, DocumentType, FieldPath, Problem};
 use keelctl_plan::{Address, Draft, Fate, Fields, Loss, NoticeKind, Refusal, Target};
 
 use crate::{Aks, Gardener, Gke, Manifest, Module, Network, NodePool, Spec, Version};
 
 /// The documents that describe a [`Cluster`].
-pub const KIND: Kind = Kind { api_version: "keelctl/v1alpha1", kind: "Cluster" };
+pub const KIND: DocumentType = DocumentType { api_version: "keelctl/v1alpha1", kind: "Cluster" };
 
 /// How far a plan may reach.
 #[derive(Clone, Copy, Debug, Default)]

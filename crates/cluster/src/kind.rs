@@ -85,9 +85,7 @@ impl ClusterKind {
         options: Option<&Options>,
     ) -> Result<Plan<Op>, PlanError> {
         let plans = clusters.iter().map(|cluster| self.plan_one(cluster, options)).collect();
-        let mut whole = Plan::default();
-        few_at_once(plans).await?.into_iter().for_each(|plan| whole.absorb(plan));
-        Ok(whole)
+        Ok(Plan::from_iter(few_at_once(plans).await?))
     }
 
     async fn status_of(&self, cluster: &Cluster) -> Result<Status, PlanError> {
@@ -105,7 +103,7 @@ async fn few_at_once<T>(
 }
 
 impl Kind for ClusterKind {
-    const TYPE: keelctl_manifest::Kind = KIND;
+    const TYPE: keelctl_manifest::DocumentType = KIND;
     type Schema = Manifest;
     type Document = Cluster;
     type Op = Op;

@@ -28,7 +28,7 @@ pub async fn read(
     cluster: &str,
 ) -> Result<Vec<LiveStack>, AwsError> {
     let prefix = format!("eksctl-{cluster}-");
-    let mut empty = stacks.shells(listing, &prefix).await?;
+    let mut empty = stacks.empty_stacks(listing, &prefix).await?;
     empty.retain(|stack| match names::owner(stack) {
         Some(owner) => owner == cluster,
         None => stack.tags.is_empty() && is_named_for(&stack.name, &prefix, listing),

@@ -86,7 +86,7 @@ impl EksKind {
 }
 
 impl Kind for EksKind {
-    const TYPE: keelctl_manifest::Kind = KIND;
+    const TYPE: keelctl_manifest::DocumentType = KIND;
     type Schema = ClusterConfig;
     type Document = Cluster;
     type Op = Op;
@@ -168,9 +168,7 @@ impl Kind for EksKind {
                     .await
             });
         }
-        let mut whole = Plan::default();
-        try_join_all(plans).await?.into_iter().for_each(|plan| whole.absorb(plan));
-        Ok(whole)
+        Ok(Plan::from_iter(try_join_all(plans).await?))
     }
 
     async fn run(

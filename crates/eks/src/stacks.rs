@@ -9,7 +9,7 @@ use crate::names;
 
 /// Whether the stack is this cluster's by its tags. A shell has none yet, and holds nothing.
 pub fn is_ours(stack: &LiveStack, cluster: &str) -> bool {
-    names::owner(stack).map_or(stack.status.phase() == Phase::Shell, |owner| owner == cluster)
+    names::owner(stack).map_or(stack.status.phase() == Phase::Empty, |owner| owner == cluster)
 }
 
 /// A stack's tags after the user's went from `before` to `after`. Others' tags stay.

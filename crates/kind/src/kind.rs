@@ -15,7 +15,7 @@ use crate::{Links, Planned, Product, Request, Settings};
 /// the order between kinds, the linter, the review, the safety rules, execution and verification.
 pub trait Kind: Send + Sync + 'static {
     /// The `apiVersion` and `kind` of its documents.
-    const TYPE: keelctl_manifest::Kind;
+    const TYPE: keelctl_manifest::DocumentType;
     /// Whether a destroy removes its documents before anything else in their region.
     const IS_DESTROYED_FIRST: bool = false;
 

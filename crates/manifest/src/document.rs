@@ -8,21 +8,21 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::node::{Content, Node};
-use crate::{FieldPath, Kind, Location, Problems, merge, read};
+use crate::{DocumentType, FieldPath, Location, Problems, merge, read};
 
 pub(crate) const EXTENSION_PREFIX: &str = "x-";
 
 /// A YAML or JSON document of a known kind, in which each value knows its file and line.
 #[derive(Clone, Debug)]
 pub struct Document {
-    kind: Kind,
+    kind: DocumentType,
     path: Option<PathBuf>,
     root: Node,
 }
 
 impl Document {
     /// Top-level `x-` keys are a place for anchors, which the parser has resolved by now.
-    pub(crate) fn new(kind: Kind, path: Option<&Path>, mut root: Node) -> Self {
+    pub(crate) fn new(kind: DocumentType, path: Option<&Path>, mut root: Node) -> Self {
         if let Content::Mapping(entries) = &mut root.content {
             Arc::make_mut(entries).retain(|key, _| !key.starts_with(EXTENSION_PREFIX));
         }
@@ -30,7 +30,7 @@ impl Document {
     }
 
     /// What the document describes.
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> DocumentType {
         self.kind
     }
 

@@ -5,13 +5,13 @@ use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use crate::Kind;
+use crate::DocumentType;
 use crate::document::EXTENSION_PREFIX;
 
 /// One schema for documents of several kinds.
 pub struct EditorSchema {
     generator: SchemaGenerator,
-    kinds: Vec<(Kind, Schema)>,
+    kinds: Vec<(DocumentType, Schema)>,
 }
 
 impl Default for EditorSchema {
@@ -23,7 +23,7 @@ impl Default for EditorSchema {
 
 impl EditorSchema {
     /// Adds a kind whose documents are read as `T`.
-    pub fn add<T: JsonSchema>(&mut self, kind: Kind) {
+    pub fn add<T: JsonSchema>(&mut self, kind: DocumentType) {
         let mut schema = T::json_schema(&mut self.generator);
         if let Some(Value::Object(fields)) = schema.get_mut("properties") {
             fields.shift_insert(0, "kind".to_owned(), json!({"const": kind.kind}));

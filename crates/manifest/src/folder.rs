@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::source::unreadable;
-use crate::{Kind, Problems};
+use crate::{DocumentType, Problems};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -74,7 +74,7 @@ fn has_manifest_extension(path: &Path) -> bool {
 }
 
 /// Whether a file that is too large to parse, or is not UTF-8, appears to hold one of `kinds`.
-pub(crate) fn mentions(path: &Path, kinds: &[Kind]) -> io::Result<bool> {
+pub(crate) fn mentions(path: &Path, kinds: &[DocumentType]) -> io::Result<bool> {
     let mut file = File::open(path)?;
     let mut window = Vec::new();
     while (&mut file).take(CHUNK_BYTES).read_to_end(&mut window)? > 0 {

@@ -9,10 +9,10 @@
 #![warn(missing_docs)]
 
 mod document;
+mod document_type;
 mod editor;
 mod field_path;
 mod folder;
-mod kind;
 mod load;
 mod location;
 mod merge;
@@ -29,9 +29,9 @@ mod text;
 mod yaml;
 
 pub use document::Document;
+pub use document_type::DocumentType;
 pub use editor::EditorSchema;
 pub use field_path::FieldPath;
-pub use kind::Kind;
 pub use load::{load, parse};
 pub use location::Location;
 pub use problem::Problem;

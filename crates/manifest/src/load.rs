@@ -6,10 +6,10 @@ use std::{fs, io};
 
 use indexmap::IndexMap;
 
+use crate::document_type::{self, Recognition};
 use crate::folder::{self, Search};
-use crate::kind::{self, Recognition};
 use crate::location::Source;
-use crate::{Document, Kind, Problem, Problems, yaml};
+use crate::{Document, DocumentType, Problem, Problems, yaml};
 
 const STDIN_PATH: &str = "-";
 const STDIN_NAME: &str = "<stdin>";
@@ -20,7 +20,7 @@ const STDIN_NAME: &str = "<stdin>";
 /// hidden entries are skipped. There, documents of other kinds are passed over, whatever their size
 /// or encoding, but a near miss is an error.
 /// In a file that was named, any other kind is an error. So is finding nothing.
-pub fn load(paths: &[PathBuf], kinds: &[Kind]) -> (Vec<Document>, Problems) {
+pub fn load(paths: &[PathBuf], kinds: &[DocumentType]) -> (Vec<Document>, Problems) {
     let mut collector = Collector::new(kinds);
     for (path, reached) in find_files(paths, &mut collector.problems) {
         if is_stdin(&path) {
@@ -43,7 +43,7 @@ pub fn load(paths: &[PathBuf], kinds: &[Kind]) -> (Vec<Document>, Problems) {
 }
 
 /// Reads text in memory as [`load`] reads a named file. Problems call it `name`.
-pub fn parse(name: &str, text: &str, kinds: &[Kind]) -> (Vec<Document>, Problems) {
+pub fn parse(name: &str, text: &str, kinds: &[DocumentType]) -> (Vec<Document>, Problems) {
     let mut collector = Collector::new(kinds);
     collector.add(Source::from_text(name, text), None, Reached::ByName);
     collector.finish(name)
@@ -76,13 +76,13 @@ fn find_files(paths: &[PathBuf], problems: &mut Problems) -> Vec<(PathBuf, Reach
 }
 
 struct Collector<'a> {
-    kinds: &'a [Kind],
+    kinds: &'a [DocumentType],
     documents: Vec<Document>,
     problems: Problems,
 }
 
 impl<'a> Collector<'a> {
-    fn new(kinds: &'a [Kind]) -> Self {
+    fn new(kinds: &'a [DocumentType]) -> Self {
         Self { kinds, documents: Vec::new(), problems: Problems::default() }
     }
 
@@ -94,7 +94,7 @@ impl<'a> Collector<'a> {
         let (roots, found) = yaml::parse(&source, yaml::Duplicates::Refused);
         let mut is_for_us = reached == Reached::ByName;
         for root in roots {
-            match kind::recognise(&root, self.kinds) {
+            match document_type::recognise(&root, self.kinds) {
                 Recognition::Ours(kind) => {
                     is_for_us = true;
                     self.documents.push(Document::new(kind, path, root));
@@ -105,7 +105,8 @@ impl<'a> Collector<'a> {
                 }
             }
         }
-        if !found.is_empty() && (is_for_us || kind::is_mentioned(&source.text, self.kinds)) {
+        if !found.is_empty() && (is_for_us || document_type::is_mentioned(&source.text, self.kinds))
+        {
             self.problems.extend(found);
         }
     }
@@ -116,7 +117,7 @@ impl<'a> Collector<'a> {
                 "" => "no files were given".to_owned(),
                 _ => format!("found no manifest in {searched}"),
             };
-            self.problems.push(Problem::new(message).help(kind::expected(self.kinds)));
+            self.problems.push(Problem::new(message).help(document_type::expected(self.kinds)));
         }
         (self.documents, self.problems)
     }

@@ -5,8 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, Address, Change, Consent, Failure, Loss, Refusal, Step, StepId, Target, count,
-    shell_word,
+    Action, Address, Change, Consent, Failure, Loss, Refusal, Step, Target, count, shell_word,
 };
 
 /// Every decision of one run, as data. `Op` is what an engine knows how to carry out.
@@ -183,20 +182,6 @@ impl<Op> Plan<Op> {
         self.changes().flat_map(|change| &change.destroys).filter(|l| !consent.covers(l)).collect()
     }
 
-    /// Appends a step. Its ID is made from `title`, which must be unique for the target.
-    pub fn add_step(
-        &mut self,
-        target: &Target,
-        title: impl Into<String>,
-        after: impl IntoIterator<Item = StepId>,
-        op: impl Into<Op>,
-    ) -> StepId {
-        let step = Step::new(target, title.into(), after.into_iter().collect(), op.into());
-        let id = step.id.clone();
-        self.steps.push(step);
-        id
-    }
-
     /// The same plan, with each operation wrapped.
     pub fn map<Other>(self, wrap: impl Fn(Op) -> Other) -> Plan<Other> {
         let Self { sections, steps, premises } = self;
@@ -244,21 +229,12 @@ impl<Op> Plan<Op> {
             }
         }
     }
+}
 
-    /// Checks that step IDs are unique and that each step follows those it waits for.
-    pub fn check_order(&self) -> Result<(), String> {
-        let mut seen = std::collections::HashSet::new();
-        for step in &self.steps {
-            if let Some(missing) = step.after.iter().find(|id| !seen.contains(id)) {
-                return Err(format!(
-                    "step `{}` waits for `{missing}`, which is not before it",
-                    step.id
-                ));
-            }
-            if !seen.insert(&step.id) {
-                return Err(format!("step `{}` appears twice", step.id));
-            }
-        }
-        Ok(())
+impl<Op> FromIterator<Plan<Op>> for Plan<Op> {
+    fn from_iter<I: IntoIterator<Item = Self>>(plans: I) -> Self {
+        let mut whole = Self::default();
+        plans.into_iter().for_each(|plan| whole.absorb(plan));
+        whole
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
 use keelctl_plan::{
-    Address, Failure, Input, Outcome, Outputs, Plan, Silent, StepId, Stop, Target, execute,
+    Address, Draft, Failure, Input, Outcome, Outputs, Plan, Silent, StepId, Stop, Target, execute,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -21,13 +21,14 @@ struct Work {
 
 fn plan_of(steps: &[(Work, Vec<usize>)]) -> Plan<Work> {
     let target = Target { address: Address::new("test", "graph"), region: "here".into() };
-    let mut plan = Plan::<Work>::default();
+    let mut draft = Draft::<Work>::new(target);
     for (index, (work, after)) in steps.iter().enumerate() {
-        let earlier = after.iter().filter(|_| index > 0).map(|n| plan.steps[n % index].id.clone());
+        let earlier =
+            after.iter().filter(|_| index > 0).map(|n| draft.steps()[n % index].id.clone());
         let earlier: Vec<_> = earlier.collect();
-        plan.add_step(&target, index.to_string(), earlier, work.clone());
+        draft.check(index.to_string(), earlier, work.clone());
     }
-    plan
+    draft.finish()
 }
 
 async fn until(clock: &watch::Sender<u64>, second: u64) {
@@ -75,7 +76,6 @@ proptest! {
     #[test]
     fn each_step_starts_the_moment_its_inputs_are_ready_and_never_after_a_failed_one(steps in graph()) {
         let plan = plan_of(&steps);
-        prop_assert_eq!(plan.check_order(), Ok(()));
         let (outcome, starts) = run(&plan, 10_000);
 
         let mut succeeded_at: HashMap<&StepId, u64> = HashMap::new();

@@ -38,7 +38,7 @@ pub(crate) struct Scope {
 
 /// One kind and its documents. None of this touches the network.
 pub(crate) trait Documents: Any + Send + Sync {
-    fn document_type(&self) -> keelctl_manifest::Kind;
+    fn document_type(&self) -> keelctl_manifest::DocumentType;
     fn add_schema(&self, schema: &mut EditorSchema);
     fn read(&mut self, documents: Vec<Document>, settings: &Settings, problems: &mut Problems);
     fn described(&self) -> Vec<&dyn Described>;
@@ -91,7 +91,7 @@ pub(crate) fn register<K: Kind>(
 }
 
 impl<K: Kind> Documents for Registered<K> {
-    fn document_type(&self) -> keelctl_manifest::Kind {
+    fn document_type(&self) -> keelctl_manifest::DocumentType {
         K::TYPE
     }
 

@@ -1,6 +1,6 @@
 //! Holding the targets that a plan changes, so that no other run changes them meanwhile.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use futures::future::{join_all, select_all};
 use keelctl_kind::Lock;
@@ -14,9 +14,7 @@ pub(crate) struct Locks(Vec<Box<dyn Lock>>);
 impl Locks {
     /// All of them, or none.
     pub(crate) async fn take(engines: &Engines<'_>, plan: &Graph) -> Result<Self, Failure> {
-        let changed = plan.sections.iter().filter(|section| !section.changes.is_empty());
-        let changed: BTreeSet<_> = changed.map(|section| &section.target).collect();
-        let writing = plan.steps.iter().filter(|step| changed.contains(&step.target));
+        let writing = plan.steps.iter().filter(|step| !step.serves().is_empty());
         let writing: BTreeMap<_, _> =
             writing.map(|step| (&step.target, engines.of(step))).collect();
         let takings: Vec<_> =

@@ -87,7 +87,7 @@ impl Manifests {
 
     pub(crate) fn read(
         mut kinds: Vec<Box<dyn Documents>>,
-        parse: impl FnOnce(&[keelctl_manifest::Kind]) -> (Vec<Document>, Problems),
+        parse: impl FnOnce(&[keelctl_manifest::DocumentType]) -> (Vec<Document>, Problems),
         settings: &Settings,
     ) -> Result<Self, Error> {
         let types: Vec<_> = kinds.iter().map(|kind| kind.document_type()).collect();

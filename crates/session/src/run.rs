@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use keelctl_kind::Previews;
-use keelctl_plan::{Failure, FailureKind, NoticeKind, Secrets, Stop, Violation, lint, listed};
+use keelctl_plan::{Failure, FailureKind, NoticeKind, Secrets, Stop, lint, listed};
 use keelctl_stack::StackOp;
 
 use crate::engines::Engines;
@@ -90,9 +90,7 @@ impl<'a> Run<'a> {
         self.engines.wind_down().await;
         let mut plan = planned.map_err(|error| hide_in_error(&self.secrets, error))?;
         hide_in_plan(&self.secrets, &mut plan.0);
-        let mut violations = lint(&plan.0, &self.secrets);
-        violations
-            .retain(|it| matches!(it, Violation::Unordered(..) | Violation::DuplicateStep(_)));
+        let violations = lint(&plan.0, &self.secrets);
         if !violations.is_empty() {
             self.discard(&plan).await;
             let message =

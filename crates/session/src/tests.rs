@@ -107,7 +107,7 @@ fn plan_thing(thing: &Thing, request: &Request) -> Result<Plan<Make>, PlanError>
 struct Toy<const IS_EARLY: bool>;
 
 impl<const IS_EARLY: bool> Kind for Toy<IS_EARLY> {
-    const TYPE: keelctl_manifest::Kind = keelctl_manifest::Kind {
+    const TYPE: keelctl_manifest::DocumentType = keelctl_manifest::DocumentType {
         api_version: "toy/v1",
         kind: if IS_EARLY { "Early" } else { "Late" },
     };

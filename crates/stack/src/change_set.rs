@@ -142,7 +142,7 @@ impl Stacks {
     pub async fn stage(&self, deployment: &Deployment) -> Result<Option<String>, Failure> {
         let change_set = self.change_set(deployment, &deployment.base, "apply").await;
         if is_rejected(&change_set) && deployment.base == Base::Absent {
-            self.remove_shell(&deployment.name).await;
+            self.remove_if_empty(&deployment.name).await;
         }
         let change_set = change_set?;
         Ok((change_set.state != State::Empty).then_some(change_set.id))

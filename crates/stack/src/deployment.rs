@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::evaluate::{Scope, entries};
-use crate::{Effect, LiveStack, Reading, Tags};
+use crate::{Effect, ExternalValue, LiveStack, Tags};
 
 /// What a template must be allowed to do.
 #[derive(
@@ -42,7 +42,7 @@ impl Capability {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Base {
-    /// None, or an empty shell.
+    /// None, or an empty one.
     #[default]
     Absent,
     /// This one.
@@ -140,7 +140,7 @@ pub struct Deployment {
     pub shown_effects: Option<BTreeSet<String>>,
     /// The values outside the files that the plan showed. Another value stops it too.
     #[serde(skip)]
-    pub shown_readings: BTreeMap<Reading, Secret>,
+    pub shown_values: BTreeMap<ExternalValue, Secret>,
     /// Whether something that it needs changes first. A surprise then calls for a new plan.
     #[serde(default)]
     pub follows_changes: bool,

@@ -13,7 +13,7 @@ use keelctl_plan::{Address, Failure, Outputs, Plan, PlanError, Secrets, StepCont
 use crate::engine::Engine;
 use crate::evaluate::exports;
 use crate::order::Order;
-use crate::plan::{Options, Outside};
+use crate::plan::{Options, UpstreamStacks};
 use crate::{
     Bucket, CloudFormationStack, KIND, NamedStack, Object, Regions, Stack, StackOp, StackStatus,
     TakenSecrets, stack_address,
@@ -64,7 +64,7 @@ impl StackKind {
 }
 
 impl Kind for StackKind {
-    const TYPE: keelctl_manifest::Kind = KIND;
+    const TYPE: keelctl_manifest::DocumentType = KIND;
     type Schema = CloudFormationStack;
     type Document = Stack;
     type Op = StackOp;
@@ -93,7 +93,7 @@ impl Kind for StackKind {
             }
             return Ok(engine.plan_named(&name, &verb).await?.into());
         }
-        let mut outside = Outside::new();
+        let mut outside = UpstreamStacks::new();
         for upstream in request.upstream {
             if let Source::Stack(name) = &upstream.product.source {
                 outside

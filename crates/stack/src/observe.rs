@@ -85,9 +85,9 @@ impl LiveStack {
         self.id.split(':').nth(4)
     }
 
-    /// Changes with every operation. A shell has none: it is as good as absent.
+    /// Changes with every operation. An empty stack has none: it is as good as absent.
     pub fn revision(&self) -> Option<String> {
-        (self.status.phase() != Phase::Shell)
+        (self.status.phase() != Phase::Empty)
             .then(|| format!("{} {} {}", self.id, self.changed_at, self.status))
     }
 

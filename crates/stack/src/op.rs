@@ -5,7 +5,7 @@ use keelctl_plan::{Address, Impact, Operation};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Base, Course, Deployment, LiveResource, LiveStack, StackRef};
+use crate::{Base, DeployPath, Deployment, LiveResource, LiveStack, StackRef};
 
 /// One operation on one stack.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,7 +111,8 @@ pub struct Deletion {
 impl Deletion {
     /// Deletes `stack`, protected or not.
     pub fn of(stack: &LiveStack, role: Option<String>) -> Self {
-        let is_dead = matches!(Course::of(Some(stack)), Course::Create | Course::Recreate);
+        let is_dead =
+            matches!(DeployPath::of(Some(stack)), DeployPath::Create | DeployPath::Recreate);
         let remains = is_dead.then(Vec::new);
         Self { stack: stack.reference(), unprotect: true, retain: Vec::new(), role, remains }
     }

@@ -7,7 +7,7 @@ use keelctl_manifest::{FieldPath, Problem};
 
 use crate::Stack;
 use crate::evaluate::{exports, imports};
-use crate::reading::{Place, Reading};
+use crate::external_value::{ExternalValue, Location};
 
 /// Which stacks need which, by their indexes.
 pub(crate) struct Order {
@@ -67,14 +67,14 @@ impl Order {
             Ok(levels) => {
                 let mut writers = HashMap::new();
                 for (index, stack) in stacks.iter().enumerate() {
-                    let written = Reading::written_by(
+                    let written = ExternalValue::written_by(
                         &evaluated[index],
                         region_of(stack).unwrap_or_default(),
                     );
                     writers.extend(written.into_iter().map(|reading| (reading, index)));
                 }
-                let writer = |reading: Reading| match &reading.place {
-                    Place::Output { stack, .. } => {
+                let writer = |reading: ExternalValue| match &reading.place {
+                    Location::Output { stack, .. } => {
                         by_name.get(&(Some(reading.region.as_str()), stack.as_str())).copied()
                     }
                     _ => writers.get(&reading).copied(),
@@ -82,8 +82,8 @@ impl Order {
                 let mut links = Vec::new();
                 for (index, stack) in stacks.iter().enumerate() {
                     let Some(region) = region_of(stack) else { continue };
-                    let mut read = Reading::all_in(&evaluated[index], region);
-                    read.extend(stack.parameter_readings(None, region).into_values());
+                    let mut read = ExternalValue::all_in(&evaluated[index], region);
+                    read.extend(stack.ssm_parameters(None, region).into_values());
                     links.extend(read.into_iter().filter_map(writer).map(|other| (index, other)));
                 }
                 Ok(Self { needs, levels }.with_weak_links(links))

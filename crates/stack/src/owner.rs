@@ -107,8 +107,8 @@ pub(crate) fn claim(stack: &LiveStack, object: Option<&Object>) -> Claim {
         (None, Some(_)) if stack.tag(FORMAT).is_some() => {
             Claim::Adoptable("it was made by `keelctl stack deploy`".to_owned())
         }
-        // A shell has no tags yet, and holds nothing.
-        (None, _) if stack.tag(FORMAT).is_some() || stack.status.phase() == Phase::Shell => {
+        // An empty stack has no tags yet, and holds nothing.
+        (None, _) if stack.tag(FORMAT).is_some() || stack.status.phase() == Phase::Empty => {
             Claim::Ours
         }
         (None, _) => {

@@ -14,7 +14,7 @@ pub(crate) fn current_base(
     deployment: &Deployment,
     live: Option<&LiveStack>,
 ) -> Result<Base, Failure> {
-    let live = live.filter(|live| live.status.phase() != Phase::Shell);
+    let live = live.filter(|live| live.status.phase() != Phase::Empty);
     let difference = match (&deployment.base, live) {
         (Base::Absent, None) => return Ok(Base::Absent),
         (Base::Absent, Some(_)) => "made",

@@ -13,7 +13,7 @@ pub struct Status(String);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// Left by a change set that was never executed. It is empty and never settles.
-    Shell,
+    Empty,
     /// An operation is running.
     Busy,
     /// It can be updated or deleted.
@@ -46,7 +46,7 @@ impl Status {
     /// The way forward for a stack in this status.
     pub fn phase(&self) -> Phase {
         match self.as_str() {
-            "REVIEW_IN_PROGRESS" => Phase::Shell,
+            "REVIEW_IN_PROGRESS" => Phase::Empty,
             _ if self.is_in_progress() => Phase::Busy,
             "CREATE_COMPLETE" | "UPDATE_COMPLETE" | "IMPORT_COMPLETE" => Phase::Stable,
             "UPDATE_ROLLBACK_COMPLETE" | "IMPORT_ROLLBACK_COMPLETE" => Phase::Stable,

@@ -11,10 +11,10 @@ use keelctl_plan::{Action, Change, Fate, Loss, Section, listed};
 use serde_json::Value;
 
 use crate::evaluate::{Scope, in_account, walk};
+use crate::external_value::{ExternalValue, Location};
 use crate::nested::parsed;
 use crate::owner::cluster_of;
 use crate::plan::Observed;
-use crate::reading::{Place, Reading};
 use crate::{LiveResource, LiveStack, Phase, Stack, Stacks};
 
 /// AWS deletes none of these while it is in use, so their users cannot follow a replacement.
@@ -30,7 +30,7 @@ pub(crate) struct User {
     pub(crate) exports: Vec<String>,
     /// The values of its parameters, and the IDs in its template.
     values: BTreeSet<String>,
-    readings: BTreeSet<Reading>,
+    external_values: BTreeSet<ExternalValue>,
     /// Whether the same run updates it, but only after the stack that it uses.
     pub(crate) follows: bool,
 }
@@ -79,16 +79,17 @@ fn is_arn_of(text: &str, owner: &LiveStack, (resource_type, id): (&str, &str)) -
 
 impl User {
     pub(crate) fn of(live: &LiveStack, evaluated: &Value, region: &str) -> Self {
-        let mut readings = Reading::all_in(evaluated, region);
+        let mut external_values = ExternalValue::all_in(evaluated, region);
         let names = live.resolved.keys().filter_map(|key| live.parameters.get(key));
-        readings.extend(names.map(|name| Place::Parameter(name.clone()).in_region(region)));
+        external_values
+            .extend(names.map(|name| Location::Parameter(name.clone()).in_region(region)));
         let root = live.root_id.as_deref().and_then(|arn| arn.split('/').nth(1));
         Self {
             name: root.unwrap_or(&live.name).to_owned(),
             own_name: live.name.clone(),
             exports: live.exports.clone(),
             values: values_in(live.parameters.values().chain(live.resolved.values()), evaluated),
-            readings,
+            external_values,
             follows: false,
         }
     }
@@ -101,20 +102,21 @@ impl User {
             taken.map(|(_, value)| value).chain(live.resolved.values())
         });
         let named = values_in(stack.values_over(seen.live.as_ref()).values(), &seen.after);
-        let readings = seen.readings.keys().filter(|it| matches!(it.place, Place::Parameter(_)));
+        let external_values =
+            seen.external_values.keys().filter(|it| matches!(it.place, Location::Parameter(_)));
         Self {
             name: stack.name().to_owned(),
             own_name: stack.name().to_owned(),
             exports: Vec::new(),
             values: &named - &values_in(followed, &Value::Null),
-            readings: readings.cloned().collect(),
+            external_values: external_values.cloned().collect(),
             follows: false,
         }
     }
 
     fn outputs_read<'a>(&'a self, owner: &'a LiveStack) -> impl Iterator<Item = &'a String> {
-        self.readings.iter().filter_map(|reading| match &reading.place {
-            Place::Output { stack, key } if *stack == owner.name => owner.outputs.get(key),
+        self.external_values.iter().filter_map(|reading| match &reading.place {
+            Location::Output { stack, key } if *stack == owner.name => owner.outputs.get(key),
             _ => None,
         })
     }
@@ -134,7 +136,7 @@ impl User {
             || self.values.iter().any(|it| is_arn_of(it, owner, (&resource.resource_type, id)))
             || self.outputs_read(owner).any(|value| names_it(&value))
             || is_parameter
-                && self.readings.iter().any(|it| it.place == Place::Parameter(id.clone()))
+                && self.external_values.iter().any(|it| it.place == Location::Parameter(id.clone()))
     }
 
     /// Whether it would miss one of these resources of `owner`.
@@ -206,7 +208,7 @@ impl Stacks {
             listing => listing?,
         };
         stacks.retain(|it| {
-            let is_empty = it.status.phase() == Phase::Shell
+            let is_empty = it.status.phase() == Phase::Empty
                 || matches!(it.status.as_str(), "ROLLBACK_COMPLETE" | "DELETE_IN_PROGRESS");
             !is_empty && cluster_of(it).is_none()
         });

@@ -5,14 +5,15 @@ mod fields;
 #[cfg(test)]
 mod tests;
 
-use keelctl_manifest::{Document, FieldPath, Kind, Problem};
+use keelctl_manifest::{Document, DocumentType, FieldPath, Problem};
 use keelctl_plan::{Address, Target};
 
 pub use self::fields::{BalancerName, HookSpec, Manifest, Mix, Refresh, Spec};
 use crate::{Hook, Instances, MixedPolicy, Price};
 
 /// The documents that describe a [`Group`].
-pub const KIND: Kind = Kind { api_version: "keelctl/v1alpha1", kind: "AutoScalingGroup" };
+pub const KIND: DocumentType =
+    DocumentType { api_version: "keelctl/v1alpha1", kind: "AutoScalingGroup" };
 
 /// A checked `AutoScalingGroup` document.
 #[derive(Clone, Debug)]

@@ -6,7 +6,9 @@ use keelctl_manifest::template::Template;
 use keelctl_plan::digest;
 use keelctl_session::{Error, Goal, Manifests, Plan, Run, Unattended};
 use keelctl_stack::fields::Spec;
-use keelctl_stack::{Controlled, Course, INLINE_LIMIT, LiveStack, Phase, Stack, StackKind, Stacks};
+use keelctl_stack::{
+    Controlled, DeployPath, INLINE_LIMIT, LiveStack, Phase, Stack, StackKind, Stacks,
+};
 use tokio::time::Instant;
 
 use super::error::{EarlyExit, ReconcileError, Retry, in_time};
@@ -184,7 +186,7 @@ impl Reconciler {
             Some(live) => self.needs_adoption(live).await?,
             None => false,
         };
-        let is_absent = Course::of(live) == Course::Create;
+        let is_absent = DeployPath::of(live) == DeployPath::Create;
         let creation =
             is_absent.then(|| self.shared.creations.reserve(&wanted.destination, &name, &self.key));
         let _creation = creation.transpose().map_err(|other| {
@@ -276,7 +278,7 @@ impl Reconciler {
             && !self.is_requested()
             && !self.status.is_ready_at(self.object.generation())
             && !live.status.is_deployed()
-            && !matches!(live.status.phase(), Phase::Busy | Phase::Shell)
+            && !matches!(live.status.phase(), Phase::Busy | Phase::Empty)
             && attempted == live.change_set.as_ref()
             && attempted.is_some_and(|arn| arn.split('/').nth(1) == Some(&name))
     }

@@ -24,7 +24,7 @@ impl Reconciler {
 
     /// Whether `live` has to be adopted first. The error is why it may not be used at all.
     pub(super) async fn needs_adoption(&self, live: &LiveStack) -> Result<bool, ReconcileError> {
-        if self.owns(live) || live.status.phase() == Phase::Shell {
+        if self.owns(live) || live.status.phase() == Phase::Empty {
             return Ok(false);
         }
         if let Some(Object { name, namespace: Some(namespace) }) = Object::of(live)

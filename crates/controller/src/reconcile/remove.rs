@@ -3,7 +3,7 @@
 use keelctl_kind::Previews;
 use keelctl_session::{Goal, Manifests, Run, Unattended};
 use keelctl_stack::fields::{Holder, Spec};
-use keelctl_stack::{Deployment, Named, NamedStack, Phase};
+use keelctl_stack::{Deployment, NamedStack, Phase, StackVerb};
 
 use super::converge::is_about_another;
 use super::error::{EarlyExit, ReconcileError, Retry};
@@ -54,12 +54,12 @@ impl Reconciler {
         let Some(live) = api.describe(name).await? else {
             return Ok(Some(format!("stack {name} is gone")));
         };
-        if live.status.phase() == Phase::Shell {
+        if live.status.phase() == Phase::Empty {
             // It has no tags, and another object may be about to fill it.
             let prepared = self.status.last_attempted_change_set.clone();
             api.discard(&Deployment { name: name.to_owned(), prepared, ..Deployment::default() })
                 .await?;
-            api.remove_shell(name).await;
+            api.remove_if_empty(name).await;
             return Ok(never_deployed());
         }
         if !self.owns(&live) {
@@ -80,8 +80,8 @@ impl Reconciler {
             spec.role_arn.clone().or(session.settings.cloudformation_role);
         let verb = match live.status.phase() {
             // Waiting is a step of its own, so that the object can still change its mind.
-            Phase::Busy => Named::Wait,
-            _ => Named::Delete { retain: Vec::new() },
+            Phase::Busy => StackVerb::Wait,
+            _ => StackVerb::Delete { retain: Vec::new() },
         };
         let (nothing, stack) =
             (Manifests::default(), NamedStack { name: name.to_owned(), verb, adopt: false });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use keelctl_plan::digest;
 use keelctl_stack::fields::{Holder, KeyRef, Origin, Spec, StackOutput};
-use keelctl_stack::{Course, Object};
+use keelctl_stack::{DeployPath, Object};
 use kube::Api;
 
 use super::Reconciler;
@@ -111,9 +111,9 @@ impl Reconciler {
         let live =
             live.ok_or_else(|| awaited(format!("does not exist in {}", destination.region)))?;
         let namespace = Object::of(&live).and_then(|owner| owner.namespace);
-        // A shell has no tags yet, and no outputs to keep from anyone.
+        // An empty stack has no tags yet, and no outputs to keep from anyone.
         if self.shared.settings.policy.keeps_to_namespaces
-            && Course::of(Some(&live)) != Course::Create
+            && DeployPath::of(Some(&live)) != DeployPath::Create
             && namespace.as_ref() != Some(&self.key.namespace)
         {
             let message = format!(
@@ -121,7 +121,7 @@ impl Reconciler {
             );
             return Err(ReconcileError::new(Reason::AccessDenied, Retry::Stalled, message));
         }
-        if Course::of(Some(&live)) != Course::Update {
+        if DeployPath::of(Some(&live)) != DeployPath::Update {
             return Err(awaited(format!("is {}", live.status)));
         }
         let value = live.outputs.get(output_key);

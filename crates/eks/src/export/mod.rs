@@ -14,7 +14,7 @@ mod workloads;
 use futures::future::try_join_all;
 use keelctl_manifest::Problems;
 use keelctl_plan::{Failure, PlanError};
-use keelctl_stack::{Course, LiveStack, Previews, Tags};
+use keelctl_stack::{DeployPath, LiveStack, Previews, Tags};
 use serde_json::{Value, json};
 
 use crate::control_plane::model::cluster::ClusterModel;
@@ -110,7 +110,8 @@ impl Engine<'_> {
         let mut seen =
             Observed::read(self.stacks, self.listing, &probe, &Options::default()).await?;
         let unread = seen.live.other_stacks.iter().filter(|stack| {
-            Course::of(Some(stack)) == Course::Update && !seen.templates.contains_key(&stack.name)
+            DeployPath::of(Some(stack)) == DeployPath::Update
+                && !seen.templates.contains_key(&stack.name)
         });
         let more =
             try_join_all(unread.map(|stack| crate::template::deployed::fetch(self.stacks, stack)))

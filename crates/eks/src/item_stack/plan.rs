@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_plan::{Action, Address, Change, Fate, FieldChange, Input, Loss, Shown, StepId};
-use keelctl_stack::{Course, Effect, EffectKind, LiveStack, Tags};
+use keelctl_stack::{DeployPath, Effect, EffectKind, LiveStack, Tags};
 use serde_json::Value;
 
 use super::kind::ItemStack;
@@ -77,20 +77,20 @@ impl<M: StackModel> StackRequest<M> {
                 return None;
             }
         }
-        match (Course::of(stack), stack) {
-            (Course::Rest, Some(stack)) => {
+        match (DeployPath::of(stack), stack) {
+            (DeployPath::Stabilize, Some(stack)) => {
                 draft.stabilize(&self.address, stack);
                 None
             }
-            (Course::Update, Some(stack)) if !self.was_emptied => self.edit(cx, draft, stack),
+            (DeployPath::Update, Some(stack)) if !self.was_emptied => self.edit(cx, draft, stack),
             (course, stack) => {
-                let dead = stack.filter(|_| course != Course::Create);
+                let dead = stack.filter(|_| course != DeployPath::Create);
                 let mut change = Change::new(self.address.clone(), Action::Create);
                 change.fields = self.model.fields().added();
                 change.fields.extend(tag_changes(&Tags::new(), &self.tags));
                 if let Some(stack) = dead {
                     let state =
-                        if course == Course::Update { "empty" } else { stack.status.as_str() };
+                        if course == DeployPath::Update { "empty" } else { stack.status.as_str() };
                     change = change
                         .note(format!("stack {name} is {state}: it is deleted and made again"));
                     change

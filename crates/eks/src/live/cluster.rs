@@ -60,7 +60,7 @@ impl Live {
                 // A shell has no tags yet, and a stranger's stack has none of ours.
                 (Some(name), None) => {
                     let exact = declared.iter().find(|group| **group == name);
-                    let is_shell = stack.status.phase() == keelctl_stack::Phase::Shell;
+                    let is_shell = stack.status.phase() == keelctl_stack::Phase::Empty;
                     let lineage = || {
                         declared.iter().find(|group| is_shell && names::is_of_lineage(name, group))
                     };

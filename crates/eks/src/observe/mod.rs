@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use futures::TryFutureExt;
 use futures::future::{try_join, try_join_all};
 use keelctl_plan::Failure;
-use keelctl_stack::{Course, LiveResource, LiveStack, Stacks};
+use keelctl_stack::{DeployPath, LiveResource, LiveStack, Stacks};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -78,9 +78,9 @@ impl Observed {
         let of_items = stacks_to_read(listing, cluster, &live);
         let relevant = relevant.chain(&of_items);
         let on_course =
-            |course| relevant.clone().filter(move |stack| Course::of(Some(stack)) == course);
-        let templates = on_course(Course::Update).map(|stack| deployed::fetch(stacks, stack));
-        let remains = on_course(Course::Recreate)
+            |course| relevant.clone().filter(move |stack| DeployPath::of(Some(stack)) == course);
+        let templates = on_course(DeployPath::Update).map(|stack| deployed::fetch(stacks, stack));
+        let remains = on_course(DeployPath::Recreate)
             .map(|stack| stacks.resources(&stack.id).map_ok(|r| (stack.name.clone(), r)));
         let (templates, remains, (network, log_group), upgrade, mut catalog, key_pairs, items) = tokio::try_join!(
             try_join_all(templates),

@@ -10,7 +10,7 @@ mod tests;
 mod undeclared_stacks;
 
 use keelctl_manifest::Problems;
-use keelctl_stack::Course;
+use keelctl_stack::DeployPath;
 
 use self::items::PlannedItems;
 use crate::access::plan::api_only::lost_rows;
@@ -80,14 +80,14 @@ fn control_plane(
     if stack.is_some_and(|stack| !may_use(cx, draft, &address, stack)) {
         return None;
     }
-    let planned = match (Course::of(stack), stack) {
-        (Course::Update, Some(stack)) => {
+    let planned = match (DeployPath::of(stack), stack) {
+        (DeployPath::Update, Some(stack)) => {
             let edit = ClusterEdit::resolve(cx, draft, inputs, stack)?;
             let (live, support) = edit.upgrade_terms();
             let (version, goal) = upgrade.wanted_version(draft, live, support);
             edit.plan(draft, inputs, version, goal)
         }
-        (Course::Rest, Some(stack)) => {
+        (DeployPath::Stabilize, Some(stack)) => {
             draft.stabilize(&address, stack);
             return None;
         }

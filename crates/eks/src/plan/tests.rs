@@ -178,7 +178,8 @@ impl World {
 
     fn apply(&mut self, cluster: &Cluster) -> Plan<Op> {
         let plan = self.plan(cluster);
-        assert_eq!((plan.check_order(), plan.refusals().next()), (Ok(()), None));
+        assert_eq!(keelctl_plan::lint(&plan, &Default::default()), []);
+        assert_eq!(plan.refusals().next(), None);
         for step in &plan.steps {
             match &step.op {
                 Op::Stack(StackOp::Delete(deletion)) => {

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use keelctl_aws::Service::Iam;
 use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_plan::{Failure, listed};
-use keelctl_stack::{Course, LiveStack, Stacks};
+use keelctl_stack::{DeployPath, LiveStack, Stacks};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -191,7 +191,7 @@ impl StackRole {
 
     /// What is wrong with each role of a cluster's stacks, for `status`.
     pub async fn issues(stacks: &Stacks, live: &Live) -> Result<Vec<String>, Failure> {
-        let stable = live.stacks().filter(|it| Course::of(Some(it)) == Course::Update);
+        let stable = live.stacks().filter(|it| DeployPath::of(Some(it)) == DeployPath::Update);
         let templates: Vec<_> = stable.map(|stack| deployed::fetch(stacks, stack)).collect();
         let templates = try_join_all(templates).await?.into_iter().collect();
         let mut issues = Vec::new();

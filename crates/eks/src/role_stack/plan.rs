@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use keelctl_plan::Input;
-use keelctl_stack::{Course, Tags};
+use keelctl_stack::{DeployPath, Tags};
 
 use super::model::{RoleStack, Trust};
 use super::template::ROLE_OUTPUT;
@@ -77,7 +77,7 @@ pub fn service_role(
 /// Has a role that came with the cluster, and that no file describes, follow the cluster's tags.
 pub fn retag_role(cx: ItemContext, draft: &mut Draft, item: &ItemStack) {
     let (Some(stack), address) = (cx.stack_of(item), item.address(cx.name())) else { return };
-    if Course::of(Some(stack)) == Course::Rest {
+    if DeployPath::of(Some(stack)) == DeployPath::Stabilize {
         draft.stabilize(&address, stack);
         return;
     }

@@ -8,7 +8,7 @@ pub mod load;
 pub mod normalise;
 pub mod normalise_pass;
 
-use keelctl_manifest::{Document, FieldPath, Kind, Problem};
+use keelctl_manifest::{Document, DocumentType, FieldPath, Problem};
 use keelctl_plan::Target;
 
 use self::cluster::ClusterConfig;
@@ -17,7 +17,8 @@ use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::kind::GroupKind;
 
 /// The documents that this engine reads.
-pub const KIND: Kind = Kind { api_version: "eksctl.io/v1alpha5", kind: "ClusterConfig" };
+pub const KIND: DocumentType =
+    DocumentType { api_version: "eksctl.io/v1alpha5", kind: "ClusterConfig" };
 
 /// One cluster, as all the files that name it describe it.
 #[derive(Clone, Debug)]

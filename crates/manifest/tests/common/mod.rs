@@ -4,11 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use keelctl_manifest::{Document, Kind, Problems, parse};
+use keelctl_manifest::{Document, DocumentType, Problems, parse};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub const KINDS: &[Kind] = &[Kind { api_version: "eksctl.io/v1alpha5", kind: "ClusterConfig" }];
+pub const KINDS: &[DocumentType] =
+    &[DocumentType { api_version: "eksctl.io/v1alpha5", kind: "ClusterConfig" }];
 pub const HEADER: &str = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\n";
 
 #[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]

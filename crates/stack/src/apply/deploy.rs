@@ -20,7 +20,7 @@ impl Stacks {
         step.status("making a change set");
         let live = self.describe(&deployment.name).await?;
         let is_this = |live: &&LiveStack| {
-            live.status.phase() != Phase::Shell
+            live.status.phase() != Phase::Empty
                 && live.change_set.as_ref().is_some_and(|arn| deployment.is_carried_by(arn))
         };
         // Another run of the same edit got there first, and its outcome is this one's.
@@ -28,10 +28,10 @@ impl Stacks {
             return self.finish(deployment, &live.reference(), Since::OperationStart, step).await;
         }
         let base = current_base(deployment, live.as_ref())?;
-        self.check_readings(deployment).await?;
+        self.check_external_values(deployment).await?;
         let change_set = self.change_set(deployment, &base, "apply").await;
         if is_rejected(&change_set) && base == Base::Absent {
-            self.remove_shell(&deployment.name).await;
+            self.remove_if_empty(&deployment.name).await;
         }
         let change_set = change_set?;
         let stack = StackRef { name: deployment.name.clone(), id: change_set.stack_id.clone() };
@@ -56,8 +56,8 @@ impl Stacks {
     }
 
     /// Stops if a value of this region is no longer the one that the plan showed.
-    async fn check_readings(&self, deployment: &Deployment) -> Result<(), Failure> {
-        for (reading, shown) in &deployment.shown_readings {
+    async fn check_external_values(&self, deployment: &Deployment) -> Result<(), Failure> {
+        for (reading, shown) in &deployment.shown_values {
             if reading.region == self.aws.region()
                 && self.read(&reading.place).await?.as_ref() != Some(shown)
             {
@@ -97,7 +97,7 @@ impl Stacks {
             && failure.kind == FailureKind::Error
             && self.delete_change_set(&change_set.id).await.is_ok()
         {
-            self.remove_shell(&deployment.name).await;
+            self.remove_if_empty(&deployment.name).await;
         }
         failure
     }
@@ -139,7 +139,7 @@ impl Stacks {
         stack: &StackRef,
         is_protected: bool,
     ) -> Result<Since, Failure> {
-        // Protecting the shell leaves no moment at which a kill would leave the stack unprotected.
+        // Protecting it while empty leaves no moment at which a kill would leave the stack unprotected.
         // A killed run may have protected it for files that no longer ask for that.
         let protect = async {
             match deployment.base {

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
-use keelctl_plan::Failure;
+use keelctl_plan::{Failure, PlanError};
 
 use crate::evaluate::{Scope, in_account};
 use crate::nested::{flattened, parsed, templates_of};
+use crate::order::Order;
 use crate::plan::{Observed, Options};
 use crate::spec::GivenValue;
 use crate::users::User;
-use crate::{Course, LiveStack, Regions, Stack, Stacks, TakenSecrets};
+use crate::{DeployPath, LiveStack, Regions, Stack, Stacks, TakenSecrets};
 
 /// Up to this many stacks in a region are asked for by name. More are found in one listing.
 const FEW: usize = 3;
@@ -33,6 +34,11 @@ pub(super) enum Purpose {
 }
 
 impl Engine<'_> {
+    pub(super) fn order(&self, stacks: &[Stack]) -> Result<Order, PlanError> {
+        Order::of(stacks, self.options.region.as_deref())
+            .map_err(|problem| PlanError::Files(problem.into()))
+    }
+
     pub(super) fn region_of<'s>(&'s self, stack: &'s Stack) -> &'s str {
         stack.region().or(self.options.region.as_deref()).unwrap_or_default()
     }
@@ -160,7 +166,7 @@ pub(super) async fn observe(
     let live = match live {
         // A listing does not say whether a stack is protected.
         Some(live)
-            if (asks_protection || Course::of(Some(&live)) != Course::Update)
+            if (asks_protection || DeployPath::of(Some(&live)) != DeployPath::Update)
                 && live.protected.is_none() =>
         {
             api.describe(&live.id).await?
@@ -169,10 +175,10 @@ pub(super) async fn observe(
     };
     let Some(mut live) = live else { return Ok(Observed::default()) };
     api.look_into(&mut live).await?;
-    let course = Course::of(Some(&live));
-    let is_going = purpose == Purpose::Remove && course != Course::Create;
+    let path = DeployPath::of(Some(&live));
+    let is_going = purpose == Purpose::Remove && path != DeployPath::Create;
     let mut seen = Observed::default();
-    if course == Course::Update && purpose == Purpose::Converge {
+    if path == DeployPath::Update && purpose == Purpose::Converge {
         // One that cannot be parsed here equals none of the user's, which is all that matters.
         let (template, region) = (parsed(&api.template(&live.id).await?), api.aws.region());
         seen.children = api.children(&live.id, &template).await?;
@@ -185,7 +191,7 @@ pub(super) async fn observe(
     }
     seen.left_behind = api.left_behind(&live).await?;
     seen.left_behind.extend(api.left_in_children(&seen.children, "").await?);
-    if course == Course::Recreate || is_going {
+    if path == DeployPath::Recreate || is_going {
         seen.resources = api.resources(&live.id).await?;
     }
     Ok(Observed { live: Some(live), ..seen })

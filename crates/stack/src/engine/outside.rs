@@ -8,10 +8,10 @@ use keelctl_plan::{Failure, Section};
 use super::Engine;
 use crate::evaluate::{ACCOUNT_ID, entries, in_account};
 use crate::events::{DEEPEST_NESTING, NESTED_STACK};
+use crate::external_value::{ExternalValue, Location};
 use crate::nested::{flattened, parsed};
 use crate::order::Order;
 use crate::plan::Observed;
-use crate::reading::{Place, Reading};
 use crate::users::{User, mark_used, takes_away};
 use crate::{LiveStack, Secrecy, Stack, TakenSecrets, stack_address};
 
@@ -43,14 +43,14 @@ impl Engine<'_> {
             let unread = entries(&seen.after["Resources"])
                 .filter(|(path, it)| it["Type"] == NESTED_STACK && !seen.nested.contains_key(*path))
                 .filter_map(|(path, it)| {
-                    let place = Place::of_url(it["Properties"]["TemplateURL"].as_str()?)?;
+                    let place = Location::of_url(it["Properties"]["TemplateURL"].as_str()?)?;
                     Some((path.clone(), place.in_region(region)))
                 });
             let unread: Vec<_> = unread.take(MOST_NESTED - seen.nested.len()).collect();
             self.read_all(unread.iter().map(|(_, it)| it.clone()).collect(), seen).await?;
             let known = seen.nested.len();
             for (path, reading) in unread {
-                let text = seen.readings.get(&reading).and_then(Option::as_ref);
+                let text = seen.external_values.get(&reading).and_then(Option::as_ref);
                 seen.nested.extend(text.map(|text| (path, parsed(text.expose()))));
             }
             if seen.nested.len() == known {
@@ -59,23 +59,27 @@ impl Engine<'_> {
             let whole = flattened(own.clone(), &seen.nested, (stack.name(), region));
             seen.after = in_account(whole, account.as_deref());
         }
-        let mut readings = Reading::all_in(&seen.after, region);
-        readings.extend(stack.parameter_readings(live.as_ref(), region).into_values());
+        let mut external_values = ExternalValue::all_in(&seen.after, region);
+        external_values.extend(stack.ssm_parameters(live.as_ref(), region).into_values());
         // An export cannot change while the stack imports it.
-        let imports = |template| Reading::imports_of(template, region);
-        readings.extend(&imports(&seen.after) - &imports(&seen.before));
-        self.read_all(readings, seen).await
+        let imports = |template| ExternalValue::imports_of(template, region);
+        external_values.extend(&imports(&seen.after) - &imports(&seen.before));
+        self.read_all(external_values, seen).await
     }
 
-    async fn read_all(&self, all: BTreeSet<Reading>, seen: &mut Observed) -> Result<(), Failure> {
+    async fn read_all(
+        &self,
+        all: BTreeSet<ExternalValue>,
+        seen: &mut Observed,
+    ) -> Result<(), Failure> {
         let mut reads = Vec::new();
-        for reading in all.into_iter().filter(|it| !seen.readings.contains_key(it)) {
+        for reading in all.into_iter().filter(|it| !seen.external_values.contains_key(it)) {
             reads.push(async move {
                 let value = self.regions.get(&reading.region).await.read(&reading.place).await?;
                 Ok::<_, Failure>((reading, value))
             });
         }
-        seen.readings.extend(try_join_all(reads).await?);
+        seen.external_values.extend(try_join_all(reads).await?);
         Ok(())
     }
 
@@ -84,12 +88,13 @@ impl Engine<'_> {
         &self,
         stacks: &[Stack],
         observed: &[Observed],
-    ) -> Result<BTreeSet<Reading>, Failure> {
+    ) -> Result<BTreeSet<ExternalValue>, Failure> {
         let mut keys: BTreeMap<(String, String), Vec<String>> = BTreeMap::new();
         for (stack, seen) in stacks.iter().zip(observed) {
             let given = stack.sources().map(|(_, from)| from.reading(self.region_of(stack)));
-            for Reading { region, place } in given.chain(seen.readings.keys().cloned()) {
-                if let Place::Output { stack, key } = place {
+            for ExternalValue { region, place } in given.chain(seen.external_values.keys().cloned())
+            {
+                if let Location::Output { stack, key } = place {
                     keys.entry((region, stack)).or_default().push(key);
                 }
             }
@@ -109,7 +114,8 @@ impl Engine<'_> {
                 };
                 let is_secret =
                     |key: &String| wanted.iter().chain([&deployed]).any(|it| it.hides_output(key));
-                let reading = |key| Place::Output { stack: name.clone(), key }.in_region(&region);
+                let reading =
+                    |key| Location::Output { stack: name.clone(), key }.in_region(&region);
                 Ok::<Vec<_>, Failure>(keys.into_iter().filter(is_secret).map(reading).collect())
             });
         }
@@ -139,17 +145,21 @@ impl Engine<'_> {
         let mut by_name = BTreeMap::new();
         for (index, (stack, seen)) in all() {
             let region = self.region_of(stack);
-            writers
-                .extend(Reading::written_by(&seen.after, region).into_iter().map(|it| (it, index)));
+            writers.extend(
+                ExternalValue::written_by(&seen.after, region).into_iter().map(|it| (it, index)),
+            );
             by_name.insert((region, stack.name()), index);
         }
         let mut links = Vec::new();
         for (index, (stack, seen)) in all() {
-            let imported = Reading::imports_of(&seen.after, self.region_of(stack));
-            let sources = seen.readings.keys().chain(&imported).filter_map(|it| match &it.place {
-                Place::Output { stack, .. } => by_name.get(&(it.region.as_str(), stack.as_str())),
-                _ => writers.get(it),
-            });
+            let imported = ExternalValue::imports_of(&seen.after, self.region_of(stack));
+            let sources =
+                seen.external_values.keys().chain(&imported).filter_map(|it| match &it.place {
+                    Location::Output { stack, .. } => {
+                        by_name.get(&(it.region.as_str(), stack.as_str()))
+                    }
+                    _ => writers.get(it),
+                });
             links.extend(sources.map(|source| (index, *source)));
         }
         for (index, (stack, seen)) in all().filter(|(_, (it, _))| !it.is_suspended) {

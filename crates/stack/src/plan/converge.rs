@@ -1,6 +1,7 @@
 //! Planning one stack's way to its description.
 //!
-//! It takes two moves, with a change set between them if the first asks for one.
+//! There are two passes. [`Planner::prepare`] works out the request. If only CloudFormation can tell
+//! its effects, the engine makes a change set of it. [`PendingPlan::decide`] then completes the plan.
 
 use std::collections::BTreeSet;
 
@@ -21,13 +22,13 @@ use crate::evaluate::Scope;
 use crate::nested::{flattened, templates_of};
 use crate::upload::{INLINE_LIMIT, needs_bucket};
 use crate::{
-    Course, Deletion, Deployment, Effect, EffectKind, LiveStack, Preview, Reading, Stack, StackOp,
-    as_returned, owner, plan_stabilization,
+    Deletion, DeployPath, Deployment, Effect, EffectKind, ExternalValue, LiveStack, Preview, Stack,
+    StackOp, as_returned, owner, plan_stabilization,
 };
 
 /// What the stacks that need this one have to know of its plan.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Decided {
+pub(crate) struct Prerequisites {
     /// The steps after which it, and all that it needs, is as described.
     pub(crate) done: BTreeSet<StepId>,
     /// The stack, this or one that it needs, whose future is open until a later plan.
@@ -42,13 +43,13 @@ pub(crate) struct Planner<'a> {
     /// Why it cannot be deployed, from what the other stacks hold.
     pub(crate) refusals: &'a [Refusal],
     /// What it waits for.
-    pub(crate) needs: Decided,
+    pub(crate) needs: Prerequisites,
     /// Whether another plan follows in the same run, so that this one need not guess.
     pub(crate) can_replan: bool,
 }
 
 /// A stack's plan before any change set.
-pub(crate) struct Intent<'a> {
+pub(crate) struct PendingPlan<'a> {
     planner: Planner<'a>,
     draft: Draft<StackOp>,
     request: Option<Request>,
@@ -66,28 +67,33 @@ enum Text {
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn intend(self, sources: &Sources) -> Result<Intent<'a>, Problem> {
+    pub(crate) fn prepare(self, sources: &Sources) -> Result<PendingPlan<'a>, Problem> {
         let (stack, live) = (self.stack, self.seen.live.as_ref());
         let draft = new_draft(stack.name(), self.region, live);
-        let mut intent =
-            Intent { planner: self, draft, request: None, is_adopted: false, text: Text::Differs };
-        if intent.is_held_up() {
-            return Ok(intent);
+        let mut pending = PendingPlan {
+            planner: self,
+            draft,
+            request: None,
+            is_adopted: false,
+            text: Text::Differs,
+        };
+        if pending.is_held_up() {
+            return Ok(pending);
         }
-        let Planner { region, seen, options, .. } = intent.planner;
-        let base = live.filter(|_| Course::of(live) == Course::Update);
+        let Planner { region, seen, options, .. } = pending.planner;
+        let base = live.filter(|_| DeployPath::of(live) == DeployPath::Update);
         let mut request = Request::new(stack, region, (base, seen), sources, options)?;
-        request.deployment.follows_changes = intent.follows_changes();
-        if base.is_some() && request.awaits_outputs() && intent.planner.can_replan {
-            let address = intent.draft.target().address.clone();
-            intent.draft.show(
+        request.deployment.follows_changes = pending.follows_changes();
+        if base.is_some() && request.awaits_outputs() && pending.planner.can_replan {
+            let address = pending.draft.target().address.clone();
+            pending.draft.show(
                 Change::new(address, Action::Wait)
                     .note("is planned once the outputs that it takes are known"),
             );
-            intent.planner.needs.open = Some(stack.name().to_owned());
-            return Ok(intent);
+            pending.planner.needs.open = Some(stack.name().to_owned());
+            return Ok(pending);
         }
-        if intent.is_adopted || base.is_none() {
+        if pending.is_adopted || base.is_none() {
             owner::take(&mut request.deployment.tags, stack.object.as_ref());
             if stack.controlled.is_some() {
                 owner::mark_controlled(&mut request.deployment.tags);
@@ -97,17 +103,17 @@ impl<'a> Planner<'a> {
             owner::make_room(&mut request.deployment.tags);
         }
         if let Some((live, deployed)) = base.zip(seen.template.as_ref()) {
-            intent.text = compare(stack, &request, live, deployed);
+            pending.text = compare(stack, &request, live, deployed);
         }
-        if intent.text != Text::Same
+        if pending.text != Text::Same
             && options.bucket.is_none()
             && stack.template.text().len() > INLINE_LIMIT
         {
             let failure = needs_bucket(stack.name(), stack.template.text());
             return Err(Problem::new(failure.message).help(failure.hint.unwrap_or_default()));
         }
-        intent.request = Some(request);
-        Ok(intent)
+        pending.request = Some(request);
+        Ok(pending)
     }
 }
 
@@ -131,7 +137,7 @@ fn compare(stack: &Stack, request: &Request, live: &LiveStack, deployed: &Value)
     }
 }
 
-impl Intent<'_> {
+impl PendingPlan<'_> {
     /// Whether the stack cannot be planned now. If so, the draft says why.
     fn is_held_up(&mut self) -> bool {
         let Planner { stack, seen, options, .. } = self.planner;
@@ -149,11 +155,11 @@ impl Intent<'_> {
         }
         self.draft.add_refusals(self.planner.refusals.to_vec());
         note_left_behind(&mut self.draft, seen);
-        let course = Course::of(live);
-        for (key, holder) in stack.in_cluster().filter(|_| course != Course::Rest) {
+        let path = DeployPath::of(live);
+        for (key, holder) in stack.in_cluster().filter(|_| path != DeployPath::Stabilize) {
             let origin =
                 format!("parameter {key} comes from {holder}, which only the controller reads");
-            if course == Course::Update
+            if path == DeployPath::Update
                 && live.is_some_and(|live| live.parameters.contains_key(key))
             {
                 self.draft.notice(&address, format!("{origin}; it keeps its deployed value"));
@@ -178,7 +184,7 @@ impl Intent<'_> {
         }
         match (live, &self.planner.needs.open) {
             _ if self.draft.is_refused() => {}
-            (Some(live), _) if Course::of(Some(live)) == Course::Rest => {
+            (Some(live), _) if DeployPath::of(Some(live)) == DeployPath::Stabilize => {
                 if let Some(shown) = plan_stabilization(&mut self.draft, &address, live, &[]) {
                     let next = "then update it as the files say; that is planned and shown next";
                     self.draft[shown].notes.push(next.to_owned());
@@ -205,11 +211,11 @@ impl Intent<'_> {
 
     /// The update that only a change set can tell the effects of. When verifying, the operation just
     /// finished is trusted where the text shows no difference.
-    pub(crate) fn question(&mut self, is_verifying: bool) -> Option<&mut Deployment> {
+    pub(crate) fn deployment_to_preview(&mut self, is_verifying: bool) -> Option<&mut Deployment> {
         if is_verifying && self.text == Text::Silent {
             self.text = Text::Same;
         }
-        let is_update = Course::of(self.planner.seen.live.as_ref()) == Course::Update;
+        let is_update = DeployPath::of(self.planner.seen.live.as_ref()) == DeployPath::Update;
         let request = self
             .request
             .as_mut()
@@ -222,18 +228,18 @@ impl Intent<'_> {
         mut self,
         preview: Option<Preview>,
         sources: &mut Sources,
-    ) -> (Plan<StackOp>, Decided) {
+    ) -> (Plan<StackOp>, Prerequisites) {
         let Planner { stack, region, seen, .. } = self.planner;
         if let Some(request) = self.request.take() {
             for remark in secrets::exposed(stack, &request) {
                 self.draft.notice(&self.draft.target().address.clone(), remark);
             }
-            let step = match (Course::of(seen.live.as_ref()), &seen.live) {
-                (Course::Update, Some(live)) => self.update(request, live, preview),
+            let step = match (DeployPath::of(seen.live.as_ref()), &seen.live) {
+                (DeployPath::Update, Some(live)) => self.update(request, live, preview),
                 _ => Some(self.create(request)),
             };
             if let Some(step) = step {
-                sources.changing.extend(Reading::written_by(&seen.after, region));
+                sources.changing.extend(ExternalValue::written_by(&seen.after, region));
                 sources.stacks.insert(
                     (region.to_owned(), stack.name().to_owned()),
                     Source::Changing(step.clone(), output_keys(stack)),
@@ -270,7 +276,8 @@ impl Intent<'_> {
 
     fn create(&mut self, mut request: Request) -> StepId {
         let Planner { stack, region, seen, .. } = self.planner;
-        let dead = seen.live.as_ref().filter(|live| Course::of(Some(live)) == Course::Recreate);
+        let dead =
+            seen.live.as_ref().filter(|live| DeployPath::of(Some(live)) == DeployPath::Recreate);
         request.deployment.protect =
             stack.protection.or(dead.and_then(|dead| dead.protected)).unwrap_or_default();
         let (name, target) = (stack.name(), self.draft.target().clone());

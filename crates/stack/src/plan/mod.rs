@@ -15,13 +15,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_plan::{Draft, NoticeKind, PremiseKind, Refusal, Secret, StepId, Target};
 
-pub(crate) use self::converge::{Decided, Intent, Planner};
+pub(crate) use self::converge::{PendingPlan, Planner, Prerequisites};
 pub(crate) use self::named::delete;
-pub use self::named::{Named, NamedStack};
+pub use self::named::{NamedStack, StackVerb};
 pub(crate) use self::sources::{Source, Sources};
 use crate::nested::Child;
 use crate::owner::{Claim, Object, claim};
-use crate::{Bucket, LiveResource, LiveStack, Reading, StackOp, stack_address};
+use crate::{Bucket, ExternalValue, LiveResource, LiveStack, StackOp, stack_address};
 
 /// What the command line adds to the files.
 #[derive(Clone, Debug, Default)]
@@ -37,7 +37,7 @@ pub(crate) struct Options {
 }
 
 /// The steps by which another engine deploys stacks in the same run, by region and stack name.
-pub(crate) type Outside = BTreeMap<(String, String), StepId>;
+pub(crate) type UpstreamStacks = BTreeMap<(String, String), StepId>;
 
 /// One stack as it is.
 #[derive(Clone, Debug, Default)]
@@ -54,7 +54,7 @@ pub(crate) struct Observed {
     /// The nested templates that are wanted, by path, as S3 has them.
     pub(crate) nested: BTreeMap<String, serde_json::Value>,
     /// What CloudFormation would read for itself, each with its value if that could be read.
-    pub(crate) readings: BTreeMap<Reading, Option<Secret>>,
+    pub(crate) external_values: BTreeMap<ExternalValue, Option<Secret>>,
     /// The parameters that give up a secret which they took from another stack.
     pub(crate) taken_secrets: BTreeSet<String>,
     /// What its last update could not delete.

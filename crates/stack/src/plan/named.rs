@@ -5,7 +5,7 @@ use keelctl_plan::{Action, Change, Draft, Failure, Fate, Loss, Plan, Refusal, St
 use super::{Observed, Options, needs_adoption, new_draft, note_left_behind};
 use crate::owner::Object;
 use crate::{
-    Course, Deletion, LiveStack, Phase, StackOp, manager, plan_stabilization, stack_address,
+    Deletion, DeployPath, LiveStack, Phase, StackOp, manager, plan_stabilization, stack_address,
 };
 
 /// A stack that is given by its name, and by no document.
@@ -14,14 +14,14 @@ pub struct NamedStack {
     /// Its name.
     pub name: String,
     /// What is asked of it.
-    pub verb: Named,
+    pub verb: StackVerb,
     /// Whether it may be one that is not ours.
     pub adopt: bool,
 }
 
 /// What a verb of `keelctl stack` asks of the stack that it names.
 #[derive(Clone, Debug)]
-pub enum Named {
+pub enum StackVerb {
     /// Delete it.
     Delete {
         /// Resources to let go of instead, after a delete has failed on them.
@@ -66,7 +66,7 @@ pub(crate) fn delete(
 /// Lifting a stack's protection has to be asked for, unless the stack never held anything.
 pub(super) fn protection_loss(live: &LiveStack) -> Option<Loss> {
     let is_empty =
-        live.status.phase() == Phase::Shell || live.status.as_str() == "ROLLBACK_COMPLETE";
+        live.status.phase() == Phase::Empty || live.status.as_str() == "ROLLBACK_COMPLETE";
     (live.protected == Some(true) && !is_empty).then(|| {
         Loss::new(stack_address(&live.name), "stack with termination protection", Fate::Removed)
     })
@@ -118,10 +118,10 @@ fn plan_deletion(
     }
 }
 
-impl Named {
+impl StackVerb {
     /// Drops the resources to skip or retain, which hold for one attempt only.
     pub(crate) fn forget_names(&mut self) {
-        if let Named::Delete { retain: names } | Named::Recover { skip: names } = self {
+        if let StackVerb::Delete { retain: names } | StackVerb::Recover { skip: names } = self {
             names.clear();
         }
     }
@@ -135,11 +135,11 @@ impl Named {
         let mut draft = new_draft(name, region, seen.live.as_ref());
         let address = draft.target().address.clone();
         match (self, &seen.live) {
-            (Named::Delete { .. } | Named::Wait, None) => {}
-            (Named::Wait, Some(live)) => {
+            (StackVerb::Delete { .. } | StackVerb::Wait, None) => {}
+            (StackVerb::Wait, Some(live)) => {
                 draft.check("wait", [], StackOp::Follow(live.reference()));
             }
-            (Named::Recover { .. }, None) => {
+            (StackVerb::Recover { .. }, None) => {
                 return Err(crate::inspect::no_such_stack(name, region));
             }
             (_, Some(live)) if live.is_nested => {
@@ -151,27 +151,27 @@ impl Named {
             }
             (_, Some(live))
                 if manager(live).is_none()
-                    && live.status.phase() != Phase::Shell
+                    && live.status.phase() != Phase::Empty
                     && !options.adopt =>
             {
                 let reason = "it has none of keelctl's, eksctl's or the Flux controller's tags";
                 draft.refuse(&address, reason, "If it is meant, add --adopt.");
             }
-            (Named::Delete { retain }, Some(live)) => {
+            (StackVerb::Delete { retain }, Some(live)) => {
                 check_names("--retain", retain, live, Phase::DeleteFailed, seen)?;
                 let deletion =
                     Deletion { retain: retain.clone(), ..Deletion::of(live, options.role.clone()) };
                 plan_deletion(&mut draft, (seen, importers), deletion, Vec::new());
             }
-            (Named::Recover { skip }, Some(live)) => match Course::of(Some(live)) {
-                Course::Rest => {
+            (StackVerb::Recover { skip }, Some(live)) => match DeployPath::of(Some(live)) {
+                DeployPath::Stabilize => {
                     check_names("--skip", skip, live, Phase::RollbackFailed, seen)?;
                     plan_stabilization(&mut draft, &address, live, skip);
                 }
-                Course::Update => {
+                DeployPath::Update => {
                     draft.notice(&address, format!("it is {}, and takes updates", live.status))
                 }
-                Course::Create | Course::Recreate => {
+                DeployPath::Create | DeployPath::Recreate => {
                     let hint = format!(
                         "Deploying it makes it anew, and `keelctl stack delete {name}` removes it."
                     );

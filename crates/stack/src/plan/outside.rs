@@ -6,32 +6,32 @@ use keelctl_plan::{FieldChange, Secret};
 use serde_json::Value;
 
 use super::{Observed, Sources};
+use crate::external_value::{ExternalValue, Location};
 use crate::nested::parsed;
-use crate::reading::{Place, Reading};
 
 pub(super) const AS_DEPLOYED: &str = "(as deployed)";
 
 /// The values outside the files that one deployment depends on.
 pub(super) struct OutsideValues {
     /// What each parameter of an SSM type names.
-    parameters: BTreeMap<String, Reading>,
-    pub(super) known: BTreeMap<Reading, Secret>,
+    parameters: BTreeMap<String, ExternalValue>,
+    pub(super) known: BTreeMap<ExternalValue, Secret>,
     /// Those that an earlier step of this run may change.
-    pub(super) awaited: BTreeSet<Reading>,
-    secret: BTreeSet<Reading>,
+    pub(super) awaited: BTreeSet<ExternalValue>,
+    secret: BTreeSet<ExternalValue>,
 }
 
 impl OutsideValues {
     pub(super) fn new(
-        parameters: BTreeMap<String, Reading>,
+        parameters: BTreeMap<String, ExternalValue>,
         seen: &Observed,
         sources: &Sources,
     ) -> Self {
         let (mut known, mut awaited) = (BTreeMap::new(), BTreeSet::new());
-        for (reading, value) in &seen.readings {
+        for (reading, value) in &seen.external_values {
             match (&reading.place, value) {
                 // A change set tells what an import does, whatever its value turns out to be.
-                (Place::Export(_), _) if sources.is_changing(reading) => {}
+                (Location::Export(_), _) if sources.is_changing(reading) => {}
                 _ if sources.is_changing(reading) => awaited.extend([reading.clone()]),
                 (_, value) => known.extend(value.clone().map(|value| (reading.clone(), value))),
             }
@@ -54,18 +54,19 @@ impl OutsideValues {
     /// last time, so an update shows them all, but for nested templates that are deployed as they are.
     pub(super) fn fields(&self, seen: &Observed) -> Vec<FieldChange> {
         let before = seen.template.as_ref().map_or(Value::Null, |_| AS_DEPLOYED.into());
-        let field =
-            |it: &Reading, after: &str| FieldChange::new(it.to_string(), before.clone(), after);
-        let is_own = |reading: &&Reading| self.parameters.values().all(|it| it != *reading);
+        let field = |it: &ExternalValue, after: &str| {
+            FieldChange::new(it.to_string(), before.clone(), after)
+        };
+        let is_own = |reading: &&ExternalValue| self.parameters.values().all(|it| it != *reading);
         let known =
             self.known.iter().filter(|(it, _)| is_own(it)).filter_map(|(reading, value)| {
                 let shown = match reading.place {
-                    Place::Object { .. } if is_deployed(&parsed(value.expose()), seen) => {
+                    Location::Object { .. } if is_deployed(&parsed(value.expose()), seen) => {
                         return None;
                     }
-                    Place::Object { .. } => "(as in S3)",
+                    Location::Object { .. } => "(as in S3)",
                     // Nothing here tells whether an export is built from a secret.
-                    Place::Export(_) => "(as exported)",
+                    Location::Export(_) => "(as exported)",
                     _ if self.secret.contains(reading) => FieldChange::HIDDEN,
                     _ => return Some(field(reading, value.expose())),
                 };
@@ -77,7 +78,7 @@ impl OutsideValues {
 
     /// Whether an evaluated resource reads one that is awaited.
     pub(super) fn is_awaited_by(&self, resource: &Value, region: &str) -> bool {
-        !Reading::all_in(resource, region).is_disjoint(&self.awaited)
+        !ExternalValue::all_in(resource, region).is_disjoint(&self.awaited)
     }
 }
 

@@ -78,7 +78,7 @@ impl Request {
             tags = owner::retag(&tags, wanted);
             stack.controlled.iter().for_each(|it| it.retag(&mut tags, wanted));
         }
-        let outside = OutsideValues::new(stack.parameter_readings(live, region), seen, sources);
+        let outside = OutsideValues::new(stack.ssm_parameters(live, region), seen, sources);
         let deployment = Deployment {
             name: stack.name().to_owned(),
             base: live.map_or(Base::Absent, Base::of),
@@ -93,7 +93,7 @@ impl Request {
             may_nest: stack.may_nest(),
             is_opaque: stack.is_opaque() || !secret_keys.is_empty(),
             secret_keys,
-            shown_readings: outside.known.clone(),
+            shown_values: outside.known.clone(),
             change_set_name: stack.controlled.as_ref().map(|it| it.change_set_name.clone()),
             key_prefix: stack.controlled.as_ref().map(|it| it.key_prefix.clone()),
             ..Deployment::default()

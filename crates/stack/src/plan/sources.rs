@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_plan::{Outputs, StepId};
 
-use crate::reading::{Place, Reading};
+use crate::external_value::{ExternalValue, Location};
 
 /// A stack that others take outputs from.
 #[derive(Clone, Debug)]
@@ -21,15 +21,15 @@ pub(crate) struct Sources {
     /// By region and stack name.
     pub(crate) stacks: BTreeMap<(String, String), Source>,
     /// The exports and the parameters in Parameter Store of the stacks that change.
-    pub(crate) changing: BTreeSet<Reading>,
+    pub(crate) changing: BTreeSet<ExternalValue>,
     /// The outputs that are built from a secret.
-    pub(crate) secret: BTreeSet<Reading>,
+    pub(crate) secret: BTreeSet<ExternalValue>,
 }
 
 impl Sources {
     /// Whether a step of this run may change the value.
-    pub(super) fn is_changing(&self, reading: &Reading) -> bool {
-        let Place::Output { stack, .. } = &reading.place else {
+    pub(super) fn is_changing(&self, reading: &ExternalValue) -> bool {
+        let Location::Output { stack, .. } = &reading.place else {
             return self.changing.contains(reading);
         };
         let source = self.stacks.get(&(reading.region.clone(), stack.clone()));

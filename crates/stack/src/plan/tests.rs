@@ -6,7 +6,7 @@ use keelctl_manifest::Problems;
 use keelctl_plan::{Fate, Plan, Secrets, lint};
 
 use super::moves::{Edit, taken_names};
-use super::{Decided, Named, Observed, Options, Planner, Sources, delete};
+use super::{Observed, Options, Planner, Prerequisites, Sources, StackVerb, delete};
 use crate::{Effect, EffectKind, KIND, LiveResource, LiveStack, Preview, Stack, StackOp, Status};
 
 const REGION: &str = "us-west-2";
@@ -49,10 +49,10 @@ fn plan_with(
     options: &Options,
 ) -> Plan<StackOp> {
     let seen = &Observed { after: stack.evaluated(Some(REGION)), ..seen.clone() };
-    let (refusals, needs, mut sources) = (&[], Decided::default(), Sources::default());
+    let (refusals, needs, mut sources) = (&[], Prerequisites::default(), Sources::default());
     let planner =
         Planner { stack, region: REGION, seen, options, refusals, needs, can_replan: false };
-    planner.intend(&sources).unwrap().decide(preview, &mut sources).0
+    planner.prepare(&sources).unwrap().decide(preview, &mut sources).0
 }
 
 /// Lints a plan, and gives its text.
@@ -240,18 +240,18 @@ fn a_deletion_lists_what_goes_and_what_stays() {
 
 #[test]
 fn resources_are_skipped_or_retained_only_where_the_stack_is_stuck() {
-    let asked = |verb: Named, text| {
+    let asked = |verb: StackVerb, text| {
         let seen = altered(deployed("", TEMPLATE), |live| live.status = status(text));
         let plan = verb.plan(("shop", REGION), (&seen, &[]), &Options::default());
         (text, plan.map_or_else(|failure| failure.message, |plan| outline(&plan)))
     };
     let queue = || vec!["Queue".to_owned()];
     assert_plans!([
-        asked(Named::Recover { skip: queue() }, "UPDATE_ROLLBACK_FAILED"),
-        asked(Named::Recover { skip: queue() }, "UPDATE_FAILED"),
-        asked(Named::Recover { skip: Vec::new() }, "ROLLBACK_COMPLETE"),
-        asked(Named::Delete { retain: queue() }, "DELETE_FAILED"),
-        asked(Named::Delete { retain: queue() }, "CREATE_COMPLETE"),
+        asked(StackVerb::Recover { skip: queue() }, "UPDATE_ROLLBACK_FAILED"),
+        asked(StackVerb::Recover { skip: queue() }, "UPDATE_FAILED"),
+        asked(StackVerb::Recover { skip: Vec::new() }, "ROLLBACK_COMPLETE"),
+        asked(StackVerb::Delete { retain: queue() }, "DELETE_FAILED"),
+        asked(StackVerb::Delete { retain: queue() }, "CREATE_COMPLETE"),
     ]);
 }
 

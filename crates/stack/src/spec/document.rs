@@ -48,7 +48,7 @@ impl Stack {
 }
 
 /// A spec that is checked as far as it can be without its template.
-pub(super) struct Written<'a> {
+pub(super) struct CheckedSpec<'a> {
     spec: &'a Spec,
     document: Option<&'a Document>,
     parameters: BTreeMap<String, Given>,
@@ -59,7 +59,7 @@ fn in_spec(field: &str) -> FieldPath {
     FieldPath::dotted(&format!("spec.{field}"))
 }
 
-impl<'a> Written<'a> {
+impl<'a> CheckedSpec<'a> {
     pub(super) fn check(
         spec: &'a Spec,
         document: Option<&'a Document>,
@@ -180,7 +180,7 @@ fn read(
 ) -> Option<Stack> {
     let CloudFormationStack { metadata, spec, .. } = document.read(problems)?;
     super::unquoted::check(&spec, document, problems);
-    let written = Written::check(&spec, Some(document), problems);
+    let written = CheckedSpec::check(&spec, Some(document), problems);
     let template = template_file(document, &spec, source_root).and_then(|path| {
         keelctl_manifest::require_regular_file(&path)?;
         templates.entry(path).or_insert_with_key(|path| Template::read(path).map(Arc::new)).clone()

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_kind::Source;
 use keelctl_manifest::template::Template;
-use keelctl_manifest::{Document, FieldPath, Kind, Problem};
+use keelctl_manifest::{Document, DocumentType, FieldPath, Problem};
 use serde_json::Value;
 
 pub use self::controlled::Controlled;
@@ -24,14 +24,16 @@ pub(crate) use self::fields::StackOutput;
 pub use self::flags::Flags;
 use crate::evaluate::{Scope, entries, exports, imports, is_from_ssm, is_no_echo, text_of, walk};
 use crate::events::NESTED_STACK;
+use crate::external_value::{ExternalValue, Location};
 use crate::observe::is_mask;
 use crate::owner::Object;
-use crate::reading::{Place, Reading};
 use crate::{Capability, LiveStack, Tags};
 
 /// The documents that this engine reads.
-pub const KIND: Kind =
-    Kind { api_version: "cloudformation.contrib.fluxcd.io/v1alpha1", kind: "CloudFormationStack" };
+pub const KIND: DocumentType = DocumentType {
+    api_version: "cloudformation.contrib.fluxcd.io/v1alpha1",
+    kind: "CloudFormationStack",
+};
 
 /// One stack, as the user describes it. It has no `Debug`: parameters may be secrets.
 #[derive(Clone)]
@@ -75,8 +77,8 @@ pub(crate) enum GivenValue {
 
 impl StackOutput {
     /// `region` is that of the stack that takes it.
-    pub(crate) fn reading(&self, region: &str) -> Reading {
-        Place::Output { stack: self.stack_name.clone(), key: self.output_key.clone() }
+    pub(crate) fn reading(&self, region: &str) -> ExternalValue {
+        Location::Output { stack: self.stack_name.clone(), key: self.output_key.clone() }
             .in_region(self.region.as_deref().unwrap_or(region))
     }
 }
@@ -190,16 +192,16 @@ impl Stack {
     }
 
     /// What each parameter of an SSM type names in Parameter Store.
-    pub(crate) fn parameter_readings(
+    pub(crate) fn ssm_parameters(
         &self,
         live: Option<&LiveStack>,
         region: &str,
-    ) -> BTreeMap<String, Reading> {
+    ) -> BTreeMap<String, ExternalValue> {
         let mut names = self.values_over(live);
         names.retain(|key, name| {
             is_from_ssm(&self.template.value()["Parameters"][key]) && !is_mask(name)
         });
-        let reading = |name| Place::Parameter(name).in_region(region);
+        let reading = |name| Location::Parameter(name).in_region(region);
         names.into_iter().map(|(key, name)| (key, reading(name))).collect()
     }
 
@@ -223,8 +225,8 @@ impl Stack {
     /// The stacks and exports that it reads, given its `evaluated` template.
     pub(crate) fn reads(&self, evaluated: &Value, region: &str) -> Vec<Source> {
         let outputs =
-            Reading::all_in(evaluated, region).into_iter().filter_map(|it| match it.place {
-                Place::Output { stack, .. } => Some(stack),
+            ExternalValue::all_in(evaluated, region).into_iter().filter_map(|it| match it.place {
+                Location::Output { stack, .. } => Some(stack),
                 _ => None,
             });
         let stacks = outputs.chain(self.sources().map(|(_, from)| from.stack_name.clone()));

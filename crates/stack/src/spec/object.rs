@@ -6,7 +6,7 @@ use std::sync::Arc;
 use keelctl_manifest::Problems;
 use keelctl_manifest::template::Template;
 
-use super::document::Written;
+use super::document::CheckedSpec;
 use super::fields::Spec;
 use super::{Controlled, GivenValue, Stack};
 use crate::Object;
@@ -22,7 +22,7 @@ impl Stack {
         controlled: Controlled,
     ) -> Result<Stack, Problems> {
         let mut problems = Problems::default();
-        let mut stack = Written::check(spec, None, &mut problems).into_stack(
+        let mut stack = CheckedSpec::check(spec, None, &mut problems).into_stack(
             object,
             Arc::new(template),
             &mut problems,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use keelctl_plan::{Action, Change, Input};
-use keelctl_stack::{Course, LiveResource, LiveStack, Tags};
+use keelctl_stack::{DeployPath, LiveResource, LiveStack, Tags};
 
 use super::defaults::{default_cluster, new_service_cidr, new_version};
 use super::inputs::Inputs;
@@ -27,7 +27,8 @@ use crate::template::CONTROL_PLANE;
 /// Plans the cluster's stack where there is none, or only one that failed.
 pub fn create_cluster(cx: Context, draft: &mut Draft, inputs: &Inputs) -> Option<PlannedCluster> {
     let (name, address) = (cx.name(), cx.address());
-    let failed = cx.live.stack.as_ref().filter(|stack| Course::of(Some(stack)) == Course::Recreate);
+    let failed =
+        cx.live.stack.as_ref().filter(|stack| DeployPath::of(Some(stack)) == DeployPath::Recreate);
     if cx.live.control_plane.is_some() {
         refuse_to_replace(cx, draft, failed);
         return None;

@@ -1,7 +1,7 @@
 //! Plans a new stack for a group: its first, or the successor of one that cannot be edited.
 
 use keelctl_plan::{Action, Change, Input, count};
-use keelctl_stack::{Base, Course, StackOp, Tags};
+use keelctl_stack::{Base, DeployPath, StackOp, Tags};
 
 use super::access::{NodeAccess, admit_group};
 use super::config::{wanted_sizes, with_sizes};
@@ -87,7 +87,7 @@ pub fn plan(
     after.extend(keys::import(inputs, draft, group, &model));
     let shown = draft.show(change);
     let is_in_the_way = |it: &&&LiveGroup| {
-        it.stack.name == stack_name && Course::of(Some(&it.stack)) != Course::Create
+        it.stack.name == stack_name && DeployPath::of(Some(&it.stack)) != DeployPath::Create
     };
     let failed = members.iter().find(is_in_the_way);
     after.extend(failed.map(|it| removal::remove_failed(inputs.cx, draft, shown, it)));

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use keelctl_plan::{Action, Address, Change, count};
-use keelctl_stack::Course;
+use keelctl_stack::DeployPath;
 
 use super::access::NodeAccess;
 use super::evictions::Members;
@@ -147,7 +147,7 @@ fn are_plannable(
     address: &Address,
     members: &[&LiveGroup],
 ) -> bool {
-    let is_stack_busy = |it: &LiveGroup| Course::of(Some(&it.stack)) == Course::Rest;
+    let is_stack_busy = |it: &LiveGroup| DeployPath::of(Some(&it.stack)) == DeployPath::Stabilize;
     let mut are_all_ours = true;
     for member in members {
         if !may_use(cx, draft, address, &member.stack) {
@@ -176,7 +176,8 @@ fn read_running<'a>(
     members: &[&'a LiveGroup],
 ) -> Option<Vec<RunningGroup<'a>>> {
     let (address, cluster) = (inputs.address(&group.spec.name), inputs.cluster_info());
-    let editable = members.iter().filter(|live| Course::of(Some(&live.stack)) == Course::Update);
+    let editable =
+        members.iter().filter(|live| DeployPath::of(Some(&live.stack)) == DeployPath::Update);
     let read = |(live, sizes): (&'a LiveGroup, Sizes)| {
         let template = draft.template_of(&live.stack);
         let applied = GroupModel::read(&template, &cluster, group.spec, &live.actual_name);

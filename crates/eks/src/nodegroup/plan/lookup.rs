@@ -18,7 +18,7 @@ pub fn is_declared(cx: Context, group: &LiveGroup) -> bool {
 /// Whether `--prune` removes it: the files have a list of its kind, and it is not in that.
 pub fn is_pruned(cx: Context, group: &LiveGroup) -> bool {
     // A stack that was never deployed has no tag to tell its kind by.
-    let is_shell = group.stack.status.phase() == Phase::Shell;
+    let is_shell = group.stack.status.phase() == Phase::Empty;
     let may_be_listed =
         |kind| (is_shell || kind == group.kind()) && cx.cluster.group_list(kind).is_some();
     cx.options.prune && GroupKind::BOTH.into_iter().any(may_be_listed) && !is_declared(cx, group)

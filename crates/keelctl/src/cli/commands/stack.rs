@@ -6,7 +6,7 @@ use keelctl_manifest::{Problem, Problems, closest};
 use keelctl_plan::{Failure, Secrets, listed};
 use keelctl_session::Goal;
 use keelctl_stack::{
-    Flags, LiveStack, Named, NamedStack, Previews, Secrecy, Stack, StackKind, StackOp, Stacks,
+    Flags, LiveStack, NamedStack, Previews, Secrecy, Stack, StackKind, StackOp, StackVerb, Stacks,
     TakenSecrets,
 };
 use serde_json::json;
@@ -29,13 +29,13 @@ pub async fn run(context: &Context<'_>, command: &StackCommand) -> Result<Exit, 
         StackCommand::Recover { stack, skip } => done(
             converge(
                 context,
-                (nothing, goal(stack, Named::Recover { skip: skip.clone() })),
+                (nothing, goal(stack, StackVerb::Recover { skip: skip.clone() })),
                 &stack.permissions,
             )
             .await,
         ),
         StackCommand::Delete { stack, retain, dry_run } => {
-            let subject = (nothing, goal(stack, Named::Delete { retain: retain.clone() }));
+            let subject = (nothing, goal(stack, StackVerb::Delete { retain: retain.clone() }));
             match dry_run {
                 true => show_plan(context, subject, Previews::None, Some(&stack.permissions))
                     .await

@@ -100,7 +100,7 @@ fn way_forward(stack: &LiveStack, causes: &[Cause]) -> Option<String> {
         Phase::Stable if status.is_deployed() => return None,
         Phase::Stable => "It is back as it was. Fix the cause and deploy again.".to_owned(),
         Phase::Busy => format!("`keelctl stack watch {name}` follows it."),
-        Phase::Shell => {
+        Phase::Empty => {
             "It is an empty shell from a change set that was never executed. A deploy uses it."
                 .to_owned()
         }

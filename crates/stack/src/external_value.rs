@@ -20,14 +20,14 @@ pub(crate) const GET_STACK_OUTPUT: &str = "Fn::GetStackOutput";
 
 /// One value outside the files.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Reading {
+pub struct ExternalValue {
     pub(crate) region: String,
-    pub(crate) place: Place,
+    pub(crate) place: Location,
 }
 
 /// Where in a region a value is kept.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Place {
+pub(crate) enum Location {
     /// In Parameter Store, under this name.
     Parameter(String),
     Output {
@@ -43,20 +43,20 @@ pub(crate) enum Place {
 }
 
 /// As the path of a field in a plan.
-impl fmt::Display for Reading {
+impl fmt::Display for ExternalValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {
-            Place::Parameter(name) => write!(f, "ssm.{name}"),
-            Place::Output { stack, key } => write!(f, "stack.{stack}.{key}"),
-            Place::Export(name) => write!(f, "export.{name}"),
-            Place::Object { bucket, key } => write!(f, "s3://{bucket}/{key}"),
+            Location::Parameter(name) => write!(f, "ssm.{name}"),
+            Location::Output { stack, key } => write!(f, "stack.{stack}.{key}"),
+            Location::Export(name) => write!(f, "export.{name}"),
+            Location::Object { bucket, key } => write!(f, "s3://{bucket}/{key}"),
         }
     }
 }
 
-impl Place {
-    pub(crate) fn in_region(self, region: &str) -> Reading {
-        Reading { region: region.to_owned(), place: self }
+impl Location {
+    pub(crate) fn in_region(self, region: &str) -> ExternalValue {
+        ExternalValue { region: region.to_owned(), place: self }
     }
 
     /// The object that an S3 URL names, in any of its styles. The URL's own host is never called.
@@ -68,11 +68,11 @@ impl Place {
             Some((bucket, _)) => (bucket, path),
             None => path.split_once('/')?,
         };
-        Some(Place::Object { bucket: bucket.to_owned(), key: key.to_owned() })
+        Some(Location::Object { bucket: bucket.to_owned(), key: key.to_owned() })
     }
 }
 
-impl Reading {
+impl ExternalValue {
     /// What an evaluated template reads by `Fn::GetStackOutput`, by `{{resolve:ssm:NAME}}` and by
     /// `AWS::Include`. Another account's outputs are out of reach, and a version never changes.
     pub(crate) fn all_in(evaluated: &Value, region: &str) -> BTreeSet<Self> {
@@ -87,20 +87,23 @@ impl Reading {
                 call.get("RoleArn"),
             ) && keelctl_aws::is_region(there)
             {
-                all.insert(Place::Output { stack, key }.in_region(there));
+                all.insert(Location::Output { stack, key }.in_region(there));
             }
             let included = value["Fn::Transform"]["Parameters"]["Location"].as_str();
-            all.extend(included.and_then(Place::of_url).map(|it| it.in_region(region)));
+            all.extend(included.and_then(Location::of_url).map(|it| it.in_region(region)));
             let references = value.as_str().unwrap_or_default().split("{{resolve:ssm:").skip(1);
             let names = references.filter_map(|rest| Some(rest.split_once("}}")?.0));
             let names = names.filter(|name| !name.contains([':', '$']));
-            all.extend(names.map(|name| Place::Parameter(name.to_owned()).in_region(region)));
+            all.extend(names.map(|name| Location::Parameter(name.to_owned()).in_region(region)));
         });
         all
     }
 
     pub(crate) fn imports_of(evaluated: &Value, region: &str) -> BTreeSet<Self> {
-        imports(evaluated).into_iter().map(|name| Place::Export(name).in_region(region)).collect()
+        imports(evaluated)
+            .into_iter()
+            .map(|name| Location::Export(name).in_region(region))
+            .collect()
     }
 
     /// The exports and the parameters in Parameter Store that an evaluated template sets.
@@ -108,21 +111,21 @@ impl Reading {
         let parameters = entries(&evaluated["Resources"])
             .filter(|(_, resource)| resource["Type"] == "AWS::SSM::Parameter")
             .filter_map(|(_, resource)| text_of(&resource["Properties"]["Name"]));
-        let exports = exports(evaluated).into_iter().map(Place::Export);
-        exports.chain(parameters.map(Place::Parameter)).map(|it| it.in_region(region)).collect()
+        let exports = exports(evaluated).into_iter().map(Location::Export);
+        exports.chain(parameters.map(Location::Parameter)).map(|it| it.in_region(region)).collect()
     }
 }
 
 impl Stacks {
     /// The value now. `None` if there is none, or if only CloudFormation's role may read it.
-    pub(crate) async fn read(&self, place: &Place) -> Result<Option<Secret>, AwsError> {
+    pub(crate) async fn read(&self, place: &Location) -> Result<Option<Secret>, AwsError> {
         let value = match place {
-            Place::Parameter(name) => self.parameter(name).await,
-            Place::Output { stack, key } => {
+            Location::Parameter(name) => self.parameter(name).await,
+            Location::Output { stack, key } => {
                 self.describe(stack).await.map(|live| live?.outputs.remove(key))
             }
-            Place::Export(name) => self.export(name).await,
-            Place::Object { bucket, key } => self.object(bucket, key).await,
+            Location::Export(name) => self.export(name).await,
+            Location::Object { bucket, key } => self.object(bucket, key).await,
         };
         match value {
             Err(error) if matches!(error.class, ErrorClass::Denied | ErrorClass::NotFound) => {
@@ -130,7 +133,7 @@ impl Stacks {
             }
             // S3 does not serve a bucket of another region, which CloudFormation may still read.
             Err(error)
-                if error.class == ErrorClass::Other && matches!(place, Place::Object { .. }) =>
+                if error.class == ErrorClass::Other && matches!(place, Location::Object { .. }) =>
             {
                 Ok(None)
             }
@@ -176,7 +179,7 @@ mod tests {
             "https://my.files.s3.eu-west-1.amazonaws.com/a/b.yaml",
             "https://s3.amazonaws.com/my.files/a/b.yaml",
         ] {
-            let reading = Place::of_url(url).unwrap().in_region("");
+            let reading = Location::of_url(url).unwrap().in_region("");
             assert_eq!(reading.to_string(), "s3://my.files/a/b.yaml");
         }
     }
@@ -188,7 +191,7 @@ mod tests {
             {GET_STACK_OUTPUT: {"StackName": "a", "OutputName": "Here"}},
             {GET_STACK_OUTPUT: {"StackName": "a", "OutputName": "There", "RoleArn": "arn"}},
         ]);
-        let all = Reading::all_in(&template, "us-west-2");
+        let all = ExternalValue::all_in(&template, "us-west-2");
         assert_eq!(
             keelctl_plan::listed(&all),
             keelctl_plan::listed(["ssm./latest", "stack.a.Here"])

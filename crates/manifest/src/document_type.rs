@@ -6,7 +6,7 @@ use crate::{FieldPath, Problem, closest};
 
 /// A type of document, as its `apiVersion` and `kind` name it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Kind {
+pub struct DocumentType {
     /// The API group and version, such as `eksctl.io/v1alpha5`.
     pub api_version: &'static str,
     /// The name, such as `ClusterConfig`.
@@ -14,14 +14,14 @@ pub struct Kind {
 }
 
 pub(crate) enum Recognition {
-    Ours(Kind),
+    Ours(DocumentType),
     /// Meant for us but misnamed. Passing over it would silently drop part of a configuration.
     NearMiss(Problem),
     /// Another tool's document: a problem only in a file that was named.
     Foreign(Problem),
 }
 
-pub(crate) fn recognise(root: &Node, kinds: &[Kind]) -> Recognition {
+pub(crate) fn recognise(root: &Node, kinds: &[DocumentType]) -> Recognition {
     let api_version = root.text_of("apiVersion");
     let name = root.text_of("kind");
     let problem = |key: &str, message: String| {
@@ -36,7 +36,7 @@ pub(crate) fn recognise(root: &Node, kinds: &[Kind]) -> Recognition {
     if let Some(kind) = same_name().find(|kind| Some(kind.api_version) == api_version) {
         return Recognition::Ours(*kind);
     }
-    if let Some(Kind { api_version, kind }) = same_name().next() {
+    if let Some(DocumentType { api_version, kind }) = same_name().next() {
         let is_anothers = root.text_of("apiVersion").is_some_and(|it| is_another_tools(it, kinds));
         let help = format!("{kind} takes `apiVersion: {api_version}`");
         let problem = wrong("apiVersion").help(help);
@@ -69,26 +69,27 @@ pub(crate) fn recognise(root: &Node, kinds: &[Kind]) -> Recognition {
 }
 
 /// Many tools have a kind called `Cluster`. Their group is a domain that does not resemble ours.
-fn is_another_tools(api_version: &str, kinds: &[Kind]) -> bool {
+fn is_another_tools(api_version: &str, kinds: &[DocumentType]) -> bool {
     let ours = || kinds.iter().map(|kind| product(kind.api_version));
     let mut words = group(api_version).split('.');
     group(api_version).contains('.') && words.all(|word| closest(word, ours()).is_none())
 }
 
 /// Whether text that may not parse appears to hold one of `kinds`.
-pub(crate) fn is_mentioned(text: &str, kinds: &[Kind]) -> bool {
+pub(crate) fn is_mentioned(text: &str, kinds: &[DocumentType]) -> bool {
     let mut named = text.split("kind").skip(1).filter_map(|after| {
         let value = after.trim_start_matches(['"', '\'', ':', ' ', '\t']);
         value.split(|c: char| !c.is_alphanumeric()).next()
     });
-    let may_be_meant =
-        |kind: &&Kind| !text.contains("apiVersion") || text.contains(product(kind.api_version));
+    let may_be_meant = |kind: &&DocumentType| {
+        !text.contains("apiVersion") || text.contains(product(kind.api_version))
+    };
     let candidates: Vec<_> = kinds.iter().filter(may_be_meant).map(|kind| kind.kind).collect();
     named.any(|name| candidates.contains(&name))
         || kinds.iter().any(|kind| text.contains(kind.api_version))
 }
 
-pub(crate) fn expected(kinds: &[Kind]) -> String {
+pub(crate) fn expected(kinds: &[DocumentType]) -> String {
     let names: Vec<_> =
         kinds.iter().map(|kind| format!("{} ({})", kind.kind, kind.api_version)).collect();
     format!("keelctl reads {}", names.join(", "))
