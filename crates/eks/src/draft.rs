@@ -1,9 +1,12 @@
-//! A plan in the making, and how change sets and the Kubernetes API settle it.
+//! One cluster's plan while the features add to it.
+//!
+//! It is a [`keelctl_plan::Draft`], with the steps on stacks that all features need. It follows each
+//! stack's template through the plan, so that one update can build on another.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
 
-use keelctl_manifest::{FieldPath, Problems};
+use keelctl_manifest::Problems;
 use keelctl_nodes::ApiError;
 use keelctl_plan::{
     Action, Address, Change, Fate, Input, NoticeKind, Plan, PremiseKind, Refusal, Shown, StepId,
@@ -24,6 +27,7 @@ use crate::nodegroup::plan::turns::{removes_nodes, take_turns};
 use crate::nodegroup::template::ids::{GROUP, SCALING_GROUP, is_own_group_resource};
 use crate::options::Options;
 use crate::spec::Cluster;
+use crate::spec::check::AsPath;
 use crate::template::CONTROL_PLANE;
 
 /// One cluster's plan, before CloudFormation has had its say.
@@ -125,11 +129,11 @@ impl Draft {
     pub fn reject(
         &mut self,
         cx: Context,
-        path: &FieldPath,
+        path: impl AsPath,
         message: impl Into<String>,
         help: impl Into<String>,
     ) {
-        self.problems.push(cx.problem(path, message, help));
+        self.problems.push(cx.problem(&path.to_path(), message, help));
     }
 
     /// Adds a notice that something could not be checked. An apply then cannot claim success.
@@ -222,7 +226,7 @@ impl Draft {
     }
 
     /// Adds what a change set says of an update, or says that none was made.
-    pub fn settle(&mut self, address: &Address, stack: &str, preview: Option<&Preview>) {
+    pub fn add_preview(&mut self, address: &Address, stack: &str, preview: Option<&Preview>) {
         let Some(shown) = self.first(|change| change.address == *address) else { return };
         match preview {
             Some(Preview::Changes(effects)) => {

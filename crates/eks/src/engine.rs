@@ -11,17 +11,15 @@ use crate::apply::Op;
 use crate::destroy::observe::ObservedForDestroy;
 use crate::destroy::plan::destroy;
 use crate::draft::Draft;
-use crate::kube_access::Access;
 use crate::live::cluster::Live;
 use crate::nodegroup::plan::planned::PlannedGroups;
-use crate::nodegroup::plan::pods;
 use crate::nodegroup::plan::removal::departing;
 use crate::observe::Observed;
 use crate::options::Options;
 use crate::plan::converge;
+use crate::review;
 use crate::role_drift::observe::StackRole;
 use crate::role_drift::release::release_roles;
-use crate::settle;
 use crate::spec::Cluster;
 use crate::status::ClusterStatus;
 
@@ -73,44 +71,9 @@ impl Engine<'_> {
         let (mut draft, groups, observed) = self.draft(cluster, options).await?;
         release_roles(self.stacks, &mut draft, (cluster.name(), &observed.live), &observed.roles)
             .await?;
-        settle::needs(self.stacks, &mut draft, &groups, &observed.live).await?;
-        let moves_pods = !draft.evictions.is_empty();
-        let asks_cluster = draft.uses_kubernetes() || moves_pods;
-        if let (true, Some(control_plane)) = (asks_cluster, &observed.live.control_plane) {
-            let (access, aws) = (Access::of(control_plane)?, self.stacks.aws());
-            let answer = match moves_pods {
-                true => access
-                    .survey(aws)
-                    .await?
-                    .map(|survey| pods::review(&mut draft, cluster.name(), &groups, &survey)),
-                false => access.probe(aws).await?,
-            };
-            if let Err(reason) = answer {
-                draft.refuse_without_kubernetes(&reason);
-                pods::note_unseen(&mut draft, &reason);
-            }
-        }
-        // A refused plan is never applied, so it must leave no change set behind.
-        let previews = if draft.is_refused() { Previews::None } else { previews };
-        let asked = draft.first_updates().map(|(address, deployment)| async move {
-            let preview = self.stacks.preview(deployment, previews).await?;
-            Ok::<_, Failure>((address.clone(), deployment.name.clone(), preview))
-        });
-        let answers = futures::future::join_all(asked).await;
-        let mut failure = None;
-        for answer in answers {
-            match answer {
-                Ok((address, stack, preview)) => draft.settle(&address, &stack, preview.as_ref()),
-                Err(error) => failure = failure.or(Some(error)),
-            }
-        }
-        let plan = draft.into_plan();
-        let Some(failure) = failure else { return Ok(plan) };
-        for deployment in plan.steps.iter().filter_map(|step| step.op.deployment()) {
-            // The first failure is the one to tell.
-            let _ = self.stacks.discard(deployment).await;
-        }
-        Err(failure.into())
+        review::prerequisites(self.stacks, &mut draft, &groups, &observed.live).await?;
+        review::pods(self.stacks, &mut draft, &groups, &observed.live).await?;
+        Ok(review::change_sets(self.stacks, draft, previews).await?)
     }
 
     /// The template that each of the cluster's stacks would have after an apply, by stack name.
@@ -148,11 +111,6 @@ impl Engine<'_> {
         status.healthy &= of_roles.is_empty();
         status.issues.extend(of_roles);
         Ok(status)
-    }
-
-    /// The names of the region's EKS clusters.
-    pub async fn cluster_names(&self) -> Result<Vec<String>, Failure> {
-        Ok(crate::live::eks::cluster_names(self.stacks.aws()).await?)
     }
 }
 

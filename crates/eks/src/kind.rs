@@ -15,6 +15,7 @@ use keelctl_stack::{LiveStack, Regions, Stacks};
 use serde_json::{Value, json};
 
 use crate::engine::Engine;
+use crate::live::eks::cluster_names;
 use crate::lock::Lock;
 use crate::protection::restore_protection;
 use crate::{Cluster, ClusterConfig, ClusterStatus, Exported, KIND, Op, Options};
@@ -50,7 +51,7 @@ impl EksKind {
     pub async fn status_of_region(&self, region: &str) -> Result<Vec<ClusterStatus>, Failure> {
         let listing = self.list(region).await?;
         let engine = listing.engine();
-        let names = engine.cluster_names().await?;
+        let names = cluster_names(engine.stacks.aws()).await?;
         try_join_all(names.iter().map(|name| engine.status(name)).collect::<Vec<_>>()).await
     }
 

@@ -1,9 +1,9 @@
-//! The way into a cluster's Kubernetes API.
+//! Connecting to a cluster's Kubernetes API.
 
 use std::time::Duration;
 
 use keelctl_aws::Aws;
-use keelctl_nodes::{ApiError, ClusterApi, Connect, Readiness, Survey};
+use keelctl_nodes::{ApiError, ClusterApi, Connect, Readiness};
 use keelctl_plan::Failure;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -13,8 +13,7 @@ use crate::nodegroup::spec::kind::GroupKind;
 
 /// EKS puts this on every node of a managed group.
 pub(crate) const GROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
-/// A label selector that keeps a listing empty.
-const NO_NODE: &str = "keelctl/no-such-label";
+
 /// A token lasts 15 minutes, and less if the credentials that signed it run out.
 const CLIENT_LIFE: Duration = Duration::from_secs(60);
 
@@ -51,32 +50,33 @@ impl Access {
         Ok(Self { name: name.clone(), arn: arn.clone(), server, authority })
     }
 
-    pub(crate) fn door(&self, aws: &Aws) -> Door {
-        Door { access: self.clone(), aws: aws.clone(), open: Mutex::default() }
+    pub(crate) fn connect(&self, aws: &Aws) -> Connection {
+        Connection { access: self.clone(), aws: aws.clone(), open: Mutex::default() }
     }
 
-    /// Whether nodes can be listed at all. The outer error is AWS's, the inner one the cluster's.
-    pub(crate) async fn probe(&self, aws: &Aws) -> Result<Result<(), ApiError>, Failure> {
+    /// Asks the API once, briefly. The outer error is AWS's, the inner one the cluster's.
+    pub(crate) async fn ask<T, F>(
+        &self,
+        aws: &Aws,
+        ask: impl Fn(ClusterApi) -> F + Send + Sync,
+    ) -> Result<Result<T, ApiError>, Failure>
+    where
+        T: Send,
+        F: Future<Output = Result<T, ApiError>> + Send,
+    {
         aws.cluster_token(&self.name).await?;
-        let ask = |api: ClusterApi| async move { api.readiness(NO_NODE).await };
-        Ok(self.door(aws).with_brief_retries(ask).await.map(drop))
-    }
-
-    /// Its nodes and their pods, with the errors of [`Self::probe`].
-    pub(crate) async fn survey(&self, aws: &Aws) -> Result<Result<Survey, ApiError>, Failure> {
-        aws.cluster_token(&self.name).await?;
-        Ok(self.door(aws).with_brief_retries(|api| async move { api.survey().await }).await)
+        Ok(self.connect(aws).with_brief_retries(ask).await)
     }
 }
 
 /// Hands out one client, and a new one before its token runs out.
-pub(crate) struct Door {
+pub(crate) struct Connection {
     access: Access,
     aws: Aws,
     open: Mutex<Option<(ClusterApi, Instant)>>,
 }
 
-impl Door {
+impl Connection {
     /// How ready a group's nodes are. A self-managed group's are known by its `instances`.
     pub(crate) async fn readiness(
         &self,
@@ -92,7 +92,7 @@ impl Door {
     }
 }
 
-impl Connect for Door {
+impl Connect for Connection {
     async fn api(&self) -> Result<ClusterApi, ApiError> {
         let mut open = self.open.lock().await;
         if let Some((api, _)) = open.as_ref().filter(|(_, since)| since.elapsed() < CLIENT_LIFE) {

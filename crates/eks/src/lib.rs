@@ -1,4 +1,8 @@
-//! EKS clusters from eksctl's `ClusterConfig`: spec, observe, plan, apply.
+//! EKS clusters from eksctl's `ClusterConfig`.
+//!
+//! Each thing that a user names, such as `control_plane`, `network` or `nodegroup`, is a folder with
+//! its own spec, model, observation, plan and operations. The root modules `spec`, `observe`, `plan`
+//! and `apply` put those together, and `plan` is the place to start reading.
 //!
 //! Internal to keelctl: its interface may change in any release.
 
@@ -34,12 +38,12 @@ mod options;
 mod plan;
 mod pod_roles;
 mod protection;
+mod review;
 mod role_drift;
 mod role_stack;
 mod sdk;
 mod secrets;
 mod serde_pairs;
-mod settle;
 mod spec;
 mod stacks;
 mod status;

@@ -7,7 +7,7 @@ use keelctl_nodes::{ApiError, Claim, ClusterApi, Connect, Lease};
 use keelctl_plan::{Failure, Pace};
 use tokio::sync::Mutex;
 
-use crate::kube_access::{Access, Door};
+use crate::kube_access::{Access, Connection};
 use crate::live::eks::ControlPlane;
 
 const NAMESPACE: &str = "kube-system";
@@ -20,7 +20,7 @@ const RETRY: Duration = Duration::from_millis(500);
 /// The right to change one cluster.
 pub struct Lock {
     cluster: String,
-    door: Door,
+    connection: Connection,
     lease: Mutex<Lease>,
 }
 
@@ -36,7 +36,7 @@ impl Lock {
         let holder = format!("{caller} (run {:08x})", uuid::Uuid::new_v4().as_fields().0);
         let lease = Mutex::new(Lease::new(NAMESPACE, NAME, holder, DURATION));
         let (lock, mut has_waited) =
-            (Self { cluster: cluster.to_owned(), door: access.door(aws), lease }, false);
+            (Self { cluster: cluster.to_owned(), connection: access.connect(aws), lease }, false);
         let pace = Pace::slowing_to(RETRY);
         loop {
             match lock.claim().await {
@@ -66,7 +66,7 @@ impl Lock {
     async fn claim(&self) -> Result<Claim, ApiError> {
         let claim =
             |api: ClusterApi| async move { Ok(self.lease.lock().await.claim(api.client()).await?) };
-        self.door.with_brief_retries(claim).await
+        self.connection.with_brief_retries(claim).await
     }
 
     fn held_by(&self, holder: &str) -> Failure {
@@ -91,6 +91,6 @@ impl Lock {
     pub async fn release(self) {
         let lease = &*self.lease.lock().await;
         let release = |api: ClusterApi| async move { Ok(lease.release(api.client()).await?) };
-        let _ = tokio::time::timeout(RENEWAL, self.door.with_brief_retries(release)).await;
+        let _ = tokio::time::timeout(RENEWAL, self.connection.with_brief_retries(release)).await;
     }
 }

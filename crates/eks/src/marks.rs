@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use keelctl_plan::AppliedSet;
 use keelctl_stack::Tags;
 
+use crate::values::filled;
+
 /// Holds the names of the fields that keelctl set.
 const TAG: &str = "keelctl/applied";
 /// The same, while an edit is under way, of the fields that it gives their first value. So a run
@@ -109,6 +111,14 @@ impl Marks {
 pub fn users_tags(tags: &Tags) -> impl Iterator<Item = (&String, &String)> {
     tags.iter().filter(|(key, _)| !key.starts_with("aws:") && !crate::names::tag::is_reserved(key))
 }
+
+/// Those of a thing's tags that are not AWS's or a tool's.
+pub fn users_own(tags: &Tags) -> Option<Tags> {
+    filled(users_tags(tags).map(|(key, value)| (key.clone(), value.clone())).collect())
+}
+
+/// The note on a change that has only a record to put right.
+pub const UNFINISHED: &str = "an edit was cut short, and its record is put right";
 
 #[cfg(test)]
 mod tests {

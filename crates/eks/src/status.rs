@@ -175,14 +175,15 @@ impl ClusterStatus {
         {
             let mut in_eks: Vec<_> =
                 node_groups.iter_mut().filter(|group| group.max_size.is_some()).collect();
-            let door = &access.door(aws);
+            let connection = &access.connect(aws);
             let answers = join_all(in_eks.iter().map(|status| async move {
                 let name = &status.actual_name;
                 let own = live.groups.iter().find(|it| it.actual_name == *name && !it.is_managed());
                 let members =
                     own.iter().flat_map(|it| &it.scaling_group).flat_map(|it| it.members());
                 let instances: Vec<String> = members.map(|instance| instance.id.clone()).collect();
-                door.readiness(own.map_or(GroupKind::Managed, |it| it.kind()), name, &instances)
+                connection
+                    .readiness(own.map_or(GroupKind::Managed, |it| it.kind()), name, &instances)
                     .await
             }))
             .await;

@@ -6,6 +6,7 @@ use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::control_plane::spec::AuthenticationMode;
 use crate::spec::edit::Edit;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -20,28 +21,6 @@ pub struct AccessConfig {
     /// IAM principals, and what each may do in the cluster.
     #[schemars(extend("x-edit" = Edit::InPlace))]
     pub access_entries: Option<Vec<AccessEntry>>,
-}
-
-/// In the one order in which EKS lets a cluster move between them.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum AuthenticationMode {
-    ConfigMap,
-    #[default]
-    ApiAndConfigMap,
-    Api,
-}
-
-impl AuthenticationMode {
-    pub fn has_access_entries(self) -> bool {
-        self != Self::ConfigMap
-    }
-
-    pub fn has_aws_auth(self) -> bool {
-        self != Self::Api
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

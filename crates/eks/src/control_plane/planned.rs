@@ -3,8 +3,8 @@
 use keelctl_plan::{Input, Outputs, Shown, StepId};
 use keelctl_stack::Tags;
 
-use crate::access::spec::AuthenticationMode;
 use crate::control_plane::model::settings::Setting;
+use crate::control_plane::spec::AuthenticationMode;
 use crate::network::layout::{Export, Layout, Subnet};
 use crate::network::subnet_id::SubnetId;
 use crate::version::Version;

@@ -48,9 +48,7 @@ pub struct UpgradePolicy {
     pub support_type: Option<SupportType>,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum SupportType {
     Standard,
@@ -106,9 +104,7 @@ pub struct ControlPlaneScaling {
     pub tier: Option<Tier>,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Tier {
     #[default]
     #[serde(rename = "standard")]
@@ -172,9 +168,7 @@ pub struct ScoringStrategy {
     pub resources: Option<Vec<ResourceWeight>>,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ScoringType {
     #[default]
     LeastAllocated,
@@ -212,4 +206,26 @@ impl KubeControllerManager {
 pub struct AutoscalerController {
     /// How often it looks at each, by default `15s`.
     pub horizontal_pod_autoscaler_sync_period: Option<String>,
+}
+
+/// In the one order in which EKS lets a cluster move between them.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum AuthenticationMode {
+    ConfigMap,
+    #[default]
+    ApiAndConfigMap,
+    Api,
+}
+
+impl AuthenticationMode {
+    pub fn has_access_entries(self) -> bool {
+        self != Self::ConfigMap
+    }
+
+    pub fn has_aws_auth(self) -> bool {
+        self != Self::Api
+    }
 }

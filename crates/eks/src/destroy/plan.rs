@@ -44,10 +44,8 @@ pub fn destroy(cluster: &Cluster, seen: &ObservedForDestroy, options: &Options) 
 
     let mut done = Vec::new();
     for group in &live.groups {
-        let (shown, title) = (
-            draft.show(group_deletion(cluster, group)),
-            format!("delete node group {}", group.actual_name),
-        );
+        let shown = draft.show(group_deletion(cluster, group));
+        let title = format!("delete node group {}", group.actual_name);
         done.push(draft.step(shown, title, first.clone(), delete(&group.stack)));
     }
     key_pairs.iter().for_each(|pair| keys::delete(&mut draft, name, pair, done.clone()));

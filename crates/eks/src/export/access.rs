@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Exporter;
-use super::fields::{filled, texts, unless, users_own};
+use super::exporter::Exporter;
 use crate::access::aws_auth::AwsAuth;
 use crate::access::model::{Entry, Scopes};
 use crate::access::spec::{
@@ -14,7 +13,8 @@ use crate::access::template::EntryStack;
 use crate::iam::arn::Arn;
 use crate::item::object::EksObject;
 use crate::item_stack::kind::ItemStack;
-use crate::marks::Marks;
+use crate::marks::{Marks, users_own};
+use crate::values::{filled, texts, unless};
 
 pub(super) fn access_policies(scopes: &Scopes) -> Option<Vec<AccessPolicy>> {
     let policies = scopes.iter().map(|(arn, namespaces)| AccessPolicy {

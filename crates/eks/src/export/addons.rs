@@ -1,7 +1,6 @@
 //! `addons` and `addonsConfig`.
 
-use super::Exporter;
-use super::fields::{filled, users_own};
+use super::exporter::Exporter;
 use super::roles::{StackRole, oidc_trust};
 use crate::addon::defaults::{OF_GUARD_DUTY, usual_addons};
 use crate::addon::model::Values;
@@ -10,6 +9,8 @@ use crate::addon::spec::{Addon, AddonsConfig, NamespaceConfig};
 use crate::item::object::shown;
 use crate::item_stack::kind::ItemStack;
 use crate::kube_objects::ServiceAccountId;
+use crate::marks::users_own;
+use crate::values::filled;
 
 impl Exporter<'_> {
     pub(super) fn addons(&mut self) -> Vec<Addon> {

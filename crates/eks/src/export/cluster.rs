@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use keelctl_plan::from_word;
+use keelctl_plan::{from_word, word};
 
-use super::Exporter;
-use super::fields::{filled, if_off, texts, unless, users_own};
+use super::exporter::Exporter;
 use crate::access::spec::AccessConfig;
 use crate::control_plane::model::cluster::{ClusterRoles, RoleSource};
 use crate::control_plane::model::settings::{ApiServer, Controllers, Scoring};
@@ -16,11 +15,13 @@ use crate::control_plane::spec::{
     ResourceWeight, ScoringStrategy, SecretsEncryption, UpgradePolicy, ZonalShift,
 };
 use crate::control_plane::template::roles::AUTO_MODE_ROLE;
+use crate::marks::users_own;
 use crate::network::link::Link;
 use crate::network::spec::{IpFamily, KubernetesNetwork};
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::pod_roles::spec::ClusterIam;
 use crate::spec::cluster::{ClusterConfig, Metadata};
+use crate::values::{filled, if_off, texts, unless};
 
 /// The ARN of a role of the user's, or else the boundary of ours.
 fn arn_or_boundary(role: Option<&RoleSource>) -> (Option<String>, Option<String>) {
@@ -130,7 +131,7 @@ impl Exporter<'_> {
     }
 
     fn logging(&self) -> Option<CloudWatch> {
-        let types = self.live.settings.logging.iter().filter_map(|kind| from_word(kind.as_str()));
+        let types = self.live.settings.logging.iter().filter_map(|kind| from_word(&word(kind)));
         let logging = ClusterLogging {
             enable_types: Some(filled(types.collect())?),
             log_retention_in_days: self.seen.log_group.as_ref().and_then(|group| group.retention),

@@ -6,7 +6,7 @@
 mod access;
 mod addons;
 mod cluster;
-pub mod fields;
+mod exporter;
 mod network;
 mod roles;
 mod workloads;
@@ -14,20 +14,14 @@ mod workloads;
 use futures::future::try_join_all;
 use keelctl_manifest::Problems;
 use keelctl_plan::{Failure, PlanError};
-use keelctl_stack::{DeployPath, LiveStack, Previews, Tags};
+use keelctl_stack::{DeployPath, Previews};
 use serde_json::{Value, json};
 
-use crate::control_plane::model::cluster::ClusterModel;
+use self::exporter::Exporter;
 use crate::engine::Engine;
-use crate::export::fields::{filled, users_own};
-use crate::item_stack::kind::ItemStack;
 use crate::live::cluster::Live;
 use crate::live::eks::ControlPlane;
 use crate::names;
-use crate::network::layout::Layout;
-use crate::network::link::Links;
-use crate::nodegroup::export::ExportInputs;
-use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::observe::Observed;
 use crate::options::Options;
@@ -46,18 +40,6 @@ pub struct Exported {
     pub omissions: Vec<String>,
     /// What a plan of it still asks for or refuses. Empty unless no file can describe the cluster.
     pub differences: Vec<String>,
-}
-
-/// Reads the sections off what was observed.
-struct Exporter<'a> {
-    seen: &'a Observed,
-    stack: &'a LiveStack,
-    live: &'a ControlPlane,
-    region: &'a str,
-    applied: ClusterModel,
-    links: Links,
-    layout: Layout,
-    omissions: Vec<String>,
 }
 
 impl Engine<'_> {
@@ -184,66 +166,5 @@ fn drop_switches_that_are_off(value: &mut Value) {
             }
         }
         _ => {}
-    }
-}
-
-impl<'a> Exporter<'a> {
-    fn of(probe: &'a Cluster, seen: &'a Observed) -> Result<Self, Failure> {
-        let name = probe.name();
-        let parts = seen.live.stack.as_ref().zip(seen.live.control_plane.as_ref());
-        let parts =
-            parts.and_then(|(stack, live)| Some((stack, live, seen.templates.get(&stack.name)?)));
-        let (stack, live, template) = parts.ok_or_else(|| {
-            Failure::new(format!("stack {} is not at rest", names::cluster_stack(name)))
-                .hint("`keelctl stack explain` says why. Export once it is.")
-        })?;
-        let applied = ClusterModel::read(template, name, probe.region()).map_err(|reason| {
-            Failure::refused(format!("the template of stack {} {reason}", stack.name))
-        })?;
-        Ok(Self {
-            links: Links::of(template, &stack.outputs),
-            layout: Layout {
-                ip_family: live.ip_family,
-                ..seen.network.layout(probe, &stack.outputs)
-            },
-            region: probe.region(),
-            omissions: Vec::new(),
-            seen,
-            stack,
-            live,
-            applied,
-        })
-    }
-
-    fn groups(&mut self, kind: GroupKind) -> Vec<NodeGroup> {
-        let Observed { live, network, templates, groups: seen, .. } = self.seen;
-        let (layout, tags) = (&self.layout, &self.applied.tags);
-        let inputs =
-            ExportInputs { control_plane: self.live, layout, tags, network, templates, seen };
-        let exported = crate::nodegroup::export::groups(inputs, live, kind);
-        let kept = |(name, group): (_, Result<_, _>)| {
-            group.map_err(|why| self.omit(format!("nodegroup/{name}"), why)).ok()
-        };
-        exported.into_iter().filter_map(kept).collect()
-    }
-
-    fn omit(&mut self, what: impl std::fmt::Display, why: impl std::fmt::Display) {
-        // An item of a list has an address, and a list that lacks it asks for its removal.
-        let risk = if what.to_string().contains('/') { "; add it before any --prune" } else { "" };
-        self.omissions.push(format!("{what} is left out: {why}{risk}"));
-    }
-
-    /// The stack that holds `part`, with its template.
-    fn stack_of(&self, part: &ItemStack) -> Option<(&'a LiveStack, &'a Value)> {
-        let mut stacks = self.seen.live.other_stacks.iter();
-        let stack = stacks.find(|stack| part.is_in(stack, &self.live.name))?;
-        Some((stack, self.seen.templates.get(&stack.name)?))
-    }
-
-    /// Those of a thing's tags that are neither a tool's nor the whole cluster's.
-    fn own_tags(&self, tags: &Tags) -> Option<Tags> {
-        let mut own = users_own(tags)?;
-        own.retain(|key, value| self.applied.tags.get(key) != Some(value));
-        filled(own)
     }
 }

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Exporter;
-use super::fields::{filled, if_off, if_on, texts, unless};
+use super::exporter::Exporter;
 use crate::control_plane::model::cluster::{Choice, HybridIdentity};
 use crate::network::link::Link;
 use crate::network::model::{DEFAULT_CIDR, Ipv6, OwnVpc};
@@ -13,6 +12,7 @@ use crate::network::spec::{
 };
 use crate::network::topology::Topology;
 use crate::spec::cluster::ClusterConfig;
+use crate::values::{filled, if_off, if_on, texts, unless};
 
 /// The subnets of a VPC in the stack, unless they are cut as they would be anyway.
 fn unusual_subnets(network: &OwnVpc) -> Option<Subnets> {

@@ -5,8 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_stack::Tags;
 use serde_json::{Map, Value, json};
 
-use super::Exporter;
-use super::fields::{filled, if_on, texts};
 use crate::iam::policies;
 use crate::iam::policies::WellKnownPolicies;
 use crate::iam::spec::PolicyDocument;
@@ -15,11 +13,14 @@ use crate::item_stack::kind::ItemStack;
 use crate::item_stack::model::StackModel;
 use crate::kube_objects::{APPLIED, ServiceAccountId};
 use crate::marks::users_tags;
+
+use super::exporter::Exporter;
 use crate::pod_roles::model::{MADE_BY_TOOL, Meta, ROLE_ANNOTATION};
 use crate::pod_roles::observe::LiveAccount;
 use crate::pod_roles::spec::{PodIdentity, ServiceAccount, ServiceAccountMetadata};
 use crate::role_stack::model::{RoleStack, Subjects, Trust};
 use crate::role_stack::template::{OLD_EBS_POLICY, ROLE_OUTPUT};
+use crate::values::{filled, if_on, texts};
 
 /// What the name of the user's inline policy ends in, unless a pod identity names it.
 const USUAL_POLICY: &str = "Policy1";

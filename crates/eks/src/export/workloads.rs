@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Exporter;
 use super::access::access_policies;
-use super::fields::{if_on, texts, unless, users_own};
+use super::exporter::Exporter;
 use super::roles::StackRole;
 use crate::access::model::is_of_capability;
 use crate::capability::model::CapabilityStack;
@@ -16,9 +15,10 @@ use crate::item_stack::model::StackModel;
 use crate::karpenter::spec::Karpenter;
 use crate::karpenter::template::KarpenterStack;
 use crate::kube_objects::ServiceAccountId;
-use crate::marks::Marks;
+use crate::marks::{Marks, users_own};
 use crate::network::topology::Topology;
 use crate::role_stack::model::Trust;
+use crate::values::{if_on, texts, unless};
 
 /// eksctl puts it on Karpenter's stack.
 const KARPENTER_VERSION: &str = "alpha.eksctl.io/karpenter-version";

@@ -57,7 +57,7 @@ impl ClusterStep<'_> {
         call: impl Fn(ClusterApi) -> F + Send + Sync,
     ) -> Result<(), Failure> {
         let access = Access::find(self.aws, self.cluster).await?;
-        Ok(access.door(self.aws).with_retries(call).await?)
+        Ok(access.connect(self.aws).with_retries(call).await?)
     }
 }
 

@@ -13,10 +13,9 @@ use super::object::EksObject;
 use crate::apply::Op;
 use crate::context::ItemContext;
 use crate::draft::Draft;
+use crate::marks::UNFINISHED;
 use crate::marks::{Marks, users_tags};
 
-/// The note on a change that has only a record to put right.
-pub const UNFINISHED: &str = "an edit was cut short, and its record is put right";
 const MOST_EKS_TAGS: usize = 50;
 
 /// The steps that give these inputs.

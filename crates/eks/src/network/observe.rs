@@ -10,11 +10,12 @@ use keelctl_plan::Outputs;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{Export, ExportedSubnet, Layout};
-use super::spec::{Vpc, given, given_list};
+use super::spec::Vpc;
 use super::topology::Topology;
 use crate::live::cluster::Live;
 use crate::sdk::{filter, read_if};
 use crate::spec::Cluster;
+use crate::values::{given, given_list};
 
 /// What the names of endpoint services start with, in one partition or another.
 const SERVICE_PREFIXES: [&str; 4] =

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::{IpNet, Ipv4Net};
+use keelctl_manifest::FieldPath;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::topology::Topology;
 use crate::spec::edit::Edit;
+use crate::values::given;
 
 /// Like eksctl, this reads 10.1.2.3/16 as the network 10.1.0.0/16.
 pub fn ipv4_net(text: &str) -> Option<Ipv4Net> {
@@ -22,15 +24,6 @@ pub fn nets<'a>(texts: impl IntoIterator<Item = &'a String>) -> BTreeSet<IpNet> 
 pub fn overlap(one: impl Into<IpNet>, other: impl Into<IpNet>) -> bool {
     let (one, other) = (one.into(), other.into());
     one.contains(&other) || other.contains(&one)
-}
-
-/// eksctl takes an empty string, like an empty list, for no value.
-pub fn given(text: &Option<String>) -> Option<&String> {
-    text.as_ref().filter(|text| !text.is_empty())
-}
-
-pub fn given_list<T>(list: &Option<Vec<T>>) -> Option<&[T]> {
-    list.as_deref().filter(|list| !list.is_empty())
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -146,9 +139,7 @@ impl SubnetSpec {
     }
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum HostnameType {
     #[default]
@@ -163,9 +154,7 @@ pub struct Nat {
     pub gateway: Option<NatMode>,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum NatMode {
     #[default]
     Single,
@@ -182,9 +171,7 @@ pub struct ClusterEndpoints {
     pub private_access: Option<bool>,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum EgressMode {
     #[default]
@@ -218,9 +205,7 @@ pub struct KubernetesNetwork {
     pub service_ipv6_cidr: Option<String>,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum IpFamily {
     #[default]
     #[serde(rename = "IPv4")]
@@ -280,12 +265,14 @@ pub struct RemoteNodesIam {
     pub ca_bundle_cert: Option<String>,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum CredentialProvider {
     #[default]
     Ssm,
     Ira,
+}
+
+pub fn subnet_path(half: Topology, key: &str) -> FieldPath {
+    FieldPath::dotted("vpc.subnets").key(half.key()).key(key)
 }

@@ -7,9 +7,9 @@ use keelctl_stack::Tags;
 use serde_json::{Map, Value};
 
 use super::image::AmiFamily;
-use crate::export::fields::{filled, if_off, if_on, texts, unless, users_own};
 use crate::live::cluster::Live;
 use crate::live::eks::ControlPlane;
+use crate::marks::users_own;
 use crate::names::{self, tag};
 use crate::network::layout::{Layout, Subnet};
 use crate::network::observe::LiveNetwork;
@@ -32,6 +32,7 @@ use crate::nodegroup::template::record::ClusterInfo;
 use crate::nodegroup::user_data::boot::Join;
 use crate::nodegroup::user_data::codec::has_secrets;
 use crate::template::read::Unreadable;
+use crate::values::{filled, if_off, if_on, texts, unless};
 
 /// What the groups' export knows of their cluster.
 #[derive(Clone, Copy)]

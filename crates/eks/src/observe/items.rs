@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::access::model::Mapping;
 use crate::access::observe as access;
 use crate::access::observe::LiveAccess;
-use crate::access::spec::AuthenticationMode;
 use crate::addon::defaults::may_use_oidc;
 use crate::capability::model::CapabilitySettings;
+use crate::control_plane::spec::AuthenticationMode;
 use crate::fargate::observe::Profile;
 use crate::item::object::EksObjects;
 use crate::item_stack::kind::ItemStack;
@@ -102,8 +102,8 @@ impl LiveItems {
             let emr = if has_emr { access::read_emr_grants(&api).await? } else { BTreeMap::new() };
             Ok((auth, accounts, emr))
         };
-        let door = Access::of(control_plane)?.door(aws);
-        let read_objects = async { Ok(Some(door.with_brief_retries(read_objects).await)) };
+        let connection = Access::of(control_plane)?.connect(aws);
+        let read_objects = async { Ok(Some(connection.with_brief_retries(read_objects).await)) };
 
         let (oidc, entries, associations, profiles, providers, capabilities, network_tags, objects) =
             tokio::try_join!(

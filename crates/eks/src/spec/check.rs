@@ -1,30 +1,54 @@
-//! The checks of cluster-wide fields that need no cloud.
+//! The checks that need no cloud: those that several features share, and those of `metadata`.
 
 use std::collections::BTreeSet;
 
+use ipnet::IpNet;
 use keelctl_aws::is_region;
 use keelctl_manifest::{FieldPath, Problems};
 use keelctl_stack::Tags;
 
 use super::Cluster;
 use crate::names::tag;
+use crate::network::spec::IpFamily;
 
 /// AWS allows 50 on a resource. The tools' own take the rest.
 pub const MOST_TAGS: usize = 40;
 
-/// Collects the faults of one cluster's files.
+/// A field, as a path or as its dotted name.
+pub trait AsPath {
+    fn to_path(self) -> FieldPath;
+}
+
+impl AsPath for &FieldPath {
+    fn to_path(self) -> FieldPath {
+        self.clone()
+    }
+}
+
+impl AsPath for &str {
+    fn to_path(self) -> FieldPath {
+        FieldPath::dotted(self)
+    }
+}
+
+/// Collects the problems of one cluster's files.
 pub struct Checker<'a> {
     pub cluster: &'a Cluster,
     pub problems: &'a mut Problems,
 }
 
 impl Checker<'_> {
-    pub fn fault(&mut self, path: &FieldPath, message: impl Into<String>, help: impl Into<String>) {
-        self.problems.push(self.cluster.problem(path, message).help(help));
+    pub fn fault(
+        &mut self,
+        path: impl AsPath,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) {
+        self.problems.push(self.cluster.problem(&path.to_path(), message).help(help));
     }
 
-    pub fn warn(&mut self, path: &FieldPath, message: impl Into<String>, help: impl Into<String>) {
-        self.problems.push(self.cluster.problem(path, message).help(help).warning());
+    pub fn warn(&mut self, path: impl AsPath, message: impl Into<String>, help: impl Into<String>) {
+        self.problems.push(self.cluster.problem(&path.to_path(), message).help(help).warning());
     }
 
     /// Whether a required field has a value. The reader has reported one that it left out.
@@ -69,6 +93,49 @@ impl Checker<'_> {
                 format!("Zones there look like {region}a."),
             );
         }
+    }
+
+    /// Reports the field at `path` if it is set together with what `other` describes.
+    pub fn clash(&mut self, clashes: bool, path: &str, other: &str) {
+        if clashes {
+            self.fault(path, format!("`{path}` cannot go with {other}"), "Remove one of the two.");
+        }
+    }
+
+    pub fn id(&mut self, path: &FieldPath, id: &str, prefixes: &[&str]) {
+        let rest = prefixes.iter().find_map(|prefix| id.strip_prefix(prefix)?.strip_prefix('-'));
+        if !id.is_empty()
+            && !rest
+                .is_some_and(|it| !it.is_empty() && it.bytes().all(|b| b.is_ascii_alphanumeric()))
+        {
+            let help = format!("It looks like {}-0123456789abcdef0.", prefixes[0]);
+            self.fault(path, format!("`{id}` is not such an ID"), help);
+        }
+    }
+
+    /// The network that `text` names, if it is one of `family`, or with none of either.
+    pub fn cidr(
+        &mut self,
+        path: &FieldPath,
+        text: &str,
+        family: Option<IpFamily>,
+    ) -> Option<IpNet> {
+        let (kind, example) = match (text.parse::<IpNet>(), family) {
+            (Ok(net), None)
+            | (Ok(net @ IpNet::V4(_)), Some(IpFamily::V4))
+            | (Ok(net @ IpNet::V6(_)), Some(IpFamily::V6)) => {
+                return Some(net.trunc());
+            }
+            (_, Some(IpFamily::V6)) => ("an IPv6", "2001:db8::/56"),
+            (_, Some(IpFamily::V4)) => ("an IPv4", "10.10.0.0/16"),
+            (_, None) => ("a", "203.0.113.0/24"),
+        };
+        self.fault(
+            path,
+            format!("`{text}` is not {kind} CIDR"),
+            format!("Write it like {example}."),
+        );
+        None
     }
 
     pub fn distinct(&mut self, path: &FieldPath, items: &[String]) {

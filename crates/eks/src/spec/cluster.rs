@@ -19,12 +19,11 @@ use crate::control_plane::spec::{
 use crate::fargate::spec::FargateProfile;
 use crate::gitops::spec::GitOps;
 use crate::karpenter::spec::Karpenter;
-use crate::network::spec::{
-    IpFamily, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, Vpc, given,
-};
+use crate::network::spec::{IpFamily, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, Vpc};
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::schema::{GroupSchema, self_managed};
 use crate::pod_roles::spec::ClusterIam;
+use crate::values::given;
 use crate::version::Version;
 
 /// An EKS cluster, in eksctl's format.

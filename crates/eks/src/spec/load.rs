@@ -6,6 +6,7 @@ use super::check::Checker;
 use super::{Cluster, normalise};
 use crate::nodegroup::spec::check::check_groups;
 use crate::{access, addon, capability, fargate, item_stack, karpenter, pod_roles};
+use crate::{control_plane, network};
 
 /// Part of each text that stands, in a template, for a value that an earlier step gives.
 const STAND_IN_MARK: &str = "known-after-apply";
@@ -32,8 +33,8 @@ impl Cluster {
 fn check(cluster: &Cluster, problems: &mut Problems) {
     let mut checker = Checker { cluster, problems };
     checker.metadata();
-    checker.network();
-    checker.control_plane();
+    network::check::network(&mut checker);
+    control_plane::check::control_plane(&mut checker);
     pod_roles::check::service_accounts(&mut checker);
     pod_roles::check::pod_identities(&mut checker);
     addon::check::addons(&mut checker);

@@ -118,23 +118,14 @@ pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// CloudFormation takes numbers and booleans as strings too.
-pub fn scalar<T: std::str::FromStr>(value: &Value) -> Option<T> {
-    value.as_str().map_or_else(|| value.to_string().parse(), str::parse).ok()
-}
-
-pub fn typed<T: DeserializeOwned>(value: &Value) -> Option<T> {
-    T::deserialize(value).ok()
-}
-
 /// What [`Builder::remember`] recorded. A template that eksctl wrote has nothing.
 pub fn recall<T: DeserializeOwned>(template: &Value, id: &str) -> Result<Option<T>, Unreadable> {
     let memo = &template["Resources"][id]["Metadata"]["keelctl"];
-    match scalar::<u32>(&memo["formatVersion"]) {
+    match read::value::<u32>(&memo["formatVersion"], id) {
         _ if memo.is_null() => Ok(None),
-        Some(version) if version > MEMO_FORMAT => Err("was written by a newer keelctl".to_owned()),
-        _ => typed(memo)
+        Ok(version) if version > MEMO_FORMAT => Err("was written by a newer keelctl".to_owned()),
+        _ => T::deserialize(memo)
             .map(Some)
-            .ok_or_else(|| format!("has keelctl metadata on {id} that cannot be read")),
+            .map_err(|_| format!("has keelctl metadata on {id} that cannot be read")),
     }
 }

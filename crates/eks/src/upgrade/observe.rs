@@ -50,10 +50,10 @@ impl UpgradeReadiness {
             .into_paginator()
             .items();
         let access = Access::of(now)?;
-        let door = access.door(aws);
+        let connection = access.connect(aws);
         let (insights, kubelets) = tokio::join!(
             aws.call(Eks, "ListInsights", request.send().try_collect()),
-            door.with_brief_retries(|api| async move { api.kubelets().await })
+            connection.with_brief_retries(|api| async move { api.kubelets().await })
         );
         let insights = insights?.into_iter().filter_map(|insight| {
             let state = insight.insight_status()?;
@@ -78,6 +78,5 @@ impl UpgradeReadiness {
 
 /// A kubelet's minor version.
 pub fn version_of(kubelet: &Kubelet) -> Option<Version> {
-    let mut parts = kubelet.version.trim_start_matches('v').split('.');
-    Version::parse(&format!("{}.{}", parts.next()?, parts.next()?))
+    Version::in_release(kubelet.version.trim_start_matches('v'))
 }

@@ -13,10 +13,10 @@ use crate::control_plane::planned::PlannedCluster;
 use crate::control_plane::spec::SupportType;
 use crate::draft::Draft;
 use crate::live::eks::ControlPlane;
-use crate::network::spec::given;
 use crate::nodegroup::plan::lookup::follows_upgrades;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::spec::cluster::VersionChoice;
+use crate::values::given;
 use crate::version::Version;
 
 impl<'a> UpgradePlanner<'a> {

@@ -4,8 +4,8 @@ use keelctl_plan::Address;
 
 use crate::access::model::{Entry, Mapping};
 use crate::access::observe::LiveAccess;
-use crate::access::spec::AuthenticationMode;
 use crate::context::ItemContext;
+use crate::control_plane::spec::AuthenticationMode;
 use crate::draft::Draft;
 use crate::iam::arn::principal;
 use crate::names::tag;

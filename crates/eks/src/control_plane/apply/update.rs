@@ -186,7 +186,7 @@ fn with_setting(request: Request, setting: &Setting) -> Request {
 fn logging(on: &BTreeSet<LogType>) -> sdk::Logging {
     let setups = [true, false].into_iter().filter_map(|enabled| {
         let types = LogType::ALL.into_iter().filter(|kind| on.contains(kind) == enabled);
-        let types: Vec<sdk::LogType> = types.map(|kind| kind.as_str().into()).collect();
+        let types: Vec<sdk::LogType> = types.map(|kind| word(kind).as_str().into()).collect();
         (!types.is_empty())
             .then(|| sdk::LogSetup::builder().enabled(enabled).set_types(Some(types)).build())
     });
@@ -200,10 +200,8 @@ fn with_auto_mode(request: Request, auto_mode: Option<&AutoMode>) -> Request {
         .enabled(on)
         .set_node_pools(auto_mode.map(|it| it.pools.iter().map(word).collect()))
         .set_node_role_arn(auto_mode.and_then(|it| it.role.as_ref()?.given().cloned()));
-    let (balancing, storage) = (
-        sdk::ElasticLoadBalancing::builder().enabled(on),
-        sdk::BlockStorage::builder().enabled(on),
-    );
+    let balancing = sdk::ElasticLoadBalancing::builder().enabled(on);
+    let storage = sdk::BlockStorage::builder().enabled(on);
     request
         .compute_config(compute.build())
         .kubernetes_network_config(
@@ -253,19 +251,10 @@ async fn retain_logs(aws: &Aws, cluster: &str, days: Option<u16>) -> Result<(), 
     let arn = ControlPlane::read(aws, cluster).await?.ok_or_else(|| gone("cluster", cluster))?.arn;
     let (logs, group) = (aws.logs(), names::log_group(cluster));
     let Some(days) = days else {
-        aws.call(
-            Logs,
-            "DeleteRetentionPolicy",
-            logs.delete_retention_policy().log_group_name(group).send(),
-        )
-        .await
-        .found()?;
-        aws.call(
-            Eks,
-            "UntagResource",
-            aws.eks().untag_resource().resource_arn(arn).tag_keys(tag::LOG_RETENTION).send(),
-        )
-        .await?;
+        let forget = logs.delete_retention_policy().log_group_name(group);
+        aws.call(Logs, "DeleteRetentionPolicy", forget.send()).await.found()?;
+        let untag = aws.eks().untag_resource().resource_arn(arn).tag_keys(tag::LOG_RETENTION);
+        aws.call(Eks, "UntagResource", untag.send()).await?;
         return Ok(());
     };
     crate::eks_update::tag(
@@ -278,10 +267,8 @@ async fn retain_logs(aws: &Aws, cluster: &str, days: Option<u16>) -> Result<(), 
         || logs.put_retention_policy().log_group_name(&group).retention_in_days(days.into()).send();
     if aws.call(Logs, "PutRetentionPolicy", put()).await.found()?.is_none() {
         // EKS makes the group only once there is something to log.
-        match aws
-            .call(Logs, "CreateLogGroup", logs.create_log_group().log_group_name(&group).send())
-            .await
-        {
+        let create = logs.create_log_group().log_group_name(&group);
+        match aws.call(Logs, "CreateLogGroup", create.send()).await {
             Err(error) if error.class != ErrorClass::AlreadyExists => return Err(error.into()),
             _ => aws.call(Logs, "PutRetentionPolicy", put()).await?,
         };

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use ipnet::IpNet;
-use keelctl_plan::Fields;
+use keelctl_plan::{Fields, from_word, word};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::access::spec::AuthenticationMode;
+use crate::control_plane::spec::AuthenticationMode;
 use crate::control_plane::spec::{LogChoice, NodePool, ScoringType, SupportType, Tier};
 use crate::network::link::{Link, Links};
 use crate::network::spec::EgressMode;
@@ -290,28 +290,7 @@ impl LogType {
     pub const ALL: [Self; 5] =
         [Self::Api, Self::Audit, Self::Authenticator, Self::ControllerManager, Self::Scheduler];
 
-    pub fn chosen_by(choice: LogChoice) -> &'static [Self] {
-        match choice {
-            LogChoice::Api => &[Self::Api],
-            LogChoice::Audit => &[Self::Audit],
-            LogChoice::Authenticator => &[Self::Authenticator],
-            LogChoice::ControllerManager => &[Self::ControllerManager],
-            LogChoice::Scheduler => &[Self::Scheduler],
-            LogChoice::All | LogChoice::Star => &Self::ALL,
-        }
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Api => "api",
-            Self::Audit => "audit",
-            Self::Authenticator => "authenticator",
-            Self::ControllerManager => "controllerManager",
-            Self::Scheduler => "scheduler",
-        }
-    }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|known| known.as_str() == text)
+    pub fn chosen_by(choice: LogChoice) -> Vec<Self> {
+        from_word(&word(choice)).map_or(Self::ALL.to_vec(), |one| vec![one])
     }
 }

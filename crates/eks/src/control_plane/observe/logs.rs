@@ -22,12 +22,8 @@ impl LogGroup {
     pub async fn read(aws: &Aws, cluster: &Cluster, live: &Live) -> Result<Option<Self>, AwsError> {
         let was_set =
             live.control_plane.as_ref().is_some_and(|it| it.tags.contains_key(tag::LOG_RETENTION));
-        if !cluster
-            .config
-            .cloud_watch
-            .as_ref()
-            .is_some_and(|it| was_set || it.retention().is_some())
-        {
+        let section = cluster.config.cloud_watch.as_ref();
+        if !section.is_some_and(|it| was_set || it.retention().is_some()) {
             return Ok(None);
         }
         let name = names::log_group(cluster.name());

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use aws_sdk_eks::types as sdk;
 use keelctl_plan::from_word;
 
-use crate::access::spec::AuthenticationMode;
 use crate::control_plane::model::settings::{
-    ApiServer, AutoMode, Controllers, Endpoints, LogType, Placement, RemoteNetworks, Scoring,
-    Settings, Span,
+    ApiServer, AutoMode, Controllers, Endpoints, Placement, RemoteNetworks, Scoring, Settings, Span,
 };
+use crate::control_plane::spec::AuthenticationMode;
 use crate::network::link::Link;
 use crate::network::spec::nets;
 
@@ -30,7 +29,7 @@ impl Settings {
                 .access_config()
                 .and_then(|it| from_word(it.authentication_mode()?.as_str()))
                 .unwrap_or(AuthenticationMode::ConfigMap),
-            logging: log_types.filter_map(|kind| LogType::parse(kind.as_str())).collect(),
+            logging: log_types.filter_map(|kind| from_word(kind.as_str())).collect(),
             support: cluster
                 .upgrade_policy()
                 .and_then(|it| from_word(it.support_type()?.as_str()))

@@ -17,8 +17,9 @@ use crate::live::catalog::Support;
 use crate::network::link::{Link, Links};
 use crate::network::model::VpcExports;
 use crate::network::plan::new_vpc::default_vpc;
-use crate::network::spec::{IpFamily, given, ipv4_net, overlap};
+use crate::network::spec::{IpFamily, ipv4_net, overlap};
 use crate::spec::cluster::VersionChoice;
+use crate::values::given;
 use crate::version::Version;
 
 /// The ranges that EKS chooses from for Services.
@@ -109,10 +110,8 @@ pub fn new_service_cidr(
     base: &Baseline,
     remote: &RemoteNetworks,
 ) -> Option<Ipv4Net> {
-    let (addresses, path) = (
-        cx.cluster.config.kubernetes_network_config.clone().unwrap_or_default(),
-        FieldPath::dotted("kubernetesNetworkConfig"),
-    );
+    let addresses = cx.cluster.config.kubernetes_network_config.clone().unwrap_or_default();
+    let path = FieldPath::dotted("kubernetesNetworkConfig");
     if addresses.ip_family == Some(IpFamily::V6) {
         if given(&addresses.service_ipv6_cidr).is_some() {
             draft.reject(
@@ -180,13 +179,13 @@ pub fn check_version(
     match (offered.get(&version), support) {
         (None, _) => draft.reject(
             cx,
-            &FieldPath::dotted("metadata.version"),
+            "metadata.version",
             format!("EKS does not offer Kubernetes {version}"),
             format!("It offers {}.", listed(offered.keys())),
         ),
         (Some(Support::Extended), SupportType::Standard) => draft.reject(
             cx,
-            &FieldPath::dotted("upgradePolicy.supportType"),
+            "upgradePolicy.supportType",
             format!("Kubernetes {version} is past standard support"),
             "Use EXTENDED, or a newer metadata.version.",
         ),

@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
-use keelctl_manifest::FieldPath;
 use keelctl_plan::{Change, Fate, FieldChange, Loss, listed};
 
 use super::inputs::{Baseline, Inputs};
-use crate::access::spec::AuthenticationMode;
 use crate::context::Context;
 use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::control_plane::model::settings::{Endpoints, Settings};
 use crate::control_plane::observe::logs::LogGroup;
+use crate::control_plane::spec::AuthenticationMode;
 use crate::draft::Draft;
-use crate::item::plan::UNFINISHED;
 use crate::live::eks::ControlPlane;
+use crate::marks::UNFINISHED;
 use crate::names;
 use crate::names::tag;
-use crate::network::spec::{EgressMode, given};
+use crate::network::spec::EgressMode;
+use crate::values::given;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -101,7 +101,7 @@ fn show_nodes_shut_out(
         let message = "nodes could not join, since their addresses cannot be among these ranges";
         draft.reject(
             cx,
-            &FieldPath::dotted("vpc.publicAccessCIDRs"),
+            "vpc.publicAccessCIDRs",
             message,
             "Set clusterEndpoints.privateAccess: true.",
         );

@@ -12,7 +12,8 @@ use crate::control_plane::planned::{PlannedCluster, StackOutputs};
 use crate::control_plane::template::roles::{AUTO_MODE_ROLE, FARGATE_OUTPUT};
 use crate::draft::Draft;
 use crate::network::link::Link;
-use crate::network::spec::{CredentialProvider, given};
+use crate::network::spec::CredentialProvider;
+use crate::values::given;
 
 /// A role with the boundary that the file gives it, if it is ours and its section is declared.
 fn bounded(role: RoleSource, in_file: Option<&Option<String>>) -> RoleSource {

@@ -16,100 +16,71 @@ use crate::control_plane::spec::NodePool;
 use crate::control_plane::template::roles::AUTO_MODE_ROLE;
 use crate::draft::Draft;
 use crate::network::link::Link;
-use crate::network::spec::{EgressMode, given, given_list, nets};
+use crate::network::spec::{EgressMode, nets};
 use crate::network::topology::Topology;
+use crate::values::{given, given_list};
 
 pub fn wanted_settings(cx: Context, draft: &mut Draft, base: &Baseline) -> Settings {
     let config = &cx.cluster.config;
     let (applied, live, usual) = (&base.applied.settings, &base.live, Settings::default());
+    // A setting, its name in a plan, and what its section says of it if the file has that section.
     macro_rules! wanted {
-        ($section:ident, $in_file:expr, $($part:ident).+, $path:literal) => {
-            base.wanted($path, config.$section.as_ref().map($in_file), [applied, live, &usual].map(|it| it.$($part).+.clone()))
+        ($($part:ident).+, $path:literal, $in_file:expr) => {
+            base.wanted($path, $in_file, [applied, live, &usual].map(|it| it.$($part).+.clone()))
         };
     }
-    let strategy = config.kube_scheduler_config.as_ref().and_then(|it| it.strategy());
-    let resources = strategy.and_then(|it| given_list(&it.resources));
-    let weights = resources
-        .map(|all| all.iter().map(|it| (it.name.clone(), it.weight.unwrap_or(1))).collect());
-    let logging = config
-        .cloud_watch
-        .as_ref()
-        .and_then(|it| it.cluster_logging.as_ref()?.enable_types.as_ref());
-    let logging = logging
-        .map(|choices| choices.iter().flat_map(|it| LogType::chosen_by(*it)).copied().collect());
+    let logging = config.cloud_watch.as_ref().map(|it| {
+        let choices = it.cluster_logging.as_ref()?.enable_types.as_ref()?;
+        Some(choices.iter().flat_map(|it| LogType::chosen_by(*it)).collect())
+    });
+    let support = config.upgrade_policy.as_ref().map(|it| it.support_type);
+    let zonal_shift = config.zonal_shift_config.as_ref().map(|it| it.enabled);
+    let tier = config.control_plane_scaling_config.as_ref().map(|it| it.tier);
+    let server = config.kube_api_server_config.as_ref();
+    let event_ttl = server.map(|it| Span::parse(it.event_ttl.as_ref()?));
+    let min_port = server.map(|it| it.service_node_port_range.as_ref()?.min_port);
+    let max_port = server.map(|it| it.service_node_port_range.as_ref()?.max_port);
+    let scheduler = config.kube_scheduler_config.as_ref();
+    let weights = scheduler.map(|it| {
+        let resources = given_list(&it.strategy()?.resources)?;
+        Some(resources.iter().map(|it| (it.name.clone(), it.weight.unwrap_or(1))).collect())
+    });
+    let manager = config.kube_controller_manager_config.as_ref();
+    let period = manager.map(|it| Span::parse(it.sync_period()?));
     let authentication = config.access_config.as_ref().and_then(|it| it.authentication_mode);
     let egress = config.vpc.as_ref().and_then(|vpc| vpc.control_plane_egress_mode);
-    let remote = config
-        .remote_network_config
-        .as_ref()
-        .map(|it| RemoteNetworks { nodes: it.nodes(), pods: it.pods() });
+    let remote = config.remote_network_config.as_ref();
+    let remote = remote.map(|it| RemoteNetworks { nodes: it.nodes(), pods: it.pods() });
     let settings = Settings {
         // EKS lets neither go back, so omitting one leaves it.
         authentication: authentication.unwrap_or(live.authentication),
         egress: egress.unwrap_or(live.egress),
-        logging: wanted!(cloud_watch, |_| logging, logging, "clusterLogging.enableTypes"),
-        support: wanted!(
-            upgrade_policy,
-            |it| it.support_type,
-            support,
-            "upgradePolicy.supportType"
-        ),
+        logging: wanted!(logging, "clusterLogging.enableTypes", logging),
+        support: wanted!(support, "upgradePolicy.supportType", support),
         endpoints: wanted_endpoints(cx, draft, base),
         placement: wanted_placement(cx, draft, base),
         remote: remote.unwrap_or_else(|| live.remote.clone()),
         auto_mode: wanted_auto_mode(cx, draft, base),
-        zonal_shift: wanted!(
-            zonal_shift_config,
-            |it| it.enabled,
-            zonal_shift,
-            "zonalShiftConfig.enabled"
-        ),
-        tier: wanted!(
-            control_plane_scaling_config,
-            |it| it.tier,
-            tier,
-            "controlPlaneScalingConfig.tier"
-        ),
+        zonal_shift: wanted!(zonal_shift, "zonalShiftConfig.enabled", zonal_shift),
+        tier: wanted!(tier, "controlPlaneScalingConfig.tier", tier),
         api_server: ApiServer {
-            event_ttl: wanted!(
-                kube_api_server_config,
-                |it| Span::parse(it.event_ttl.as_ref()?),
-                api_server.event_ttl,
-                "eventTTL"
-            ),
-            min_port: wanted!(
-                kube_api_server_config,
-                |it| it.service_node_port_range.as_ref()?.min_port,
-                api_server.min_port,
-                "serviceNodePortRange.minPort"
-            ),
-            max_port: wanted!(
-                kube_api_server_config,
-                |it| it.service_node_port_range.as_ref()?.max_port,
-                api_server.max_port,
-                "serviceNodePortRange.maxPort"
-            ),
+            event_ttl: wanted!(api_server.event_ttl, "eventTTL", event_ttl),
+            min_port: wanted!(api_server.min_port, "serviceNodePortRange.minPort", min_port),
+            max_port: wanted!(api_server.max_port, "serviceNodePortRange.maxPort", max_port),
         },
         scoring: Scoring {
             kind: wanted!(
-                kube_scheduler_config,
-                |it| it.strategy()?.kind,
                 scoring.kind,
-                "scoringStrategy.type"
+                "scoringStrategy.type",
+                scheduler.map(|it| it.strategy()?.kind)
             ),
-            weights: wanted!(
-                kube_scheduler_config,
-                |_| weights,
-                scoring.weights,
-                "scoringStrategy.resources"
-            ),
+            weights: wanted!(scoring.weights, "scoringStrategy.resources", weights),
         },
         controllers: Controllers {
             autoscaler_period: wanted!(
-                kube_controller_manager_config,
-                |it| Span::parse(it.sync_period()?),
                 controllers.autoscaler_period,
-                "horizontalPodAutoscalerSyncPeriod"
+                "horizontalPodAutoscalerSyncPeriod",
+                period
             ),
         },
     };
@@ -119,24 +90,15 @@ pub fn wanted_settings(cx: Context, draft: &mut Draft, base: &Baseline) -> Setti
 
 fn check_transitions(cx: Context, draft: &mut Draft, base: &Baseline, wanted: &Settings) {
     let live = &base.live;
-    for (goes_back, field, from, to) in [
-        (
-            wanted.authentication < live.authentication,
-            "authenticationMode",
-            word(live.authentication),
-            word(wanted.authentication),
-        ),
-        (
-            wanted.egress == EgressMode::AwsManaged && live.egress != wanted.egress,
-            "controlPlaneEgressMode",
-            word(live.egress),
-            word(wanted.egress),
-        ),
-    ] {
-        if goes_back && !base.is_new {
-            let reason = format!("EKS cannot take {field} back from {from} to {to}");
-            draft.refuse(&cx.address(), reason, format!("Set it to {from}, or leave it out."));
-        }
+    let mut refuse = |field: &str, from: String, to: String| {
+        let reason = format!("EKS cannot take {field} back from {from} to {to}");
+        draft.refuse(&cx.address(), reason, format!("Set it to {from}, or leave it out."));
+    };
+    if !base.is_new && wanted.authentication < live.authentication {
+        refuse("authenticationMode", word(live.authentication), word(wanted.authentication));
+    }
+    if !base.is_new && wanted.egress == EgressMode::AwsManaged && live.egress != wanted.egress {
+        refuse("controlPlaneEgressMode", word(live.egress), word(wanted.egress));
     }
     let needs_entries = [
         ("autoModeConfig", wanted.auto_mode.is_some()),
@@ -149,7 +111,7 @@ fn check_transitions(cx: Context, draft: &mut Draft, base: &Baseline, wanted: &S
         let help = "Set accessConfig.authenticationMode: API_AND_CONFIG_MAP too.";
         draft.reject(
             cx,
-            &FieldPath::dotted(field),
+            field,
             "this needs access entries, but the cluster has only aws-auth",
             help,
         );
@@ -184,7 +146,7 @@ fn wanted_endpoints(cx: Context, draft: &mut Draft, base: &Baseline) -> Endpoint
                 "Set publicAccess: true too.",
             ),
         };
-        draft.reject(cx, &FieldPath::dotted("vpc.clusterEndpoints.privateAccess"), message, help);
+        draft.reject(cx, "vpc.clusterEndpoints.privateAccess", message, help);
     }
     Endpoints::new(public, private || needs_private, limit.unwrap_or_else(|| live.limit().clone()))
 }

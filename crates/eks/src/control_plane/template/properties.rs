@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use ipnet::{IpNet, Ipv4Net};
 use serde::Deserialize;
 
-use crate::access::spec::AuthenticationMode;
 use crate::control_plane::model::settings::{
     ApiServer, AutoMode, Controllers, Endpoints, LogType, Placement, RemoteNetworks, Scoring,
     Settings, Span,
 };
+use crate::control_plane::spec::AuthenticationMode;
 use crate::control_plane::spec::{NodePool, ScoringType, SupportType, Tier};
 use crate::network::link::LinkExpr;
 use crate::network::spec::EgressMode;
@@ -18,7 +18,7 @@ use crate::values::unless_default;
 use crate::version::Version;
 
 /// Declares structs that mirror CloudFormation's, in which any property may be left out.
-macro_rules! properties {
+macro_rules! optional_properties {
     ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
         #[derive(Default, Deserialize)]
         #[serde(rename_all = "PascalCase", default)]
@@ -28,7 +28,7 @@ macro_rules! properties {
     )*};
 }
 
-properties! {
+optional_properties! {
     ClusterProperties {
         name: Option<Expr>,
         version: Option<Expr<Version>>,

@@ -186,10 +186,8 @@ impl HybridIdentity {
                     "RemoteNodesAnywhereProfileARN",
                     attribute("AnywhereProfile", "ProfileArn"),
                 );
-                let (actions, condition) = (
-                    [ASSUME, TAG_SESSION, "sts:SetSourceIdentity"],
-                    json!({"ArnEquals": {"aws:SourceArn": anchor}}),
-                );
+                let actions = [ASSUME, TAG_SESSION, "sts:SetSourceIdentity"];
+                let condition = json!({"ArnEquals": {"aws:SourceArn": anchor}});
                 (
                     ANYWHERE_ROLE,
                     role("rolesanywhere.amazonaws.com".into(), &actions, condition, policies),

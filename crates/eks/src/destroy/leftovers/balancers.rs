@@ -57,19 +57,12 @@ impl Balancers {
 impl Balancer {
     pub(super) async fn delete(&self, aws: &Aws) -> Result<(), AwsError> {
         const ACTION: &str = "DeleteLoadBalancer";
-        let sent = match &self.arn {
-            Some(arn) => aws
-                .call(Elb, ACTION, aws.elbv2().delete_load_balancer().load_balancer_arn(arn).send())
-                .await
-                .map(drop),
-            None => aws
-                .call(
-                    Elb,
-                    ACTION,
-                    aws.elb().delete_load_balancer().load_balancer_name(&self.name).send(),
-                )
-                .await
-                .map(drop),
+        let sent = if let Some(arn) = &self.arn {
+            let request = aws.elbv2().delete_load_balancer().load_balancer_arn(arn);
+            aws.call(Elb, ACTION, request.send()).await.map(drop)
+        } else {
+            let request = aws.elb().delete_load_balancer().load_balancer_name(&self.name);
+            aws.call(Elb, ACTION, request.send()).await.map(drop)
         };
         sent.found().map(drop)
     }

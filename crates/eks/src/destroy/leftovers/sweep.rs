@@ -121,7 +121,8 @@ impl Sweep {
         let control_plane = ControlPlane::read(aws, &self.scope.cluster).await?;
         let Some(Ok(access)) = control_plane.as_ref().map(Access::of) else { return Ok(()) };
         let delete = async {
-            let (client, now) = (access.door(aws).api().await?.client(), DeleteParams::default());
+            let (client, now) =
+                (access.connect(aws).api().await?.client(), DeleteParams::default());
             for it in list_all(Api::<Service>::all(client.clone()), ListParams::default()).await? {
                 if it
                     .spec

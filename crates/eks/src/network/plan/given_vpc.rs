@@ -6,12 +6,13 @@ use keelctl_plan::listed;
 use super::baseline::VpcBaseline;
 use crate::context::Context;
 use crate::draft::Draft;
-use crate::network::check::subnet_path;
 use crate::network::link::Link;
 use crate::network::model::VpcExports;
 use crate::network::observe::LiveSubnet;
-use crate::network::spec::{IpFamily, SubnetSpec, Vpc, given};
+use crate::network::spec::subnet_path;
+use crate::network::spec::{IpFamily, SubnetSpec, Vpc};
 use crate::network::topology::Topology;
+use crate::values::given;
 
 /// The live subnets that an entry of `vpc.subnets` could mean.
 pub fn candidates(cx: Context, key: &str, spec: &SubnetSpec) -> Vec<String> {
@@ -70,7 +71,7 @@ pub fn given_exports(cx: Context, draft: &mut Draft, vpc: &Vpc) -> Option<VpcExp
     if let Some(cidr) = vpc.cidr().filter(|it| !network.ranges.contains(&(*it).into())) {
         draft.reject(
             cx,
-            &FieldPath::dotted("vpc.cidr"),
+            "vpc.cidr",
             format!("{id} has no range {cidr}"),
             format!("It has {}.", network.cidr),
         );

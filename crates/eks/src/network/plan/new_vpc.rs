@@ -10,9 +10,10 @@ use crate::context::Context;
 use crate::draft::Draft;
 use crate::network::link::Link;
 use crate::network::model::{DEFAULT_CIDR, Ipv6, OwnVpc, Security, Slots, VpcModel};
-use crate::network::spec::{IpFamily, NatMode, Vpc, given};
+use crate::network::spec::{IpFamily, NatMode, Vpc};
 use crate::network::template::connections::{CONTROL_PLANE_GROUP, SHARED_GROUP};
 use crate::network::topology::Topology;
+use crate::values::given;
 
 /// The VPC with all that is settled at creation, and the defaults for the rest.
 pub fn default_vpc(cx: Context, draft: &mut Draft) -> Option<VpcModel> {
@@ -48,7 +49,7 @@ fn new_network(cx: Context, draft: &mut Draft, vpc: &Vpc) -> Option<OwnVpc> {
         if is_set && !is_ipv6 {
             draft.reject(
                 cx,
-                &FieldPath::dotted(field),
+                field,
                 "this is for an IPv6 cluster",
                 "Set kubernetesNetworkConfig.ipFamily: IPv6, or remove it.",
             );
@@ -81,18 +82,13 @@ fn new_network(cx: Context, draft: &mut Draft, vpc: &Vpc) -> Option<OwnVpc> {
             .collect();
         for zone in network.zones.iter().filter(|zone| !cx.catalog.zones.contains(*zone)) {
             let help = format!("It can use {}.", listed(&cx.catalog.zones));
-            draft.reject(
-                cx,
-                &FieldPath::dotted("vpc.subnets"),
-                format!("EKS cannot use {zone}"),
-                help,
-            );
+            draft.reject(cx, "vpc.subnets", format!("EKS cannot use {zone}"), help);
         }
     }
     if network.subnets.values().any(|subnet| subnet.prefix_len() > 28) {
         draft.reject(
             cx,
-            &FieldPath::dotted("vpc.cidr"),
+            "vpc.cidr",
             format!("{} is too small for so many zones", network.cidr),
             "Use a larger range.",
         );
@@ -133,7 +129,7 @@ fn new_zones(cx: Context, draft: &mut Draft) -> Option<Vec<String>> {
     if zones.len() < 2 {
         draft.reject(
             cx,
-            &FieldPath::dotted("metadata.region"),
+            "metadata.region",
             format!("{region} has fewer than two zones for EKS"),
             "Choose another region.",
         );

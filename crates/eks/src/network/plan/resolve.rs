@@ -11,9 +11,10 @@ use crate::context::Context;
 use crate::draft::Draft;
 use crate::network::link::Link;
 use crate::network::model::{Ipv6, OwnVpc, RemoteRoutes, Security, VpcEndpoint, VpcModel};
-use crate::network::spec::{NatMode, Vpc, given, nets, overlap};
+use crate::network::spec::{NatMode, Vpc, nets, overlap};
 use crate::network::template::vpc::private_route_table;
 use crate::network::topology::Topology;
+use crate::values::given;
 
 /// What the rest of the cluster needs of its network.
 pub struct NetworkNeeds {
@@ -219,12 +220,7 @@ fn wanted_security(cx: Context, draft: &mut Draft, base: VpcBaseline) -> Securit
         && !(security.extra.0.is_empty() && security.extra_ipv6.0.is_empty())
     {
         let message = "the control plane's security group is yours, and keelctl adds no rule to it";
-        draft.reject(
-            cx,
-            &FieldPath::dotted("vpc"),
-            message,
-            "Remove extraCIDRs and extraIPv6CIDRs.",
-        );
+        draft.reject(cx, "vpc", message, "Remove extraCIDRs and extraIPv6CIDRs.");
     }
     // Our own shared group gets its rules from a migration, and only when it needs them.
     if security.shared.given().is_some() {
@@ -249,7 +245,7 @@ fn wanted_vpc_endpoints(
             let message = "without endpoints, nodes in a VPC that keelctl makes cannot join";
             draft.reject(
                 cx,
-                &FieldPath::dotted("privateCluster.skipEndpointCreation"),
+                "privateCluster.skipEndpointCreation",
                 message,
                 "This is for a VPC of yours.",
             );

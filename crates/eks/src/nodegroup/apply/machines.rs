@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::asg::{AsgUpdate, when_free};
 use crate::eks_update::{self, gone};
-use crate::kube_access::{Access, Door};
+use crate::kube_access::{Access, Connection};
 use crate::names::{self, tag};
 use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::scaling;
@@ -71,8 +71,8 @@ pub struct ScalingGroups<'a> {
 
 impl<'a> Job<'a> {
     /// The cluster's Kubernetes API.
-    pub(super) async fn api(self) -> Result<Door, Failure> {
-        Ok(Access::find(self.aws, &self.group.cluster).await?.door(self.aws))
+    pub(super) async fn api(self) -> Result<Connection, Failure> {
+        Ok(Access::find(self.aws, &self.group.cluster).await?.connect(self.aws))
     }
 
     /// What EKS has for a managed group.

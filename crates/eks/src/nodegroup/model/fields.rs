@@ -11,12 +11,12 @@ use serde_json::{Map, Value, json};
 use super::group::{ByKind, Capacity, GroupConfig, GroupModel, Managed, SelfManaged};
 use super::launch::{Launch, PlacementGroup, SshSources, Volume};
 use super::node_role::{AddonSwitch, NodeRole, NodeRoleSource};
-use crate::export::fields::{if_off, if_on, texts};
 use crate::names::tag;
 use crate::network::layout::{Layout, Subnet};
 use crate::nodegroup::spec::nested::{UpdateConfig, VolumeSpec};
 use crate::nodegroup::spec::taint::Taint;
 use crate::nodegroup::user_data::boot::Boot;
+use crate::values::{if_off, if_on, texts};
 
 fn add_market_type(fields: &mut Fields, is_capacity_block: bool) {
     fields.set("instanceMarketOptions.marketType", is_capacity_block.then_some("capacity-block"));

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::network::spec::given;
 use crate::nodegroup::spec::group::CpuCredits;
 use crate::nodegroup::spec::nested::{CapacityReservation, VolumeSpec, VolumeType};
 use crate::nodegroup::user_data::boot::Boot;
+use crate::values::given;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launch {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use crate::iam::policies::{AddonPolicies, managed_arn};
-use crate::network::spec::given;
 use crate::nodegroup::spec::nested::GroupIam;
+use crate::values::given;
 
 const REGISTRY: &str = "AmazonEC2ContainerRegistry";
 const PULL_ONLY: &str = "AmazonEC2ContainerRegistryPullOnly";

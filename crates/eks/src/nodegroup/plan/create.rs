@@ -14,7 +14,6 @@ use crate::apply::Op;
 use crate::context::Context;
 use crate::control_plane::planned::PlannedCluster;
 use crate::draft::Draft;
-use crate::export::fields::unless;
 use crate::names::{self, tag};
 use crate::nodegroup::apply::asg::AsgUpdate;
 use crate::nodegroup::apply::op::{GroupOp, JoiningGroup, NodeOp};
@@ -26,6 +25,7 @@ use crate::nodegroup::template::ids::NODE_ROLE_OUTPUT;
 use crate::nodegroup::template::launch::LaunchData;
 use crate::nodegroup::template::patching::unpin_for_successor;
 use crate::stacks::retagged;
+use crate::values::unless;
 
 /// `old` is the group that it succeeds, and `members` are all live groups of its name.
 pub fn plan(

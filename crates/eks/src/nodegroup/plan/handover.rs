@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::running::RunningGroup;
 use crate::draft::Draft;
-use crate::export::fields::texts;
 use crate::names;
 use crate::nodegroup::apply::asg::AsgUpdate;
 use crate::nodegroup::apply::machines::GroupRef;
@@ -17,6 +16,7 @@ use crate::nodegroup::model::group::GroupModel;
 use crate::nodegroup::observe::group::LiveGroup;
 use crate::nodegroup::observe::rules::AddedRules;
 use crate::template::read;
+use crate::values::texts;
 
 /// The termination policies that EKS gives a managed group's Auto Scaling group.
 const POLICIES_OF_EKS: [&str; 3] = ["AllocationStrategy", "OldestLaunchTemplate", "OldestInstance"];

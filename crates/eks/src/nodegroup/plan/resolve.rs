@@ -13,7 +13,6 @@ use super::resolve_launch::{no_image, resolve_launch};
 use crate::draft::Draft;
 use crate::iam::arn::name_in_arn;
 use crate::names::tag;
-use crate::network::spec::given;
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::model::group::{
     ByKind, Capacity, GroupConfig, GroupMemo, GroupModel, LaunchSource, Managed, Pins, SelfManaged,
@@ -23,6 +22,7 @@ use crate::nodegroup::observe::references::Referent;
 use crate::nodegroup::spec::group::{NodeGroup, Sizes};
 use crate::nodegroup::spec::nested::{LaunchTemplateChoice, NodeRepair};
 use crate::template::without_nulls;
+use crate::values::given;
 use crate::version::Version;
 
 /// `names` as `known` spells them.

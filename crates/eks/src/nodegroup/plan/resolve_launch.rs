@@ -9,7 +9,6 @@ use super::keys;
 use crate::context::Context;
 use crate::control_plane::planned::PlannedCluster;
 use crate::names;
-use crate::network::spec::given;
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::model::group::GroupModel;
 use crate::nodegroup::model::launch::{Efa, Launch, PlacementGroup, SshSources, Volume};
@@ -17,6 +16,7 @@ use crate::nodegroup::observe::machines::Image;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::nested::CapacityReservation;
 use crate::nodegroup::user_data::boot::Boot;
+use crate::values::given;
 use crate::version::Version;
 
 const BOTTLEROCKET_SYSTEM_DISK: &str = "/dev/xvda";

@@ -6,9 +6,9 @@ use keelctl_manifest::FieldPath;
 use super::group::NodeGroup;
 use super::nested::{GroupIam, Ssh};
 use super::ssh_key::PublicKey;
-use crate::network::spec::given;
 use crate::nodegroup::model::node_role::NodeRoleSource;
 use crate::spec::check::Checker;
+use crate::values::given;
 
 /// Whether `text` is an EC2 ID with this prefix.
 pub fn is_id(text: &str, prefix: &str) -> bool {

@@ -15,8 +15,8 @@ use super::nested::{
 };
 use super::selector::InstanceSelector;
 use super::taint::{Taint, Taints};
-use crate::network::spec::given;
 use crate::nodegroup::image::AmiFamily;
+use crate::values::given;
 
 const DEFAULT_INSTANCE_TYPE: &str = "m5.large";
 const DEFAULT_SIZE: u32 = 2;

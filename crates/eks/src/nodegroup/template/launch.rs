@@ -8,7 +8,6 @@ use serde_json::{Map, Value, json};
 use super::ids::{EFA_GROUP, NODE_PROFILE, PLACEMENT_GROUP, kind_of, launch_template_id};
 use super::record::{ClusterInfo, Record};
 use super::security;
-use crate::export::fields::unless;
 use crate::names::tag;
 use crate::network::layout::Export;
 use crate::nodegroup::image::AmiFamily;
@@ -23,6 +22,7 @@ use crate::nodegroup::spec::nested::{
 use crate::nodegroup::user_data::boot::{Boot, Identity, Join, Joiner};
 use crate::template::read::{self, Expr, Tag, Unreadable, properties};
 use crate::template::{Builder, attribute, in_stack_name};
+use crate::values::unless;
 
 properties! {
     pub struct LaunchData {

@@ -8,7 +8,6 @@ use super::ids::{GROUP, NODE_ROLE, launch_template_id};
 use super::launch::{self, resource_tags};
 use super::node_role;
 use super::record::{ClusterInfo, ReadBack, Record};
-use crate::export::fields::{filled, texts, unless};
 use crate::network::layout::Layout;
 use crate::nodegroup::image::Flavor;
 use crate::nodegroup::model::group::{
@@ -22,6 +21,7 @@ use crate::nodegroup::spec::taint::{Taint, TaintEffect};
 use crate::nodegroup::user_data::boot::Joiner;
 use crate::template::read::{self, Expr, Unreadable, properties};
 use crate::template::{Builder, attribute, reference};
+use crate::values::{filled, texts, unless};
 
 properties! {
     struct Nodegroup {

@@ -11,7 +11,6 @@ use super::ids::{
 use super::launch::{self, ReadLaunch};
 use super::node_role;
 use super::record::{ClusterInfo, ReadBack, Record};
-use crate::export::fields::{filled, if_on, texts};
 use crate::names::tag;
 use crate::network::layout::Layout;
 use crate::nodegroup::model::group::{ByKind, GroupConfig, GroupModel, SelfManaged};
@@ -21,6 +20,7 @@ use crate::nodegroup::spec::nested::UpdateConfig;
 use crate::nodegroup::user_data::boot::Joiner;
 use crate::template::read::{self, Expr, Unreadable, properties};
 use crate::template::{Builder, attribute, in_stack_name};
+use crate::values::{filled, if_on, texts};
 
 properties! {
     /// As with eksctl, a `Size` is written as text. It is read as a number.

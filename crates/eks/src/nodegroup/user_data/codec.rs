@@ -7,10 +7,10 @@ use serde_json::Map;
 
 use super::boot::{Boot, Identity, Join, Joiner};
 use super::{bottlerocket, cloud_config, mime, windows};
-use crate::network::spec::given;
 use crate::nodegroup::image::AmiFamily;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::secrets::seems_secret;
+use crate::values::given;
 
 /// EC2's limit, before base64.
 pub const LARGEST: usize = 16 * 1024;
