@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, join_all, try_join_all};
+use futures::future::{join_all, try_join_all};
 use keelctl_kind::{
     Described, Kind, Links, Mentions, NamedResource, PlanOptions, Planned, Previews, Product,
     Request, Settings, Source, Work,
@@ -254,15 +254,5 @@ impl Work for Op {
 
     fn product(&self) -> Option<Product<'_>> {
         self.deployment().map(Product::from)
-    }
-}
-
-impl keelctl_kind::Lock for Lock {
-    fn hold(&mut self) -> BoxFuture<'_, Failure> {
-        Lock::hold(self).boxed()
-    }
-
-    fn release(self: Box<Self>) -> BoxFuture<'static, ()> {
-        Lock::release(*self).boxed()
     }
 }

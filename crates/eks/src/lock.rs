@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use keelctl_aws::Aws;
 use keelctl_nodes::{ApiError, Claim, ClusterApi, Connect, Lease};
 use keelctl_plan::{Failure, Pace};
@@ -42,7 +44,7 @@ impl Lock {
             match lock.claim().await {
                 // Whoever had it may have changed the cluster since it was planned against.
                 Ok(Claim::Held) if has_waited => {
-                    lock.release().await;
+                    lock.give_up().await;
                     return Err(Failure::outdated(format!(
                         "another run held cluster {cluster} after the plan"
                     )));
@@ -76,21 +78,28 @@ impl Lock {
         ))
     }
 
-    /// Renews it, and returns only if another run has taken it. The API may be away for a while, as
-    /// in an upgrade, and then nobody else can take it either.
-    pub async fn hold(&mut self) -> Failure {
-        loop {
-            tokio::time::sleep(RENEWAL).await;
-            if let Ok(Claim::Taken { holder, .. }) = self.claim().await {
-                return self.held_by(&holder);
-            }
-        }
-    }
-
     /// If this fails, it expires.
-    pub async fn release(self) {
+    async fn give_up(&self) {
         let lease = &*self.lease.lock().await;
         let release = |api: ClusterApi| async move { Ok(lease.release(api.client()).await?) };
         let _ = tokio::time::timeout(RENEWAL, self.connection.with_brief_retries(release)).await;
+    }
+}
+
+impl keelctl_kind::Lock for Lock {
+    /// The API may be away for a while, as in an upgrade, and then nobody else can take it either.
+    fn hold(&mut self) -> BoxFuture<'_, Failure> {
+        Box::pin(async move {
+            loop {
+                tokio::time::sleep(RENEWAL).await;
+                if let Ok(Claim::Taken { holder, .. }) = self.claim().await {
+                    return self.held_by(&holder);
+                }
+            }
+        })
+    }
+
+    fn release(self: Box<Self>) -> BoxFuture<'static, ()> {
+        async move { self.give_up().await }.boxed()
     }
 }

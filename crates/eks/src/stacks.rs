@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::draft::Draft;
 use crate::names;
 
-/// Whether the stack is this cluster's by its tags. A shell has none yet, and holds nothing.
+/// Whether the stack is this cluster's by its tags. An empty stack has none yet, and holds nothing.
 pub fn is_ours(stack: &LiveStack, cluster: &str) -> bool {
     names::owner(stack).map_or(stack.status.phase() == Phase::Empty, |owner| owner == cluster)
 }

@@ -9,6 +9,7 @@ use crate::control_plane::spec::SupportType;
 use crate::kube_access::Access;
 use crate::live::cluster::Live;
 use crate::nodegroup::observe::eks::EksGroup;
+use crate::nodegroup::observe::group::LiveGroup;
 use crate::nodegroup::observe::scaling::listed_types;
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
@@ -100,7 +101,6 @@ impl GroupStatus {
             name: name.to_owned(),
             actual_name: group.name.clone(),
             status: group.status.clone(),
-
             instance_types: group.instance_types.clone(),
             min_size: Some(scaling.min),
             desired_capacity: scaling.desired,
@@ -108,6 +108,26 @@ impl GroupStatus {
             issues: group.issues.clone(),
             ..Self::default()
         }
+    }
+
+    fn of_stack(group: &LiveGroup) -> Self {
+        let (stack, sizes) = (&group.stack, group.sizes());
+        let mut status = match group.eks() {
+            Some(eks) => Self::of(&group.declared_name, eks),
+            None => Self {
+                name: group.declared_name.clone(),
+                actual_name: group.actual_name.clone(),
+                status: stack.status.to_string(),
+                min_size: sizes.map(|sizes| sizes.min),
+                desired_capacity: sizes.map(Sizes::size),
+                max_size: sizes.map(|sizes| sizes.max),
+                ..Self::default()
+            },
+        };
+        if stack.status.is_failed() || sizes.is_none() {
+            status.issues.push(format!("stack {} is {}", stack.name, stack.status));
+        }
+        status
     }
 
     async fn read_release(&mut self, aws: &Aws, live: &Live) -> Result<(), AwsError> {
@@ -138,26 +158,9 @@ impl GroupStatus {
 
 impl ClusterStatus {
     pub(crate) async fn of(aws: &Aws, name: &str, live: &Live) -> Result<Self, Failure> {
-        let mut node_groups: Vec<GroupStatus> =
-            live.stackless_groups.iter().map(|g| GroupStatus::of(&g.name, g)).collect();
-        for group in &live.groups {
-            let mut status = group.eks().map_or_else(
-                || GroupStatus {
-                    name: group.declared_name.clone(),
-                    actual_name: group.actual_name.clone(),
-                    status: group.stack.status.to_string(),
-                    min_size: group.sizes().map(|sizes| sizes.min),
-                    desired_capacity: group.sizes().map(Sizes::size),
-                    max_size: group.sizes().map(|sizes| sizes.max),
-                    ..GroupStatus::default()
-                },
-                |eks| GroupStatus::of(&group.declared_name, eks),
-            );
-            if group.stack.status.is_failed() || group.sizes().is_none() {
-                status.issues.push(format!("stack {} is {}", group.stack.name, group.stack.status));
-            }
-            node_groups.push(status);
-        }
+        let stackless = live.stackless_groups.iter().map(|it| GroupStatus::of(&it.name, it));
+        let mut node_groups: Vec<_> =
+            stackless.chain(live.groups.iter().map(GroupStatus::of_stack)).collect();
         node_groups.sort_by(|a, b| a.actual_name.cmp(&b.actual_name));
 
         let lifetime = async {
@@ -170,9 +173,7 @@ impl ClusterStatus {
         let (lifetime, _) = tokio::try_join!(lifetime, releases)?;
 
         let mut nodes_not_checked = None;
-        if let Some(access) =
-            live.control_plane.as_ref().and_then(|control_plane| Access::of(control_plane).ok())
-        {
+        if let Some(access) = live.control_plane.as_ref().and_then(|it| Access::of(it).ok()) {
             let mut in_eks: Vec<_> =
                 node_groups.iter_mut().filter(|group| group.max_size.is_some()).collect();
             let connection = &access.connect(aws);
@@ -199,10 +200,8 @@ impl ClusterStatus {
         }
 
         let control_plane = live.control_plane.as_ref();
-        let status =
-            control_plane.map_or("ABSENT", |control_plane| &control_plane.status).to_owned();
-        let issues =
-            control_plane.map(|control_plane| control_plane.issues.clone()).unwrap_or_default();
+        let status = control_plane.map_or("ABSENT", |it| &it.status).to_owned();
+        let issues = control_plane.map(|it| it.issues.clone()).unwrap_or_default();
         Ok(Self {
             name: name.to_owned(),
             region: aws.region().to_owned(),
@@ -211,7 +210,7 @@ impl ClusterStatus {
                 && node_groups.iter().all(GroupStatus::is_healthy)
                 && live.addons.values().all(|addon| addon.issues.is_empty()),
             status,
-            version: control_plane.map(|control_plane| control_plane.version.to_string()),
+            version: control_plane.map(|it| it.version.to_string()),
             newer_version: lifetime.newest.map(String::from),
             extended_support: lifetime.is_past_standard,
             end_of_support: match control_plane.map(|it| it.settings.support) {
@@ -219,7 +218,7 @@ impl ClusterStatus {
                 _ => lifetime.extended_ends,
             },
             end_of_standard_support: lifetime.standard_ends,
-            endpoint: control_plane.and_then(|control_plane| control_plane.server.clone()),
+            endpoint: control_plane.and_then(|it| it.server.clone()),
             stack_status: live.stack.as_ref().map(|stack| stack.status.to_string()),
             issues,
             nodes_not_checked,

@@ -37,11 +37,11 @@ impl Exporter<'_> {
         let usual_namespace = offer.and_then(|it| it.namespace.as_ref());
         let namespace = settings.namespace.as_ref().or(usual_namespace);
         let identities = settings.identities.iter().map(|(account, role)| {
-            let part =
+            let item =
                 ItemStack::AddonIdentityRole { addon: name.to_owned(), account: account.clone() };
             let account =
                 ServiceAccountId::new(namespace.map_or("kube-system", String::as_str), account);
-            self.pod_identity(&account, &part, shown(role))
+            self.pod_identity(&account, &item, shown(role))
         });
         let assumed =
             settings.role.as_ref().map(shown).filter(|_| self.seen.items.pod_roles.oidc.is_some());

@@ -76,10 +76,10 @@ impl<'a> Exporter<'a> {
         self.omissions.push(format!("{what} is left out: {why}{risk}"));
     }
 
-    /// The stack that holds `part`, with its template.
-    pub fn stack_of(&self, part: &ItemStack) -> Option<(&'a LiveStack, &'a Value)> {
+    /// The stack that holds `item`, with its template.
+    pub fn stack_of(&self, item: &ItemStack) -> Option<(&'a LiveStack, &'a Value)> {
         let mut stacks = self.seen.live.other_stacks.iter();
-        let stack = stacks.find(|stack| part.is_in(stack, &self.live.name))?;
+        let stack = stacks.find(|stack| item.is_in(stack, &self.live.name))?;
         Some((stack, self.seen.templates.get(&stack.name)?))
     }
 

@@ -88,9 +88,9 @@ fn metadata(account: &ServiceAccountId, object: Option<&LiveAccount>) -> Service
 }
 
 impl Exporter<'_> {
-    /// `None` if no stack holds `part` with a trust of this kind.
-    pub(super) fn stack_role(&self, part: &ItemStack, trust: Trust) -> Option<StackRole> {
-        let (stack, template) = self.stack_of(part)?;
+    /// `None` if no stack holds `item` with a trust of this kind.
+    pub(super) fn stack_role(&self, item: &ItemStack, trust: Trust) -> Option<StackRole> {
+        let (stack, template) = self.stack_of(item)?;
         let mut blank =
             RoleStack::new(&PodIdentity::default().role(), trust, self.layout.partition);
         let role = blank.align_with(template).ok()?;
@@ -185,14 +185,14 @@ impl Exporter<'_> {
         })
     }
 
-    /// An association's account and role, which is `part` if the cluster has that.
+    /// An association's account and role, which is `item` if the cluster has that.
     pub(super) fn pod_identity(
         &self,
         account: &ServiceAccountId,
-        part: &ItemStack,
+        item: &ItemStack,
         arn: &str,
     ) -> PodIdentity {
-        let role = self.stack_role(part, Trust::PODS).filter(|role| role.arn == arn);
+        let role = self.stack_role(item, Trust::PODS).filter(|role| role.arn == arn);
         let role_arn = role.is_none().then(|| arn.to_owned());
         let role = role.unwrap_or_default();
         PodIdentity {
@@ -214,11 +214,11 @@ impl Exporter<'_> {
         let own =
             self.seen.items.pod_roles.associations.iter().filter(|(_, it)| !it.model.is_of_addon);
         own.map(|(account, live)| {
-            let (settings, part) =
+            let (settings, item) =
                 (&live.model.settings, ItemStack::PodIdentityRole(account.clone()));
-            let spec = self.pod_identity(account, &part, shown(&settings.role));
+            let spec = self.pod_identity(account, &item, shown(&settings.role));
             // A file gives its tags to the role and the association alike.
-            let of_role = self.stack_of(&part).filter(|_| spec.role_arn.is_none());
+            let of_role = self.stack_of(&item).filter(|_| spec.role_arn.is_none());
             let tags = users_tags(&live.tags).filter(|(key, value)| {
                 of_role.is_none_or(|(stack, _)| stack.tags.get(*key) == Some(value))
             });

@@ -1,7 +1,6 @@
 //! Karpenter's stack, in eksctl's layout.
 
 use keelctl_plan::Fields;
-use keelctl_stack::Tags;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -89,7 +88,7 @@ impl KarpenterStack {
 
     fn add_queue(&self, template: &mut Builder) {
         let queue = json!({"QueueName": self.cluster, "MessageRetentionPeriod": 300});
-        let url = template.add_named(QUEUE, "AWS::SQS::Queue", queue, &Tags::new());
+        let url = template.add_named(QUEUE, "AWS::SQS::Queue", queue);
         let arn = attribute(QUEUE, "Arn");
         let document = policies::document(json!([{
             "Effect": "Allow",
@@ -123,7 +122,7 @@ impl StackModel for KarpenterStack {
             "ManagedPolicyArns": NODE_POLICIES.map(|name| json!({"Fn::Sub": policies::managed_arn(name)})),
             "PermissionsBoundary": self.boundary,
         });
-        let role = template.add_named(Self::MAIN, "AWS::IAM::Role", role, &Tags::new());
+        let role = template.add_named(Self::MAIN, "AWS::IAM::Role", role);
         let profile = json!({"InstanceProfileName": self.profile, "Path": "/", "Roles": [role]});
         template.add(PROFILE, "AWS::IAM::InstanceProfile", profile);
         let policy = json!({

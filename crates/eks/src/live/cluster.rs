@@ -57,16 +57,16 @@ impl Live {
                     }
                     live.groups.push(group);
                 }
-                // A shell has no tags yet, and a stranger's stack has none of ours.
+                // An empty stack has no tags yet, and a stranger's stack has none of ours.
                 (Some(name), None) => {
                     let exact = declared.iter().find(|group| **group == name);
-                    let is_shell = stack.status.phase() == keelctl_stack::Phase::Empty;
+                    let is_empty = stack.status.phase() == keelctl_stack::Phase::Empty;
                     let lineage = || {
-                        declared.iter().find(|group| is_shell && names::is_of_lineage(name, group))
+                        declared.iter().find(|group| is_empty && names::is_of_lineage(name, group))
                     };
                     match exact.or_else(lineage) {
                         Some(declared_name) => live.groups.push(group(declared_name, name)),
-                        None if is_shell && !names::may_be_of_other_cluster(name) => {
+                        None if is_empty && !names::may_be_of_other_cluster(name) => {
                             live.groups.push(group(name, name))
                         }
                         None => live.lookalikes.push(stack.clone()),

@@ -96,23 +96,13 @@ impl ControlPlane {
 }
 
 pub async fn cluster_names(aws: &Aws) -> Result<Vec<String>, AwsError> {
-    aws.call(
-        Eks,
-        "ListClusters",
-        aws.eks().list_clusters().into_paginator().items().send().try_collect(),
-    )
-    .await
+    let request = aws.eks().list_clusters().into_paginator().items();
+    aws.call(Eks, "ListClusters", request.send().try_collect()).await
 }
 
 /// Empty if the cluster has just gone.
 pub async fn group_names(aws: &Aws, cluster: &str) -> Result<Vec<String>, AwsError> {
-    let request = aws
-        .eks()
-        .list_nodegroups()
-        .cluster_name(cluster)
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect();
-    Ok(aws.call(Eks, "ListNodegroups", request).await.found()?.unwrap_or_default())
+    let request = aws.eks().list_nodegroups().cluster_name(cluster).into_paginator().items();
+    let names = aws.call(Eks, "ListNodegroups", request.send().try_collect()).await;
+    Ok(names.found()?.unwrap_or_default())
 }

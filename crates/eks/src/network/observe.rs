@@ -87,32 +87,24 @@ impl LiveNetwork {
             .describe_security_groups()
             .filters(in_vpc())
             .filters(filter("group-id", named.clone()));
+        let groups = groups.into_paginator().items();
         let tables = ec2.describe_route_tables().filters(in_vpc()).into_paginator().items();
         let endpoints = ec2
             .describe_vpc_endpoints()
             .filters(in_vpc())
             .filters(filter("vpc-endpoint-state", ["available", "pending"]));
+        let endpoints = endpoints.into_paginator().items();
         let (vpcs, subnets, groups, tables, endpoints) = tokio::try_join!(
             aws.call(Ec2, "DescribeVpcs", ec2.describe_vpcs().filters(in_vpc()).send()),
             aws.call(Ec2, "DescribeSubnets", subnets.try_collect()),
             read_if(!named.is_empty(), async {
-                aws.call(
-                    Ec2,
-                    "DescribeSecurityGroups",
-                    groups.into_paginator().items().send().try_collect(),
-                )
-                .await
+                aws.call(Ec2, "DescribeSecurityGroups", groups.send().try_collect()).await
             }),
             read_if(makes_endpoints || live.control_plane.is_none(), async {
                 aws.call(Ec2, "DescribeRouteTables", tables.send().try_collect()).await
             }),
             read_if(makes_endpoints, async {
-                aws.call(
-                    Ec2,
-                    "DescribeVpcEndpoints",
-                    endpoints.into_paginator().items().send().try_collect(),
-                )
-                .await
+                aws.call(Ec2, "DescribeVpcEndpoints", endpoints.send().try_collect()).await
             }),
         )?;
         let Some(vpc) = vpcs.vpcs().first() else { return Ok(Self::default()) };

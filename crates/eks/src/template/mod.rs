@@ -1,4 +1,4 @@
-//! Models to CloudFormation templates in eksctl's layout, and back.
+//! What all features use to write CloudFormation templates in eksctl's layout, and to read them back.
 
 pub mod deployed;
 pub mod read;
@@ -32,8 +32,13 @@ impl Builder {
         reference(id)
     }
 
-    /// Adds a resource with eksctl's `Name` tag, which `tags` may override.
-    pub fn add_named(
+    /// Adds a resource with eksctl's `Name` tag.
+    pub fn add_named(&mut self, id: &str, resource_type: &str, properties: Value) -> Value {
+        self.add_tagged(id, resource_type, properties, &Tags::new())
+    }
+
+    /// The same with more tags, which may override that one.
+    pub fn add_tagged(
         &mut self,
         id: &str,
         resource_type: &str,

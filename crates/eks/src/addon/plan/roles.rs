@@ -147,7 +147,7 @@ fn check_roles(addon: &AddonView, draft: &mut Draft, settings: &AddonSettings) {
     {
         let message = "this add-on has no role that keelctl makes for the OIDC provider";
         let help = "Give it attachPolicyARNs, with iam.withOIDC, or remove this field.";
-        draft.problems.push(cx.problem(&path.key("trustedServiceAccounts"), message, help));
+        draft.reject(**cx, &path.key("trustedServiceAccounts"), message, help);
     }
     let lacks_role = settings.inputs().next().is_none() && !cni_account_has_role(*cx);
     if is_ipv6_cni(addon) && addon.live.is_none() && lacks_role {

@@ -1,4 +1,4 @@
-//! Carrying out the steps of a plan.
+//! The steps on the control plane that go around its stack, and the guard of those that do not.
 
 pub mod guard;
 pub mod update;

@@ -1,4 +1,4 @@
-//! Reading what exists. Nothing here writes.
+//! Reading the control plane's settings and its log group.
 
 pub mod logs;
 pub mod settings;

@@ -1,4 +1,7 @@
-//! From the file and what was observed to changes and steps.
+//! Planning the cluster's own stack.
+//!
+//! `create` plans a new one and `edit` a live one. Both start from a baseline, which is the defaults
+//! or what is deployed, and have `resolve` lay the files over it.
 
 pub mod create;
 pub mod defaults;

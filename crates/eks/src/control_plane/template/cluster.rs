@@ -60,7 +60,7 @@ impl ClusterModel {
         cluster["KubernetesNetworkConfig"]["ServiceIpv4Cidr"] = json!(create_only.service_cidr);
         let encryption = |arn| json!([{"Resources": ["secrets"], "Provider": {"KeyArn": arn}}]);
         cluster["EncryptionConfig"] = create_only.key_arn.as_ref().map(encryption).into();
-        template.add_named(CONTROL_PLANE, "AWS::EKS::Cluster", cluster, &self.tags);
+        template.add_tagged(CONTROL_PLANE, "AWS::EKS::Cluster", cluster, &self.tags);
         template.remember(
             CONTROL_PLANE,
             &Memo {

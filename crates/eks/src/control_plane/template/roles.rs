@@ -1,6 +1,5 @@
 //! The roles in the cluster stack: the control plane's, Auto Mode's, Fargate's and remote nodes'.
 
-use keelctl_stack::Tags;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -46,7 +45,7 @@ impl RoleSource {
             RoleSource::Given(arn) => arn.as_str().into(),
             RoleSource::Own { boundary } => {
                 role["PermissionsBoundary"] = json!(boundary);
-                template.add_named(id, "AWS::IAM::Role", role, &Tags::new());
+                template.add_named(id, "AWS::IAM::Role", role);
                 attribute(id, "Arn")
             }
         }
@@ -108,12 +107,7 @@ impl ClusterModel {
             template.export(REMOTE_OUTPUT, arn.clone());
             let entry =
                 json!({"ClusterName": self.name, "PrincipalArn": arn, "Type": "HYBRID_LINUX"});
-            template.add_named(
-                "RemoteNodesAccessEntry",
-                "AWS::EKS::AccessEntry",
-                entry,
-                &Tags::new(),
-            );
+            template.add_named("RemoteNodesAccessEntry", "AWS::EKS::AccessEntry", entry);
             template.set("RemoteNodesAccessEntry", "DependsOn", json!([CONTROL_PLANE]));
         }
         service
@@ -169,17 +163,12 @@ impl HybridIdentity {
                 let source = json!({"SourceType": "CERTIFICATE_BUNDLE", "SourceData": {"X509CertificateData": certificate}});
                 let anchor =
                     json!({"Name": in_stack_name("-CA"), "Enabled": true, "Source": source});
-                template.add_named(ANCHOR, "AWS::RolesAnywhere::TrustAnchor", anchor, &Tags::new());
+                template.add_named(ANCHOR, "AWS::RolesAnywhere::TrustAnchor", anchor);
                 let profile = json!({
                     "Name": in_stack_name("-remote-nodes"), "Enabled": true, "AcceptRoleSessionName": true,
                     "RoleArns": [attribute(ANYWHERE_ROLE, "Arn")],
                 });
-                template.add_named(
-                    "AnywhereProfile",
-                    "AWS::RolesAnywhere::Profile",
-                    profile,
-                    &Tags::new(),
-                );
+                template.add_named("AnywhereProfile", "AWS::RolesAnywhere::Profile", profile);
                 let anchor = attribute(ANCHOR, "TrustAnchorArn");
                 template.export("RemoteNodesTrustAnchorARN", anchor.clone());
                 template.export(

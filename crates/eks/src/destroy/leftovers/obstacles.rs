@@ -34,17 +34,9 @@ pub(super) async fn read(
         let groups = network.foreign_groups();
         let groups =
             groups.filter(|it| !PASSING_GROUPS.iter().any(|start| it.name.starts_with(start)));
-        found.extend(groups.map(|it| Obstacle {
-            id: it.id.clone(),
-            label: it.label(),
-            stack: it.stack.clone(),
-        }));
+        found.extend(groups.map(|it| Obstacle::new(&it.id, it.label(), &it.stack)));
         let endpoints = network.endpoints.iter().filter(|it| !it.is_of_guard_duty && !it.is_going);
-        found.extend(endpoints.map(|it| Obstacle {
-            id: it.id.clone(),
-            label: it.label(),
-            stack: it.stack.clone(),
-        }));
+        found.extend(endpoints.map(|it| Obstacle::new(&it.id, it.label(), &it.stack)));
         found.extend(balancers.foreign.iter().cloned().chain(foreign_parts(aws, scope).await?));
         let mut gateways = super::gateways::read(aws, scope).await?;
         // The cluster's stack may itself attach the VPN gateway of its remote network.

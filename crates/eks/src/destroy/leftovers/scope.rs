@@ -34,6 +34,10 @@ pub struct Obstacle {
 }
 
 impl Obstacle {
+    pub(super) fn new(id: &str, label: String, stack: &Option<String>) -> Self {
+        Self { id: id.to_owned(), label, stack: stack.clone() }
+    }
+
     pub(super) fn tagged(id: &str, label: String, tags: &Tags) -> Self {
         Self { id: id.to_owned(), label, stack: tags.get(STACK).cloned() }
     }

@@ -106,14 +106,8 @@ impl Sweep {
     }
 
     fn pass<'a>(&'a self, aws: &'a Aws, step: &'a StepContext) -> Pass<'a> {
-        Pass {
-            aws,
-            scope: &self.scope,
-            step,
-            has_removed: false,
-            busy: Vec::new(),
-            holders: Vec::new(),
-        }
+        let (has_removed, busy, holders) = Default::default();
+        Pass { aws, scope: &self.scope, step, has_removed, busy, holders }
     }
 
     /// While they exist, their controllers may make the load balancers again.
@@ -124,15 +118,9 @@ impl Sweep {
             let (client, now) =
                 (access.connect(aws).api().await?.client(), DeleteParams::default());
             for it in list_all(Api::<Service>::all(client.clone()), ListParams::default()).await? {
-                if it
-                    .spec
-                    .as_ref()
-                    .is_some_and(|spec| spec.type_.as_deref() == Some("LoadBalancer"))
-                {
-                    let api = Api::<Service>::namespaced(
-                        client.clone(),
-                        &it.namespace().unwrap_or_default(),
-                    );
+                if it.spec.as_ref().and_then(|spec| spec.type_.as_deref()) == Some("LoadBalancer") {
+                    let namespace = it.namespace().unwrap_or_default();
+                    let api = Api::<Service>::namespaced(client.clone(), &namespace);
                     found(api.delete(&it.name_any(), &now).await)?;
                 }
             }

@@ -1,4 +1,4 @@
-//! From the file and what was observed to changes and steps.
+//! From the files to the model of the network. The control plane's planner deploys it.
 
 pub mod baseline;
 pub mod given_vpc;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use ipnet::IpNet;
-use keelctl_stack::Tags;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -71,7 +70,7 @@ impl VpcModel {
             if let Link::Own(id) = link {
                 let group =
                     json!({"GroupDescription": description, "VpcId": self.exports.vpc.id()});
-                template.add_named(id, "AWS::EC2::SecurityGroup", group, &Tags::new());
+                template.add_named(id, "AWS::EC2::SecurityGroup", group);
             }
         }
         let (shared, made_by_eks) =
@@ -130,7 +129,7 @@ impl VpcModel {
                 "PrivateDnsEnabled": (!is_gateway).then_some(true),
                 "SecurityGroupIds": (!is_gateway).then(|| [self.security.shared.id()]),
             });
-            template.add_named(&endpoint_id(name), "AWS::EC2::VPCEndpoint", endpoint, &Tags::new());
+            template.add_named(&endpoint_id(name), "AWS::EC2::VPCEndpoint", endpoint);
         }
         if self.is_fully_private {
             template.export(FULLY_PRIVATE_OUTPUT, "true".into());
@@ -146,12 +145,7 @@ impl VpcModel {
         let vpc = self.exports.vpc.id();
         let ([attachment, route], target) = if gateway.starts_with("tgw") {
             let attachment = json!({"TransitGatewayId": gateway, "VpcId": vpc, "SubnetIds": ids(&self.exports.private)});
-            template.add_named(
-                TRANSIT[0],
-                "AWS::EC2::TransitGatewayAttachment",
-                attachment,
-                &Tags::new(),
-            );
+            template.add_named(TRANSIT[0], "AWS::EC2::TransitGatewayAttachment", attachment);
             (TRANSIT, "TransitGatewayId")
         } else {
             template.add(

@@ -1,4 +1,4 @@
-//! Models to CloudFormation templates in eksctl's layout, and back.
+//! The network's part of the cluster's stack in eksctl's layout, written and read back.
 
 pub mod connections;
 pub mod layout;

@@ -51,7 +51,7 @@ impl OwnVpc {
     /// `was` is the network that this one is an edit of.
     pub fn render(&self, template: &mut Builder, was: Option<&OwnVpc>) {
         let vpc = json!({"CidrBlock": self.cidr.to_string(), "EnableDnsSupport": true, "EnableDnsHostnames": true});
-        let vpc = template.add_named(VPC, "AWS::EC2::VPC", vpc, &Tags::new());
+        let vpc = template.add_named(VPC, "AWS::EC2::VPC", vpc);
         let from_amazon = json!({"VpcId": vpc, "AmazonProvidedIpv6CidrBlock": true});
         let block = match &self.ipv6 {
             Ipv6::None => None,
@@ -88,13 +88,11 @@ impl OwnVpc {
     }
 
     fn render_gateways(&self, template: &mut Builder) {
-        let (none, in_vpc) = (&Tags::new(), json!({"VpcId": reference(VPC)}));
-        let gateway =
-            template.add_named("InternetGateway", "AWS::EC2::InternetGateway", json!({}), none);
+        let in_vpc = json!({"VpcId": reference(VPC)});
+        let gateway = template.add_named("InternetGateway", "AWS::EC2::InternetGateway", json!({}));
         let attachment = json!({"InternetGatewayId": gateway, "VpcId": reference(VPC)});
         template.add(ATTACHMENT, "AWS::EC2::VPCGatewayAttachment", attachment);
-        let table =
-            template.add_named("PublicRouteTable", "AWS::EC2::RouteTable", in_vpc.clone(), none);
+        let table = template.add_named("PublicRouteTable", "AWS::EC2::RouteTable", in_vpc.clone());
         let mut route_out = |id, destination: &str, cidr| {
             template.add(
                 id,
@@ -158,17 +156,12 @@ impl OwnVpc {
             "AssignIpv6AddressOnCreation": is_family.then_some(true),
         });
         let subnet =
-            template.add_named(&id, "AWS::EC2::Subnet", subnet, &Tags::from([(role, "1".into())]));
+            template.add_tagged(&id, "AWS::EC2::Subnet", subnet, &Tags::from([(role, "1".into())]));
         let table = if is_public {
             reference("PublicRouteTable")
         } else {
             let id = format!("PrivateRouteTable{}", zone_id(zone));
-            template.add_named(
-                &id,
-                "AWS::EC2::RouteTable",
-                json!({"VpcId": reference(VPC)}),
-                &Tags::new(),
-            )
+            template.add_named(&id, "AWS::EC2::RouteTable", json!({"VpcId": reference(VPC)}))
         };
         let association = json!({"SubnetId": subnet, "RouteTableId": table});
         template.add(
@@ -203,15 +196,10 @@ impl OwnVpc {
             };
             if let Some(suffix) = new_gateway {
                 let (address, id) = (format!("{address}{suffix}"), format!("NATGateway{suffix}"));
-                template.add_named(
-                    &address,
-                    "AWS::EC2::EIP",
-                    json!({"Domain": "vpc"}),
-                    &Tags::new(),
-                );
+                template.add_named(&address, "AWS::EC2::EIP", json!({"Domain": "vpc"}));
                 let subnet = self.subnet(Topology::Public, zone).id();
                 let nat = json!({"AllocationId": attribute(&address, "AllocationId"), "SubnetId": subnet});
-                gateway = template.add_named(&id, "AWS::EC2::NatGateway", nat, &Tags::new());
+                gateway = template.add_named(&id, "AWS::EC2::NatGateway", nat);
                 // Without the internet gateway it can be neither made nor, in reverse, released.
                 template.set(&id, "DependsOn", json!([ATTACHMENT]));
             }

@@ -315,7 +315,7 @@ fn check_references(inputs: Inputs, draft: &mut Draft, group: Declared) {
     {
         let path = group.path.key("iam").key("instanceRoleARN");
         let message = format!("the instance profile has another role, {found}");
-        draft.problems.push(inputs.cx.problem(&path, message, "Make the two agree."));
+        draft.reject(inputs.cx, &path, message, "Make the two agree.");
     }
 }
 

@@ -86,11 +86,7 @@ pub fn by_eks(
             version.unwrap_or(inputs.cluster.version)
         );
         let help = "Change it with the cluster's version, or remove it.";
-        draft.problems.push(inputs.cx.problem(
-            &group.declared.path.key("releaseVersion"),
-            message,
-            help,
-        ));
+        draft.reject(inputs.cx, &group.declared.path.key("releaseVersion"), message, help);
     }
     let release = pinned.or(newest).filter(|release| !is_for_other(release));
     let moves = release.is_some_and(|release| Some(release) != eks.release.as_deref());

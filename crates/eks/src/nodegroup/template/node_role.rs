@@ -1,6 +1,5 @@
 //! The nodes' role in a group's stack, with its instance profile and its access entry.
 
-use keelctl_stack::Tags;
 use serde_json::{Map, Value, json};
 
 use super::ids::{ACCESS_ENTRY, NODE_PROFILE, NODE_ROLE, NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
@@ -58,7 +57,7 @@ fn render_role(template: &mut Builder, role: &NodeRole, partition: &str, name: O
         "ManagedPolicyArns": policies.iter().map(|arn| policy_arn(arn)).collect::<Value>(),
         "PermissionsBoundary": boundary,
     });
-    let role = template.add_named(NODE_ROLE, "AWS::IAM::Role", role, &Tags::new());
+    let role = template.add_named(NODE_ROLE, "AWS::IAM::Role", role);
     // A policy of an older eksctl has no text here. It is only ever kept as deployed, or removed.
     let documents = ready_made_ids.iter().map(|id| (id.as_str(), json!(ready_made(id))));
     for (id, document) in documents.chain(inline_policy.iter().map(|it| (INLINE_POLICY, json!(it))))

@@ -1,6 +1,5 @@
 //! The security groups in a node group's stack.
 
-use keelctl_stack::Tags;
 use serde_json::{Value, json};
 
 use super::ids::{EFA_GROUP, EGRESS_RULE, NODE_SECURITY_GROUP, SSH_GROUP};
@@ -129,7 +128,7 @@ fn render_ssh_group(template: &mut Builder, sources: &SshSources, layout: &Layou
         "VpcId": layout.import(Export::Vpc),
         "SecurityGroupIngress": ssh_rules(Some(sources)),
     });
-    template.add_named(SSH_GROUP, GROUP_TYPE, group, &Tags::new())
+    template.add_named(SSH_GROUP, GROUP_TYPE, group)
 }
 
 fn render_node_group(template: &mut Builder, own: &SelfManaged, layout: &Layout) -> Value {
@@ -142,7 +141,7 @@ fn render_node_group(template: &mut Builder, own: &SelfManaged, layout: &Layout)
         "SecurityGroupIngress": inbound.into_iter().chain(ssh_rules(own.launch.ssh.as_ref())).collect::<Value>(),
     });
     let tags = [(tag::in_cluster(&layout.cluster), "owned".to_owned())].into();
-    let nodes = template.add_named(NODE_SECURITY_GROUP, GROUP_TYPE, group, &tags);
+    let nodes = template.add_tagged(NODE_SECURITY_GROUP, GROUP_TYPE, group, &tags);
     for (id, from, to) in NODE_PORTS.into_iter().filter(|_| own.has_egress_rules) {
         let mut rule = tcp(from, to, "DestinationSecurityGroupId", nodes.clone());
         (rule["GroupId"], rule["Description"]) = (control_plane.clone(), EGRESS_DESCRIPTION.into());
@@ -157,7 +156,7 @@ fn render_node_group(template: &mut Builder, own: &SelfManaged, layout: &Layout)
 /// The adapters' traffic is not IP, so only a rule that names the group itself lets it through.
 fn render_efa_group(template: &mut Builder, layout: &Layout) -> Value {
     let group = json!({"GroupDescription": "Between Elastic Fabric Adapters", "VpcId": layout.import(Export::Vpc)});
-    let group = template.add_named(EFA_GROUP, GROUP_TYPE, group, &Tags::new());
+    let group = template.add_named(EFA_GROUP, GROUP_TYPE, group);
     let rule = |peer_kind: &str| json!({"GroupId": group, "IpProtocol": "-1", peer_kind: group});
     template.add("EFAIngressSelf", INGRESS_TYPE, rule("SourceSecurityGroupId"));
     template.add("EFAEgressSelf", EGRESS_TYPE, rule("DestinationSecurityGroupId"));
