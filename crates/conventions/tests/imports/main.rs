@@ -12,6 +12,29 @@ use std::path::{Path, PathBuf};
 
 use graph::Import;
 
+/// The feature folders of `eks`. Each may import only from the rows above its own.
+const EKS_FEATURES: &[&[&str]] = &[
+    &["item"],
+    &["iam"],
+    &["network"],
+    &["control_plane"],
+    &["item_stack"],
+    &["role_stack"],
+    &["access"],
+    &["pod_roles"],
+    &["fargate"],
+    &["nodegroup"],
+    &["addon"],
+    &["capability", "gitops", "karpenter"],
+    &["role_drift"],
+    &["upgrade"],
+    &["destroy"],
+    &["export"],
+];
+
+/// The folders of `eks` that gather all features, or serve all. Only circles are ruled out there.
+const EKS_SHARED: &[&str] = &["apply", "live", "observe", "plan", "spec", "template", "users"];
+
 fn crates() -> PathBuf {
     Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).parent().unwrap().to_owned()
 }
@@ -45,6 +68,24 @@ fn no_files_of_a_crate_import_each_other_in_a_circle() {
         }
     }
     assert!(report.is_empty(), "{report}");
+}
+
+#[test]
+fn the_features_of_eks_import_each_other_one_way() {
+    let row = |file: &Path| {
+        let folder = file.parent()?.iter().next()?.to_str()?;
+        let row = EKS_FEATURES.iter().position(|features| features.contains(&folder));
+        assert!(row.is_some() || EKS_SHARED.contains(&folder), "{folder} is in neither list");
+        Some((row?, folder.to_owned()))
+    };
+    let goes_back = |import: &Import| {
+        row(&import.from)
+            .zip(row(&import.to))
+            .is_some_and(|(from, to)| from != to && from.0 <= to.0)
+    };
+    let wrong = imports_of("eks").into_iter().filter(goes_back);
+    let report: String = wrong.map(|import| format!("\n  {import}")).collect();
+    assert!(report.is_empty(), "these go against the order of the features:{report}");
 }
 
 #[test]
