@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use keelctl_eks::Op;
 use keelctl_manifest::Problems;
 use keelctl_plan::{Plan, Secrets, lint, word};
 use serde_json::Value;
@@ -12,22 +13,6 @@ use super::file::{file, read};
 /// Reads and checks [`file`] of `body`, and plans nothing.
 pub fn validate(body: &str) -> Outcome {
     Outcome::of_file(read(&file(body)).1)
-}
-
-/// Stands for the engine's operations until they tell their impact.
-#[derive(Clone)]
-pub struct Op;
-
-impl From<keelctl_eks::Op> for Op {
-    fn from(_: keelctl_eks::Op) -> Self {
-        Self
-    }
-}
-
-impl keelctl_plan::Operation for Op {
-    fn impact(&self) -> keelctl_plan::Impact {
-        keelctl_plan::Impact::Reads
-    }
 }
 
 type Templates = BTreeMap<String, Value>;
@@ -43,21 +28,7 @@ pub struct Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}",
-            format!(
-                "{}\n{}",
-                self.problems,
-                self.plan
-                    .outline()
-                    .split("\nVIOLATION")
-                    .next()
-                    .unwrap()
-                    .replace("\n  check: ", "\n  step: ")
-            )
-            .trim()
-        )
+        f.write_str(format!("{}\n{}", self.problems, self.plan.outline()).trim())
     }
 }
 
@@ -69,14 +40,13 @@ impl Outcome {
     /// Every plan passes through here, and so through the linter.
     pub fn of_planning(
         mut problems: Problems,
-        planned: Result<(Templates, Plan<keelctl_eks::Op>), Problems>,
+        planned: Result<(Templates, Plan<Op>), Problems>,
     ) -> Self {
         let (templates, plan) = planned.unwrap_or_else(|errors| {
             problems.extend(errors);
             Default::default()
         });
-        let mut outcome = Self { problems, plan: Plan::default(), templates };
-        outcome.plan.absorb(plan);
+        let outcome = Self { problems, plan, templates };
         assert_eq!(lint(&outcome.plan, &Secrets::default()), [], "{outcome}");
         outcome
     }

@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub const ADVICE: &str = "Run scripts/record-plans.";
+/// When everything in a recording happened.
+pub const MOMENT: &str = "2026-01-01T00:00:00Z";
 
 /// What a sandbox draws at random: EC2's IDs, UUIDs, and the suffixes of generated names.
 pub static RANDOM: LazyLock<Regex> = LazyLock::new(|| {
@@ -117,7 +119,7 @@ impl Recording {
             };
             found[0].replace(random, &stable)
         });
-        let text = TIME.replace_all(&text, "2026-01-01T00:00:00Z");
+        let text = TIME.replace_all(&text, MOMENT);
         serde_json::from_str(&AGE.replace_all(&text, r#""secs":0,"nanos":0"#)).unwrap()
     }
 }

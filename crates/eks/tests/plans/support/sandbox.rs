@@ -15,6 +15,7 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::file::read;
+use super::recording::MOMENT;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -61,7 +62,8 @@ impl Sandbox {
         RUNTIME.block_on(async {
             let stacks = self.regions.get(cluster.region()).await;
             let mut listing = stacks.list().await.unwrap();
-            // They come by age, and stacks that are made side by side have no fixed order.
+            // Stacks that are made side by side come in no fixed order, and plans go by their age.
+            listing.iter_mut().for_each(|stack| stack.changed_at = MOMENT.to_owned());
             listing.sort_by(|a, b| a.name.cmp(&b.name));
             let engine = Engine { stacks: &stacks, listing: &listing };
             match engine.observe(&cluster, options).await {
