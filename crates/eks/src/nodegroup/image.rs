@@ -59,6 +59,11 @@ impl AmiFamily {
         }
     }
 
+    /// Whether its last image is for an older Kubernetes than `version`.
+    pub fn has_ended_before(self, version: Version) -> bool {
+        self.last_version().is_some_and(|last| last < version)
+    }
+
     /// The device of the volume that holds images and pods, unless the image says otherwise.
     pub fn main_device(self) -> &'static str {
         match self {

@@ -27,8 +27,6 @@ pub async fn import(aws: &Aws, name: &str, public_key: &str, tags: &Tags) -> Res
 }
 
 pub async fn delete(aws: &Aws, name: &str) -> Result<(), AwsError> {
-    aws.call(Ec2, "DeleteKeyPair", aws.ec2().delete_key_pair().key_name(name).send())
-        .await
-        .found()
-        .map(drop)
+    let request = aws.ec2().delete_key_pair().key_name(name);
+    aws.call(Ec2, "DeleteKeyPair", request.send()).await.found().map(drop)
 }

@@ -170,20 +170,13 @@ impl ScalingGroups<'_> {
     }
 
     pub async fn update(&self, NewSizes { min, max, size }: NewSizes) -> Result<(), Failure> {
-        let request = self
-            .job
-            .aws
-            .autoscaling()
-            .update_auto_scaling_group()
-            .auto_scaling_group_name(self.name());
-        let request = request
-            .set_min_size(min.map(number))
-            .set_desired_capacity(size.map(number))
-            .set_max_size(max.map(number));
-        when_free(|| {
-            self.job.aws.call(AutoScaling, "UpdateAutoScalingGroup", request.clone().send())
-        })
-        .await?;
+        let aws = self.job.aws;
+        let request =
+            aws.autoscaling().update_auto_scaling_group().auto_scaling_group_name(self.name());
+        let request = request.set_min_size(min.map(number)).set_max_size(max.map(number));
+        let request = request.set_desired_capacity(size.map(number));
+        when_free(|| aws.call(AutoScaling, "UpdateAutoScalingGroup", request.clone().send()))
+            .await?;
         Ok(())
     }
 }

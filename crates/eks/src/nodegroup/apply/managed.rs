@@ -73,10 +73,8 @@ impl Roll {
                 aws.eks().update_nodegroup_version().cluster_name(cluster).nodegroup_name(group);
             let request =
                 request.set_version(version.map(String::from)).set_release_version(release);
-            Ok(aws
-                .call(Eks, "UpdateNodegroupVersion", request.set_launch_template(template).send())
-                .await?
-                .update)
+            let request = request.set_launch_template(template);
+            Ok(aws.call(Eks, "UpdateNodegroupVersion", request.send()).await?.update)
         };
         Subject { group: Some(group), ..Subject::cluster(cluster) }.update(aws, step, start).await
     }

@@ -138,23 +138,14 @@ impl Machines {
             .flat_map(|family| types.chunks(1).map(move |one| Flavor::of(family, one)));
         let pairs =
             flavors.flat_map(|flavor| versions.iter().map(move |version| (flavor, *version)));
-        pairs
-            .filter(|(flavor, version)| {
-                flavor.family.last_version().is_none_or(|last| *version <= last)
-            })
-            .collect()
+        pairs.filter(|(flavor, version)| !flavor.family.has_ended_before(*version)).collect()
     }
 
     /// Every instance type that a group may turn out to have.
     pub fn candidate_types(&self, group: &NodeGroup) -> Vec<String> {
         let selected =
             group.selector().map(|selector| selector.pick(&self.types, false)).unwrap_or_default();
-        group
-            .instance_types()
-            .into_iter()
-            .chain(selected)
-            .chain(self.type_in_template(group))
-            .collect()
+        [group.instance_types(), selected, Vec::from_iter(self.type_in_template(group))].concat()
     }
 
     /// The instance type that the user's launch template names.
@@ -173,16 +164,12 @@ impl Machines {
 
     /// As EKS names it.
     pub fn newest_release(&self, flavor: Flavor, version: Version) -> Option<&str> {
-        match flavor.release_parameter(version) {
-            Some(name) => self.parameters.get(&name).map(String::as_str),
-            None => Some(
-                self.images
-                    .get(self.newest_image(flavor, version)?)?
-                    .name
-                    .split_once("Optimized-")?
-                    .1,
-            ),
+        if let Some(name) = flavor.release_parameter(version) {
+            return self.parameters.get(&name).map(String::as_str);
         }
+        // Windows has no such parameter, but its images' names end in the release.
+        let image = self.images.get(self.newest_image(flavor, version)?)?;
+        Some(image.name.split_once("Optimized-")?.1)
     }
 }
 

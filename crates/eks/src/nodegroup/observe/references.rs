@@ -41,31 +41,19 @@ impl Referent {
 
     /// All that a group names, each with its place below `path`.
     pub fn in_group(path: &FieldPath, group: &NodeGroup) -> Vec<(FieldPath, Self, String)> {
-        let ssh_sources = group
-            .ssh
-            .as_ref()
-            .filter(|ssh| ssh.is_allowed())
-            .and_then(|ssh| ssh.source_security_group_ids.as_deref());
+        let ssh = group.ssh.as_ref().filter(|ssh| ssh.is_allowed());
+        let ssh_sources = ssh.and_then(|ssh| ssh.source_security_group_ids.as_deref());
+        let attached = Some(group.attached_security_groups());
+        let balancers = group.classic_load_balancer_names.as_deref();
         let lists = [
-            (
-                path.key("securityGroups").key("attachIDs"),
-                Self::SecurityGroup,
-                Some(group.attached_security_groups()),
-            ),
+            (path.key("securityGroups").key("attachIDs"), Self::SecurityGroup, attached),
             (path.key("ssh").key("sourceSecurityGroupIds"), Self::SecurityGroup, ssh_sources),
-            (
-                path.key("classicLoadBalancerNames"),
-                Self::LoadBalancer,
-                group.classic_load_balancer_names.as_deref(),
-            ),
+            (path.key("classicLoadBalancerNames"), Self::LoadBalancer, balancers),
             (path.key("targetGroupARNs"), Self::TargetGroup, group.target_group_arns.as_deref()),
         ];
         let listed = lists.into_iter().flat_map(|(path, kind, names)| {
-            names
-                .unwrap_or_default()
-                .iter()
-                .enumerate()
-                .map(move |(at, name)| (path.index(at), kind, name.clone()))
+            let names = names.unwrap_or_default().iter().enumerate();
+            names.map(move |(at, name)| (path.index(at), kind, name.clone()))
         });
         let placement = group.placement.as_ref().and_then(|placement| placement.group_name.clone());
         let role = match NodeRoleSource::of(&group.iam()) {
@@ -87,18 +75,14 @@ impl Referent {
             Self::SecurityGroup => {
                 let request =
                     aws.ec2().describe_security_groups().filters(filter("group-id", [name]));
-                !aws.call(Ec2, "DescribeSecurityGroups", request.send())
-                    .await?
-                    .security_groups()
-                    .is_empty()
+                let reply = aws.call(Ec2, "DescribeSecurityGroups", request.send()).await?;
+                !reply.security_groups().is_empty()
             }
             Self::PlacementGroup => {
                 let request =
                     aws.ec2().describe_placement_groups().filters(filter("group-name", [name]));
-                !aws.call(Ec2, "DescribePlacementGroups", request.send())
-                    .await?
-                    .placement_groups()
-                    .is_empty()
+                let reply = aws.call(Ec2, "DescribePlacementGroups", request.send()).await?;
+                !reply.placement_groups().is_empty()
             }
             Self::LoadBalancer => {
                 let request = aws.elb().describe_load_balancers().load_balancer_names(name);

@@ -115,12 +115,7 @@ impl Configs {
             update: (now.update != result.update && applied.update == self.template.update)
                 .then_some(result.update),
             labels: drifted_tags(&result.labels, &applied.labels, &now.labels),
-            taints: result
-                .taints
-                .intersection(&applied.taints)
-                .filter(|taint| !now.taints.contains(taint))
-                .cloned()
-                .collect(),
+            taints: &(&result.taints & &applied.taints) - &now.taints,
             ..EksUpdate::default()
         }
     }

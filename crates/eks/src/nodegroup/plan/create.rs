@@ -70,11 +70,8 @@ pub fn plan(
         if matches!(source, NodeRoleSource::Named(_)) && *source == old.applied.role_source {
             let reason =
                 "its successor needs a role of its own, and cannot have the same name for it";
-            draft.refuse(
-                &address,
-                reason,
-                "Change iam.instanceRoleName with this edit, or remove it.",
-            );
+            let hint = "Change iam.instanceRoleName with this edit, or remove it.";
+            draft.refuse(&address, reason, hint);
         }
         replacement(inputs, old, &model, lists_types)
     } else {

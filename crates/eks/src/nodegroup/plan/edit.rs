@@ -105,7 +105,6 @@ pub fn plan(
     inputs: Inputs,
     draft: &mut Draft,
     access: &mut dyn NodeAccess,
-
     group: &RunningGroup,
 ) -> PlannedStack {
     let (RunningGroup { declared, live, wanted, .. }, cluster) = (group, inputs.cluster);
@@ -156,7 +155,6 @@ pub fn plan(
 fn decide<'e>(
     inputs: Inputs,
     draft: &mut Draft,
-
     group: &'e RunningGroup,
     template: &Value,
 ) -> Edit<'e> {
@@ -238,38 +236,35 @@ fn describe(edit: &Edit, result: &GroupModel, layout: &Layout, mut template: Val
         change.notes.push(roll.note.clone());
     }
     let (size, new_size) = (configs.now.scaling.size(), configs.result.scaling.size());
-    let mut note = |applies: bool, text: String| change.notes.extend(applies.then_some(text));
+    let mut note =
+        |applies: bool, text: &str| change.notes.extend(applies.then(|| text.to_owned()));
     note(
         configs.is_size_edited && size == new_size,
-        format!("desiredCapacity {size} is recorded; the group has that size already"),
+        &format!("desiredCapacity {size} is recorded; the group has that size already"),
     );
     let lost = count(configs.nodes_lost() as usize, "node");
-    note(new_size < size, format!("{lost} drained and removed"));
+    note(new_size < size, &format!("{lost} drained and removed"));
     let lifetimes = [applied, wanted].map(|it| it.asg.max_instance_lifetime);
     note(
         matches!(lifetimes, [old, Some(new)] if old.is_none_or(|old| new < old)),
-        "AWS replaces nodes that reach the lifetime, with no drain".to_owned(),
+        "AWS replaces nodes that reach the lifetime, with no drain",
     );
-    note(edit.is_adopted, format!("stack {} is adopted, and gets our tags", live.stack.name));
+    note(edit.is_adopted, &format!("stack {} is adopted, and gets our tags", live.stack.name));
     note(
         edit.drops_update_policy,
-        "eksctl's rolling-update policy is removed first, as CloudFormation does not drain"
-            .to_owned(),
+        "eksctl's rolling-update policy is removed first, as CloudFormation does not drain",
     );
-    note(
-        live.is_left_draining(),
-        "the nodes that an unfinished drain cordoned are put back".to_owned(),
-    );
-    note(live.is_left_resizing(), "an unfinished resize is brought to an end".to_owned());
+    note(live.is_left_draining(), "the nodes that an unfinished drain cordoned are put back");
+    note(live.is_left_resizing(), "an unfinished resize is brought to an end");
     let has_unused_group = !edit.edits_launch && drop_unused_ssh_group(&mut template);
-    note(has_unused_group, "the SSH security group of earlier nodes is removed".to_owned());
+    note(has_unused_group, "the SSH security group of earlier nodes is removed");
     note(
         !edit.evicting_taints().is_empty(),
-        "pods that do not tolerate the NoExecute taint are drained first".to_owned(),
+        "pods that do not tolerate the NoExecute taint are drained first",
     );
     let essentials = applied.role.essentials_lost_in(&wanted.role);
     if !essentials.is_empty() {
-        note(true, "attachPolicyARNs takes the place of the default policies".to_owned());
+        note(true, "attachPolicyARNs takes the place of the default policies");
         let what = format!("running nodes' access by {}", listed(essentials));
         change.destroys.push(Loss::new(edit.address.join("role"), what, Fate::Removed));
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use keelctl_asg::Triggers;
 use keelctl_plan::{Address, Change, Fate, Fields, Loss, Shown, StepId, listed};
 use serde_json::{Value, json};
 
@@ -52,49 +53,26 @@ fn uncopyable(group: &LiveGroup) -> BTreeMap<String, &'static str> {
     };
     let hooks =
         settings.hooks.keys().filter(|it| !(group.is_managed() && it.ends_with("-LC-Hook")));
+    let Triggers { policies, schedules, .. } = &group.additions.triggers;
     let named = (hooks.map(|name| ("hook", name, "lifecycle hook")))
-        .chain(
-            group.additions.triggers.policies.iter().map(|name| ("policy", name, "scaling policy")),
-        )
-        .chain(
-            group
-                .additions
-                .triggers
-                .schedules
-                .iter()
-                .map(|it| ("schedule", it, "scheduled action")),
-        );
-    let named = named.filter(|(_, name, _)| !is_stacks(name));
+        .chain(policies.iter().map(|name| ("policy", name, "scaling policy")))
+        .chain(schedules.iter().map(|name| ("schedule", name, "scheduled action")))
+        .filter(|(_, name, _)| !is_stacks(name));
     let is_usual = |policy: &String| {
         policy == "Default" || (group.is_managed() && POLICIES_OF_EKS.contains(&policy.as_str()))
     };
+    let has_check = !settings.health_check.types.is_empty();
+    let has_policy = !live.termination_policies.iter().all(is_usual);
+    let has_topic = !group.additions.topics.is_empty();
+    let has_lifetime = settings.max_instance_lifetime.is_some();
+    // Whether each is set, and the word that a template which sets it has.
     let single = [
-        (
-            !settings.health_check.types.is_empty(),
-            "HealthCheckType",
-            "health-check",
-            "health check beside EC2's",
-        ),
-        (
-            !live.termination_policies.iter().all(is_usual),
-            "TerminationPolicies",
-            "termination-policies",
-            "termination policy",
-        ),
-        (
-            !group.additions.topics.is_empty(),
-            "NotificationConfiguration",
-            "notifications",
-            "SNS notification",
-        ),
+        (has_check, "HealthCheckType", "health-check", "health check beside EC2's"),
+        (has_policy, "TerminationPolicies", "termination-policies", "termination policy"),
+        (has_topic, "NotificationConfiguration", "notifications", "SNS notification"),
         (settings.warm_pool.is_some(), "AWS::AutoScaling::WarmPool", "warm-pool", "warm pool"),
         (settings.instance_protection, "ProtectedFromScaleIn", "protection", "scale-in protection"),
-        (
-            settings.max_instance_lifetime.is_some(),
-            "MaxInstanceLifetime",
-            "lifetime",
-            "maximum instance lifetime",
-        ),
+        (has_lifetime, "MaxInstanceLifetime", "lifetime", "maximum instance lifetime"),
     ];
     let single = single.into_iter().filter(|(is_set, key, ..)| *is_set && !template.contains(key));
     (named.map(|(end, name, kind)| (format!("{end}/{name}"), kind)))
@@ -116,11 +94,8 @@ fn rule_losses(address: &Address, lost: &AddedRules) -> Vec<Loss> {
     let groups: BTreeSet<_> = lost.rules.iter().map(|rule| &rule.group).collect();
     let loss = |group: &String| {
         let rules = listed(lost.rules.iter().filter(|rule| rule.group == *group));
-        Loss::new(
-            address.join("rules").join(group),
-            format!("the rule that {rules}"),
-            Fate::Removed,
-        )
+        let what = format!("the rule that {rules}");
+        Loss::new(address.join("rules").join(group), what, Fate::Removed)
     };
     groups.into_iter().map(loss).collect()
 }
@@ -191,10 +166,8 @@ impl Handover {
     fn pass_policies(&mut self, address: &Address, old: &LiveGroup, successor: &Successor) {
         let Some(policies) = old.additions.policies.clone() else { return };
         let attached = policies.attached.iter().filter_map(|arn| arn.rsplit('/').next());
-        let what = format!(
-            "policies ({})",
-            listed(attached.chain(policies.inline.iter().map(String::as_str)))
-        );
+        let names = listed(attached.chain(policies.inline.iter().map(String::as_str)));
+        let what = format!("policies ({names})");
         if !successor.model.role_source.is_in_stack() {
             return self
                 .lose(address.join("policies"), format!("{what} that others gave its role"));
@@ -214,10 +187,9 @@ impl Handover {
             return self.lose(address.join("settings"), what);
         }
         self.fields.set_each("copied.labels", labels);
-        let taints = taints.iter().map(|it| format!("{}={}:{:?}", it.key, it.value, it.effect));
+
         self.fields.set("copied.taints", texts(taints));
         self.fields.set_each("copied.tags", tags);
-
         self.copy("settings", "labels, taints and tags", NodeOp::UpdateEks(update));
     }
 

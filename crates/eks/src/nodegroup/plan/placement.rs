@@ -57,14 +57,10 @@ pub fn place(
         {
             was.subnets.clone()
         }
-        (None, _) => inputs
-            .cluster
-            .layout
-            .exported(topology)
-            .map(|(subnet, _)| subnet)
-            .filter(can_launch)
-            .take(most)
-            .collect(),
+        (None, _) => {
+            let exported = inputs.cluster.layout.exported(topology).map(|(subnet, _)| subnet);
+            exported.filter(can_launch).take(most).collect()
+        }
     };
     if let Some(selector) = spec.selector().filter(|_| types.is_empty()) {
         types = selected(inputs, group, selector, &subnets)?;
@@ -129,12 +125,8 @@ fn chosen_subnets(
                 "Make privateNetworking agree with the subnets.".to_owned(),
             ),
             None => {
-                let zones = listed(
-                    layout
-                        .exported(topology)
-                        .chain(layout.local(topology))
-                        .map(|(_, subnet)| &subnet.zone),
-                );
+                let subnets = layout.exported(topology).chain(layout.local(topology));
+                let zones = listed(subnets.map(|(_, subnet)| &subnet.zone));
                 (
                     format!("the cluster has no {half} subnet `{place}`"),
                     format!("It has them in {zones}."),

@@ -39,7 +39,8 @@ impl PlannedGroup {
         traits
     }
 
-    /// Its new nodes, one of each type in each zone. They are taken to get what others' software gave the old ones.
+    /// Its new nodes, one of each type in each zone. They are assumed to get the labels that others'
+    /// software gave the old ones.
     fn new_nodes(&self, cluster: &str, nodes: &[SurveyedNode]) -> Vec<NodeTraits> {
         let model = &self.model;
         let old = nodes.iter().filter(|node| self.has(node));
@@ -71,32 +72,25 @@ impl PlannedGroup {
         }
         let types = model.instance_types();
         let of_type = |name: &String| {
-            let mut traits = traits.clone();
-            let is_arm = InstanceType::parse(name).map(|it| it.architecture() == Architecture::Arm);
-            let arch =
-                is_arm.map(|is_arm| ("kubernetes.io/arch", if is_arm { "arm64" } else { "amd64" }));
-            let known =
-                [("node.kubernetes.io/instance-type", name.as_str())].into_iter().chain(arch);
-            traits
-                .labels
-                .extend(known.map(|(key, value)| (key.to_owned(), Some(value.to_owned()))));
-            traits
+            let node = labelled(&traits, "node.kubernetes.io/instance-type", name);
+            match InstanceType::parse(name).map(InstanceType::architecture) {
+                Some(Architecture::Arm) => labelled(&node, "kubernetes.io/arch", "arm64"),
+                Some(Architecture::X86) => labelled(&node, "kubernetes.io/arch", "amd64"),
+                None => node,
+            }
         };
-        let candidates = if types.is_empty() {
-            vec![traits.clone()]
-        } else {
-            types.iter().map(of_type).collect()
-        };
-        let Some(zones) = &self.zones else { return candidates };
-        let in_zone = |mut traits: NodeTraits, zone: &String| {
-            traits.labels.insert(ZONE_LABEL.to_owned(), Some(zone.clone()));
-            traits
-        };
-        candidates
-            .iter()
-            .flat_map(|it| zones.iter().map(|zone| in_zone(it.clone(), zone)))
-            .collect()
+        let nodes =
+            if types.is_empty() { vec![traits] } else { types.iter().map(of_type).collect() };
+        let Some(zones) = &self.zones else { return nodes };
+        let in_zones = |node| zones.iter().map(move |zone| labelled(node, ZONE_LABEL, zone));
+        nodes.iter().flat_map(in_zones).collect()
     }
+}
+
+fn labelled(node: &NodeTraits, key: &str, value: &str) -> NodeTraits {
+    let mut node = node.clone();
+    node.labels.insert(key.to_owned(), Some(value.to_owned()));
+    node
 }
 
 /// Every node that there will be.

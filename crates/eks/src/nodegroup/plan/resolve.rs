@@ -21,6 +21,8 @@ use crate::nodegroup::model::node_role::{AddonSwitch, NodeRole, NodeRoleSource};
 use crate::nodegroup::observe::references::Referent;
 use crate::nodegroup::spec::group::{NodeGroup, Sizes};
 use crate::nodegroup::spec::nested::{LaunchTemplateChoice, NodeRepair};
+use crate::nodegroup::spec::taint::Taint;
+use crate::nodegroup::user_data::boot::Identity;
 use crate::template::without_nulls;
 use crate::values::given;
 use crate::version::Version;
@@ -82,16 +84,11 @@ fn asg_tags(spec: &NodeGroup, group: &GroupModel, cluster: &str) -> Tags {
         }
     }
     if spec.propagate_asg_tags == Some(true) {
-        let identity = group.identity(cluster);
-        tags.extend(
-            identity
-                .labels
-                .into_iter()
-                .map(|(key, value)| (tag::node_template("label", &key), value)),
-        );
-        tags.extend(identity.taints.iter().map(|it| {
-            (tag::node_template("taint", &it.key), format!("{}:{:?}", it.value, it.effect))
-        }));
+        let Identity { labels, taints } = group.identity(cluster);
+        tags.extend(labels.into_iter().map(|(key, it)| (tag::node_template("label", &key), it)));
+        for Taint { key, value, effect } in taints {
+            tags.insert(tag::node_template("taint", &key), format!("{value}:{effect:?}"));
+        }
         if spec.is_managed() {
             tags.extend(group.tags.clone());
         }
@@ -214,7 +211,7 @@ fn model(inputs: Inputs, group: Declared, applied: Option<&GroupModel>) -> Resol
     let edited = applied.filter(|applied| model.is_edit_of(applied));
     if edited.is_none_or(|applied| !is_managed && applied.instance_types() != types) {
         launchable?;
-        let has_ended = flavor.family.last_version().is_some_and(|last| last < cluster.version);
+        let has_ended = flavor.family.has_ended_before(cluster.version);
         if has_ended && model.managed().is_some_and(|it| it.ami_type.is_some()) {
             return Err(vec![no_image(inputs.cx, group, flavor.family, cluster.version)]);
         }

@@ -93,14 +93,13 @@ pub fn resolve_launch(
     reservation.capacity_reservation_target.take_if(|target| *target == Default::default());
     let is_reserved = spec.is_managed() && reservation != CapacityReservation::default();
     let named = spec.placement.as_ref().and_then(|placement| placement.group_name.clone());
+    // EKS wants a Capacity Block's type in the launch template, and any other on the group.
+    let names_type = !spec.is_managed() || spec.is_capacity_block();
     let has_efa = spec.efa_enabled == Some(true);
     let launch = Launch {
         is_image_chosen: spec.image().is_some(),
         image,
-        instance_type: types
-            .first()
-            .filter(|_| !spec.is_managed() || spec.is_capacity_block())
-            .cloned(),
+        instance_type: types.first().filter(|_| names_type).cloned(),
         instance_name: instance_name(spec, inputs.cluster),
         volumes,
         main_device,
@@ -154,6 +153,7 @@ fn resolve_image(
     flavor: Flavor,
     applied: Option<&GroupModel>,
 ) -> Resolved<(String, Option<Version>)> {
+    let (now, goal) = (inputs.cluster.version, inputs.cluster.goal);
     let (machines, path) = (&inputs.seen.machines, group.path.key("ami"));
     let had = applied.and_then(|applied| Some((applied, applied.image()?)));
     let version_of = |id: &str| {
@@ -171,15 +171,13 @@ fn resolve_image(
             && !inputs.cx.options.update_ami
     };
     let kept = had.filter(still_serves).map(|(_, id)| id);
-    let newest = machines.newest_image(flavor, inputs.cluster.version).map(String::as_str);
+    let newest = machines.newest_image(flavor, now).map(String::as_str);
     // A kubelet must not be newer than the control plane, so a later step's image waits for that step.
-    let is_early = |id: &str| {
-        version_of(id).is_some_and(|it| inputs.cluster.version < it && it <= inputs.cluster.goal)
-    };
+    let is_early = |id: &str| version_of(id).is_some_and(|it| now < it && it <= goal);
     let named = group.spec.image().map(|id| had.filter(|_| is_early(id)).map_or(id, |it| it.1));
     let is_new = |id: &str| had.is_none_or(|(_, had)| had != id);
     let Some(id) = named.or(kept).or(newest) else {
-        return Err(vec![no_image(inputs.cx, group, flavor.family, inputs.cluster.version)]);
+        return Err(vec![no_image(inputs.cx, group, flavor.family, now)]);
     };
     let (message, help) = match machines.images.get(id) {
         // It has been withdrawn, which is only worth a notice for a group that has it already.
@@ -198,11 +196,8 @@ fn resolve_image(
         Some(image) if image.is_encrypted && group.spec.volume_encrypted == Some(false) => {
             (format!("{id} is encrypted, and so are its volumes"), "Remove volumeEncrypted.")
         }
-        Some(image) if is_new(id) && image.version() > Some(inputs.cluster.version) => (
-            format!(
-                "{id} is for a newer Kubernetes than the control plane's {}",
-                inputs.cluster.version
-            ),
+        Some(image) if is_new(id) && image.version() > Some(now) => (
+            format!("{id} is for a newer Kubernetes than the control plane's {now}"),
             "Choose an image for that version, or upgrade the cluster first.",
         ),
         Some(_) => return Ok((id.to_owned(), version_of(id))),

@@ -41,19 +41,15 @@ pub fn version_change(before: Option<Version>, after: Option<Version>) -> Option
 pub fn by_eks(
     inputs: Inputs,
     draft: &mut Draft,
-
     group: &RunningGroup,
     edits_launch: bool,
     size: u32,
 ) -> Option<PlannedRoll> {
+    let (cx, cluster) = (inputs.cx, inputs.cluster);
     let (wanted, eks) = (&group.wanted, group.live.eks()?);
     let (pins, flavor) = wanted.managed().map(|it| (&it.pins, it.flavor()))?;
-    let deployed = group
-        .live
-        .stack
-        .outputs
-        .get(LAUNCH_VERSION_OUTPUT)
-        .and_then(|text| text.parse::<u64>().ok());
+    let deployed = group.live.stack.outputs.get(LAUNCH_VERSION_OUTPUT);
+    let deployed = deployed.and_then(|text| text.parse::<u64>().ok());
     let launch_template = eks.launch_template.clone().and_then(|(id, running)| {
         let pinned = pins.launch_version.filter(|version| *version != running);
         let is_behind = edits_launch || deployed > Some(running);
@@ -62,15 +58,14 @@ pub fn by_eks(
     });
     // With an image of its own, a group's version is that image's.
     let is_behind = flavor.is_some()
-        && inputs.cluster.is_version_named
-        && eks.version.is_some_and(|it| it < inputs.cluster.version);
-    let version = if is_behind { Some(inputs.cluster.version) } else { eks.version };
-    if let Some(family) = flavor.map(|it| it.family).filter(|it| {
-        is_behind && it.last_version().is_some_and(|last| last < inputs.cluster.version)
-    }) {
-        draft.problems.push(no_image(inputs.cx, group.declared, family, inputs.cluster.version));
+        && cluster.is_version_named
+        && eks.version.is_some_and(|it| it < cluster.version);
+    let version = if is_behind { Some(cluster.version) } else { eks.version };
+    let ended = flavor.map(|it| it.family).filter(|it| it.has_ended_before(cluster.version));
+    if let Some(family) = ended.filter(|_| is_behind) {
+        draft.problems.push(no_image(cx, group.declared, family, cluster.version));
     }
-    let asked = flavor.zip(version).filter(|_| inputs.cx.options.update_ami);
+    let asked = flavor.zip(version).filter(|_| cx.options.update_ami);
     let newest =
         asked.and_then(|(flavor, version)| inputs.seen.machines.newest_release(flavor, version));
     let pinned = pins.release.as_deref();
@@ -80,13 +75,11 @@ pub fn by_eks(
             .filter(|_| !wanted.family().is_some_and(|it| it.is_bottlerocket()))
             .is_some_and(|of| Some(of) != version)
     };
-    if pinned.as_ref().is_some_and(is_for_other) && inputs.cluster.version == inputs.cluster.goal {
-        let message = format!(
-            "this release is not one of Kubernetes {}",
-            version.unwrap_or(inputs.cluster.version)
-        );
+    if pinned.as_ref().is_some_and(is_for_other) && cluster.version == cluster.goal {
+        let version = version.unwrap_or(cluster.version);
+        let message = format!("this release is not one of Kubernetes {version}");
         let help = "Change it with the cluster's version, or remove it.";
-        draft.reject(inputs.cx, &group.declared.path.key("releaseVersion"), message, help);
+        draft.reject(cx, &group.declared.path.key("releaseVersion"), message, help);
     }
     let release = pinned.or(newest).filter(|release| !is_for_other(release));
     let moves = release.is_some_and(|release| Some(release) != eks.release.as_deref());
@@ -148,19 +141,15 @@ pub fn by_keelctl(
         let reason = "its nodes would be replaced, but its Launch process is suspended";
         draft.refuse(&address, reason, "Resume that first.");
     }
-    let pace = format!(
-        "up to {} extra, {} unavailable",
-        limits.surge_of(size),
-        limits.unavailable_of(size)
-    );
+    let (extra, unavailable) = (limits.surge_of(size), limits.unavailable_of(size));
+    let pace = format!("up to {extra} extra, {unavailable} unavailable");
     let note = match nodes {
         0 => "an unfinished roll or drain is cleared up".to_owned(),
         _ => format!("{} drained and replaced: {pace}", count(nodes, "node")),
     };
     let versions = applied.memo.image_version.zip(wanted.memo.image_version);
-    let mut fields = Vec::from_iter(
-        versions.and_then(|(before, after)| version_change(Some(before), Some(after))),
-    );
+    let (before, after) = versions.unzip();
+    let mut fields = Vec::from_iter(version_change(before, after));
     // No edited field accounts for these.
     if nodes > 0 && !edits_launch && applied.instance_types() == wanted.instance_types() {
         fields.push(FieldChange::new("outdated nodes", nodes, 0).from_live_count());

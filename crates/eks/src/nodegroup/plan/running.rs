@@ -214,13 +214,9 @@ impl<'a> RunningGroup<'a> {
                 && !tag::is_reserved(key)
                 && !self.live.stack.tags.contains_key(key)
         };
+        let tags = live.tags.iter().filter(|(key, _)| is_theirs(key));
         AsgUpdate {
-            tags: live
-                .tags
-                .iter()
-                .filter(|(key, _)| is_theirs(key))
-                .map(|(key, tag)| (key.clone(), Some(tag.clone())))
-                .collect(),
+            tags: tags.map(|(key, tag)| (key.clone(), Some(tag.clone()))).collect(),
             load_balancers: &live.load_balancers - &applied.load_balancers,
             target_groups: &live.target_groups - &applied.target_groups,
             suspend: self.suspended_by_others(),

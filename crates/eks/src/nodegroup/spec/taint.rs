@@ -25,6 +25,13 @@ pub struct Taint {
     pub effect: TaintEffect,
 }
 
+/// As the kubelet's flag has it.
+impl std::fmt::Display for Taint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}={}:{:?}", self.key, self.value, self.effect)
+    }
+}
+
 impl From<&Taint> for keelctl_nodes::Taint {
     fn from(Taint { key, value, effect }: &Taint) -> Self {
         Self { key: key.clone(), value: value.clone(), effect: format!("{effect:?}") }

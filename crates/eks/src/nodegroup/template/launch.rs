@@ -84,16 +84,13 @@ impl LaunchData {
     /// Its volumes by device. Both tools always write a volume's type, so a mapping without one was
     /// added by hand, and is left out.
     pub fn volumes(&self) -> Result<BTreeMap<String, Volume>, Unreadable> {
-        let typed = self.block_device_mappings.iter().flatten().filter_map(
-            |Mapping { device_name, ebs }| {
-                let ebs = ebs.as_ref().filter(|ebs| ebs.contains_key("VolumeType"))?;
-                Some(
-                    read::value(&json!(ebs), device_name)
-                        .map(|volume| (device_name.clone(), volume)),
-                )
-            },
-        );
-        typed.collect()
+        let mut volumes = BTreeMap::new();
+        for Mapping { device_name, ebs } in self.block_device_mappings.iter().flatten() {
+            if ebs.as_ref().is_some_and(|ebs| ebs.contains_key("VolumeType")) {
+                volumes.insert(device_name.clone(), read::value(&json!(ebs), device_name)?);
+            }
+        }
+        Ok(volumes)
     }
 }
 

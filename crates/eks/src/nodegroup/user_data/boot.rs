@@ -81,17 +81,11 @@ pub struct Identity {
 
 impl Identity {
     pub fn label_list(&self) -> String {
-        self.labels
-            .iter()
-            .map(|(key, value)| format!("{key}={value}"))
-            .collect::<Vec<_>>()
-            .join(",")
+        Vec::from_iter(self.labels.iter().map(|(key, value)| format!("{key}={value}"))).join(",")
     }
 
     pub fn taint_list(&self) -> String {
-        let taints =
-            self.taints.iter().map(|it| format!("{}={}:{:?}", it.key, it.value, it.effect));
-        taints.collect::<Vec<_>>().join(",")
+        Vec::from_iter(self.taints.iter().map(Taint::to_string)).join(",")
     }
 
     /// Reads the two lists as the kubelet's flags have them.
