@@ -8,14 +8,10 @@ use keelctl_plan::Address;
 use keelctl_stack::{LiveResource, LiveStack};
 use serde_json::Value;
 
-use crate::control_plane::planned::PlannedCluster;
-use crate::item_stack::kind::ItemStack;
+use crate::item_stack::ItemStack;
 use crate::live::catalog::Catalog;
-use crate::live::cluster::Live;
-use crate::names;
-use crate::network::observe::LiveNetwork;
-use crate::options::Options;
-use crate::spec::Cluster;
+use crate::network::LiveNetwork;
+use crate::{Cluster, Live, Options, PlannedCluster, names};
 
 /// The inputs that all features share. None of them changes while a plan is made.
 #[derive(Clone, Copy)]

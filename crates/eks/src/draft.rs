@@ -17,18 +17,15 @@ use keelctl_stack::{
 };
 use serde_json::Value;
 
-use crate::apply::Op;
 use crate::apply::item::ItemOp;
-use crate::context::Context;
 use crate::control_plane::template::roles::FARGATE_ROLE;
-use crate::item_stack::apply::Completion;
+use crate::item_stack::Completion;
 use crate::nodegroup::plan::evictions::Evictions;
 use crate::nodegroup::plan::turns::{removes_nodes, take_turns};
 use crate::nodegroup::template::ids::{GROUP, SCALING_GROUP, is_own_group_resource};
-use crate::options::Options;
-use crate::spec::Cluster;
 use crate::spec::check::AsPath;
 use crate::template::CONTROL_PLANE;
+use crate::{Cluster, Context, Op, Options};
 
 /// One cluster's plan, before CloudFormation has had its say.
 #[derive(Debug)]

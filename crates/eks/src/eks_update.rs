@@ -8,7 +8,7 @@ use keelctl_aws::{Aws, AwsError, ErrorClass};
 use keelctl_plan::{Failure, Pace, StepContext, listed};
 use keelctl_stack::Tags;
 
-use crate::live::eks::ControlPlane;
+use crate::ControlPlane;
 use crate::nodegroup::observe::eks::EksGroup;
 
 /// How long to queue behind someone else's update. An upgrade can take most of this.

@@ -4,9 +4,7 @@ use keelctl_aws::AwsError;
 use keelctl_plan::{Action, Change};
 use keelctl_stack::{LiveStack, Stacks};
 
-use crate::context::Context;
-use crate::draft::Draft;
-use crate::names;
+use crate::{Context, Draft, names};
 
 /// How the names of a cluster's other stacks go on, after its own name.
 const KINDS: [&str; 6] =

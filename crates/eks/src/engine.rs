@@ -7,21 +7,16 @@ use keelctl_plan::{Failure, Plan, PlanError};
 use keelctl_stack::{LiveStack, Previews, Stacks};
 use serde_json::Value;
 
-use crate::apply::Op;
 use crate::destroy::observe::ObservedForDestroy;
 use crate::destroy::plan::destroy;
-use crate::draft::Draft;
-use crate::live::cluster::Live;
 use crate::nodegroup::plan::planned::PlannedGroups;
 use crate::nodegroup::plan::removal::departing;
 use crate::observe::Observed;
-use crate::options::Options;
 use crate::plan::converge;
-use crate::review;
 use crate::role_drift::observe::StackRole;
 use crate::role_drift::release::release_roles;
-use crate::spec::Cluster;
 use crate::status::ClusterStatus;
+use crate::{Cluster, Draft, Live, Op, Options, review};
 
 /// The clusters of one region, as of one listing of its stacks.
 pub struct Engine<'a> {

@@ -8,7 +8,7 @@ use keelctl_plan::Failure;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::live::eks::ControlPlane;
+use crate::ControlPlane;
 use crate::nodegroup::spec::kind::GroupKind;
 
 /// EKS puts this on every node of a managed group.

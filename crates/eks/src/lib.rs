@@ -64,3 +64,13 @@ pub use spec::cluster::ClusterConfig;
 pub use spec::{Cluster, KIND};
 pub use status::{AddonStatus, ClusterStatus, GroupStatus};
 pub use users::{Removal, User, Users, Wanted};
+
+// The types that nearly every feature uses.
+use context::{Context, ItemContext};
+use control_plane::planned::PlannedCluster;
+use draft::Draft;
+use live::cluster::Live;
+use live::eks::ControlPlane;
+use spec::check::Checker;
+use spec::edit::Edit;
+use version::Version;

@@ -9,8 +9,8 @@ use keelctl_nodes::{ApiError, Claim, ClusterApi, Connect, Lease};
 use keelctl_plan::{Failure, Pace};
 use tokio::sync::Mutex;
 
-use crate::kube_access::{Access, Connection};
-use crate::live::eks::ControlPlane;
+use crate::kube_access::Connection;
+use crate::{Access, ControlPlane};
 
 const NAMESPACE: &str = "kube-system";
 const NAME: &str = "keelctl";

@@ -6,12 +6,9 @@ use keelctl_nodes::{ApiError, ClusterApi, Connect};
 use keelctl_plan::{Failure, Plan};
 use keelctl_stack::{Previews, Stacks};
 
-use crate::apply::Op;
-use crate::draft::Draft;
-use crate::kube_access::Access;
-use crate::live::cluster::Live;
 use crate::nodegroup::plan::planned::PlannedGroups;
 use crate::nodegroup::plan::{pods, support};
+use crate::{Access, Draft, Live, Op};
 
 /// A label selector that keeps a listing empty.
 const NO_NODE: &str = "keelctl/no-such-label";

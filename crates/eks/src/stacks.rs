@@ -3,9 +3,7 @@
 use keelctl_plan::Address;
 use keelctl_stack::{LiveStack, Phase, Tags};
 
-use crate::context::Context;
-use crate::draft::Draft;
-use crate::names;
+use crate::{Context, Draft, names};
 
 /// Whether the stack is this cluster's by its tags. An empty stack has none yet, and holds nothing.
 pub fn is_ours(stack: &LiveStack, cluster: &str) -> bool {

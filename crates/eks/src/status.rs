@@ -6,14 +6,13 @@ use keelctl_plan::Failure;
 use serde::Serialize;
 
 use crate::control_plane::spec::SupportType;
-use crate::kube_access::Access;
-use crate::live::cluster::Live;
 use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::group::LiveGroup;
 use crate::nodegroup::observe::scaling::listed_types;
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::upgrade::releases::{Lifetime, Release};
+use crate::{Access, Live};
 
 /// What `status` reports of a cluster.
 #[derive(Clone, Debug, Serialize)]

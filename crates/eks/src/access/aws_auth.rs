@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::model::Mapping;
-use crate::iam::arn::Arn;
+use crate::iam::Arn;
 
 /// The ConfigMap's namespace and name.
 pub const AWS_AUTH: (&str, &str) = ("kube-system", "aws-auth");

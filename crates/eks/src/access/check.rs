@@ -3,11 +3,10 @@
 use keelctl_manifest::{FieldPath, placeholder};
 
 use super::spec::{AccessPolicy, EntryType, IdentityMapping, ScopeType};
-use crate::iam::arn::Arn;
-use crate::iam::check::iam_arn;
+use crate::Checker;
+use crate::iam::{Arn, iam_arn};
 use crate::item::check::{aws_name, item_tags, object_name, without_effect};
 use crate::item::list::filled;
-use crate::spec::check::Checker;
 
 /// What aws-auth fills in by itself. An access entry takes the first two.
 const AUTH_NAMES: [&str; 5] =

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::spec::{AccessEntry, AccessPolicy, EntryType};
-use crate::iam::arn::{name_in_arn, principal};
+use crate::iam::{name_in_arn, principal};
 use crate::item::list::filled;
 use crate::marks::Marks;
 

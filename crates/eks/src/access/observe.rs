@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::aws_auth::{AWS_AUTH, AwsAuth};
 use super::model::{EMR, Entry, Mapping, Provider, Scopes};
 use super::spec::EntryType;
-use crate::iam::arn::principal;
+use crate::iam::principal;
 use crate::item::object::{EksObject, EksObjects, read_each, unless_blank};
 use crate::kube_objects::applied;
 

@@ -6,8 +6,8 @@ use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Edit;
 use crate::control_plane::spec::AuthenticationMode;
-use crate::spec::edit::Edit;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

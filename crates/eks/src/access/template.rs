@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::model::Entry;
 use super::spec::{EntryType, ScopeType};
 use crate::item::object::unless_blank;
-use crate::item_stack::model::{StackModel, unless_empty};
+use crate::item_stack::{StackModel, unless_empty};
 use crate::template::read::Unreadable;
 use crate::template::{Builder, read};
 

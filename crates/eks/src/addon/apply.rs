@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use super::model::{AddonSettings, Values};
 use super::observe::{LiveAddon, read_addon};
 use super::spec::Conflicts;
+use crate::ControlPlane;
 use crate::eks_update::{Subject, gone, overtaken};
 use crate::item::apply::{ClusterStep, tag_map};
 use crate::item::object::shown;
-use crate::live::eks::ControlPlane;
 use crate::names::tag;
 
 /// EKS takes some minutes to notice that an add-on's pods have started.

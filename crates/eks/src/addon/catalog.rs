@@ -9,10 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::defaults::{known_accounts, usual_addons};
 use crate::item::list::filled;
 use crate::item::object::read_each;
-use crate::live::cluster::Live;
 use crate::names::tag;
-use crate::spec::Cluster;
-use crate::version::Version;
+use crate::{Cluster, Live, Version};
 
 /// An add-on's versions for one Kubernetes version.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

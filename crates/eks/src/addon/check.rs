@@ -4,11 +4,11 @@ use keelctl_manifest::{FieldPath, placeholder};
 
 use super::model::Values;
 use super::spec::Addon;
-use crate::iam::check::item_role;
+use crate::Checker;
+use crate::iam::item_role;
 use crate::item::check::{aws_name, idle, item_tags, object_name, without_effect};
 use crate::item::list::filled;
 use crate::pod_roles::check::pod_identity;
-use crate::spec::check::Checker;
 
 pub fn addons(check: &mut Checker) {
     for (path, addon) in check.cluster.config.addons().with_paths() {

@@ -2,8 +2,8 @@
 //! role without the files asking for one.
 
 use super::spec::Addon;
+use crate::Cluster;
 use crate::pod_roles::model::IDENTITY_AGENT;
-use crate::spec::Cluster;
 
 pub const CNI: &str = "vpc-cni";
 pub const EBS: &str = "aws-ebs-csi-driver";

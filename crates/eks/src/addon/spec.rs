@@ -4,11 +4,10 @@ use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::iam::policies::WellKnownPolicies;
-use crate::iam::spec::{PolicyDocument, RoleKeys, RoleSpec};
+use crate::Edit;
+use crate::iam::{PolicyDocument, RoleKeys, RoleSpec, WellKnownPolicies};
 use crate::item::list::filled;
 use crate::pod_roles::spec::PodIdentity;
-use crate::spec::edit::Edit;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

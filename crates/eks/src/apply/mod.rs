@@ -12,8 +12,8 @@ use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::destroy::leftovers::Sweep;
 use crate::eks_update::{await_rest, tag};
 use crate::item::apply::ClusterStep;
-use crate::item_stack::apply::Completion;
-use crate::network::apply::give_public_addresses;
+use crate::item_stack::Completion;
+use crate::network::give_public_addresses;
 use crate::nodegroup::apply::op::GroupOp;
 
 /// One operation on a cluster.

@@ -1,10 +1,10 @@
 //! The checks of capabilities that need no cloud.
 
 use super::spec::CapabilityType;
+use crate::Checker;
 use crate::access::check::access_policies;
-use crate::iam::check::item_role;
+use crate::iam::item_role;
 use crate::item::check::{aws_name, item_tags, without_effect};
-use crate::spec::check::Checker;
 
 pub fn capabilities(check: &mut Checker) {
     let mut kinds = Vec::new();

@@ -11,14 +11,12 @@ use crate::access::apply::entry::PutEntry;
 use crate::access::apply::op::AccessOp;
 use crate::access::model::{Entry, scopes};
 use crate::access::observe::LiveAccess;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::item::object::{EksObject, EksObjects};
 use crate::item::plan::{edit_of, known, sources};
-use crate::item_stack::kind::ItemStack;
-use crate::item_stack::plan::{Pending, PlannedStack, StackRequest};
+use crate::item_stack::{ItemStack, Pending, PlannedStack, StackRequest};
 use crate::marks::Marks;
 use crate::role_stack::plan::service_role;
+use crate::{Draft, ItemContext};
 
 const KIND: &str = "capability";
 /// Stands in a template for the ARN of a role that does not exist yet.

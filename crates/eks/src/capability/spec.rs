@@ -4,9 +4,9 @@ use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Edit;
 use crate::access::spec::AccessPolicy;
-use crate::iam::spec::{PolicyDocument, RoleKeys, RoleSpec};
-use crate::spec::edit::Edit;
+use crate::iam::{PolicyDocument, RoleKeys, RoleSpec};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

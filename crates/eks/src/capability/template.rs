@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::model::{CapabilitySettings, CapabilityStack};
 use super::spec::{ArgoCd, CapabilityType};
-use crate::item_stack::model::{StackModel, unless_empty};
+use crate::item_stack::{StackModel, unless_empty};
 use crate::template::read::Unreadable;
 use crate::template::{Builder, read};
 

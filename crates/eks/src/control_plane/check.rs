@@ -2,12 +2,12 @@
 
 use keelctl_plan::listed;
 
+use super::spec::AuthenticationMode;
 use crate::control_plane::model::settings::{ApiServer, Span};
-use crate::control_plane::spec::AuthenticationMode;
-use crate::spec::check::{Checker, at};
+use crate::spec::check::at;
 use crate::spec::cluster::VersionChoice;
 use crate::values::{given, given_list};
-use crate::version::Version;
+use crate::{Checker, Version};
 
 /// What CloudWatch Logs takes.
 const RETENTIONS: [u16; 22] = [

@@ -3,11 +3,10 @@
 use keelctl_plan::{Input, Outputs, Shown, StepId};
 use keelctl_stack::Tags;
 
+use super::spec::AuthenticationMode;
+use crate::Version;
 use crate::control_plane::model::settings::Setting;
-use crate::control_plane::spec::AuthenticationMode;
-use crate::network::layout::{Export, Layout, Subnet};
-use crate::network::subnet_id::SubnetId;
-use crate::version::Version;
+use crate::network::{Export, Layout, Subnet, SubnetId};
 
 /// Everything is as this plan leaves it. A step that takes one of its inputs comes [`PlannedCluster::after`].
 #[derive(Clone)]

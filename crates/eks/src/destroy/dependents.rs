@@ -3,14 +3,11 @@
 use keelctl_plan::{Action, Address, Change, StepId, count, listed};
 use keelctl_stack::LiveStack;
 
-use crate::draft::Draft;
-use crate::fargate::apply::FargateOp;
-use crate::item_stack::kind::ItemStack;
-use crate::live::cluster::Live;
-use crate::names;
-
 use super::observe::Dependents;
+use crate::fargate::apply::FargateOp;
+use crate::item_stack::ItemStack;
 use crate::pod_roles::apply::PodRoleOp;
+use crate::{Draft, Live, names};
 
 /// Refuses the destroy for what EKS would not delete, or what would outlive the cluster.
 pub fn refuse(draft: &mut Draft, cluster: &str, live: &Live, dependents: &Dependents) {

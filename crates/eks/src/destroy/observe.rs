@@ -6,15 +6,13 @@ use keelctl_stack::{LiveStack, Stacks};
 
 use super::leftovers::Leftovers;
 use crate::capability::observe::capability_names;
-use crate::empty_stacks;
 use crate::fargate::observe::profile_names;
-use crate::item_stack::kind::ItemStack;
+use crate::item_stack::ItemStack;
 use crate::karpenter::observe::karpenter_instances;
-use crate::live::cluster::Live;
 use crate::nodegroup::observe::keys::KeyPair;
 use crate::pod_roles::observe::Oidc;
 use crate::sdk::read_if;
-use crate::spec::Cluster;
+use crate::{Cluster, Live, empty_stacks};
 
 /// A cluster, and all that has a say in its deletion.
 pub struct ObservedForDestroy {

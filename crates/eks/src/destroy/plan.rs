@@ -9,16 +9,12 @@ use keelctl_stack::{Deletion, LiveStack, StackOp};
 use super::leftovers::SweepTask;
 use super::observe::ObservedForDestroy;
 use super::{dependents, plan_leftovers};
-use crate::draft::Draft;
-use crate::item_stack::kind::ItemStack;
-use crate::live::cluster::Live;
-use crate::names;
+use crate::item_stack::ItemStack;
 use crate::nodegroup::observe::group::LiveGroup;
 use crate::nodegroup::plan::keys;
 use crate::nodegroup::plan::removal::protected_group;
-use crate::options::Options;
-use crate::spec::Cluster;
 use crate::stacks::is_ours;
+use crate::{Cluster, Draft, Live, Options, names};
 
 /// Plans deleting the cluster, or refuses before anything goes.
 pub fn destroy(cluster: &Cluster, seen: &ObservedForDestroy, options: &Options) -> Draft {

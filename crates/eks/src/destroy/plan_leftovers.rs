@@ -3,9 +3,7 @@
 use keelctl_plan::{Action, Change, Shown, StepId};
 
 use super::leftovers::{Leftovers, Sweep, SweepTask};
-use crate::apply::Op;
-use crate::draft::Draft;
-use crate::names;
+use crate::{Draft, Op, names};
 
 pub fn sweep(found: &Leftovers, task: SweepTask) -> Op {
     Op::Sweep(Box::new(Sweep { scope: found.scope.clone(), task, holds: Vec::new() }))

@@ -10,9 +10,9 @@ use crate::access::spec::{
     MappedService, Protocol, ScopeType,
 };
 use crate::access::template::EntryStack;
-use crate::iam::arn::Arn;
+use crate::iam::Arn;
 use crate::item::object::EksObject;
-use crate::item_stack::kind::ItemStack;
+use crate::item_stack::ItemStack;
 use crate::marks::{Marks, users_own};
 use crate::values::{filled, texts, unless};
 

@@ -7,7 +7,7 @@ use crate::addon::model::Values;
 use crate::addon::observe::LiveAddon;
 use crate::addon::spec::{Addon, AddonsConfig, NamespaceConfig};
 use crate::item::object::shown;
-use crate::item_stack::kind::ItemStack;
+use crate::item_stack::ItemStack;
 use crate::kube_objects::ServiceAccountId;
 use crate::marks::users_own;
 use crate::values::filled;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use keelctl_plan::{from_word, word};
 
 use super::exporter::Exporter;
+use crate::ClusterConfig;
 use crate::access::spec::AccessConfig;
 use crate::control_plane::model::cluster::{ClusterRoles, RoleSource};
 use crate::control_plane::model::settings::{ApiServer, Controllers, Scoring};
@@ -16,11 +17,10 @@ use crate::control_plane::spec::{
 };
 use crate::control_plane::template::roles::AUTO_MODE_ROLE;
 use crate::marks::users_own;
-use crate::network::link::Link;
-use crate::network::spec::{IpFamily, KubernetesNetwork};
+use crate::network::{IpFamily, KubernetesNetwork, Link};
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::pod_roles::spec::ClusterIam;
-use crate::spec::cluster::{ClusterConfig, Metadata};
+use crate::spec::cluster::Metadata;
 use crate::values::{filled, if_off, texts, unless};
 
 /// The ARN of a role of the user's, or else the boundary of ours.

@@ -5,18 +5,15 @@ use keelctl_stack::{LiveStack, Tags};
 use serde_json::Value;
 
 use crate::control_plane::model::cluster::ClusterModel;
-use crate::item_stack::kind::ItemStack;
-use crate::live::eks::ControlPlane;
+use crate::item_stack::ItemStack;
 use crate::marks::users_own;
-use crate::names;
-use crate::network::layout::Layout;
-use crate::network::link::Links;
+use crate::network::{Layout, Links};
 use crate::nodegroup::export::ExportInputs;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::observe::Observed;
-use crate::spec::Cluster;
 use crate::values::filled;
+use crate::{Cluster, ControlPlane, names};
 
 /// Reads the sections off what was observed.
 pub struct Exporter<'a> {

@@ -19,15 +19,11 @@ use serde_json::{Value, json};
 
 use self::exporter::Exporter;
 use crate::engine::Engine;
-use crate::live::cluster::Live;
-use crate::live::eks::ControlPlane;
-use crate::names;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::observe::Observed;
-use crate::options::Options;
-use crate::spec::cluster::ClusterConfig;
-use crate::spec::{Cluster, KIND};
+use crate::spec::KIND;
 use crate::template::without_nulls;
+use crate::{Cluster, ClusterConfig, ControlPlane, Live, Options, names};
 
 /// What [`Engine::export`] gives.
 #[derive(Clone, Debug)]

@@ -3,15 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::exporter::Exporter;
+use crate::ClusterConfig;
 use crate::control_plane::model::cluster::{Choice, HybridIdentity};
-use crate::network::link::Link;
-use crate::network::model::{DEFAULT_CIDR, Ipv6, OwnVpc};
-use crate::network::spec::{
-    ClusterEndpoints, CredentialProvider, Nat, PrivateCluster, RemoteNetwork, RemoteNetworkConfig,
-    RemoteNodesIam, SubnetSpec, Subnets, Vpc,
+use crate::network::{
+    ClusterEndpoints, CredentialProvider, DEFAULT_CIDR, Ipv6, Link, Nat, OwnVpc, PrivateCluster,
+    RemoteNetwork, RemoteNetworkConfig, RemoteNodesIam, SubnetSpec, Subnets, Topology, Vpc,
 };
-use crate::network::topology::Topology;
-use crate::spec::cluster::ClusterConfig;
 use crate::values::{filled, if_off, if_on, texts, unless};
 
 /// The subnets of a VPC in the stack, unless they are cut as they would be anyway.

@@ -5,16 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_stack::Tags;
 use serde_json::{Map, Value, json};
 
-use crate::iam::policies;
-use crate::iam::policies::WellKnownPolicies;
-use crate::iam::spec::PolicyDocument;
+use super::exporter::Exporter;
+use crate::iam::{PolicyDocument, WellKnownPolicies, policies};
 use crate::item::object::shown;
-use crate::item_stack::kind::ItemStack;
-use crate::item_stack::model::StackModel;
+use crate::item_stack::{ItemStack, StackModel};
 use crate::kube_objects::{APPLIED, ServiceAccountId};
 use crate::marks::users_tags;
-
-use super::exporter::Exporter;
 use crate::pod_roles::model::{MADE_BY_TOOL, Meta, ROLE_ANNOTATION};
 use crate::pod_roles::observe::LiveAccount;
 use crate::pod_roles::spec::{PodIdentity, ServiceAccount, ServiceAccountMetadata};

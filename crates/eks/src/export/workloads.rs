@@ -10,13 +10,12 @@ use crate::capability::model::CapabilityStack;
 use crate::capability::spec::{Capability, CapabilityConfiguration, CapabilityType};
 use crate::control_plane::template::roles::FARGATE_OUTPUT;
 use crate::fargate::spec::FargateProfile;
-use crate::item_stack::kind::ItemStack;
-use crate::item_stack::model::StackModel;
+use crate::item_stack::{ItemStack, StackModel};
 use crate::karpenter::spec::Karpenter;
 use crate::karpenter::template::KarpenterStack;
 use crate::kube_objects::ServiceAccountId;
 use crate::marks::{Marks, users_own};
-use crate::network::topology::Topology;
+use crate::network::Topology;
 use crate::role_stack::model::Trust;
 use crate::values::{if_on, texts, unless};
 

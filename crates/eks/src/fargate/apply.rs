@@ -18,7 +18,7 @@ use super::observe::read_profile;
 use super::spec::Selector;
 use crate::eks_update::gone;
 use crate::item::apply::{ClusterStep, tag_map};
-use crate::network::subnet_id::SubnetId;
+use crate::network::SubnetId;
 
 /// EKS works on one profile of a cluster at a time, and deleting one waits for its pods.
 const IN_TURN: (ErrorClass, Duration) = (ErrorClass::InUse, Duration::from_secs(30 * 60));

@@ -2,10 +2,10 @@
 
 use keelctl_manifest::FieldPath;
 
-use crate::iam::check::iam_arn;
+use crate::Checker;
+use crate::iam::iam_arn;
 use crate::item::check::{aws_name, idle, item_tags};
 use crate::item::list::filled;
-use crate::spec::check::Checker;
 
 const MOST_SELECTORS: usize = 5;
 

@@ -8,14 +8,12 @@ use super::apply::{FargateOp, NewProfile};
 use super::observe::Profile;
 use super::spec::{FargateProfile, Selector};
 use crate::access::plan::planned::PlannedAccess;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::item::list::filled;
 use crate::item::object::{EksObjects, shown};
 use crate::item::plan::{ObjectEdit, prune, show_new_object};
 use crate::marks::Marks;
-use crate::network::subnet_id::SubnetId;
-use crate::network::topology::Topology;
+use crate::network::{SubnetId, Topology};
+use crate::{Draft, ItemContext};
 
 const KIND: &str = "fargateprofile";
 pub const DNS: &str = "coredns";

@@ -6,7 +6,7 @@ use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::edit::Edit;
+use crate::Edit;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

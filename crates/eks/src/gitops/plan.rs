@@ -2,8 +2,7 @@
 
 use keelctl_plan::{FieldChange, shell_word};
 
-use crate::context::Context;
-use crate::draft::Draft;
+use crate::{Context, Draft};
 
 /// The flags of `flux bootstrap` whose values are never secret. Any other's may be.
 const PLAIN_FLUX_FLAGS: [&str; 22] = [

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::arn::Arn;
 use super::policies::Grants;
 use super::spec::{PolicyDocument, RoleSpec};
+use crate::Checker;
 use crate::item::check::{aws_name, idle, without_effect};
-use crate::spec::check::Checker;
 
 /// What IAM allows in a name, beside letters and digits.
 pub const IAM_NAME: &str = "+=,.@_-";

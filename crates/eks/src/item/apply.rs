@@ -10,7 +10,7 @@ use keelctl_plan::{Failure, Input, Pace, StepContext};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
-use crate::kube_access::Access;
+use crate::Access;
 use crate::marks::Marks;
 
 /// How long EKS may take to see a role that this run made.

@@ -3,7 +3,8 @@
 use keelctl_manifest::FieldPath;
 use keelctl_stack::Tags;
 
-use crate::spec::check::{Checker, MOST_TAGS};
+use crate::Checker;
+use crate::spec::check::MOST_TAGS;
 
 /// A namespace, or with `takes_dots` the name of an object in one.
 pub fn object_name(check: &mut Checker, path: &FieldPath, name: &str, takes_dots: bool) {

@@ -10,11 +10,8 @@ use keelctl_stack::Tags;
 
 use super::apply::Retag;
 use super::object::EksObject;
-use crate::apply::Op;
-use crate::context::ItemContext;
-use crate::draft::Draft;
-use crate::marks::UNFINISHED;
-use crate::marks::{Marks, users_tags};
+use crate::marks::{Marks, UNFINISHED, users_tags};
+use crate::{Draft, ItemContext, Op};
 
 const MOST_EKS_TAGS: usize = 50;
 

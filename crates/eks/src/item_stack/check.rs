@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::spec::check::Checker;
+use crate::Checker;
 
 /// Two items with one stack are a repeat, or names such as `a-b/c` and `a/b-c`.
 pub fn stack_names(check: &mut Checker) {

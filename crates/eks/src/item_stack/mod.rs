@@ -5,3 +5,9 @@ pub mod kind;
 pub mod model;
 pub mod observe;
 pub mod plan;
+
+pub use self::apply::Completion;
+pub use self::kind::ItemStack;
+pub use self::model::{ItemMemo, StackModel, unless_empty};
+pub use self::observe::{namesakes, stacks_to_read};
+pub use self::plan::{Pending, PlannedStack, StackRequest, edited_tags};

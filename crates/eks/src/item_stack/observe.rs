@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use keelctl_stack::LiveStack;
 
 use super::kind::ItemStack;
-use crate::live::cluster::Live;
-use crate::names;
-use crate::spec::Cluster;
+use crate::{Cluster, Live, names};
 
 /// The stacks that are not the cluster's by their tags, but have names that its files may need.
 pub fn namesakes(listing: &[LiveStack], cluster: &Cluster) -> Vec<LiveStack> {

@@ -8,11 +8,9 @@ use serde_json::Value;
 
 use super::kind::ItemStack;
 use super::model::{ItemMemo, StackModel};
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::item::plan::{sources, tag_changes};
-use crate::names;
 use crate::stacks::may_use;
+use crate::{Draft, ItemContext, names};
 
 /// A stack that the files ask for.
 pub struct StackRequest<M> {

@@ -7,7 +7,7 @@ use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
 use crate::item::apply::ClusterStep;
-use crate::network::subnet_id::SubnetId;
+use crate::network::SubnetId;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TagNetwork {

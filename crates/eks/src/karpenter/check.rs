@@ -3,10 +3,10 @@
 use keelctl_manifest::FieldPath;
 
 use super::template::KarpenterStack;
-use crate::iam::check::IAM_NAME;
+use crate::Checker;
+use crate::iam::IAM_NAME;
 use crate::item::check::aws_name;
 use crate::item::list::filled;
-use crate::spec::check::Checker;
 
 const OLDEST_KARPENTER: (u32, u32) = (0, 20);
 

@@ -7,7 +7,7 @@ use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError};
 use keelctl_stack::Tags;
 
-use crate::live::eks::ControlPlane;
+use crate::ControlPlane;
 use crate::sdk::filter;
 
 /// The tags of the subnets and security groups in the cluster's VPC, by ID.

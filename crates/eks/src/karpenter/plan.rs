@@ -9,22 +9,18 @@ use super::apply::TagNetwork;
 use super::spec::Karpenter;
 use super::template::KarpenterStack;
 use crate::access::plan::planned::PlannedAccess;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::item::list::filled;
 use crate::item::plan::edit_of;
-use crate::item_stack::kind::ItemStack;
-use crate::item_stack::plan::StackRequest;
+use crate::item_stack::{ItemStack, StackRequest};
 use crate::kube_objects::ServiceAccountId;
-use crate::names;
 use crate::names::tag;
-use crate::network::layout::Export;
-use crate::network::topology::Topology;
+use crate::network::{Export, Topology};
 use crate::pod_roles::observe::LivePodRoles;
 use crate::pod_roles::plan::oidc::PlannedOidc;
 use crate::pod_roles::plan::service_accounts::AccountPlanner;
 use crate::pod_roles::spec::{ServiceAccount, ServiceAccountMetadata};
 use crate::template::read;
+use crate::{Draft, ItemContext, names};
 
 const DISCOVERY: &str = "karpenter.sh/discovery";
 

@@ -4,10 +4,10 @@ use keelctl_plan::Fields;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::iam::policies;
-use crate::iam::template::{ec2_service, trust};
+use crate::iam::template::trust;
+use crate::iam::{ec2_service, policies};
 use crate::item::object::unless_blank;
-use crate::item_stack::model::StackModel;
+use crate::item_stack::StackModel;
 use crate::template::read::Unreadable;
 use crate::template::{Builder, attribute, read};
 

@@ -8,12 +8,10 @@ use keelctl_aws::Service::{Ec2, Eks};
 use keelctl_aws::{Aws, AwsError};
 use serde::{Deserialize, Serialize};
 
-use super::cluster::Live;
 use crate::addon::catalog::Offer;
 use crate::sdk::{filter, read_if};
-use crate::spec::Cluster;
 use crate::spec::cluster::VersionChoice;
-use crate::version::Version;
+use crate::{Cluster, Live, Version};
 
 /// EKS puts no control plane in these.
 const ZONE_IDS_WITHOUT_EKS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];

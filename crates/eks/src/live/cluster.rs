@@ -7,7 +7,8 @@ use keelctl_aws::{Aws, AwsError};
 use keelctl_stack::LiveStack;
 use serde::{Deserialize, Serialize};
 
-use super::eks::{self, ControlPlane};
+use super::eks::{self};
+use crate::ControlPlane;
 use crate::addon::observe::{LiveAddon, read_addons};
 use crate::names::{self, tag};
 use crate::nodegroup::observe::eks::EksGroup;

@@ -6,9 +6,9 @@ use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
+use crate::Version;
 use crate::control_plane::model::settings::Settings;
-use crate::network::spec::IpFamily;
-use crate::version::Version;
+use crate::network::IpFamily;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ControlPlane {

@@ -8,7 +8,8 @@ use super::check_remote::remote_networks;
 use super::model::{DEFAULT_CIDR, is_local_zone};
 use super::spec::{IpFamily, NatMode, Vpc, overlap, subnet_path};
 use super::topology::Topology;
-use crate::spec::check::{Checker, at};
+use crate::Checker;
+use crate::spec::check::at;
 use crate::values::{given, given_list};
 
 /// The only further endpoints that eksctl takes.

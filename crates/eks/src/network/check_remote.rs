@@ -6,7 +6,8 @@ use ipnet::IpNet;
 use keelctl_manifest::FieldPath;
 
 use super::spec::{CredentialProvider, IpFamily, RemoteNetwork, Vpc, ipv4_net, overlap};
-use crate::spec::check::{Checker, at};
+use crate::Checker;
+use crate::spec::check::at;
 use crate::values::given;
 
 pub fn remote_networks(check: &mut Checker, vpc: &Vpc) {

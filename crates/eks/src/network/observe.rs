@@ -12,10 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::layout::{Export, ExportedSubnet, Layout};
 use super::spec::Vpc;
 use super::topology::Topology;
-use crate::live::cluster::Live;
 use crate::sdk::{filter, read_if};
-use crate::spec::Cluster;
 use crate::values::{given, given_list};
+use crate::{Cluster, Live};
 
 /// What the names of endpoint services start with, in one partition or another.
 const SERVICE_PREFIXES: [&str; 4] =

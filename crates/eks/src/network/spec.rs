@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::topology::Topology;
-use crate::spec::edit::Edit;
+use crate::Edit;
 use crate::values::given;
 
 /// Like eksctl, this reads 10.1.2.3/16 as the network 10.1.0.0/16.

@@ -7,32 +7,25 @@ use keelctl_stack::Tags;
 use serde_json::{Map, Value};
 
 use super::image::AmiFamily;
-use crate::live::cluster::Live;
-use crate::live::eks::ControlPlane;
+use super::model::{
+    AddonSwitch, Capacity, GroupConfig, GroupModel, Launch, Managed, NodeRole, NodeRoleSource,
+    PlacementGroup, SshSources, Volume,
+};
+use super::observe::{Image, LiveGroup, ObservedGroups};
+use super::spec::{
+    Bottlerocket, Distribution, GroupIam, GroupKind, GroupSecurityGroups, LaunchTemplateChoice,
+    MarketOptions, MarketType, MetricsCollection, NodeGroup, Placement, Ssh, Taints, VolumeSpec,
+};
 use crate::marks::users_own;
 use crate::names::{self, tag};
-use crate::network::layout::{Layout, Subnet};
-use crate::network::observe::LiveNetwork;
-use crate::network::topology::Topology;
-use crate::nodegroup::model::group::{Capacity, GroupConfig, GroupModel, Managed};
-use crate::nodegroup::model::launch::{Launch, PlacementGroup, SshSources, Volume};
-use crate::nodegroup::model::node_role::{AddonSwitch, NodeRole, NodeRoleSource};
-use crate::nodegroup::observe::group::LiveGroup;
-use crate::nodegroup::observe::groups::ObservedGroups;
-use crate::nodegroup::observe::machines::Image;
-use crate::nodegroup::spec::group::NodeGroup;
-use crate::nodegroup::spec::kind::GroupKind;
-use crate::nodegroup::spec::nested::{
-    Bottlerocket, Distribution, GroupIam, GroupSecurityGroups, LaunchTemplateChoice, MarketOptions,
-    MarketType, MetricsCollection, Placement, Ssh, VolumeSpec,
-};
-use crate::nodegroup::spec::taint::Taints;
+use crate::network::{Layout, LiveNetwork, Subnet, Topology};
 use crate::nodegroup::template::launch::LaunchData;
 use crate::nodegroup::template::record::ClusterInfo;
 use crate::nodegroup::user_data::boot::Join;
 use crate::nodegroup::user_data::codec::has_secrets;
 use crate::template::read::Unreadable;
 use crate::values::{filled, if_off, if_on, texts, unless};
+use crate::{ControlPlane, Live};
 
 /// What the groups' export knows of their cluster.
 #[derive(Clone, Copy)]

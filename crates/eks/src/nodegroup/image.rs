@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::instance::{Accelerator, Architecture, InstanceType};
-use crate::version::Version;
+use crate::Version;
 
 /// An operating system, by eksctl's `amiFamily`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

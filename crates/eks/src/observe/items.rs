@@ -17,17 +17,13 @@ use crate::capability::model::CapabilitySettings;
 use crate::control_plane::spec::AuthenticationMode;
 use crate::fargate::observe::Profile;
 use crate::item::object::EksObjects;
-use crate::item_stack::kind::ItemStack;
-use crate::item_stack::observe::namesakes;
-use crate::kube_access::Access;
-use crate::live::cluster::Live;
-use crate::network::spec::{NatMode, Vpc};
+use crate::item_stack::{ItemStack, namesakes};
+use crate::network::{NatMode, Vpc};
 use crate::pod_roles::model::IDENTITY_AGENT;
 use crate::pod_roles::observe as pod_roles;
 use crate::pod_roles::observe::{LivePodRoles, Oidc};
 use crate::sdk::read_if;
-use crate::spec::Cluster;
-use crate::{capability, fargate, karpenter};
+use crate::{Access, Cluster, Live, capability, fargate, karpenter};
 
 /// What each feature observes, add-ons aside: `status` needs those too, so [`Live`] has them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

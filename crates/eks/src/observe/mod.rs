@@ -11,21 +11,17 @@ use keelctl_stack::{DeployPath, LiveResource, LiveStack, Stacks};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::context::Context;
+use self::items::LiveItems;
 use crate::control_plane::observe::logs::LogGroup;
-use crate::empty_stacks;
-use crate::item_stack::observe::stacks_to_read;
+use crate::item_stack::stacks_to_read;
 use crate::live::catalog::Catalog;
-use crate::live::cluster::Live;
-use crate::network::observe::LiveNetwork;
+use crate::network::LiveNetwork;
 use crate::nodegroup::observe::groups::ObservedGroups;
 use crate::nodegroup::observe::keys::KeyPair;
-use crate::observe::items::LiveItems;
-use crate::options::Options;
 use crate::role_drift::observe::StackRole;
-use crate::spec::Cluster;
 use crate::template::deployed;
 use crate::upgrade::observe::UpgradeReadiness;
+use crate::{Cluster, Context, Live, Options, empty_stacks};
 
 /// A cluster and its surroundings, as far as its files need them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -9,14 +9,12 @@ use crate::access::plan::planned::PlannedAccess;
 use crate::access::plan::{entries, mappings, providers};
 use crate::addon::plan::addons::{AddonPlanner, PlannedAddons};
 use crate::addon::plan::cni;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::fargate::plan::PlannedProfiles;
 use crate::kube_objects::ServiceAccountId;
 use crate::observe::items::LiveItems;
 use crate::pod_roles::plan::service_accounts::AccountPlanner;
 use crate::pod_roles::plan::{oidc, pod_identities};
-use crate::{capability, fargate, gitops, karpenter};
+use crate::{Draft, ItemContext, capability, fargate, gitops, karpenter};
 
 /// What the node groups, and the passes that follow them, need to know of the items.
 pub struct PlannedItems<'a> {

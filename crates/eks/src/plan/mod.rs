@@ -17,14 +17,11 @@ use crate::access::plan::api_only::lost_rows;
 use crate::access::plan::node_roles::NodeRoles;
 use crate::addon::defaults::{CNI, default_addons};
 use crate::addon::plan::{cni, health};
-use crate::context::{Context, ItemContext};
 use crate::control_plane::plan::create::create_cluster;
 use crate::control_plane::plan::edit::ClusterEdit;
 use crate::control_plane::plan::inputs::Inputs;
 use crate::control_plane::plan::roles::prune_fargate_role;
 use crate::control_plane::plan::stack_editor::close_cluster;
-use crate::control_plane::planned::PlannedCluster;
-use crate::draft::Draft;
 use crate::fargate::plan::PlannedProfiles;
 use crate::nodegroup::observe::groups::ObservedGroups;
 use crate::nodegroup::observe::references::Referent;
@@ -33,12 +30,10 @@ use crate::nodegroup::plan::inputs::Inputs as GroupInputs;
 use crate::nodegroup::plan::planned::{PlannedGroup, PlannedGroups};
 use crate::nodegroup::plan::{groups, keys, pods, removal};
 use crate::observe::Observed;
-use crate::options::Options;
 use crate::role_drift::restore;
-use crate::spec::Cluster;
 use crate::stacks::may_use;
 use crate::upgrade::checks::UpgradePlanner;
-use crate::{empty_stacks, names};
+use crate::{Cluster, Context, Draft, ItemContext, Options, PlannedCluster, empty_stacks, names};
 
 /// Plans making the cluster what its files say.
 pub fn converge(

@@ -5,9 +5,7 @@ use keelctl_plan::{Address, Input, Refusal, StepId, listed};
 use crate::access::observe::LiveAccess;
 use crate::access::plan::node_roles::NodeRoles;
 use crate::access::plan::planned::PlannedAccess;
-use crate::context::Context;
-use crate::draft::Draft;
-use crate::iam::arn::principal;
+use crate::iam::principal;
 use crate::nodegroup::model::node_role::NodeRoleSource;
 use crate::nodegroup::observe::group::LiveGroup;
 use crate::nodegroup::observe::references::References;
@@ -15,6 +13,7 @@ use crate::nodegroup::plan::access::NodeAccess;
 use crate::nodegroup::plan::lookup::{is_declared, is_pruned, role_of};
 use crate::nodegroup::template::ids::{NODE_ROLE, NODE_ROLE_OUTPUT};
 use crate::template::read;
+use crate::{Context, Draft};
 
 /// Which groups have which roles, now and once the plan is applied.
 pub fn node_roles(cx: Context, references: &References) -> NodeRoles {

@@ -8,13 +8,12 @@ use keelctl_stack::LiveStack;
 
 use crate::access::plan::planned::PlannedAccess;
 use crate::addon::defaults::CNI;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::item::plan::prune;
-use crate::item_stack::kind::ItemStack;
+use crate::item_stack::ItemStack;
 use crate::kube_objects::ServiceAccountId;
 use crate::pod_roles::plan::oidc::drops_oidc;
 use crate::role_stack::template::ROLE_OUTPUT;
+use crate::{Draft, ItemContext};
 
 pub fn plan(draft: &mut Draft, access: &mut PlannedAccess, roles_in_use: &BTreeSet<String>) {
     let cx = access.cx;

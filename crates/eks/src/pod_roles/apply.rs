@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::model::{Association, MADE_BY_TOOL, Meta, ROLE_ANNOTATION};
 use super::observe::read_association;
+use crate::ControlPlane;
 use crate::eks_update::{gone, overtaken};
 use crate::item::apply::{ClusterStep, tag_map};
 use crate::kube_objects::{ServiceAccountId, applied, edit_object, make_namespace, record};
-use crate::live::eks::ControlPlane;
 
 /// The issuer's URL, without its scheme.
 pub const ISSUER_OUTPUT: &str = "Issuer";

@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use super::model::ROLE_ANNOTATION;
 use super::spec::PodIdentity;
-use crate::iam::check::{iam_arn, item_role, statements};
+use crate::Checker;
+use crate::iam::{iam_arn, item_role, statements};
 use crate::item::check::{idle, item_tags, object_name};
 use crate::item::list::filled;
-use crate::spec::check::Checker;
 
 pub fn service_accounts(check: &mut Checker) {
     let config = &check.cluster.config;

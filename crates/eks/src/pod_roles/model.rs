@@ -6,8 +6,7 @@ use keelctl_plan::{Fields, Input};
 use serde::{Deserialize, Serialize};
 
 use crate::iam::policies;
-use crate::item::object::parsed;
-use crate::item::object::{rebased, shown};
+use crate::item::object::{parsed, rebased, shown};
 
 /// The add-on that hands pods the credentials of their pod identities.
 pub const IDENTITY_AGENT: &str = "eks-pod-identity-agent";

@@ -15,9 +15,9 @@ use kube::api::{Api, ListParams};
 use serde::{Deserialize, Serialize};
 
 use super::model::{Association, MADE_BY_TOOL, Meta};
+use crate::ControlPlane;
 use crate::item::object::{EksObject, read_each, unless_blank};
 use crate::kube_objects::{ServiceAccountId, applied};
-use crate::live::eks::ControlPlane;
 use crate::names::tag;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -7,11 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::iam::policies::WellKnownPolicies;
-use crate::iam::spec::{PolicyDocument, RoleKeys, RoleSpec};
+use crate::Edit;
+use crate::iam::{PolicyDocument, RoleKeys, RoleSpec, WellKnownPolicies};
 use crate::item::list::filled;
 use crate::kube_objects::ServiceAccountId;
-use crate::spec::edit::Edit;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

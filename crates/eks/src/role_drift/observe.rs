@@ -12,10 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::declared::{DeclaredRole, Refs, of_type};
-use crate::iam::arn::name_in_arn;
-use crate::iam::observe::{PolicyHolders, policies_of};
-use crate::iam::policies;
-use crate::live::cluster::Live;
+use crate::Live;
+use crate::iam::{PolicyHolders, name_in_arn, policies, policies_of};
 use crate::names::tag;
 use crate::nodegroup::observe::scaling;
 use crate::role_stack::template::ROLE_OUTPUT;

@@ -11,12 +11,9 @@ use serde_json::Value;
 use super::apply::RoleOp;
 use super::observe::{DeletionBlockers, RoleAdditions, StackRole};
 use super::restore::role_address;
-use crate::apply::Op;
-use crate::draft::Draft;
-use crate::iam::arn::name_in_arn;
+use crate::iam::name_in_arn;
 use crate::item::plan::{edit_of, is_deleted};
-use crate::live::cluster::Live;
-use crate::names;
+use crate::{Draft, Live, Op, names};
 
 /// A step that takes roles out of a stack.
 struct RoleRemoval<'a> {

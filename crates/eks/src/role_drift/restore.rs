@@ -13,16 +13,11 @@ use super::observe::{LiveRole, StackRole};
 use crate::access::model::Entry;
 use crate::access::spec::EntryType;
 use crate::addon::catalog::service_accounts_of;
-use crate::apply::Op;
-use crate::context::Context;
 use crate::control_plane::template::roles::{AUTO_MODE_ROLE, FARGATE_ROLE};
-use crate::draft::Draft;
-use crate::iam::arn::name_in_arn;
-use crate::iam::policies;
-use crate::item_stack::kind::ItemStack;
-use crate::live::cluster::Live;
-use crate::names;
+use crate::iam::{name_in_arn, policies};
+use crate::item_stack::ItemStack;
 use crate::role_stack::model::Trust;
+use crate::{Context, Draft, Live, Op, names};
 
 const AS_IN_STACK: &str = "as in its stack";
 

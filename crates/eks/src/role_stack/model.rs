@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::iam::policies;
-use crate::iam::spec::{RoleKeys, RoleSpec};
+use crate::iam::{RoleKeys, RoleSpec, policies};
 
 /// Who may assume a role.
 #[derive(Clone, Debug, PartialEq)]

@@ -7,13 +7,10 @@ use keelctl_stack::{DeployPath, Tags};
 
 use super::model::{RoleStack, Trust};
 use super::template::ROLE_OUTPUT;
-use crate::context::ItemContext;
-use crate::draft::Draft;
-use crate::iam::spec::RoleSpec;
+use crate::iam::RoleSpec;
 use crate::item::plan::{edit_of, tag_changes};
-use crate::item_stack::kind::ItemStack;
-use crate::item_stack::model::ItemMemo;
-use crate::item_stack::plan::{Pending, StackRequest, edited_tags};
+use crate::item_stack::{ItemMemo, ItemStack, Pending, StackRequest, edited_tags};
+use crate::{Draft, ItemContext};
 
 /// Stands in a template for the issuer of a cluster that does not exist yet.
 const PENDING_ISSUER: &str = "issuer.known-after-apply.invalid";

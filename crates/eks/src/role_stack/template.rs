@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::model::{RoleStack, Subjects, Trust};
 use crate::iam::policies;
 use crate::item::object::unless_blank;
-use crate::item_stack::model::{ItemMemo, StackModel, unless_empty};
+use crate::item_stack::{ItemMemo, StackModel, unless_empty};
 use crate::template::read::Unreadable;
 use crate::template::{Builder, attribute, in_stack_name, items, read};
 

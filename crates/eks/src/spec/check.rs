@@ -9,7 +9,7 @@ use keelctl_stack::Tags;
 
 use super::Cluster;
 use crate::names::tag;
-use crate::network::spec::IpFamily;
+use crate::network::IpFamily;
 
 /// AWS allows 50 on a resource. The tools' own take the rest.
 pub const MOST_TAGS: usize = 40;

@@ -8,7 +8,6 @@ use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::edit::Edit;
 use crate::access::spec::{AccessConfig, IdentityMapping, IdentityProvider};
 use crate::addon::spec::{Addon, AddonsConfig};
 use crate::capability::spec::Capability;
@@ -19,12 +18,12 @@ use crate::control_plane::spec::{
 use crate::fargate::spec::FargateProfile;
 use crate::gitops::spec::GitOps;
 use crate::karpenter::spec::Karpenter;
-use crate::network::spec::{IpFamily, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, Vpc};
+use crate::network::{IpFamily, KubernetesNetwork, PrivateCluster, RemoteNetworkConfig, Vpc};
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::nodegroup::spec::schema::{GroupSchema, self_managed};
 use crate::pod_roles::spec::ClusterIam;
 use crate::values::given;
-use crate::version::Version;
+use crate::{Edit, Version};
 
 /// An EKS cluster, in eksctl's format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

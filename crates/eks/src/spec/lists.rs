@@ -2,13 +2,13 @@
 
 use keelctl_manifest::FieldPath;
 
-use super::cluster::ClusterConfig;
+use crate::ClusterConfig;
 use crate::access::spec::{AccessEntry, IdentityMapping, IdentityProvider};
 use crate::addon::spec::{Addon, AddonsConfig};
 use crate::capability::spec::Capability;
 use crate::fargate::spec::FargateProfile;
 use crate::item::list::List;
-use crate::item_stack::kind::ItemStack;
+use crate::item_stack::ItemStack;
 use crate::kube_objects::ServiceAccountId;
 use crate::pod_roles::spec::{PodIdentity, ServiceAccount};
 

@@ -2,11 +2,12 @@
 
 use keelctl_manifest::{Document, Problems};
 
-use super::check::Checker;
 use super::{Cluster, normalise};
 use crate::nodegroup::spec::check::check_groups;
-use crate::{access, addon, capability, fargate, item_stack, karpenter, pod_roles};
-use crate::{control_plane, network};
+use crate::{
+    Checker, access, addon, capability, control_plane, fargate, item_stack, karpenter, network,
+    pod_roles,
+};
 
 /// Part of each text that stands, in a template, for a value that an earlier step gives.
 const STAND_IN_MARK: &str = "known-after-apply";

@@ -6,9 +6,9 @@
 use keelctl_manifest::{Document, Problems};
 
 use super::check::at;
-use super::cluster::ClusterConfig;
 use super::normalise_pass::{Pass, drop_cluster_tags, drop_repeats};
-use crate::network::spec::{CredentialProvider, NatMode};
+use crate::ClusterConfig;
+use crate::network::{CredentialProvider, NatMode};
 use crate::nodegroup::spec::normalise::normalise_groups;
 use crate::values::{given, given_list};
 

@@ -7,11 +7,8 @@ use keelctl_nodes::{ApiError, Connect, Kubelet};
 use keelctl_plan::Failure;
 use serde::{Deserialize, Serialize};
 
-use crate::kube_access::Access;
-use crate::live::cluster::Live;
-use crate::spec::Cluster;
 use crate::spec::cluster::VersionChoice;
-use crate::version::Version;
+use crate::{Access, Cluster, Live, Version};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct UpgradeReadiness {

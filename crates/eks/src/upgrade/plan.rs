@@ -7,17 +7,13 @@ use keelctl_plan::{Action, Change, FieldChange, Shown, StepId};
 
 use super::checks::UpgradePlanner;
 use super::observe::version_of;
-use crate::apply::Op;
 use crate::control_plane::plan::defaults::check_version;
-use crate::control_plane::planned::PlannedCluster;
 use crate::control_plane::spec::SupportType;
-use crate::draft::Draft;
-use crate::live::eks::ControlPlane;
 use crate::nodegroup::plan::lookup::follows_upgrades;
 use crate::nodegroup::spec::group::NodeGroup;
 use crate::spec::cluster::VersionChoice;
 use crate::values::given;
-use crate::version::Version;
+use crate::{ControlPlane, Draft, Op, PlannedCluster, Version};
 
 impl<'a> UpgradePlanner<'a> {
     /// The version that this plan leaves the control plane on, and the one at which the run ends.

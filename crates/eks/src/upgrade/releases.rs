@@ -3,11 +3,11 @@
 use keelctl_aws::Service::{Ec2, Eks};
 use keelctl_aws::{Aws, AwsError, Found};
 
+use crate::Version;
 use crate::addon::catalog::numbers;
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::machines::{Machines, images};
-use crate::version::Version;
 
 /// Dates are as in `2026-12-02`.
 #[derive(Clone, Debug, Default)]

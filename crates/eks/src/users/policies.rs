@@ -5,7 +5,7 @@ use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_stack::LiveResource;
 
 use super::user::{Use, User};
-use crate::iam::observe::PolicyHolders;
+use crate::iam::PolicyHolders;
 use crate::names::{cluster_address, tag};
 
 /// The holders of the policies among `going`. For a caller that may not list them, IAM is the guard.

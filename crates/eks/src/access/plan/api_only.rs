@@ -4,10 +4,10 @@ use keelctl_plan::{Fate, Loss, listed};
 
 use super::entries::entry_marks;
 use super::node_roles::NodeRoles;
+use crate::Context;
 use crate::access::model::{Entry, Mapping};
 use crate::access::observe::LiveAccess;
-use crate::context::Context;
-use crate::iam::arn::principal;
+use crate::iam::principal;
 
 /// Whoever aws-auth allows more than an entry will. The nodes of groups, Fargate and Karpenter get
 /// entries.

@@ -12,14 +12,12 @@ use crate::access::model::{Entry, is_of_capability};
 use crate::access::observe::LiveAccess;
 use crate::access::spec::EntryType;
 use crate::access::template::EntryStack;
-use crate::context::{Context, ItemContext};
-use crate::draft::Draft;
-use crate::iam::arn::principal;
+use crate::iam::principal;
 use crate::item::object::EksObject;
 use crate::item::plan::{edit_of, prune, show_new_object};
-use crate::item_stack::kind::ItemStack;
-use crate::item_stack::plan::StackRequest;
+use crate::item_stack::{ItemStack, StackRequest};
 use crate::marks::Marks;
+use crate::{Context, Draft, ItemContext};
 
 /// The mark of an entry that was adopted whole, and so may be pruned.
 const WHOLE: &str = "principalARN";

@@ -4,11 +4,10 @@ use keelctl_plan::Address;
 
 use crate::access::model::{Entry, Mapping};
 use crate::access::observe::LiveAccess;
-use crate::context::ItemContext;
 use crate::control_plane::spec::AuthenticationMode;
-use crate::draft::Draft;
-use crate::iam::arn::principal;
+use crate::iam::principal;
 use crate::names::tag;
+use crate::{Draft, ItemContext};
 
 const HINT: &str = "Have another administrator of the cluster apply this.";
 

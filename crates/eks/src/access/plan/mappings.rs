@@ -6,13 +6,13 @@ use keelctl_plan::{Action, Change, FieldChange};
 
 use super::node_roles::RoleUsers;
 use super::planned::{PlannedAccess, principal_address};
+use crate::Draft;
 use crate::access::apply::kubernetes::RowEdit;
 use crate::access::apply::op::AccessOp;
 use crate::access::aws_auth::AwsAuth;
 use crate::access::model::{EMR, Mapping};
 use crate::access::spec::IdentityMapping;
-use crate::draft::Draft;
-use crate::iam::arn::principal;
+use crate::iam::principal;
 use crate::item::list::filled;
 use crate::item::plan::{edit_of, prune};
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_plan::{Address, Fate, Loss};
 
-use crate::draft::Draft;
-use crate::iam::arn::principal;
+use crate::Draft;
+use crate::iam::principal;
 
 /// The roles of the node groups, each by its [`principal`].
 #[derive(Default)]

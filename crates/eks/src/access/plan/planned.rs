@@ -15,13 +15,11 @@ use crate::access::aws_auth::AwsAuth;
 use crate::access::model::{Entry, Mapping};
 use crate::access::observe::LiveAccess;
 use crate::access::spec::EntryType;
-use crate::apply::Op;
-use crate::context::ItemContext;
-use crate::draft::Draft;
-use crate::iam::arn::principal;
+use crate::iam::principal;
 use crate::item::object::shown;
 use crate::item::plan::{distinct, known, prune, sources};
-use crate::item_stack::kind::ItemStack;
+use crate::item_stack::ItemStack;
+use crate::{Draft, ItemContext, Op};
 
 pub struct PlannedAccess<'a> {
     pub cx: ItemContext<'a>,

@@ -5,12 +5,11 @@ use keelctl_plan::{Action, Change, Fate, Loss, StepId};
 use crate::access::apply::op::AccessOp;
 use crate::access::model::Provider;
 use crate::access::spec::{IdentityProvider, Protocol};
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::item::list::filled;
 use crate::item::object::{EksObject, EksObjects};
 use crate::item::plan::{ObjectEdit, prune, show_new_object};
 use crate::marks::Marks;
+use crate::{Draft, ItemContext};
 
 const KIND: &str = "identityprovider";
 

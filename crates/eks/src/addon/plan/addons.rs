@@ -17,9 +17,6 @@ use crate::addon::defaults::{CNI, DAEMONS, OF_GUARD_DUTY, usual_addons};
 use crate::addon::model::{AddonSettings, Values};
 use crate::addon::observe::LiveAddon;
 use crate::addon::spec::{Addon, Conflicts};
-use crate::apply::Op;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::fargate::plan::{DNS, PlannedProfiles};
 use crate::item::list::filled;
 use crate::item::plan::{ObjectEdit, distinct, known, prune, show_new_object, sources};
@@ -27,6 +24,7 @@ use crate::marks::Marks;
 use crate::pod_roles::model::IDENTITY_AGENT;
 use crate::pod_roles::plan::oidc::PlannedOidc;
 use crate::pod_roles::plan::pod_identities::require_agent;
+use crate::{Draft, ItemContext, Op};
 
 /// The add-ons as this plan leaves them.
 #[derive(Default)]

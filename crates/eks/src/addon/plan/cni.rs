@@ -6,12 +6,11 @@ use serde_json::Value;
 
 use super::addons::PlannedAddons;
 use crate::addon::defaults::CNI;
-use crate::context::Context;
-use crate::draft::Draft;
 use crate::item::plan::{distinct, is_deleted};
-use crate::item_stack::kind::ItemStack;
+use crate::item_stack::ItemStack;
 use crate::kube_objects::ServiceAccountId;
 use crate::nodegroup::observe::group::LiveGroup;
+use crate::{Context, Draft};
 
 const POLICY: &str = "AmazonEKS_CNI_Policy";
 /// As many as a region takes calls at once. Fewer stacks than this queue behind nothing.

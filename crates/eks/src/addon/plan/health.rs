@@ -8,9 +8,6 @@ use keelctl_plan::{Action, Change, Fate, Loss, StepId, listed};
 use super::addons::PlannedAddons;
 use crate::addon::apply::AddonOp;
 use crate::addon::defaults::DAEMONS;
-use crate::apply::Op;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::fargate::plan::{DNS, PlannedProfiles};
 use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::group::LiveGroup;
@@ -18,6 +15,7 @@ use crate::nodegroup::plan::lookup::{is_declared, is_pruned};
 use crate::nodegroup::plan::planned::PlannedGroup;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::nodegroup::spec::taint::{Taint, TaintEffect};
+use crate::{Draft, ItemContext, Op};
 
 /// Waits for the add-ons that are new, or were healthy before nodes changed, and records that no
 /// default one is owed any more. It comes after the steps for all groups.

@@ -7,10 +7,9 @@ use keelctl_plan::{Address, listed};
 use crate::addon::catalog::{AddonVersions, Offer};
 use crate::addon::observe::LiveAddon;
 use crate::addon::spec::Addon;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::item::list::filled;
 use crate::pod_roles::plan::oidc::PlannedOidc;
+use crate::{Draft, ItemContext};
 
 /// One add-on, as the files, the cluster and EKS's catalogue have it.
 pub struct AddonView<'a> {

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::update::configure;
 use crate::control_plane::model::settings::Setting;
 use crate::eks_update::{gone, overtaken};
-use crate::live::eks::ControlPlane;
-use crate::version::Version;
+use crate::{ControlPlane, Version};
 
 /// A template spells out settings that its update is not meant to change. They are as the plan
 /// saw them, and the step may start long after that.

@@ -14,11 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::control_plane::model::settings::{AutoMode, LogType, Scoring, Setting};
 use crate::eks_update::{Subject, await_rest, gone, overtaken};
-use crate::live::eks::ControlPlane;
-use crate::names;
 use crate::names::tag;
-use crate::network::link::Link;
-use crate::version::Version;
+use crate::network::Link;
+use crate::{ControlPlane, Version, names};
 
 /// An operation on the control plane that goes through a service's API.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

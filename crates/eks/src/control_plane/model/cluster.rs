@@ -9,11 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::settings::{Setting, Settings};
-use crate::network::link::Links;
-use crate::network::model::VpcModel;
-use crate::network::spec::IpFamily;
+use crate::Version;
+use crate::network::{IpFamily, Links, VpcModel};
 use crate::values::unless_default;
-use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterModel {

@@ -8,10 +8,10 @@ use keelctl_plan::{Fields, from_word, word};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::control_plane::spec::AuthenticationMode;
-use crate::control_plane::spec::{LogChoice, NodePool, ScoringType, SupportType, Tier};
-use crate::network::link::{Link, Links};
-use crate::network::spec::EgressMode;
+use crate::control_plane::spec::{
+    AuthenticationMode, LogChoice, NodePool, ScoringType, SupportType, Tier,
+};
+use crate::network::{EgressMode, Link, Links};
 use crate::values::unless_default;
 
 /// Each field is one kind of update, of which EKS takes one at a time.

@@ -6,10 +6,8 @@ use keelctl_aws::Service::Logs;
 use keelctl_aws::{Aws, AwsError};
 use serde::{Deserialize, Serialize};
 
-use crate::live::cluster::Live;
-use crate::names;
 use crate::names::tag;
-use crate::spec::Cluster;
+use crate::{Cluster, Live, names};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LogGroup {

@@ -9,8 +9,7 @@ use crate::control_plane::model::settings::{
     ApiServer, AutoMode, Controllers, Endpoints, Placement, RemoteNetworks, Scoring, Settings, Span,
 };
 use crate::control_plane::spec::AuthenticationMode;
-use crate::network::link::Link;
-use crate::network::spec::nets;
+use crate::network::{Link, nets};
 
 impl Settings {
     pub fn of(cluster: &sdk::Cluster, vpc: &sdk::VpcConfigResponse) -> Self {

@@ -11,18 +11,16 @@ use super::migration::note_missing_public_addresses;
 use super::resolve::wanted_model;
 use super::risks::{log_retention, show_risks};
 use super::roles::{fargate_role, fargate_role_change};
-use crate::context::Context;
 use crate::control_plane::model::settings::{Endpoints, Setting};
-use crate::control_plane::planned::{ControlPlaneUpdates, PlannedCluster, StackOutputs};
+use crate::control_plane::planned::{ControlPlaneUpdates, StackOutputs};
 use crate::control_plane::template::cluster::{
     AUTHORITY_OUTPUT, ENDPOINT_OUTPUT, IPV6_SERVICES_OUTPUT,
 };
-use crate::draft::Draft;
 use crate::live::catalog::Support;
-use crate::names;
-use crate::network::plan::layout::new_layout;
+use crate::network::new_layout;
 use crate::stacks::retagged;
 use crate::template::CONTROL_PLANE;
+use crate::{Context, Draft, PlannedCluster, names};
 
 /// Plans the cluster's stack where there is none, or only one that failed.
 pub fn create_cluster(cx: Context, draft: &mut Draft, inputs: &Inputs) -> Option<PlannedCluster> {

@@ -8,19 +8,14 @@ use keelctl_plan::listed;
 use keelctl_stack::Tags;
 
 use super::inputs::{Baseline, Inputs};
-use crate::context::Context;
 use crate::control_plane::model::cluster::{ClusterModel, ClusterRoles, CreateOnly, RoleSource};
 use crate::control_plane::model::settings::{Placement, RemoteNetworks, Settings};
 use crate::control_plane::spec::SupportType;
-use crate::draft::Draft;
 use crate::live::catalog::Support;
-use crate::network::link::{Link, Links};
-use crate::network::model::VpcExports;
-use crate::network::plan::new_vpc::default_vpc;
-use crate::network::spec::{IpFamily, ipv4_net, overlap};
+use crate::network::{IpFamily, Link, Links, VpcExports, default_vpc, ipv4_net, overlap};
 use crate::spec::cluster::VersionChoice;
 use crate::values::given;
-use crate::version::Version;
+use crate::{Context, Draft, Version};
 
 /// The ranges that EKS chooses from for Services.
 pub const SERVICE_CIDRS: [&str; 2] = ["10.100.0.0/16", "172.20.0.0/16"];

@@ -12,25 +12,17 @@ use super::resolve::wanted_model;
 use super::risks::{encryption, log_retention, show_risks};
 use super::roles::{fargate_role, fargate_role_change};
 use super::stack_editor::{StackEditor, read_model};
-use crate::apply::Op;
-use crate::context::Context;
 use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::control_plane::model::cluster::{ClusterModel, ClusterRoles};
 use crate::control_plane::model::settings::Setting;
-use crate::control_plane::planned::{ControlPlaneUpdates, PlannedCluster, StackOutputs};
-use crate::control_plane::spec::AuthenticationMode;
-use crate::control_plane::spec::SupportType;
-use crate::draft::Draft;
-use crate::live::eks::ControlPlane;
-use crate::names;
+use crate::control_plane::planned::{ControlPlaneUpdates, StackOutputs};
+use crate::control_plane::spec::{AuthenticationMode, SupportType};
 use crate::names::tag;
-use crate::network::layout::Layout;
-use crate::network::link::Links;
-use crate::network::plan::layout::edited_layout;
+use crate::network::{Layout, Links, edited_layout};
 use crate::spec::cluster::VersionChoice;
 use crate::stacks::{drifted_tags, is_ours, retagged, tags_now};
 use crate::values::unless_default;
-use crate::version::Version;
+use crate::{Context, ControlPlane, Draft, Op, PlannedCluster, Version, names};
 
 /// A live cluster, and what the files ask of it. Only its version is still to be decided.
 pub struct ClusterEdit<'a> {

@@ -6,13 +6,9 @@ use std::fmt::Display;
 use keelctl_plan::{listed, word};
 
 use super::inputs::Baseline;
-use crate::context::Context;
-use crate::draft::Draft;
-use crate::live::eks::ControlPlane;
-use crate::network::layout::Layout;
-use crate::network::model::Ipv6;
-use crate::network::spec::nets;
+use crate::network::{Ipv6, Layout, nets};
 use crate::values::given;
+use crate::{Context, ControlPlane, Draft};
 
 pub fn check_fixed(
     cx: Context,

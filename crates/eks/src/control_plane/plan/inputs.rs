@@ -6,8 +6,7 @@ use keelctl_plan::{Loss, Refusal};
 use crate::control_plane::model::cluster::ClusterModel;
 use crate::control_plane::model::settings::Settings;
 use crate::control_plane::observe::logs::LogGroup;
-use crate::network::link::Links;
-use crate::network::plan::baseline::VpcBaseline;
+use crate::network::{Links, VpcBaseline};
 
 /// What the control plane's planner needs beside the [`Context`](crate::context::Context).
 pub struct Inputs<'a> {

@@ -4,9 +4,8 @@ use keelctl_plan::{Action, Change, listed};
 use serde_json::Value;
 
 use super::inputs::Baseline;
-use crate::context::Context;
 use crate::control_plane::model::cluster::ClusterModel;
-use crate::draft::Draft;
+use crate::{Context, Draft};
 
 /// Adds to `template` what the declared groups need of it, and gives the changes that show it.
 pub fn migrate(

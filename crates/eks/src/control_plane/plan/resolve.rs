@@ -3,10 +3,9 @@
 use super::inputs::{Baseline, Inputs};
 use super::roles::{wanted_remote_identity, wanted_roles};
 use super::settings::{choices, wanted_settings};
-use crate::context::Context;
 use crate::control_plane::model::cluster::{Choice, ClusterModel};
-use crate::draft::Draft;
-use crate::network::plan::resolve::{NetworkNeeds, wanted_vpc};
+use crate::network::{NetworkNeeds, wanted_vpc};
+use crate::{Context, Draft};
 
 /// What the files ask of the cluster's stack, bar the version.
 pub fn wanted_model(

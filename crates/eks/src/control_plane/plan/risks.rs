@@ -5,18 +5,15 @@ use std::time::Duration;
 use keelctl_plan::{Change, Fate, FieldChange, Loss, listed};
 
 use super::inputs::{Baseline, Inputs};
-use crate::context::Context;
 use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::control_plane::model::settings::{Endpoints, Settings};
 use crate::control_plane::observe::logs::LogGroup;
 use crate::control_plane::spec::AuthenticationMode;
-use crate::draft::Draft;
-use crate::live::eks::ControlPlane;
 use crate::marks::UNFINISHED;
-use crate::names;
 use crate::names::tag;
-use crate::network::spec::EgressMode;
+use crate::network::EgressMode;
 use crate::values::given;
+use crate::{Context, ControlPlane, Draft, names};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 

@@ -5,15 +5,13 @@ use keelctl_plan::{Action, Change, Fields, Input, StepId, listed};
 
 use super::inputs::{Baseline, Inputs};
 use super::stack_editor::StackEditor;
-use crate::context::Context;
 use crate::control_plane::model::cluster::{Choice, ClusterRoles, HybridIdentity, RoleSource};
 use crate::control_plane::model::settings::Settings;
-use crate::control_plane::planned::{PlannedCluster, StackOutputs};
+use crate::control_plane::planned::StackOutputs;
 use crate::control_plane::template::roles::{AUTO_MODE_ROLE, FARGATE_OUTPUT};
-use crate::draft::Draft;
-use crate::network::link::Link;
-use crate::network::spec::CredentialProvider;
+use crate::network::{CredentialProvider, Link};
 use crate::values::given;
+use crate::{Context, Draft, PlannedCluster};
 
 /// A role with the boundary that the file gives it, if it is ours and its section is declared.
 fn bounded(role: RoleSource, in_file: Option<&Option<String>>) -> RoleSource {

@@ -6,7 +6,6 @@ use keelctl_manifest::FieldPath;
 use keelctl_plan::{listed, word};
 
 use super::inputs::Baseline;
-use crate::context::Context;
 use crate::control_plane::model::cluster::{Choice, ClusterModel};
 use crate::control_plane::model::settings::{
     ApiServer, AutoMode, Controllers, Endpoints, LogType, Placement, RemoteNetworks, Scoring,
@@ -14,11 +13,9 @@ use crate::control_plane::model::settings::{
 };
 use crate::control_plane::spec::NodePool;
 use crate::control_plane::template::roles::AUTO_MODE_ROLE;
-use crate::draft::Draft;
-use crate::network::link::Link;
-use crate::network::spec::{EgressMode, nets};
-use crate::network::topology::Topology;
+use crate::network::{EgressMode, Link, Topology, nets};
 use crate::values::{given, given_list};
+use crate::{Context, Draft};
 
 pub fn wanted_settings(cx: Context, draft: &mut Draft, base: &Baseline) -> Settings {
     let config = &cx.cluster.config;

@@ -10,18 +10,14 @@ use keelctl_stack::{LiveStack, Tags, patch};
 use serde_json::Value;
 
 use super::settings::choices;
-use crate::apply::Op;
-use crate::context::Context;
 use crate::control_plane::apply::guard::Guard;
 use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::control_plane::model::cluster::ClusterModel;
 use crate::control_plane::model::settings::{Setting, Settings};
-use crate::control_plane::planned::{ControlPlaneUpdates, PlannedCluster};
-use crate::draft::Draft;
-use crate::live::eks::ControlPlane;
-use crate::network::link::Links;
+use crate::control_plane::planned::ControlPlaneUpdates;
+use crate::network::Links;
 use crate::template::CONTROL_PLANE;
-use crate::version::Version;
+use crate::{Context, ControlPlane, Draft, Op, PlannedCluster, Version};
 
 /// Adds updates of the cluster's stack to a draft, one after another.
 pub struct StackEditor<'a> {

@@ -7,15 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::properties::ClusterProperties;
+use crate::Version;
 use crate::control_plane::model::cluster::{
     Choice, ClusterModel, ClusterRoles, CreateOnly, HybridIdentity,
 };
-use crate::network::layout::Export;
-use crate::network::model::VpcModel;
-use crate::network::spec::IpFamily;
+use crate::network::{Export, IpFamily, VpcModel};
 use crate::template::read::{Expr, literal_tags};
 use crate::template::{Builder, CONTROL_PLANE, Unreadable, attribute, read, recall, reference};
-use crate::version::Version;
 
 pub const ENDPOINT_OUTPUT: &str = "Endpoint";
 pub const AUTHORITY_OUTPUT: &str = "CertificateAuthorityData";

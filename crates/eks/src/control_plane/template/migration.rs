@@ -3,10 +3,7 @@
 use serde_json::Value;
 
 use crate::control_plane::model::cluster::ClusterModel;
-use crate::network::layout::Export;
-use crate::network::link::Link;
-use crate::network::template::connections::{JOINING_RULES, SHARED_GROUP, SHARED_GROUP_RULE};
-use crate::network::topology::Topology;
+use crate::network::{Export, JOINING_RULES, Link, SHARED_GROUP, SHARED_GROUP_RULE, Topology};
 use crate::template::read;
 
 /// Copies what `template` lacks of these parts from `whole`, and gives their names.

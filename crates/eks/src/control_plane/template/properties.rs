@@ -5,17 +5,15 @@ use std::collections::BTreeSet;
 use ipnet::{IpNet, Ipv4Net};
 use serde::Deserialize;
 
+use crate::Version;
 use crate::control_plane::model::settings::{
     ApiServer, AutoMode, Controllers, Endpoints, LogType, Placement, RemoteNetworks, Scoring,
     Settings, Span,
 };
-use crate::control_plane::spec::AuthenticationMode;
-use crate::control_plane::spec::{NodePool, ScoringType, SupportType, Tier};
-use crate::network::link::LinkExpr;
-use crate::network::spec::EgressMode;
+use crate::control_plane::spec::{AuthenticationMode, NodePool, ScoringType, SupportType, Tier};
+use crate::network::{EgressMode, LinkExpr};
 use crate::template::read::{Expr, Tag};
 use crate::values::unless_default;
-use crate::version::Version;
 
 /// Declares structs that mirror CloudFormation's, in which any property may be left out.
 macro_rules! optional_properties {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::control_plane::model::cluster::{
     ClusterModel, ClusterRoles, HybridIdentity, RoleSource,
 };
-use crate::network::link::{Link, LinkExpr};
+use crate::network::{Link, LinkExpr};
 use crate::template::read::{Expr, Unreadable};
 use crate::template::{Builder, CONTROL_PLANE, attribute, in_stack_name, read};
 

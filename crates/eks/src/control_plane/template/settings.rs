@@ -6,7 +6,8 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use crate::control_plane::model::settings::{AutoMode, Setting, Settings};
-use crate::network::link::{Link, ids};
+use crate::network::Link;
+use crate::network::link::ids;
 
 impl Setting {
     /// Whether a control plane's properties say anything of this kind of setting.

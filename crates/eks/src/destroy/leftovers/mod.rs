@@ -15,11 +15,9 @@ use keelctl_stack::Stacks;
 pub use self::balancers::Balancers;
 use self::network::Group;
 pub use self::network::Network;
-use self::scope::Scope;
+use self::scope::{Obstacle, Scope};
 pub use self::sweep::{Sweep, SweepTask};
-use crate::destroy::leftovers::scope::Obstacle;
-use crate::live::cluster::Live;
-use crate::spec::Cluster;
+use crate::{Cluster, Live};
 
 /// All that a destroy has to know beside the stacks.
 #[derive(Debug)]

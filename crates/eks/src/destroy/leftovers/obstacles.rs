@@ -13,7 +13,7 @@ use keelctl_stack::{LiveResource, Stacks, Tags};
 use super::network::{Group, Interface, Maker, tags_of};
 use super::scope::{Obstacle, Scope};
 use super::{Balancers, Network};
-use crate::live::cluster::Live;
+use crate::Live;
 use crate::sdk::filter;
 
 /// How the names start of the security groups that EKS and the cluster's controllers remove again.

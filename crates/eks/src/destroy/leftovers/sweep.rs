@@ -20,10 +20,8 @@ use super::balancers::Balancers;
 use super::network::{Endpoint, Group, Holder, Maker, Network};
 use super::obstacles::foreign_parts;
 use super::scope::Scope;
-use crate::kube_access::Access;
-use crate::live::eks::ControlPlane;
-use crate::names;
 use crate::role_drift::observe::RoleAdditions;
+use crate::{Access, ControlPlane, names};
 
 /// How long AWS may take to release a deleted load balancer's interfaces and target groups.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);

@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 
-use crate::context::Context;
+use crate::Context;
 use crate::network::link::{Link, Links};
 use crate::network::model::VpcModel;
 

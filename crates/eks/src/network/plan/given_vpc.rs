@@ -4,15 +4,13 @@ use keelctl_manifest::FieldPath;
 use keelctl_plan::listed;
 
 use super::baseline::VpcBaseline;
-use crate::context::Context;
-use crate::draft::Draft;
 use crate::network::link::Link;
 use crate::network::model::VpcExports;
 use crate::network::observe::LiveSubnet;
-use crate::network::spec::subnet_path;
-use crate::network::spec::{IpFamily, SubnetSpec, Vpc};
+use crate::network::spec::{IpFamily, SubnetSpec, Vpc, subnet_path};
 use crate::network::topology::Topology;
 use crate::values::given;
+use crate::{Context, Draft};
 
 /// The live subnets that an entry of `vpc.subnets` could mean.
 pub fn candidates(cx: Context, key: &str, spec: &SubnetSpec) -> Vec<String> {

@@ -4,12 +4,11 @@ use keelctl_plan::listed;
 
 use super::baseline::VpcBaseline;
 use super::given_vpc::{candidates, find_subnet};
-use crate::context::Context;
-use crate::draft::Draft;
 use crate::network::layout::{ExportedSubnet, Layout};
 use crate::network::link::Link;
 use crate::network::model::VpcModel;
 use crate::network::topology::Topology;
+use crate::{Context, Draft};
 
 /// The layout of a cluster whose stack is yet to be made.
 pub fn new_layout(cx: Context, draft: &mut Draft, vpc: &VpcModel) -> Layout {

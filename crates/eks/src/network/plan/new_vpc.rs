@@ -6,14 +6,13 @@ use keelctl_manifest::FieldPath;
 use keelctl_plan::listed;
 
 use super::given_vpc::given_exports;
-use crate::context::Context;
-use crate::draft::Draft;
 use crate::network::link::Link;
 use crate::network::model::{DEFAULT_CIDR, Ipv6, OwnVpc, Security, Slots, VpcModel};
 use crate::network::spec::{IpFamily, NatMode, Vpc};
 use crate::network::template::connections::{CONTROL_PLANE_GROUP, SHARED_GROUP};
 use crate::network::topology::Topology;
 use crate::values::given;
+use crate::{Context, Draft};
 
 /// The VPC with all that is settled at creation, and the defaults for the rest.
 pub fn default_vpc(cx: Context, draft: &mut Draft) -> Option<VpcModel> {

@@ -7,14 +7,13 @@ use keelctl_plan::listed;
 
 use super::baseline::VpcBaseline;
 use super::given_vpc::check_security_groups;
-use crate::context::Context;
-use crate::draft::Draft;
 use crate::network::link::Link;
 use crate::network::model::{Ipv6, OwnVpc, RemoteRoutes, Security, VpcEndpoint, VpcModel};
 use crate::network::spec::{NatMode, Vpc, nets, overlap};
 use crate::network::template::vpc::private_route_table;
 use crate::network::topology::Topology;
 use crate::values::given;
+use crate::{Context, Draft};
 
 /// What the rest of the cluster needs of its network.
 pub struct NetworkNeeds {

@@ -9,8 +9,7 @@ use percent_encoding::percent_decode_str;
 
 use super::machines::Job;
 use crate::eks_update::gone;
-use crate::nodegroup::observe::group::AddedPolicies;
-use crate::nodegroup::observe::rules::{AddedRules, Peer, Rule};
+use crate::nodegroup::observe::{AddedPolicies, AddedRules, Peer, Rule};
 use crate::nodegroup::template::ids::NODE_ROLE;
 
 impl Rule {

@@ -11,13 +11,12 @@ use keelctl_plan::{Failure, StepContext};
 use serde::{Deserialize, Serialize};
 
 use super::asg::{AsgUpdate, when_free};
+use crate::Access;
 use crate::eks_update::{self, gone};
-use crate::kube_access::{Access, Connection};
+use crate::kube_access::Connection;
 use crate::names::{self, tag};
-use crate::nodegroup::observe::eks::EksGroup;
-use crate::nodegroup::observe::scaling;
-use crate::nodegroup::spec::group::Sizes;
-use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::observe::{EksGroup, scaling};
+use crate::nodegroup::spec::{GroupKind, Sizes};
 use crate::nodegroup::template::ids::SCALING_GROUP;
 
 /// Names a node group in a plan. Its Auto Scaling group may not exist yet.

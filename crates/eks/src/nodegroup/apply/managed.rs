@@ -15,12 +15,11 @@ use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
 use super::machines::{GroupRef, Job, NewSizes, number};
+use crate::Version;
 use crate::eks_update::Subject;
 use crate::kube_access::GROUP_LABEL;
-use crate::nodegroup::observe::eks::EksGroup;
-use crate::nodegroup::spec::nested::{NodeRepair, UpdateConfig};
-use crate::nodegroup::spec::taint::Taint;
-use crate::version::Version;
+use crate::nodegroup::observe::EksGroup;
+use crate::nodegroup::spec::{NodeRepair, Taint, UpdateConfig};
 
 /// A rolling replacement of a group's nodes. EKS drains each, and stops at a disruption budget.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

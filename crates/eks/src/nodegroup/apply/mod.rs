@@ -9,3 +9,10 @@ pub mod op;
 pub mod handover;
 pub mod resize;
 pub mod wait;
+
+pub use self::asg::AsgUpdate;
+pub use self::machines::{GroupRef, NewSizes};
+pub use self::managed::{EksUpdate, Roll};
+pub use self::op::{GroupOp, JoiningGroup, NodeOp};
+pub use self::resize::Resize;
+pub use self::wait::NodeWait;

@@ -13,8 +13,7 @@ use super::managed::{EksUpdate, Roll};
 use super::resize::Resize;
 use super::wait::NodeWait;
 use crate::names::tag;
-use crate::nodegroup::observe::group::AddedPolicies;
-use crate::nodegroup::observe::rules::AddedRules;
+use crate::nodegroup::observe::{AddedPolicies, AddedRules};
 use crate::nodegroup::template::launch::fill_in_cluster;
 use crate::nodegroup::user_data::boot::Join;
 

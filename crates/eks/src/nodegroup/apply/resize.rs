@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::machines::{Job, NewSizes, ScalingGroups};
 use super::managed::EksUpdate;
 use crate::names::tag;
-use crate::nodegroup::spec::group::Sizes;
-use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::spec::{GroupKind, Sizes};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::machines::{GroupRef, Job, NewSizes, ScalingGroups};
 use super::resize::Resize;
 use crate::nodegroup::observe::scaling;
-use crate::nodegroup::spec::group::Sizes;
-use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::spec::{GroupKind, Sizes};
 
 /// Failed calls in a row after which the Kubernetes API counts as out of reach.
 const ATTEMPTS: u32 = 3;

@@ -12,9 +12,8 @@ use super::group::{ByKind, Capacity, GroupConfig, GroupModel, Managed, SelfManag
 use super::launch::{Launch, PlacementGroup, SshSources, Volume};
 use super::node_role::{AddonSwitch, NodeRole, NodeRoleSource};
 use crate::names::tag;
-use crate::network::layout::{Layout, Subnet};
-use crate::nodegroup::spec::nested::{UpdateConfig, VolumeSpec};
-use crate::nodegroup::spec::taint::Taint;
+use crate::network::{Layout, Subnet};
+use crate::nodegroup::spec::{Taint, UpdateConfig, VolumeSpec};
 use crate::nodegroup::user_data::boot::Boot;
 use crate::values::{if_off, if_on, texts};
 

@@ -10,17 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::launch::Launch;
 use super::node_role::{NodeRole, NodeRoleSource};
+use crate::Version;
 use crate::names::{self, tag};
-use crate::network::layout::Subnet;
-use crate::network::topology::Topology;
+use crate::network::{Subnet, Topology};
 use crate::nodegroup::image::{AmiFamily, Flavor};
-use crate::nodegroup::spec::group::Sizes;
-use crate::nodegroup::spec::kind::GroupKind;
-use crate::nodegroup::spec::nested::{NodeRepair, UpdateConfig};
-use crate::nodegroup::spec::selector::InstanceSelector;
-use crate::nodegroup::spec::taint::Taint;
+use crate::nodegroup::spec::{GroupKind, InstanceSelector, NodeRepair, Sizes, Taint, UpdateConfig};
 use crate::nodegroup::user_data::boot::Identity;
-use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupModel {

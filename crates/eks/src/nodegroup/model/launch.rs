@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::nodegroup::spec::group::CpuCredits;
-use crate::nodegroup::spec::nested::{CapacityReservation, VolumeSpec, VolumeType};
+use crate::nodegroup::spec::{CapacityReservation, CpuCredits, VolumeSpec, VolumeType};
 use crate::nodegroup::user_data::boot::Boot;
 use crate::values::given;
 

@@ -5,3 +5,10 @@ pub mod group;
 pub mod launch;
 pub mod node_role;
 pub mod resize;
+
+pub use self::group::{
+    ByKind, Capacity, GroupConfig, GroupMemo, GroupModel, LaunchSource, Managed, Pins, SelfManaged,
+};
+pub use self::launch::{Efa, Launch, PlacementGroup, SshSources, Volume};
+pub use self::node_role::{AddonSwitch, NodeRole, NodeRoleSource};
+pub use self::resize::ResizeIntent;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use crate::iam::policies::{AddonPolicies, managed_arn};
-use crate::nodegroup::spec::nested::GroupIam;
+use crate::iam::{AddonPolicies, managed_arn};
+use crate::nodegroup::spec::GroupIam;
 use crate::values::given;
 
 const REGISTRY: &str = "AmazonEC2ContainerRegistry";

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use crate::nodegroup::spec::group::Sizes;
+use crate::nodegroup::spec::Sizes;
 
 /// A resize that the template does not know of yet. A later plan starts from the sizes that the
 /// group had before it, so that the old file undoes it and any other file ends as it would have.

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::group::{AddedPolicies, LiveGroup};
 use super::rules::{AddedRules, DeclaredRules};
 use super::scaling;
-use crate::iam::observe::policies_of;
+use crate::iam::policies_of;
 use crate::nodegroup::template::ids::NODE_ROLE;
 use crate::sdk::filter;
 

@@ -6,12 +6,10 @@ use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
+use crate::Version;
 use crate::live::eks::{is_passing, issue};
-use crate::nodegroup::model::group::GroupConfig;
-use crate::nodegroup::spec::group::Sizes;
-use crate::nodegroup::spec::nested::{NodeRepair, RepairOverride, UpdateConfig};
-use crate::nodegroup::spec::taint::{Taint, TaintEffect};
-use crate::version::Version;
+use crate::nodegroup::model::GroupConfig;
+use crate::nodegroup::spec::{NodeRepair, RepairOverride, Sizes, Taint, TaintEffect, UpdateConfig};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EksGroup {

@@ -12,8 +12,7 @@ use super::eks::EksGroup;
 use super::rules::AddedRules;
 use super::scaling;
 use crate::names::tag;
-use crate::nodegroup::spec::group::Sizes;
-use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::spec::{GroupKind, Sizes};
 use crate::nodegroup::template::ids::{GROUP, SCALING_GROUP};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -12,14 +12,11 @@ use super::keys::KeyPair;
 use super::machines::Machines;
 use super::references::References;
 use crate::live::catalog::{Catalog, offerings};
-use crate::live::cluster::Live;
-use crate::nodegroup::spec::ssh_key::PublicKey;
+use crate::nodegroup::spec::PublicKey;
 use crate::nodegroup::template::launch::LaunchData;
 use crate::nodegroup::template::record::Record;
-use crate::options::Options;
-use crate::spec::Cluster;
 use crate::spec::cluster::VersionChoice;
-use crate::version::Version;
+use crate::{Cluster, Live, Options, Version};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ObservedGroups {

@@ -4,10 +4,10 @@ use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError};
 use serde::{Deserialize, Serialize};
 
+use crate::Cluster;
 use crate::names::{self, tag};
-use crate::nodegroup::spec::ssh_key::PublicKey;
+use crate::nodegroup::spec::PublicKey;
 use crate::sdk::filter;
-use crate::spec::Cluster;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KeyPair {

@@ -6,7 +6,7 @@ use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError, Found};
 
 use super::group::{LiveGroup, LiveKind};
-use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::spec::GroupKind;
 use crate::nodegroup::template::ids::launch_template_id;
 use crate::nodegroup::template::launch::LaunchData;
 

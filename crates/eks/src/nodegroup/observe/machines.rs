@@ -11,13 +11,10 @@ use serde_json::Value;
 
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::instance::TypeFacts;
-use crate::nodegroup::spec::group::NodeGroup;
-use crate::nodegroup::spec::nested::LaunchTemplateChoice;
-use crate::nodegroup::spec::selector::InstanceSelector;
+use crate::nodegroup::spec::{InstanceSelector, LaunchTemplateChoice, NodeGroup};
 use crate::nodegroup::template::launch::LaunchData;
 use crate::sdk::{filter, read_if};
-use crate::spec::Cluster;
-use crate::version::Version;
+use crate::{Cluster, Version};
 
 const PARAMETERS_A_CALL: usize = 10;
 

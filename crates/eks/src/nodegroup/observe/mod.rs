@@ -10,3 +10,11 @@ pub mod machines;
 pub mod references;
 pub mod rules;
 pub mod scaling;
+
+pub use self::eks::EksGroup;
+pub use self::group::{AddedPolicies, Additions, LiveGroup};
+pub use self::groups::ObservedGroups;
+pub use self::keys::KeyPair;
+pub use self::machines::{Image, Machines};
+pub use self::references::{References, Referent};
+pub use self::rules::{AddedRules, Peer, Rule};

@@ -9,13 +9,12 @@ use keelctl_manifest::FieldPath;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::iam::arn::name_in_arn;
-use crate::live::cluster::Live;
-use crate::nodegroup::model::node_role::NodeRoleSource;
-use crate::nodegroup::spec::group::NodeGroup;
+use crate::iam::name_in_arn;
+use crate::nodegroup::model::NodeRoleSource;
+use crate::nodegroup::spec::NodeGroup;
 use crate::nodegroup::template::ids::{NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
 use crate::sdk::filter;
-use crate::spec::Cluster;
+use crate::{Cluster, Live};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Referent {

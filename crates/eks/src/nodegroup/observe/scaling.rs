@@ -8,7 +8,7 @@ use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_nodes::Surge;
 
 use crate::names::tag;
-use crate::nodegroup::spec::group::Sizes;
+use crate::nodegroup::spec::Sizes;
 
 /// What exists of a stack's resources: physical IDs by logical ID.
 pub async fn physical_ids(aws: &Aws, stack: &str) -> Result<BTreeMap<String, String>, AwsError> {

@@ -3,8 +3,8 @@
 use keelctl_plan::{Address, Input, StepId};
 
 use super::inputs::Inputs;
-use crate::draft::Draft;
-use crate::nodegroup::model::group::GroupModel;
+use crate::Draft;
+use crate::nodegroup::model::GroupModel;
 
 /// What the groups' planner asks of the planner of access entries and aws-auth.
 pub trait NodeAccess {

@@ -4,11 +4,9 @@
 use keelctl_plan::{Change, FieldChange};
 
 use super::running::RunningGroup;
-use crate::nodegroup::apply::machines::NewSizes;
-use crate::nodegroup::apply::managed::EksUpdate;
-use crate::nodegroup::model::group::GroupConfig;
-use crate::nodegroup::spec::group::{NodeGroup, Sizes};
-use crate::nodegroup::spec::nested::UpdateConfig;
+use crate::nodegroup::apply::{EksUpdate, NewSizes};
+use crate::nodegroup::model::GroupConfig;
+use crate::nodegroup::spec::{NodeGroup, Sizes, UpdateConfig};
 use crate::stacks::drifted_tags;
 
 /// The sizes that a live group should have, if the file's were `last` and the group's are `now`.

@@ -10,22 +10,17 @@ use super::resolve::resolve;
 use super::roll::version_change;
 use super::running::{PlannedStack, RunningGroup};
 use super::{keys, removal, support};
-use crate::apply::Op;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
-use crate::draft::Draft;
 use crate::names::{self, tag};
-use crate::nodegroup::apply::asg::AsgUpdate;
-use crate::nodegroup::apply::op::{GroupOp, JoiningGroup, NodeOp};
-use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::model::node_role::NodeRoleSource;
-use crate::nodegroup::observe::group::LiveGroup;
-use crate::nodegroup::spec::group::Sizes;
+use crate::nodegroup::apply::{AsgUpdate, GroupOp, JoiningGroup, NodeOp};
+use crate::nodegroup::model::{GroupModel, NodeRoleSource};
+use crate::nodegroup::observe::LiveGroup;
+use crate::nodegroup::spec::Sizes;
 use crate::nodegroup::template::ids::NODE_ROLE_OUTPUT;
 use crate::nodegroup::template::launch::LaunchData;
 use crate::nodegroup::template::patching::unpin_for_successor;
 use crate::stacks::retagged;
 use crate::values::unless;
+use crate::{Context, Draft, Op, PlannedCluster};
 
 /// `old` is the group that it succeeds, and `members` are all live groups of its name.
 pub fn plan(

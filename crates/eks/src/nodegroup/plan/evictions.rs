@@ -5,7 +5,7 @@ use keelctl_nodes::{EvictablePod, Losses, Survey, SurveyedNode};
 use keelctl_plan::Shown;
 
 use crate::kube_access::GROUP_LABEL;
-use crate::nodegroup::observe::group::LiveGroup;
+use crate::nodegroup::observe::LiveGroup;
 
 const PROFILE_LABEL: &str = "eks.amazonaws.com/fargate-profile";
 

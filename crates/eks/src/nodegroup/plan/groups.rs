@@ -15,17 +15,13 @@ use super::planned::{LiveForm, PlannedGroup, PlannedGroups};
 use super::resolve::resolve;
 use super::running::{PlannedStack, RunningGroup};
 use super::{create, edit, removal, support};
-use crate::apply::Op;
-use crate::context::Context;
-use crate::draft::Draft;
 use crate::fargate::spec::Selector;
-use crate::nodegroup::apply::op::NodeOp;
-use crate::nodegroup::apply::wait::NodeWait;
-use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::observe::eks::EksGroup;
-use crate::nodegroup::observe::group::LiveGroup;
-use crate::nodegroup::spec::group::Sizes;
+use crate::nodegroup::apply::{NodeOp, NodeWait};
+use crate::nodegroup::model::GroupModel;
+use crate::nodegroup::observe::{EksGroup, LiveGroup};
+use crate::nodegroup::spec::Sizes;
 use crate::stacks::may_use;
+use crate::{Context, Draft, Op};
 
 /// Plans every group in the files. One that cannot be planned yet is left out of the result, and
 /// the draft says why.

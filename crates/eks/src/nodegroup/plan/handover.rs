@@ -7,17 +7,12 @@ use keelctl_plan::{Address, Change, Fate, Fields, Loss, Shown, StepId, listed};
 use serde_json::{Value, json};
 
 use super::running::RunningGroup;
-use crate::draft::Draft;
-use crate::names;
-use crate::nodegroup::apply::asg::AsgUpdate;
-use crate::nodegroup::apply::machines::GroupRef;
-use crate::nodegroup::apply::managed::EksUpdate;
-use crate::nodegroup::apply::op::NodeOp;
-use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::observe::group::LiveGroup;
-use crate::nodegroup::observe::rules::AddedRules;
+use crate::nodegroup::apply::{AsgUpdate, EksUpdate, GroupRef, NodeOp};
+use crate::nodegroup::model::GroupModel;
+use crate::nodegroup::observe::{AddedRules, LiveGroup};
 use crate::template::read;
 use crate::values::texts;
+use crate::{Draft, names};
 
 /// The termination policies that EKS gives a managed group's Auto Scaling group.
 const POLICIES_OF_EKS: [&str; 3] = ["AllocationStrategy", "OldestLaunchTemplate", "OldestInstance"];

@@ -4,19 +4,13 @@ use keelctl_manifest::{FieldPath, Problem};
 use keelctl_nodes::Limits;
 use keelctl_plan::{Address, Amount, Input, StepId};
 
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
-use crate::draft::Draft;
-use crate::names;
-use crate::nodegroup::apply::machines::GroupRef;
-use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::observe::group::LiveGroup;
-use crate::nodegroup::observe::groups::ObservedGroups;
-use crate::nodegroup::spec::group::NodeGroup;
-use crate::nodegroup::spec::kind::GroupKind;
-use crate::nodegroup::spec::nested::UpdateConfig;
+use crate::nodegroup::apply::GroupRef;
+use crate::nodegroup::model::GroupModel;
+use crate::nodegroup::observe::{LiveGroup, ObservedGroups};
+use crate::nodegroup::spec::{GroupKind, NodeGroup, UpdateConfig};
 use crate::nodegroup::template::record::ClusterInfo;
 use crate::nodegroup::user_data::boot::Join;
+use crate::{Context, Draft, PlannedCluster, names};
 
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {

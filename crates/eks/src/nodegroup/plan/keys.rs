@@ -8,12 +8,12 @@ use keelctl_plan::{Action, Change, FieldChange, StepId, digest};
 use super::inputs::{Declared, Inputs, Resolved};
 use super::lookup::is_pruned;
 use super::planned::PlannedGroup;
-use crate::draft::Draft;
+use crate::Draft;
 use crate::names::{self, tag};
-use crate::nodegroup::apply::op::GroupOp;
-use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::observe::keys::KeyPair;
-use crate::nodegroup::spec::ssh_key::PublicKey;
+use crate::nodegroup::apply::GroupOp;
+use crate::nodegroup::model::GroupModel;
+use crate::nodegroup::observe::KeyPair;
+use crate::nodegroup::spec::PublicKey;
 
 /// The key that the file gives as text or as a file, if it does.
 fn public_key(inputs: Inputs, group: Declared) -> Resolved<Option<PublicKey>> {

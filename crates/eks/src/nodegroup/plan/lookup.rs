@@ -2,13 +2,10 @@
 
 use keelctl_stack::Phase;
 
-use crate::context::Context;
-use crate::nodegroup::model::node_role::NodeRoleSource;
-use crate::nodegroup::observe::group::LiveGroup;
-use crate::nodegroup::observe::machines::Machines;
-use crate::nodegroup::observe::references::References;
-use crate::nodegroup::spec::group::NodeGroup;
-use crate::nodegroup::spec::kind::GroupKind;
+use crate::Context;
+use crate::nodegroup::model::NodeRoleSource;
+use crate::nodegroup::observe::{LiveGroup, Machines, References};
+use crate::nodegroup::spec::{GroupKind, NodeGroup};
 use crate::nodegroup::template::ids::{NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
 
 pub fn is_declared(cx: Context, group: &LiveGroup) -> bool {

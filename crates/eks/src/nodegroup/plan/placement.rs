@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use keelctl_plan::listed;
 
 use super::inputs::{Declared, Inputs, Resolved};
-use crate::network::layout::Subnet;
-use crate::network::topology::Topology;
-use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::spec::selector::InstanceSelector;
+use crate::network::{Subnet, Topology};
+use crate::nodegroup::model::GroupModel;
+use crate::nodegroup::spec::InstanceSelector;
 
 fn as_set(types: &[String]) -> BTreeSet<&String> {
     types.iter().collect()

@@ -7,8 +7,8 @@ use keelctl_plan::StepId;
 use super::evictions::Members;
 use super::support::Need;
 use crate::fargate::spec::Selector;
-use crate::nodegroup::model::group::{GroupConfig, GroupModel};
-use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::model::{GroupConfig, GroupModel};
+use crate::nodegroup::spec::GroupKind;
 
 /// The declared groups as the plan leaves them.
 #[derive(Debug, Default)]

@@ -12,11 +12,10 @@ use super::evictions::{Evicted, Eviction, Members};
 use super::inputs::Inputs;
 use super::lookup::follows_upgrades;
 use super::planned::{LiveForm, PlannedGroup, PlannedGroups};
-use crate::draft::Draft;
 use crate::kube_access::GROUP_LABEL;
-use crate::names;
 use crate::nodegroup::instance::{Architecture, InstanceType};
-use crate::nodegroup::model::group::GroupConfig;
+use crate::nodegroup::model::GroupConfig;
+use crate::{Draft, names};
 
 /// The workload whose loss has an address of its own.
 const DNS: &str = "kube-system/coredns";

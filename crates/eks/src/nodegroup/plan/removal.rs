@@ -12,16 +12,12 @@ use super::handover::show_orphans;
 use super::inputs::Inputs;
 use super::lookup::{is_declared, is_pruned, role_of};
 use super::planned::PlannedGroup;
-use crate::context::Context;
-use crate::draft::Draft;
-use crate::iam::arn::name_in_arn;
-use crate::live::cluster::Live;
-use crate::names;
-use crate::nodegroup::apply::op::{GroupOp, NodeOp};
-use crate::nodegroup::model::node_role::NodeRoleSource;
-use crate::nodegroup::observe::eks::EksGroup;
-use crate::nodegroup::observe::group::{Additions, LiveGroup};
+use crate::iam::name_in_arn;
+use crate::nodegroup::apply::{GroupOp, NodeOp};
+use crate::nodegroup::model::NodeRoleSource;
+use crate::nodegroup::observe::{Additions, EksGroup, LiveGroup};
 use crate::nodegroup::template::ids::{ACCESS_ENTRY, NODE_ROLE, is_own_group_resource};
+use crate::{Context, Draft, Live, names};
 
 /// The refusal to remove a group whose stack could not delete its Auto Scaling group.
 pub fn protected_group(cluster: &str, group: &LiveGroup) -> Option<Refusal> {

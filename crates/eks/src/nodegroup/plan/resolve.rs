@@ -10,22 +10,19 @@ use serde_json::Value;
 use super::inputs::{Declared, Inputs, Resolved, report};
 use super::placement::{check_launchable, place};
 use super::resolve_launch::{no_image, resolve_launch};
-use crate::draft::Draft;
-use crate::iam::arn::name_in_arn;
+use crate::iam::name_in_arn;
 use crate::names::tag;
 use crate::nodegroup::image::{AmiFamily, Flavor};
-use crate::nodegroup::model::group::{
-    ByKind, Capacity, GroupConfig, GroupMemo, GroupModel, LaunchSource, Managed, Pins, SelfManaged,
+use crate::nodegroup::model::{
+    AddonSwitch, ByKind, Capacity, GroupConfig, GroupMemo, GroupModel, LaunchSource, Managed,
+    NodeRole, NodeRoleSource, Pins, SelfManaged,
 };
-use crate::nodegroup::model::node_role::{AddonSwitch, NodeRole, NodeRoleSource};
-use crate::nodegroup::observe::references::Referent;
-use crate::nodegroup::spec::group::{NodeGroup, Sizes};
-use crate::nodegroup::spec::nested::{LaunchTemplateChoice, NodeRepair};
-use crate::nodegroup::spec::taint::Taint;
+use crate::nodegroup::observe::Referent;
+use crate::nodegroup::spec::{LaunchTemplateChoice, NodeGroup, NodeRepair, Sizes, Taint};
 use crate::nodegroup::user_data::boot::Identity;
 use crate::template::without_nulls;
 use crate::values::given;
-use crate::version::Version;
+use crate::{Draft, Version};
 
 /// `names` as `known` spells them.
 fn spelt(names: &[String], known: &[&str]) -> BTreeSet<String> {

@@ -6,18 +6,13 @@ use keelctl_manifest::Problem;
 
 use super::inputs::{Declared, Inputs, Resolved};
 use super::keys;
-use crate::context::Context;
-use crate::control_plane::planned::PlannedCluster;
-use crate::names;
 use crate::nodegroup::image::{AmiFamily, Flavor};
-use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::model::launch::{Efa, Launch, PlacementGroup, SshSources, Volume};
-use crate::nodegroup::observe::machines::Image;
-use crate::nodegroup::spec::group::NodeGroup;
-use crate::nodegroup::spec::nested::CapacityReservation;
+use crate::nodegroup::model::{Efa, GroupModel, Launch, PlacementGroup, SshSources, Volume};
+use crate::nodegroup::observe::Image;
+use crate::nodegroup::spec::{CapacityReservation, NodeGroup};
 use crate::nodegroup::user_data::boot::Boot;
 use crate::values::given;
-use crate::version::Version;
+use crate::{Context, PlannedCluster, Version, names};
 
 const BOTTLEROCKET_SYSTEM_DISK: &str = "/dev/xvda";
 

@@ -7,12 +7,10 @@ use super::evictions::Members;
 use super::inputs::Inputs;
 use super::resolve_launch::no_image;
 use super::running::RunningGroup;
-use crate::draft::Draft;
-use crate::nodegroup::apply::managed::Roll;
-use crate::nodegroup::apply::op::NodeOp;
+use crate::nodegroup::apply::{NodeOp, Roll};
 use crate::nodegroup::observe::scaling;
 use crate::nodegroup::template::ids::LAUNCH_VERSION_OUTPUT;
-use crate::version::Version;
+use crate::{Draft, Version};
 
 /// The replacement of a group's nodes.
 pub struct PlannedRoll {

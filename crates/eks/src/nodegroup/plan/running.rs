@@ -10,14 +10,11 @@ use keelctl_plan::{FieldChange, Shown, StepId};
 
 use super::inputs::Declared;
 use crate::names::tag;
-use crate::network::layout::{Layout, Subnet};
-use crate::nodegroup::apply::asg::AsgUpdate;
-use crate::nodegroup::apply::managed::EksUpdate;
-use crate::nodegroup::model::group::{GroupConfig, GroupModel};
-use crate::nodegroup::model::resize::ResizeIntent;
-use crate::nodegroup::observe::group::LiveGroup;
-use crate::nodegroup::spec::group::Sizes;
-use crate::nodegroup::spec::nested::NodeRepair;
+use crate::network::{Layout, Subnet};
+use crate::nodegroup::apply::{AsgUpdate, EksUpdate};
+use crate::nodegroup::model::{GroupConfig, GroupModel, ResizeIntent};
+use crate::nodegroup::observe::LiveGroup;
+use crate::nodegroup::spec::{NodeRepair, Sizes};
 
 pub struct RunningGroup<'a> {
     pub declared: Declared<'a>,

@@ -9,13 +9,12 @@ use keelctl_plan::{Action, Address, Change, FieldChange, Shown, StepId};
 use super::access::NodeAccess;
 use super::inputs::Inputs;
 use super::running::RunningGroup;
-use crate::draft::Draft;
+use crate::Draft;
 use crate::names::tag;
-use crate::nodegroup::apply::machines::GroupRef;
-use crate::nodegroup::apply::op::NodeOp;
+use crate::nodegroup::apply::{GroupRef, NodeOp};
 use crate::nodegroup::image::AmiFamily;
 use crate::nodegroup::instance::{Accelerator, InstanceType};
-use crate::nodegroup::model::group::GroupModel;
+use crate::nodegroup::model::GroupModel;
 
 /// The account of EKS's images, in the regions that `registries.txt` does not list.
 const USUAL_REGISTRY: &str = "602401143452";

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use keelctl_nodes::Losses;
 use keelctl_plan::{Step, StepId};
 
-use crate::apply::Op;
-use crate::nodegroup::apply::op::{GroupOp, NodeOp};
+use crate::Op;
+use crate::nodegroup::apply::{GroupOp, NodeOp};
 
 /// The node group operation of a step, if it has one.
 fn node_op(step: &mut Step<Op>) -> Option<&mut NodeOp> {

@@ -10,9 +10,10 @@ use super::check_boot::check_boot;
 use super::check_launch::check_machines;
 use super::group::NodeGroup;
 use super::taint::{Taint, Taints};
+use crate::Checker;
 use crate::names::{self, SUCCESSOR_SUFFIX_LENGTH};
-use crate::nodegroup::model::node_role::NodeRoleSource;
-use crate::spec::check::{Checker, MOST_TAGS};
+use crate::nodegroup::model::NodeRoleSource;
+use crate::spec::check::MOST_TAGS;
 
 /// Under kubernetes.io, a kubelet may give its own node only these labels, and those of these domains.
 const KUBELET_LABELS: [&str; 10] = [

@@ -6,8 +6,8 @@ use keelctl_manifest::FieldPath;
 use super::group::NodeGroup;
 use super::nested::{GroupIam, Ssh};
 use super::ssh_key::PublicKey;
-use crate::nodegroup::model::node_role::NodeRoleSource;
-use crate::spec::check::Checker;
+use crate::Checker;
+use crate::nodegroup::model::NodeRoleSource;
 use crate::values::given;
 
 /// Whether `text` is an EC2 ID with this prefix.

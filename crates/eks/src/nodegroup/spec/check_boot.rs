@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use keelctl_manifest::{FieldPath, closest};
 
 use super::group::NodeGroup;
+use crate::Checker;
 use crate::nodegroup::image::{AmiFamily, Flavor};
 use crate::nodegroup::instance::{Accelerator, Architecture, InstanceType};
 use crate::nodegroup::user_data::boot::{Boot, Identity, Join};
 use crate::nodegroup::user_data::codec::LARGEST;
 use crate::nodegroup::user_data::mime::node_config;
-use crate::spec::check::Checker;
 use crate::values::given;
 
 /// About what a cluster's endpoint and certificate add to user data.

@@ -8,8 +8,8 @@ use keelctl_manifest::{FieldPath, closest};
 use super::check_access::is_id;
 use super::group::NodeGroup;
 use super::nested::{Distribution, NodeRepair, Ssh, VolumeSpec, VolumeType};
+use crate::Checker;
 use crate::nodegroup::instance::InstanceType;
-use crate::spec::check::Checker;
 use crate::values::given;
 
 const ONE_DAY: u32 = 86_400;

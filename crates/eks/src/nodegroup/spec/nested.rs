@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::iam::policies::AddonPolicies;
-use crate::spec::edit::Edit;
+use crate::Edit;
+use crate::iam::AddonPolicies;
 
 const DEFAULT_PUBLIC_KEY_PATH: &str = "~/.ssh/id_rsa.pub";
 

@@ -8,9 +8,8 @@ use super::patching::add_launch_version_output;
 use super::record::{ClusterInfo, ReadBack, Record};
 use super::{launch, managed, node_role, self_managed};
 use crate::names::tag;
-use crate::nodegroup::model::group::{ByKind, GroupModel};
-use crate::nodegroup::spec::group::NodeGroup;
-use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::model::{ByKind, GroupModel};
+use crate::nodegroup::spec::{GroupKind, NodeGroup};
 use crate::template::Builder;
 use crate::template::read::Unreadable;
 

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::spec::GroupKind;
 use crate::template::read;
 
 /// A managed group's `AWS::EKS::Nodegroup`.

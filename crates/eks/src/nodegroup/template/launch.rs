@@ -9,15 +9,11 @@ use super::ids::{EFA_GROUP, NODE_PROFILE, PLACEMENT_GROUP, kind_of, launch_templ
 use super::record::{ClusterInfo, Record};
 use super::security;
 use crate::names::tag;
-use crate::network::layout::Export;
+use crate::network::Export;
 use crate::nodegroup::image::AmiFamily;
-use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::model::launch::{Efa, Launch, PlacementGroup, Volume};
-use crate::nodegroup::model::node_role::NodeRoleSource;
-use crate::nodegroup::spec::group::CpuCredits;
-use crate::nodegroup::spec::kind::GroupKind;
-use crate::nodegroup::spec::nested::{
-    CapacityReservation, ReservationPreference, ReservationTarget,
+use crate::nodegroup::model::{Efa, GroupModel, Launch, NodeRoleSource, PlacementGroup, Volume};
+use crate::nodegroup::spec::{
+    CapacityReservation, CpuCredits, GroupKind, ReservationPreference, ReservationTarget,
 };
 use crate::nodegroup::user_data::boot::{Boot, Identity, Join, Joiner};
 use crate::template::read::{self, Expr, Tag, Unreadable, properties};

@@ -8,16 +8,12 @@ use super::ids::{GROUP, NODE_ROLE, launch_template_id};
 use super::launch::{self, resource_tags};
 use super::node_role;
 use super::record::{ClusterInfo, ReadBack, Record};
-use crate::network::layout::Layout;
+use crate::network::Layout;
 use crate::nodegroup::image::Flavor;
-use crate::nodegroup::model::group::{
-    ByKind, Capacity, GroupConfig, GroupModel, LaunchSource, Managed, Pins,
+use crate::nodegroup::model::{
+    ByKind, Capacity, GroupConfig, GroupModel, LaunchSource, Managed, NodeRoleSource, Pins,
 };
-use crate::nodegroup::model::node_role::NodeRoleSource;
-use crate::nodegroup::spec::group::Sizes;
-use crate::nodegroup::spec::kind::GroupKind;
-use crate::nodegroup::spec::nested::{NodeRepair, UpdateConfig};
-use crate::nodegroup::spec::taint::{Taint, TaintEffect};
+use crate::nodegroup::spec::{GroupKind, NodeRepair, Sizes, Taint, TaintEffect, UpdateConfig};
 use crate::nodegroup::user_data::boot::Joiner;
 use crate::template::read::{self, Expr, Unreadable, properties};
 use crate::template::{Builder, attribute, reference};

@@ -4,12 +4,10 @@ use serde_json::{Map, Value, json};
 
 use super::ids::{ACCESS_ENTRY, NODE_PROFILE, NODE_ROLE, NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
 use super::launch::LaunchData;
-use crate::iam::arn::name_in_arn;
-use crate::iam::policies::ready_made;
-use crate::iam::template::{ec2_service, policy_arn, trust};
-use crate::network::layout::Layout;
-use crate::nodegroup::model::group::GroupModel;
-use crate::nodegroup::model::node_role::{AddonSwitch, NodeRole, NodeRoleSource};
+use crate::iam::template::trust;
+use crate::iam::{ec2_service, name_in_arn, policy_arn, ready_made};
+use crate::network::Layout;
+use crate::nodegroup::model::{AddonSwitch, GroupModel, NodeRole, NodeRoleSource};
 use crate::template::read::{self, Expr, Unreadable, properties};
 use crate::template::{Builder, attribute, in_stack_name, reference};
 

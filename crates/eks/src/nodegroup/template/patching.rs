@@ -7,7 +7,7 @@ use super::ids::{
     GROUP, LAUNCH_VERSION_OUTPUT, SCALING_GROUP, SSH_GROUP, group_id, kind_of, launch_template_id,
 };
 use super::launch::launch_data;
-use crate::nodegroup::spec::kind::GroupKind;
+use crate::nodegroup::spec::GroupKind;
 use crate::template::{attribute, read, reference};
 
 const MANAGED_LAUNCH_TEMPLATE: &str = launch_template_id(GroupKind::Managed);

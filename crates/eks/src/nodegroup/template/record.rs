@@ -9,13 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ids::{SCALING_GROUP, group_id, kind_of};
-use crate::network::layout::{Layout, Subnet};
+use crate::network::{Layout, Subnet};
 use crate::nodegroup::image::AmiFamily;
-use crate::nodegroup::model::group::{ByKind, GroupConfig, GroupMemo, GroupModel};
-use crate::nodegroup::model::node_role::NodeRoleSource;
-use crate::nodegroup::spec::group::NodeGroup;
-use crate::nodegroup::spec::nested::UpdateConfig;
-use crate::nodegroup::spec::selector::InstanceSelector;
+use crate::nodegroup::model::{ByKind, GroupConfig, GroupMemo, GroupModel, NodeRoleSource};
+use crate::nodegroup::spec::{InstanceSelector, NodeGroup, UpdateConfig};
 use crate::nodegroup::user_data::boot::Join;
 use crate::template::read::{self, Unreadable};
 use crate::template::recall;

@@ -4,9 +4,8 @@ use serde_json::{Value, json};
 
 use super::ids::{EFA_GROUP, EGRESS_RULE, NODE_SECURITY_GROUP, SSH_GROUP};
 use crate::names::tag;
-use crate::network::layout::{Export, Layout};
-use crate::nodegroup::model::group::{ByKind, GroupModel, SelfManaged};
-use crate::nodegroup::model::launch::{Launch, SshSources};
+use crate::network::{Export, Layout};
+use crate::nodegroup::model::{ByKind, GroupModel, Launch, SelfManaged, SshSources};
 use crate::template::read::{self, Unreadable, properties};
 use crate::template::{Builder, in_stack_name, reference};
 

@@ -7,7 +7,7 @@ use ipnet::{IpAdd, IpNet};
 use serde_json::{Map, Value};
 
 use crate::nodegroup::image::AmiFamily;
-use crate::nodegroup::spec::taint::Taint;
+use crate::nodegroup::spec::Taint;
 
 /// What a node is told of its cluster.
 #[derive(Clone, Debug, PartialEq)]

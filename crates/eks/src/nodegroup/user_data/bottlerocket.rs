@@ -3,8 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::boot::{Boot, Identity, Join, Joiner};
-use crate::nodegroup::spec::group::drop_empty_tables;
-use crate::nodegroup::spec::taint::Taint;
+use crate::nodegroup::spec::{Taint, drop_empty_tables};
 
 fn take(settings: &mut Map<String, Value>, key: &str) -> Value {
     let table = settings.get_mut("kubernetes").and_then(Value::as_object_mut);

@@ -8,7 +8,7 @@ use serde_json::Map;
 use super::boot::{Boot, Identity, Join, Joiner};
 use super::{bottlerocket, cloud_config, mime, windows};
 use crate::nodegroup::image::AmiFamily;
-use crate::nodegroup::spec::group::NodeGroup;
+use crate::nodegroup::spec::NodeGroup;
 use crate::secrets::seems_secret;
 use crate::values::given;
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::boot::{Boot, Identity, Join, Joiner, as_yaml};
 use crate::nodegroup::image::AmiFamily;
-use crate::nodegroup::spec::group::drop_empty_tables;
+use crate::nodegroup::spec::drop_empty_tables;
 use crate::template::without_nulls;
 
 const SCRIPT: &str = "text/x-shellscript";

@@ -2,15 +2,12 @@
 
 use keelctl_plan::{Action, Address, Change, Fate, Input, Loss, listed};
 
-use crate::apply::Op;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::item::plan::{distinct, is_deleted};
-use crate::item_stack::kind::ItemStack;
-use crate::names;
+use crate::item_stack::ItemStack;
 use crate::names::tag;
 use crate::pod_roles::apply::{ISSUER_OUTPUT, PodRoleOp};
 use crate::pod_roles::observe::Oidc;
+use crate::{Draft, ItemContext, Op, names};
 
 pub struct PlannedOidc {
     /// The cluster's issuer, if IAM trusts it once this plan is applied.

@@ -5,17 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelctl_plan::{Action, Address, Change, Input, StepId};
 
 use super::service_accounts::AccountPlanner;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::item::list::filled;
 use crate::item::plan::{ObjectEdit, known, prune, show_new_object, sources};
-use crate::item_stack::kind::ItemStack;
+use crate::item_stack::ItemStack;
 use crate::kube_objects::ServiceAccountId;
 use crate::marks::Marks;
 use crate::pod_roles::apply::PodRoleOp;
 use crate::pod_roles::model::{Association, IDENTITY_AGENT, Meta};
 use crate::pod_roles::spec::PodIdentity;
 use crate::role_stack::plan::service_role;
+use crate::{Draft, ItemContext};
 
 const KIND: &str = "podidentity";
 

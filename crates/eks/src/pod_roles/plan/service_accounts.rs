@@ -6,18 +6,16 @@ use keelctl_plan::{Action, Address, Change, Input, StepId};
 
 use super::oidc::PlannedOidc;
 use crate::access::plan::planned::PlannedAccess;
-use crate::context::ItemContext;
-use crate::draft::Draft;
 use crate::item::list::filled;
 use crate::item::object::shown;
 use crate::item::plan::{edit_of, known, prune, sources};
-use crate::item_stack::kind::ItemStack;
-use crate::item_stack::plan::StackRequest;
+use crate::item_stack::{ItemStack, StackRequest};
 use crate::kube_objects::ServiceAccountId;
 use crate::pod_roles::apply::PodRoleOp;
 use crate::pod_roles::model::{Meta, ROLE_ANNOTATION};
 use crate::pod_roles::observe::{LiveAccount, LivePodRoles};
 use crate::pod_roles::spec::ServiceAccount;
+use crate::{Draft, ItemContext};
 
 const KIND: &str = "serviceaccount";
 
