@@ -10,6 +10,10 @@ impl Described for Cluster {
         self.address()
     }
 
+    fn is_on_aws(&self) -> bool {
+        false
+    }
+
     fn region(&self) -> Option<&str> {
         Some(self.location())
     }

@@ -33,7 +33,7 @@ pub use keelctl_kind::{PlanOptions, Settings};
 pub use keelctl_manifest::{Location, Problem, Problems};
 pub use keelctl_plan::{
     Action, Address, Amount, Change, Consent, Event, Failure, FailureKind, Fate, FieldChange, Loss,
-    Notice, Progress, Refusal, Section, Silent, StepId, StepInfo, Stop, Target,
+    Notice, NoticeKind, Progress, Refusal, Section, Silent, StepId, StepInfo, Stop, Target,
 };
 pub use keelctl_session::{Applied, Error, Manifests, Operator, Plan, Session, Status, Unattended};
 pub use keelctl_stack::StackStatus;

@@ -42,7 +42,8 @@ pub trait Kind: Send + Sync + 'static {
         request: &Request<'_>,
     ) -> impl Future<Output = Result<Planned<Self::Op>, PlanError>> + Send;
 
-    /// Observes, and plans deleting `documents`. The same run deletes `all`, of every kind.
+    /// Observes, and plans deleting `documents`. `all` is what the same run deletes in the AWS
+    /// account, of every kind.
     fn plan_destroy(
         &self,
         documents: &[Self::Document],
@@ -101,6 +102,11 @@ pub trait Described: Send + Sync + 'static {
     /// Its address and region.
     fn target(&self, settings: &Settings) -> Target {
         Target { address: self.address(), region: settings.region_or(self.region()).to_owned() }
+    }
+
+    /// Whether it is in the run's AWS account. If not, its region only happens to be called like one.
+    fn is_on_aws(&self) -> bool {
+        true
     }
 
     /// Whether it is to be left alone.

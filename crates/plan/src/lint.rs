@@ -41,11 +41,15 @@ pub enum Violation {
 /// Every violation in `plan`. `secrets` are the values that it must not show.
 pub fn lint<Op: Operation>(plan: &Plan<Op>, secrets: &Secrets) -> Vec<Violation> {
     let mut found = order(&plan.steps);
-    let sections: HashMap<_, _> = plan.sections.iter().map(|it| (&it.target, it)).collect();
+    // Documents of two kinds may have one target.
+    let mut shown: HashMap<&Target, Vec<&Change>> = HashMap::new();
+    for section in &plan.sections {
+        shown.entry(&section.target).or_default().extend(&section.changes);
+    }
     // A refused plan never runs, so its planners need not have finished it.
     if plan.refusals().next().is_none() {
         for step in &plan.steps {
-            found.extend(unshown(step, sections.get(&step.target).copied()));
+            found.extend(unshown(step, shown.get(&step.target).map_or(&[], Vec::as_slice)));
         }
         found.extend(missing_steps(plan));
     }
@@ -67,9 +71,9 @@ fn order<Op>(steps: &[Step<Op>]) -> Vec<Violation> {
     found
 }
 
-fn unshown<Op: Operation>(step: &Step<Op>, section: Option<&Section>) -> Option<Violation> {
-    let shown = section.map_or(&[][..], |section| &section.changes);
-    let served: Vec<_> = shown.iter().filter(|it| step.serves().contains(&it.address)).collect();
+fn unshown<Op: Operation>(step: &Step<Op>, shown: &[&Change]) -> Option<Violation> {
+    let served: Vec<_> =
+        shown.iter().copied().filter(|it| step.serves().contains(&it.address)).collect();
     let shows_deletion = |change: &&Change| {
         matches!(change.action, Action::Delete | Action::Replace) || !change.destroys.is_empty()
     };

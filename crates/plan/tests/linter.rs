@@ -1,8 +1,8 @@
 //! The linter passes an honest plan, and finds each way in which one can lie.
 
 use keelctl_plan::{
-    Action, Address, Change, Draft, Fate, FieldChange, Impact, Loss, Operation, Secrets, Target,
-    Violation, lint,
+    Action, Address, Change, Draft, Fate, FieldChange, Impact, Loss, Operation, Plan, Secrets,
+    Target, Violation, lint,
 };
 
 struct Op(Impact);
@@ -121,4 +121,16 @@ fn a_secret_is_found_in_a_value_a_note_or_a_refusal_and_its_placeholder_is_none(
     let mut refused = draft();
     refused.refuse(&address(), "hunter2 is too short", "Lengthen it.");
     assert_eq!(violations(refused), leak);
+}
+
+#[test]
+fn two_sections_may_have_one_target() {
+    let plan_of = |part: &str| {
+        let mut draft = draft();
+        let shown = draft.show(Change::new(address().join(part), Action::Update));
+        draft.step(shown, part, [], Op(Impact::Writes));
+        draft.finish()
+    };
+    let both = Plan::from_iter([plan_of("nodegroup/web"), plan_of("nodepool/web")]);
+    assert_eq!(lint(&both, &Secrets::default()), []);
 }

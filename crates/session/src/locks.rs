@@ -1,6 +1,6 @@
 //! Holding the targets that a plan changes, so that no other run changes them meanwhile.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use futures::future::{join_all, select_all};
 use keelctl_kind::Lock;
@@ -15,10 +15,10 @@ impl Locks {
     /// All of them, or none.
     pub(crate) async fn take(engines: &Engines<'_>, plan: &Graph) -> Result<Self, Failure> {
         let writing = plan.steps.iter().filter(|step| !step.serves().is_empty());
-        let writing: BTreeMap<_, _> =
-            writing.map(|step| (&step.target, engines.of(step))).collect();
+        // Documents of two kinds may have one address and region.
+        let writing: BTreeSet<_> = writing.map(|step| (step.op.kind, &step.target)).collect();
         let takings: Vec<_> =
-            writing.into_iter().map(|(target, engine)| engine.lock(target)).collect();
+            writing.into_iter().map(|(kind, target)| engines.all[kind].lock(target)).collect();
         let (mut locks, mut failure) = (Self(Vec::new()), None);
         for taken in join_all(takings).await {
             match taken {

@@ -10,31 +10,23 @@ use crate::engines::{Engines, Goal};
 use crate::op::{Graph, Op};
 use crate::{Error, Manifests, drift};
 
-/// Observes and plans everything that `goal` covers. After a failure, nothing is left of it.
+/// Observes and plans everything that `goal` covers. The caller keeps `graph`, so that it can discard
+/// what was planned before a failure or an interruption.
 pub(crate) async fn plan(
     engines: &Engines<'_>,
     manifests: &Manifests,
     goal: &Goal,
     previews: Previews,
-) -> Result<Graph, Error> {
-    let mut graph = Graph::default();
-    let planned = async {
-        match goal {
-            Goal::Converge(options) => {
-                converge(engines, manifests, *options, previews, &mut graph).await?
-            }
-            Goal::Named(_) => {
-                converge(engines, manifests, PlanOptions::default(), previews, &mut graph).await?
-            }
-            Goal::Destroy => graph = destroy(engines, manifests).await?,
+    graph: &mut Graph,
+) -> Result<(), Error> {
+    match goal {
+        Goal::Converge(options) => converge(engines, manifests, *options, previews, graph).await?,
+        Goal::Named(_) => {
+            converge(engines, manifests, PlanOptions::default(), previews, graph).await?
         }
-        dependencies::link(&engines.scope, manifests, &mut graph).await
-    };
-    if let Err(error) = planned.await {
-        engines.discard(&graph).await;
-        return Err(error);
+        Goal::Destroy => *graph = destroy(engines, manifests).await?,
     }
-    Ok(graph)
+    dependencies::link(&engines.scope, manifests, graph).await
 }
 
 fn of_kind(kind: usize, plan: Plan<Arc<dyn Work>>) -> Graph {
@@ -87,15 +79,20 @@ fn upstream(graph: &Graph) -> Vec<Upstream<'_>> {
 }
 
 async fn destroy(engines: &Engines<'_>, manifests: &Manifests) -> Result<Graph, Error> {
-    let (all, mut first, mut rest) = (manifests.described(), Graph::default(), Graph::default());
+    let mut all = manifests.described();
+    all.retain(|document| document.is_on_aws());
+    let (mut first, mut rest, mut elsewhere): (Graph, Graph, Graph) = Default::default();
     for (kind, engine) in engines.all.iter().enumerate() {
         let plan = of_kind(kind, engine.plan_destroy(&all).await?);
-        if engine.is_destroyed_first() { &mut first } else { &mut rest }.absorb(plan);
+        match engine.described().iter().all(|document| document.is_on_aws()) {
+            true if engine.is_destroyed_first() => first.absorb(plan),
+            true => rest.absorb(plan),
+            false => elsewhere.absorb(plan),
+        }
     }
     for step in &mut rest.steps {
         let before = first.steps.iter().filter(|it| it.target.region == step.target.region);
         step.after.extend(before.map(|it| it.id.clone()));
     }
-    first.absorb(rest);
-    Ok(first)
+    Ok(Graph::from_iter([first, rest, elsewhere]))
 }

@@ -112,25 +112,32 @@ impl<'a> Run<'a> {
         previews: Previews,
         operator: &mut impl Operator,
     ) -> Result<Plan, Error> {
-        let mut planning =
-            pin!(planning::plan(&self.engines, self.manifests, &self.goal, previews));
-        let why = tokio::select! {
-            plan = &mut planning => return plan.map(Plan),
-            why = operator.stopped() => why,
-        };
-        if self.engines.scope.regions.have_previewed() {
-            let tidy = async {
-                if let Ok(plan) = planning.await {
-                    self.engines.discard(&plan).await;
-                }
+        let (mut plan, regions) = (Plan::default(), &self.engines.scope.regions);
+        let planned = async {
+            let mut planning = pin!(planning::plan(
+                &self.engines,
+                self.manifests,
+                &self.goal,
+                previews,
+                &mut plan.0
+            ));
+            let why = tokio::select! {
+                planned = &mut planning => return planned,
+                why = operator.stopped() => why,
             };
-            // A second Ctrl-C ends the wait. A deadline has passed for good, and must not.
-            tokio::select! {
-                _ = tokio::time::timeout(GRACE, tidy) => {}
-                _ = operator.stopped(), if why == Stop::Interrupted => {}
+            if regions.have_previewed() {
+                // A second Ctrl-C ends the wait. A deadline has passed for good, and must not.
+                tokio::select! {
+                    _ = tokio::time::timeout(GRACE, planning) => {}
+                    _ = operator.stopped(), if why == Stop::Interrupted => {}
+                }
             }
-        }
-        Err(why.into())
+            Err(why.into())
+        };
+        let Err(error) = planned.await else { return Ok(plan) };
+        // A change set that stays does no harm, so a cloud that is silent must not hold up the exit.
+        let _ = tokio::time::timeout(GRACE, self.discard(&plan)).await;
+        Err(error)
     }
 
     /// Plans and applies until a fresh look finds nothing left to do.

@@ -228,3 +228,12 @@ async fn a_step_that_reports_success_and_changes_nothing_is_found_out() {
     let (result, _) = apply(&["kind: Early, name: a, bug: lostWrite"]).await;
     assert!(matches!(result, Err(Error::NotConverged(rest)) if rest.has_changes()));
 }
+
+#[test]
+fn a_cluster_of_another_cloud_is_not_counted_among_what_goes_from_the_aws_account() {
+    let text = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {name: a, region: eu-west-1}\n---\n";
+    let text = text.to_owned() + include_str!("../../../examples/other-clouds/gke.yaml");
+    let manifests = Manifests::parse("both", &text, &Settings::default()).unwrap();
+    let on_aws: Vec<_> = manifests.described().iter().map(|it| it.is_on_aws()).collect();
+    assert_eq!(on_aws, [true, false]);
+}

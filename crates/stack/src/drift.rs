@@ -145,8 +145,8 @@ impl Stacks {
         let ended = pace.poll(|waited| async move {
             let request = client.describe_stack_drift_detection_status();
             let request = request.set_stack_drift_detection_id(detection.clone()).send();
-            let action = "DescribeStackDriftDetectionStatus";
-            let reply = self.aws.call(CloudFormation, action, request).await?;
+            let reply =
+                self.aws.call(CloudFormation, "DescribeStackDriftDetectionStatus", request).await?;
             Ok::<_, AwsError>(match reply.detection_status {
                 Some(StackDriftDetectionStatus::DetectionComplete) => Some(None),
                 Some(StackDriftDetectionStatus::DetectionInProgress)
