@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use futures::FutureExt;
 use futures::future::{join_all, try_join_all};
 use keelctl_kind::{
     Described, Kind, Links, Mentions, NamedResource, PlanOptions, Planned, Previews, Product,

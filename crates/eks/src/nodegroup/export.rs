@@ -105,7 +105,7 @@ fn entry(inputs: ExportInputs, group: &GroupModel, live: &LiveGroup) -> NodeGrou
     let single = types.take_if(|types| types.len() == 1 && launch.is_some());
     let capacity = managed.map(|it| it.capacity);
     let is_block =
-        capacity == Some(Capacity::CapacityBlock) || launch.is_some_and(|it| it.is_capacity_block);
+        capacity == Some(Capacity::Block) || launch.is_some_and(|it| it.is_capacity_block);
     let usual_name = names::instance(&inputs.control_plane.name, &group.name);
     let usual_name = group.tags.get("Name").or(inputs.tags.get("Name")).unwrap_or(&usual_name);
     let version = eks.and_then(|eks| eks.launch_template.as_ref()).map(|(_, it)| it.to_string());

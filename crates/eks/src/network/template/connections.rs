@@ -204,9 +204,11 @@ fn read_endpoints(
 }
 
 fn read_security(template: &Value) -> Result<Security, Unreadable> {
+    // eksctl's oldest stacks have the output as a list of one, joined.
     let exported = |export: Export, usual| {
-        let link = read::output::<LinkExpr>(template, export.output());
-        link.map(|link| link.map_or(Link::own(usual), |link| link.0))
+        let links = Link::in_output(template, export.output());
+        let links = links.ok_or_else(|| format!("has no plain value on {}", export.output()))?;
+        Ok::<_, Unreadable>(links.into_iter().next().unwrap_or(Link::own(usual)))
     };
     Ok(Security {
         control_plane: exported(Export::ControlPlaneSecurityGroup, CONTROL_PLANE_GROUP)?,
@@ -249,4 +251,20 @@ fn read_slots(template: &Value, prefixes: &[&str]) -> Result<Slots, Unreadable> 
         }
     }
     Ok(Slots(slots))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_security_groups_output_may_be_joined_but_not_computed() {
+        let read = |value: Value| {
+            let template = json!({"Outputs": {"SecurityGroup": {"Value": value}}});
+            read_security(&template).map(|it| it.control_plane)
+        };
+        assert_eq!(read(json!({"Fn::Join": [",", [{"Ref": "Own"}]]})), Ok(Link::own("Own")));
+        assert_eq!(read(json!("sg-1")), Ok(Link::Given("sg-1".into())));
+        assert!(read(json!({"Fn::If": ["IsProd", "sg-1", "sg-2"]})).is_err());
+    }
 }

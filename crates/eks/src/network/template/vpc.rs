@@ -217,11 +217,12 @@ impl OwnVpc {
         let block = read::resource::<BlockProperties>(template, FAMILY_BLOCK)?;
         let (mut subnets, mut hostnames) = (BTreeMap::new(), BTreeMap::new());
         for id in read::ids_of_type(template, "AWS::EC2::Subnet") {
-            let subnet: SubnetProperties = read::required(template, id)?;
-            let zone = subnet.availability_zone.and_then(Expr::literal).unwrap_or_default();
+            let zone = read::required::<SubnetZone>(template, id)?.availability_zone;
+            let zone = zone.and_then(Expr::literal).unwrap_or_default();
             // One that was added by hand has another name, and is left as it is.
             let is_its_id = |half: &Topology| id == subnet_id(block.is_some(), *half, &zone);
             let Some(half) = Topology::BOTH.into_iter().find(is_its_id) else { continue };
+            let subnet: SubnetProperties = read::required(template, id)?;
             let Some(range) = subnet_cidr(cidr, &subnet.cidr_block) else { return Ok(None) };
             let options = subnet.private_dns_name_options_on_launch;
             hostnames.insert((half, zone.clone()), options.and_then(|it| it.hostname_type));
@@ -270,8 +271,13 @@ struct BlockProperties {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct SubnetProperties {
+struct SubnetZone {
     availability_zone: Option<Expr>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct SubnetProperties {
     #[serde(default)]
     cidr_block: Value,
     private_dns_name_options_on_launch: Option<DnsOptions>,

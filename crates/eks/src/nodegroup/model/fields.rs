@@ -61,7 +61,7 @@ impl GroupModel {
                 fields.set("spot", if_on(*capacity == Capacity::Spot));
                 fields.set("launchTemplate.id", managed.users_template().cloned());
                 self.add_placement_fields(&mut fields, layout);
-                add_market_type(&mut fields, *capacity == Capacity::CapacityBlock);
+                add_market_type(&mut fields, *capacity == Capacity::Block);
                 fields.set("launchTemplate.version", pins.launch_version);
                 fields.set("releaseVersion", pins.release.clone());
                 config.add_fields(&mut fields, UpdateConfig::default());

@@ -85,7 +85,8 @@ pub enum Capacity {
     #[default]
     OnDemand,
     Spot,
-    CapacityBlock,
+    /// An EC2 Capacity Block.
+    Block,
 }
 
 /// The settings that EKS changes in place, and that others can change outside the stack.
@@ -150,7 +151,7 @@ impl GroupModel {
                 let Managed { instance_types, capacity, ami_type, launch: _, pins: _, repair: _ } =
                     managed;
                 let is_spot = (*capacity == Capacity::Spot).to_string();
-                let block = flag("block", *capacity == Capacity::CapacityBlock);
+                let block = flag("block", *capacity == Capacity::Block);
                 (
                     [instance_types.join(","), is_spot, ami_type.clone().unwrap_or_default()],
                     vec![block, efa, managed.users_template().cloned()],

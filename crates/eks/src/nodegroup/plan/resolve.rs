@@ -256,7 +256,7 @@ fn by_kind(
     let managed = Managed {
         instance_types: if is_type_in_template { Vec::new() } else { types.to_vec() },
         capacity: match spec.spot {
-            _ if spec.is_capacity_block() => Capacity::CapacityBlock,
+            _ if spec.is_capacity_block() => Capacity::Block,
             Some(true) => Capacity::Spot,
             _ => Capacity::OnDemand,
         },

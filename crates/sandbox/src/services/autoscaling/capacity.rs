@@ -89,8 +89,7 @@ pub fn launch(cx: &mut Cx, group: &mut Group) -> Result<String> {
     })?;
     group.failures = Default::default();
     let due = group.note(cx, format!("Launching a new EC2 instance: {id}"), None).ends;
-    let mut warmup = Warmup::default();
-    warmup.is_broken = cx.faults.nodes_unready(&group.name);
+    let warmup = Warmup { is_broken: cx.faults.nodes_unready(&group.name), ..Warmup::default() };
     group.members.push(Member {
         warmup,
         id: id.clone(),
