@@ -86,6 +86,7 @@ pub enum Capacity {
     OnDemand,
     Spot,
     /// An EC2 Capacity Block.
+    #[serde(rename = "CAPACITY_BLOCK")]
     Block,
 }
 

@@ -40,9 +40,11 @@ fn ssh_rules(sources: Option<&SshSources>) -> Vec<Value> {
     }
 }
 
-/// A rule with no ports, or with computed ones, is not one that either tool wrote for SSH.
+/// A rule with no ports, or with computed ports or a computed source, is not one that either tool
+/// wrote for SSH, and so is left as it is.
 fn is_for_ssh(rule: &Value) -> bool {
     matches!(read::value(rule, ""), Ok(Ports { from_port: 22, to_port: 22 }))
+        && read::value::<Source>(rule, "").is_ok()
 }
 
 fn inline_rules(template: &Value, id: &str) -> Result<Vec<Value>, Unreadable> {
@@ -160,4 +162,22 @@ fn render_efa_group(template: &mut Builder, layout: &Layout) -> Value {
     template.add("EFAIngressSelf", INGRESS_TYPE, rule("SourceSecurityGroupId"));
     template.add("EFAEgressSelf", EGRESS_TYPE, rule("DestinationSecurityGroupId"));
     group
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_with_a_computed_source_was_added_by_hand_and_outlives_an_edit() {
+        let theirs = tcp(22, 22, "SourceSecurityGroupId", json!({"Fn::ImportValue": "bastion"}));
+        let rules = json!([theirs, tcp(22, 22, "CidrIp", "10.0.0.0/8".into())]);
+        let deployed =
+            json!({"Resources": {SSH_GROUP: {"Properties": {"SecurityGroupIngress": rules}}}});
+        let sources = read_ssh(&deployed, &[reference(SSH_GROUP)]);
+        assert_eq!(sources, Ok(Some(SshSources::Cidr("10.0.0.0/8".into()))));
+        let mut edited = deployed.clone();
+        keep_other_rules(&mut edited, &deployed, None);
+        assert_eq!(inline_rules(&edited, SSH_GROUP), Ok(vec![theirs]));
+    }
 }
