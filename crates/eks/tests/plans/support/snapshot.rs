@@ -18,7 +18,8 @@ static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
     let (issuer, node) = ("/id/([0-9A-F]{32})", r"\bip-([\d-]+)\.");
     let (successor, target_group) = (r"[a-z]-([0-9a-f]{6})\b", r"…/(\w{16})\b");
     let mime_boundary = r"keelctl-([0-9a-f]{16})\b";
-    let all = [port, certificate, issuer, node, successor, target_group, mime_boundary];
+    let hang_up = r"reached from here \((.*)\)";
+    let all = [port, certificate, issuer, node, successor, target_group, mime_boundary, hang_up];
     Regex::new(&all.join("|")).unwrap()
 });
 
