@@ -87,7 +87,7 @@ pub trait Connect: Sync {
                 let timed = tokio::time::timeout(CALL_TIMEOUT, work).await;
                 timed.map_err(|elapsed| ApiError::unreachable(&elapsed))?
             };
-            Pace::slowing_to(PATIENCE / 4).retry(PATIENCE, ApiError::may_pass, attempt).await
+            Pace::slowing_to(PATIENCE / 6).retry(PATIENCE, ApiError::may_pass, attempt).await
         })
     }
 

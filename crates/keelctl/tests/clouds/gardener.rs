@@ -110,6 +110,7 @@ fn a_foreign_shoot_a_failed_operation_and_a_sick_cluster() {
     garden.create(json!({"region": "eu-west-1", "provider": {"type": "aws"}, "kubernetes": {"version": "1.34.0"}}));
     garden.report("Create", "Succeeded", "done");
     rig.run("apply --yes", 3).says("--adopt");
+    rig.run("destroy --yes", 3).says("without the label");
 
     let running = rig.start("apply --yes --adopt");
     garden.await_change();

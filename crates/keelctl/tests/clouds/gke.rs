@@ -193,6 +193,7 @@ fn a_foreign_cluster_is_refused_until_adopted_and_never_replaced() {
     google.get().cluster = Some(existing(json!({"owner": "them"})));
     google.get().add_pool(json!({"name": "default-pool"}));
     rig.run("apply --yes", 3).says("--adopt");
+    rig.run("destroy --yes --allow-destroy *", 3).says("without the label");
     rig.run("apply --yes --adopt --allow-destroy *", 3)
         .says("network.name")
         .says("would replace the cluster");
@@ -220,6 +221,7 @@ fn an_omitted_pool_stays_until_pruned_and_goes_only_once_those_that_stay_work() 
 
     google.get().pool("main").unwrap()["status"] = json!("ERROR");
     google.get().pool("main").unwrap()["conditions"] = json!([{"message": "Quota CPUS exceeded"}]);
+    rig.run("apply --yes", 1).says("node pool main is ERROR: Quota CPUS exceeded");
     rig.run(PRUNE_OLD, 1).says("node pool main is ERROR: Quota CPUS exceeded");
     let status = rig.run("status -o json", 0).json()["otherClusters"][0].clone();
     assert_eq!((&status["healthy"], &status["version"]), (&json!(false), &json!("1.34.1-gke.100")));
@@ -281,6 +283,9 @@ fn a_pool_that_is_made_again_is_a_named_loss_that_shows_each_setting_it_drops() 
     rig.run("apply --yes", 0);
 
     rig.edit("maxSize: 9", "maxSize: 9, spot: true");
+    google.get().take_writes();
+    rig.run("apply --yes", 3).says("--allow-destroy cluster/demo/nodepool/main");
+    assert_eq!(google.get().take_writes(), [""; 0]);
     let applied = rig.run("apply --yes --allow-destroy cluster/demo/nodepool/main", 0);
     for shown in [
         "spot false → true",

@@ -209,7 +209,7 @@ impl<E: Error> From<E> for CallError {
 async fn get<T: DeserializeOwned>(token: &str, path: &str) -> Result<T, CallError> {
     let call = || async { tokio::time::timeout(CALL_TIMEOUT, get_once(token, path)).await? };
     let is_passing = |error: &CallError| error.code.is_none_or(|code| code == 429 || code >= 500);
-    Pace::slowing_to(PATIENCE / 2).retry(PATIENCE, is_passing, call).await
+    Pace::slowing_to(PATIENCE / 3).retry(PATIENCE, is_passing, call).await
 }
 
 /// Follows the provider's own settings for the endpoint, the proxy and the project that pays.

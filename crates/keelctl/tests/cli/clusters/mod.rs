@@ -2,7 +2,6 @@
 
 mod access;
 mod additions;
-mod attached;
 mod control_plane;
 mod drifted_groups;
 mod eksctl;
@@ -15,6 +14,7 @@ mod features;
 mod fields;
 mod files;
 mod groups;
+mod items;
 mod leftovers;
 mod machines;
 mod migration;

@@ -320,3 +320,25 @@ vpc: {controlPlaneEgressMode: CUSTOMER_ROUTED, publicAccessCIDRs: [203.0.113.0/2
     let arguments = ["--non-zero-exit-code", "error", "--regions", "us-west-2", "--template"];
     Server::start(cloud.command(lint).args(arguments).args(files)).finish().ok();
 }
+
+#[test]
+fn what_the_account_lacks_is_looked_up_and_reported_before_any_write() {
+    let cloud = Theirs::new();
+    let two = "subnets: {private: {a: {id: ((PrivateA))}, b: {id: ((PrivateB))}}}";
+    for (body, fault) in [
+        (format!("vpc: {{id: vpc-0123, {two}}}"), "us-west-2 has no VPC vpc-0123"),
+        (
+            "vpc: {subnets: {private: {a: {id: ((PrivateA))}, b: {id: subnet-0123}}}}".into(),
+            "has no such subnet",
+        ),
+        (
+            format!("vpc: {{securityGroup: sg-0123, {two}}}"),
+            "sg-0123 is not a security group of the cluster's VPC",
+        ),
+        ("iam: {serviceRoleARN: 'arn:aws:iam::123456789012:role/none'}".into(), "there is no role"),
+        ("localZones: [us-west-2-sea-1a]".into(), "this account cannot use us-west-2-sea-1a"),
+    ] {
+        cloud.declare(&body);
+        cloud.without_writes(|| cloud.apply().exits(1).says(fault).says("it.yaml:"));
+    }
+}

@@ -155,3 +155,10 @@ fn destroy_is_refused_while_instances_of_a_karpenter_installed_by_hand_run() {
     eventually("its end", || cloud.stack("theirs").is_null().then_some(()));
     is_destroyed(&cloud);
 }
+
+#[test]
+fn nat_is_kept_for_profiles_that_are_not_in_the_files() {
+    let cloud = live("fargateProfiles: [{name: all, selectors: [{namespace: kube-system}]}]");
+    rewrite(&cloud, "vpc: {nat: {gateway: Disable}}");
+    is_refused(&cloud, "--allow-destroy *", "Fargate profile all would lose their way out");
+}

@@ -1,4 +1,4 @@
-//! What hangs on a cluster.
+//! The lists of a cluster beside its node groups: access, add-ons, roles for pods, and Fargate profiles.
 
 mod access;
 mod addons;
