@@ -7,8 +7,8 @@ use wildmatch::WildMatch;
 
 use super::{Eksctl, facts, has_empty_plan};
 use crate::clusters::every_example::Example;
-use crate::clusters::surroundings::Theirs;
-use crate::support::{repository, side_by_side};
+use crate::clusters::surroundings::{Theirs, each};
+use crate::support::{eventually, repository, side_by_side};
 
 /// eksctl mostly sleeps.
 const AT_ONCE: usize = 23;
@@ -46,6 +46,9 @@ fn pinned(example: &Example) -> Theirs {
 fn differences(eksctl: &Eksctl, example: &Example) -> Vec<String> {
     let cloud = pinned(example);
     eksctl.create(&cloud).ok();
+    // eksctl ends without waiting for its last add-ons.
+    let is_creating = || each(&cloud, "EKS::Addon", "Status").iter().any(|it| it == "CREATING");
+    eventually("eksctl's add-ons are made", || (!is_creating()).then_some(()));
     let theirs = facts::of(&cloud);
     has_empty_plan(&cloud);
 
