@@ -49,7 +49,10 @@ clients! {
     elb: aws_sdk_elasticloadbalancing,
     elbv2: aws_sdk_elasticloadbalancingv2,
     iam: aws_sdk_iam,
+    kms: aws_sdk_kms,
     logs: aws_sdk_cloudwatchlogs,
+    quotas: aws_sdk_servicequotas,
+    secrets: aws_sdk_secretsmanager,
     ssm: aws_sdk_ssm,
 }
 
