@@ -10,7 +10,8 @@ use super::request::{self, NO_UPDATES};
 use super::state::{
     Action, Change, ChangeSet, Definition, Execution, OnFailure, STACK_TYPE, Stack, Status,
 };
-use super::template::describe_parameters;
+use super::template::unknown::UNKNOWN;
+use super::template::{Use, describe_parameters};
 use super::{diff, resources};
 use crate::error::{ApiError, Result, invalid, refuse};
 use crate::fields::{Fields, display, page, tag_list};
@@ -118,7 +119,18 @@ impl ChangeSet {
         validate: bool,
     ) -> Result<ChangeSet> {
         resources::nested::check_depth(self.ancestors.len())?;
-        let request = resources::nested::request(&change.properties, &self.definition);
+        let mut properties = change.properties.clone();
+        // AWS does not look up a sibling's output, and so takes whatever reads it for changed.
+        let (scope, declared) =
+            (parent.scope(cx, &self.definition), self.definition.resource(&change.logical_id));
+        for (key, expression) in declared["Properties"]["Parameters"].entries() {
+            let is_output =
+                |it: &Use| matches!(it, Use::Attribute(_, name) if name.starts_with("Outputs."));
+            if scope.trace(expression).is_ok_and(|(_, uses)| uses.iter().any(is_output)) {
+                properties["Parameters"].set(key, UNKNOWN);
+            }
+        }
+        let request = resources::nested::request(&properties, &self.definition);
         let plan = |cx: &mut Cx, stack: &mut Stack| {
             let definition = Definition::read(cx, stack, &request)?;
             let mut child = ChangeSet {

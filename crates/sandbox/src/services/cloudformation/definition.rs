@@ -44,6 +44,7 @@ impl Definition {
         if definition.template.has("Transform") {
             definition.template = template::transform(cx.region, stack, &definition)?;
         }
+        definition.template = template::settle_policies(cx.region, stack, &definition)?;
         definition.graph = template::check(cx.region, stack, &definition)?;
         let retyped = stack.current().filter(|old| {
             definition.graph.contains_key(&old.logical_id)

@@ -6,7 +6,7 @@ use super::state::{
     Action, Change, Definition, Detail, Recreation, Resource, STACK_TYPE, Stack, Status,
 };
 use super::template::unknown::{UNKNOWN, is_unknown};
-use super::template::{Scope, Use};
+use super::template::{Scope, Use, dynamic};
 use super::{exports, resources};
 use crate::error::Result;
 use crate::fields::{Fields, display, keys_of_both, same};
@@ -14,6 +14,7 @@ use crate::world::Cx;
 
 pub fn changes(cx: &Cx, stack: &Stack, definition: &Definition) -> Result<Vec<Change>> {
     let (mut scope, mut changes) = (stack.scope(cx, definition), Vec::new());
+    scope.is_planning = true;
     for id in definition.graph.keys() {
         let declared = definition.resource(id);
         let kind = resources::kind(&declared.text_or("Type", ""))?;
@@ -31,6 +32,7 @@ pub fn changes(cx: &Cx, stack: &Stack, definition: &Definition) -> Result<Vec<Ch
             "UpdatePolicy": declared["UpdatePolicy"],
         });
         if let Some(old) = old {
+            let old = &unresolved(cx, stack, old);
             change.details =
                 Comparison { stack, definition, scope: &scope, earlier: &changes, old }
                     .details(&after)?;
@@ -55,6 +57,19 @@ pub fn changes(cx: &Cx, stack: &Stack, definition: &Definition) -> Result<Vec<Ch
     }
     changes.sort_by(|a, b| a.logical_id.cmp(&b.logical_id));
     Ok(changes)
+}
+
+/// A resource with its dynamic references as they were written, which is how they are compared.
+fn unresolved(cx: &Cx, stack: &Stack, resource: &Resource) -> Resource {
+    let (mut resource, old) = (resource.clone(), &stack.definition);
+    let written = stack.scope(cx, old).eval(&old.resource(&resource.logical_id)["Properties"]);
+    if let (Ok(written), Ok(kind)) = (written, resources::kind(&resource.kind)) {
+        let written = kind.with_tags(written, &old.tags);
+        for (name, value) in written.entries().filter(|(_, it)| dynamic::has_reference(it)) {
+            resource.properties.set(name, value.clone());
+        }
+    }
+    resource
 }
 
 /// Whether the stack itself differs, apart from its resources. Its description and metadata do not count.
@@ -123,7 +138,20 @@ impl Comparison<'_> {
         }
         for attribute in ["Metadata", "DeletionPolicy", "UpdateReplacePolicy", "UpdatePolicy"] {
             if !same(&before[attribute], &after[attribute]) {
-                details.push(Detail::new(attribute, true, "DirectModification"));
+                let declared = &self.definition.resource(&self.old.logical_id)[attribute];
+                let keys =
+                    self.scope.trace(declared)?.1.into_iter().filter_map(|used| match used {
+                        Use::Parameter(key) if self.parameter_changed(&key) => Some(key),
+                        _ => None,
+                    });
+                let causes: Vec<_> = keys
+                    .map(|key| Detail {
+                        cause: Some(key),
+                        ..Detail::new(attribute, true, "ParameterReference")
+                    })
+                    .collect();
+                details.push(Detail::new(attribute, causes.is_empty(), "DirectModification"));
+                details.extend(causes);
             }
         }
         if self.old.kind == STACK_TYPE
@@ -179,10 +207,8 @@ impl Comparison<'_> {
         }
         let by_parameter =
             details.iter().any(|detail| detail.source.as_deref() == Some("ParameterReference"));
-        if differs && edited {
-            details.insert(0, detail(true, "DirectModification", None, actual));
-        } else if by_parameter {
-            details.insert(0, detail(false, "DirectModification", None, actual));
+        if by_parameter || (differs && edited) {
+            details.insert(0, detail(!by_parameter, "DirectModification", None, actual));
         } else if differs && !details.iter().any(|detail| detail.certain) {
             // The stack's tags, a mapping or a condition.
             details.push(detail(
@@ -195,7 +221,11 @@ impl Comparison<'_> {
         Ok(details)
     }
 
+    /// A new value in Parameter Store is reported as an edit of the template, with no cause.
     fn parameter_changed(&self, name: &str) -> bool {
+        if self.definition.parameters.get(name).is_some_and(|it| it.resolved.is_some()) {
+            return false;
+        }
         let value = |definition: &Definition| {
             definition.parameters.get(name).map(|parameter| parameter.value())
         };

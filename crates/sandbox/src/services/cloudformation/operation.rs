@@ -188,7 +188,13 @@ fn publish_outputs(cx: &mut Cx, stack: &mut Stack) -> Result<()> {
 fn end(cx: &mut Cx, stack: &mut Stack, operation: Operation) {
     let mut failure = summary(&operation);
     if matches!(stack.status, CreateInProgress | UpdateInProgress) {
-        failure = failure.or_else(|| publish_outputs(cx, stack).err().map(|error| error.message));
+        failure = failure.or_else(|| {
+            let error = publish_outputs(cx, stack).err()?;
+            // AWS may say this once the resources are configured, and so before an output fails.
+            let progress = "Eventual consistency check initiated".to_owned();
+            stack.set_status(cx, stack.status, Some(progress));
+            Some(error.message)
+        });
         execution::finish(cx, stack, failure.is_none());
     }
     match (stack.status, failure, stack.cause.on_failure) {

@@ -8,6 +8,7 @@ use super::state::Status::*;
 use super::state::{
     OnFailure, Operation, Recreation, Resource, STACK_TYPE, Stack, Status, Task, Work,
 };
+use super::template::dynamic;
 use super::template::unknown::is_unknown;
 use crate::error::{ApiError, Result, invalid};
 use crate::faults::Verb;
@@ -235,6 +236,7 @@ fn evaluate(cx: &Cx, stack: &Stack, declared: &Value) -> Result<(&'static Kind, 
     if is_unknown(&properties) {
         invalid!("Unable to retrieve an attribute that the resource's properties refer to");
     }
+    let properties = dynamic::resolve(cx, properties)?;
     kind.validate(&properties)?;
     Ok((kind, (properties, scope.eval(&declared["Metadata"])?)))
 }

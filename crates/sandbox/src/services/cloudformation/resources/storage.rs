@@ -74,7 +74,7 @@ pub static KINDS: &[Kind] = &[
         name: TOPIC,
         properties: "TopicName* FifoTopic* ArchivePolicy ContentBasedDeduplication DataProtectionPolicy DeliveryStatusLogging DisplayName FifoThroughputScope \
             KmsMasterKeyId MaximumMessageSize SignatureVersion Subscription[ TracingConfig Tags[",
-        attributes: "TopicArn TopicName",
+        attributes: "TopicArn TopicName DisplayName",
         named_by: "TopicName",
         seconds: (4, 2, 15),
         create: |cx, job| {
@@ -83,7 +83,10 @@ pub static KINDS: &[Kind] = &[
         },
         update: |cx, job| put(cx, TOPIC, job),
         delete: |cx, job| remove(cx, TOPIC, job),
-        read: |_, arn, _| Ok(json!({"TopicArn": arn, "TopicName": arn.rsplit(':').next()})),
+        read: |_, arn, properties| {
+            let (name, shown) = (arn.rsplit(':').next(), properties.text_or("DisplayName", ""));
+            Ok(json!({"TopicArn": arn, "TopicName": name, "DisplayName": shown}))
+        },
         ..BASE
     },
     Kind {

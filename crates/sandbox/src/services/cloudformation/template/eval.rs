@@ -38,6 +38,10 @@ pub struct Scope<'a> {
     others: Option<&'a CloudFormation>,
     /// Resources that exist, but that are about to be replaced.
     pub replaced: Vec<String>,
+    /// A change set takes an export that is missing for unknown. Only its execution fails.
+    pub is_planning: bool,
+    /// So it does an attribute that an output reads, and that the type lacks.
+    pub defers_attributes: bool,
     uses: RefCell<Vec<Use>>,
     open_conditions: RefCell<Vec<String>>,
 }
@@ -55,6 +59,8 @@ impl<'a> Scope<'a> {
             definition,
             others,
             replaced: Vec::new(),
+            is_planning: false,
+            defers_attributes: false,
             uses: RefCell::default(),
             open_conditions: RefCell::default(),
         }
@@ -219,7 +225,7 @@ impl<'a> Scope<'a> {
         let Some(kind) = self.definition.resource(id).text("Type") else {
             invalid!("Template error: instance of Fn::GetAtt references undefined resource {id}");
         };
-        if !resources::kind(&kind)?.has_attribute(name) {
+        if !self.defers_attributes && !resources::kind(&kind)?.has_attribute(name) {
             invalid!(
                 "Template error: Requested attribute {name} does not exist in schema for {kind}"
             );
@@ -237,6 +243,7 @@ impl<'a> Scope<'a> {
         match self.others.map(|others| others.exports.get(name)) {
             None => Ok(json!(UNKNOWN)),
             Some(Some(export)) => Ok(json!(export.value)),
+            Some(None) if self.is_planning => Ok(json!(UNKNOWN)),
             Some(None) => invalid!("No export named {name} found"),
         }
     }

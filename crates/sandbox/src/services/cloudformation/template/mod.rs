@@ -1,5 +1,6 @@
 //! The template language: reading, checking and evaluating.
 
+pub mod dynamic;
 mod eval;
 mod functions;
 mod parameters;
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 pub use self::eval::{Scope, Use};
 pub use self::parameters::{bind, describe_parameters};
-pub use self::transform::transform;
+pub use self::transform::{settle_policies, transform};
 use super::resources;
 use super::state::{Definition, Stack};
 use crate::error::{ApiError, Result, invalid};
@@ -98,7 +99,7 @@ pub fn check(
     let template = &definition.template;
     check_structure(template)?;
     let blank = Stack { id: stack.id.clone(), name: stack.name.clone(), ..Stack::default() };
-    let scope = Scope::new(region, &blank, definition, None);
+    let mut scope = Scope::new(region, &blank, definition, None);
     template["Conditions"].entries().try_for_each(|(name, _)| scope.condition(name).map(drop))?;
 
     let mut needs = IndexMap::new();
@@ -120,6 +121,7 @@ pub fn check(
         ),
     };
     needs.values().flatten().try_for_each(|id| unresolved("Resources", id))?;
+    scope.defers_attributes = true;
     for (_, output) in template["Outputs"].entries() {
         if scope.applies(output)? {
             scope

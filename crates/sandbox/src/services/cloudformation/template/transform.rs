@@ -12,7 +12,7 @@ use crate::services::cloudformation::state::{Definition, Stack};
 /// Nested loops multiply, so their output is bounded while it grows.
 const MOST_ITERATIONS: usize = 10_000;
 
-/// Unrolls loops and settles policies. The extension's other functions are evaluated when used.
+/// Unrolls loops. The extension's other functions are evaluated when used.
 pub fn transform(region: &'static Region, stack: &Stack, definition: &Definition) -> Result<Value> {
     let named = &definition.template["Transform"];
     let names = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
@@ -23,7 +23,17 @@ pub fn transform(region: &'static Region, stack: &Stack, definition: &Definition
         );
     }
     let scope = Scope::new(region, stack, definition, None);
-    let mut template = unroll(&scope, &definition.template, &mut 0)?;
+    unroll(&scope, &definition.template, &mut 0)
+}
+
+/// The template with each policy that is a function evaluated. AWS needs no transform for that.
+pub fn settle_policies(
+    region: &'static Region,
+    stack: &Stack,
+    definition: &Definition,
+) -> Result<Value> {
+    let (scope, mut template) =
+        (Scope::new(region, stack, definition, None), definition.template.clone());
     let resources = template.get_mut("Resources").and_then(Value::as_object_mut);
     for resource in resources.into_iter().flat_map(Map::values_mut) {
         for key in ["DeletionPolicy", "UpdateReplacePolicy"] {
