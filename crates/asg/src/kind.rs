@@ -48,8 +48,14 @@ impl AsgKind {
     }
 }
 
-async fn converge(aws: &Aws, group: &Group, adopt: bool) -> Result<Plan<Op>, PlanError> {
-    plan::converge(group, aws.region(), &Observed::read(aws, group).await?, adopt)
+async fn converge(aws: &Aws, group: &Group, request: &Request<'_>) -> Result<Plan<Op>, PlanError> {
+    let (seen, adopt) = (Observed::read(aws, group).await?, request.options.adopt);
+    let mut edited = request.upstream.iter().flat_map(|it| it.product.edited_launch_templates);
+    let followed = seen.template.as_ref().filter(|_| group.follows_newest());
+    match followed.is_some_and(|found| edited.any(|id| *id == found.template.id)) {
+        true => plan::foreseen::with_next_version(group, aws.region(), seen, adopt),
+        false => plan::converge(group, aws.region(), &seen, adopt),
+    }
 }
 
 async fn destroy(aws: &Aws, group: &Group) -> Result<Plan<Op>, Failure> {
@@ -78,26 +84,16 @@ impl Kind for AsgKind {
         request: &Request<'_>,
     ) -> Result<Planned<Op>, PlanError> {
         let groups = self.with_clients(groups).await?;
-        let plans: Vec<_> =
-            groups.iter().map(|(it, aws)| converge(aws, it, request.options.adopt)).collect();
+        let plans: Vec<_> = groups.iter().map(|(it, aws)| converge(aws, it, request)).collect();
         let mut planned = Planned::default();
         for ((group, aws), result) in groups.iter().zip(join_all(plans).await) {
-            // A stack may make what the group names by ID, or a new version of its launch template.
-            let coming = request.upstream.iter().filter(|it| {
+            // A stack may make what the group names by ID.
+            let mut coming = request.upstream.iter().filter(|it| {
                 it.target.region == aws.region()
                     && it.target.address.kind() == "stack"
                     && request.previews != Previews::Verify
             });
-            let coming: Vec<_> = coming.map(|it| it.product.template).collect();
-            let waits = match &result {
-                Err(PlanError::Cloud(_)) => false,
-                Err(PlanError::Files(_)) => !coming.is_empty(),
-                Ok(plan) => {
-                    group.follows_newest()
-                        && coming.iter().any(|it| it.contains("AWS::EC2::LaunchTemplate"))
-                        && plan.refusals().next().is_none()
-                }
-            };
+            let waits = matches!(result, Err(PlanError::Files(_))) && coming.next().is_some();
             let why = "is planned once the stacks, which may make what it names, are deployed";
             match waits {
                 true => planned.wait(group.target(aws.region()), why),

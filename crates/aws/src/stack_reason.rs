@@ -18,7 +18,7 @@ const PLAIN_REASONS: [&str; 10] = [
 #[derive(Clone, Copy, Debug)]
 pub struct StackReason<'a>(pub &'a str);
 
-impl StackReason<'_> {
+impl<'a> StackReason<'a> {
     fn has_any(self, wordings: &[&str]) -> bool {
         wordings.iter().any(|words| self.0.contains(words))
     }
@@ -43,9 +43,41 @@ impl StackReason<'_> {
         self.0.contains("Requires capabilities")
     }
 
-    /// Whether the template reads an export, a parameter or an output that does not exist.
+    /// Whether the template reads an export, a parameter, an output, a macro or a file that does not
+    /// exist, or the stack's role does not.
     pub fn lacks_value(self) -> bool {
-        self.has_any(&["No export named", "Unable to fetch parameters", "GetStackOutput"])
+        self.has_any(&[
+            "No export named",
+            "Unable to fetch parameters",
+            "GetStackOutput",
+            "No transform named",
+            "AWS::Include failed",
+            "S3 error",
+            "cannot be assumed",
+        ])
+    }
+
+    /// The resource types that CloudFormation says it does not know.
+    pub fn unknown_types(self) -> impl Iterator<Item = &'a str> {
+        let list =
+            self.0.split_once("Unrecognized resource types: [").and_then(|it| it.1.split_once(']'));
+        list.into_iter().flat_map(|(list, _)| list.split(',')).map(str::trim)
+    }
+
+    /// Whether a permission is lacking, of the caller or for a call made on its behalf.
+    pub fn is_denial(self) -> bool {
+        self.has_any(&["not authorized", "AccessDenied", "Access Denied"])
+    }
+
+    /// Whether a first change set is refused because a stack has the name.
+    pub fn is_name_in_use(self) -> bool {
+        self.has_any(&["already exists and cannot be created again", "DELETE_IN_PROGRESS state"])
+    }
+
+    /// Whether it only says how far the work is.
+    pub fn is_progress(self) -> bool {
+        self.is_routine()
+            || self.has_any(&["Eventual consistency check initiated", "Transformation succeeded"])
     }
 
     /// Whether it only says that the work has begun.
@@ -70,7 +102,12 @@ impl StackReason<'_> {
 
     /// What to do about a resource's failure, if its cause is a common one.
     pub fn hint(self) -> Option<&'static str> {
-        const HINTS: [(&[&str], &str); 9] = [
+        const HINTS: [(&[&str], &str); 11] = [
+            (
+                &["as it is in use by"],
+                "Take the import out of the stacks named above, and run this again.",
+            ),
+            (&["no export named"], "Deploy the stack that exports it, and run this again."),
             (
                 &["not authorized", "accessdenied", "access denied", "unauthorizedoperation"],
                 "Give the caller, or the stack's role, the permission named above, and run this again.",

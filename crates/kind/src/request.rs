@@ -52,6 +52,8 @@ pub struct Product<'a> {
     pub is_new: bool,
     /// The template that describes it.
     pub template: &'a str,
+    /// The IDs of the launch templates that it gives a new version.
+    pub edited_launch_templates: &'a [String],
 }
 
 /// A kind's plan of its documents, which may have failed for some of them.

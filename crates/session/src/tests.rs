@@ -69,7 +69,12 @@ impl Operation for Make {
 
 impl Work for Make {
     fn product(&self) -> Option<Product<'_>> {
-        Some(Product { source: Source::Stack(self.name.clone()), is_new: true, template: "" })
+        Some(Product {
+            source: Source::Stack(self.name.clone()),
+            is_new: true,
+            template: "",
+            edited_launch_templates: &[],
+        })
     }
 }
 

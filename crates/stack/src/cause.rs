@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use crate::events::{self, DEEPEST_NESTING, NESTED_STACK, Since, StackEvent};
 use crate::secrecy::hide_reason;
+use crate::stuck::own_failure;
 use crate::{Secrecy, Status};
 
-/// A resource that failed, in CloudFormation's words.
+/// A resource that failed, or else the stack itself, in CloudFormation's words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cause {
@@ -47,13 +48,22 @@ impl Cause {
             // The parent's own words will do if the child's cannot be read.
             let inner =
                 events::read(aws, child, &Since::Time(began.time)).await.unwrap_or_default();
-            let Some(inner) = inner.into_iter().find(is_real_failure) else { break };
-            path.push(inner.logical_id.clone());
-            event = inner;
+            let Some(failed) = inner.iter().find(|it| is_real_failure(it)) else {
+                event.reason =
+                    own_failure(&inner).and_then(|it| it.reason.clone()).or(event.reason);
+                break;
+            };
+            path.push(failed.logical_id.clone());
+            event = failed.clone();
         }
+        Self::of(path.join("/"), event)
+    }
+
+    /// What one event says of the resource at `path`, or of the stack itself.
+    pub(crate) fn of(path: String, event: StackEvent) -> Self {
         let reason = event.reason.unwrap_or_else(|| keelctl_aws::NO_REASON.to_owned());
         Self {
-            path: path.join("/"),
+            path,
             resource_type: event.resource_type,
             status: event.status,
             hint: StackReason(&reason).hint(),

@@ -10,9 +10,13 @@ use aws_sdk_cloudformation::types::{
 use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{AwsError, ErrorClass, Found, StackReason};
 use keelctl_kind::Previews;
+use keelctl_manifest::closest;
 use keelctl_plan::{Failure, FailureKind, Fate, Input, Origin, Pace, digest};
 
+use crate::evaluate::entries;
 use crate::events::NESTED_STACK;
+use crate::names::common_types;
+use crate::nested::parsed;
 use crate::observe::resolved_values;
 use crate::race::change_set_name;
 use crate::{Base, Deployment, Effect, EffectKind, Parameter, Regions, Stacks, Tags};
@@ -254,9 +258,7 @@ impl Stacks {
             let details = match &change_set.state {
                 State::Executable if is_trusted => return Ok(change_set),
                 State::Executed if is_trusted => return Ok(change_set),
-                State::Failed(reason) if StackReason(reason).is_early_validation() => {
-                    self.failed_validations(&change_set.id).await
-                }
+                State::Failed(reason) => self.failed_validations(&change_set.id, reason).await,
                 _ => String::new(),
             };
             self.delete_change_set(&change_set.id).await?;
@@ -284,7 +286,10 @@ impl Stacks {
     }
 
     /// What pre-deployment validation found. It only adds detail, so a failure to ask is no error.
-    async fn failed_validations(&self, id: &str) -> String {
+    pub(crate) async fn failed_validations(&self, id: &str, reason: &str) -> String {
+        if !StackReason(reason).is_early_validation() {
+            return String::new();
+        }
         let request = self.aws.cloudformation().describe_events().change_set_name(id).send();
         let events = self
             .aws
@@ -302,7 +307,7 @@ impl Stacks {
         findings.collect()
     }
 
-    async fn create_change_set(
+    pub(crate) async fn create_change_set(
         &self,
         deployment: &Deployment,
         base: &Base,
@@ -410,10 +415,35 @@ impl Regions {
     }
 }
 
-fn rejected(deployment: &Deployment, mut failure: Failure) -> Failure {
+/// Types of two services differ in few letters, yet neither misspells the other.
+fn is_same_service(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|it| it.rsplit_once("::").unwrap_or_default());
+    one.0.eq_ignore_ascii_case(other.0) || one.1 == other.1
+}
+
+pub(crate) fn rejected(deployment: &Deployment, mut failure: Failure) -> Failure {
     deployment.secrets().hide(&mut failure.message);
     if StackReason(&failure.message).lacks_capability() {
         failure = failure.hint("Name it in `capabilities`, or pass it with --capabilities.");
+    }
+    let unknown = StackReason(&failure.message).unknown_types().next().map(str::to_owned);
+    if let Some(kind) = unknown {
+        let template = parsed(&deployment.template);
+        let resource = entries(&template["Resources"]).find(|(_, it)| it["Type"] == *kind);
+        if let Some((id, place)) = resource.and_then(|(id, _)| deployment.places.get_key_value(id))
+        {
+            failure.message += &format!("\n{id} ({place}) has the type {kind}");
+        }
+        failure = failure.hint(
+            match closest(&kind, common_types().filter(|it| *it != kind))
+                .filter(|it| is_same_service(it, &kind))
+            {
+                Some(guess) => {
+                    format!("Did you mean `{guess}`? If not, this region lacks the type.")
+                }
+                None => "Check the type's spelling, and that this region has it.".to_owned(),
+            },
+        );
     }
     failure.about(format_args!("stack {}", deployment.name))
 }

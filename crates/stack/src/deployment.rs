@@ -138,6 +138,12 @@ pub struct Deployment {
     pub data_losses: Vec<Address>,
     /// Every resource that the plan showed as changing, if it knew them all. Any other stops it too.
     pub shown_effects: Option<BTreeSet<String>>,
+    /// The resources that its change set lists, but that the templates show to stay as they are.
+    #[serde(skip)]
+    pub false_alarms: BTreeSet<String>,
+    /// The IDs of the launch templates that it gives a new version.
+    #[serde(skip)]
+    pub edited_launch_templates: Vec<String>,
     /// The values outside the files that the plan showed. Another value stops it too.
     #[serde(skip)]
     pub shown_values: BTreeMap<ExternalValue, Secret>,

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::is_stateless;
 
 /// Attributes that name a resource, and so change only if it is replaced.
-const IDENTITY_ATTRIBUTES: [&str; 12] = [
+pub(crate) const IDENTITY_ATTRIBUTES: [&str; 12] = [
     "AllocationId",
     "Arn",
     "CidrBlock",
@@ -70,6 +70,14 @@ impl Effect {
             EffectKind::Lose(fate) => Some(fate),
             _ => None,
         }
+    }
+
+    /// Whether the template has the resource both before and after.
+    pub(crate) fn is_edit(&self) -> bool {
+        matches!(
+            self.kind,
+            EffectKind::Modify | EffectKind::Lose(Fate::Replaced | Fate::MaybeReplaced)
+        )
     }
 
     /// The loss that has to be asked for by name, if this is one.
@@ -152,7 +160,12 @@ fn is_renamed_in_place(change: &ResourceChange) -> bool {
         .iter()
         .filter(|it| it.evaluation() != Some(&EvaluationType::Dynamic))
         .filter_map(|it| it.target()?.name());
-    names.into_iter().any(|name| name == "Path" || name.ends_with("Name"))
+    names.into_iter().any(is_name)
+}
+
+/// Whether a property may be part of a resource's name.
+pub(crate) fn is_name(property: &str) -> bool {
+    property == "Path" || property.ends_with("Name")
 }
 
 /// The details of `change`, less those that only read the name of a resource that keeps it.

@@ -38,6 +38,70 @@ pub(crate) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> 
     value.as_object().into_iter().flatten()
 }
 
+/// The function that `value` calls, with its argument.
+pub(crate) fn as_call(value: &Value) -> Option<(&str, &Value)> {
+    let (name, argument) = value.as_object().filter(|map| map.len() == 1)?.iter().next()?;
+    (name == "Ref" || name.starts_with("Fn::")).then_some((name, argument))
+}
+
+/// The parameters and resources that this very call names, each with the attribute that it reads.
+pub(crate) fn names_read(call: &Value) -> Vec<(&str, Option<String>)> {
+    match as_call(call) {
+        Some(("Ref", Value::String(name))) => vec![(name, None)],
+        Some(("Fn::GetAtt", Value::Array(parts))) => {
+            let attribute: Vec<_> = parts.iter().skip(1).filter_map(Value::as_str).collect();
+            let id = parts.first().and_then(Value::as_str);
+            Vec::from_iter(id.map(|id| (id, Some(attribute.join(".")))))
+        }
+        Some(("Fn::Sub", argument)) if as_call(&argument[1]).is_none() => {
+            let text = argument.as_str().or(argument[0].as_str()).unwrap_or_default();
+            let names =
+                text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.trim()));
+            let names =
+                names.filter(|name| !name.starts_with('!') && argument[1].get(name).is_none());
+            let split = names.map(|name| match name.split_once('.') {
+                Some((id, attribute)) => (id, Some(attribute.to_owned())),
+                None => (name, None),
+            });
+            split.collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// How much a template's transforms may change it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Expansion {
+    None,
+    /// They add functions, and allow them in more places.
+    Functions,
+    /// They add resources, and leave the outputs as they are written.
+    Resources,
+    Anything,
+}
+
+impl Expansion {
+    pub(crate) fn of(template: &Value) -> Self {
+        let named = &template["Transform"];
+        let of_name = |name: &Value| match name.as_str() {
+            Some("AWS::LanguageExtensions") => Self::Functions,
+            Some("AWS::Serverless-2016-10-31") => Self::Resources,
+            _ if name.is_null() => Self::None,
+            _ => Self::Anything,
+        };
+        let names = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
+        let mut most = names.iter().map(of_name).max().unwrap_or(Self::None);
+        walk(template, &mut |value| {
+            if entries(value)
+                .any(|(key, _)| key == "Fn::Transform" || key.starts_with("Fn::ForEach"))
+            {
+                most = Self::Anything;
+            }
+        });
+        most
+    }
+}
+
 /// A template with the values of its parameters.
 pub(crate) struct Scope<'a> {
     template: &'a Value,
@@ -60,14 +124,24 @@ impl<'a> Scope<'a> {
     /// The same, where `resolved` has what Parameter Store holds for the parameters of SSM types.
     pub(crate) fn resolving(
         template: &'a Value,
-        (values, resolved): (&BTreeMap<String, String>, &BTreeMap<String, String>),
+        values: (&BTreeMap<String, String>, &BTreeMap<String, String>),
         stack: &str,
         region: Option<&str>,
+    ) -> Self {
+        Self::of_account(template, values, (stack, region, None))
+    }
+
+    /// The same, where conditions can read the account too.
+    pub(crate) fn of_account(
+        template: &'a Value,
+        (values, resolved): (&BTreeMap<String, String>, &BTreeMap<String, String>),
+        (stack, region, account): (&str, Option<&str>, Option<&str>),
     ) -> Self {
         let mut known = BTreeMap::from([
             ("AWS::StackName".to_owned(), json!(stack)),
             ("AWS::NoValue".to_owned(), Value::Null),
         ]);
+        known.extend(account.map(|account| (ACCOUNT_ID.to_owned(), json!(account))));
         if let Some(region) = region {
             known.insert("AWS::Region".to_owned(), json!(region));
             known.insert("AWS::Partition".to_owned(), json!(keelctl_aws::partition(region)));
@@ -97,6 +171,11 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// A template of which nothing is known, not even its stack's name.
+    pub(crate) fn unbound(template: &'a Value) -> Self {
+        Self { template, known: BTreeMap::new(), conditions: BTreeMap::new(), spent: Cell::new(0) }
+    }
+
     /// Whether the budget covers `value`.
     fn spend(&self, value: &Value) -> bool {
         if self.spent.get() <= BUDGET {
@@ -106,13 +185,33 @@ impl<'a> Scope<'a> {
         self.spent.get() <= BUDGET
     }
 
-    fn truth(&self, test: &Value) -> Option<bool> {
+    /// Whether the condition of this name holds, if that is known.
+    pub(crate) fn condition(&self, name: &str) -> Option<bool> {
+        self.conditions.get(name).copied()
+    }
+
+    /// Whether a condition's or a rule's test holds, if that is known.
+    pub(crate) fn truth(&self, test: &Value) -> Option<bool> {
         let (function, argument) = entries(test).next().filter(|_| self.spend(test))?;
         let parts = || argument.as_array().into_iter().flatten().map(|part| self.truth(part));
         match function.as_str() {
             "Condition" => self.conditions.get(argument.as_str()?).copied(),
             "Fn::Equals" => {
                 Some(text_of(&self.value(&argument[0]))? == text_of(&self.value(&argument[1]))?)
+            }
+            "Fn::Contains" | "Fn::EachMemberEquals" | "Fn::EachMemberIn" => {
+                let texts = |index: usize| match self.value(&argument[index]) {
+                    Value::Array(items) => {
+                        items.iter().map(text_of).collect::<Option<BTreeSet<_>>>()
+                    }
+                    scalar => Some([text_of(&scalar)?].into()),
+                };
+                let (first, second) = (texts(0)?, texts(1)?);
+                Some(if function == "Fn::Contains" {
+                    second.is_subset(&first)
+                } else {
+                    first.is_subset(&second)
+                })
             }
             "Fn::Not" => self.truth(&argument[0]).map(|truth| !truth),
             "Fn::And" | "Fn::Or" => {
@@ -128,7 +227,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn value(&self, value: &Value) -> Value {
+    /// `value` with what is known filled in.
+    pub(crate) fn value(&self, value: &Value) -> Value {
         match value {
             Value::Array(items) => items.iter().map(|item| self.value(item)).collect(),
             Value::Object(map) => {
@@ -200,14 +300,19 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// The entries of a section, less those whose condition is known to be false.
+    /// The entries of a section, less those whose condition is known to be false. One keeps its
+    /// `Condition` only if that is not known.
     fn section(&self, name: &str) -> Map<String, Value> {
-        let is_on = |entry: &Value| {
-            entry["Condition"].as_str().and_then(|name| self.conditions.get(name)) != Some(&false)
-        };
-        let present =
-            entries(&self.template[name]).filter(|(_, entry)| entry.is_object() && is_on(entry));
-        present.map(|(id, entry)| (id.clone(), self.value(entry))).collect()
+        let present = entries(&self.template[name]).filter_map(|(id, entry)| {
+            let truth = entry["Condition"].as_str().and_then(|name| self.condition(name));
+            let mut entry =
+                (entry.is_object() && truth != Some(false)).then(|| self.value(entry))?;
+            if let Some(entry) = entry.as_object_mut().filter(|_| truth.is_some()) {
+                entry.shift_remove("Condition");
+            }
+            Some((id.clone(), entry))
+        });
+        present.collect()
     }
 
     /// The template's resources and outputs, evaluated.

@@ -3,9 +3,10 @@
 //! They are in no file, yet decide what a deployment does. So a plan reads them too and shows them,
 //! and its step stops if they have changed since.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use aws_sdk_cloudformation::types::Export;
 use keelctl_aws::Service::{CloudFormation, S3, Ssm};
 use keelctl_aws::{AwsError, ErrorClass};
 use keelctl_plan::Secret;
@@ -150,9 +151,24 @@ impl Stacks {
     }
 
     async fn export(&self, name: &str) -> Result<Option<String>, AwsError> {
-        let request = self.aws.cloudformation().list_exports().into_paginator().items().send();
-        let all = self.aws.call(CloudFormation, "ListExports", request.try_collect()).await?;
+        let all = self.exports().await?;
         Ok(all.into_iter().find(|it| it.name() == Some(name)).and_then(|it| it.value))
+    }
+
+    /// The region's exports, each with the name of its stack. `None` if they may not be listed.
+    pub(crate) async fn exporters(&self) -> Result<Option<BTreeMap<String, String>>, AwsError> {
+        let all = match self.exports().await {
+            Err(error) if error.class == ErrorClass::Denied => return Ok(None),
+            all => all?,
+        };
+        let pair =
+            |it: Export| Some((it.name?, it.exporting_stack_id?.split('/').nth(1)?.to_owned()));
+        Ok(Some(all.into_iter().filter_map(pair).collect()))
+    }
+
+    async fn exports(&self) -> Result<Vec<Export>, AwsError> {
+        let request = self.aws.cloudformation().list_exports().into_paginator().items().send();
+        self.aws.call(CloudFormation, "ListExports", request.try_collect()).await
     }
 
     async fn object(&self, bucket: &str, key: &str) -> Result<Option<String>, AwsError> {

@@ -7,6 +7,7 @@ use keelctl_plan::Failure;
 
 use crate::cause::is_real_failure;
 use crate::events::{self, Since};
+use crate::stuck::own_failure;
 use crate::{Cause, LiveStack, Phase, Secrecy, StackEvent, Stacks, TakenSecrets};
 
 pub(crate) fn no_such_stack(name: &str, region: &str) -> Failure {
@@ -58,8 +59,8 @@ impl Stacks {
         Ok(self.describe(&stack.id).await?)
     }
 
-    /// The resources that failed in the running or last operation, first to last. A reason that may
-    /// quote a secret is hidden.
+    /// The resources that failed in the running or last operation, first to last, or with none the
+    /// stack's own reason. A reason that may quote a secret is hidden.
     pub async fn explain(&self, stack: &LiveStack) -> Result<Vec<Cause>, Failure> {
         self.explain_with(stack, &TakenSecrets::default().secrecy(self, stack).await?).await
     }
@@ -77,6 +78,11 @@ impl Stacks {
             causes.push(Cause::behind(&self.aws, event, began).await);
         }
         causes.iter_mut().for_each(|cause| cause.hide(secrecy));
+        if causes.is_empty() && !stack.status.is_deployed() {
+            let mut own = own_failure(&events).cloned();
+            own.iter_mut().for_each(|event| secrecy.hide_in_event(event));
+            return Ok(Vec::from_iter(own.map(|event| Cause::of(stack.name.clone(), event))));
+        }
         // Once an update is rolled back, the stack no longer has the template that failed.
         if !causes.is_empty() && !stack.status.as_str().starts_with("UPDATE_ROLLBACK") {
             let text = self.template(&stack.id).await.unwrap_or_default();

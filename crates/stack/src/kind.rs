@@ -10,7 +10,7 @@ use keelctl_kind::{
 use keelctl_manifest::{Document, Problems};
 use keelctl_plan::{Address, Failure, Outputs, Plan, PlanError, Secrets, StepContext, Target};
 
-use crate::engine::Engine;
+use crate::engine::{Engine, Throwaways};
 use crate::evaluate::exports;
 use crate::order::Order;
 use crate::plan::{Options, UpstreamStacks};
@@ -25,12 +25,19 @@ pub struct StackKind {
     settings: Settings,
     named: Option<NamedStack>,
     has_run_step: AtomicBool,
+    throwaways: Throwaways,
 }
 
 impl StackKind {
     /// With `named`, it plans what is asked of that stack, and no documents.
     pub fn new(regions: Regions, settings: Settings, named: Option<NamedStack>) -> Self {
-        Self { regions, settings, named, has_run_step: AtomicBool::new(false) }
+        Self {
+            regions,
+            settings,
+            named,
+            has_run_step: AtomicBool::new(false),
+            throwaways: Throwaways::default(),
+        }
     }
 
     fn options(&self, adopt: bool) -> Options {
@@ -100,7 +107,7 @@ impl Kind for StackKind {
                     .insert((upstream.target.region.clone(), name.clone()), upstream.step.clone());
             }
         }
-        Ok(engine.plan(stacks, &outside, request.previews).await?.into())
+        Ok(engine.plan(stacks, &outside, (request.previews, &self.throwaways)).await?.into())
     }
 
     async fn plan_destroy(
@@ -137,6 +144,10 @@ impl Kind for StackKind {
             (PathBuf::from(region).join(format!("{}.{extension}", stack.name())), text.to_owned())
         };
         Ok(stacks.iter().map(file).collect())
+    }
+
+    async fn wind_down(&self) {
+        self.throwaways.clear(&self.regions).await;
     }
 
     async fn discard(&self, target: &Target, op: &StackOp) {

@@ -29,6 +29,11 @@ pub(crate) fn path_in(parent: &str, id: &str) -> String {
     if parent.is_empty() { id.to_owned() } else { format!("{parent}/{id}") }
 }
 
+/// The nested stack that has the entry at `path`. It is empty for the outermost stack.
+pub(crate) fn parent_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(parent, _)| parent)
+}
+
 /// Null for a text that is no template.
 pub(crate) fn parsed(text: &str) -> Value {
     Template::parse_as_aws("", text).map(|it| it.value().clone()).unwrap_or_default()

@@ -8,6 +8,7 @@ use keelctl_manifest::{FieldPath, Problem};
 use crate::Stack;
 use crate::evaluate::{exports, imports};
 use crate::external_value::{ExternalValue, Location};
+use crate::levels::levels;
 
 /// Which stacks need which, by their indexes.
 pub(crate) struct Order {
@@ -99,6 +100,18 @@ impl Order {
         }
     }
 
+    /// Puts `first` before `then`, unless that closes a cycle. If it `may_reverse`, a direct need of
+    /// `first` for `then` gives way.
+    pub(crate) fn with_first(mut self, first: usize, then: usize, may_reverse: bool) -> Self {
+        let mut needs = self.needs.clone();
+        needs[first].retain(|other| !may_reverse || *other != then);
+        needs[then].insert(first);
+        if let Ok(levels) = levels(&needs) {
+            self = Self { needs, levels };
+        }
+        self
+    }
+
     /// Adds that one stack needs another, for each pair that closes no cycle. Such ties may well run
     /// both ways between stacks that are deployed.
     pub(crate) fn with_weak_links(mut self, links: Vec<(usize, usize)>) -> Self {
@@ -111,66 +124,5 @@ impl Order {
             }
         }
         self
-    }
-}
-
-/// The error is a cycle, with its first stack again at the end.
-fn levels(needs: &[BTreeSet<usize>]) -> Result<Vec<Vec<usize>>, Vec<usize>> {
-    let mut dependents = vec![Vec::new(); needs.len()];
-    for (index, needed) in needs.iter().enumerate() {
-        needed.iter().for_each(|other| dependents[*other].push(index));
-    }
-    let mut blockers: Vec<usize> = needs.iter().map(BTreeSet::len).collect();
-    let mut level: Vec<usize> = (0..needs.len()).filter(|index| blockers[*index] == 0).collect();
-    let mut levels = Vec::new();
-    while !level.is_empty() {
-        let mut next = Vec::new();
-        for &dependent in level.iter().flat_map(|index| &dependents[*index]) {
-            blockers[dependent] -= 1;
-            next.extend((blockers[dependent] == 0).then_some(dependent));
-        }
-        next.sort_unstable();
-        levels.push(std::mem::replace(&mut level, next));
-    }
-
-    // Whatever is still blocked needs something that is too, so following those leads into a cycle.
-    let mut path: Vec<usize> = Vec::new();
-    let mut blocked = (0..needs.len()).find(|index| blockers[*index] > 0);
-    while let Some(index) = blocked {
-        let start = path.iter().position(|earlier| *earlier == index);
-        path.push(index);
-        if let Some(start) = start {
-            return Err(path.split_off(start));
-        }
-        blocked = needs[index].iter().copied().find(|other| blockers[*other] > 0);
-    }
-    Ok(levels)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn any_graph_gives_a_sound_order_or_a_real_cycle(needs in prop::collection::vec(prop::collection::btree_set(0..8usize, 0..2), 8)) {
-            match levels(&needs) {
-                Ok(levels) => {
-                    let level_of = |index: &usize| levels.iter().position(|level| level.contains(index)).unwrap();
-                    prop_assert_eq!(levels.concat().len(), needs.len());
-                    for (index, needed) in needs.iter().enumerate() {
-                        prop_assert!(needed.iter().all(|other| level_of(other) < level_of(&index)));
-                    }
-                }
-                Err(cycle) => {
-                    prop_assert_eq!(cycle.first(), cycle.last());
-                    prop_assert!(cycle.len() > 1 && cycle.windows(2).all(|pair| needs[pair[0]].contains(&pair[1])));
-                }
-            }
-        }
     }
 }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{AwsError, Found};
+use serde_json::Value;
 
 use crate::effect::is_retained;
+use crate::evaluate::{Expansion, Scope, entries};
 use crate::events::{self, DEEPEST_NESTING, Since, StackEvent};
 use crate::nested::parsed;
 use crate::secrecy::hide_reason;
@@ -26,8 +28,9 @@ impl Stacks {
             tokio::try_join!(self.own_resources(stack_id), self.template(stack_id))?;
         let template = parsed(&template);
         let secrecy = Secrecy::of(&template, &BTreeMap::new());
+        let settled = self.with_settled_policies(stack_id, template).await?;
         for resource in &mut own {
-            resource.is_retained = is_retained(&template["Resources"][&resource.logical_id]);
+            resource.is_retained = is_retained(&settled["Resources"][&resource.logical_id]);
             if secrecy.hides_reason(&resource.logical_id) {
                 resource.reason.iter_mut().for_each(hide_reason);
             }
@@ -41,6 +44,26 @@ impl Stacks {
             }
         }
         Ok(resources)
+    }
+
+    /// A stack's template with its transforms run, and each DeletionPolicy that is a function evaluated.
+    async fn with_settled_policies(
+        &self,
+        stack_id: &str,
+        mut template: Value,
+    ) -> Result<Value, AwsError> {
+        if Expansion::of(&template) != Expansion::None {
+            template = self.processed_template(stack_id, None).await?;
+        }
+        if entries(&template["Resources"]).any(|(_, it)| it["DeletionPolicy"].is_object())
+            && let Some(live) = self.describe(stack_id).await?
+        {
+            let (values, region) = ((&live.parameters, &live.resolved), self.aws.region());
+            let scope =
+                Scope::of_account(&template, values, (&live.name, Some(region), live.account()));
+            return Ok(scope.evaluated());
+        }
+        Ok(template)
     }
 
     /// The stack's own resources as CloudFormation lists them, with nothing from the template.

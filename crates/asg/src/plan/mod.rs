@@ -2,6 +2,7 @@
 
 mod calls;
 mod effects;
+pub mod foreseen;
 #[cfg(test)]
 mod tests;
 mod users;

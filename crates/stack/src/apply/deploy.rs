@@ -109,6 +109,7 @@ impl Stacks {
         change_set: &ChangeSet,
     ) -> Result<(), Failure> {
         let unshown = |effect: &Effect| match (effect.fate(), &deployment.shown_effects) {
+            _ if deployment.false_alarms.contains(&effect.path) && effect.is_edit() => None,
             (Some(fate), _) if !deployment.shown_losses.contains(&effect.path) => {
                 Some(format!("{} {}", effect.path, fate.phrase()))
             }

@@ -1,10 +1,11 @@
 //! Following one operation to its end, and saying what happens on the way.
 
-use keelctl_aws::Found;
+use keelctl_aws::{Found, StackReason};
 use keelctl_plan::{Failure, StepContext};
 
 use crate::cause::{Cause, is_real_failure};
 use crate::events::{self, Since, StackEvent};
+use crate::stuck::own_failure;
 use crate::{Deployment, LiveStack, Phase, Secrecy, StackRef, Stacks, cleanup};
 
 /// Whether a failed resource is this step's failure, to be told the moment it is seen.
@@ -31,7 +32,7 @@ pub(super) struct Ending {
     pub(super) stack: Option<LiveStack>,
     /// The resources that failed, first to last.
     pub(super) causes: Vec<Cause>,
-    /// The first reason that the stack gave for itself, other than that a user asked.
+    /// The reason that the stack gave for itself.
     reason: Option<String>,
 }
 
@@ -44,8 +45,8 @@ impl Ending {
         let status = self.stack.as_ref().map_or("deleted", |stack| stack.status.as_str());
         let Some((first, later)) = self.causes.split_first() else {
             let reason = self.reason.as_deref().unwrap_or(keelctl_aws::NO_REASON);
-            return Failure::new(format!("stack {name} is {status}: {reason}"))
-                .hint("Fix the cause and run this again.");
+            let hint = StackReason(reason).hint().unwrap_or("Fix the cause and run this again.");
+            return Failure::new(format!("stack {name} is {status}: {reason}")).hint(hint);
         };
         let mut failure = first.failure(name);
         // Later failures matter when they are what the stack is now stuck on.
@@ -196,7 +197,7 @@ impl Stacks {
         let mut activity = Activity::default();
         let mut first: Option<StackEvent> = None;
         let (mut is_cleaning_up, mut has_old_values, mut has_ended) = (false, false, false);
-        let mut was_silent = false;
+        let (mut was_silent, mut own_events) = (false, Vec::new());
         step.status(activity.describe());
         loop {
             let batch =
@@ -209,8 +210,8 @@ impl Stacks {
                     is_cleaning_up = event.status.as_str() == "UPDATE_COMPLETE_CLEANUP_IN_PROGRESS";
                     has_old_values |=
                         is_cleaning_up || event.status.as_str().starts_with("UPDATE_ROLLBACK");
-                    let reason = event.reason.clone().filter(|reason| reason != "User Initiated");
-                    ending.reason = ending.reason.take().or(reason);
+                    own_events.push(event.clone());
+                    ending.reason = own_failure(&own_events).and_then(|it| it.reason.clone());
                 } else if event.status.as_str() == "DELETE_SKIPPED" {
                     let name = event.physical_id.as_deref().unwrap_or(&event.logical_id);
                     step.warn(format!(

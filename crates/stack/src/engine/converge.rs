@@ -3,16 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use keelctl_aws::StackReason;
 use keelctl_kind::Links;
+use keelctl_manifest::template::Template;
 use keelctl_manifest::{FieldPath, Problems};
-use keelctl_plan::{Failure, Plan, PlanError, Premise, PremiseKind, Target};
+use keelctl_plan::{Action, Failure, Plan, PlanError, Premise, PremiseKind, Target};
 
+use super::ask::{Throwaways, preview};
 use super::observe::{Engine, Known, Purpose};
+use crate::evaluate::Scope;
+use crate::external_value::Location;
 use crate::owner::Object;
 use crate::plan::moves::{Edit, mark_twins, taken_names};
 use crate::plan::{Observed, PendingPlan, Planner, Prerequisites, Source, Sources, UpstreamStacks};
-use crate::{DeployPath, LiveStack, Phase, Preview, Previews, Stack, StackOp, stack_address};
+use crate::{
+    DeployPath, LiveStack, Phase, Preview, Previews, Stack, StackOp, stack_address, template_check,
+};
 
 impl Engine<'_> {
     /// Plans making the stacks what their descriptions say.
@@ -20,12 +25,24 @@ impl Engine<'_> {
         &self,
         stacks: &[Stack],
         outside: &UpstreamStacks,
-        previews: Previews,
+        (previews, throwaways): (Previews, &Throwaways),
     ) -> Result<Plan<StackOp>, PlanError> {
         let order = self.order(stacks)?;
         let known = self.find(stacks).await?;
         let mut observed = self.observe_all(stacks, &known, Purpose::Converge).await?;
+        let order = self.with_releases_first((stacks, &observed), order);
         let order = order.with_weak_links(self.links(stacks, &observed).await?);
+        for (index, stack) in stacks.iter().enumerate() {
+            let live = observed[index].live.as_ref().filter(|_| observed[index].template.is_some());
+            let dropped = live.map(|it| stack.dropped_exports(it, self.region_of(stack)));
+            let left = self.importers_left(
+                (stacks, &observed),
+                &order,
+                index,
+                dropped.unwrap_or_default(),
+            );
+            observed[index].left_importers = left.await;
+        }
         let usable =
             known.iter().filter(|(_, live)| DeployPath::of(Some(live)) == DeployPath::Update);
         let settled =
@@ -43,6 +60,9 @@ impl Engine<'_> {
         let mut plan = Plan { premises: self.source_premises(stacks, &known), ..Plan::default() };
         let mut decided = vec![Prerequisites::default(); stacks.len()];
         let (mut problems, mut failure) = (self.missing_dependencies(stacks, &known), None);
+        problems.extend(self.check_exports((stacks, &observed), outside).await?);
+        observed.iter().for_each(|seen| check_nested(seen, &mut problems));
+        let is_alone = stacks.len() == 1 && outside.is_empty();
         for level in &order.levels {
             let mut pending_plans = Vec::new();
             for &index in level {
@@ -59,6 +79,8 @@ impl Engine<'_> {
                         && links.reads_from(&[keelctl_kind::Source::Prefix(name.clone())])
                 });
                 let needs = Prerequisites {
+                    changes_resources: earlier().any(|it| it.changes_resources)
+                        || read.clone().next().is_some(),
                     done: earlier()
                         .flat_map(|it| &it.done)
                         .chain(read.map(|(_, step)| step))
@@ -87,15 +109,24 @@ impl Engine<'_> {
             // With a fault known, there will be no plan, and so nothing to ask about.
             let is_moot = problems.has_errors() || failure.is_some() || is_refused;
             let previews = if is_moot { Previews::None } else { previews };
-            let previews_due: Vec<_> =
-                pending_plans.iter_mut().map(|(_, pending)| self.ask(pending, previews)).collect();
+            let previews_due: Vec<_> = pending_plans
+                .iter_mut()
+                .map(|(_, pending)| self.ask(pending, (previews, is_alone), throwaways))
+                .collect();
             let answers = join_all(previews_due).await;
             for ((index, pending), answer) in pending_plans.into_iter().zip(answers) {
                 let preview = answer.unwrap_or_else(|error| {
                     failure.get_or_insert(error);
                     None
                 });
-                let (part, outcome) = self.decide(pending, preview, &mut sources).await;
+                let (mut part, outcome) = self.decide(pending, preview, &mut sources).await;
+                if let Some(section) = part.sections.first_mut() {
+                    let risks = (index, std::mem::take(&mut sources.risks));
+                    self.guard_exports((stacks, &observed), &order, risks, section).await;
+                }
+                if let Err(error) = self.note_launch_templates(&observed[index], &mut part).await {
+                    failure.get_or_insert(error);
+                }
                 plan.absorb(part);
                 decided[index] = outcome;
             }
@@ -128,22 +159,40 @@ impl Engine<'_> {
     async fn ask(
         &self,
         pending: &mut PendingPlan<'_>,
-        previews: Previews,
+        (previews, is_alone): (Previews, bool),
+        throwaways: &Throwaways,
     ) -> Result<Option<Preview>, Failure> {
-        let (api, follows_changes) =
-            (self.regions.get(pending.region()).await, pending.follows_changes());
-        let Some(deployment) = pending.deployment_to_preview(previews == Previews::Verify) else {
-            return Ok(None);
+        let api = self.regions.get(pending.region()).await;
+        throwaways.check_new(&api, pending, (previews, is_alone)).await?;
+        preview(&api, pending, previews).await
+    }
+
+    /// Tells the groups that other documents describe which launch templates `part` edits.
+    async fn note_launch_templates(
+        &self,
+        seen: &Observed,
+        part: &mut Plan<StackOp>,
+    ) -> Result<(), Failure> {
+        let (Some(live), Some(section)) = (&seen.live, part.sections.first()) else {
+            return Ok(());
         };
-        if !follows_changes {
-            return api.preview(deployment, previews).await;
+        let edits = section.changes.iter().filter(|it| it.action == Action::Update);
+        let mut paths: Vec<_> =
+            edits.filter_map(|it| it.address.relative_to(&section.target.address)).collect();
+        paths.retain(|path| seen.before["Resources"][path]["Type"] == "AWS::EC2::LaunchTemplate");
+        if paths.is_empty() {
+            return Ok(());
         }
-        let previews = if previews == Previews::Keep { Previews::Discard } else { previews };
-        // What it reads may be one of the things that are about to be made.
-        let is_early = |failure: &Failure| StackReason(&failure.message).lacks_value();
-        api.preview(deployment, previews)
-            .await
-            .or_else(|failure| if is_early(&failure) { Ok(None) } else { Err(failure) })
+        let mut resources =
+            self.regions.get(&section.target.region).await.resources(&live.id).await?;
+        resources.retain(|it| paths.contains(&it.logical_id.as_str()));
+        for step in &mut part.steps {
+            if let StackOp::Deploy(deployment) = &mut step.op {
+                deployment.edited_launch_templates =
+                    resources.iter().filter_map(|it| it.physical_id.clone()).collect();
+            }
+        }
+        Ok(())
     }
 
     /// Binds a plan to the stacks that its parameters were read from.
@@ -219,5 +268,23 @@ impl Engine<'_> {
             }
         }
         problems
+    }
+}
+
+/// Checks the nested templates that are not deployed as they are, whatever their parameters will be.
+fn check_nested(seen: &Observed, problems: &mut Problems) {
+    for (reading, text) in &seen.external_values {
+        let text = text.as_ref().filter(|_| matches!(reading.place, Location::Object { .. }));
+        let template =
+            text.and_then(|it| Template::parse_as_aws(&reading.to_string(), it.expose()).ok());
+        let Some(template) = template else { continue };
+        let is_sent = |(path, it): (&String, &serde_json::Value)| {
+            it == template.value() && seen.after["Resources"][path]["Condition"].is_null()
+        };
+        if seen.nested.iter().any(is_sent)
+            && seen.children.iter().all(|it| it.template != *template.value())
+        {
+            template_check::check(&template, &Scope::unbound(template.value()), problems);
+        }
     }
 }

@@ -8,7 +8,8 @@ use keelctl_plan::{Failure, Plan, PlanError, StepId};
 use super::observe::{Engine, Purpose, importers, observe};
 use super::outside::guard;
 use crate::plan::{self, Observed, Options};
-use crate::{Stack, StackOp, StackVerb};
+use crate::stuck::stuck_in_rollback;
+use crate::{Phase, Stack, StackOp, StackVerb};
 
 impl Engine<'_> {
     /// Plans deleting the stacks, each after those that need it.
@@ -95,7 +96,12 @@ impl Engine<'_> {
     ) -> Result<Plan<StackOp>, Failure> {
         let region = self.options.region.as_deref().unwrap_or_default();
         let api = self.regions.get(region).await;
-        let seen = observe(&api, api.describe(name).await?, Purpose::Remove, false).await?;
+        let mut seen = observe(&api, api.describe(name).await?, Purpose::Remove, false).await?;
+        if let Some(live) =
+            seen.live.as_ref().filter(|it| it.status.phase() == Phase::RollbackFailed)
+        {
+            seen.stuck = stuck_in_rollback(&api.aws, &live.id).await?;
+        }
         if !matches!(verb, StackVerb::Delete { .. }) {
             return verb.plan((name, region), (&seen, &[]), self.options);
         }

@@ -119,9 +119,6 @@ impl Engine<'_> {
             reads.push(async move {
                 let api = self.regions.get(region).await;
                 let mut seen = observe(&api, live, purpose, asks_protection).await?;
-                if let (Some(live), Some(_)) = (&seen.live, &seen.template) {
-                    seen.left_importers = api.importers(stack.dropped_exports(live, region)).await;
-                }
                 if purpose == Purpose::Converge && !stack.is_suspended {
                     self.look_outside(stack, &mut seen).await?;
                     if let Some(live) = &seen.live {

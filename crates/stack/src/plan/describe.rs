@@ -89,7 +89,28 @@ pub(super) fn resource_change(
     if change.destroys.is_empty() {
         change.notes.push(format!("{}{remark}", effect.resource_type));
     }
+    if rolls_instances(effect, declarations.1, &change.fields) {
+        change
+            .notes
+            .push("its UpdatePolicy then replaces every instance, with no drain".to_owned());
+    }
     change
+}
+
+/// Whether CloudFormation replaces the instances of an Auto Scaling group for these `fields`.
+fn rolls_instances(effect: &Effect, group: &Value, fields: &[FieldChange]) -> bool {
+    const LAUNCH: [&str; 5] = [
+        "LaunchConfigurationName",
+        "LaunchTemplate",
+        "MixedInstancesPolicy",
+        "PlacementGroup",
+        "VPCZoneIdentifier",
+    ];
+    let policy = &group["UpdatePolicy"];
+    effect.resource_type == "AWS::AutoScaling::AutoScalingGroup"
+        && (policy["AutoScalingRollingUpdate"].is_object()
+            || policy["AutoScalingReplacingUpdate"]["WillReplace"] == "true")
+        && fields.iter().any(|field| LAUNCH.iter().any(|it| field.path.starts_with(it)))
 }
 
 /// What goes with a nested stack that is removed. Asking for that stack covers it all.

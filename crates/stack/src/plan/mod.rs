@@ -2,8 +2,11 @@
 
 mod converge;
 mod describe;
+mod forecast;
+mod guess;
 pub(crate) mod moves;
 mod named;
+mod offers;
 mod outside;
 mod request;
 mod secrets;
@@ -18,7 +21,7 @@ use keelctl_plan::{Draft, NoticeKind, PremiseKind, Refusal, Secret, StepId, Targ
 pub(crate) use self::converge::{PendingPlan, Planner, Prerequisites};
 pub(crate) use self::named::delete;
 pub use self::named::{NamedStack, StackVerb};
-pub(crate) use self::sources::{Source, Sources};
+pub(crate) use self::sources::{ExportRisk, Source, Sources};
 use crate::nested::Child;
 use crate::owner::{Claim, Object, claim};
 use crate::{Bucket, ExternalValue, LiveResource, LiveStack, StackOp, stack_address};
@@ -61,6 +64,8 @@ pub(crate) struct Observed {
     pub(crate) left_behind: Vec<LiveResource>,
     /// The stacks that import an export which its new template drops.
     pub(crate) left_importers: Vec<String>,
+    /// The resources that its failed rollback could skip.
+    pub(crate) stuck: Vec<String>,
     /// Its resources, if it is to be deleted.
     pub(crate) resources: Vec<LiveResource>,
 }

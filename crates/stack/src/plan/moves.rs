@@ -12,62 +12,13 @@ use serde_json::Value;
 use crate::effect::is_retained;
 use crate::evaluate::{entries, walk};
 use crate::events::NESTED_STACK;
+use crate::names::KEYS;
+use crate::nested::parent_of;
 use crate::{is_stateless, stack_address};
 
 const HOW_TO_MOVE: &str = "To keep it, it has to be moved, and keelctl has no `moved` field yet. \
     Move it with CloudFormation's stack refactoring; or apply DeletionPolicy: Retain, drop it, and \
     import it in its new place. To start afresh, apply its removal first, on its own.";
-
-/// Each type with the properties that no two of its resources can share in a region.
-const KEYS: &[(&str, &[&str])] = &[
-    ("AWS::AutoScaling::AutoScalingGroup", &["AutoScalingGroupName"]),
-    ("AWS::CloudWatch::Alarm", &["AlarmName"]),
-    ("AWS::DynamoDB::GlobalTable", &["TableName"]),
-    ("AWS::DynamoDB::Table", &["TableName"]),
-    ("AWS::EC2::KeyPair", &["KeyName"]),
-    ("AWS::EC2::LaunchTemplate", &["LaunchTemplateName"]),
-    ("AWS::EC2::Route", &["RouteTableId", "DestinationCidrBlock"]),
-    ("AWS::EC2::SecurityGroup", &["VpcId", "GroupName"]),
-    ("AWS::EC2::Subnet", &["VpcId", "CidrBlock"]),
-    ("AWS::ECR::Repository", &["RepositoryName"]),
-    ("AWS::ECS::Cluster", &["ClusterName"]),
-    ("AWS::ECS::Service", &["Cluster", "ServiceName"]),
-    ("AWS::EKS::AccessEntry", &["ClusterName", "PrincipalArn"]),
-    ("AWS::EKS::Addon", &["ClusterName", "AddonName"]),
-    ("AWS::EKS::Cluster", &["Name"]),
-    ("AWS::EKS::Nodegroup", &["ClusterName", "NodegroupName"]),
-    ("AWS::ElastiCache::ReplicationGroup", &["ReplicationGroupId"]),
-    ("AWS::ElasticLoadBalancing::LoadBalancer", &["LoadBalancerName"]),
-    ("AWS::ElasticLoadBalancingV2::Listener", &["LoadBalancerArn", "Port"]),
-    ("AWS::ElasticLoadBalancingV2::LoadBalancer", &["Name"]),
-    ("AWS::ElasticLoadBalancingV2::TargetGroup", &["Name"]),
-    ("AWS::Events::EventBus", &["Name"]),
-    ("AWS::IAM::Group", &["GroupName"]),
-    ("AWS::IAM::InstanceProfile", &["InstanceProfileName"]),
-    ("AWS::IAM::ManagedPolicy", &["ManagedPolicyName"]),
-    ("AWS::IAM::Policy", &["Roles", "PolicyName"]),
-    ("AWS::IAM::Role", &["RoleName"]),
-    ("AWS::IAM::RolePolicy", &["RoleName", "PolicyName"]),
-    ("AWS::IAM::User", &["UserName"]),
-    ("AWS::KMS::Alias", &["AliasName"]),
-    ("AWS::Kinesis::Stream", &["Name"]),
-    ("AWS::Lambda::Function", &["FunctionName"]),
-    ("AWS::Logs::LogGroup", &["LogGroupName"]),
-    ("AWS::OpenSearchService::Domain", &["DomainName"]),
-    ("AWS::RDS::DBCluster", &["DBClusterIdentifier"]),
-    ("AWS::RDS::DBInstance", &["DBInstanceIdentifier"]),
-    ("AWS::S3::Bucket", &["BucketName"]),
-    ("AWS::S3::BucketPolicy", &["Bucket"]),
-    ("AWS::SNS::Topic", &["TopicName"]),
-    ("AWS::SNS::TopicPolicy", &["Topics"]),
-    ("AWS::SQS::Queue", &["QueueName"]),
-    ("AWS::SQS::QueuePolicy", &["Queues"]),
-    ("AWS::SSM::Parameter", &["Name"]),
-    ("AWS::SecretsManager::Secret", &["Name"]),
-    ("AWS::Serverless::Function", &["FunctionName"]),
-    ("AWS::Serverless::SimpleTable", &["TableName"]),
-    ("AWS::StepFunctions::StateMachine", &["StateMachineName"]),
-];
 
 /// One stack's evaluated templates, with the resources of its nested stacks.
 pub(crate) struct Edit<'a> {
@@ -131,7 +82,7 @@ impl<'a> Resource<'a> {
 
     /// The template that declares it, by its path.
     fn parent(self) -> &'a str {
-        self.path.rsplit_once('/').map_or("", |(parent, _)| parent)
+        parent_of(self.path)
     }
 
     fn identity(self) -> Option<Identity> {

@@ -202,14 +202,24 @@ fn check_names(
         ))
         .hint(format!("Try without {flag} first.")));
     }
-    // A nested resource goes by its stack's name and a dot, which only CloudFormation can check.
+    let is_skip = needed == Phase::RollbackFailed;
+    // Only a stack's own resources can be retained.
+    let undeleted = seen.resources.iter().filter(|it| it.status.as_str() == "DELETE_FAILED");
+    let undeleted = undeleted.map(|it| &it.logical_id).filter(|it| !it.contains('/'));
     let stuck: Vec<&String> =
-        seen.resources.iter().filter(|it| it.status.is_failed()).map(|it| &it.logical_id).collect();
-    match names.iter().find(|name| {
-        !name.contains('.') && !seen.resources.iter().any(|it| it.logical_id == **name)
-    }) {
-        Some(name) => Err(Failure::new(format!("stack {} has no resource {name}", live.name))
-            .hint(format!("It is stuck on {}.", listed(stuck)))),
-        None => Ok(()),
-    }
+        if is_skip { seen.stuck.iter().collect() } else { undeleted.collect() };
+    let exists = |name: &String| seen.resources.iter().any(|it| it.logical_id == *name);
+    let is_taken = |name: &&String| match is_skip {
+        // With no events to go by, CloudFormation is the judge.
+        true if stuck.is_empty() => exists(name) || name.contains('.'),
+        true => stuck.contains(name),
+        false => exists(name),
+    };
+    let Some(name) = names.iter().find(|name| !is_taken(name)) else { return Ok(()) };
+    let fault = if exists(name) { "is not stuck on" } else { "has no resource" };
+    let failure = Failure::new(format!("stack {} {fault} {name}", live.name));
+    Err(match stuck.is_empty() {
+        true => failure.hint(format!("Try without {flag}.")),
+        false => failure.hint(format!("It is stuck on {}.", listed(stuck))),
+    })
 }

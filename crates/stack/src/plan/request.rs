@@ -8,10 +8,13 @@ use serde_json::Value;
 
 use super::outside::OutsideValues;
 use super::{Observed, Options, Source, Sources};
-use crate::evaluate::{Scope, entries, is_from_ssm, is_no_echo, text_of};
+use crate::evaluate::{
+    Scope, as_call, entries, is_from_ssm, is_no_echo, names_read, text_of, walk,
+};
 use crate::observe::is_mask;
 use crate::secrecy::no_echo_keys;
 use crate::spec::{Given, GivenValue, StackOutput};
+use crate::template_check::broken_constraint;
 use crate::{Base, Deployment, LiveStack, Parameter, Stack, owner};
 
 pub(super) struct Request {
@@ -64,6 +67,13 @@ impl Request {
                 None => previous(key).cloned().or(text_of(&declaration["Default"])),
             };
             let is_secret = secret_keys.contains(key);
+            if let (Some(text), Some(given)) = (&value, stack.parameters.get(key))
+                && stack.takes_output(key)
+                && let Some((message, help)) =
+                    broken_constraint((key, declaration), text, is_secret)
+            {
+                return Err(stack.problem(&given.path, message).help(help));
+            }
             values.extend(value.filter(|_| !is_secret).map(|value| (key.clone(), value)));
             let parameter = match input {
                 Some(Input::Known(text)) if is_secret => Some(Parameter::Secret(Secret::new(text))),
@@ -114,12 +124,50 @@ impl Request {
         self.awaited_keys().next().is_some() || !self.outside.awaited.is_empty()
     }
 
-    /// Whether an evaluated value reads such a parameter.
-    pub(super) fn is_awaited(&self, value: &Value) -> bool {
-        let text = value.to_string();
-        self.awaited_keys().any(|key| {
-            text.contains(&format!(r#""Ref":"{key}""#)) || text.contains(&format!("${{{key}}}"))
-        })
+    /// Marks as unknown each function in an evaluated value that reads such a parameter. The
+    /// literals beside it stay.
+    pub(super) fn mark_awaited(&self, value: &mut Value) {
+        if as_call(value).is_some() {
+            let mut is_awaited = false;
+            walk(value, &mut |it| {
+                is_awaited |= names_read(it)
+                    .iter()
+                    .any(|(name, _)| self.awaited_keys().any(|key| key == name));
+            });
+            if is_awaited {
+                *value = FieldChange::UNKNOWN.into();
+            }
+            return;
+        }
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|it| self.mark_awaited(it)),
+            Value::Object(map) => map.values_mut().for_each(|it| self.mark_awaited(it)),
+            _ => {}
+        }
+    }
+
+    /// The request with a stand-in for each value that an earlier step has yet to give: the deployed
+    /// value, or else one that the template may well take.
+    pub(super) fn with_stand_ins(&self, stack: &Stack, live: Option<&LiveStack>) -> Deployment {
+        let mut deployment = self.deployment.clone();
+        for (key, value) in &mut deployment.parameters {
+            if !matches!(value, Parameter::Plain(Input::Output { .. })) {
+                continue;
+            }
+            let declaration = &stack.template.value()["Parameters"][key];
+            let likely = [
+                &declaration["Default"],
+                &declaration["AllowedValues"][0],
+                &declaration["MinValue"],
+            ];
+            *value = match live.is_some_and(|live| live.parameters.contains_key(key)) {
+                true => Parameter::Previous,
+                false => Parameter::Plain(Input::Known(
+                    likely.into_iter().find_map(text_of).unwrap_or("1".into()),
+                )),
+            };
+        }
+        deployment
     }
 
     /// What Parameter Store holds for the parameters of SSM types, secret or not.
@@ -216,7 +264,10 @@ fn output(
             keys.iter().map(String::as_str).collect()
         }
         Some(Source::Changing(step, _)) => {
-            return Ok(Input::Output { step: step.clone(), name: output_key.clone() });
+            return Ok(match sources.foreseen.get(&from.reading(region)) {
+                Some(value) => Input::Known(value.clone()),
+                None => Input::Output { step: step.clone(), name: output_key.clone() },
+            });
         }
     };
     let help = match closest(output_key, offered.iter().copied()) {

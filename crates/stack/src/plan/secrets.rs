@@ -4,8 +4,9 @@ use keelctl_plan::{Refusal, listed};
 use serde_json::Value;
 
 use super::request::Request;
+use crate::evaluate::{is_from_ssm, names_read, walk};
 use crate::secrecy::no_echo_keys;
-use crate::{Parameter, Stack, stack_address};
+use crate::{Effect, Parameter, Stack, stack_address};
 
 /// A remark on each secret that a manifest leaves out. With flags, keeping values is the rule.
 pub(super) fn kept(stack: &Stack, request: &Request) -> impl Iterator<Item = String> {
@@ -48,4 +49,19 @@ pub(super) fn renamed(stack: &Stack, request: &Request, deployed: &Value) -> Opt
             format!("Give {new} a value."),
         )
     })
+}
+
+/// The secrets from Parameter Store that a changing property reads. A change set names no parameter
+/// as the cause when only the stored value is new.
+pub(super) fn stored_and_read(stack: &Stack, effects: &[Effect]) -> Vec<String> {
+    let (template, mut keys) = (stack.template.value(), Vec::new());
+    for effect in effects {
+        for property in &effect.properties {
+            walk(&template["Resources"][&effect.path]["Properties"][property], &mut |it| {
+                keys.extend(names_read(it).into_iter().map(|(name, _)| name.to_owned()));
+            });
+        }
+    }
+    keys.retain(|key| stack.is_secret(key) && is_from_ssm(&template["Parameters"][key]));
+    keys
 }

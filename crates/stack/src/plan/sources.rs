@@ -15,6 +15,12 @@ pub(crate) enum Source {
     Changing(StepId, Option<Vec<String>>),
 }
 
+/// An export that an update may change or drop.
+pub(crate) struct ExportRisk {
+    pub(crate) name: String,
+    pub(crate) is_certain: bool,
+}
+
 /// What the stacks that are planned so far, and those outside the files, offer to the others.
 #[derive(Default)]
 pub(crate) struct Sources {
@@ -22,6 +28,12 @@ pub(crate) struct Sources {
     pub(crate) stacks: BTreeMap<(String, String), Source>,
     /// The exports and the parameters in Parameter Store of the stacks that change.
     pub(crate) changing: BTreeSet<ExternalValue>,
+    /// The outputs and the parameters in Parameter Store that their stacks' updates leave as they are.
+    pub(crate) staying: BTreeSet<ExternalValue>,
+    /// The outputs of stacks that change, where the values that they will have are known.
+    pub(crate) foreseen: BTreeMap<ExternalValue, String>,
+    /// The exports that the stack which was planned last may change.
+    pub(crate) risks: Vec<ExportRisk>,
     /// The outputs that are built from a secret.
     pub(crate) secret: BTreeSet<ExternalValue>,
 }
@@ -29,6 +41,9 @@ pub(crate) struct Sources {
 impl Sources {
     /// Whether a step of this run may change the value.
     pub(super) fn is_changing(&self, reading: &ExternalValue) -> bool {
+        if self.staying.contains(reading) {
+            return false;
+        }
         let Location::Output { stack, .. } = &reading.place else {
             return self.changing.contains(reading);
         };

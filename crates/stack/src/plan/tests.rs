@@ -6,7 +6,7 @@ use keelctl_manifest::Problems;
 use keelctl_plan::{Fate, Plan, Secrets, lint};
 
 use super::moves::{Edit, taken_names};
-use super::{Observed, Options, Planner, Prerequisites, Sources, StackVerb, delete};
+use super::{Observed, Options, Planner, Prerequisites, Source, Sources, StackVerb, delete};
 use crate::{Effect, EffectKind, KIND, LiveResource, LiveStack, Preview, Stack, StackOp, Status};
 
 const REGION: &str = "us-west-2";
@@ -290,4 +290,40 @@ fn a_value_that_kubernetes_would_respell_needs_quotes_in_an_object_for_the_contr
     let (_, problems) = read(&(given("040") + source), TEMPLATE);
     let error = "would not store `spec.stackParameters[0].value` as it is written";
     assert!(problems.has_errors() && problems.to_string().contains(error), "{problems}");
+}
+
+#[test]
+fn a_group_whose_update_policy_rolls_says_so() {
+    let template = |policy: &str, version: u8| {
+        format!(
+            "Resources:\n  Group:\n    Type: AWS::AutoScaling::AutoScalingGroup\n    UpdatePolicy: {{{policy}}}\n    Properties: {{LaunchTemplate: {{Version: {version}}}}}"
+        )
+    };
+    let rolls = |policy| {
+        let seen = deployed("", &template(policy, 1));
+        planned("", &template(policy, 2), &seen, None).contains("replaces every instance")
+    };
+    assert_eq!(["AutoScalingRollingUpdate: {}", ""].map(rolls), [true, false]);
+}
+
+#[test]
+fn only_the_part_of_a_value_that_awaits_an_output_is_unknown() {
+    let template = "Parameters: {In: {Type: String}}\nResources: {Topic: {Type: AWS::SNS::Topic}}";
+    let seen = deployed("stackParameters: [{key: In, value: a}]", template);
+    let spec =
+        "stackParameters: [{key: In, valueFrom: {stackOutput: {stackName: up, outputKey: Out}}}]";
+    let tags = "Topic, Properties: {Tags: [{Key: fixed, Value: !Ref In}]}}";
+    let (stack, options) = (&stack(spec, &template.replace("Topic}", tags)), &Options::default());
+    let up = plan_with(&self::stack("", TEMPLATE), &Observed::default(), None, options);
+    let mut sources = Sources::default();
+    let source = Source::Changing(up.steps[0].id.clone(), None);
+    sources.stacks.insert((REGION.to_owned(), "up".to_owned()), source);
+    let (seen, needs) = (&seen, Prerequisites::default());
+    let planner =
+        Planner { stack, region: REGION, seen, options, refusals: &[], needs, can_replan: false };
+    let plan = planner.prepare(&sources).unwrap().decide(None, &mut sources).0;
+    assert_eq!(
+        plan.sections[0].changes[1].fields[0].after,
+        serde_json::json!([{"Key": "fixed", "Value": "(known after apply)"}])
+    );
 }

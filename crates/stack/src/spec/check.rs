@@ -1,37 +1,17 @@
 //! The checks of a stack and its template that need no cloud.
 
-use keelctl_manifest::{FieldPath, Problem, Problems, closest};
+use keelctl_manifest::{FieldPath, Problem, Problems};
 use keelctl_plan::listed;
 
 use super::{Given, GivenValue, Stack};
-use crate::evaluate::{entries, text_of};
+use crate::evaluate::{Scope, text_of};
 use crate::owner::{MOST_CONTROLLED_TAGS, MOST_TAGS, is_reserved_tag};
+use crate::template_check::{self, broken_constraint, is_unknown, suggestion};
 
 const LARGEST_TEMPLATE: usize = 1_000_000;
 const LONGEST_PARAMETER: usize = 4096;
 /// What DescribeStacks gives for a NoEcho value.
 const MASK: &str = "****";
-const SECTIONS: [&str; 11] = [
-    "AWSTemplateFormatVersion",
-    "Conditions",
-    "Description",
-    "Hooks",
-    "Mappings",
-    "Metadata",
-    "Outputs",
-    "Parameters",
-    "Resources",
-    "Rules",
-    "Transform",
-];
-
-fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str> + Clone) -> String {
-    match closest(word, known.clone()) {
-        Some(guess) => format!("Did you mean `{guess}`?"),
-        None if known.clone().into_iter().next().is_none() => "It has none.".to_owned(),
-        None => format!("There are: {}.", listed(known)),
-    }
-}
 
 impl Stack {
     pub(super) fn check(&self, problems: &mut Problems) {
@@ -107,45 +87,29 @@ impl Stack {
     }
 
     fn check_template(&self, problems: &mut Problems) {
-        let (template, root) = (self.template.value(), FieldPath::root());
-        let mut fault = |path: &FieldPath, message: String, help: String| {
-            problems.push(Problem::new(message).at(self.template.locate(path)).help(help))
+        let at = |path: &FieldPath, message: String| {
+            Problem::new(message).at(self.template.locate(path))
         };
         if self.template.text().len() > LARGEST_TEMPLATE {
             let message = format!("this template is {} bytes", self.template.text().len());
-            fault(
-                &root,
-                message,
-                "CloudFormation takes 1 MB. Split it into nested stacks.".to_owned(),
-            );
+            let help = "CloudFormation takes 1 MB. Split it into nested stacks.";
+            problems.push(at(&FieldPath::root(), message).help(help));
         }
-        // A macro may give meaning to anything.
-        if self.has_transform() {
-            return;
-        }
-        for (key, _) in entries(template).filter(|(key, _)| !SECTIONS.contains(&key.as_str())) {
-            fault(
-                &root.key(key),
-                format!("a template has no section `{key}`"),
-                suggestion(key, SECTIONS),
-            );
-        }
-        if entries(&template["Resources"]).next().is_none() {
-            fault(
-                &root.key("Resources"),
-                "this template has no resources".to_owned(),
-                "CloudFormation wants at least one.".to_owned(),
-            );
-        }
-        for section in ["Parameters", "Resources"] {
-            for (id, _) in
-                entries(&template[section]).filter(|(_, entry)| !entry["Type"].is_string())
+        let mut values = self.values();
+        values.retain(|key, text| !self.keeps(key) && !is_unknown(text));
+        let scope = Scope::new(self.template.value(), &values, self.name(), self.region());
+        template_check::check(&self.template, &scope, problems);
+        for (key, declaration) in self.declarations().filter(|(key, _)| values.contains_key(*key)) {
+            // YAML may have respelt a default that is no text.
+            let is_as_written =
+                declaration["Default"].is_string() || declaration["Type"] == "Number";
+            let default = text_of(&declaration["Default"])
+                .filter(|_| is_as_written && !self.parameters.contains_key(key));
+            if let Some((message, help)) =
+                default.and_then(|it| broken_constraint((key, declaration), &it, false))
             {
-                fault(
-                    &root.key(section).key(id),
-                    format!("`{id}` has no `Type`"),
-                    "Check its spelling and indentation.".to_owned(),
-                );
+                let path = FieldPath::root().key("Parameters").key(key).key("Default");
+                problems.push(at(&path, message).help(help));
             }
         }
     }
@@ -162,17 +126,6 @@ impl Stack {
             );
         }
         let GivenValue::Text(text) = &given.value else { return None };
-        let allowed: Vec<String> = declaration["AllowedValues"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(text_of)
-            .collect();
-        let is_scalar = declaration["Type"] == "String" || declaration["Type"] == "Number";
-        // YAML turns an unquoted `yes` or `1.10` into another spelling, so only plain text is compared.
-        let is_comparable = declaration["AllowedValues"]
-            .as_array()
-            .is_some_and(|values| values.iter().all(|value| value.is_string()));
         if text.len() > LONGEST_PARAMETER {
             fault(
                 format!("the value of {key} is {} bytes", text.len()),
@@ -183,18 +136,10 @@ impl Stack {
                 format!("the value of {key} is the mask that AWS prints for a secret"),
                 "Leave it out, and it keeps its value.".to_owned(),
             )
-        } else if declaration["Type"] == "Number" && text.trim().parse::<f64>().is_err() {
-            fault(
-                format!("the value of {key} is not a number"),
-                "The template declares it as Number.".to_owned(),
-            )
-        } else if is_scalar && is_comparable && !allowed.contains(text) && !self.is_secret(key) {
-            fault(
-                format!("`{text}` is not an allowed value of {key}"),
-                suggestion(text, allowed.iter().map(String::as_str)),
-            )
         } else {
-            None
+            let (message, help) = broken_constraint((key, declaration), text, self.is_secret(key))?;
+            let declared = self.template.locate(&FieldPath::root().key("Parameters").key(key));
+            fault(message, format!("{help} (See {}:{}.)", declared.file(), declared.line()))
         }
     }
 

@@ -22,7 +22,9 @@ pub use self::document::CloudFormationStack;
 use self::fields::Holder;
 pub(crate) use self::fields::StackOutput;
 pub use self::flags::Flags;
-use crate::evaluate::{Scope, entries, exports, imports, is_from_ssm, is_no_echo, text_of, walk};
+use crate::evaluate::{
+    Expansion, Scope, entries, exports, imports, is_from_ssm, is_no_echo, text_of,
+};
 use crate::events::NESTED_STACK;
 use crate::external_value::{ExternalValue, Location};
 use crate::observe::is_mask;
@@ -238,7 +240,7 @@ impl Stack {
 
     /// The exports of `live` that the template no longer has, as far as its text tells.
     pub(crate) fn dropped_exports(&self, live: &LiveStack, region: &str) -> Vec<String> {
-        if live.exports.is_empty() || self.has_transform() {
+        if live.exports.is_empty() || self.has_macro() {
             return Vec::new();
         }
         let evaluated = self.evaluated_over(Some(live), region);
@@ -249,9 +251,12 @@ impl Stack {
     }
 
     pub(crate) fn has_transform(&self) -> bool {
-        let mut found = !self.template.value()["Transform"].is_null();
-        walk(self.template.value(), &mut |value| found |= !value["Fn::Transform"].is_null());
-        found
+        Expansion::of(self.template.value()) != Expansion::None
+    }
+
+    /// Whether a transform may rewrite any part of the template.
+    pub(crate) fn has_macro(&self) -> bool {
+        Expansion::of(self.template.value()) == Expansion::Anything
     }
 
     pub(crate) fn may_nest(&self) -> bool {

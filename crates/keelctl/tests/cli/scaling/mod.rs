@@ -7,6 +7,7 @@ mod instances;
 mod moto;
 mod property;
 mod safety;
+mod stacks;
 mod users;
 
 use std::ops::Deref;

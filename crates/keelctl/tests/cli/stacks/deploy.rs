@@ -117,7 +117,7 @@ fn a_template_with_a_transform_is_settled_by_a_change_set() {
     let template = "Transform: AWS::LanguageExtensions\nResources:\n  'Fn::ForEach::Topics': [Name, [A, B], {'Topic${Name}': {Type: AWS::SNS::Topic}}]\n";
     let cloud = with_template(template);
     let deploy = format!("{DEPLOY} --capabilities CAPABILITY_AUTO_EXPAND");
-    cloud.run(&deploy).ok().says("its transforms may add resources");
+    cloud.run(&deploy).ok().says("+ TopicB");
     cloud.run(&deploy).ok().says("No changes.");
     cloud.edit("t.yaml", "[A, B]", "[A]");
     cloud.run(&deploy).exits(3).says("--allow-destroy stack/shop/TopicB");

@@ -8,9 +8,9 @@ use crate::support::Cloud;
 #[test]
 fn create_then_nothing_then_edit_then_destroy() {
     let cloud = described(TEMPLATE);
-    cloud.without_writes(|| {
-        assert_eq!(cloud.planned(), ["create stack/shop", "create stack/shop/Queue"])
-    });
+    assert_eq!(cloud.planned(), ["create stack/shop", "create stack/shop/Queue"]);
+    assert!(cloud.writes().iter().all(|it| it.contains("keelctl-plan-")));
+    cloud.is_empty();
     cloud.converges();
     assert_eq!(
         cloud

@@ -148,7 +148,7 @@ fn a_replacement_that_an_output_causes_is_shown_and_can_be_allowed() {
     cloud.run("plan -f taker-only.yaml --out saved").ok();
 
     cloud.edit("base.yaml", "first", "second");
-    cloud.run("plan -f it.yaml").ok().says("Name /first → (known after apply)");
+    cloud.run("plan -f it.yaml").ok().says("± Copy Name /first → /second");
     cloud
         .run("apply -f it.yaml --yes --allow-destroy stack/taker/Copy")
         .ok()

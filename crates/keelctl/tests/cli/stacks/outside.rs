@@ -108,7 +108,9 @@ fn a_nested_import_of_a_name_with_the_account_is_made_last_and_destroyed_first()
     cloud.write("base.yaml", format!("{export}Resources:\n{TOPIC}"));
     cloud.forget_calls();
     cloud.converges();
-    assert_eq!(cloud.writes()[..2], ["CreateChangeSet base", "ExecuteChangeSet base"]);
+    let mut writes = cloud.writes();
+    writes.retain(|it| !it.contains("keelctl-plan-"));
+    assert_eq!(writes[..2], ["CreateChangeSet base", "ExecuteChangeSet base"]);
     cloud.run("destroy -f it.yaml --yes").ok();
     assert_eq!(cloud.writes().last().unwrap(), "DeleteStack base");
 }
@@ -123,4 +125,30 @@ fn a_plan_is_not_saved_over_a_manifest_or_a_template() {
             .says("Give --out another file");
     }
     cloud.converges();
+}
+
+#[test]
+fn a_dynamic_reference_is_read_again_only_with_another_change() {
+    let cloud =
+        described(&format!("Resources:\n{}", stored("Copy", "'a-{{resolve:ssm:/Source}}'")));
+    put(&cloud, "/Source", "one");
+    cloud.converges();
+    put(&cloud, "/Source", "two");
+    cloud.converges_by(&[]);
+    assert_eq!(value(&cloud, "/Copy"), "a-one");
+    cloud.append("t.yaml", TOPIC);
+    cloud.converges().says("ssm./Source (as deployed) → two");
+    assert_eq!(value(&cloud, "/Copy"), "a-two");
+}
+
+#[test]
+fn a_secret_from_parameter_store_is_bound_to_the_plan_that_showed_its_change() {
+    let cloud = described(&copying_from_ssm().replace("Default:", "NoEcho: true, Default:"));
+    cloud.append("it.yaml", "  stackParameters: [{key: In, value: /Source}]\n");
+    put(&cloud, "/Source", "hunter1");
+    cloud.converges();
+    put(&cloud, "/Source", "hunter2");
+    cloud.run("plan -f it.yaml --out saved").ok().says("parameters.In").never_says("hunter");
+    put(&cloud, "/Source", "hunter3");
+    cloud.run("apply --plan saved --yes").exits(3);
 }

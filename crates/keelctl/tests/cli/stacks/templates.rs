@@ -22,20 +22,16 @@ fn all_of_awss_sample_templates_validate_given_their_required_parameters() {
             .into_iter()
             .flatten()
             .filter(|(_, it)| it.get("Default").is_none());
-        let parameters: Value = required.map(|(key, it)| json!({"key": key, "value": it["AllowedValues"].get(0).unwrap_or(&json!("1"))})).collect();
-        // Twins export the same names, which is no fault in separate regions.
-        let region = format!("us-test-{index}");
+        let parameters: Value = required.map(|(key, it)| json!({"key": key, "value": it["AllowedValues"].get(0).unwrap_or(&json!("keelctl-unknown"))})).collect();
         documents.push(
             manifest(&format!("s{index}"), &json!(path).to_string())
-                + &format!("  region: {region}\n  stackParameters: {parameters}\n"),
+                + &format!("  region: us-east-1\n  stackParameters: {parameters}\n"),
         );
     }
     let home = Home::offline();
     home.write("it.yaml", documents.concat());
-    assert_eq!(
-        home.run("validate -f it.yaml -o json").ok().json()["valid"].as_array().unwrap().len(),
-        170
-    );
+    let ran = home.run("validate -f it.yaml -o json").ok().never_says("\"warning\"");
+    assert_eq!(ran.json()["valid"].as_array().unwrap().len(), 170);
 }
 
 #[test]
