@@ -149,6 +149,10 @@ impl Described for Group {
     fn region(&self) -> Option<&str> {
         self.region()
     }
+
+    fn document(&self) -> Option<&Document> {
+        Some(&self.document)
+    }
 }
 
 impl Work for Op {

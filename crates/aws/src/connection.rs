@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
@@ -35,15 +37,18 @@ pub struct Connection {
     settings: Settings,
     /// Set when the environment must play no part.
     isolated: Option<SdkConfig>,
-    /// The role that the credentials are traded for.
-    role: Option<String>,
+    /// Whether the profile's credentials win over keys in the environment.
+    is_profile_first: bool,
+    /// The roles that the credentials are traded for, one after the other.
+    roles: Vec<String>,
     regions: Mutex<HashMap<String, Arc<OnceCell<Aws>>>>,
 }
 
 impl Connection {
     /// Uses the SDK's settings: profiles, SSO, `AWS_REGION`, `AWS_ENDPOINT_URL` and the rest.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, isolated: None, role: None, regions: Mutex::default() }
+        let (roles, regions) = Default::default();
+        Self { settings, isolated: None, is_profile_first: false, roles, regions }
     }
 
     /// Uses one plain-HTTP endpoint and fixed keys, and reads no setting, credential or proxy.
@@ -57,13 +62,20 @@ impl Connection {
             .http_client(aws_smithy_http_client::Builder::new().build_http())
             .build();
         let settings = Settings { region: Some(region), ..Settings::default() };
-        Self { settings, isolated: Some(config), role: None, regions: Mutex::default() }
+        Self { isolated: Some(config), ..Self::new(settings) }
     }
 
     /// A connection with the same settings and clients of its own, which assumes `role` if given.
     pub fn assuming(&self, role: Option<&str>) -> Self {
-        let (isolated, role) = (self.isolated.clone(), role.map(str::to_owned));
-        Self { isolated, role, ..Self::new(self.settings.clone()) }
+        let roles = self.roles.iter().cloned().chain(role.map(str::to_owned)).collect();
+        let (isolated, is_profile_first) = (self.isolated.clone(), self.is_profile_first);
+        Self { isolated, is_profile_first, roles, ..Self::new(self.settings.clone()) }
+    }
+
+    /// A connection with the credentials of `profile`, whatever keys the environment has.
+    pub fn with_profile(&self, profile: &str) -> Self {
+        let settings = Settings { profile: Some(profile.to_owned()), ..self.settings.clone() };
+        Self { isolated: self.isolated.clone(), is_profile_first: true, ..Self::new(settings) }
     }
 
     /// The region for things that name none.
@@ -95,9 +107,15 @@ impl Connection {
         let loaded = match &self.isolated {
             Some(config) => config.to_builder().region(region).build(),
             None => {
-                let mut loader = aws_config::defaults(BehaviorVersion::latest()).region(region);
+                let mut loader =
+                    aws_config::defaults(BehaviorVersion::latest()).region(region.clone());
                 if let Some(profile) = &self.settings.profile {
                     loader = loader.profile_name(profile);
+                    if self.is_profile_first {
+                        let own = ProfileFileCredentialsProvider::builder()
+                            .configure(&ProviderConfig::default().with_region(Some(region)));
+                        loader = loader.credentials_provider(own.profile_name(profile).build());
+                    }
                 }
                 if let Some(endpoint) = &self.settings.endpoint {
                     loader = loader.endpoint_url(endpoint);
@@ -121,11 +139,14 @@ impl Connection {
             )
             .timeout_config(timeouts.build());
         config.set_app_name(AppName::new(concat!("keelctl-", env!("CARGO_PKG_VERSION"))).ok());
-        let config = config.build();
-        let Some(role) = &self.role else { return config };
-        // The SDK renews the role's keys before they expire.
-        let provider = AssumeRoleProvider::builder(role).session_name("keelctl").configure(&config);
-        let provider = SharedCredentialsProvider::new(provider.build().await);
-        config.into_builder().credentials_provider(provider).build()
+        let mut config = config.build();
+        for role in &self.roles {
+            // The SDK renews the role's keys before they expire.
+            let provider =
+                AssumeRoleProvider::builder(role).session_name("keelctl").configure(&config);
+            let provider = SharedCredentialsProvider::new(provider.build().await);
+            config = config.into_builder().credentials_provider(provider).build();
+        }
+        config
     }
 }

@@ -109,8 +109,7 @@ impl Cluster {
 
     /// `path`, which is relative to the file that sets `field`.
     pub fn resolve(&self, field: &str, path: &Path) -> PathBuf {
-        let place = self.document.locate(&FieldPath::dotted(field));
-        let path = Path::new(place.file()).parent().unwrap_or(Path::new("")).join(path);
+        let path = self.document.folder_of(&FieldPath::dotted(field)).join(path);
         std::path::absolute(&path).unwrap_or(path)
     }
 

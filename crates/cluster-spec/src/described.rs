@@ -1,6 +1,7 @@
 //! A `Cluster` document, as the session sees it.
 
 use keelctl_kind::Described;
+use keelctl_manifest::Document;
 use keelctl_plan::Address;
 
 use crate::Cluster;
@@ -16,5 +17,9 @@ impl Described for Cluster {
 
     fn region(&self) -> Option<&str> {
         Some(self.location())
+    }
+
+    fn document(&self) -> Option<&Document> {
+        Some(&self.document)
     }
 }

@@ -35,6 +35,8 @@ pub struct Draft {
     pub problems: Problems,
     /// The role that CloudFormation uses.
     role: Option<String>,
+    /// How many groups may lose nodes at once.
+    parallel_groups: usize,
     deployed: BTreeMap<String, Value>,
     /// The template that each stack ends with.
     pub templates: BTreeMap<String, Value>,
@@ -66,6 +68,7 @@ impl Draft {
             plan: keelctl_plan::Draft::new(cluster.target()),
             problems: Problems::default(),
             role: options.role.clone(),
+            parallel_groups: options.max_parallel_groups.map_or(1, usize::from),
             deployed,
             templates: BTreeMap::new(),
             declared_stacks: BTreeSet::new(),
@@ -267,7 +270,7 @@ impl Draft {
 
     pub fn into_plan(self) -> Plan<Op> {
         let mut plan = self.plan.finish();
-        take_turns(&mut plan.steps, &self.evictions.losses);
+        take_turns(&mut plan.steps, &self.evictions.losses, self.parallel_groups);
         plan
     }
 }

@@ -80,6 +80,7 @@ impl EksKind {
             max_unavailable: options.max_unavailable,
             drain_timeout: options.drain_timeout,
             node_timeout: options.node_timeout,
+            max_parallel_groups: options.max_parallel_groups,
             role: self.role.clone(),
         }
     }
@@ -229,6 +230,10 @@ impl Described for Cluster {
 
     fn region(&self) -> Option<&str> {
         Some(self.region())
+    }
+
+    fn document(&self) -> Option<&Document> {
+        Some(&self.document)
     }
 
     fn links(&self, _: &str) -> Links {

@@ -9,6 +9,7 @@
 mod access;
 mod addon;
 mod apply;
+mod attributes;
 mod capability;
 mod context;
 mod control_plane;
@@ -54,6 +55,7 @@ mod values;
 mod version;
 
 pub use apply::Op;
+pub use attributes::{ATTRIBUTES, attributes};
 pub use engine::Engine;
 pub use export::Exported;
 pub use kind::EksKind;

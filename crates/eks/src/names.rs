@@ -26,6 +26,8 @@ pub mod tag {
     pub const ROLL: &str = "keelctl/roll";
     /// On a group whose new sizes its template does not have yet.
     pub const RESIZE: &str = "keelctl/resize";
+    /// On a group whose machines may not have its edited tags yet.
+    pub const RETAG: &str = "keelctl/retag";
     /// On a managed group, while some of its nodes may be cordoned.
     pub const DRAIN: &str = "keelctl/drain";
     /// On a role that was made again, until its access entry has been made again too.

@@ -24,6 +24,8 @@ pub struct Options {
     pub drain_timeout: Option<Duration>,
     /// How long a new node may take to become Ready.
     pub node_timeout: Option<Duration>,
+    /// How many groups may have their nodes replaced at once.
+    pub max_parallel_groups: Option<std::num::NonZeroUsize>,
 }
 
 impl Options {

@@ -35,7 +35,9 @@ pub use keelctl_plan::{
     Action, Address, Amount, Change, Consent, Event, Failure, FailureKind, Fate, FieldChange, Loss,
     Notice, NoticeKind, Progress, Refusal, Section, Silent, StepId, StepInfo, Stop, Target,
 };
-pub use keelctl_session::{Applied, Error, Manifests, Operator, Plan, Session, Status, Unattended};
+pub use keelctl_session::{
+    Applied, Error, Inputs, Manifests, Operator, Plan, Session, Status, Unattended,
+};
 pub use keelctl_stack::StackStatus;
 
 #[doc(hidden)]

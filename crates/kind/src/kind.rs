@@ -26,7 +26,7 @@ pub trait Kind: Send + Sync + 'static {
     /// What one step does.
     type Op: Work;
     /// One document's health.
-    type Status: Send;
+    type Status: Send + 'static;
 
     /// Reads and checks its documents, with no network.
     fn read(
@@ -98,6 +98,19 @@ pub trait Described: Send + Sync + 'static {
 
     /// Its region, unless it leaves that to the settings.
     fn region(&self) -> Option<&str>;
+
+    /// What it was read from, unless that was flags or a Kubernetes object.
+    fn document(&self) -> Option<&Document>;
+
+    /// The role through which it is reached, if that is of another account.
+    fn role(&self) -> Option<&str> {
+        None
+    }
+
+    /// The names of the outputs that `${stack.NAME.OUTPUT}` can take of it, if its files tell.
+    fn outputs(&self) -> Option<Vec<&str>> {
+        None
+    }
 
     /// Its address and region.
     fn target(&self, settings: &Settings) -> Target {

@@ -15,4 +15,4 @@ pub use kind::{Described, Kind, Lock, Work};
 pub use links::{Links, NamedResource, Source};
 pub use mentions::{Mentions, is_distinctive};
 pub use request::{Planned, Previews, Product, Request, Upstream};
-pub use settings::{PlanOptions, Settings, state_folder};
+pub use settings::{EnvironmentId, PlanOptions, Settings, state_folder};

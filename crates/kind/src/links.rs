@@ -49,7 +49,8 @@ pub enum Source {
 }
 
 impl Source {
-    fn covers(&self, read: &Source) -> bool {
+    /// Whether a document that provides this is the one that `read` means.
+    pub fn covers(&self, read: &Source) -> bool {
         match (self, read) {
             (Self::Prefix(prefix), Self::Stack(name) | Self::Export(name)) => {
                 name.starts_with(prefix)

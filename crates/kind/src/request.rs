@@ -32,6 +32,8 @@ pub struct Request<'a> {
     pub previews: Previews,
     /// The steps that other kinds have planned so far, and whose outputs can be taken.
     pub upstream: &'a [Upstream<'a>],
+    /// The names by which `dependsOn` can mean a document of the run that this call does not plan.
+    pub others: &'a [Source],
 }
 
 /// A step of another kind. A step that waits for it can take its outputs as `Input::Output`.

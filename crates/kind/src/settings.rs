@@ -1,10 +1,11 @@
 //! The flags that reach every kind.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use etcetera::BaseStrategy;
-use keelctl_plan::{Amount, Failure};
+use keelctl_plan::{Amount, Failure, Selection};
 
 /// What the command line's global flags set. Whatever is unset comes from AWS's own settings.
 #[derive(Clone, Debug, Default)]
@@ -25,12 +26,41 @@ pub struct Settings {
     pub source_root: Option<PathBuf>,
     /// Where each `Cluster` has its OpenTofu folder. By default, in the user's state folder.
     pub state_dir: Option<PathBuf>,
+    /// The AWS account that the credentials must be of. Any other is refused before anything is read.
+    pub account: Option<String>,
+    /// Globs of the addresses that a run is limited to, with what those need.
+    pub targets: Vec<String>,
+    /// Globs of the addresses that a run leaves alone, with what needs those.
+    pub excludes: Vec<String>,
+    /// The environment of a project that the run is for.
+    #[doc(hidden)]
+    pub environment: Option<EnvironmentId>,
     /// Whether the sandbox stands in for AWS, so that nothing real may be touched.
     #[doc(hidden)]
     pub is_sandbox: bool,
 }
 
+/// One environment of one project.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EnvironmentId {
+    /// The project's name.
+    pub project: String,
+    /// The environment's name.
+    pub name: String,
+}
+
 impl Settings {
+    /// What `--target` and `--exclude` select.
+    #[doc(hidden)]
+    pub fn selection(&self) -> Selection {
+        Selection {
+            targets: self.targets.clone(),
+            excludes: self.excludes.clone(),
+            environment: self.environment.as_ref().map(|it| it.name.clone()),
+            takes_whole_clusters: false,
+        }
+    }
+
     /// A document's `own` region, or else the default. A session fills that in if a document needs it.
     #[doc(hidden)]
     pub fn region_or<'a>(&'a self, own: Option<&'a str>) -> &'a str {
@@ -59,6 +89,8 @@ pub struct PlanOptions {
     pub drain_timeout: Option<Duration>,
     /// How long a new node may take to become Ready. By default, 15 minutes.
     pub node_timeout: Option<Duration>,
+    /// How many groups of one cluster may have their nodes replaced at once. By default, one.
+    pub max_parallel_groups: Option<NonZeroUsize>,
     /// Makes programs start from `default()`, so that a new field breaks none.
     #[doc(hidden)]
     pub _non_exhaustive: (),

@@ -2,13 +2,19 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use crate::node::{Content, Node};
-use crate::{DocumentType, FieldPath, Location, Problems, merge, read};
+use crate::filling::{Filling, Part};
+use crate::node::{Content, Entry, Node, Scalar};
+use crate::{
+    DocumentType, FieldPath, Location, Problem, Problems, Reference, Resolved, Use, Variables,
+    merge, overlay, read, reference,
+};
 
 pub(crate) const EXTENSION_PREFIX: &str = "x-";
 
@@ -18,6 +24,8 @@ pub struct Document {
     kind: DocumentType,
     path: Option<PathBuf>,
     root: Node,
+    /// Where each document starts that was merged into this one.
+    merged: Vec<String>,
 }
 
 impl Document {
@@ -26,7 +34,7 @@ impl Document {
         if let Content::Mapping(entries) = &mut root.content {
             Arc::make_mut(entries).retain(|key, _| !key.starts_with(EXTENSION_PREFIX));
         }
-        Self { kind, path: path.map(Path::to_owned), root }
+        Self { kind, path: path.map(Path::to_owned), root, merged: Vec::new() }
     }
 
     /// What the document describes.
@@ -39,6 +47,16 @@ impl Document {
         self.path.as_deref()
     }
 
+    /// What tells it from every other document: the place where it starts.
+    pub fn id(&self) -> String {
+        self.root.location.to_string()
+    }
+
+    /// Its own ID, and those of the documents that were merged into it.
+    pub fn ids(&self) -> impl Iterator<Item = String> {
+        std::iter::once(self.id()).chain(self.merged.iter().cloned())
+    }
+
     /// The whole text of that file. It may hold secrets.
     pub fn file_text(&self) -> &str {
         self.root.location.file_text()
@@ -46,15 +64,18 @@ impl Document {
 
     /// Every scalar value in it, as written. They may be secrets.
     pub fn texts(&self) -> Vec<&str> {
-        let (mut texts, mut open) = (Vec::new(), vec![&self.root]);
-        while let Some(node) = open.pop() {
-            match &node.content {
-                Content::Scalar(_) => texts.extend(node.text()),
-                Content::List(items) => open.extend(items.iter()),
-                Content::Mapping(entries) => open.extend(entries.values().map(|it| &it.value)),
-            }
-        }
-        texts
+        self.root.all().filter_map(Node::text).collect()
+    }
+
+    /// The folder where a relative path at `path` starts: that of the file in which it is written.
+    pub fn folder_of(&self, path: &FieldPath) -> PathBuf {
+        let written_at = self.root.find(path).map(|node| match &node.filling {
+            Some(filling) => &filling.written_at,
+            None => &node.location,
+        });
+        let file = written_at.filter(|it| it.file() != self.root.location.file());
+        let file = file.map(|it| Path::new(it.file())).or(self.path());
+        file.and_then(Path::parent).unwrap_or(Path::new("")).to_owned()
     }
 
     /// The scalar at `path` as written, unless it is null.
@@ -65,7 +86,7 @@ impl Document {
     /// The same, if it is written without quotes.
     pub fn unquoted_at(&self, path: &FieldPath) -> Option<&str> {
         let node = self.root.find(path)?;
-        node.text().filter(|_| matches!(&node.content, Content::Scalar(it) if it.is_plain))
+        node.text().filter(|_| node.is_plain() && node.filling.is_none())
     }
 
     /// Deep merge of two documents that name the same thing. Values keep their own file and line.
@@ -75,6 +96,7 @@ impl Document {
     #[must_use]
     pub fn merge(mut self, other: Document, problems: &mut Problems) -> Document {
         merge::merge(&mut self.root, &other.root, problems);
+        self.merged.extend(other.ids());
         self
     }
 
@@ -110,10 +132,12 @@ impl Document {
     /// rest so that the caller's own checks can still run. `None` only if no `T` can be made.
     ///
     /// A list with an unusable item is left out whole, so indexes always match [`Self::locate`].
-    /// `T` need not have fields for `apiVersion` and `kind`. Two schema extensions are read:
+    /// `T` need not have fields for `apiVersion` and `kind`. These schema extensions are read:
     ///
     /// - `"x-refused": [keys]` on an object: fields that are refused by name, unless empty.
     /// - `"x-verbatim": true` on a field: nothing in it is taken for an unfilled placeholder.
+    /// - `"x-secret": true` on a field: its value is never shown, so it may refer to a secret. With
+    ///   `"checked"` in place of `true`, the kind itself decides, by [`Self::secret_at`].
     pub fn read<T: DeserializeOwned + JsonSchema>(&self, problems: &mut Problems) -> Option<T> {
         read::read(&self.root, problems)
     }
@@ -122,5 +146,141 @@ impl Document {
     /// own key.
     pub fn locate(&self, path: &FieldPath) -> Location {
         self.root.locate(path)
+    }
+}
+
+/// References and overlays.
+impl Document {
+    /// Fills in `var` and `env`. A reference to the cloud gets a stand-in, until [`Self::resolved`].
+    pub fn fill(&mut self, variables: &Variables, problems: &mut Problems) {
+        variables.fill(&mut self.root, None, problems);
+    }
+
+    /// The same, but not under any key called `except`.
+    pub fn fill_except(&mut self, except: &str, variables: &Variables, problems: &mut Problems) {
+        variables.fill(&mut self.root, Some(except), problems);
+    }
+
+    /// Adds the mapping at `path` to `variables`. Its values may hold references.
+    pub fn add_variables(&self, path: &FieldPath, variables: &mut Variables) {
+        self.root.find(path).into_iter().for_each(|mapping| variables.add(mapping, true));
+    }
+
+    pub(crate) fn overlay(&mut self, over: &Document) {
+        overlay::overlay(&mut self.root, &over.root, "");
+    }
+
+    /// Gives the mapping under `parent` the value that `other` has at `from`, unless it has `key`.
+    pub fn set_default(&mut self, (parent, key): (&str, &str), other: &Document, from: &FieldPath) {
+        let Content::Mapping(root) = &mut self.root.content else { return };
+        let parent = Arc::make_mut(root).get_mut(parent).map(|it| &mut it.value.content);
+        if let (Some(Content::Mapping(entries)), Some(value)) = (parent, other.root.find(from))
+            && entries.get(key).is_none_or(|it| it.value.is_null())
+        {
+            let entry = Entry { key_location: value.location.clone(), value: value.clone() };
+            Arc::make_mut(entries).insert(key.into(), entry);
+        }
+    }
+
+    fn fillings(&self) -> impl Iterator<Item = &Filling> {
+        let scalars = self.root.all().filter(|node| matches!(node.content, Content::Scalar(_)));
+        scalars.filter_map(|node| node.filling.as_deref())
+    }
+
+    /// Whether [`Self::fill`] had to leave a reference as it is written.
+    pub fn has_unfilled_reference(&self) -> bool {
+        let texts = self.root.all().filter(|it| it.filling.is_none()).filter_map(Node::text);
+        texts.map(reference::split).any(|it| !matches!(it, Ok(None)))
+    }
+
+    /// Its references to the cloud.
+    pub fn references(&self) -> Vec<Use> {
+        let uses = self.fillings().flat_map(|filling| {
+            filling.references().map(|(reference, value)| Use {
+                reference: reference.clone(),
+                location: filling.written_at.marked(false),
+                is_known: value.is_some(),
+                is_left_out: filling.is_left_out.load(Ordering::Relaxed),
+            })
+        });
+        uses.collect()
+    }
+
+    /// The same document with the values that `value_of` knows. It has yet to be read.
+    #[must_use]
+    pub fn resolved(&self, value_of: &impl Fn(&Reference) -> Option<Resolved>) -> Self {
+        let mut document = self.clone();
+        resolve(&mut document.root, value_of);
+        document
+    }
+
+    /// The variables that reading it has put into fields which are never shown.
+    pub fn hidden_variables(&self) -> Vec<&str> {
+        let hidden = self.root.all().filter_map(|node| node.filling.as_deref());
+        let hidden = hidden.filter(|it| it.is_hidden.load(Ordering::Relaxed));
+        let names = hidden.flat_map(|it| &it.parts).filter_map(|part| match part {
+            Part::Variable { name, .. } => Some(&**name),
+            _ => None,
+        });
+        names.collect()
+    }
+
+    /// If the value at `path` refers to a secret, the problem to report where it would be shown.
+    pub fn secret_at(&self, path: &FieldPath) -> Option<Problem> {
+        self.root.find(path)?.all().find_map(|node| read::shown_secret(node, path))
+    }
+
+    /// If the value at `path` is written with references, what it comes to when `written` is
+    /// applied to the file's own part of it.
+    pub fn filled_at(&self, path: &FieldPath, written: impl Fn(&str) -> String) -> Option<String> {
+        let node = self.root.find(path)?;
+        let filling = node.filling.as_ref()?;
+        if node.text().is_some() { Some(filling.text(written)) } else { node.joined() }
+    }
+
+    /// The document with its variables and overlays worked in. Other references stay as they are
+    /// written, so it means the same when it is read again. `hide` edits each text.
+    pub fn rendered(&self, hide: &impl Fn(&mut String)) -> Value {
+        render(&self.root, hide)
+    }
+}
+
+fn resolve(node: &mut Node, value_of: &impl Fn(&Reference) -> Option<Resolved>) {
+    let refers = |node: &Node| node.filling.iter().any(|it| it.references().next().is_some());
+    if !node.all().any(refers) {
+        return;
+    }
+    match (&mut node.content, &node.filling) {
+        (Content::List(items), _) => {
+            Arc::make_mut(items).iter_mut().for_each(|item| resolve(item, value_of));
+        }
+        (Content::Mapping(entries), _) => {
+            Arc::make_mut(entries).values_mut().for_each(|it| resolve(&mut it.value, value_of));
+        }
+        (Content::Scalar(_), Some(old)) => {
+            let part = |part: &Part| match part {
+                Part::Cloud(reference, _) => Part::Cloud(reference.clone(), value_of(reference)),
+                other => other.clone(),
+            };
+            let parts = old.parts.iter().map(part).collect();
+            let filling = Filling::new(parts, old.is_whole, old.written_at.clone());
+            *node = Node::filled(filling, node.location.clone());
+        }
+        (Content::Scalar(_), None) => {}
+    }
+}
+
+fn render(node: &Node, hide: &impl Fn(&mut String)) -> Value {
+    match &node.content {
+        Content::List(items) => items.iter().map(|item| render(item, hide)).collect(),
+        Content::Mapping(entries) => {
+            entries.iter().map(|(key, entry)| (&**key, render(&entry.value, hide))).collect()
+        }
+        Content::Scalar(_) if node.is_null() => Value::Null,
+        Content::Scalar(Scalar { text, is_plain }) => {
+            let mut shown = node.filling.as_ref().map_or(text.to_string(), |it| it.rendered());
+            hide(&mut shown);
+            if *is_plain { read::typed(&shown) } else { shown.into() }
+        }
     }
 }

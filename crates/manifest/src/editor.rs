@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use crate::DocumentType;
 use crate::document::EXTENSION_PREFIX;
 
+const REFERENCE: &str = r"^\$\{(var|env|stack|cluster|ssm|secret)\..+\}$";
+
 /// One schema for documents of several kinds.
 pub struct EditorSchema {
     generator: SchemaGenerator,
@@ -59,12 +61,19 @@ impl EditorSchema {
     }
 }
 
-/// Lets text be a number or a boolean, and a choice be in any letter case.
+/// Lets text be a number or a boolean, a choice be in any letter case, and any value be a reference.
 fn loosen(schema: &mut Schema) {
     let types = match schema.get("type") {
         Some(Value::Array(types)) => types.clone(),
         one => Vec::from_iter(one.cloned()),
     };
+    // A value that is one reference takes its field's type.
+    let typed = ["integer", "number", "boolean", "array"].map(Value::from);
+    if !types.contains(&json!("string")) && types.iter().any(|it| typed.contains(it)) {
+        schema.insert("type".to_owned(), types.into_iter().chain([json!("string")]).collect());
+        schema.insert("pattern".to_owned(), REFERENCE.into());
+        return;
+    }
     if !types.contains(&json!("string")) || schema.get("const").is_some() {
         return;
     }
@@ -72,7 +81,10 @@ fn loosen(schema: &mut Schema) {
         // As examples, the words are still offered for completion.
         Some(Value::Array(words)) => {
             let patterns: Vec<_> = words.iter().filter_map(Value::as_str).map(any_case).collect();
-            schema.insert("pattern".to_owned(), format!("^({})$", patterns.join("|")).into());
+            schema.insert(
+                "pattern".to_owned(),
+                format!("^({})$|{REFERENCE}", patterns.join("|")).into(),
+            );
             schema.insert("examples".to_owned(), words.into());
         }
         _ => {

@@ -21,8 +21,17 @@ const STDIN_NAME: &str = "<stdin>";
 /// or encoding, but a near miss is an error.
 /// In a file that was named, any other kind is an error. So is finding nothing.
 pub fn load(paths: &[PathBuf], kinds: &[DocumentType]) -> (Vec<Document>, Problems) {
+    load_except(paths, &[], kinds)
+}
+
+/// The same, but a search of a folder passes over the files in `except`.
+pub fn load_except(
+    paths: &[PathBuf],
+    except: &[PathBuf],
+    kinds: &[DocumentType],
+) -> (Vec<Document>, Problems) {
     let mut collector = Collector::new(kinds);
-    for (path, reached) in find_files(paths, &mut collector.problems) {
+    for (path, reached) in find_files(paths, except, &mut collector.problems) {
         if is_stdin(&path) {
             collector.add(Source::from_reader(STDIN_NAME, io::stdin().lock()), None, reached);
         } else {
@@ -59,7 +68,11 @@ fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == STDIN_PATH
 }
 
-fn find_files(paths: &[PathBuf], problems: &mut Problems) -> Vec<(PathBuf, Reached)> {
+fn find_files(
+    paths: &[PathBuf],
+    except: &[PathBuf],
+    problems: &mut Problems,
+) -> Vec<(PathBuf, Reached)> {
     let (mut files, mut search) = (IndexMap::new(), Search::default());
     // Pipes have no canonical path, and a missing file is reported when it is opened.
     let identity = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
@@ -72,6 +85,8 @@ fn find_files(paths: &[PathBuf], problems: &mut Problems) -> Vec<(PathBuf, Reach
             files.insert(identity(path), (path.clone(), Reached::ByName));
         }
     }
+    let except: Vec<_> = except.iter().map(|path| identity(path)).collect();
+    files.retain(|file, (_, reached)| *reached == Reached::ByName || !except.contains(file));
     files.into_values().collect()
 }
 

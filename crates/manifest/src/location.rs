@@ -21,6 +21,8 @@ pub struct Location {
     end: u32,
     line: u32,
     column: u32,
+    /// Whether the value here is not known yet, so that no problem with it can be told.
+    is_unknown: bool,
 }
 
 impl Location {
@@ -33,7 +35,21 @@ impl Location {
             end: offset(&span.end),
             line: narrow(span.start.line()).max(1),
             column: narrow(span.start.col() + 1),
+            is_unknown: false,
         }
+    }
+
+    /// The same place, for a value that is or is not known yet.
+    pub(crate) fn marked(&self, is_unknown: bool) -> Self {
+        Self { is_unknown, ..self.clone() }
+    }
+
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.is_unknown
+    }
+
+    pub(crate) fn is_same(&self, other: &Location) -> bool {
+        Arc::ptr_eq(&self.source, &other.source) && self.start == other.start
     }
 
     /// The file's name, as it was given.

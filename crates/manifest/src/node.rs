@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::field_path::Step;
+use crate::filling::Filling;
 use crate::{FieldPath, Location};
 
 #[derive(Clone, Debug)]
@@ -13,6 +14,8 @@ pub(crate) struct Node {
     /// An application's tag as written, such as `!Ref`.
     pub tag: Option<Arc<str>>,
     pub content: Content,
+    /// Set if it is written with references.
+    pub filling: Option<Arc<Filling>>,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +59,66 @@ impl Entry {
 }
 
 impl Node {
+    /// The text that `filling` comes to.
+    pub fn filled(filling: Filling, location: Location) -> Self {
+        let text = filling.text(str::to_owned).into();
+        Self {
+            location: location.marked(filling.is_unknown()),
+            tag: None,
+            content: Content::Scalar(Scalar { text, is_plain: false }),
+            filling: Some(Arc::new(filling)),
+        }
+    }
+
+    /// Itself and all that it holds, in the order in which they are written.
+    pub fn all(&self) -> impl Iterator<Item = &Node> {
+        let mut open = vec![self];
+        std::iter::from_fn(move || {
+            let node = open.pop()?;
+            match &node.content {
+                Content::Scalar(_) => {}
+                Content::List(items) => open.extend(items.iter().rev()),
+                Content::Mapping(entries) => {
+                    open.extend(entries.values().rev().map(|it| &it.value))
+                }
+            }
+            Some(node)
+        })
+    }
+
+    /// Whether any key or value in it passes `test`.
+    pub fn has_text(&self, test: &impl Fn(&str) -> bool) -> bool {
+        self.all().any(|node| match &node.content {
+            Content::Scalar(scalar) => test(&scalar.text),
+            Content::List(_) => false,
+            Content::Mapping(entries) => entries.keys().any(|key| test(key)),
+        })
+    }
+
+    /// Roughly how many bytes it would take to write out.
+    pub fn weight(&self) -> usize {
+        self.all().map(|node| 16 + node.text().map_or(0, str::len)).sum()
+    }
+
+    pub fn is_plain(&self) -> bool {
+        matches!(&self.content, Content::Scalar(scalar) if scalar.is_plain)
+    }
+
+    /// Whether it is one reference and nothing else.
+    pub fn is_whole_reference(&self) -> bool {
+        self.filling.as_ref().is_some_and(|it| it.is_whole)
+    }
+
+    /// Its text, or for a list that of its items with commas between them.
+    pub fn joined(&self) -> Option<String> {
+        match &self.content {
+            Content::List(items) => {
+                Some(items.iter().map(Node::text).collect::<Option<Vec<_>>>()?.join(","))
+            }
+            _ => self.text().map(str::to_owned),
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         self.tag.is_none()
             && matches!(&self.content, Content::Scalar(scalar)
@@ -100,10 +163,11 @@ impl Node {
         for step in path.steps() {
             match node.child(step) {
                 Some(child) => (node, key_location) = child,
-                None => return key_location.clone(),
+                None => return key_location.marked(node.location.is_unknown()),
             }
         }
-        node.text().map_or(key_location, |_| &node.location).clone()
+        let is_unknown = node.all().any(|it| it.location.is_unknown());
+        node.text().map_or(key_location, |_| &node.location).marked(is_unknown)
     }
 
     /// A child and the place where it is introduced.

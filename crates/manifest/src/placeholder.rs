@@ -7,7 +7,7 @@ const MAX_LENGTH: usize = 100;
 const NOT_PLACEHOLDERS: [&str; 2] = ["$Latest", "$Default"];
 
 /// What to do about one.
-pub const HELP: &str = "keelctl does not expand placeholders: write the value in, or run the file through its templating step first";
+pub const HELP: &str = "keelctl does not expand placeholders: write the value in, use a reference such as ${var.NAME} or ${env.NAME}, or run the file through its templating step first";
 
 /// The first `${NAME}`, `<name>` or `{{ name }}` in the text, or all of it if it is `$NAME`.
 pub fn find(text: &str) -> Option<&str> {

@@ -97,6 +97,14 @@ impl Problem {
         self.0.is_warning
     }
 
+    pub(crate) fn hide(&mut self, hide: impl Fn(&mut String)) {
+        let length = self.0.message.len();
+        std::iter::once(&mut self.0.message).chain(&mut self.0.help).for_each(hide);
+        if self.0.message.len() != length {
+            self.0.snippet = None;
+        }
+    }
+
     pub(crate) fn maybe_help(self, text: Option<String>) -> Self {
         match text {
             Some(text) => self.help(text),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::Problem;
+use crate::{Location, Problem, is_unknown};
 
 const MAX_SHOWN: usize = 100;
 
@@ -37,8 +37,12 @@ fn place(problem: &Problem) -> Option<(&str, usize, usize)> {
 }
 
 impl Problems {
-    /// Adds a problem, unless an identical one is there.
+    /// Adds a problem, unless an identical one is there. One with a value that is not known yet is
+    /// dropped: it is about a stand-in, and the real value is checked when it is there.
     pub fn push(&mut self, problem: Problem) {
+        if problem.location().is_some_and(Location::is_unknown) || is_unknown(problem.message()) {
+            return;
+        }
         let position = self.shown.partition_point(|shown| place(shown) <= place(&problem));
         let is_repeat = self.shown[..position]
             .iter()
@@ -62,6 +66,11 @@ impl Problems {
     pub fn extend(&mut self, other: Problems) {
         other.shown.into_iter().for_each(|problem| self.push(problem));
         other.omitted.into_iter().for_each(|identity| self.omit(identity));
+    }
+
+    /// Has `hide` edit each message and help text.
+    pub fn hide(&mut self, hide: impl Fn(&mut String)) {
+        self.shown.iter_mut().for_each(|problem| problem.hide(&hide));
     }
 
     /// Whether any is more than a warning.

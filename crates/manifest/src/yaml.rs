@@ -112,7 +112,7 @@ impl<'a> Builder<'a> {
             _ => return Err(Problem::new("invalid YAML: a value is missing").at(location)),
         };
         let tag = event.tag().filter(|tag| !is_standard(tag)).map(|tag| tag.original().into());
-        let node = Node { location, tag, content };
+        let node = Node { location, tag, content, filling: None };
         if let Some(anchor_id) = event.anchor_id() {
             self.anchors.insert(anchor_id, (node.clone(), extent));
         }

@@ -20,9 +20,35 @@ impl Address {
         Self(format!("{}/{part}", self.0))
     }
 
-    /// This thing in one region, among others of the same address.
+    /// This thing in one region or environment, among others of the same address.
     pub fn in_region(&self, region: &str) -> Self {
         Self(format!("{}@{region}", self.0))
+    }
+
+    /// The ways to name this thing: plainly, and with its region, its environment or both as a suffix.
+    pub(crate) fn forms(&self, region: Option<&str>, environment: Option<&str>) -> Vec<Self> {
+        let mut forms = vec![self.clone()];
+        for place in [region, environment].into_iter().flatten() {
+            forms.extend(forms.clone().iter().map(|it| it.in_region(place)));
+        }
+        forms
+    }
+
+    /// The same address without the suffixes that name this place.
+    pub fn without_place(&self, region: Option<&str>, environment: Option<&str>) -> Self {
+        let places = [environment, region].into_iter().flatten();
+        let strip = |text: &'_ str, place: &str| -> Option<usize> {
+            Some(text.strip_suffix(place)?.strip_suffix('@')?.len())
+        };
+        let plain =
+            places.fold(self.as_str(), |text, it| &text[..strip(text, it).unwrap_or(text.len())]);
+        Self(plain.to_owned())
+    }
+
+    /// Its top-level thing, each thing on the way down, and itself.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        let ends = self.0.match_indices('/').map(|(at, _)| at).skip(1).chain([self.0.len()]);
+        ends.map(|end| Self(self.0[..end].to_owned()))
     }
 
     /// The address as users type it.
@@ -43,6 +69,12 @@ impl Address {
     /// What follows `parent/`, if this address is inside `parent`.
     pub fn relative_to(&self, parent: &Address) -> Option<&str> {
         self.0.strip_prefix(&parent.0)?.strip_prefix('/')
+    }
+}
+
+impl From<&str> for Address {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
     }
 }
 

@@ -24,6 +24,11 @@ impl<Op> Draft<Op> {
         Self { section: Section::new(target), steps: Vec::new(), premises: Vec::new() }
     }
 
+    /// A draft that adds changes and steps to a finished section.
+    pub fn reopen(section: Section) -> Self {
+        Self { section, steps: Vec::new(), premises: Vec::new() }
+    }
+
     /// The thing that it plans.
     pub fn target(&self) -> &Target {
         &self.section.target

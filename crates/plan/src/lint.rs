@@ -8,12 +8,7 @@ use crate::{
 };
 
 /// What holds no data and no identity, and so may be deleted as part of an update.
-const HARMLESS: &[&str] = &[
-    "AWS::AutoScaling::LifecycleHook",
-    "AWS::EC2::KeyPair",
-    "AWS::EC2::SecurityGroupEgress",
-    "AWS::EC2::SecurityGroupIngress",
-];
+const HARMLESS: &[&str] = &["AWS::EC2::KeyPair", "AWS::EC2::SecurityGroupIngress"];
 
 /// One way in which a plan cannot be trusted. Each is a bug in a planner.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -72,8 +67,9 @@ fn order<Op>(steps: &[Step<Op>]) -> Vec<Violation> {
 }
 
 fn unshown<Op: Operation>(step: &Step<Op>, shown: &[&Change]) -> Option<Violation> {
+    let addresses: HashSet<_> = step.serves().iter().collect();
     let served: Vec<_> =
-        shown.iter().copied().filter(|it| step.serves().contains(&it.address)).collect();
+        shown.iter().copied().filter(|it| addresses.contains(&it.address)).collect();
     let shows_deletion = |change: &&Change| {
         matches!(change.action, Action::Delete | Action::Replace) || !change.destroys.is_empty()
     };
@@ -100,6 +96,7 @@ fn missing_steps<Op>(plan: &Plan<Op>) -> Vec<Violation> {
     for section in &plan.sections {
         let is_for_later = |change: &Change| {
             change.action == Action::Wait
+                || section.deferral.is_some()
                 || (is_partial && section.announced.contains(&change.address))
         };
         let due = section.changes.iter().filter(|change| !is_for_later(change));

@@ -56,6 +56,28 @@ pub struct Section {
     /// The changes that a later plan of the same run carries out.
     #[serde(skip)]
     pub(crate) announced: Vec<Address>,
+    /// The AWS account that it is in, if it is on AWS.
+    #[serde(skip)]
+    pub account: Option<String>,
+    /// Its environment, in a project.
+    #[serde(skip)]
+    pub environment: Option<String>,
+    /// The other top-level things that it comes after.
+    #[serde(skip)]
+    pub after: BTreeSet<Target>,
+    /// Why all its changes are left to a later plan of the same run, if they are.
+    #[serde(skip)]
+    pub deferral: Option<Deferral>,
+}
+
+/// Why a thing's changes are shown now, and carried out by a later plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Deferral {
+    /// It takes a value that may change first.
+    Stale,
+    /// It takes a value that is not there yet, and was planned with a stand-in.
+    Unknown,
 }
 
 /// A remark about something that the plan leaves as it is.
@@ -83,13 +105,26 @@ pub enum NoticeKind {
     Unchecked,
     /// The thing was changed outside CloudFormation, which an apply does not repair.
     Drift,
+    /// The thing has a change, which `--target` or `--exclude` leaves out.
+    LeftOut,
 }
 
 impl Section {
     /// A section that says nothing yet.
     pub fn new(target: Target) -> Self {
         let (changes, notices, refusals, announced) = Default::default();
-        Self { target, changes, notices, refusals, announced }
+        let (account, environment, after, deferral) = Default::default();
+        Self {
+            target,
+            changes,
+            notices,
+            refusals,
+            announced,
+            account,
+            environment,
+            after,
+            deferral,
+        }
     }
 
     /// Adds a notice that something could not be checked. An apply then cannot claim success.
@@ -114,7 +149,8 @@ impl Section {
 
     /// Whether something must come to rest before the remainder can be planned.
     pub fn is_partial(&self) -> bool {
-        self.changes.iter().any(|change| change.action == Action::Wait)
+        (self.deferral.is_some() && !self.changes.is_empty())
+            || self.changes.iter().any(|change| change.action == Action::Wait)
     }
 }
 
@@ -203,7 +239,7 @@ impl<Op> Plan<Op> {
                 self.sections.push(more);
                 continue;
             };
-            let Section { target: _, changes, notices, refusals, announced } = more;
+            let Section { changes, notices, refusals, announced, .. } = more;
             section.changes.extend(changes);
             section.notices.extend(notices);
             section.refusals.extend(refusals);

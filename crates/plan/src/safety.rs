@@ -63,12 +63,15 @@ pub struct Loss {
     /// Where it is. `ADDRESS@REGION` names it too.
     #[serde(skip)]
     pub region: Option<String>,
+    /// Its environment. `ADDRESS@ENVIRONMENT` names it too.
+    #[serde(skip)]
+    pub environment: Option<String>,
 }
 
 impl Loss {
     /// A loss that only its own address can allow.
     pub fn new(address: Address, kind: impl Into<String>, fate: Fate) -> Self {
-        Self { address, kind: kind.into(), fate, part_of: None, region: None }
+        Self { address, kind: kind.into(), fate, part_of: None, region: None, environment: None }
     }
 }
 
@@ -90,8 +93,16 @@ impl Consent {
     /// Whether `loss` was asked for.
     pub fn covers(&self, loss: &Loss) -> bool {
         let names = |address: &Address| self.0.iter().any(|it| it.matches(address.as_str()));
+        let (region, environment) = (loss.region.as_deref(), loss.environment.as_deref());
         std::iter::once(&loss.address).chain(&loss.part_of).any(|address| {
-            names(address) || loss.region.as_ref().is_some_and(|it| names(&address.in_region(it)))
+            // The suffixes that the plan gave it are needed, and the others are allowed.
+            let plain = address.without_place(region, environment);
+            let suffixes = |it: &Address| -> Vec<String> {
+                it.as_str()[plain.as_str().len()..].split('@').map(str::to_owned).collect()
+            };
+            let is_precise =
+                |form: &&Address| suffixes(address).iter().all(|it| suffixes(form).contains(it));
+            plain.forms(region, environment).iter().filter(is_precise).any(names)
         })
     }
 }

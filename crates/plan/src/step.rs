@@ -29,6 +29,8 @@ pub struct Step<Op> {
     pub title: String,
     /// The steps that must succeed first.
     pub after: Vec<StepId>,
+    /// The steps that it cannot do without, if it waits for others only to take its turn.
+    pub needs: Option<Vec<StepId>>,
     /// What to do.
     pub op: Op,
     pub(crate) serves: Vec<Address>,
@@ -37,7 +39,7 @@ pub struct Step<Op> {
 impl<Op> Step<Op> {
     pub(crate) fn new(target: &Target, title: String, after: Vec<StepId>, op: Op) -> Self {
         let (id, target) = (StepId(format!("{target}: {title}")), target.clone());
-        Self { id, target, title, after, op, serves: Vec::new() }
+        Self { id, target, title, after, needs: None, op, serves: Vec::new() }
     }
 
     /// The addresses of the changes that it carries out. A check has none.
@@ -47,8 +49,14 @@ impl<Op> Step<Op> {
 
     /// The same step, with its operation wrapped.
     pub(crate) fn map<Other>(self, wrap: impl FnOnce(Op) -> Other) -> Step<Other> {
-        let Self { id, target, title, after, op, serves } = self;
-        Step { id, target, title, after, op: wrap(op), serves }
+        let Self { id, target, title, after, needs, op, serves } = self;
+        Step { id, target, title, after, needs, op: wrap(op), serves }
+    }
+
+    /// Has it wait for `first`, which it cannot do without.
+    pub fn require(&mut self, first: StepId) {
+        self.needs.iter_mut().for_each(|needs| needs.push(first.clone()));
+        self.after.push(first);
     }
 }
 

@@ -18,6 +18,7 @@ const MOST_CALLS: usize = 100_000;
 pub struct Call {
     pub service: &'static str,
     pub action: String,
+    pub account: &'static str,
     pub region: &'static str,
     pub write: bool,
     /// 0 if the connection was dropped before any work was done.
@@ -65,7 +66,7 @@ pub fn handle(world: &mut World, calls: &mut Calls, request: &Request) -> Respon
 fn resources(world: &mut World) -> Value {
     let items = world.inventory().into_iter().map(|(region, item)| {
         let properties = without_nulls(item.properties);
-        json!({"region": region, "type": item.kind, "id": item.id, "properties": properties})
+        json!({"account": region.account, "region": region.name, "type": item.kind, "id": item.id, "properties": properties})
     });
     items.collect()
 }

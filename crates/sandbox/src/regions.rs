@@ -1,10 +1,15 @@
-//! AWS's regions and their zones.
+//! AWS's regions and their zones, as each account has them.
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+/// The account of any access key that names no other. It is the organisation's management account.
 pub const ACCOUNT: &str = "123456789012";
 
 #[derive(Debug)]
 pub struct Region {
     pub name: &'static str,
+    pub account: &'static str,
     /// The first part of its zones' IDs.
     code: &'static str,
     /// Each zone's letter and the number of its ID. As in a real account, they are not in step.
@@ -17,7 +22,7 @@ pub struct Zone {
 }
 
 const fn region(name: &'static str, code: &'static str, zones: &'static str) -> Region {
-    Region { name, code, zones }
+    Region { name, account: ACCOUNT, code, zones }
 }
 
 const THREE: &str = "a1 b2 c3";
@@ -75,6 +80,30 @@ impl Region {
         REGIONS.iter().find(|region| region.name == name)
     }
 
+    /// The same region in another account. Each is made once, and lasts as long as the process.
+    pub fn in_account(&'static self, account: &str) -> &'static Region {
+        static OTHERS: Mutex<BTreeMap<(String, &str), &Region>> = Mutex::new(BTreeMap::new());
+        if account == self.account {
+            return self;
+        }
+        let mut others = OTHERS.lock().unwrap_or_else(PoisonError::into_inner);
+        let make = || &*Box::leak(Box::new(Region { account: account.to_owned().leak(), ..*self }));
+        others.entry((account.to_owned(), self.name)).or_insert_with(make)
+    }
+
+    /// Its key in the saved state.
+    pub fn key(&self) -> String {
+        match self.account {
+            ACCOUNT => self.name.to_owned(),
+            account => format!("{}@{account}", self.name),
+        }
+    }
+
+    pub fn of_key(key: &str) -> Option<&'static Region> {
+        let (name, account) = key.split_once('@').unwrap_or((key, ACCOUNT));
+        Some(Region::find(name)?.in_account(account))
+    }
+
     pub fn partition(&self) -> &'static str {
         match self.name {
             name if name.starts_with("cn-") => "aws-cn",
@@ -88,11 +117,11 @@ impl Region {
     }
 
     pub fn arn(&self, service: &str, resource: &str) -> String {
-        format!("arn:{}:{service}:{}:{ACCOUNT}:{resource}", self.partition(), self.name)
+        format!("arn:{}:{service}:{}:{}:{resource}", self.partition(), self.name, self.account)
     }
 
     pub fn iam_arn(&self, resource: &str) -> String {
-        format!("arn:{}:iam::{ACCOUNT}:{resource}", self.partition())
+        format!("arn:{}:iam::{}:{resource}", self.partition(), self.account)
     }
 
     pub fn zones(&self) -> impl Iterator<Item = Zone> {

@@ -2,6 +2,7 @@
 
 use crate::clock::Time;
 use crate::kubernetes;
+use crate::regions::Region;
 use crate::services::SERVICES;
 use crate::services::item::Item;
 use crate::world::{Cx, World};
@@ -24,10 +25,10 @@ impl World {
         }
     }
 
-    pub fn inventory(&mut self) -> Vec<(&'static str, Item)> {
+    pub fn inventory(&mut self) -> Vec<(&'static Region, Item)> {
         let mut all = Vec::new();
         for region in self.regions_in_use() {
-            all.extend(self.region(region).inventory().into_iter().map(|item| (region.name, item)));
+            all.extend(self.region(region).inventory().into_iter().map(|item| (region, item)));
         }
         all
     }

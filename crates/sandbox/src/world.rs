@@ -9,7 +9,7 @@ use crate::faults::Faults;
 use crate::ids::Ids;
 use crate::kubernetes::state::Apis;
 use crate::kubernetes::{ClusterId, Listener};
-use crate::regions::Region;
+use crate::regions::{ACCOUNT, Region};
 use crate::services::autoscaling::state::AutoScaling;
 use crate::services::cloudformation::state::CloudFormation;
 use crate::services::ec2::state::Ec2;
@@ -18,6 +18,7 @@ use crate::services::elb::state::Elb;
 use crate::services::iam::state::Iam;
 use crate::services::inert::Inert;
 use crate::services::s3::state::S3;
+use crate::services::secrets::state::Secrets;
 use crate::services::ssm::state::Ssm;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -27,6 +28,8 @@ pub struct World {
     ids: Ids,
     pub iam: Iam,
     s3: S3,
+    /// What the other accounts have in all regions, by their numbers.
+    members: BTreeMap<String, Member>,
     regions: BTreeMap<String, Regional>,
     #[serde(skip)]
     pub faults: Faults,
@@ -40,7 +43,15 @@ pub struct World {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
+struct Member {
+    iam: Iam,
+    s3: S3,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Regional {
+    secrets: Secrets,
     apis: Apis,
     autoscaling: AutoScaling,
     elb: Elb,
@@ -64,6 +75,7 @@ pub struct Cx<'a> {
     pub elb: &'a mut Elb,
     pub iam: &'a mut Iam,
     pub s3: &'a mut S3,
+    pub secrets: &'a mut Secrets,
     pub cfn: &'a mut CloudFormation,
     pub ec2: &'a mut Ec2,
     pub eks: &'a mut Eks,
@@ -73,8 +85,16 @@ pub struct Cx<'a> {
 
 impl World {
     pub fn region(&mut self, region: &'static Region) -> Cx<'_> {
-        let Regional { apis, autoscaling, elb, cfn, ec2, eks, ssm, inert } =
-            self.regions.entry(region.name.to_owned()).or_default();
+        let (iam, s3) = match region.account {
+            ACCOUNT => (&mut self.iam, &mut self.s3),
+            account => {
+                let Member { iam, s3 } = self.members.entry(account.to_owned()).or_default();
+                iam.has_local_issuers = self.iam.has_local_issuers;
+                (iam, s3)
+            }
+        };
+        let Regional { secrets, apis, autoscaling, elb, cfn, ec2, eks, ssm, inert } =
+            self.regions.entry(region.key()).or_default();
         Cx {
             region,
             clock: &mut self.clock,
@@ -85,8 +105,9 @@ impl World {
             apis,
             autoscaling,
             elb,
-            iam: &mut self.iam,
-            s3: &mut self.s3,
+            iam,
+            s3,
+            secrets,
             cfn,
             ec2,
             eks,
@@ -96,13 +117,13 @@ impl World {
     }
 
     pub fn regions_in_use(&self) -> Vec<&'static Region> {
-        self.regions.keys().filter_map(|name| Region::find(name)).collect()
+        self.regions.keys().filter_map(|key| Region::of_key(key)).collect()
     }
 
     /// The cluster of this name, in the first region that has one.
     pub fn find_cluster(&self, cluster: &str) -> Option<ClusterId> {
         let (region, _) = self.regions.iter().find(|(_, it)| it.eks.cluster(cluster).is_ok())?;
-        Some(ClusterId { region: Region::find(region)?, name: cluster.to_owned() })
+        Some(ClusterId { region: Region::of_key(region)?, name: cluster.to_owned() })
     }
 
     /// Binds the Kubernetes ports of the clusters in a world that was just loaded.

@@ -2,11 +2,10 @@
 //! the two traits here are the same methods with those types erased.
 
 use std::any::Any;
-use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use futures::future::{self, BoxFuture, OptionFuture, join_all};
+use futures::future::{self, BoxFuture, OptionFuture};
 use futures::{FutureExt, TryFutureExt};
 use keelctl_kind::{Described, Kind, Lock, PlanOptions, Planned, Request, Settings, Work};
 use keelctl_manifest::{Document, EditorSchema, Problems};
@@ -40,25 +39,35 @@ pub(crate) struct Scope {
 pub(crate) trait Documents: Any + Send + Sync {
     fn document_type(&self) -> keelctl_manifest::DocumentType;
     fn add_schema(&self, schema: &mut EditorSchema);
-    fn read(&mut self, documents: Vec<Document>, settings: &Settings, problems: &mut Problems);
+    /// The same kind, with these documents in place of its own.
+    fn read(
+        &self,
+        documents: Vec<Document>,
+        settings: &Settings,
+        problems: &mut Problems,
+    ) -> Box<dyn Documents>;
+    /// The same kind, with those of its documents that `is_wanted`, given each with its place.
+    fn only(&self, is_wanted: &mut dyn FnMut(usize, &dyn Described) -> bool) -> Box<dyn Documents>;
     fn described(&self) -> Vec<&dyn Described>;
-    fn engine(&self, scope: Scope) -> Box<dyn Engine + '_>;
+    fn engine(&self, scope: Scope) -> Box<dyn Engine>;
 }
 
 type Fallible<'a, T> = BoxFuture<'a, Result<T, PlanError>>;
 
-/// One kind's engine and its documents, for one run.
+/// Puts one kind's findings into the whole.
+type Report = Box<dyn FnOnce(&mut Status) + Send>;
+
+/// One kind's engine, for one run in one account. Documents of another kind count as none.
 pub(crate) trait Engine: Send + Sync {
-    fn described(&self) -> Vec<&dyn Described>;
     fn is_destroyed_first(&self) -> bool;
-    /// Plans all its documents but those at the places in `skipped`.
     fn plan<'a>(
         &'a self,
-        skipped: &'a [usize],
+        documents: &'a dyn Documents,
         request: &'a Request<'a>,
     ) -> Fallible<'a, Planned<Arc<dyn Work>>>;
     fn plan_destroy<'a>(
         &'a self,
+        documents: &'a dyn Documents,
         all: &'a [&'a dyn Described],
     ) -> Fallible<'a, Plan<Arc<dyn Work>>>;
     fn run<'a>(
@@ -71,8 +80,8 @@ pub(crate) trait Engine: Send + Sync {
         &'a self,
         target: &'a Target,
     ) -> BoxFuture<'a, Result<Option<Box<dyn Lock>>, Failure>>;
-    fn add_status<'a>(&'a self, status: &'a mut Status) -> Fallible<'a, ()>;
-    fn render(&self) -> Fallible<'_, Vec<(PathBuf, String)>>;
+    fn status<'a>(&'a self, documents: &'a dyn Documents) -> Fallible<'a, Report>;
+    fn render<'a>(&'a self, documents: &'a dyn Documents) -> Fallible<'a, Vec<(PathBuf, String)>>;
     fn wind_down(&self) -> BoxFuture<'_, ()>;
 }
 
@@ -99,55 +108,63 @@ impl<K: Kind> Documents for Registered<K> {
         schema.add::<K::Schema>(K::TYPE);
     }
 
-    fn read(&mut self, documents: Vec<Document>, settings: &Settings, problems: &mut Problems) {
-        self.documents = K::read(documents, settings, problems);
+    fn read(
+        &self,
+        documents: Vec<Document>,
+        settings: &Settings,
+        problems: &mut Problems,
+    ) -> Box<dyn Documents> {
+        Box::new(Self { documents: K::read(documents, settings, problems), ..*self })
+    }
+
+    fn only(&self, is_wanted: &mut dyn FnMut(usize, &dyn Described) -> bool) -> Box<dyn Documents> {
+        let wanted = self.documents.iter().enumerate().filter(|(at, it)| is_wanted(*at, *it));
+        Box::new(Self { documents: wanted.map(|(_, it)| it.clone()).collect(), ..*self })
     }
 
     fn described(&self) -> Vec<&dyn Described> {
         self.documents.iter().map(|document| document as _).collect()
     }
 
-    fn engine(&self, scope: Scope) -> Box<dyn Engine + '_> {
-        Box::new(Running { kind: (self.new)(scope), of: self })
+    fn engine(&self, scope: Scope) -> Box<dyn Engine> {
+        Box::new(Running { kind: (self.new)(scope), statuses: self.statuses })
     }
 }
 
-struct Running<'a, K: Kind> {
+/// The documents, if they are of kind `K`.
+fn typed<K: Kind>(documents: &dyn Documents) -> &[K::Document] {
+    (documents as &dyn Any).downcast_ref::<Registered<K>>().map_or(&[], |it| &it.documents)
+}
+
+struct Running<K: Kind> {
     kind: K,
-    of: &'a Registered<K>,
+    statuses: fn(&mut Status) -> &mut Vec<K::Status>,
 }
 
 fn erased<W: Work>(plan: Plan<W>) -> Plan<Arc<dyn Work>> {
     plan.map(|work| Arc::new(work) as _)
 }
 
-impl<K: Kind> Engine for Running<'_, K> {
-    fn described(&self) -> Vec<&dyn Described> {
-        self.of.described()
-    }
-
+impl<K: Kind> Engine for Running<K> {
     fn is_destroyed_first(&self) -> bool {
         K::IS_DESTROYED_FIRST
     }
 
     fn plan<'a>(
         &'a self,
-        skipped: &'a [usize],
+        documents: &'a dyn Documents,
         request: &'a Request<'a>,
     ) -> Fallible<'a, Planned<Arc<dyn Work>>> {
-        let mut documents = Cow::from(&self.of.documents);
-        skipped.iter().rev().for_each(|at| drop(documents.to_mut().remove(*at)));
-        Box::pin(async move {
-            let Planned { plan, errors } = self.kind.plan(&documents, request).await?;
-            Ok(Planned { plan: erased(plan), errors })
-        })
+        let erase = |Planned { plan, errors }| Planned { plan: erased(plan), errors };
+        self.kind.plan(typed::<K>(documents), request).map_ok(erase).boxed()
     }
 
     fn plan_destroy<'a>(
         &'a self,
+        documents: &'a dyn Documents,
         all: &'a [&'a dyn Described],
     ) -> Fallible<'a, Plan<Arc<dyn Work>>> {
-        self.kind.plan_destroy(&self.of.documents, all).map_ok(erased).boxed()
+        self.kind.plan_destroy(typed::<K>(documents), all).map_ok(erased).boxed()
     }
 
     fn run<'a>(
@@ -176,15 +193,15 @@ impl<K: Kind> Engine for Running<'_, K> {
         self.kind.lock(target).boxed()
     }
 
-    fn add_status<'a>(&'a self, status: &'a mut Status) -> Fallible<'a, ()> {
-        self.kind
-            .status(&self.of.documents)
-            .map_ok(|found| *(self.of.statuses)(status) = found)
-            .boxed()
+    fn status<'a>(&'a self, documents: &'a dyn Documents) -> Fallible<'a, Report> {
+        let list = self.statuses;
+        let report =
+            move |found| Box::new(move |all: &mut Status| list(all).extend(found)) as Report;
+        self.kind.status(typed::<K>(documents)).map_ok(report).boxed()
     }
 
-    fn render(&self) -> Fallible<'_, Vec<(PathBuf, String)>> {
-        self.kind.render(&self.of.documents).boxed()
+    fn render<'a>(&'a self, documents: &'a dyn Documents) -> Fallible<'a, Vec<(PathBuf, String)>> {
+        self.kind.render(typed::<K>(documents)).boxed()
     }
 
     fn wind_down(&self) -> BoxFuture<'_, ()> {
@@ -192,26 +209,8 @@ impl<K: Kind> Engine for Running<'_, K> {
     }
 }
 
-/// Every kind's engine, for one run.
-pub(crate) struct Engines<'a> {
+/// Every kind's engine, for one run in one account.
+pub(crate) struct Engines {
     pub(crate) scope: Scope,
-    pub(crate) all: Vec<Box<dyn Engine + 'a>>,
-}
-
-impl Engines<'_> {
-    /// The engine that planned `step`.
-    pub(crate) fn of(&self, step: &Step<Op>) -> &dyn Engine {
-        &*self.all[step.op.kind]
-    }
-
-    /// Removes what planning kept for steps that did not use it.
-    pub(crate) async fn discard(&self, plan: &Plan<Op>) {
-        join_all(plan.steps.iter().map(|step| self.of(step).discard(step)).collect::<Vec<_>>())
-            .await;
-    }
-
-    /// Waits for the outside programs that were cut off to end.
-    pub(crate) async fn wind_down(&self) {
-        join_all(self.all.iter().map(|engine| engine.wind_down()).collect::<Vec<_>>()).await;
-    }
+    pub(crate) all: Vec<Box<dyn Engine>>,
 }

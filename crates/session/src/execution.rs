@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures::FutureExt;
 use keelctl_plan::{FailureKind, Outputs, Progress, StepId, Stop};
 
-use crate::engines::Engines;
+use crate::accounts::Accounts;
 use crate::locks::Locks;
 use crate::{Error, Operator, Plan};
 
@@ -21,7 +21,7 @@ pub(super) struct Executed {
 }
 
 pub(super) async fn execute(
-    engines: &Engines<'_>,
+    accounts: &Accounts,
     plan: &Plan,
     mut locks: Locks,
     progress: Arc<dyn Progress>,
@@ -43,7 +43,7 @@ pub(super) async fn execute(
         |step, context| {
             let waived = &waived;
             async move {
-                match engines.of(step).run(step, &context).await {
+                match accounts.run(step, &context).await {
                     Err(failure) if may_waive && failure.kind == FailureKind::Unverified => {
                         context.warn(format!("not verified: {failure}"));
                         let check = format!("{}: {failure}", step.id);
@@ -59,7 +59,7 @@ pub(super) async fn execute(
         stop,
     )
     .await;
-    tokio::join!(engines.wind_down(), locks.release());
+    tokio::join!(accounts.wind_down(), locks.release());
     if let Some(failure) = lost {
         return Err(failure.into());
     }

@@ -4,11 +4,14 @@
 //! the line that registers each kind. What the `keelctl` crate re-exports from here is the
 //! library's promised interface; the rest may change in any release.
 
+mod accounts;
 mod dependencies;
 mod drift;
 mod engines;
+mod environment;
 mod error;
 mod execution;
+mod inputs;
 mod kinds;
 mod locks;
 mod losses;
@@ -17,6 +20,9 @@ mod op;
 mod operator;
 mod plan;
 mod planning;
+mod project;
+mod references;
+mod render;
 mod review;
 mod run;
 mod saved;
@@ -29,10 +35,13 @@ mod verbs;
 
 pub use engines::Goal;
 pub use error::Error;
+pub use inputs::Inputs;
+pub use losses::LossPlaces;
 pub use manifests::Manifests;
 pub use operator::{Operator, Unattended};
 pub use plan::Plan;
+pub use project::{Environment, Project, is_account};
 pub use run::{Applied, Run};
-pub use saved::SavedPlan;
+pub use saved::{SavedPlan, SavedRun, save};
 pub use session::Session;
 pub use status::Status;

@@ -6,19 +6,22 @@ use futures::future::{join_all, select_all};
 use keelctl_kind::Lock;
 use keelctl_plan::Failure;
 
-use crate::engines::Engines;
+use crate::accounts::Accounts;
 use crate::op::Graph;
 
 pub(crate) struct Locks(Vec<Box<dyn Lock>>);
 
 impl Locks {
     /// All of them, or none.
-    pub(crate) async fn take(engines: &Engines<'_>, plan: &Graph) -> Result<Self, Failure> {
+    pub(crate) async fn take(accounts: &Accounts, plan: &Graph) -> Result<Self, Failure> {
         let writing = plan.steps.iter().filter(|step| !step.serves().is_empty());
         // Documents of two kinds may have one address and region.
-        let writing: BTreeSet<_> = writing.map(|step| (step.op.kind, &step.target)).collect();
-        let takings: Vec<_> =
-            writing.into_iter().map(|(kind, target)| engines.all[kind].lock(target)).collect();
+        let writing: BTreeSet<_> =
+            writing.map(|it| (&it.op.role, it.op.kind, &it.target)).collect();
+        let mut takings = Vec::new();
+        for (role, kind, target) in writing {
+            takings.push(async move { accounts.engines(role).all[kind].lock(target).await });
+        }
         let (mut locks, mut failure) = (Self(Vec::new()), None);
         for taken in join_all(takings).await {
             match taken {

@@ -1,32 +1,45 @@
-//! Keeping one loss's address from naming things in two regions.
+//! Keeping one loss's address from naming things in two regions or environments.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use keelctl_plan::Address;
 
 use crate::Plan;
 
-/// The regions in which each address has been a loss during one run. One `--allow-destroy` must not
-/// cover two things, even if they come up in different plans of the run.
-#[derive(Default)]
-pub(crate) struct LossRegions(BTreeMap<Address, BTreeSet<String>>);
+/// An environment, if the run has one, and a region.
+type Place = (Option<String>, String);
 
-impl LossRegions {
-    /// Gives each loss its region, as part of its address where that alone is ambiguous.
-    pub(crate) fn qualify(&mut self, plan: &mut Plan) {
-        for section in plan.sections() {
-            let losses = section.changes.iter().flat_map(|change| &change.destroys);
-            for address in losses.flat_map(|it| std::iter::once(&it.address).chain(&it.part_of)) {
-                self.0.entry(address.clone()).or_default().insert(section.target.region.clone());
-            }
-        }
-        for section in &mut plan.0.sections {
-            let region = &section.target.region;
-            for loss in section.changes.iter_mut().flat_map(|change| &mut change.destroys) {
-                loss.region = Some(region.clone());
-                for address in std::iter::once(&mut loss.address).chain(&mut loss.part_of) {
-                    if self.0.get(address).is_some_and(|regions| regions.len() > 1) {
-                        *address = address.in_region(region);
+/// The places in which each address has been a loss during one command. One `--allow-destroy` must
+/// not cover two things, even if they come up in different plans. Clones share what they have seen.
+#[derive(Clone, Default)]
+pub struct LossPlaces(Arc<Mutex<BTreeMap<Address, BTreeSet<Place>>>>);
+
+impl LossPlaces {
+    /// Gives each loss its place, as part of its address where that alone is ambiguous. It may be
+    /// called again when more plans have been seen.
+    pub fn qualify(&self, plan: &mut Plan) {
+        let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        for is_recorded in [false, true] {
+            for section in &mut plan.0.sections {
+                let (environment, region) =
+                    (section.environment.as_deref(), &section.target.region);
+                for loss in section.changes.iter_mut().flat_map(|change| &mut change.destroys) {
+                    (loss.region, loss.environment) =
+                        (Some(region.clone()), section.environment.clone());
+                    for address in std::iter::once(&mut loss.address).chain(&mut loss.part_of) {
+                        *address = address.without_place(Some(region), environment);
+                        let places = seen.entry(address.clone()).or_default();
+                        places.insert((section.environment.clone(), region.clone()));
+                        let beside =
+                            places.iter().filter(|(it, _)| it.as_deref() == environment).count();
+                        let suffixes = [
+                            (beside > 1).then_some(&**region),
+                            environment.filter(|_| places.len() > beside),
+                        ];
+                        for suffix in suffixes.into_iter().flatten().filter(|_| is_recorded) {
+                            *address = address.in_region(suffix);
+                        }
                     }
                 }
             }

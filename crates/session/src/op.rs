@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use keelctl_kind::Work;
 use keelctl_plan::{Impact, Operation};
-use keelctl_stack::{Deployment, StackOp};
 
 /// All kinds' steps in one graph.
 pub(crate) type Graph = keelctl_plan::Plan<Op>;
@@ -14,19 +13,26 @@ pub(crate) type Graph = keelctl_plan::Plan<Op>;
 #[derive(Clone, Debug)]
 pub(crate) struct Op {
     pub(crate) kind: usize,
+    pub(crate) role: Role,
     pub(crate) work: Arc<dyn Work>,
 }
 
+/// The role that leads to another account. `None` is the run's own.
+pub(crate) type Role = Option<Arc<str>>;
+
 impl Op {
+    /// One engine's plan as a part of the whole.
+    pub(crate) fn of_kind(
+        kind: usize,
+        role: &Role,
+        plan: keelctl_plan::Plan<Arc<dyn Work>>,
+    ) -> Graph {
+        plan.map(|work| Op { kind, role: role.clone(), work })
+    }
+
     /// The operation, if it is a `T`.
     pub(crate) fn get<T: Work>(&self) -> Option<&T> {
         (&*self.work as &dyn Any).downcast_ref()
-    }
-
-    /// The create or update of a stack that it is, a user's or a cluster's.
-    pub(crate) fn deployment(&self) -> Option<&Deployment> {
-        let of_cluster = || self.get::<keelctl_eks::Op>()?.deployment();
-        self.get().and_then(StackOp::deployment).or_else(of_cluster)
     }
 }
 

@@ -14,6 +14,12 @@ pub trait Operator: Send {
     /// error ends the run.
     fn review(&mut self, plan: &Plan) -> impl Future<Output = Result<Consent, Error>> + Send;
 
+    /// Takes the place of `review` for a plan that only does what an earlier one of this run showed,
+    /// as when a document had to wait for a value.
+    fn review_again(&mut self, plan: &Plan) -> impl Future<Output = Result<Consent, Error>> + Send {
+        self.review(plan)
+    }
+
     /// Whether the last review may have taken a while. The run then plans again, and goes on only if
     /// the changes are those that were reviewed.
     fn has_paused(&self) -> bool {

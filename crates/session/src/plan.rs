@@ -53,6 +53,11 @@ impl Plan {
 /// For keelctl's own front ends.
 #[doc(hidden)]
 impl Plan {
+    /// A plan that is only to be shown.
+    pub fn of_sections(sections: impl IntoIterator<Item = Section>) -> Self {
+        Self(Graph { sections: sections.into_iter().collect(), ..Graph::default() })
+    }
+
     pub fn check_refusals(&self) -> Result<(), Failure> {
         self.0.check_refusals()
     }

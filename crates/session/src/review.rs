@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use keelctl_plan::{Action, Change, Fate, FieldChange, Section, digest, word};
+use keelctl_plan::{
+    Action, Address, Change, Deferral, Fate, FieldChange, Loss, Section, Target, digest, word,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -32,6 +34,12 @@ pub(crate) struct ReviewedChange {
     pub(crate) destroys: Vec<ReviewedLoss>,
     /// Unset in a plan of format 1.
     pub(crate) capacity_lost: Option<u32>,
+    /// Set if a later plan of the run was to carry it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) deferral: Option<Deferral>,
+    /// The top-level thing that it belongs to, if that is not the start of its address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) part_of: Option<Address>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +58,8 @@ pub(crate) struct ReviewedField {
 pub(crate) struct ReviewedLoss {
     address: String,
     fate: Fate,
+    #[serde(default, rename = "type")]
+    kind: String,
 }
 
 /// One way in which a plan is not the one that was reviewed.
@@ -88,11 +98,6 @@ pub(crate) fn salted(salt: &str, text: &str) -> String {
     digest([salt, text], 64)
 }
 
-/// A loss's address has its region only while another region has the same loss.
-fn without_region<'a>(address: &'a str, region: &str) -> &'a str {
-    address.strip_suffix(region).and_then(|rest| rest.strip_suffix('@')).unwrap_or(address)
-}
-
 fn brief(value: &Value) -> String {
     let text = match value {
         Value::Null => "(none)".to_owned(),
@@ -110,14 +115,55 @@ impl Reviewed {
     pub(crate) fn of(plan: &Plan) -> Self {
         let salt = new_salt();
         let of_section = |section: &Section| -> Vec<_> {
-            let region = &section.target.region;
-            section.changes.iter().map(|it| ReviewedChange::of(it, region, &salt)).collect()
+            section.changes.iter().map(|it| ReviewedChange::of(it, section, &salt)).collect()
         };
         Self { changes: plan.sections().iter().flat_map(of_section).collect(), salt }
     }
 
     pub(crate) fn is_partial(&self) -> bool {
         self.changes.iter().any(|change| change.action == Action::Wait)
+    }
+
+    /// The changes that were left to a later plan.
+    pub(crate) fn deferred(&self) -> Self {
+        let changes = self.changes.iter().filter(|it| it.deferral.is_some());
+        Self { salt: self.salt.clone(), changes: changes.cloned().collect() }
+    }
+
+    /// Whether `plan` does nothing but what this showed.
+    pub(crate) fn covers(&self, plan: &Plan) -> bool {
+        self.differences(plan).iter().all(|it| it.is_less)
+    }
+
+    /// Whether this showed, without knowing all its values, the making of a thing that `change` makes
+    /// a part of. A part's very name may have been among those values.
+    fn foresaw(&self, change: &Change, region: &str) -> bool {
+        let is_around = |it: &ReviewedChange| match it.address.split_once(FieldChange::UNKNOWN) {
+            Some((start, _)) => change.address.as_str().starts_with(start),
+            None => change.address.ancestors().any(|outer| outer.as_str() == it.address),
+        };
+        let mut made = self.changes.iter().filter(|it| it.is_open() && it.action == Action::Create);
+        change.action == Action::Create
+            && change.destroys.is_empty()
+            && made.any(|it| it.region == region && is_around(it))
+    }
+
+    /// The sections as they were shown, without their notices.
+    pub(crate) fn sections(&self) -> Vec<Section> {
+        let mut sections: Vec<Section> = Vec::new();
+        for then in &self.changes {
+            let change = then.shown();
+            let address = then.part_of.clone().or(change.address.ancestors().next());
+            let target = Target {
+                address: address.unwrap_or(change.address.clone()),
+                region: then.region.clone(),
+            };
+            if sections.last().is_none_or(|it| it.target != target) {
+                sections.push(Section::new(target));
+            }
+            sections.last_mut().into_iter().for_each(|it| it.changes.push(change.clone()));
+        }
+        sections
     }
 
     /// How `plan` differs. Notes and notices may, and so may a live count of nodes, unless more
@@ -141,16 +187,17 @@ impl Reviewed {
                     text: format!("{address} ({region}): {text}"),
                 };
                 match then {
+                    None if self.foresaw(now, region) => {}
                     None => found.push(difference(format!("the plan had no {action} of it"))),
                     Some(then) if then.action != now.action => found.push(difference(format!(
                         "the plan said {}, and now it is {action}",
                         word(then.action)
                     ))),
-                    Some(then) => {
-                        found.extend(then.differences(now, &self.salt).into_iter().map(|it| {
+                    Some(then) => found.extend(
+                        then.differences(now, section, &self.salt).into_iter().map(|it| {
                             Difference { text: format!("{address} ({region}): {}", it.text), ..it }
-                        }))
-                    }
+                        }),
+                    ),
                 }
             }
             for refusal in &section.refusals {
@@ -170,10 +217,16 @@ impl Reviewed {
 }
 
 impl ReviewedChange {
-    fn of(change: &Change, region: &str, salt: &str) -> Self {
+    fn of(change: &Change, section: &Section, salt: &str) -> Self {
+        let Target { address: whole, region } = &section.target;
+        // A loss's address has its place only while another place has the same loss.
         let losses = change.destroys.iter().map(|it| ReviewedLoss {
-            address: without_region(it.address.as_str(), region).to_owned(),
+            address: it
+                .address
+                .without_place(Some(region), section.environment.as_deref())
+                .to_string(),
             fate: it.fate,
+            kind: it.kind.clone(),
         });
         Self {
             address: change.address.to_string(),
@@ -183,10 +236,36 @@ impl ReviewedChange {
             notes: change.notes.clone(),
             destroys: losses.collect(),
             capacity_lost: Some(change.capacity_lost),
+            deferral: section.deferral,
+            part_of: (change.address.ancestors().next().as_ref() != Some(whole))
+                .then(|| whole.clone()),
         }
     }
 
-    fn differences(&self, now: &Change, salt: &str) -> Vec<Difference> {
+    /// Whether it was planned with a stand-in for a value.
+    fn is_open(&self) -> bool {
+        self.deferral == Some(Deferral::Unknown)
+    }
+
+    fn shown(&self) -> Change {
+        let address = |text: &str| Address::from(text);
+        let field =
+            |it: &ReviewedField| FieldChange::new(&it.path, it.before.clone(), it.after.clone());
+        Change {
+            address: address(&self.address),
+            action: self.action,
+            fields: self.fields.iter().map(field).collect(),
+            notes: self.notes.clone(),
+            destroys: self
+                .destroys
+                .iter()
+                .map(|it| Loss::new(address(&it.address), &it.kind, it.fate))
+                .collect(),
+            capacity_lost: self.capacity_lost.unwrap_or_default(),
+        }
+    }
+
+    fn differences(&self, now: &Change, section: &Section, salt: &str) -> Vec<Difference> {
         let mut found = Vec::new();
         let mut unpaired: BTreeMap<&str, Vec<&ReviewedField>> = BTreeMap::new();
         for field in self.fields.iter().rev() {
@@ -197,7 +276,9 @@ impl ReviewedChange {
             let text = match unpaired.get_mut(path.as_str()).and_then(Vec::pop) {
                 // Whether that takes more nodes away is for the count of lost capacity to say.
                 None if field.is_live_count() && self.capacity_lost.is_some() => continue,
+                None if self.is_open() && self.action == Action::Create => continue,
                 None => format!("{path} {change} was not in the plan"),
+                Some(then) if self.is_open() && then.may_be(field) => continue,
                 Some(then) if then.is_same(field, salt) => continue,
                 Some(then) if then.before == field.before && then.after == field.after => {
                     format!("the hidden value of {path} has changed")
@@ -212,7 +293,7 @@ impl ReviewedChange {
             found.push(Difference::less(format!("{} no longer changes", field.path)));
         }
 
-        let losses = Self::of(now, &self.region, salt).destroys;
+        let losses = Self::of(now, section, salt).destroys;
         let lacks = |all: &[ReviewedLoss], one: &ReviewedLoss| {
             !all.iter().any(|it| it.address == one.address && it.fate == one.fate)
         };
@@ -244,6 +325,12 @@ impl ReviewedField {
 
     pub(crate) fn is_hidden(&self) -> bool {
         self.before == FieldChange::HIDDEN || self.after == FieldChange::HIDDEN
+    }
+
+    /// Whether `now` can be this with its unknown values filled in. A hidden one may have held any.
+    fn may_be(&self, now: &FieldChange) -> bool {
+        self.before == now.before
+            && (self.after == now.after || self.after.to_string().contains(FieldChange::UNKNOWN))
     }
 
     fn is_same(&self, now: &FieldChange, salt: &str) -> bool {

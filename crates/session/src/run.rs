@@ -5,7 +5,6 @@
 //! of its passes.
 
 use std::collections::HashSet;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,13 +12,14 @@ use keelctl_kind::Previews;
 use keelctl_plan::{Failure, FailureKind, NoticeKind, Secrets, Stop, lint, listed};
 use keelctl_stack::StackOp;
 
-use crate::engines::Engines;
+use crate::accounts::Accounts;
 use crate::execution::{Executed, execute};
 use crate::locks::Locks;
-use crate::losses::LossRegions;
+use crate::losses::LossPlaces;
+use crate::planning::Planning;
 use crate::review::{Difference, Reviewed};
 use crate::secrets::{Redacting, hide_in_error, hide_in_plan};
-use crate::{Error, Goal, Manifests, Operator, Plan, Session, planning};
+use crate::{Error, Goal, Manifests, Operator, Plan, Session};
 
 /// A plan is partial while something must come to rest first. A cluster and then its groups, each
 /// waited for and then rolled back, take five. An upgrade takes one for each minor version.
@@ -29,8 +29,10 @@ const GRACE: Duration = Duration::from_secs(15);
 /// A review that takes longer is a pause even with nobody asked, as when a pager holds the output.
 const PAUSE: Duration = Duration::from_secs(5);
 
+const DURING_LEASE: &str = "while another run held the cluster";
+
 /// How a successful run ended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Applied {
     /// Whether there was anything to do.
@@ -48,34 +50,54 @@ enum Turn {
 }
 
 /// One pursuit of one goal, through as many plans as it takes.
-pub struct Run<'a> {
-    manifests: &'a Manifests,
+pub struct Run {
+    manifests: Manifests,
     goal: Goal,
-    engines: Engines<'a>,
+    accounts: Accounts,
     secrets: Secrets,
-    loss_regions: LossRegions,
+    loss_places: LossPlaces,
+    /// What the operator has agreed to, and no plan has carried out yet.
+    approved: Option<Reviewed>,
+    /// A saved plan's changes, beyond which the run may do nothing.
+    bound: Option<Reviewed>,
     /// The checks that could not be made, and that the operator does without.
     waived: Vec<String>,
 }
 
-impl<'a> Run<'a> {
+impl Run {
     /// A run that has not looked at the cloud yet.
-    pub async fn new(
-        session: &Session,
-        manifests: &'a Manifests,
-        goal: Goal,
-    ) -> Result<Self, Error> {
+    pub async fn new(session: &Session, manifests: &Manifests, goal: Goal) -> Result<Self, Error> {
         let named = if let Goal::Named(named) = &goal { Some(named.clone()) } else { None };
-        let engines = session.engines(manifests, named).await?;
-        let secrets = Secrets::new(manifests.described().iter().flat_map(|it| it.secrets()));
         Ok(Self {
-            manifests,
+            accounts: session.accounts(manifests, named).await?,
+            secrets: manifests.secrets(),
+            manifests: manifests.clone(),
             goal,
-            engines,
-            secrets,
-            loss_regions: LossRegions::default(),
+            loss_places: LossPlaces::default(),
+            approved: None,
+            bound: None,
             waived: Vec::new(),
         })
+    }
+
+    /// The same run, as one of several whose losses one set of flags has to tell apart.
+    #[must_use]
+    pub fn beside(self, loss_places: &LossPlaces) -> Self {
+        Self { loss_places: loss_places.clone(), ..self }
+    }
+
+    /// Holds the run to what a saved plan showed.
+    pub(crate) fn bind(&mut self, reviewed: Reviewed) {
+        self.bound = Some(reviewed);
+    }
+
+    pub(crate) fn subject(&self) -> (&Manifests, &Accounts) {
+        (&self.manifests, &self.accounts)
+    }
+
+    /// The values that must reach no output, as far as its plans have come across them.
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 
     /// Observes and plans. The plan has passed the linter, and shows no secret.
@@ -87,7 +109,7 @@ impl<'a> Run<'a> {
         operator.planning(true);
         let planned = self.plan_unless_stopped(previews, operator).await;
         operator.planning(false);
-        self.engines.wind_down().await;
+        self.accounts.wind_down().await;
         let mut plan = planned.map_err(|error| hide_in_error(&self.secrets, error))?;
         hide_in_plan(&self.secrets, &mut plan.0);
         let violations = lint(&plan.0, &self.secrets);
@@ -98,34 +120,30 @@ impl<'a> Run<'a> {
             let hint = "Nothing was changed. This is a bug in keelctl; please report it.";
             return Err(Failure::new(message).hint(hint).into());
         }
-        self.loss_regions.qualify(&mut plan);
+        self.loss_places.qualify(&mut plan);
         Ok(plan)
     }
 
     /// Removes what planning kept for a plan that will not run.
     pub async fn discard(&self, plan: &Plan) {
-        self.engines.discard(&plan.0).await;
+        self.accounts.discard(&plan.0.steps).await;
     }
 
     async fn plan_unless_stopped(
-        &self,
+        &mut self,
         previews: Previews,
         operator: &mut impl Operator,
     ) -> Result<Plan, Error> {
-        let (mut plan, regions) = (Plan::default(), &self.engines.scope.regions);
+        let (mut plan, accounts) = (Plan::default(), &self.accounts);
         let planned = async {
-            let mut planning = pin!(planning::plan(
-                &self.engines,
-                self.manifests,
-                &self.goal,
-                previews,
-                &mut plan.0
-            ));
+            let planning = Planning { accounts, goal: &self.goal, previews };
+            let mut planning =
+                Box::pin(planning.plan(&self.manifests, &mut plan.0, &mut self.secrets));
             let why = tokio::select! {
                 planned = &mut planning => return planned,
                 why = operator.stopped() => why,
             };
-            if regions.have_previewed() {
+            if accounts.have_previewed() {
                 // A second Ctrl-C ends the wait. A deadline has passed for good, and must not.
                 tokio::select! {
                     _ = tokio::time::timeout(GRACE, planning) => {}
@@ -142,21 +160,49 @@ impl<'a> Run<'a> {
 
     /// Plans and applies until a fresh look finds nothing left to do.
     pub async fn converge(&mut self, operator: &mut impl Operator) -> Result<Applied, Error> {
-        let (mut changed, mut before_wait) = (false, None::<Reviewed>);
+        self.converge_after(None, operator).await
+    }
+
+    /// Carries out `plan`, which the operator has agreed to, after a pause. It plans again, and goes on
+    /// only if that asks for nothing more.
+    pub async fn resume(
+        &mut self,
+        plan: &Plan,
+        operator: &mut impl Operator,
+    ) -> Result<Applied, Error> {
+        const WHEN: &str = "since the plan was shown";
+        let reviewed = Reviewed::of(plan);
+        self.approved = Some(reviewed.clone());
+        if self.bound.is_none() {
+            return self
+                .converge_after(Some((reviewed, WHEN)).filter(|it| !it.0.is_partial()), operator)
+                .await;
+        }
+        let fresh = self.plan(self.previews_of_saved(), operator).await?;
+        self.refuse_if_any(&reviewed.differences(&fresh), &fresh, WHEN).await?;
+        self.apply_bound(fresh, operator).await
+    }
+
+    /// `before_wait` is what was reviewed before a wait, with the words for that wait.
+    async fn converge_after(
+        &mut self,
+        mut before_wait: Option<(Reviewed, &str)>,
+        operator: &mut impl Operator,
+    ) -> Result<Applied, Error> {
+        let mut changed = false;
         // Each document that waits for another may add one.
         for _ in 0..MOST_ROUNDS + self.manifests.described().len() {
             let plan = self.plan(Previews::Keep, operator).await?;
-            if let Some(reviewed) = before_wait.take() {
+            if let Some((reviewed, when)) = before_wait.take() {
                 // What the Lease's holder had started may have ended meanwhile, which does no harm.
                 let mut differences = reviewed.differences(&plan);
                 differences.retain(|it| !it.is_less);
-                self.refuse_if_any(&differences, &plan, "while another run held the cluster")
-                    .await?;
+                self.refuse_if_any(&differences, &plan, when).await?;
             }
             let (plan, executed) = match self.take_turn(plan, Previews::Keep, operator).await {
                 Ok(Turn::Ran(plan, executed)) => (plan, executed),
                 Ok(Turn::Waited(reviewed)) => {
-                    before_wait = Some(reviewed).filter(|it| !it.is_partial());
+                    before_wait = Some((reviewed, DURING_LEASE)).filter(|it| !it.0.is_partial());
                     continue;
                 }
                 Err(error) if error.is_outdated() => continue,
@@ -175,21 +221,42 @@ impl<'a> Run<'a> {
         Err(busy())
     }
 
-    /// Applies `plan`, which is what was `reviewed` earlier, and no later one.
-    pub(crate) async fn apply_reviewed(
+    pub(crate) fn previews_of_saved(&self) -> Previews {
+        match &self.goal {
+            Goal::Converge(options) => Previews::for_review(options),
+            _ => Previews::Discard,
+        }
+    }
+
+    /// Applies `plan`, which is what the run is bound to, and then what that left to later plans.
+    pub async fn apply_bound(
         &mut self,
         mut plan: Plan,
-        reviewed: &Reviewed,
-        previews: Previews,
         operator: &mut impl Operator,
     ) -> Result<Applied, Error> {
-        for _ in 0..MOST_ROUNDS {
+        let (previews, mut has_begun) = (self.previews_of_saved(), false);
+        let mut reviewed = self.bound.clone().unwrap_or_else(|| Reviewed::of(&plan));
+        for _ in 0..MOST_ROUNDS + self.manifests.described().len() {
             if let Turn::Ran(plan, executed) = self.take_turn(plan, previews, operator).await? {
-                return self.verify(&plan, executed, plan.has_changes(), operator).await;
+                if !plan.is_partial() || !executed.unverified.is_empty() {
+                    return self
+                        .verify(&plan, executed, has_begun || plan.has_changes(), operator)
+                        .await;
+                }
+                (reviewed, has_begun) = (reviewed.deferred(), true);
             }
             plan = self.plan(previews, operator).await?;
-            let differences = reviewed.differences(&plan);
-            self.refuse_if_any(&differences, &plan, "while another run held the cluster").await?;
+            let mut differences = reviewed.differences(&plan);
+            differences.retain(|it| !has_begun || !it.is_less);
+            if has_begun && !differences.is_empty() {
+                let message = format!(
+                    "the first part of the saved plan is applied, and the rest is now another{}",
+                    Difference::list(&differences)
+                );
+                let failure = Failure::refused(message).hint("Plan again, and review the rest.");
+                return Err(hide_in_error(&self.secrets, failure.into()));
+            }
+            self.refuse_if_any(&differences, &plan, DURING_LEASE).await?;
         }
         Err(busy())
     }
@@ -213,7 +280,7 @@ impl<'a> Run<'a> {
             return Ok(None);
         };
         if deployment.prepared.is_none() {
-            let stacks = self.engines.scope.regions.get(&step.target.region).await;
+            let stacks = self.accounts.regions(&step.op.role).get(&step.target.region).await;
             let staged = stacks.stage(&deployment).await;
             deployment.prepared = staged.map_err(|it| hide_in_error(&self.secrets, it.into()))?;
         }
@@ -265,7 +332,11 @@ impl<'a> Run<'a> {
         operator: &mut impl Operator,
     ) -> Result<Option<Executed>, Error> {
         let began = Instant::now();
-        let consent = operator.review(plan).await?;
+        let (consent, approved) = match self.approved.take().filter(|it| it.covers(plan)) {
+            Some(approved) => (operator.review_again(plan).await?, approved),
+            None => (operator.review(plan).await?, Reviewed::of(plan)),
+        };
+        self.approved = Some(approved.deferred()).filter(|it| !it.changes.is_empty());
         plan.check_refusals()?;
         plan.check_losses(&consent)?;
         if plan.has_changes() && (operator.has_paused() || began.elapsed() > PAUSE) {
@@ -275,7 +346,7 @@ impl<'a> Run<'a> {
             return Ok(Some(Executed::default()));
         }
         let taken = tokio::select! {
-            taken = Locks::take(&self.engines, &plan.0) => taken,
+            taken = Locks::take(&self.accounts, &plan.0) => taken,
             why = operator.stopped() => return Err(why.into()),
         };
         let locks = match taken {
@@ -284,7 +355,7 @@ impl<'a> Run<'a> {
         };
         let progress =
             Arc::new(Redacting { secrets: self.secrets.clone(), progress: operator.progress() });
-        let mut executed = execute(&self.engines, plan, locks, progress, operator).await?;
+        let mut executed = execute(&self.accounts, plan, locks, progress, operator).await?;
         self.waived.append(&mut executed.waived);
         Ok(Some(executed))
     }

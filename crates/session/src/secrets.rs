@@ -23,6 +23,7 @@ pub(crate) fn hide_in_plan(secrets: &Secrets, plan: &mut Graph) {
 pub(crate) fn hide_in_error(secrets: &Secrets, mut error: Error) -> Error {
     match &mut error {
         Error::Failed(Failure { message, .. }) => secrets.hide(message),
+        Error::Files(problems) => problems.hide(|text| secrets.hide(text)),
         Error::Steps { failed, .. } => {
             failed.iter_mut().for_each(|(_, failure)| secrets.hide(&mut failure.message))
         }

@@ -4,7 +4,7 @@ use keelctl_aws::Connection;
 use keelctl_kind::Settings;
 use keelctl_stack::{NamedStack, Regions};
 
-use crate::engines::{Engines, Scope};
+use crate::accounts::Accounts;
 use crate::{Error, Manifests};
 
 /// Clients, call budgets and watchers, shared by all calls. It needs a Tokio runtime.
@@ -35,18 +35,12 @@ impl Session {
         }
     }
 
-    /// The engines for one run. It asks for the default region only if something needs it.
-    pub(crate) async fn engines<'a>(
+    /// The accounts of one run.
+    pub(crate) async fn accounts(
         &self,
-        manifests: &'a Manifests,
+        manifests: &Manifests,
         named: Option<NamedStack>,
-    ) -> Result<Engines<'a>, Error> {
-        let mut scope =
-            Scope { regions: self.regions.clone(), settings: self.settings.clone(), named };
-        if scope.named.is_some() || manifests.needs_default_region() {
-            scope.settings.region = Some(self.default_region().await?);
-        }
-        let all = manifests.kinds.iter().map(|kind| kind.engine(scope.clone())).collect();
-        Ok(Engines { scope, all })
+    ) -> Result<Accounts, Error> {
+        Accounts::open((&self.regions, &self.settings), manifests, named).await
     }
 }

@@ -43,6 +43,14 @@ impl Described for Thing {
         Some("here")
     }
 
+    fn document(&self) -> Option<&Document> {
+        None
+    }
+
+    fn is_on_aws(&self) -> bool {
+        false
+    }
+
     fn links(&self, _: &str) -> Links {
         let (name, logical_id, resource_type) = (self.name.clone(), String::new(), String::new());
         Links {
@@ -183,8 +191,7 @@ async fn apply(documents: &[&str]) -> (Result<Applied, Error>, Vec<String>) {
         register(|_| Toy::<true>, |it| &mut it.stacks),
         register(|_| Toy::<false>, |it| &mut it.stacks),
     ];
-    let parse = |types: &[_]| keelctl_manifest::parse("toys", &text, types);
-    let manifests = Manifests::read(kinds, parse, &Settings::default()).unwrap();
+    let manifests = Manifests::parse_as(&kinds, "toys", &text, &Settings::default()).unwrap();
     let (session, mut reviewer) = (Session::new(Settings::default()), Reviewer(Vec::new()));
     (session.apply(&manifests, &PlanOptions::default(), &mut reviewer).await, reviewer.0)
 }

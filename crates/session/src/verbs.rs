@@ -1,10 +1,10 @@
 //! What a program asks of a session.
 
-use std::path::PathBuf;
-
+use futures::future::try_join_all;
 use keelctl_eks::EksKind;
 use keelctl_kind::{PlanOptions, Previews};
 
+use crate::references::{Purpose, resolve};
 use crate::{Applied, Error, Goal, Manifests, Operator, Plan, Run, Session, Status, Unattended};
 
 impl Session {
@@ -41,30 +41,25 @@ impl Session {
 
     /// The health and versions of what the files describe. It only reads.
     pub async fn status(&self, manifests: &Manifests) -> Result<Status, Error> {
-        let (engines, mut status) = (self.engines(manifests, None).await?, Status::default());
-        for engine in &engines.all {
-            let added = engine.add_status(&mut status).await;
+        let accounts = self.accounts(manifests, None).await?;
+        let (manifests, _) = resolve(&accounts, manifests, (Purpose::Find, &|_| true)).await?;
+        let mut status = Status::default();
+        for role in accounts.roles(&manifests) {
+            let (engines, own) = (accounts.engines(&role), accounts.documents(&manifests, &role));
+            let reads = engines.all.iter().zip(own.kinds.iter()).map(|(it, own)| it.status(&**own));
+            let reports = try_join_all(reads.collect::<Vec<_>>()).await;
             // The first failure drops the other reads, which may hold a backend's lock.
-            engine.wind_down().await;
-            added?;
+            accounts.wind_down().await;
+            reports?.into_iter().for_each(|report| report(&mut status));
         }
         Ok(status)
     }
 
     /// The same for every EKS cluster of the default region, whoever made it.
     pub async fn status_of_region(&self) -> Result<Status, Error> {
+        self.accounts(&Manifests::default(), None).await?;
         let eks = EksKind::new(self.regions.clone(), &self.settings);
         let clusters = eks.status_of_region(&self.default_region().await?).await?;
         Ok(Status { clusters, ..Status::default() })
-    }
-
-    /// What an apply would send, as relative paths and their contents.
-    #[doc(hidden)]
-    pub async fn render(&self, manifests: &Manifests) -> Result<Vec<(PathBuf, String)>, Error> {
-        let mut files = Vec::new();
-        for engine in &self.engines(manifests, None).await?.all {
-            files.extend(engine.render().await?);
-        }
-        Ok(files)
     }
 }

@@ -11,7 +11,7 @@ use keelctl_manifest::{Document, Problems};
 use keelctl_plan::{Address, Failure, Outputs, Plan, PlanError, Secrets, StepContext, Target};
 
 use crate::engine::{Engine, Throwaways};
-use crate::evaluate::exports;
+use crate::evaluate::{entries, exports};
 use crate::order::Order;
 use crate::plan::{Options, UpstreamStacks};
 use crate::{
@@ -44,7 +44,7 @@ impl StackKind {
         let Settings { region, cloudformation_role, template_bucket, template_prefix, .. } =
             self.settings.clone();
         let bucket = template_bucket.map(|name| Bucket { name, prefix: template_prefix });
-        Options { region, adopt, role: cloudformation_role, bucket }
+        Options { region, adopt, role: cloudformation_role, bucket, others: Vec::new() }
     }
 
     async fn status_of(
@@ -90,8 +90,8 @@ impl Kind for StackKind {
         stacks: &[Stack],
         request: &Request<'_>,
     ) -> Result<Planned<StackOp>, PlanError> {
-        let options =
-            &self.options(self.named.as_ref().map_or(request.options.adopt, |it| it.adopt));
+        let adopt = self.named.as_ref().map_or(request.options.adopt, |it| it.adopt);
+        let options = &Options { others: request.others.to_vec(), ..self.options(adopt) };
         let engine = Engine { regions: &self.regions, options };
         if let Some(NamedStack { name, mut verb, .. }) = self.named.clone() {
             // What was named for one attempt does not hold for the state that it leads to.
@@ -162,6 +162,19 @@ impl Described for Stack {
 
     fn region(&self) -> Option<&str> {
         self.region()
+    }
+
+    fn document(&self) -> Option<&Document> {
+        self.document.as_ref()
+    }
+
+    fn role(&self) -> Option<&str> {
+        self.assumed_role.as_deref().filter(|_| !self.is_suspended)
+    }
+
+    fn outputs(&self) -> Option<Vec<&str>> {
+        let names = entries(&self.template.value()["Outputs"]).map(|(name, _)| name.as_str());
+        (!self.has_transform()).then(|| names.collect())
     }
 
     fn is_suspended(&self) -> bool {

@@ -91,6 +91,11 @@ impl LiveStack {
             .then(|| format!("{} {} {}", self.id, self.changed_at, self.status))
     }
 
+    /// The ID of the stack that had this [`revision`](Self::revision).
+    pub fn id_in(revision: &str) -> &str {
+        revision.split(' ').next().unwrap_or_default()
+    }
+
     /// The value of a tag.
     pub fn tag(&self, key: &str) -> Option<&str> {
         self.tags.get(key).map(String::as_str)

@@ -39,11 +39,14 @@ impl Stacks {
 struct Account {
     connection: Arc<Connection>,
     regions: Mutex<HashMap<String, Stacks>>,
+    /// What is reached from here, by a role's ARN or a profile's name.
+    others: Mutex<HashMap<String, Arc<Account>>>,
 }
 
 impl Account {
     fn new(connection: Connection) -> Arc<Self> {
-        Arc::new(Self { connection: Arc::new(connection), regions: Mutex::default() })
+        let (regions, others) = Default::default();
+        Arc::new(Self { connection: Arc::new(connection), regions, others })
     }
 }
 
@@ -51,23 +54,29 @@ impl Account {
 #[derive(Clone)]
 pub struct Regions {
     account: Arc<Account>,
-    /// By role, the accounts that any clone has assumed one in.
-    assumed: Arc<Mutex<HashMap<String, Arc<Account>>>>,
     following: Option<Arc<Following>>,
 }
 
 impl Regions {
     /// The regions of the account that `connection` reaches.
     pub fn new(connection: Connection) -> Self {
-        Self { account: Account::new(connection), assumed: Arc::default(), following: None }
+        Self { account: Account::new(connection), following: None }
     }
 
     /// The regions that `role` reaches. All who assume it share their clients, budgets and watchers.
     pub fn assuming(&self, role: &str) -> Self {
-        let mut assumed = self.assumed.lock().unwrap_or_else(PoisonError::into_inner);
-        let connect = || Account::new(self.connection().assuming(Some(role)));
-        let account = assumed.entry(role.to_owned()).or_insert_with(connect).clone();
-        Self { account, ..self.clone() }
+        self.other(role, || self.connection().assuming(Some(role)))
+    }
+
+    /// The regions that a profile of the shared AWS configuration reaches, shared in the same way.
+    pub fn with_profile(&self, profile: &str) -> Self {
+        self.other(profile, || self.connection().with_profile(profile))
+    }
+
+    fn other(&self, name: &str, connect: impl FnOnce() -> Connection) -> Self {
+        let mut others = self.account.others.lock().unwrap_or_else(PoisonError::into_inner);
+        let account = others.entry(name.to_owned()).or_insert_with(|| Account::new(connect()));
+        Self { account: account.clone(), ..self.clone() }
     }
 
     /// The same regions, with operations followed in this way.

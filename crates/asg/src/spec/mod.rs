@@ -19,7 +19,7 @@ pub const KIND: DocumentType =
 #[derive(Clone, Debug)]
 pub struct Group {
     manifest: Manifest,
-    document: Document,
+    pub(crate) document: Document,
 }
 
 /// Whether `address` is a group's.

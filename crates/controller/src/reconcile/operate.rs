@@ -92,7 +92,7 @@ impl Reconciler {
     pub(super) async fn operate(
         &mut self,
         (api, following): (&Stacks, &Following),
-        run: &mut Run<'_>,
+        run: &mut Run,
         mut plan: Plan,
         consent: Consent,
     ) -> Result<(), EarlyExit> {

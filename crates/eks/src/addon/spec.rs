@@ -19,7 +19,7 @@ pub struct Addon {
     /// A version, the start of one, or `latest`. A new add-on otherwise gets EKS's default.
     pub version: Option<String>,
     /// Its settings, as JSON or YAML text.
-    #[schemars(extend("x-verbatim" = true))]
+    #[schemars(extend("x-verbatim" = true, "x-secret" = true))]
     pub configuration_values: Option<String>,
     /// What EKS does about fields that were changed inside the cluster.
     #[schemars(extend("x-edit" = Edit::OnUse))]

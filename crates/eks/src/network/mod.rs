@@ -9,6 +9,7 @@ pub mod model;
 pub mod observe;
 pub mod plan;
 pub mod spec;
+mod stand_in;
 pub mod subnet_id;
 pub mod template;
 pub mod topology;

@@ -67,7 +67,9 @@ impl LiveNetwork {
             read_if(config.endpoint_services().is_some(), services(aws, cluster)),
             read_if(given_list(&config.local_zones).is_some(), local_zones(aws)),
         )?;
-        Ok(Self { services, local_zones, ..network })
+        let mut network = Self { services, local_zones, ..network };
+        network.assume_unknown(cluster);
+        Ok(network)
     }
 
     async fn read_vpc(aws: &Aws, cluster: &Cluster, live: &Live) -> Result<Self, AwsError> {

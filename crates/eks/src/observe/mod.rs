@@ -89,6 +89,9 @@ impl Observed {
             LiveItems::read(aws, listing, cluster, &live),
         )?;
 
+        for zones in std::iter::once(&mut catalog.zones).chain(catalog.offerings.values_mut()) {
+            zones.extend(network.unknown_zones().cloned());
+        }
         let templates = templates.into_iter().collect();
         Ok(Self {
             roles: StackRole::read_all(aws, &live, &templates).await?,

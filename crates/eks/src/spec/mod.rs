@@ -24,7 +24,7 @@ pub const KIND: DocumentType =
 #[derive(Clone, Debug)]
 pub struct Cluster {
     pub(crate) config: ClusterConfig,
-    document: Document,
+    pub(crate) document: Document,
     stand_in_suffix: String,
 }
 

@@ -1,6 +1,7 @@
 //! Commands and flags.
 
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use super::controller_args::ControllerArgs;
 use super::permissions::Permissions;
+use super::source_args::{Files, Limits};
 use super::stack_args::StackCommand;
 use crate::{Amount, PlanOptions};
 
@@ -81,6 +83,11 @@ pub enum Command {
     Apply(ApplyArgs),
     /// Delete what the files describe
     Destroy(DestroyArgs),
+    /// Print a plan that `plan --out` saved
+    Show {
+        /// The saved plan
+        plan: PathBuf,
+    },
     /// Show health and versions; without -f, of the region's clusters
     Status(StatusArgs),
     /// Check the files, offline
@@ -116,13 +123,6 @@ pub enum Command {
     },
 }
 
-#[derive(Debug, Args)]
-pub struct Files {
-    /// Files or folders to read; - is stdin
-    #[arg(short = 'f', long = "file", value_name = "PATH", required = true, num_args = 1..)]
-    pub paths: Vec<PathBuf>,
-}
-
 /// What a plan may take in beyond the files.
 #[derive(Clone, Copy, Debug, Default, Args)]
 pub struct Reach {
@@ -147,6 +147,9 @@ pub struct Reach {
     /// How long a new node may take to become Ready [default: 15m]
     #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION", help_heading = "Nodes")]
     pub node_timeout: Option<Duration>,
+    /// How many groups of one cluster may have their nodes replaced at once [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Nodes")]
+    pub max_parallel_groups: Option<NonZeroUsize>,
 }
 
 impl Reach {
@@ -159,6 +162,7 @@ impl Reach {
             max_unavailable: self.max_unavailable,
             drain_timeout: self.drain_timeout,
             node_timeout: self.node_timeout,
+            max_parallel_groups: self.max_parallel_groups,
             ..PlanOptions::default()
         }
     }
@@ -168,6 +172,8 @@ impl Reach {
 pub struct PlanArgs {
     #[command(flatten)]
     pub files: Files,
+    #[command(flatten)]
+    pub limits: Limits,
     #[command(flatten)]
     pub reach: Reach,
     /// Exit with 2 if there are changes
@@ -185,13 +191,13 @@ pub struct PlanArgs {
 }
 
 #[derive(Debug, Args)]
-#[command(group(ArgGroup::new("what").required(true).multiple(true)))]
 pub struct ApplyArgs {
-    /// Files or folders to read; - is stdin. With --plan, where its files are now
-    #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1.., group = "what")]
-    pub paths: Vec<PathBuf>,
-    /// Run a plan that `plan --out` saved, unless it is stale
-    #[arg(long, value_name = "FILE", group = "what", conflicts_with_all = ["prune", "adopt", "update_ami", "max_surge", "max_unavailable", "drain_timeout", "node_timeout"])]
+    #[command(flatten)]
+    pub files: Files,
+    #[command(flatten)]
+    pub limits: Limits,
+    /// Run a plan that `plan --out` saved, unless it is stale; -f or --project says where its files are now
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["Reach", "Limits", "envs", "all_envs"])]
     pub plan: Option<PathBuf>,
     #[command(flatten)]
     pub reach: Reach,
@@ -203,6 +209,8 @@ pub struct ApplyArgs {
 pub struct DestroyArgs {
     #[command(flatten)]
     pub files: Files,
+    #[command(flatten)]
+    pub limits: Limits,
     /// Only show what would be deleted
     #[arg(long)]
     pub dry_run: bool,
@@ -212,10 +220,9 @@ pub struct DestroyArgs {
 
 #[derive(Debug, Args)]
 pub struct StatusArgs {
-    /// Files or folders to read; - is stdin
-    #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1..)]
-    pub paths: Vec<PathBuf>,
-    /// Exit with 2 if something is not healthy
+    #[command(flatten)]
+    pub files: Files,
+    /// Exit with 2 if something is not healthy or, in a project, has changes pending
     #[arg(long)]
     pub detailed_exitcode: bool,
 }
@@ -224,7 +231,7 @@ pub struct StatusArgs {
 pub struct RenderArgs {
     #[command(flatten)]
     pub files: Files,
-    /// The folder to write to: one file for each stack, under its region
+    /// The folder to write to: one file for each stack, under its environment and region
     #[arg(long, value_name = "DIR")]
     pub out_dir: PathBuf,
 }

@@ -34,6 +34,7 @@ impl<'a> Context<'a> {
             source_root: global.source_root.clone(),
             state_dir: global.state_dir.clone(),
             is_sandbox: global.sandbox,
+            ..Settings::default()
         };
         if !global.sandbox {
             return Ok(Self { global, output, session: Session::new(settings), sandbox: None });

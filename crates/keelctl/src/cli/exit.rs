@@ -16,6 +16,13 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// Of two ways in which environments ended, the one that a script most needs to know of.
+    pub fn worse(self, other: Self) -> Self {
+        const WORST_FIRST: [Exit; 5] =
+            [Exit::Interrupted, Exit::Error, Exit::TimedOut, Exit::Refused, Exit::Unverified];
+        WORST_FIRST.into_iter().find(|it| [self, other].contains(it)).unwrap_or(self)
+    }
+
     pub fn of(error: &Error) -> Self {
         match error {
             Error::Stopped { why: Stop::TimedOut, .. } => Exit::TimedOut,

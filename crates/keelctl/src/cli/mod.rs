@@ -4,11 +4,13 @@ mod args;
 mod commands;
 mod context;
 mod controller_args;
+mod environments;
 mod exit;
 mod operator;
 mod permissions;
 #[cfg_attr(not(feature = "sandbox"), path = "no_sandbox.rs")]
 mod sandbox;
+mod source_args;
 mod stack_args;
 mod stop;
 mod upgrade_consent;

@@ -1,11 +1,12 @@
 //! The user at the terminal, as the one who oversees a run.
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
-use keelctl_plan::{Consent, Failure, Loss, Progress, Stop};
+use keelctl_plan::{Address, Consent, Failure, Loss, Progress, Stop};
 
 use super::permissions::Permissions;
 use super::stop::Stopper;
@@ -25,6 +26,13 @@ pub struct Terminal<'a> {
     consent: Consent,
     upgrade: UpgradeConsent,
     spinner: Option<ProgressBar>,
+    timeout: Option<Duration>,
+    /// Set for one of several environments that run at once.
+    environment: Option<String>,
+    /// Held while a plan is shown or asked about, so that environments take turns.
+    screen: Arc<tokio::sync::Mutex<()>>,
+    /// The notices that have been shown.
+    told: HashSet<(Address, String)>,
 }
 
 impl<'a> Terminal<'a> {
@@ -45,7 +53,32 @@ impl<'a> Terminal<'a> {
             consent: Consent::to(permissions.iter().flat_map(|it| &it.allow_destroy)),
             upgrade: UpgradeConsent::default(),
             spinner: None,
+            timeout,
+            environment: None,
+            screen: Arc::default(),
+            told: HashSet::new(),
         })
+    }
+
+    /// The same user, overseeing one of several environments, with all that has been agreed so far.
+    pub fn for_environment(&self, name: &str) -> Result<Self, Error> {
+        Ok(Self {
+            stopper: Stopper::new(self.timeout)?,
+            consent: self.consent.clone(),
+            upgrade: self.upgrade.clone(),
+            spinner: None,
+            environment: Some(name.to_owned()),
+            screen: self.screen.clone(),
+            told: self.told.clone(),
+            ..*self
+        })
+    }
+
+    /// The notices of `plan` that no earlier plan had.
+    fn new_notices(&mut self, plan: &Plan) -> Vec<(Address, String)> {
+        let notices = plan.sections().iter().flat_map(|section| &section.notices);
+        let notices = notices.map(|it| (it.address.clone(), it.message.clone()));
+        notices.filter(|it| self.told.insert(it.clone())).collect()
     }
 
     /// Shows a plan, and fails if it is refused.
@@ -101,11 +134,25 @@ impl<'a> Terminal<'a> {
 
 impl Operator for Terminal<'_> {
     async fn review(&mut self, plan: &Plan) -> Result<Consent, Error> {
+        let _turn = self.screen.clone().lock_owned().await;
         self.has_asked = false;
+        self.new_notices(plan);
         self.show(plan)?;
         if plan.has_changes() {
             self.confirm(plan).await?;
             self.upgrade.add(plan.sections());
+        }
+        Ok(self.consent.clone())
+    }
+
+    async fn review_again(&mut self, plan: &Plan) -> Result<Consent, Error> {
+        // The same loss may have come to need a suffix.
+        if !plan.unasked_losses(&self.consent).is_empty() {
+            return self.review(plan).await;
+        }
+        self.has_asked = false;
+        for (address, message) in self.new_notices(plan) {
+            self.output.warn(&format!("{address}: {message}"));
         }
         Ok(self.consent.clone())
     }
@@ -119,7 +166,7 @@ impl Operator for Terminal<'_> {
     }
 
     fn progress(&mut self) -> Arc<dyn Progress> {
-        self.output.progress()
+        self.output.progress(self.environment.as_deref())
     }
 
     async fn stopped(&mut self) -> Stop {
@@ -127,6 +174,7 @@ impl Operator for Terminal<'_> {
     }
 
     fn planning(&mut self, is_planning: bool) {
-        self.spinner = is_planning.then(|| self.output.spinner("looking at the cloud"));
+        self.spinner = (is_planning && self.environment.is_none())
+            .then(|| self.output.spinner("looking at the cloud"));
     }
 }

@@ -22,6 +22,7 @@ pub async fn connect(cli: &Cli) -> Result<(Connection, Option<Sandbox>), Error> 
     let sandbox = match cli.command {
         Command::Validate(_)
         | Command::Schema
+        | Command::Show { .. }
         | Command::Token(_)
         | Command::Sandbox(_)
         | Command::Completions { .. }

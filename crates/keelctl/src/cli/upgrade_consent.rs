@@ -8,8 +8,12 @@ use keelctl_plan::{Action, Change, Section};
 const MOVING_FIELDS: [&str; 4] = ["version", "releaseVersion", "image", "ami"];
 
 /// What confirmed plans have announced: each thing that a later step of an upgrade moves.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct UpgradeConsent(BTreeSet<(String, String)>);
+
+fn name_of(section: &Section) -> String {
+    format!("{} {}", section.target, section.environment.as_deref().unwrap_or_default())
+}
 
 impl UpgradeConsent {
     pub fn add(&mut self, confirmed: &[Section]) {
@@ -18,7 +22,7 @@ impl UpgradeConsent {
             let steps =
                 section.changes.iter().filter(|it| it.address.relative_to(&upgrade).is_some());
             let fields = steps.flat_map(|step| &step.fields);
-            self.0.extend(fields.map(|field| (section.target.to_string(), field.path.clone())));
+            self.0.extend(fields.map(|field| (name_of(section), field.path.clone())));
         }
     }
 
@@ -33,7 +37,7 @@ impl UpgradeConsent {
         match change.action {
             Action::Wait => !self.0.is_empty(),
             Action::Update => {
-                self.0.contains(&(section.target.to_string(), thing.to_owned()))
+                self.0.contains(&(name_of(section), thing.to_owned()))
                     && change.fields.iter().all(|it| MOVING_FIELDS.contains(&it.path.as_str()))
                     && change.capacity_lost == 0
             }

@@ -7,6 +7,7 @@ mod crashes;
 mod dependencies;
 #[path = "../../../eks/tests/plans/dry_run.rs"]
 mod dry_run;
+mod environments;
 mod installed;
 mod pauses;
 mod properties;

@@ -5,7 +5,7 @@
 use serde_json::{Map, Value};
 
 use super::shape::{Object, Schema, Shape};
-use super::{free_form, scalar, unknown_key};
+use super::{filled, free_form, scalar, unknown_key};
 use crate::node::{Content, Entry, Mapping, Node};
 use crate::text::excerpt;
 use crate::{FieldPath, Location, Problem, Problems, placeholder};
@@ -41,12 +41,22 @@ fn value(
 ) -> Option<Value> {
     let shapes = schema.shapes();
     if is_free_form(&shapes) {
-        return Some(free_form::convert(node, problems));
+        return free_form_value(node, schema, position, problems);
+    }
+    if node.filling.is_some() && !filled::is_allowed(node, schema, &position.path, problems) {
+        return None;
+    }
+    if let Some(reshaped) = filled::reshaped(node, &shapes, &position.path) {
+        return value(&reshaped, schema, position, problems);
     }
     let fitting: Vec<_> = shapes.iter().filter(|shape| has_structure(node, shape)).collect();
     // Text where a list or a mapping belongs may be anything, so no part of it is quoted.
     let is_quotable = |found: &&str| !fitting.is_empty() || Some(*found) == node.text();
-    let found = || node.text().and_then(placeholder::find).filter(|_| !schema.is_verbatim());
+    let found = || match &node.filling {
+        _ if schema.is_verbatim() => None,
+        Some(filling) => filling.written().find_map(placeholder::find),
+        None => node.text().and_then(placeholder::find),
+    };
     let unfilled = || found().filter(is_quotable).map(|found| unfilled(found, position));
     if let Some(problem) = free_form::refuse_tag(node).or_else(unfilled) {
         problems.push(problem);
@@ -70,6 +80,16 @@ fn value(
         first_attempt.unwrap_or_else(|| (None, wrong_structure(node, &shapes, position).into()));
     problems.extend(found);
     converted
+}
+
+fn free_form_value(
+    node: &Node,
+    schema: Schema<'_>,
+    position: &Position<'_>,
+    problems: &mut Problems,
+) -> Option<Value> {
+    let is_allowed = filled::is_allowed(node, schema, &position.path, problems);
+    is_allowed.then(|| free_form::convert(node, problems))
 }
 
 fn is_free_form(shapes: &[Shape<'_>]) -> bool {
@@ -227,6 +247,14 @@ fn unknown_field(
         .at(entry.key_location.clone())
         .help("put a space after each colon, and quote a value that holds a comma");
     }
+    if key.contains('\u{a0}') {
+        return Problem::new(format!(
+            "a key in {} holds a no-break space",
+            position.path.subject()
+        ))
+        .at(entry.key_location.clone())
+        .help("it looks like a space, as in text that was pasted from a web page; type it again");
+    }
     unfilled_key(key, entry).unwrap_or_else(|| {
         let hint =
             with_hint.then(|| unknown_key::hint(key, object, position.parent, &position.path));
@@ -246,7 +274,7 @@ fn map_value(
 ) -> Option<Value> {
     let shapes = schema.shapes();
     if is_free_form(&shapes) {
-        return Some(free_form::convert(&entry.value, problems));
+        return free_form_value(&entry.value, schema, position, problems);
     }
     if let Some(problem) = unfilled_key(key, entry).filter(|_| !schema.is_verbatim()) {
         problems.push(problem);

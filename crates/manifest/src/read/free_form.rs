@@ -36,7 +36,7 @@ pub(super) fn refuse_tag(node: &Node) -> Option<Problem> {
     )
 }
 
-fn typed(text: &str) -> Value {
+pub(crate) fn typed(text: &str) -> Value {
     match text {
         "true" | "True" | "TRUE" => Value::Bool(true),
         "false" | "False" | "FALSE" => Value::Bool(false),

@@ -4,6 +4,7 @@
 //! first checked against the schema and rewritten as the JSON that serde expects.
 
 mod check;
+mod filled;
 mod free_form;
 mod scalar;
 mod shape;
@@ -14,6 +15,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
+pub(crate) use self::filled::shown_secret;
+pub(crate) use self::free_form::typed;
 use crate::field_path::Step;
 use crate::node::Node;
 use crate::{FieldPath, Problem, Problems};
@@ -37,6 +40,8 @@ pub(crate) fn read<T: DeserializeOwned + JsonSchema>(
         let path = field_path(error.path());
         let reason = error.inner().to_string();
         let follows_from_removal = pass > 0 && reason.starts_with("missing field");
+        let filling = root.find(&path).and_then(|node| node.filling.as_ref());
+        filling.filter(|it| it.is_unknown()).into_iter().for_each(|it| it.leave_out());
         if !follows_from_removal {
             let message = format!("{} is not valid: {reason}", path.subject());
             problems.push(Problem::new(message).at(root.locate(&path)));

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 static ANYTHING: Value = Value::Bool(true);
+static UNMARKED: Value = Value::Null;
 
 /// A schema, with what it takes to follow its references.
 #[derive(Clone, Copy)]
@@ -11,6 +12,8 @@ pub(super) struct Schema<'a> {
     keywords: &'a Value,
     /// Whether this field, or one that holds it, is marked `x-verbatim`.
     is_verbatim: bool,
+    /// The `x-secret` mark of this field, or of one that holds it.
+    secrecy: &'a Value,
 }
 
 /// One form that a value may take.
@@ -31,7 +34,7 @@ pub(super) struct Object<'a>(Schema<'a>);
 
 impl<'a> Schema<'a> {
     pub fn root(root: &'a Value) -> Self {
-        Self { root, keywords: root, is_verbatim: false }
+        Self { root, keywords: root, is_verbatim: false, secrecy: &UNMARKED }
     }
 
     /// The forms that the schema allows besides null. An untagged enum has several.
@@ -45,6 +48,14 @@ impl<'a> Schema<'a> {
         self.is_verbatim || self.referent().is_some_and(Self::is_verbatim) || {
             self.variants().any(Self::is_verbatim)
         }
+    }
+
+    pub fn may_hold_secret(self) -> bool {
+        !self.secrecy.is_null()
+    }
+
+    pub fn is_never_shown(self) -> bool {
+        *self.secrecy == true
     }
 
     fn collect_shapes(self, shapes: &mut Vec<Shape<'a>>) {
@@ -109,7 +120,8 @@ impl<'a> Schema<'a> {
 
     fn nested(self, keywords: &'a Value) -> Self {
         let is_verbatim = self.is_verbatim || keywords["x-verbatim"] == true;
-        Self { root: self.root, keywords, is_verbatim }
+        let secrecy = keywords.get("x-secret").unwrap_or(self.secrecy);
+        Self { root: self.root, keywords, is_verbatim, secrecy }
     }
 
     /// A keyword's value, whether it is one string or a list of them.

@@ -50,6 +50,7 @@ pub async fn answer_client(server: Arc<Shared>, id: Arc<ClusterId>, request: Req
     server.record(|at_ms| Call {
         service: "kubernetes",
         action,
+        account: id.region.account,
         region: id.region.name,
         write,
         status: reply.status().as_u16(),

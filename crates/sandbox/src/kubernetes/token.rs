@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::ClusterId;
 use crate::options::SECRET_ACCESS_KEY;
+use crate::services::sts::account_of;
 
 const LIFE_SECONDS: i64 = 15 * 60;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -56,7 +57,11 @@ pub fn check(
     if (now.as_second() - signed.as_second()).abs() > LIFE_SECONDS {
         return Err("it has expired");
     }
-    let (_, scope) = parameter("X-Amz-Credential").split_once('/').ok_or("it has no credential")?;
+    let (key, scope) =
+        parameter("X-Amz-Credential").split_once('/').ok_or("it has no credential")?;
+    if account_of(key) != id.region.account {
+        return Err("it is signed by another account");
+    }
     if !scope.ends_with(&format!("/{}/sts/aws4_request", id.region.name)) {
         return Err("it is not signed for this region's STS");
     }

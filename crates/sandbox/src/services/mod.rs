@@ -10,9 +10,10 @@ pub mod inert;
 pub mod item;
 pub mod logs;
 pub mod s3;
+pub mod secrets;
 pub mod service;
 pub mod ssm;
-mod sts;
+pub mod sts;
 
 use self::service::Service;
 
@@ -25,6 +26,7 @@ pub static SERVICES: &[Service] = &[
     iam::SERVICE,
     logs::SERVICE,
     s3::SERVICE,
+    secrets::SERVICE,
     ssm::SERVICE,
     sts::SERVICE,
 ];

@@ -14,8 +14,8 @@ use crate::error::ApiError;
 use crate::faults::Effect;
 use crate::fields::Fields;
 use crate::regions::Region;
-use crate::services::SERVICES;
 use crate::services::service::Service;
+use crate::services::{SERVICES, sts};
 use crate::world::World;
 
 /// Answers one AWS request. There is no response if its reply is to be lost.
@@ -28,10 +28,11 @@ pub fn dispatch(world: &mut World, request: &Request) -> (Option<Response>, Opti
         Err((protocol, error)) => return (Some(protocol.encode_error(&error)), None),
     };
     let protocol = service.protocol;
-    let (action, input) = match protocol.decode(request) {
+    let (action, mut input) = match protocol.decode(request) {
         Ok(decoded) => decoded,
         Err(error) => return (Some(protocol.encode_error(&error)), None),
     };
+    let region = sts::answering(region, &action, &mut input);
     let reads = ["Assume", "Describe", "Detect", "Get", "Head", "List", "Validate"];
     let write = !reads.iter().any(|verb| action.starts_with(verb));
     // Before the action runs, since it may delete the change set that names the stack.
@@ -51,6 +52,7 @@ pub fn dispatch(world: &mut World, request: &Request) -> (Option<Response>, Opti
     let call = Call {
         service: service.name,
         action,
+        account: region.account,
         region: region.name,
         write,
         status: response.status,
@@ -85,7 +87,8 @@ fn route(request: &Request) -> Result<(&'static Service, &'static Region), (Prot
             ApiError::new("SignatureDoesNotMatch", message).status(403),
         ));
     };
-    Ok((service, region))
+    let access_key = credential.split('/').next().unwrap_or_default();
+    Ok((service, region.in_account(sts::account_of(access_key))))
 }
 
 fn target(world: &mut World, region: &'static Region, input: &Value, service: &Service) -> String {

@@ -1,13 +1,15 @@
 //! Of two documents that are destroyed together, the one that names the other's things goes first.
 
+use std::collections::HashSet;
+
 use futures::future::try_join_all;
 use keelctl_aws::Found;
 use keelctl_eks::{Cluster, EksKind};
 use keelctl_kind::{Links, Settings, Source};
-use keelctl_plan::Target;
+use keelctl_plan::{Section, Target};
 use keelctl_stack::{LiveResource, Regions};
 
-use super::order::{Order, deletes, steps_of};
+use super::order::{Order, deletes, is_deletion_of, steps_of};
 use crate::op::Graph;
 use crate::{Error, Manifests};
 
@@ -40,7 +42,11 @@ pub(super) struct Deleted(Vec<(Target, Links)>);
 impl Deleted {
     pub(super) fn new(plan: &Graph, manifests: &Manifests, settings: &Settings) -> Self {
         let all = manifests.described().into_iter().map(|it| (it.target(settings), it));
-        let deleted = all.filter(|(target, _)| deletes(plan, target));
+        let is_whole =
+            |it: &&Section| it.changes.iter().any(|change| is_deletion_of(&it.target, change));
+        let going: HashSet<_> =
+            plan.sections.iter().filter(is_whole).map(|it| &it.target).collect();
+        let deleted = all.filter(|(target, _)| going.contains(target));
         let linked = deleted.map(|(target, it)| (it.links(&target.region), target));
         Self(
             linked

@@ -3,11 +3,13 @@
 
 mod deletions;
 mod mentions;
+mod named;
 mod neighbours;
 mod order;
 mod removals;
 mod waiting;
 
+pub(crate) use self::named::{note_order, order_named};
 use self::order::Order;
 pub(crate) use self::waiting::Waiting;
 use crate::engines::Scope;

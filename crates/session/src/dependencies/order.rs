@@ -51,7 +51,7 @@ impl Order {
     pub(super) fn write_into<Op>(self, plan: &mut Plan<Op>) {
         for (first, step) in self.added {
             let id = plan.steps[first].id.clone();
-            plan.steps[step].after.push(id);
+            plan.steps[step].require(id);
         }
         plan.sort_steps();
     }
@@ -66,7 +66,11 @@ pub(super) fn changes_of<'a, Op>(
 
 /// Whether `plan` deletes all of `target`.
 pub(super) fn deletes<Op>(plan: &Plan<Op>, target: &Target) -> bool {
-    changes_of(plan, target).any(|it| it.address == target.address && it.action == Action::Delete)
+    changes_of(plan, target).any(|it| is_deletion_of(target, it))
+}
+
+pub(super) fn is_deletion_of(target: &Target, change: &Change) -> bool {
+    change.address == target.address && change.action == Action::Delete
 }
 
 /// Where the steps of `target` are in `plan`.

@@ -4,6 +4,7 @@
 //! the rest and plans again.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use keelctl_kind::{Described, Links, Planned, Settings};
 use keelctl_manifest::Problems;
@@ -16,6 +17,8 @@ use crate::op::{Graph, Op};
 pub(crate) struct Waiting<'a> {
     documents: Vec<&'a dyn Described>,
     settings: &'a Settings,
+    /// Their links, worked out when the first one lacks something.
+    linked: OnceLock<Vec<(Links, Target)>>,
     /// Those whose only faults are names that others may be about to make.
     lacking: Vec<Target>,
     /// Their faults, which stand if the others turn out to change nothing.
@@ -35,32 +38,45 @@ fn has_word(text: &str, word: &str) -> bool {
 
 impl<'a> Waiting<'a> {
     pub(crate) fn new(documents: Vec<&'a dyn Described>, settings: &'a Settings) -> Self {
-        let (lacking, problems, makers, held) = Default::default();
-        Self { documents, settings, lacking, problems, makers, held }
+        let (linked, lacking, problems, makers, held) = Default::default();
+        Self { documents, settings, linked, lacking, problems, makers, held }
     }
 
-    /// Has the document at `target` wait, or gives its `problems` back.
-    pub(crate) fn add(&mut self, target: Target, problems: Problems) -> Result<(), Problems> {
-        let active = self.documents.iter().filter(|it| !it.is_suspended());
-        let targets = active.map(|it| (it.target(self.settings), it));
-        let linked = targets.map(|(target, it)| (it.links(&target.region), target));
-        let (own, others): (Vec<_>, Vec<_>) = linked.partition(|(_, it)| *it == target);
+    /// The documents that make all that `problems` miss, if others than the one at `target` do.
+    fn makers_of(&self, target: &Target, problems: &Problems) -> Option<Vec<Target>> {
         let maker_of = |missing: &String| {
             let makes_it = |links: &Links| links.makes.iter().any(|it| has_word(missing, &it.name));
             // Documents of one kind are ordered by that kind.
             let mut others =
-                others.iter().filter(|(_, it)| it.address.kind() != target.address.kind());
+                self.linked().iter().filter(|(_, it)| it.address.kind() != target.address.kind());
             others
                 .find(|(links, it)| makes_it(links) && !self.lacking.contains(it))
                 .map(|(_, it)| it.clone())
         };
         let faults = problems.iter().filter(|it| !it.is_warning());
-        let makers: Option<Vec<_>> =
-            faults.map(|it| it.missing_names().iter().find_map(maker_of)).collect();
-        let Some(makers) = makers else { return Err(problems) };
+        faults.map(|it| it.missing_names().iter().find_map(maker_of)).collect()
+    }
+
+    fn linked(&self) -> &[(Links, Target)] {
+        self.linked.get_or_init(|| {
+            let active = self.documents.iter().filter(|it| !it.is_suspended());
+            let targets = active.map(|it| (it.target(self.settings), it));
+            targets.map(|(target, it)| (it.links(&target.region), target)).collect()
+        })
+    }
+
+    /// Whether other documents make all that `problems` miss.
+    pub(crate) fn is_made_by_others(&self, target: &Target, problems: &Problems) -> bool {
+        self.makers_of(target, problems).is_some()
+    }
+
+    /// Has the document at `target` wait, or gives its `problems` back.
+    pub(crate) fn add(&mut self, target: Target, problems: Problems) -> Result<(), Problems> {
+        let Some(makers) = self.makers_of(&target, &problems) else { return Err(problems) };
         self.makers.extend(makers);
+        let own = self.documents.iter().filter(|it| it.target(self.settings) == target);
         self.held
-            .extend(own.into_iter().map(|(links, _)| (links, target.address.kind().to_owned())));
+            .extend(own.map(|it| (it.links(&target.region), target.address.kind().to_owned())));
         self.lacking.push(target);
         self.problems.extend(problems);
         Ok(())

@@ -1,20 +1,26 @@
-//! Saving a plan, and applying it once the files and the cloud are found to be as they were.
+//! Applying a saved plan, once the files and the cloud are found to be as they were.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use futures::future::try_join_all;
-use keelctl_kind::{PlanOptions, Previews, Settings};
-use keelctl_plan::{Failure, Premise, PremiseKind};
+use keelctl_kind::{PlanOptions, Settings};
+use keelctl_plan::{Failure, Section, listed};
 
-use super::file;
-use super::format_1;
-use super::format_2::{self, Flags, Header, Revision};
-use crate::review::{Difference, Reviewed, salted};
-use crate::{Applied, Error, Goal, Manifests, Operator, Plan, Run, Session};
+use super::format_2::{self, Revision};
+use super::write::hashes;
+use super::{file, format_1};
+use crate::review::Difference;
+use crate::{Environment, Error, Goal, Inputs, Manifests, Operator, Plan, Project, Run, Session};
 
 /// A plan that was read from a file of any released format.
 pub struct SavedPlan {
+    /// One for each environment, or a single one for files with no project.
+    pub runs: Vec<SavedRun>,
+}
+
+/// The saved plan of one set of documents.
+pub struct SavedRun {
     file: format_2::File,
     /// For format 1, which has no hashes to tell whether the files are still the same.
     sent: Option<format_1::Sent>,
@@ -26,118 +32,139 @@ fn stale(reason: &str) -> Error {
         .into()
 }
 
-fn hashes(manifests: &Manifests, salt: &str) -> BTreeMap<String, String> {
-    let files =
-        manifests.digests.iter().map(|(name, it)| (name.clone(), salted(salt, it.expose())));
-    let included = manifests.described().into_iter().flat_map(|it| it.included_files());
-    files.chain(included.map(|(name, text)| (name, salted(salt, text)))).collect()
-}
-
-async fn account(session: &Session, region: Option<&str>) -> Result<Option<String>, Error> {
-    let Some(region) = region else { return Ok(None) };
-    let aws = session.regions.connection().region(region).await;
-    Ok(Some(aws.identity().await?.account.clone()))
-}
-
 impl SavedPlan {
     /// Reads a plan of any released format.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        file::read(path).map(|(file, sent)| Self { file, sent })
+        Ok(Self {
+            runs: file::read(path)?
+                .into_iter()
+                .map(|(file, sent)| SavedRun { file, sent })
+                .collect(),
+        })
     }
 
-    /// Saves `plan`, which was made from `manifests` with `options`.
-    pub async fn write(
-        session: &Session,
-        (manifests, options): (&Manifests, &PlanOptions),
-        plan: &Plan,
-        path: &Path,
-    ) -> Result<(), Error> {
-        if plan.is_partial() {
-            return Err(Failure::new("this plan cannot be saved, since part of it is known only after a wait")
-                .hint("Use `keelctl apply -f`. Or plan again once stacks are at rest, and upgrade by one version at a time.")
-                .into());
+    /// What it showed when it was made. That cannot be applied.
+    pub fn shown(&self) -> Plan {
+        Plan::of_sections(self.runs.iter().flat_map(SavedRun::sections))
+    }
+}
+
+impl SavedRun {
+    fn sections(&self) -> Vec<Section> {
+        let file = &self.file;
+        let mut sections = file.reviewed.sections();
+        for remark in &file.remarks {
+            let at =
+                sections.iter().position(|it| it.target == remark.target).unwrap_or_else(|| {
+                    sections.push(Section::new(remark.target.clone()));
+                    sections.len() - 1
+                });
+            sections[at].notice(&remark.address, &remark.message);
         }
-        if file::is_other_document(path) {
-            return Err(Failure::new(format!("{} is a manifest or a template", path.display()))
-                .hint("Give --out another file.")
-                .into());
+        for section in &mut sections {
+            let mut own =
+                file.revisions.iter().filter(|it| it.name == section.target.address.name());
+            let other = own.find_map(|it| it.role.as_deref()?.split(':').nth(4));
+            section.account = other.map(str::to_owned).or(file.account.clone());
+            section.environment.clone_from(&file.composition.environment);
         }
-        let region = match manifests.needs_default_region() {
-            true => Some(session.default_region().await?),
-            false => None,
-        };
-        let revision = |it: &Premise| Revision {
-            name: it.name.clone(),
-            region: it.target.region.clone(),
-            is_group: it.kind == PremiseKind::AutoScalingGroup,
-            revision: it.revision.clone(),
-        };
-        let revisions: Vec<_> = plan.0.premises.iter().map(revision).collect();
-        let reviewed = Reviewed::of(plan);
-        let file = format_2::File {
-            header: Header::of_format(2),
-            account: account(session, revisions.first().map(|it| it.region.as_str())).await?,
-            files: manifests.paths.clone(),
-            folder: std::env::current_dir().ok(),
-            flags: Flags::of(&Settings { region, ..session.settings.clone() }, options),
-            hashes: hashes(manifests, &reviewed.salt),
-            revisions,
-            reviewed,
-        };
-        file.write(path)
+        sections
     }
 
-    /// Reads the files that it was planned from, or `instead` if there are any.
-    pub fn load(&self, instead: &[PathBuf], given: &Settings) -> Result<Manifests, Error> {
-        // The saved region is a default that no ClusterConfig has to agree with.
-        let mut settings = Settings { region: None, ..self.file.flags.settings(given) };
-        if !instead.is_empty() {
-            return Manifests::load(instead, &settings);
-        }
-        if self.file.files.iter().any(|path| path == Path::new("-")) {
-            return Err(Failure::new(
-                "the plan was made from stdin, and apply needs the same text",
-            )
-            .hint("Pipe it in again, and add `-f -` with any other files.")
-            .into());
-        }
-        let are_all_in =
-            |folder: &&Path| self.file.files.iter().all(|path| folder.join(path).exists());
-        let folder =
-            [Path::new("")].into_iter().chain(self.file.folder.as_deref()).find(are_all_in);
-        let Some(folder) = folder else {
-            let missing = self.file.files.iter().filter(|path| !path.exists());
-            let missing = keelctl_plan::listed(missing.map(|path| path.display()));
-            return Err(Failure::new(format!(
-                "the plan was made from {missing}, which is not here"
-            ))
-            .hint("Apply plans again from the same files. Check them out, or name them with -f.")
-            .into());
-        };
-        if given.source_root.is_none() {
-            settings.source_root = settings.source_root.map(|root| folder.join(root));
-        }
-        let paths: Vec<_> = self.file.files.iter().map(|path| folder.join(path)).collect();
-        Manifests::load(&paths, &settings)
+    /// The folder that has all of `paths`: the current one, or else the one where it was planned.
+    fn folder_with(&self, paths: &[&PathBuf]) -> Result<&Path, Error> {
+        let has_all = |folder: &&Path| paths.iter().all(|path| folder.join(path).exists());
+        [Path::new("")].into_iter().chain(self.file.folder.as_deref()).find(has_all).ok_or_else(|| {
+            let missing = listed(paths.iter().filter(|path| !path.exists()).map(|path| path.display()));
+            Failure::new(format!("the plan was made from {missing}, which is not here"))
+                .hint("Apply plans again from the same files. Check them out, or name them with -f.")
+                .into()
+        })
     }
 
-    /// Plans again from `manifests`, and applies that if it is what was reviewed.
-    pub async fn apply(
+    /// The overlays and variables that it was planned with, unless others are `given`.
+    fn inputs(&self, given: &Inputs) -> Result<Inputs, Error> {
+        let saved = &self.file.composition;
+        let paths = |saved: &[PathBuf], given: &[PathBuf]| -> Result<Vec<PathBuf>, Error> {
+            if !given.is_empty() {
+                return Ok(given.to_vec());
+            }
+            let folder = self.folder_with(&Vec::from_iter(saved))?;
+            Ok(saved.iter().map(|path| folder.join(path)).collect())
+        };
+        let mut vars = Vec::new();
+        for (name, value) in
+            saved.vars.iter().filter(|(name, _)| given.vars.iter().all(|it| it.0 != **name))
+        {
+            let unsaved = || {
+                Failure::new(format!("the plan was made with --var {name}, whose value may be a secret and was not saved"))
+                    .hint(format!("Pass --var {name}=VALUE again."))
+            };
+            vars.push((name.clone(), value.clone().ok_or_else(unsaved)?));
+        }
+        vars.extend(given.vars.iter().cloned());
+        let overlays = paths(&saved.overlays, &given.overlays)?;
+        Ok(Inputs { overlays, var_files: paths(&saved.var_files, &given.var_files)?, vars })
+    }
+
+    /// Reads the files that it was planned from, or the `files` or `project` that are given in their
+    /// place. With no project, the environment has no name.
+    pub fn load(
         &self,
-        session: &Session,
-        manifests: &Manifests,
+        base: &Session,
+        (files, project): (&[PathBuf], Option<&Path>),
+        given: &Inputs,
+    ) -> Result<Environment, Error> {
+        let (saved, inputs) = (&self.file, &self.inputs(given)?);
+        // The saved region is a default that no ClusterConfig has to agree with.
+        let mut settings = Settings { region: None, ..saved.flags.settings(&base.settings) };
+        let with = |settings| Session { settings, regions: base.regions.clone() };
+        if let Some((path, name)) =
+            saved.composition.project.as_ref().zip(saved.composition.environment.as_ref())
+        {
+            let path = match project {
+                Some(given) => given.to_owned(),
+                None => self.folder_with(&[path])?.join(path),
+            };
+            let mut environment =
+                Project::load(&path, inputs)?.environment(name, &with(settings), inputs)?;
+            environment.session.settings = saved.flags.settings(&environment.session.settings);
+            return Ok(environment);
+        }
+        let mut paths = files.to_vec();
+        if paths.is_empty() {
+            if saved.files.iter().any(|path| path == Path::new("-")) {
+                return Err(Failure::new(
+                    "the plan was made from stdin, and apply needs the same text",
+                )
+                .hint("Pipe it in again, and add `-f -` with any other files.")
+                .into());
+            }
+            let folder = self.folder_with(&Vec::from_iter(&saved.files))?;
+            if base.settings.source_root.is_none() {
+                settings.source_root = settings.source_root.map(|root| folder.join(root));
+            }
+            paths = saved.files.iter().map(|path| folder.join(path)).collect();
+        }
+        let manifests = Manifests::load_with(&paths, inputs, &settings)?;
+        let session = with(saved.flags.settings(&base.settings));
+        Ok(Environment { name: String::new(), after: Vec::new(), session, manifests })
+    }
+
+    /// Plans again from what [`SavedRun::load`] gave. If that is what was reviewed, it gives the plan,
+    /// and a run that is bound to it.
+    pub async fn plan(
+        &self,
+        Environment { session, manifests, .. }: &Environment,
         operator: &mut impl Operator,
-    ) -> Result<Applied, Error> {
-        let settings = self.file.flags.settings(&session.settings);
-        let session = &Session { settings, regions: session.regions.clone() };
+    ) -> Result<(Run, Plan), Error> {
         self.check_files(manifests)?;
         self.check_cloud(session).await?;
 
         let mut nearest: Option<Vec<Difference>> = None;
         for options in self.possible_options(manifests) {
             let mut run = Run::new(session, manifests, Goal::Converge(options)).await?;
-            let previews = Previews::for_review(&options);
-            let plan = run.plan(previews, operator).await?;
+            let plan = run.plan(run.previews_of_saved(), operator).await?;
             let (reviewed, mut differences) = match &self.sent {
                 None => (self.file.reviewed.clone(), Vec::new()),
                 Some(sent) => (
@@ -147,7 +174,8 @@ impl SavedPlan {
             };
             differences.extend(reviewed.differences(&plan));
             if differences.is_empty() {
-                return run.apply_reviewed(plan, &reviewed, previews, operator).await;
+                run.bind(reviewed);
+                return Ok((run, plan));
             }
             if nearest.as_ref().is_none_or(|nearest| differences.len() < nearest.len()) {
                 nearest = Some(differences);
@@ -190,8 +218,13 @@ impl SavedPlan {
 
     /// What a few reads tell, before any change set is made.
     async fn check_cloud(&self, session: &Session) -> Result<(), Error> {
-        let now =
-            account(session, self.file.revisions.first().map(|it| it.region.as_str())).await?;
+        let now = match self.file.revisions.first() {
+            Some(first) => {
+                let aws = session.regions.connection().region(&first.region).await;
+                Some(aws.identity().await?.account.clone())
+            }
+            None => None,
+        };
         if let Some((then, now)) =
             self.file.account.as_ref().zip(now).filter(|(then, now)| *then != now)
         {
@@ -204,7 +237,9 @@ impl SavedPlan {
 }
 
 async fn check_revision(session: &Session, then: &Revision) -> Result<(), Error> {
-    let (stacks, name) = (session.regions.get(&then.region).await, &then.name);
+    let regions =
+        then.role.as_ref().map_or(session.regions.clone(), |it| session.regions.assuming(it));
+    let (stacks, name) = (regions.get(&then.region).await, &then.name);
     let (noun, now) = match then.is_group {
         true => ("group", keelctl_asg::revision(stacks.aws(), name).await?),
         false => ("stack", stacks.describe(name).await?.and_then(|stack| stack.revision())),

@@ -4,9 +4,10 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use keelctl_plan::Failure;
+use serde::Serialize;
 
 use super::format_1::{self, Sent};
-use super::format_2::{self, Header, KIND};
+use super::format_2::{self, Bundle, Header, KIND};
 use crate::Error;
 
 const LARGEST_MIB: u64 = 64;
@@ -19,21 +20,19 @@ pub(super) fn is_other_document(path: &Path) -> bool {
     })
 }
 
-impl format_2::File {
-    /// Writes it to a file that only its owner can read.
-    pub(super) fn write(&self, path: &Path) -> Result<(), Error> {
-        let write = || -> std::io::Result<()> {
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-            let mut temporary = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
-            temporary.write_all(&serde_json::to_vec_pretty(self)?)?;
-            temporary.persist(path).map(drop).map_err(Into::into)
-        };
-        write().map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))
-    }
+/// Writes a plan to a file that only its owner can read.
+pub(super) fn write(plan: &impl Serialize, path: &Path) -> Result<(), Error> {
+    let write = || -> std::io::Result<()> {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let mut temporary = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
+        temporary.write_all(&serde_json::to_vec_pretty(plan)?)?;
+        temporary.persist(path).map(drop).map_err(Into::into)
+    };
+    write().map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))
 }
 
-/// A plan in the current format. One of format 1 comes with what its steps were to send.
-pub(super) fn read(path: &Path) -> Result<(format_2::File, Option<Sent>), Error> {
+/// Each environment's plan in the current format. One of format 1 comes with what its steps were to send.
+pub(super) fn read(path: &Path) -> Result<Vec<(format_2::File, Option<Sent>)>, Error> {
     let (name, most, mut bytes) = (path.display(), LARGEST_MIB << 20, Vec::new());
     std::fs::File::open(path)
         .and_then(|file| file.take(most + 1).read_to_end(&mut bytes))
@@ -51,8 +50,10 @@ pub(super) fn read(path: &Path) -> Result<(format_2::File, Option<Sent>), Error>
         }
         Some(1) => serde_json::from_slice(&bytes)
             .map(format_1::File::upgraded)
-            .map(|(file, sent)| (file, Some(sent))),
-        Some(2) => serde_json::from_slice(&bytes).map(|file| (file, None)),
+            .map(|(file, sent)| vec![(file, Some(sent))]),
+        Some(2) => serde_json::from_slice(&bytes).map(|file| vec![(file, None)]),
+        Some(3) => serde_json::from_slice(&bytes)
+            .map(|Bundle { plans, .. }| plans.into_iter().map(|file| (file, None)).collect()),
         Some(_) => return Err(Error::new(format!("{name} was saved by a newer keelctl"))),
     };
     read.map_err(|error| Error::new(format!("{name} is damaged at line {}", error.line())))

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use keelctl_cluster::ClusterKind;
 use keelctl_eks::EksKind;
-use keelctl_kind::PlanOptions;
+use keelctl_kind::{PlanOptions, Product, Source};
 use keelctl_plan::Action;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -162,6 +162,7 @@ impl File {
             is_group: it.target.address.starts_with("asg/"),
             region: it.target.region,
             revision: it.revision,
+            role: None,
         };
         let file = format_2::File {
             header: Header::of_format(1),
@@ -170,6 +171,8 @@ impl File {
             files,
             folder: None,
             flags,
+            composition: Default::default(),
+            remarks: Vec::new(),
             revisions: plan.premises.into_iter().map(revision).collect(),
             reviewed: Reviewed { salt: new_salt(), changes: changes.collect() },
         };
@@ -198,8 +201,11 @@ impl Sent {
     /// How the files, and the steps that are planned from them now, differ in what no change shows.
     pub(super) fn differences(&self, manifests: &Manifests, plan: &Plan) -> Vec<Difference> {
         let last_deployments = plan.0.steps.iter().filter_map(|step| {
-            let deployment = step.op.deployment()?;
-            Some(((step.target.region.clone(), deployment.name.clone()), &deployment.template))
+            let Product { source: Source::Stack(name), template, .. } = step.op.work.product()?
+            else {
+                return None;
+            };
+            Some(((step.target.region.clone(), name), template))
         });
         let mut found = Vec::new();
         for (key, template) in last_deployments.collect::<BTreeMap<_, _>>() {

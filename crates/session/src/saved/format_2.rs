@@ -1,11 +1,12 @@
-//! The format that is written. Files in it must open in every later release.
+//! The formats that are written. Files in them must open in every later release.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use keelctl_kind::{PlanOptions, Settings};
-use keelctl_plan::Amount;
+use keelctl_plan::{Address, Amount, Target};
 use serde::{Deserialize, Serialize};
 
 use crate::review::Reviewed;
@@ -40,8 +41,45 @@ pub(super) struct File {
     /// A salted hash of each manifest and template, by its name.
     pub(super) hashes: BTreeMap<String, String>,
     pub(super) flags: Flags,
+    #[serde(flatten)]
+    pub(super) composition: Composition,
     pub(super) revisions: Vec<Revision>,
     pub(super) reviewed: Reviewed,
+    /// The notices that were shown. They are never compared.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) remarks: Vec<Remark>,
+}
+
+/// Format 3: the plans of a project's environments, each in format 2.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Bundle {
+    #[serde(flatten)]
+    pub(super) header: Header,
+    pub(super) plans: Vec<File>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Remark {
+    pub(super) target: Target,
+    pub(super) address: Address,
+    pub(super) message: String,
+}
+
+/// What the documents were put together from, beside the files.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Composition {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) project: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) environment: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) overlays: Vec<PathBuf>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) var_files: Vec<PathBuf>,
+    /// Each `--var`. One that may be a secret has no value here, and must be given again.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) vars: BTreeMap<String, Option<String>>,
 }
 
 /// A stack, or an Auto Scaling group, as it was when the plan was made.
@@ -53,6 +91,9 @@ pub(super) struct Revision {
     pub(super) is_group: bool,
     /// Unset if it did not exist.
     pub(super) revision: Option<String>,
+    /// The role that leads to it, if it is in another account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) role: Option<String>,
 }
 
 /// The flags that have a bearing on a plan.
@@ -72,6 +113,12 @@ pub(super) struct Flags {
     pub(super) template_bucket: Option<String>,
     pub(super) source_root: Option<PathBuf>,
     pub(super) state_dir: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) max_parallel_groups: Option<NonZeroUsize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) targets: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) excludes: Vec<String>,
 }
 
 impl Flags {
@@ -85,6 +132,9 @@ impl Flags {
             max_unavailable: options.max_unavailable,
             drain_timeout: options.drain_timeout,
             node_timeout: options.node_timeout,
+            max_parallel_groups: options.max_parallel_groups,
+            targets: settings.targets.clone(),
+            excludes: settings.excludes.clone(),
             region: settings.region.clone(),
             cfn_role_arn: settings.cloudformation_role.clone(),
             template_bucket: settings.template_bucket.clone(),
@@ -103,6 +153,7 @@ impl Flags {
             max_unavailable: self.max_unavailable,
             drain_timeout: self.drain_timeout,
             node_timeout: self.node_timeout,
+            max_parallel_groups: self.max_parallel_groups,
             ..PlanOptions::default()
         }
     }
@@ -117,6 +168,8 @@ impl Flags {
             template_bucket: given.template_bucket.or(self.template_bucket.clone()),
             source_root: given.source_root.or(self.source_root.clone()),
             state_dir: given.state_dir.or(self.state_dir.clone()),
+            targets: self.targets.clone(),
+            excludes: self.excludes.clone(),
             ..given
         }
     }

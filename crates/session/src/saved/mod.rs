@@ -5,5 +5,7 @@ mod apply;
 mod file;
 mod format_1;
 mod format_2;
+mod write;
 
-pub use apply::SavedPlan;
+pub use apply::{SavedPlan, SavedRun};
+pub use write::save;

@@ -251,11 +251,14 @@ impl Engine<'_> {
         let mut problems = Problems::default();
         for stack in stacks.iter().filter(|stack| !stack.is_suspended) {
             for (index, wanted) in stack.depends_on.iter().enumerate() {
-                if !objects
-                    .get(&wanted.name)
-                    .into_iter()
-                    .flatten()
-                    .any(|object| object.matches(wanted))
+                let Object { name, namespace } = wanted.clone();
+                let named = keelctl_kind::Source::Document { name, namespace };
+                if !self.options.others.iter().any(|it| it.covers(&named))
+                    && !objects
+                        .get(&wanted.name)
+                        .into_iter()
+                        .flatten()
+                        .any(|object| object.matches(wanted))
                 {
                     let message = format!(
                         "{wanted} is neither in these files nor deployed in {}",

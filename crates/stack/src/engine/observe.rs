@@ -43,28 +43,8 @@ impl Engine<'_> {
         stack.region().or(self.options.region.as_deref()).unwrap_or_default()
     }
 
-    /// The command line assumes no role, so it must not look for a stack in the wrong account.
-    pub(super) async fn check_accounts(&self, stacks: &[Stack]) -> Result<(), Failure> {
-        for stack in stacks.iter().filter(|stack| !stack.is_suspended) {
-            let Some(role) = &stack.assumed_role else { continue };
-            let api = self.regions.get(self.region_of(stack)).await;
-            let ours = &api.aws.identity().await?.account;
-            if role.split(':').nth(4) != Some(ours) {
-                let message = format!(
-                    "stack {} is reached through {role}, but these credentials are of account {ours}",
-                    stack.name()
-                );
-                let hint =
-                    "Only the controller assumes assumeRoleARN. Pass a --profile for that account.";
-                return Err(Failure::refused(message).hint(hint));
-            }
-        }
-        Ok(())
-    }
-
     /// The stacks themselves and those that they refer to.
     pub(super) async fn find(&self, stacks: &[Stack]) -> Result<Known, Failure> {
-        self.check_accounts(stacks).await?;
         let mut names: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
         let mut by_tags = BTreeSet::new();
         for stack in stacks {

@@ -37,6 +37,8 @@ pub(crate) struct Options {
     pub role: Option<String>,
     /// Where large templates go.
     pub bucket: Option<Bucket>,
+    /// The run's other documents, of any kind, which `dependsOn` may name.
+    pub others: Vec<keelctl_kind::Source>,
 }
 
 /// The steps by which another engine deploys stacks in the same run, by region and stack name.

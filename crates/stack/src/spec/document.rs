@@ -202,6 +202,16 @@ fn read(
     let template = template.map_err(|problem| problems.push(place(problem))).ok()?;
     let object = Object { name: metadata.name, namespace: metadata.namespace };
     let stack = written.into_stack(object, template, problems);
+    // The checks quote values, so a secret must not get to a parameter that is not NoEcho.
+    let shown = stack.parameters.iter().filter(|(key, _)| !stack.is_secret(key));
+    let mut leaks =
+        shown.filter_map(|(_, it)| document.secret_at(&it.path.key("value"))).peekable();
+    if leaks.peek().is_some() {
+        let help = "CloudFormation would show it to all. Declare the parameter with NoEcho: true.";
+        leaks.for_each(|problem| problems.push(problem.help(help)));
+        return None;
+    }
+    drop(leaks);
     stack.check(problems);
     Some(stack)
 }
@@ -212,7 +222,7 @@ fn template_file(
     source_root: Option<&Path>,
 ) -> Result<PathBuf, Problem> {
     let path = spec.template_path();
-    let folder = document.path().and_then(Path::parent).unwrap_or(Path::new(""));
+    let folder = document.folder_of(&in_spec("templatePath"));
     let plain = |path: &Path| {
         path.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>()
     };

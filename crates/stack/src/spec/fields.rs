@@ -39,7 +39,7 @@ pub struct Spec {
     /// The role that CloudFormation uses on the stack's resources.
     #[serde(rename = "roleARN")]
     pub role_arn: Option<String>,
-    /// The role that the controller assumes to call CloudFormation, which may be in another account.
+    /// The role that is assumed to call CloudFormation, which may be in another account.
     #[serde(rename = "assumeRoleARN")]
     pub assume_role_arn: Option<String>,
     /// What the template may do; by default, all three.
@@ -136,7 +136,7 @@ pub struct StackParameter {
     /// Its name in the template.
     pub key: String,
     /// Its value.
-    #[schemars(extend("x-verbatim" = true))]
+    #[schemars(extend("x-verbatim" = true, "x-secret" = "checked"))]
     pub value: Option<String>,
     /// Where its value is. Give one of the three.
     pub value_from: Option<ValueFrom>,

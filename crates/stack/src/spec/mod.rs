@@ -43,7 +43,7 @@ pub struct Stack {
     name: String,
     region: Option<String>,
     /// Unset for `stack deploy`, and in the controller.
-    document: Option<Document>,
+    pub(crate) document: Option<Document>,
     pub(crate) controlled: Option<Controlled>,
     /// Unset for `stack deploy`.
     pub(crate) object: Option<Object>,
@@ -54,7 +54,7 @@ pub struct Stack {
     pub(crate) capabilities: BTreeSet<Capability>,
     pub(crate) options: crate::DeployOptions,
     pub(crate) role: Option<String>,
-    /// The role that the controller would assume. The command line only keeps to its account.
+    /// The role through which it is reached.
     pub(crate) assumed_role: Option<String>,
     /// Unset leaves it as it is.
     pub(crate) protection: Option<bool>,

@@ -24,13 +24,21 @@ impl Stack {
         for key in keys.cloned().collect::<Vec<_>>() {
             let Some(given) = self.parameters.get_mut(&key) else { continue };
             let GivenValue::Text(text) = &mut given.value else { continue };
+            let unescaped = |written: &str| written.replace("$${", "${");
+            let document = self.document.as_ref();
+            if let Some(filled) =
+                document.and_then(|it| it.filled_at(&given.path.key("value"), unescaped))
+            {
+                *text = filled;
+                continue;
+            }
             let (is_unfilled, path) = (is_placeholder(text), given.path.clone());
             if self.object.is_some() || text.strip_prefix('$').is_some_and(is_placeholder) {
                 *text = text.replace("$${", "${");
             }
             if is_unfilled {
                 let message = format!("the value of {key} is only a placeholder, like ${{NAME}}");
-                let help = "keelctl does not fill it in. Do that first, as with envsubst. For that very text, write $${NAME}.";
+                let help = "For a variable of the process, write ${env.NAME}. For that very text, write $${NAME}.";
                 problems.push(self.problem(&path, message).help(help));
             }
         }

@@ -8,6 +8,7 @@ pub mod op;
 
 pub mod handover;
 pub mod resize;
+pub mod retag;
 pub mod wait;
 
 pub use self::asg::AsgUpdate;

@@ -11,6 +11,7 @@ use super::key;
 use super::machines::{GroupRef, Job};
 use super::managed::{EksUpdate, Roll};
 use super::resize::Resize;
+use super::retag::Retag;
 use super::wait::NodeWait;
 use crate::names::tag;
 use crate::nodegroup::observe::{AddedPolicies, AddedRules};
@@ -51,6 +52,10 @@ pub enum NodeOp {
     Resize(Box<Resize>),
     /// Set or clear the tag of a resize that the template does not have yet.
     MarkResize(Option<String>),
+    /// Record which tags are about to be edited, until `Retag` has run.
+    MarkRetag(String),
+    /// Tag its Auto Scaling group and its running machines.
+    Retag(Retag),
     /// Give a managed group settings that its stack would not send.
     UpdateEks(EksUpdate),
     /// Give its Auto Scaling group settings that its stack would not send.
@@ -123,6 +128,10 @@ impl NodeOp {
             Self::Uncordon => job.uncordon().await,
             Self::Resize(resize) => resize.run(job).await,
             Self::MarkResize(mark) => job.machines().await?.mark(tag::RESIZE, mark.clone()).await,
+            Self::MarkRetag(keys) => {
+                job.machines().await?.mark(tag::RETAG, Some(keys.clone())).await
+            }
+            Self::Retag(retag) => retag.run(job).boxed().await,
             Self::UpdateEks(update) => update.run(job).await,
             Self::UpdateAsg(update) => update.run(job.aws, &job.machines().await?.names).await,
             Self::Install { support, instance_types } => {

@@ -123,6 +123,17 @@ pub struct GroupMemo {
     /// The Kubernetes version of the image in the launch template, which may be withdrawn one day.
     #[serde(default)]
     pub image_version: Option<Version>,
+    /// Set while the launch template has other tags than the group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lagging_tags: Option<LaggingTags>,
+}
+
+/// The tags of a group whose launch template catches up when its nodes are next replaced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LaggingTags {
+    pub in_launch: Tags,
+    pub of_group: Tags,
 }
 
 impl Managed {
@@ -234,6 +245,11 @@ impl GroupModel {
             ByKind::Managed(Managed { launch: LaunchSource::InStack(launch), .. })
             | ByKind::SelfManaged(SelfManaged { launch, .. }) => Some(launch),
         }
+    }
+
+    /// The user's tags as its launch template has them.
+    pub fn launch_tags(&self) -> &Tags {
+        self.memo.lagging_tags.as_ref().map_or(&self.tags, |it| &it.in_launch)
     }
 
     /// Empty if the user's launch template names the type.

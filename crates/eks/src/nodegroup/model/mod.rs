@@ -7,7 +7,8 @@ pub mod node_role;
 pub mod resize;
 
 pub use self::group::{
-    ByKind, Capacity, GroupConfig, GroupMemo, GroupModel, LaunchSource, Managed, Pins, SelfManaged,
+    ByKind, Capacity, GroupConfig, GroupMemo, GroupModel, LaggingTags, LaunchSource, Managed, Pins,
+    SelfManaged,
 };
 pub use self::launch::{Efa, Launch, PlacementGroup, SshSources, Volume};
 pub use self::node_role::{AddonSwitch, NodeRole, NodeRoleSource};

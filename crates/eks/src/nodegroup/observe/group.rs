@@ -157,9 +157,18 @@ impl LiveGroup {
 
     /// The tag that a resize left when it was cut short.
     pub fn resize_mark(&self) -> Option<&String> {
+        self.mark(tag::RESIZE)
+    }
+
+    /// The keys of the tags that a killed run was editing.
+    pub fn retag_mark(&self) -> Option<&String> {
+        self.mark(tag::RETAG)
+    }
+
+    fn mark(&self, key: &str) -> Option<&String> {
         match self.eks() {
-            Some(eks) => eks.tags.get(tag::RESIZE),
-            None => Some(&self.scaling_group.as_ref()?.settings.tags.get(tag::RESIZE)?.value),
+            Some(eks) => eks.tags.get(key),
+            None => Some(&self.scaling_group.as_ref()?.settings.tags.get(key)?.value),
         }
     }
 

@@ -16,9 +16,10 @@ use super::inputs::Inputs;
 use super::lookup::role_of;
 use super::roll::{self, PlannedRoll};
 use super::running::{PlannedStack, RunningGroup};
-use super::{keys, support};
+use super::{keys, support, tags};
 use crate::Draft;
 use crate::network::Layout;
+use crate::nodegroup::apply::retag::Retag;
 use crate::nodegroup::apply::{AsgUpdate, EksUpdate, GroupRef, NodeOp, Resize};
 use crate::nodegroup::model::{ByKind, GroupModel, Managed, Pins, ResizeIntent};
 use crate::nodegroup::spec::{GroupKind, Sizes, TaintEffect};
@@ -47,6 +48,7 @@ struct Edit<'e> {
     /// The tags that EKS no longer has as the template gave them.
     drifted: Tags,
     asg_repair: AsgUpdate,
+    retag: Option<Retag>,
     roll: Option<PlannedRoll>,
 }
 
@@ -163,6 +165,7 @@ fn decide<'e>(
             next.asg = applied.asg.clone();
         }
     }
+    tags::hold_back(&mut next, applied);
     let but_role = GroupModel {
         config: applied.config.clone(),
         role: applied.role.clone(),
@@ -182,14 +185,23 @@ fn decide<'e>(
     let mut resized = applied.clone();
     (resized.config.scaling, resized.memo.sizes) = (next.config.scaling, next.memo.sizes);
     let [before, after] = [&resized, &next].map(|it| it.render(&inputs.cluster_info()));
-    let edits_launch = launch_data(&before) != launch_data(&after);
+    let mut edits_launch = launch_data(&before) != launch_data(&after);
     let size = configs.result.scaling.size();
+    let mut plan_roll = |edits_launch| match live.kind() {
+        GroupKind::Managed => roll::by_eks(inputs, draft, group, edits_launch, size),
+        GroupKind::SelfManaged => roll::by_keelctl(inputs, draft, group, edits_launch, size),
+    };
+    let mut roll = plan_roll(edits_launch);
+    // The launch template's tags catch up with a roll that replaces every node anyway.
+    let replaces_all = edits_launch || (live.is_managed() && roll.is_some());
+    if replaces_all && next.memo.lagging_tags.take().is_some() && !edits_launch {
+        edits_launch = true;
+        roll = plan_roll(true);
+    }
     let drifted = live.eks().map(|eks| drifted_tags(&wanted.tags, &applied.tags, &eks.tags));
     Edit {
-        roll: match live.kind() {
-            GroupKind::Managed => roll::by_eks(inputs, draft, group, edits_launch, size),
-            GroupKind::SelfManaged => roll::by_keelctl(inputs, draft, group, edits_launch, size),
-        },
+        roll,
+        retag: tags::retag(group),
         drifted: drifted.unwrap_or_default(),
         address: inputs.address(&wanted.name),
         drops_update_policy: has_policy && touches_group,
@@ -248,6 +260,10 @@ fn describe(edit: &Edit, result: &GroupModel, layout: &Layout, mut template: Val
         "eksctl's rolling-update policy is removed first, as CloudFormation does not drain",
     );
     note(live.is_left_draining(), "the nodes that an unfinished drain cordoned are put back");
+    note(
+        edit.retag.is_some() && edit.roll.is_none(),
+        "its machines are tagged as they run; the launch template catches up at the next roll",
+    );
     note(live.is_left_resizing(), "an unfinished resize is brought to an end");
     let has_unused_group = !edit.edits_launch && drop_unused_ssh_group(&mut template);
     note(has_unused_group, "the SSH security group of earlier nodes is removed");
@@ -312,6 +328,9 @@ fn apply_settings(
     let stack = &live.stack;
     let unrecorded = split_off_unrecorded(&mut edit.asg_repair, &applied.asg);
     call_apis(inputs, draft, edit, steps);
+    if let Some(retag) = &edit.retag {
+        steps.add(draft, "begin tagging", [], NodeOp::MarkRetag(retag.edited.clone()));
+    }
     // While the template holds a size, any rollback sends it and undoes the autoscaler's work. So it
     // goes first, in an update that changes nothing in the cloud and has no reason to fail.
     if edit.resized != *applied || edit.drops_update_policy {
@@ -350,6 +369,9 @@ fn apply_settings(
     }
     if unrecorded != AsgUpdate::default() {
         steps.add(draft, "add to the Auto Scaling group of", [], NodeOp::UpdateAsg(unrecorded));
+    }
+    if let Some(retag) = edit.retag.take() {
+        steps.add(draft, "tag the machines of", [], NodeOp::Retag(retag));
     }
     updated
 }

@@ -19,4 +19,5 @@ pub mod resolve_launch;
 pub mod roll;
 pub mod running;
 pub mod support;
+mod tags;
 pub mod turns;

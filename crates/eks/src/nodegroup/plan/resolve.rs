@@ -198,6 +198,7 @@ fn model(inputs: Inputs, group: Declared, applied: Option<&GroupModel>) -> Resol
             chose_subnets: spec.places().is_some(),
             chose_policies: spec.iam().attach_policy_arns.is_some_and(|arns| !arns.is_empty()),
             image_version,
+            lagging_tags: None,
         },
     };
     let tags = asg_tags(spec, &model, inputs.cx.name()).into_iter();

@@ -57,6 +57,9 @@ impl GroupModel {
             };
         let Record { mut memo, selector, suspended, propagated, .. } = record;
         config.labels.retain(|key, _| ![tag::CLUSTER, tag::GROUP].contains(&key.as_str()));
+        if let Some(lagging) = &memo.lagging_tags {
+            tags.clone_from(&lagging.of_group);
+        }
         tags.retain(|key, _| !tag::is_reserved(key));
         let propagated = propagated.into_iter();
         asg.tags.extend(propagated.map(|(key, value)| (key, Tag { value, propagates: false })));

@@ -106,8 +106,8 @@ pub fn fill_in_cluster(template: &mut Value, join: &Join) -> Option<()> {
 }
 
 /// A group's tags, with those by which eksctl knows a managed group.
-pub fn resource_tags(group: &GroupModel) -> Tags {
-    let mut tags = group.tags.clone();
+pub fn resource_tags(group: &GroupModel, own: &Tags) -> Tags {
+    let mut tags = own.clone();
     if group.is_managed() {
         tags.insert(tag::GROUP.into(), group.actual_name.clone());
         tags.insert(tag::GROUP_TYPE.into(), GroupKind::Managed.in_tag().into());
@@ -163,7 +163,7 @@ pub fn render(template: &mut Builder, group: &GroupModel, cluster: &ClusterInfo)
         NodeRoleSource::Profile(arn) => Expr::Literal(arn.clone()),
         _ => Expr::Intrinsic(attribute(NODE_PROFILE, "Arn")),
     };
-    let tags = resource_tags(group);
+    let tags = resource_tags(group, group.launch_tags());
     let name = (!tags.contains_key("Name")).then(|| ("Name".to_owned(), instance_name));
     let tags = name.into_iter().chain(tags).map(|(key, it)| Tag { key, value: Expr::Literal(it) });
     let tags: Vec<_> = tags.collect();

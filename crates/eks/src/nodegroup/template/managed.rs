@@ -115,7 +115,7 @@ pub fn render(
         node_repair_config: spells_repair.then(|| recased(json!(repair), char::to_ascii_uppercase)),
         labels: Some(group.identity(&layout.cluster).labels),
         taints: filled(taints.collect()),
-        tags: Some(resource_tags(group)),
+        tags: Some(resource_tags(group, &group.tags)),
     };
     template.add(GROUP, "AWS::EKS::Nodegroup", json!(resource));
 }

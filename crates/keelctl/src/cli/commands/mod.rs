@@ -6,6 +6,7 @@ pub mod controller;
 mod export;
 mod inspect;
 mod manual;
+mod rollout;
 mod stack;
 
 use super::args::{Cli, Command, Format, SandboxCommand};
@@ -21,16 +22,17 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
     {
         return Err(Error::new("--time-scale is for the sandbox; add --sandbox, or leave it out"));
     }
-    let only_plans = matches!(&cli.command, Command::Plan(_))
+    let only_plans = matches!(&cli.command, Command::Plan(_) | Command::Show { .. })
         || matches!(&cli.command, Command::Destroy(args) if args.dry_run);
     if global.output == Format::Markdown && !only_plans {
-        return Err(Error::new("-o markdown is for `plan` and `destroy --dry-run`"));
+        return Err(Error::new("-o markdown is for `plan`, `show` and `destroy --dry-run`"));
     }
     let context = Context::open(cli, output).await?;
     let result = match &cli.command {
         Command::Plan(args) => change::plan(&context, args).await,
         Command::Apply(args) => done(change::apply(&context, args).await),
         Command::Destroy(args) => done(change::destroy(&context, args).await),
+        Command::Show { plan } => done(change::show(&context, plan)),
         Command::Status(args) => inspect::status(&context, args).await,
         Command::Validate(files) => done(inspect::validate(&context, files)),
         Command::Render(args) => done(inspect::render(&context, args).await),

@@ -14,12 +14,15 @@ const STATUS_INTERVAL: Duration = Duration::from_secs(15);
 
 pub(super) struct Lines {
     began: Instant,
+    /// What follows each address: nothing, or `@` and the environment.
+    suffix: String,
     state: Mutex<(Steps, HashMap<StepId, Instant>)>,
 }
 
-impl Default for Lines {
-    fn default() -> Self {
-        Self { began: Instant::now(), state: Mutex::default() }
+impl Lines {
+    pub(super) fn new(environment: Option<&str>) -> Self {
+        let suffix = environment.map(|it| format!("@{it}")).unwrap_or_default();
+        Self { began: Instant::now(), suffix, state: Mutex::default() }
     }
 }
 
@@ -41,7 +44,7 @@ impl Progress for Lines {
             _ => return to_stderr(&message),
         };
         logged_at.insert(step.info.id.clone(), Instant::now());
-        let subject = safe(&format!("{}: {}", step.subject, step.info.title));
+        let subject = safe(&format!("{}{}: {}", step.subject, self.suffix, step.info.title));
         to_stderr(&format!("{:>6}  {subject}: {news}\n{message}", duration(self.began.elapsed())));
     }
 }

@@ -1,7 +1,9 @@
 //! Everything that users see. Results go to stdout; progress, warnings and errors to stderr.
 
 mod errors;
+mod fleet;
 mod intent;
+mod line_diff;
 mod lines;
 mod plan_json;
 mod plan_markdown;
@@ -22,6 +24,7 @@ use keelctl_manifest::Problems;
 use keelctl_plan::{Consent, Progress, count};
 use serde_json::{Map, Value, json};
 
+pub use self::fleet::Fleet;
 pub use self::intent::Intent;
 pub use self::status::status;
 use self::text::{duration, safe, safe_lines, to_stderr};
@@ -45,6 +48,9 @@ struct State {
     /// Whether stdout holds a document of another format, such as a kubeconfig.
     is_taken: bool,
     has_shown_plan: bool,
+    /// The errors of single environments, and the exit that they come to.
+    failures: Vec<Value>,
+    exit: Option<Exit>,
     write_error: Option<std::io::Error>,
 }
 
@@ -146,12 +152,68 @@ impl Output {
         self.result(&text, json!({"changed": applied.changed, "unverified": applied.unverified}));
     }
 
-    /// A live tree on a terminal, and plain lines elsewhere.
-    pub fn progress(&self) -> Arc<dyn Progress> {
-        let display: Arc<dyn Progress> = if is_live_terminal() {
+    /// How each of several environments ended. One with no result did not start.
+    pub fn rolled_out<'a>(
+        &self,
+        intent: Intent,
+        results: impl Iterator<Item = (&'a str, &'a Option<Result<Applied, ()>>)>,
+        elapsed: Duration,
+    ) {
+        let done = if intent == Intent::Destroy { "destroyed" } else { "applied" };
+        let (mut all, mut is_whole) = (Applied::default(), true);
+        let (mut rows, mut entries) = (Vec::new(), Vec::new());
+        for (name, result) in results {
+            let (word, text) = match result {
+                Some(Ok(applied)) if applied.changed => (done, done),
+                Some(Ok(_)) => ("unchanged", "no changes"),
+                Some(Err(())) => ("failed", "failed"),
+                None => ("skipped", "not started, since one before it failed"),
+            };
+            is_whole &= matches!(result, Some(Ok(_)));
+            for applied in result.iter().flatten() {
+                all.changed |= applied.changed;
+                all.unverified.extend(applied.unverified.iter().map(|it| format!("{name}: {it}")));
+            }
+            rows.push((vec![format!("{name}:"), text.to_owned()], Vec::new()));
+            entries.push(json!({"name": name, "result": word}));
+        }
+        let text = if all.changed || !is_whole {
+            format!("\n{}", table::table(&rows, ""))
+        } else {
+            String::new()
+        };
+        self.result(&text, json!({"environments": entries, "changed": all.changed}));
+        if is_whole {
+            self.converged(intent, &all, elapsed);
+        }
+    }
+
+    /// Reports the failure of some of several environments. The command's exit becomes the worst of these.
+    pub fn failed(&self, environments: &[&str], error: &Error) {
+        let noun = if environments.len() == 1 { "environment" } else { "environments" };
+        to_stderr(&format!(
+            "\nIn {noun} {}:\n{}",
+            safe(&environments.join(", ")),
+            errors::render(error)
+        ));
+        let mut state = self.state();
+        for name in environments {
+            let entries = errors::to_json(error).as_array().cloned().unwrap_or_default();
+            state.failures.extend(entries.into_iter().map(|mut entry| {
+                entry["environment"] = json!(name);
+                entry
+            }));
+        }
+        state.exit = Some(state.exit.unwrap_or(Exit::Done).worse(Exit::of(error)));
+    }
+
+    /// A live tree on a terminal, and plain lines elsewhere. Environments that run at once share
+    /// the screen, so they get lines too.
+    pub fn progress(&self, environment: Option<&str>) -> Arc<dyn Progress> {
+        let display: Arc<dyn Progress> = if is_live_terminal() && environment.is_none() {
             Arc::new(tree::Tree::default())
         } else {
-            Arc::new(lines::Lines::default())
+            Arc::new(lines::Lines::new(environment))
         };
         Arc::new(steps::Recorded { display, warnings: self.step_warnings.clone() })
     }
@@ -170,7 +232,8 @@ impl Output {
 
     /// Reports how the command ended.
     pub fn finish(&self, result: Result<Exit, Error>) -> Exit {
-        let exit = result.as_ref().map_or_else(Exit::of, |exit| *exit);
+        let of_environments = self.state().exit;
+        let exit = of_environments.unwrap_or(result.as_ref().map_or_else(Exit::of, |exit| *exit));
         if let Err(error) = &result {
             to_stderr(&errors::render(error));
         }
@@ -180,10 +243,11 @@ impl Output {
                 Map::from_iter([("formatVersion".to_owned(), FORMAT_VERSION.into())]);
             document.append(&mut self.state().json);
             document.extend(result.as_ref().err().map(errors::details_json).unwrap_or_default());
-            document.insert(
-                "errors".to_owned(),
-                result.as_ref().err().map_or(json!([]), errors::to_json),
-            );
+            let errors = match std::mem::take(&mut self.state().failures) {
+                none if none.is_empty() => result.as_ref().err().map_or(json!([]), errors::to_json),
+                failures => failures.into(),
+            };
+            document.insert("errors".to_owned(), errors);
             self.write(&format!("{:#}\n", Value::Object(document)));
         }
         match self.state().write_error.take() {

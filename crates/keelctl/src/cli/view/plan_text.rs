@@ -4,8 +4,8 @@ use console::{Style, Term, measure_text_width, pad_str};
 use keelctl_plan::{Action, Address, Change, Consent, FieldChange, Section, listed};
 use serde_json::Value;
 
-use super::Intent;
 use super::text::{safe, width, wrap};
+use super::{Intent, line_diff};
 use crate::Plan;
 
 /// JSON has values whole.
@@ -19,6 +19,8 @@ struct Row {
     style: Style,
     label: String,
     details: Vec<(String, Style)>,
+    /// The details that are lines of a diff, by their places. They keep their layout.
+    verbatim: Vec<usize>,
     /// Short details that share lines, before the others.
     packed: Vec<String>,
 }
@@ -90,12 +92,26 @@ fn change_row(section: &Section, change: &Change, consent: &Consent) -> Row {
         style,
         label: label(section, &change.address),
         details: Vec::new(),
+        verbatim: Vec::new(),
         packed: Vec::new(),
     };
-    let fields = change.fields.iter().map(|it| safe(&field(change.action, it)));
-    match change.action {
-        Action::Create => row.packed.extend(fields),
-        _ => row.details.extend(fields.map(|text| (text, Style::new()))),
+    for it in &change.fields {
+        if change.action == Action::Create {
+            row.packed.push(safe(&field(change.action, it)));
+        } else if let Some(lines) = line_diff::lines(&it.before, &it.after) {
+            row.details.push((safe(&format!("{}:", it.path)), Style::new()));
+            for (sign, line) in lines {
+                let style = match sign {
+                    '+' => Style::new().green(),
+                    '-' => Style::new().red(),
+                    _ => Style::new().dim(),
+                };
+                row.verbatim.push(row.details.len());
+                row.details.push((format!("{sign} {}", safe(&line)), style));
+            }
+        } else {
+            row.details.push((safe(&field(change.action, it)), Style::new()));
+        }
     }
     row.details.extend(change.notes.iter().map(|note| (safe(note), Style::new().dim())));
     for loss in &change.destroys {
@@ -109,7 +125,7 @@ fn change_row(section: &Section, change: &Change, consent: &Consent) -> Row {
 }
 
 /// A stack whose resources' rows say it all needs no row of its own.
-fn is_told(change: &Change) -> bool {
+pub(super) fn is_told(change: &Change) -> bool {
     change.action != Action::Update
         || !(change.fields.is_empty() && change.notes.is_empty() && change.destroys.is_empty())
 }
@@ -120,6 +136,7 @@ fn rows(section: &Section, consent: &Consent) -> Vec<Row> {
         style,
         label: label(section, address),
         details,
+        verbatim: Vec::new(),
         packed: Vec::new(),
     };
     let changes = section
@@ -159,8 +176,10 @@ fn pack(items: &[String], room: usize) -> Vec<String> {
 
 fn write_row(text: &mut String, row: &Row, column: usize, room: usize) {
     let mut lines = pack(&row.packed, room);
-    for (detail, style) in &row.details {
-        lines.extend(wrap(detail, room).into_iter().map(|line| style.apply_to(line).to_string()));
+    for (at, (detail, style)) in row.details.iter().enumerate() {
+        let is_verbatim = row.verbatim.binary_search(&at).is_ok();
+        let wrapped = if is_verbatim { vec![detail.clone()] } else { wrap(detail, room) };
+        lines.extend(wrapped.into_iter().map(|line| style.apply_to(line).to_string()));
     }
     if lines.is_empty() || measure_text_width(&row.label) > column {
         lines.insert(0, String::new());
@@ -206,6 +225,20 @@ pub(super) fn summary(plan: &Plan, intent: Intent) -> String {
     }
 }
 
+/// The environment and the account of `section`. One that is not on AWS stays with those before it.
+pub(super) fn place(plan: &Plan, section: &Section) -> Option<String> {
+    let mut beside = plan.sections().iter().filter(|it| it.environment == section.environment);
+    let account = section
+        .account
+        .as_ref()
+        .or_else(|| beside.rfind(|it| it.account.is_some())?.account.as_ref());
+    match (&section.environment, account) {
+        (Some(name), Some(account)) => Some(format!("Environment {name}, account {account}")),
+        (Some(name), None) => Some(format!("Environment {name}")),
+        (None, account) => account.map(|it| format!("Account {it}")),
+    }
+}
+
 /// One top-level thing's heading and rows. Empty if there is nothing to say of it.
 pub(super) fn section_text(section: &Section, consent: &Consent, width: usize) -> String {
     let rows = rows(section, consent);
@@ -224,8 +257,18 @@ pub(super) fn section_text(section: &Section, consent: &Consent, width: usize) -
 
 pub fn render(plan: &Plan, intent: Intent, consent: &Consent) -> String {
     let width = width(&Term::stdout());
-    let sections = plan.sections().iter().map(|section| section_text(section, consent, width));
-    let sections: String =
-        sections.filter(|text| !text.is_empty()).map(|text| text + "\n").collect();
-    sections + &summary(plan, intent) + "\n"
+    let (mut text, mut last_place) = (String::new(), None);
+    for section in plan.sections() {
+        let place = place(plan, section);
+        if let Some(place) = place.as_ref().filter(|_| place != last_place) {
+            text += &format!("{}\n\n", Style::new().underlined().apply_to(safe(place)));
+        }
+        last_place = place;
+        text.extend(
+            Some(section_text(section, consent, width))
+                .filter(|it| !it.is_empty())
+                .map(|it| it + "\n"),
+        );
+    }
+    text + &summary(plan, intent) + "\n"
 }

@@ -357,7 +357,8 @@ impl Listing {
             }
         }
         if self.action == "DescribeInstances" {
-            rows = rows.into_iter().map(instances::reservation).collect();
+            rows =
+                rows.into_iter().map(|it| instances::reservation(it, cx.region.account)).collect();
         }
         let (rows, next) =
             page(rows, input.text("NextToken"), page_size(input, "MaxResults", 1000))?;

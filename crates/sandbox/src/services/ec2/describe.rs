@@ -8,7 +8,6 @@ use super::state::Rule;
 use super::table::{Named, Table};
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, camel, glob};
-use crate::regions::ACCOUNT;
 use crate::services::eks::images::Image;
 use crate::world::Cx;
 
@@ -121,7 +120,7 @@ pub fn vpcs(cx: &Cx, _: &Value) -> Rows {
             .map(|net| json!({"ipv6CidrBlock": net, "ipv6CidrBlockState": state}))
             .collect();
         json!({
-            "vpcId": id, "state": "available", "cidrBlock": vpc.cidr_block, "ownerId": ACCOUNT, "isDefault": false,
+            "vpcId": id, "state": "available", "cidrBlock": vpc.cidr_block, "ownerId": cx.region.account, "isDefault": false,
             "instanceTenancy": "default", "cidrBlockAssociationSet": v4, "ipv6CidrBlockAssociationSet": v6,
         })
     })
@@ -138,7 +137,7 @@ pub fn subnets(cx: &Cx, _: &Value) -> Rows {
         names.set("hostnameType", names.text_or("hostnameType", "ip-name"));
         json!({
             "subnetId": id, "subnetArn": cx.region.arn("ec2", &format!("subnet/{id}")), "state": "available",
-            "vpcId": subnet.vpc_id, "ownerId": ACCOUNT, "cidrBlock": subnet.cidr_block,
+            "vpcId": subnet.vpc_id, "ownerId": cx.region.account, "cidrBlock": subnet.cidr_block,
             "availabilityZone": subnet.availability_zone, "availabilityZoneId": subnet.availability_zone_id,
             "availableIpAddressCount": free, "defaultForAz": false,
             "mapPublicIpOnLaunch": subnet.map_public_ip_on_launch,
@@ -178,7 +177,7 @@ pub fn groups(cx: &Cx, _: &Value) -> Rows {
         }
         json!({
             "groupId": id, "groupName": group.group_name, "groupDescription": group.group_description,
-            "vpcId": group.vpc_id, "ownerId": ACCOUNT, "ipPermissions": rules(false), "ipPermissionsEgress": egress,
+            "vpcId": group.vpc_id, "ownerId": cx.region.account, "ipPermissions": rules(false), "ipPermissionsEgress": egress,
         })
     })
 }
@@ -209,7 +208,7 @@ pub fn route_tables(cx: &Cx, _: &Value) -> Rows {
         });
         let main = table.main.then(|| json!({"routeTableId": id, "main": true}));
         json!({
-            "routeTableId": id, "vpcId": table.vpc_id, "ownerId": ACCOUNT,
+            "routeTableId": id, "vpcId": table.vpc_id, "ownerId": cx.region.account,
             "routeSet": local.chain(routes).collect::<Value>(),
             "associationSet": associations.chain(main).collect::<Value>(),
         })
@@ -239,7 +238,7 @@ pub fn gateways(cx: &Cx, _: &Value) -> Rows {
     rows(&cx.ec2.gateways, |id, gateway| {
         let attachments: Value =
             gateway.vpc_id.iter().map(|vpc| json!({"vpcId": vpc, "state": "available"})).collect();
-        json!({"internetGatewayId": id, "ownerId": ACCOUNT, "attachmentSet": attachments})
+        json!({"internetGatewayId": id, "ownerId": cx.region.account, "attachmentSet": attachments})
     })
 }
 

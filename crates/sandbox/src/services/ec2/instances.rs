@@ -8,7 +8,6 @@ use super::state::{Ec2, Instance};
 use super::user_data::Kubelet;
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags, camel};
-use crate::regions::ACCOUNT;
 use crate::services::eks::images::Image;
 use crate::services::eks::versions;
 use crate::world::Cx;
@@ -239,7 +238,7 @@ pub fn describe(cx: &Cx, _: &Value) -> Result<Vec<Value>> {
     Ok(all.map(row).collect())
 }
 
-pub fn reservation(instance: Value) -> Value {
+pub fn reservation(instance: Value, account: &str) -> Value {
     let id = instance.text_or("instanceId", "").replacen("i-", "r-", 1);
-    json!({"reservationId": id, "ownerId": ACCOUNT, "instancesSet": [instance]})
+    json!({"reservationId": id, "ownerId": account, "instancesSet": [instance]})
 }

@@ -3,7 +3,6 @@
 use super::errors::bad_parameter;
 use crate::error::{Result, refuse};
 use crate::fields::Tags;
-use crate::regions::ACCOUNT;
 use crate::world::Cx;
 
 pub fn check_name(what: &str, name: &str, longest: usize) -> Result<()> {
@@ -31,7 +30,7 @@ pub fn check_tags(tags: Tags) -> Result<Tags> {
 
 /// EKS assumes such a role, so it has to be in this account and trust `service`.
 pub fn check_role(cx: &Cx, arn: &str, service: &str) -> Result<()> {
-    if !arn.contains(&format!(":{ACCOUNT}:")) {
+    if !arn.contains(&format!(":{}:", cx.region.account)) {
         refuse!(403 "AccessDeniedException", "Cross-account pass role is not allowed.");
     }
     let role = cx

@@ -10,7 +10,6 @@ use super::state::Config;
 use super::versions;
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
-use crate::regions::ACCOUNT;
 use crate::services::ec2::cidr::parse_cidr;
 use crate::world::Cx;
 
@@ -75,7 +74,7 @@ pub fn check_key(cx: &Cx, encryption: &Value) -> Result<()> {
     match arn.split(':').collect::<Vec<_>>()[..] {
         ["arn", _, "kms", region, account, resource] if region == cx.region.name => {
             let id = resource.strip_prefix("key/").unwrap_or(resource);
-            if account == ACCOUNT && cx.inert.get(KMS_KEY, id).is_none() {
+            if account == cx.region.account && cx.inert.get(KMS_KEY, id).is_none() {
                 bad_parameter!("The KeyArn in encryptionConfig provider {arn} is not found");
             }
             Ok(())

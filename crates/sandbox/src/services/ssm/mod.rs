@@ -3,6 +3,7 @@
 pub mod state;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use self::state::Parameter;
 use super::eks::images;
@@ -69,20 +70,39 @@ pub fn arn(cx: &Cx, name: &str) -> String {
     cx.region.arn("ssm", &format!("parameter/{}", name.trim_start_matches('/')))
 }
 
-fn describe(cx: &Cx, name: &str) -> Option<Value> {
-    let found = find(cx, name)?;
+fn describe(cx: &Cx, name: &str, input: &Value) -> Option<Value> {
+    let mut found = find(cx, name)?;
+    if found.kind == "SecureString" && !input.is("WithDecryption") {
+        found.value = format!("AQICAH{}", hex::encode(Sha256::digest(&found.value)));
+    }
     Some(json!({
         "Name": name, "Type": found.kind, "Value": found.value, "Version": found.version,
         "LastModifiedDate": found.modified.epoch(), "ARN": arn(cx, name), "DataType": "text",
     }))
 }
 
+fn by_path(cx: &Cx, input: &Value) -> Result<Value> {
+    const PAGE: usize = 10;
+    let path = input.need("Path")?;
+    if !path.starts_with('/') {
+        refuse!("ValidationException", "The parameter path must begin with a forward slash.");
+    }
+    let (folder, after) = (format!("{}/", path.trim_end_matches('/')), input.text("NextToken"));
+    let is_inside = |name: &&String| {
+        name.strip_prefix(&folder).is_some_and(|rest| input.is("Recursive") || !rest.contains('/'))
+    };
+    let names = cx.ssm.parameters.keys().filter(is_inside);
+    let names: Vec<_> = names.filter(|it| Some(*it) > after.as_ref()).take(PAGE + 1).collect();
+    let page: Vec<_> = names.iter().take(PAGE).filter_map(|it| describe(cx, it, input)).collect();
+    Ok(json!({"Parameters": page, "NextToken": (names.len() > PAGE).then(|| names[PAGE - 1])}))
+}
+
 fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
     let not_found = || ApiError::new("ParameterNotFound", "");
     match action {
-        "GetParameter" => {
-            Ok(json!({"Parameter": describe(cx, &input.need("Name")?).ok_or_else(not_found)?}))
-        }
+        "GetParameter" => Ok(
+            json!({"Parameter": describe(cx, &input.need("Name")?, input).ok_or_else(not_found)?}),
+        ),
         "GetParameters" => {
             let names = input.texts("Names");
             if !(1..=10).contains(&names.len()) {
@@ -91,10 +111,11 @@ fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
                     "Value at 'names' failed to satisfy constraint: Member must have length between 1 and 10"
                 );
             }
-            let found: Vec<_> = names.iter().filter_map(|name| describe(cx, name)).collect();
+            let found: Vec<_> = names.iter().filter_map(|name| describe(cx, name, input)).collect();
             let missing: Vec<_> = names.iter().filter(|name| find(cx, name).is_none()).collect();
             Ok(json!({"Parameters": found, "InvalidParameters": missing}))
         }
+        "GetParametersByPath" => by_path(cx, input),
         "PutParameter" => {
             let version = put(cx, &input.need("Name")?, input, input.is("Overwrite"))?;
             Ok(json!({"Version": version, "Tier": "Standard"}))

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use super::handler::{BASE, Job, Kind};
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::Fields;
-use crate::regions::ACCOUNT;
 use crate::services::logs::LOG_GROUP;
 use crate::services::{s3, ssm};
 use crate::world::Cx;
@@ -55,9 +54,10 @@ pub static KINDS: &[Kind] = &[
             cx.inert.create(
                 QUEUE,
                 format!(
-                    "https://sqs.{}.{}/{ACCOUNT}/{name}",
+                    "https://sqs.{}.{}/{account}/{name}",
                     cx.region.name,
-                    cx.region.url_suffix()
+                    cx.region.url_suffix(),
+                    account = cx.region.account,
                 ),
                 job.new,
             )

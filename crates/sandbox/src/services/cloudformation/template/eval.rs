@@ -8,7 +8,7 @@ use super::functions;
 use super::unknown::{UNKNOWN, is_unknown};
 use crate::error::{Result, invalid};
 use crate::fields::{Fields, same, scalar};
-use crate::regions::{ACCOUNT, Region};
+use crate::regions::Region;
 use crate::services::cloudformation::resources;
 use crate::services::cloudformation::state::{CloudFormation, Definition, Resource, Stack};
 
@@ -203,7 +203,7 @@ impl<'a> Scope<'a> {
         }
         Ok(match name {
             "AWS::NoValue" => Value::Null,
-            "AWS::AccountId" => json!(ACCOUNT),
+            "AWS::AccountId" => json!(self.region.account),
             "AWS::Region" => json!(self.region.name),
             "AWS::Partition" => json!(self.region.partition()),
             "AWS::URLSuffix" => json!(self.region.url_suffix()),

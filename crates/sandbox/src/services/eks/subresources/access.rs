@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::{Fields, Tags};
 use crate::kubernetes::objects;
-use crate::regions::{ACCOUNT, Region};
+use crate::regions::Region;
 use crate::services::eks::checks::check_tags;
 use crate::services::eks::errors::{bad_parameter, not_found};
 use crate::services::eks::listing::listing;
@@ -64,7 +64,11 @@ impl Entry {
         Entry {
             arn: cx.region.arn(
                 "eks",
-                &format!("access-entry/{cluster}/role/{ACCOUNT}/{name}/{}", cx.ids.uuid()),
+                &format!(
+                    "access-entry/{cluster}/role/{}/{name}/{}",
+                    cx.region.account,
+                    cx.ids.uuid()
+                ),
             ),
             tags: Tags::new(),
             is_of_eks: false,
