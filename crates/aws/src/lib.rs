@@ -22,5 +22,6 @@ pub use region::{Aws, Identity};
 pub use stack_reason::StackReason;
 pub use token::ClusterToken;
 pub use wording::{
-    InterfaceMaker, is_addon_conflict, is_controllers_rule, is_group_deleting, is_launch_activity,
+    InterfaceMaker, is_addon_conflict, is_controllers_rule, is_group_deleting,
+    is_kube_proxy_insight, is_launch_activity,
 };

@@ -47,6 +47,11 @@ pub fn is_addon_conflict(reason: &str) -> bool {
     reason.contains("ConfigurationConflict")
 }
 
+/// Whether the name of an upgrade insight is that of the one about kube-proxy's version.
+pub fn is_kube_proxy_insight(name: &str) -> bool {
+    name.starts_with("kube-proxy")
+}
+
 /// Whether the description of an Auto Scaling activity is that of an instance's launch.
 pub fn is_launch_activity(description: &str) -> bool {
     description.starts_with("Launch")

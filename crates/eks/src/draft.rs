@@ -12,13 +12,14 @@ use keelctl_plan::{
     Action, Address, Change, Fate, Input, NoticeKind, Plan, PremiseKind, Refusal, Shown, StepId,
 };
 use keelctl_stack::{
-    Base, Capability, Deletion, Deployment, Effect, LiveResource, LiveStack, Preview, StackOp,
-    Tags, ascii_json, patch, plan_stabilization,
+    Base, Bucket, Capability, Deletion, Deployment, Effect, LiveResource, LiveStack, Preview,
+    StackOp, Tags, ascii_json, patch, plan_stabilization,
 };
 use serde_json::Value;
 
 use crate::apply::item::ItemOp;
 use crate::control_plane::template::roles::FARGATE_ROLE;
+use crate::iam::template::fit_policy_names;
 use crate::item_stack::Completion;
 use crate::nodegroup::plan::evictions::Evictions;
 use crate::nodegroup::plan::turns::{removes_nodes, take_turns};
@@ -37,6 +38,7 @@ pub struct Draft {
     role: Option<String>,
     /// How many groups may lose nodes at once.
     parallel_groups: usize,
+    bucket: Option<Bucket>,
     deployed: BTreeMap<String, Value>,
     /// The template that each stack ends with.
     pub templates: BTreeMap<String, Value>,
@@ -69,6 +71,7 @@ impl Draft {
             problems: Problems::default(),
             role: options.role.clone(),
             parallel_groups: options.max_parallel_groups.map_or(1, usize::from),
+            bucket: options.bucket.clone(),
             deployed,
             templates: BTreeMap::new(),
             declared_stacks: BTreeSet::new(),
@@ -213,6 +216,14 @@ impl Draft {
         }));
     }
 
+    /// Lets those changes be reviewed from where the API is out of reach. An apply still refuses them.
+    pub fn note_without_kubernetes(&mut self, reason: &ApiError) {
+        for (address, why) in self.kubernetes_uses.clone() {
+            let message = format!("cannot be applied from here: {why}, but {reason}");
+            self.notice_of(NoticeKind::OutOfReach, &address, message);
+        }
+    }
+
     /// The updates that start from a stack as it is now, each with the change that it serves.
     pub fn first_updates(&mut self) -> impl Iterator<Item = (&Address, &mut Deployment)> {
         self.steps_mut().iter_mut().filter_map(|step| match &mut step.op {
@@ -323,9 +334,10 @@ impl Draft {
         &mut self,
         name: &str,
         base: Base,
-        template: Value,
+        mut template: Value,
         tags: Tags,
     ) -> Deployment {
+        fit_policy_names(name, &mut template);
         let text = ascii_json(&template);
         self.templates.insert(name.to_owned(), template);
         Deployment {
@@ -335,6 +347,7 @@ impl Draft {
             tags,
             capabilities: [Capability::Iam, Capability::NamedIam].into(),
             role: self.role.clone(),
+            bucket: self.bucket.clone(),
             protect: true,
             ..Deployment::default()
         }

@@ -13,6 +13,7 @@ use crate::nodegroup::plan::planned::PlannedGroups;
 use crate::nodegroup::plan::removal::departing;
 use crate::observe::Observed;
 use crate::plan::converge;
+use crate::preflight::{self, Claims};
 use crate::role_drift::observe::StackRole;
 use crate::role_drift::release::release_roles;
 use crate::status::ClusterStatus;
@@ -56,18 +57,49 @@ impl Engine<'_> {
         Ok(self.draft(cluster, options).await?.2)
     }
 
-    /// Plans making the cluster what its files say.
+    /// A draft that has been through the checks of what AWS would refuse.
+    async fn checked_draft(
+        &self,
+        cluster: &Cluster,
+        options: &Options,
+        previews: Previews,
+        claims: &Claims,
+    ) -> Result<(Draft, PlannedGroups, Observed), PlanError> {
+        let (mut draft, groups, observed) = self.draft(cluster, options).await?;
+        if previews != Previews::Verify
+            && !draft.is_refused()
+            && !draft.section().changes.is_empty()
+        {
+            let cx = (observed.context(cluster, options), &observed);
+            preflight::check(self.stacks.aws(), &mut draft, cx, &groups, claims).await;
+        }
+        match draft.problems.has_errors() {
+            true => Err(PlanError::Files(draft.problems)),
+            false => Ok((draft, groups, observed)),
+        }
+    }
+
+    /// Plans making the cluster what its files say. All clusters of a run and region share `claims`.
     pub async fn plan(
         &self,
         cluster: &Cluster,
         options: &Options,
         previews: Previews,
+        claims: &Claims,
     ) -> Result<Plan<Op>, PlanError> {
-        let (mut draft, groups, observed) = self.draft(cluster, options).await?;
+        let (mut draft, groups, observed) =
+            match self.checked_draft(cluster, options, previews, claims).await {
+                Err(PlanError::Files(problems)) => {
+                    return Err(PlanError::Files(
+                        preflight::suggest(self.stacks.aws(), problems).await,
+                    ));
+                }
+                other => other?,
+            };
         release_roles(self.stacks, &mut draft, (cluster.name(), &observed.live), &observed.roles)
             .await?;
         review::prerequisites(self.stacks, &mut draft, &groups, &observed.live).await?;
-        review::pods(self.stacks, &mut draft, &groups, &observed.live).await?;
+        review::pods(self.stacks, &mut draft, &groups, &observed.live, previews).await?;
         Ok(review::change_sets(self.stacks, draft, previews).await?)
     }
 
@@ -96,11 +128,12 @@ impl Engine<'_> {
         Ok(draft.into_plan())
     }
 
-    /// The health and versions of the cluster of this name, whoever made it.
-    pub async fn status(&self, name: &str) -> Result<ClusterStatus, Failure> {
+    /// The health and versions of the cluster of this name, whoever made it. `declared` are the
+    /// groups that it is meant to have.
+    pub async fn status(&self, name: &str, declared: &[&str]) -> Result<ClusterStatus, Failure> {
         let live = Live::read(self.stacks.aws(), self.listing, name, &[]).await?;
         let (mut status, of_roles) = tokio::try_join!(
-            ClusterStatus::of(self.stacks.aws(), name, &live),
+            ClusterStatus::of(self.stacks.aws(), name, &live, declared),
             StackRole::issues(self.stacks, &live)
         )?;
         status.healthy &= of_roles.is_empty();

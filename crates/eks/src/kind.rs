@@ -10,12 +10,13 @@ use keelctl_kind::{
 };
 use keelctl_manifest::{Document, FieldPath, Problems};
 use keelctl_plan::{Address, Failure, Outputs, Plan, PlanError, StepContext, Target};
-use keelctl_stack::{LiveStack, Regions, Stacks};
+use keelctl_stack::{Bucket, LiveStack, Regions, Stacks};
 use serde_json::{Value, json};
 
 use crate::engine::Engine;
 use crate::live::eks::cluster_names;
 use crate::lock::Lock;
+use crate::preflight::Claims;
 use crate::protection::restore_protection;
 use crate::{Cluster, ClusterConfig, ClusterStatus, Exported, KIND, Op, Options};
 
@@ -24,10 +25,11 @@ pub struct EksKind {
     regions: Regions,
     /// The role that CloudFormation uses.
     role: Option<String>,
+    bucket: Option<Bucket>,
 }
 
 /// A region's stacks, listed once for all of its clusters.
-struct Listing(Stacks, Vec<LiveStack>);
+struct Listing(Stacks, Vec<LiveStack>, Claims);
 
 impl Listing {
     fn engine(&self) -> Engine<'_> {
@@ -38,7 +40,9 @@ impl Listing {
 impl EksKind {
     /// An engine that calls nothing until it is used.
     pub fn new(regions: Regions, settings: &Settings) -> Self {
-        Self { regions, role: settings.cloudformation_role.clone() }
+        let prefix = settings.template_prefix.clone();
+        let bucket = settings.template_bucket.clone().map(|name| Bucket { name, prefix });
+        Self { regions, role: settings.cloudformation_role.clone(), bucket }
     }
 
     /// The live cluster of this name as a `ClusterConfig`.
@@ -51,13 +55,13 @@ impl EksKind {
         let listing = self.list(region).await?;
         let engine = listing.engine();
         let names = cluster_names(engine.stacks.aws()).await?;
-        try_join_all(names.iter().map(|name| engine.status(name)).collect::<Vec<_>>()).await
+        try_join_all(names.iter().map(|name| engine.status(name, &[])).collect::<Vec<_>>()).await
     }
 
     async fn list(&self, region: &str) -> Result<Listing, Failure> {
         let stacks = self.regions.get(region).await;
         let listing = stacks.list().await?;
-        Ok(Listing(stacks, listing))
+        Ok(Listing(stacks, listing, Claims::default()))
     }
 
     /// The listing of each region in which one of `clusters` is.
@@ -82,6 +86,7 @@ impl EksKind {
             node_timeout: options.node_timeout,
             max_parallel_groups: options.max_parallel_groups,
             role: self.role.clone(),
+            bucket: self.bucket.clone(),
         }
     }
 }
@@ -119,8 +124,9 @@ impl Kind for EksKind {
         let mut plans = Vec::new();
         for cluster in clusters {
             plans.push(async move {
-                let engine = listings[cluster.region()].engine();
-                let mut plan = engine.plan(cluster, options, request.previews).await?;
+                let listing = &listings[cluster.region()];
+                let engine = listing.engine();
+                let mut plan = engine.plan(cluster, options, request.previews, &listing.2).await?;
                 if request.previews != Previews::Verify
                     && let Err(failure) =
                         restore_protection(engine.stacks, cluster.target(), &mut plan).await
@@ -184,9 +190,10 @@ impl Kind for EksKind {
     async fn status(&self, clusters: &[Cluster]) -> Result<Vec<ClusterStatus>, PlanError> {
         let (listings, mut reads) = (&self.list_all(clusters).await?, Vec::new());
         for cluster in clusters {
-            reads.push(
-                async move { listings[cluster.region()].engine().status(cluster.name()).await },
-            );
+            reads.push(async move {
+                let groups: Vec<&str> = cluster.groups().map(|(_, it)| it.name.as_str()).collect();
+                listings[cluster.region()].engine().status(cluster.name(), &groups).await
+            });
         }
         Ok(try_join_all(reads).await?)
     }

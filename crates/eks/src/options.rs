@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use keelctl_nodes::Limits;
 use keelctl_plan::Amount;
+use keelctl_stack::Bucket;
 
 /// What the command line adds to the files.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,8 @@ pub struct Options {
     pub adopt: bool,
     /// The role that CloudFormation uses.
     pub role: Option<String>,
+    /// Where templates go that are too large to be sent inline.
+    pub bucket: Option<Bucket>,
     /// Move nodes to the newest image of their family.
     pub update_ami: bool,
     /// How far a self-managed group may grow while its nodes are replaced.

@@ -1,13 +1,19 @@
 //! The reads that only a drafted plan calls for. The planner is pure, so what the Kubernetes API and
 //! CloudFormation say of its changes is added here.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use futures::future::join_all;
-use keelctl_nodes::{ApiError, ClusterApi, Connect};
+use keelctl_aws::Aws;
+use keelctl_nodes::{ApiError, ClusterApi, Connect, Requests, Survey};
 use keelctl_plan::{Failure, Plan};
 use keelctl_stack::{Previews, Stacks};
 
+use crate::nodegroup::instance::TypeFacts;
+use crate::nodegroup::observe::machines::facts_of;
 use crate::nodegroup::plan::planned::PlannedGroups;
-use crate::nodegroup::plan::{pods, support};
+use crate::nodegroup::plan::{disruption, pods, support};
+use crate::sdk::read_if;
 use crate::{Access, Draft, Live, Op};
 
 /// A label selector that keeps a listing empty.
@@ -41,13 +47,14 @@ pub async fn prerequisites(
     Ok(())
 }
 
-/// Shows what the draft costs the pods that run now, and refuses the changes that need the
-/// Kubernetes API if it cannot be reached.
+/// Shows what the draft costs the pods that run now. If the Kubernetes API cannot be reached, the
+/// changes that need it are marked for a review, and refused for an apply.
 pub async fn pods(
     stacks: &Stacks,
     draft: &mut Draft,
     groups: &PlannedGroups,
     live: &Live,
+    previews: Previews,
 ) -> Result<(), Failure> {
     let moves_pods = !draft.evictions.is_empty();
     let Some(live) = live.control_plane.as_ref().filter(|_| moves_pods || draft.uses_kubernetes())
@@ -57,15 +64,47 @@ pub async fn pods(
     let (access, aws) = (Access::of(live)?, stacks.aws());
     let answer = if moves_pods {
         let survey = access.ask(aws, |api| async move { api.survey().await }).await?;
-        survey.map(|survey| pods::review(draft, &live.name, groups, &survey))
+        match survey {
+            Ok(survey) => {
+                let sizes = node_sizes(aws, draft, groups, &survey).await;
+                pods::review(draft, &live.name, groups, (&survey, &sizes));
+                let budgets =
+                    access.ask(aws, |api| async move { api.spent_budgets().await }).await?;
+                disruption::note(draft, &survey, &budgets);
+                Ok(())
+            }
+            Err(reason) => Err(reason),
+        }
     } else {
         access.ask(aws, |api| async move { api.readiness(NO_NODE).await }).await?.map(drop)
     };
     if let Err(reason) = answer {
-        draft.refuse_without_kubernetes(&reason);
+        match previews {
+            Previews::Keep => draft.refuse_without_kubernetes(&reason),
+            _ => draft.note_without_kubernetes(&reason),
+        }
         pods::note_unseen(draft, &reason);
     }
     Ok(())
+}
+
+/// The size of each type of node that there is or will be, if any pod asks for room.
+async fn node_sizes(
+    aws: &Aws,
+    draft: &mut Draft,
+    groups: &PlannedGroups,
+    survey: &Survey,
+) -> BTreeMap<String, TypeFacts> {
+    let now = survey.nodes.iter().filter_map(|node| node.traits.label(pods::TYPE_LABEL));
+    let later = groups.declared.iter().flat_map(|group| group.model.instance_types());
+    let types: BTreeSet<String> = now.map(str::to_owned).chain(later).collect();
+    let mut pods = survey.nodes.iter().flat_map(|node| &node.pods);
+    let asks = pods.any(|pod| pod.requests() != Requests::default());
+    read_if(asks && !types.is_empty(), facts_of(aws, types)).await.unwrap_or_else(|error| {
+        let address = draft.target().address.clone();
+        draft.notice(&address, format!("the sizes of its nodes were not looked up: {error}"));
+        BTreeMap::new()
+    })
 }
 
 /// Finishes the plan with what a change set says of each stack's first update.

@@ -1,8 +1,9 @@
 //! A cluster's health and versions.
 
 use futures::future::join_all;
-use keelctl_aws::{Aws, AwsError};
+use keelctl_aws::{Aws, AwsError, ErrorClass};
 use keelctl_plan::Failure;
+use keelctl_stack::Phase;
 use serde::Serialize;
 
 use crate::control_plane::spec::SupportType;
@@ -11,6 +12,7 @@ use crate::nodegroup::observe::group::LiveGroup;
 use crate::nodegroup::observe::scaling::listed_types;
 use crate::nodegroup::spec::group::Sizes;
 use crate::nodegroup::spec::kind::GroupKind;
+use crate::upgrade::insights::Insight;
 use crate::upgrade::releases::{Lifetime, Release};
 use crate::{Access, Live};
 
@@ -42,6 +44,8 @@ pub struct ClusterStatus {
     pub stack_status: Option<String>,
     /// What EKS says is wrong, and what the roles of its stacks lack.
     pub issues: Vec<String>,
+    /// The upgrade insights that report an error, each with the version that it stands in the way of.
+    pub failing_insights: Vec<String>,
     /// Why nodes were not checked, if they were not.
     pub nodes_not_checked: Option<String>,
     /// Its node groups.
@@ -58,7 +62,8 @@ pub struct GroupStatus {
     pub name: String,
     /// Its name in EKS.
     pub actual_name: String,
-    /// EKS's status, or its stack's if EKS does not have it.
+    /// EKS's status, or its stack's if EKS does not have it. It is `DELETED` if only its stack is left,
+    /// and `ABSENT` if only the files have it.
     pub status: String,
     /// Its nodes' Kubernetes version, as far as EKS or its image tells.
     pub version: Option<String>,
@@ -109,6 +114,16 @@ impl GroupStatus {
         }
     }
 
+    fn absent(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            actual_name: name.to_owned(),
+            status: "ABSENT".to_owned(),
+            issues: vec!["it is in the files, but not in the cluster".to_owned()],
+            ..Self::default()
+        }
+    }
+
     fn of_stack(group: &LiveGroup) -> Self {
         let (stack, sizes) = (&group.stack, group.sizes());
         let mut status = match group.eks() {
@@ -123,7 +138,10 @@ impl GroupStatus {
                 ..Self::default()
             },
         };
-        if stack.status.is_failed() || sizes.is_none() {
+        if sizes.is_none() && stack.status.phase() == Phase::Stable && !stack.status.is_failed() {
+            status.status = "DELETED".to_owned();
+            status.issues.push(format!("it was deleted outside its stack, {}", stack.name));
+        } else if stack.status.is_failed() || sizes.is_none() {
             status.issues.push(format!("stack {} is {}", stack.name, stack.status));
         }
         status
@@ -155,11 +173,32 @@ impl GroupStatus {
     }
 }
 
+/// They say nothing of its health today, so a caller that may not list them goes without.
+async fn failing_insights(aws: &Aws, live: &Live) -> Result<Vec<String>, AwsError> {
+    let Some(cluster) = live.serving() else { return Ok(Vec::new()) };
+    let insights = match Insight::list(aws, &cluster.name, cluster.version).await {
+        Err(error) if error.class == ErrorClass::Denied => Vec::new(),
+        insights => insights?,
+    };
+    let failing = insights.into_iter().filter(|it| it.blocks);
+    Ok(failing.map(|it| format!("{}: {}", it.version, it.text)).collect())
+}
+
 impl ClusterStatus {
-    pub(crate) async fn of(aws: &Aws, name: &str, live: &Live) -> Result<Self, Failure> {
+    pub(crate) async fn of(
+        aws: &Aws,
+        name: &str,
+        live: &Live,
+        declared: &[&str],
+    ) -> Result<Self, Failure> {
         let stackless = live.stackless_groups.iter().map(|it| GroupStatus::of(&it.name, it));
         let mut node_groups: Vec<_> =
             stackless.chain(live.groups.iter().map(GroupStatus::of_stack)).collect();
+        for group in declared.iter().filter(|_| live.control_plane.is_some()) {
+            if node_groups.iter().all(|it| it.name != *group) {
+                node_groups.push(GroupStatus::absent(group));
+            }
+        }
         node_groups.sort_by(|a, b| a.actual_name.cmp(&b.actual_name));
 
         let lifetime = async {
@@ -169,7 +208,8 @@ impl ClusterStatus {
         let releases = futures::future::try_join_all(
             node_groups.iter_mut().map(|group| group.read_release(aws, live)),
         );
-        let (lifetime, _) = tokio::try_join!(lifetime, releases)?;
+        let (lifetime, _, failing_insights) =
+            tokio::try_join!(lifetime, releases, failing_insights(aws, live))?;
 
         let mut nodes_not_checked = None;
         if let Some(access) = live.control_plane.as_ref().and_then(|it| Access::of(it).ok()) {
@@ -220,6 +260,7 @@ impl ClusterStatus {
             endpoint: control_plane.and_then(|it| it.server.clone()),
             stack_status: live.stack.as_ref().map(|stack| stack.status.to_string()),
             issues,
+            failing_insights,
             nodes_not_checked,
             node_groups,
             addons: live

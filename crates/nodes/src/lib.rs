@@ -7,6 +7,7 @@
 //! Internal to keelctl: its interface may change in any release.
 
 mod api;
+mod budget;
 mod cordon;
 mod drain;
 mod fleet;
@@ -18,12 +19,14 @@ mod placement;
 mod pod;
 mod prerequisite;
 mod readiness;
+mod requests;
 mod roll;
 mod settle;
 mod survey;
 mod workload;
 
 pub use api::{ApiError, ClusterApi, Connect, found, list_all};
+pub use budget::SpentBudget;
 pub use cordon::restore;
 pub use drain::{drain_group, guard_managed_roll};
 pub use fleet::{Fleet, FleetSnapshot, Member, Surge};
@@ -33,5 +36,6 @@ pub use limits::{DrainTerms, Limits, Losses};
 pub use placement::{NodeTraits, OtherLabels, Taint, is_system_key};
 pub use prerequisite::NodePrerequisite;
 pub use readiness::Readiness;
+pub use requests::Requests;
 pub use roll::{Goal, roll};
 pub use survey::{EvictablePod, Survey, SurveyedNode, ZONE_LABEL};

@@ -12,7 +12,7 @@ use crate::api::list_all;
 use crate::node::{NodeState, instance_of};
 use crate::placement::tolerates;
 use crate::pod::{controller, has_to_leave, is_ending, is_ready, pod_name, workload_name};
-use crate::{ApiError, ClusterApi, NodeTraits, OtherLabels, Taint};
+use crate::{ApiError, ClusterApi, NodeTraits, OtherLabels, Requests, Taint};
 
 /// The label that has a node's zone.
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -108,6 +108,11 @@ impl EvictablePod {
         let zone = traits.label(ZONE_LABEL);
         traits.fits(&self.spec)
             && self.volume_zones.iter().all(|zones| zone.is_none_or(|it| zones.contains(it)))
+    }
+
+    /// The room that it needs on a node.
+    pub fn requests(&self) -> Requests {
+        Requests::of(&self.spec)
     }
 
     /// Whether it is Karpenter's controller.

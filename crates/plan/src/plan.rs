@@ -107,6 +107,8 @@ pub enum NoticeKind {
     Drift,
     /// The thing has a change, which `--target` or `--exclude` leaves out.
     LeftOut,
+    /// The change can be reviewed, but needs something that this machine cannot reach.
+    OutOfReach,
 }
 
 impl Section {
@@ -179,6 +181,15 @@ impl<Op> Plan<Op> {
     /// All refusals.
     pub fn refusals(&self) -> impl Iterator<Item = &Refusal> {
         self.sections.iter().flat_map(|section| &section.refusals)
+    }
+
+    /// Makes a refusal of each change that cannot be applied from here.
+    pub fn refuse_out_of_reach(&mut self) {
+        let hint = "Run this from where the cluster's endpoint can be reached, as a caller that administers it.";
+        for Section { notices, refusals, .. } in &mut self.sections {
+            let unreachable = notices.extract_if(.., |it| it.kind == NoticeKind::OutOfReach);
+            refusals.extend(unreachable.map(|it| Refusal::new(&it.address, it.message, hint)));
+        }
     }
 
     /// Fails if it has a refusal. Such a plan is never applied, even in part.

@@ -116,6 +116,19 @@ pub enum Fault {
         ms: u16,
     },
     Insight(Insight),
+    /// The account's value of a quota, in place of the usual one.
+    Quota {
+        code: String,
+        value: usize,
+    },
+    /// A health issue of managed groups.
+    Health {
+        #[serde(default)]
+        nodegroup: Glob,
+        code: String,
+    },
+    /// All images but the newest have been withdrawn.
+    WithdrawnImages,
 }
 
 /// What EKS finds when it checks whether clusters are ready for a version.
@@ -126,6 +139,8 @@ pub struct Insight {
     pub status: String,
     pub name: String,
     pub reason: Option<String>,
+    /// The add-on that it is about. It passes once a refresh has seen a version of that which fits.
+    pub addon: Option<String>,
 }
 
 #[derive(Default)]
@@ -251,6 +266,25 @@ impl Faults {
             Fault::Insight(insight) => Some(insight),
             _ => None,
         })
+    }
+
+    pub fn quota(&self, wanted: &str) -> Option<usize> {
+        self.all.iter().rev().find_map(|(fault, _)| match fault {
+            Fault::Quota { code, value } if code == wanted => Some(*value),
+            _ => None,
+        })
+    }
+
+    /// The code of a managed group's health issue.
+    pub fn health_issue(&self, name: &str) -> Option<&str> {
+        self.all.iter().find_map(|(fault, _)| match fault {
+            Fault::Health { nodegroup, code } if nodegroup.matches(name) => Some(code.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn withdraws_images(&self) -> bool {
+        self.all.iter().any(|(fault, _)| matches!(fault, Fault::WithdrawnImages))
     }
 
     pub fn hides_role(&self) -> bool {

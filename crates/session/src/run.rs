@@ -332,6 +332,7 @@ impl Run {
         operator: &mut impl Operator,
     ) -> Result<Option<Executed>, Error> {
         let began = Instant::now();
+        plan.0.refuse_out_of_reach();
         let (consent, approved) = match self.approved.take().filter(|it| it.covers(plan)) {
             Some(approved) => (operator.review_again(plan).await?, approved),
             None => (operator.review(plan).await?, Reviewed::of(plan)),

@@ -119,6 +119,7 @@ impl Job<'_> {
                 None if pace.quiet_for() < LISTING_DELAY => {}
                 None => return Ok(Some("is no longer listed".to_owned())),
                 Some(state) if state.has_succeeded() => {
+                    self.step.status("100% replaced");
                     return Ok(None);
                 }
                 Some(state) => {

@@ -28,6 +28,7 @@ const EKS_FEATURES: &[&[&str]] = &[
     &["capability", "gitops", "karpenter"],
     &["role_drift"],
     &["upgrade"],
+    &["preflight"],
     &["destroy"],
     &["export"],
 ];

@@ -151,6 +151,18 @@ pub fn identity_providers(check: &mut Checker) {
             let message = format!("`{}` is not an https URL", provider.issuer_url);
             check.fault(&path.key("issuerURL"), message, "Give the `iss` claim of its tokens.");
         }
+        for (key, value) in provider.required_claims.iter().flatten() {
+            if !(1..=63).contains(&key.chars().count())
+                || !(1..=253).contains(&value.chars().count())
+            {
+                let help = "EKS takes 1 to 63 characters in a claim, and 1 to 253 in its value.";
+                check.fault(
+                    &path.key("requiredClaims").key(key),
+                    "this claim is empty or too long",
+                    help,
+                );
+            }
+        }
         item_tags(check, &path, provider.tags.as_ref(), false);
     }
 }

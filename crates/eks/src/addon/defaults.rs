@@ -14,6 +14,25 @@ const METRICS: &str = "metrics-server";
 /// GuardDuty installs this by itself.
 pub const OF_GUARD_DUTY: &str = "aws-guardduty-agent";
 
+/// AWS's own add-ons, among which a misspelt name is looked for.
+pub const WELL_KNOWN: [&str; 15] = [
+    CNI,
+    EBS,
+    EFS,
+    METRICS,
+    IDENTITY_AGENT,
+    OF_GUARD_DUTY,
+    "adot",
+    "amazon-cloudwatch-observability",
+    "aws-fsx-csi-driver",
+    "aws-mountpoint-s3-csi-driver",
+    "cert-manager",
+    "coredns",
+    "external-dns",
+    "kube-proxy",
+    "snapshot-controller",
+];
+
 /// The add-ons that eksctl gives a cluster of this region unless told otherwise.
 pub fn usual_addons(region: &str) -> Vec<&'static str> {
     let has_metrics_server = matches!(keelctl_aws::partition(region), "aws" | "aws-eusc");
@@ -23,12 +42,13 @@ pub fn usual_addons(region: &str) -> Vec<&'static str> {
         .collect()
 }
 
-/// Those that a new cluster gets. Auto Mode has networking built in.
+/// Those that a new cluster gets. Auto Mode has networking built in, but only for its own nodes.
 pub fn default_addons(cluster: &Cluster) -> Vec<&'static str> {
     let mut names = usual_addons(cluster.region());
+    let needs_networking = !cluster.config.is_auto_mode() || cluster.groups().next().is_some();
     names.retain(|name| {
         !cluster.config.addons_config().disable_default_addons
-            && (!cluster.config.is_auto_mode() || *name == METRICS)
+            && (needs_networking || *name == METRICS)
     });
     names
 }

@@ -7,6 +7,7 @@ use keelctl_stack::{Deletion, Deployment, StackOp, Stacks, Tags};
 use serde::{Deserialize, Serialize};
 
 use self::item::ItemOp;
+use crate::Version;
 use crate::control_plane::apply::guard::Guard;
 use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::destroy::leftovers::Sweep;
@@ -15,6 +16,7 @@ use crate::item::apply::ClusterStep;
 use crate::item_stack::Completion;
 use crate::network::give_public_addresses;
 use crate::nodegroup::apply::op::GroupOp;
+use crate::upgrade::insights;
 
 /// One operation on a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +30,8 @@ pub enum Op {
     AwaitRest { cluster: String, group: Option<String> },
     /// Change the control plane outside its stack.
     ControlPlane { cluster: String, op: ControlPlaneOp },
+    /// Have EKS check again whether the cluster, which is on `version`, can be upgraded.
+    RefreshInsights { cluster: String, version: Version },
     /// Have these subnets give new instances public addresses.
     GivePublicAddresses { subnets: Vec<String> },
     /// Put back tags that were changed outside the stack.
@@ -61,6 +65,7 @@ impl Operation for Op {
             Op::UpdateStack { .. }
             | Op::Complete(_)
             | Op::GivePublicAddresses { .. }
+            | Op::RefreshInsights { .. }
             | Op::Tag { .. } => Impact::Writes,
             Op::Stack(op) => op.impact(),
             Op::ControlPlane { op, .. } => op.impact(),
@@ -117,6 +122,9 @@ impl Op {
                 await_rest(aws, cluster, group.as_deref(), step).await?
             }
             Op::ControlPlane { cluster, op } => op.run(aws, cluster, step).await?,
+            Op::RefreshInsights { cluster, version } => {
+                insights::refresh(aws, cluster, *version, step).await?
+            }
             Op::GivePublicAddresses { subnets } => give_public_addresses(aws, subnets).await?,
             Op::Tag { arn, tags } => tag(aws, arn, tags.clone()).await?,
             Op::Sweep(sweep) => sweep.run(stacks, step).await?,

@@ -4,12 +4,12 @@ use super::spec::CapabilityType;
 use crate::Checker;
 use crate::access::check::access_policies;
 use crate::iam::item_role;
-use crate::item::check::{aws_name, item_tags, without_effect};
+use crate::item::check::{eks_name, item_tags, without_effect};
 
 pub fn capabilities(check: &mut Checker) {
     let mut kinds = Vec::new();
     for (path, capability) in check.cluster.config.capabilities().with_paths() {
-        aws_name(check, &path.key("name"), &capability.name, "-_", 100);
+        eks_name(check, &path.key("name"), &capability.name);
         item_role(check, &path, &capability.role(), false);
         item_tags(check, &path, capability.tags.as_ref(), true);
         access_policies(check, &path, capability.access_policies.as_deref().unwrap_or_default());

@@ -193,6 +193,10 @@ fn components(check: &mut Checker) {
     let resources = strategy.and_then(|it| given_list(&it.resources)).unwrap_or_default();
     let path = at("kubeSchedulerConfig.nodeResourcesFit.scoringStrategy.resources");
     check.distinct(&path, &resources.iter().map(|it| it.name.clone()).collect::<Vec<_>>());
+    if resources.len() > 100 || resources.iter().any(|it| it.name.len() > 253) {
+        let help = "EKS takes 100, each with a name of at most 253 characters.";
+        check.fault(&path, "these resources are too many or too long", help);
+    }
     for (index, resource) in resources.iter().enumerate() {
         check.is_given(
             &path.index(index).key("name"),

@@ -1,5 +1,7 @@
 //! The result of planning the control plane: the cluster as add-ons and node groups will find it.
 
+use std::collections::BTreeMap;
+
 use keelctl_plan::{Input, Outputs, Shown, StepId};
 use keelctl_stack::Tags;
 
@@ -36,6 +38,8 @@ pub struct PlannedCluster {
     pub lacks_way_out: bool,
     /// The default add-ons that are still owed.
     pub owed_addons: Vec<String>,
+    /// The versions that add-ons need before EKS lets the control plane move.
+    pub addons_ahead: BTreeMap<String, String>,
     pub outputs: StackOutputs,
     /// The step that leaves the control plane ready, if it needs one.
     pub ready: Option<StepId>,

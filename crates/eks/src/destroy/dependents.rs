@@ -4,6 +4,7 @@ use keelctl_plan::{Action, Address, Change, StepId, count, listed};
 use keelctl_stack::LiveStack;
 
 use super::observe::Dependents;
+use crate::access::plan::planned::principal_name;
 use crate::fargate::apply::FargateOp;
 use crate::item_stack::ItemStack;
 use crate::pod_roles::apply::PodRoleOp;
@@ -56,7 +57,7 @@ pub fn delete(
         |it| *it == ItemStack::Karpenter,
     ];
     for is_in_wave in waves {
-        done.extend(delete_stacks(draft, cluster, live, &done, is_in_wave));
+        done.extend(delete_stacks(draft, cluster, (live, dependents), &done, is_in_wave));
     }
     for stack in &dependents.empty_stacks {
         done.push(delete_stack(draft, address.join(&stack.name), stack, &[]));
@@ -84,12 +85,19 @@ pub fn delete(
 pub fn delete_stacks(
     draft: &mut Draft,
     cluster: &str,
-    live: &Live,
+    (live, dependents): (&Live, &Dependents),
     after: &[StepId],
     is_due: fn(&ItemStack) -> bool,
 ) -> Vec<StepId> {
     let due = ItemStack::among(&live.other_stacks, cluster).filter(|(item, _)| is_due(item));
-    due.map(|(item, stack)| delete_stack(draft, item.address(cluster), stack, after)).collect()
+    // An entry's stack tells only the hash of its principal.
+    let address = |item: &ItemStack| {
+        let principal =
+            dependents.principals.iter().find(|it| ItemStack::access_entry(it) == *item);
+        let entries = names::cluster_address(cluster).join("accessentry");
+        principal.map_or_else(|| item.address(cluster), |arn| entries.join(&principal_name(arn)))
+    };
+    due.map(|(item, stack)| delete_stack(draft, address(&item), stack, after)).collect()
 }
 
 fn delete_stack(

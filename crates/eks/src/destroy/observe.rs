@@ -1,5 +1,6 @@
 //! Reads all that a destroy is planned from.
 
+use keelctl_aws::Service::Eks;
 use keelctl_aws::{AwsError, ErrorClass};
 use keelctl_plan::Failure;
 use keelctl_stack::{LiveStack, Stacks};
@@ -62,6 +63,8 @@ pub struct Dependents {
     /// The kinds that the caller may not list, and of which nothing suggests that there are any.
     pub unread: Vec<&'static str>,
     pub karpenter_instances: Vec<String>,
+    /// The ARNs that the stacks of its access entries may be for.
+    pub principals: Vec<String>,
 }
 
 impl Dependents {
@@ -93,6 +96,14 @@ impl Dependents {
             read_if(is_up, capability_names(aws, name)),
             karpenter_instances(aws, name),
         );
+        // These only put names to stacks, so the files' will do if EKS does not answer.
+        let has_entries = is_up && held.iter().any(|it| matches!(it, ItemStack::AccessEntry(_)));
+        let entries = aws.eks().list_access_entries().cluster_name(name).into_paginator().items();
+        let entries =
+            async { aws.call(Eks, "ListAccessEntries", entries.send().try_collect()).await };
+        let mut principals = read_if(has_entries, entries).await.unwrap_or_default();
+        principals
+            .extend(cluster.config.access_entries().iter().map(|it| it.principal_arn.clone()));
         // EKS says the same in a region that lacks a feature.
         let mut unread = Vec::new();
         let mut unless_denied = |kind, is_expected: bool, read: Result<_, AwsError>| match read {
@@ -115,6 +126,7 @@ impl Dependents {
                 karpenter_instances,
             )?,
             unread,
+            principals,
         })
     }
 }

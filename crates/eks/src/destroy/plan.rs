@@ -58,10 +58,16 @@ pub fn destroy(cluster: &Cluster, seen: &ObservedForDestroy, options: &Options) 
         done = vec![step];
     }
     if let Some((stack, shown)) = own {
-        done = vec![draft.step(shown, "delete control plane and VPC", done, delete(stack))];
+        let title = match leftovers.is_some_and(|found| found.scope.owns_vpc) {
+            true => "delete control plane and VPC",
+            false => "delete control plane",
+        };
+        done = vec![draft.step(shown, title, done, delete(stack))];
     }
     // Auto Mode's nodes go with the control plane, so their role goes after it.
-    dependents::delete_stacks(&mut draft, name, live, &done, |it| *it == ItemStack::AutoModeRole);
+    dependents::delete_stacks(&mut draft, name, (live, items), &done, |it| {
+        *it == ItemStack::AutoModeRole
+    });
     leftovers.inspect(|found| plan_leftovers::report_kept(&mut draft, found));
     draft
 }

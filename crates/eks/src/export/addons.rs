@@ -32,8 +32,8 @@ impl Exporter<'_> {
 
     fn addon(&self, name: &str, live: &LiveAddon) -> Addon {
         let (settings, offer) = (&live.model, self.seen.catalog.addons.get(name));
-        let usual_version =
-            offer.and_then(|it| it.versions.get(&self.live.version)?.default.as_ref());
+        let fitting = offer.and_then(|it| it.versions.get(&self.live.version));
+        let would_move = fitting.is_some_and(|it| !it.compatible.contains(&settings.version));
         let usual_namespace = offer.and_then(|it| it.namespace.as_ref());
         let namespace = settings.namespace.as_ref().or(usual_namespace);
         let identities = settings.identities.iter().map(|(account, role)| {
@@ -53,8 +53,8 @@ impl Exporter<'_> {
         let is_moved = usual_namespace.is_some() && namespace != usual_namespace;
         Addon {
             name: name.to_owned(),
-            // One with no version follows upgrades by itself.
-            version: Some(settings.version.clone()).filter(|it| Some(it) != usual_version),
+            // One with no version keeps its own for as long as that fits, and follows upgrades.
+            version: would_move.then(|| settings.version.clone()),
             configuration_values: settings.values.as_ref().and_then(Values::harmless_text),
             namespace_config: is_moved.then(|| NamespaceConfig { namespace: namespace.cloned() }),
             tags: users_own(&live.tags),

@@ -21,6 +21,7 @@ use self::exporter::Exporter;
 use crate::engine::Engine;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::observe::Observed;
+use crate::preflight::Claims;
 use crate::spec::KIND;
 use crate::template::without_nulls;
 use crate::{Cluster, ClusterConfig, ControlPlane, Live, Options, names};
@@ -114,7 +115,7 @@ impl Engine<'_> {
         let yaml = comments.chain([yaml]).collect::<String>();
         let planned = match load(&yaml) {
             (Some(cluster), problems) if !problems.has_errors() => {
-                self.plan(&cluster, &Options::default(), Previews::None).await
+                self.plan(&cluster, &Options::default(), Previews::None, &Claims::default()).await
             }
             (_, problems) => Err(PlanError::Files(problems)),
         };

@@ -89,4 +89,28 @@ pub fn statements(check: &mut Checker, path: &FieldPath, document: &PolicyDocume
         let help = "An IAM policy has a `Version` and a list under `Statement`.";
         check.fault(path, "this policy has no statement", help);
     }
+    whole_statements(check, path, document);
+}
+
+/// IAM takes no statement that lacks an effect, actions or resources.
+pub fn whole_statements(check: &mut Checker, path: &FieldPath, document: &PolicyDocument) {
+    let (path, all) = (path.key("Statement"), document.get("Statement").unwrap_or(&Value::Null));
+    let statements = all.as_array().map_or(std::slice::from_ref(all), Vec::as_slice);
+    for (index, statement) in statements.iter().enumerate() {
+        let is_plain = |it: &&PolicyDocument| !it.keys().any(|key| key.starts_with("Fn::"));
+        let Some(statement) = statement.as_object().filter(is_plain) else { continue };
+        let has =
+            |key: &str| statement.contains_key(key) || statement.contains_key(&format!("Not{key}"));
+        let effect = statement.get("Effect").and_then(Value::as_str);
+        if let Some(key) = ["Effect", "Action", "Resource"].into_iter().find(|key| !has(key)) {
+            let help = "Each needs an Effect, an Action and a Resource.";
+            check.fault(&path.index(index), format!("this statement has no `{key}`"), help);
+        } else if effect.is_some_and(|it| !["Allow", "Deny"].contains(&it)) {
+            check.fault(
+                &path.index(index).key("Effect"),
+                "IAM has no such effect",
+                "Use Allow or Deny.",
+            );
+        }
+    }
 }

@@ -37,6 +37,18 @@ pub fn aws_name(check: &mut Checker, path: &FieldPath, name: &str, more: &str, l
     }
 }
 
+/// The name of an object of EKS's, which starts with a letter or a digit.
+pub fn eks_name(check: &mut Checker, path: &FieldPath, name: &str) {
+    aws_name(check, path, name, "-_", 100);
+    if name.starts_with(['-', '_']) {
+        check.fault(
+            path,
+            format!("`{name}` cannot be a name"),
+            "Start it with a letter or a digit.",
+        );
+    }
+}
+
 /// Checks an item's `tags`. CloudFormation takes no empty value for one that is `on_stack`.
 pub fn item_tags(check: &mut Checker, item: &FieldPath, tags: Option<&Tags>, on_stack: bool) {
     let (Some(tags), path) = (tags, item.key("tags")) else { return };

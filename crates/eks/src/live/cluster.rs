@@ -13,6 +13,7 @@ use crate::addon::observe::{LiveAddon, read_addons};
 use crate::names::{self, tag};
 use crate::nodegroup::observe::eks::EksGroup;
 use crate::nodegroup::observe::group::{LiveGroup, LiveKind};
+use crate::pod_roles::model::IDENTITY_AGENT;
 
 /// A cluster as it is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -119,6 +120,10 @@ impl Live {
             }
         }
         Ok(live)
+    }
+
+    pub fn has_identity_agent(&self) -> bool {
+        self.addons.contains_key(IDENTITY_AGENT)
     }
 
     /// Every stack of the cluster.

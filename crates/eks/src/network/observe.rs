@@ -20,6 +20,9 @@ use crate::{Cluster, Live};
 const SERVICE_PREFIXES: [&str; 4] =
     ["com.amazonaws", "cn.com.amazonaws", "gov.ic.c2s", "gov.sgov.sc2s"];
 
+/// The service from which the pod identity agent gets credentials.
+pub const IDENTITY_SERVICE: &str = "eks-auth";
+
 /// The last four parts are read only when the files make them matter, and are empty otherwise.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LiveNetwork {
@@ -199,6 +202,7 @@ async fn services(
     let (region, mut wanted) =
         (cluster.region(), cluster.config.endpoint_services().unwrap_or_default());
     wanted.insert("logs");
+    wanted.extend(cluster.config.uses_pod_identity().then_some(IDENTITY_SERVICE));
     let names = wanted
         .iter()
         .flat_map(|name| SERVICE_PREFIXES.map(|prefix| format!("{prefix}.{region}.{name}")));

@@ -60,10 +60,16 @@ impl<'a> InstanceType<'a> {
         (is_plain(family) && is_plain(size)).then_some(Self { series, generation, options })
     }
 
+    pub fn series(self) -> &'a str {
+        self.series
+    }
+
     pub fn architecture(self) -> Architecture {
-        let is_graviton =
-            self.options.starts_with('g') || (self.series, self.generation) == ("a", "1");
-        if is_graviton { Architecture::Arm } else { Architecture::X86 }
+        // NVIDIA's Grace processors are Arm too, as in p6e-gb200.
+        let is_arm = self.options.starts_with('g')
+            || self.options.contains("-gb")
+            || (self.series, self.generation) == ("a", "1");
+        if is_arm { Architecture::Arm } else { Architecture::X86 }
     }
 
     pub fn accelerator(self) -> Option<Accelerator> {
@@ -97,6 +103,8 @@ mod tests {
         }
         assert_eq!(of("g4dn.xlarge"), Some((Architecture::X86, true)));
         assert_eq!(of("g5g.xlarge"), Some((Architecture::Arm, true)));
+        assert_eq!(of("p6e-gb200.36xlarge"), Some((Architecture::Arm, true)));
+        assert_eq!(of("p6-b200.48xlarge"), Some((Architecture::X86, true)));
         for name in ["", "m5", "M5.large", "m5.large, m6i.large", "5.large", "é5.large"] {
             assert_eq!(of(name), None, "{name}");
         }

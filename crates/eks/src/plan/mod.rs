@@ -80,7 +80,9 @@ fn control_plane(
             let edit = ClusterEdit::resolve(cx, draft, inputs, stack)?;
             let (live, support) = edit.upgrade_terms();
             let (version, goal) = upgrade.wanted_version(draft, live, support);
-            edit.plan(draft, inputs, version, goal)
+            let mut planned = edit.plan(draft, inputs, version, goal);
+            upgrade.mend_insights(draft, &mut planned);
+            planned
         }
         (DeployPath::Stabilize, Some(stack)) => {
             draft.stabilize(&address, stack);

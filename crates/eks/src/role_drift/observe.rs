@@ -1,7 +1,9 @@
 //! The roles of a cluster's stacks as IAM has them, and how they differ from their templates.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+use aws_sdk_iam::types::{EntityType, RoleDetail};
 use futures::future::try_join_all;
 use keelctl_aws::Service::Iam;
 use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
@@ -13,12 +15,18 @@ use serde_json::Value;
 
 use super::declared::{DeclaredRole, Refs, of_type};
 use crate::Live;
+use crate::iam::template::is_named_by;
 use crate::iam::{PolicyHolders, name_in_arn, policies, policies_of};
 use crate::names::tag;
 use crate::nodegroup::observe::scaling;
+use crate::nodegroup::template::ids::{GROUP, NODE_ROLE};
 use crate::role_stack::template::ROLE_OUTPUT;
 use crate::sdk::read_if;
-use crate::template::deployed;
+use crate::template::{attribute, deployed};
+
+/// From so many roles on, one listing saves calls: a role takes three or more by itself.
+const MANY_ROLES: usize = 5;
+const LISTING_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A role that a stack holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,17 +79,27 @@ fn decoded(document: &str) -> Value {
     serde_json::from_str(&percent_decode_str(document).decode_utf8_lossy()).unwrap_or_default()
 }
 
-async fn refs(aws: &Aws, stack: &LiveStack, template: &Value) -> Result<Refs, AwsError> {
+/// `node_role` is the ARN of the role that EKS has for the stack's managed group.
+async fn refs(
+    aws: &Aws,
+    stack: &LiveStack,
+    template: &Value,
+    node_role: Option<&String>,
+) -> Result<Refs, AwsError> {
+    // A cluster may have hundreds of stacks with one role each, whose ARN is known without a call.
+    let is_nodes =
+        template["Resources"][GROUP]["Properties"]["NodeRole"] == attribute(NODE_ROLE, "Arn");
+    let (id, arn) = match node_role.filter(|_| is_nodes) {
+        Some(arn) => (NODE_ROLE, Some(arn)),
+        None => (ROLE_OUTPUT, stack.outputs.get(ROLE_OUTPUT)),
+    };
     let needs_listing = ["AWS::IAM::ManagedPolicy", "AWS::IAM::InstanceProfile"]
         .iter()
         .any(|kind| of_type(template, kind).next().is_some())
-        || of_type(template, "AWS::IAM::Role").any(|(id, _)| id != ROLE_OUTPUT);
-    // A cluster may have hundreds of stacks with one role each, and their output names it.
+        || of_type(template, "AWS::IAM::Role").any(|(other, _)| other != id);
     let mut refs = match needs_listing {
         true => scaling::physical_ids(aws, &stack.id).await?,
-        false => (stack.outputs.get(ROLE_OUTPUT).iter())
-            .map(|arn| (ROLE_OUTPUT.to_owned(), name_in_arn(arn).to_owned()))
-            .collect(),
+        false => arn.iter().map(|arn| (id.to_owned(), name_in_arn(arn).to_owned())).collect(),
     };
     let arn: Vec<&str> = stack.id.split(':').collect();
     let of_arn = [("Partition", 1), ("Region", 3), ("AccountId", 4)];
@@ -97,7 +115,44 @@ async fn profiles_of(aws: &Aws, role: &str) -> Result<BTreeSet<String>, AwsError
     Ok(listed.await.found()?.into_iter().flatten().map(|it| it.instance_profile_name).collect())
 }
 
+/// The first page of the account's roles, with their policies. Those that it lacks, for whatever
+/// reason, are read one by one.
+async fn list_roles(aws: &Aws) -> Vec<RoleDetail> {
+    let request = aws.iam().get_account_authorization_details().filter(EntityType::Role);
+    let page = aws.call(Iam, "GetAccountAuthorizationDetails", request.max_items(1000).send());
+    let page = tokio::time::timeout(LISTING_PATIENCE, page).await;
+    page.ok().and_then(|page| page.ok()?.role_detail_list).unwrap_or_default()
+}
+
 impl LiveRole {
+    /// What [`Self::read`] would give of a role in a listing.
+    fn listed(role: &RoleDetail, declared: &DeclaredRole) -> Self {
+        let inline = role.role_policy_list().iter().filter_map(|it| {
+            let is_compared = declared.inline.get(it.policy_name()?).is_some_and(Option::is_some);
+            Some((
+                it.policy_name.clone()?,
+                it.policy_document().filter(|_| is_compared).map(decoded),
+            ))
+        });
+        let profiles =
+            role.instance_profile_list().iter().filter(|_| !declared.profiles.is_empty());
+        Self {
+            arn: role.arn.clone().unwrap_or_default(),
+            trust: decoded(role.assume_role_policy_document().unwrap_or_default()),
+            boundary: role
+                .permissions_boundary()
+                .and_then(|it| it.permissions_boundary_arn.clone()),
+            has_stale_entry: role.tags().iter().any(|it| it.key == tag::STALE_ENTRY),
+            attached: role
+                .attached_managed_policies()
+                .iter()
+                .filter_map(|it| it.policy_arn.clone())
+                .collect(),
+            inline: inline.collect(),
+            profiles: profiles.map(|it| it.instance_profile_name.clone()).collect(),
+        }
+    }
+
     /// All but its policies and profiles. `None` if it has gone.
     pub async fn read_bare(aws: &Aws, name: &str) -> Result<Option<Self>, AwsError> {
         let reply = aws.call(Iam, "GetRole", aws.iam().get_role().role_name(name).send()).await;
@@ -170,21 +225,43 @@ impl StackRole {
     ) -> Result<Vec<Self>, AwsError> {
         let stacks = live.stacks().filter_map(|it| Some((it, templates.get(&it.name)?)));
         let reads: Vec<_> =
-            stacks.map(|(stack, template)| Self::of(aws, stack, template)).collect();
-        Ok(try_join_all(reads).await?.into_iter().flatten().collect())
+            stacks.map(|(stack, template)| Self::unread_in(aws, live, stack, template)).collect();
+        let roles: Vec<Self> = try_join_all(reads).await?.into_iter().flatten().collect();
+        let listed = if roles.len() >= MANY_ROLES { list_roles(aws).await } else { Vec::new() };
+        let reads: Vec<_> = roles.into_iter().map(|role| role.read(aws, &listed)).collect();
+        try_join_all(reads).await
     }
 
-    async fn of(aws: &Aws, stack: &LiveStack, template: &Value) -> Result<Vec<Self>, AwsError> {
-        let (refs, mut roles) = (refs(aws, stack, template).await?, Vec::new());
-        for declared in DeclaredRole::all_in(template, &refs) {
-            let Some(name) = refs.0.get(&declared.logical_id).cloned() else { continue };
-            let live = match LiveRole::read(aws, &name, &declared).await {
-                Err(error) if error.class != ErrorClass::Denied => return Err(error),
-                live => live,
-            };
-            roles.push(Self { stack: stack.clone(), refs: refs.clone(), declared, name, live });
+    /// The roles of one stack, with nothing of IAM's yet.
+    async fn unread_in(
+        aws: &Aws,
+        live: &Live,
+        stack: &LiveStack,
+        template: &Value,
+    ) -> Result<Vec<Self>, AwsError> {
+        let group = live.groups.iter().find(|it| it.stack.id == stack.id).and_then(|it| it.eks());
+        let refs = refs(aws, stack, template, group.map(|it| &it.role)).await?;
+        let role = |declared: DeclaredRole| {
+            let name = refs.0.get(&declared.logical_id)?.clone();
+            Some(Self { stack: stack.clone(), refs: refs.clone(), declared, name, live: Ok(None) })
+        };
+        Ok(DeclaredRole::all_in(template, &refs).into_iter().filter_map(role).collect())
+    }
+
+    /// A listing may lag, so it is believed only of a role that is as its stack says.
+    async fn read(self, aws: &Aws, listed: &[RoleDetail]) -> Result<Self, AwsError> {
+        let detail = listed.iter().find(|it| it.role_name() == Some(self.name.as_str()));
+        let is_in_order = |it: &LiveRole| {
+            !it.has_stale_entry && self.differences(it, &self.declared) == Differences::default()
+        };
+        let live = match detail.map(|it| LiveRole::listed(it, &self.declared)).filter(is_in_order) {
+            Some(live) => Ok(Some(live)),
+            None => LiveRole::read(aws, &self.name, &self.declared).await,
+        };
+        match live {
+            Err(error) if error.class != ErrorClass::Denied => Err(error),
+            live => Ok(Self { live, ..self }),
         }
-        Ok(roles)
     }
 
     /// What is wrong with each role of a cluster's stacks, for `status`.
@@ -236,7 +313,7 @@ impl StackRole {
             |name: &&String| [declared, planned].iter().any(|it| it.inline.contains_key(*name));
         let (abandoned, added): (Vec<&String>, Vec<&String>) = (live.inline.keys())
             .filter(|name| !is_known(name) && !declared.has_unknown_policy)
-            .partition(|name| name.starts_with(&format!("{}-", self.stack.name)));
+            .partition(|name| is_named_by(&self.stack.name, name));
         let attached = live.attached.iter();
         let attached = attached
             .filter(|arn| !is_among(&declared.managed, arn) && !is_among(&planned.managed, arn));
@@ -285,7 +362,7 @@ impl DeletionBlockers {
     ) -> Result<Self, Failure> {
         let aws = stacks.aws();
         let template = deployed::fetch(stacks, stack).await?.1;
-        let (refs, mut found) = (refs(aws, stack, &template).await?, Self::default());
+        let (refs, mut found) = (refs(aws, stack, &template, None).await?, Self::default());
         for declared in DeclaredRole::all_in(&template, &refs) {
             let stays = declared.is_retained
                 || next.is_some_and(|it| declared.kept_in(it, &refs).is_some());

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::model::{RoleStack, Subjects, Trust};
 use crate::iam::policies;
+use crate::iam::template::policy_name_end;
 use crate::item::object::unless_blank;
 use crate::item_stack::{ItemMemo, StackModel, unless_empty};
 use crate::template::read::Unreadable;
@@ -138,8 +139,8 @@ impl RoleStack {
         });
         let resources = || template["Resources"].as_object().into_iter().flatten();
         let own = resources().filter(|(id, _)| !is_ready_made(id)).filter_map(|(id, resource)| {
-            let name = resource["Properties"]["PolicyName"]["Fn::Sub"].as_str()?;
-            let name = name.strip_prefix("${AWS::StackName}-").filter(|it| inline_id(it) == *id)?;
+            let name = policy_name_end(&resource["Properties"]["PolicyName"]);
+            let name = name.filter(|it| inline_id(it) == *id)?;
             Some((name.to_owned(), resource["Properties"]["PolicyDocument"].clone()))
         });
         // Another policy of that shape was added by hand.

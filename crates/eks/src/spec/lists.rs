@@ -10,6 +10,7 @@ use crate::fargate::spec::FargateProfile;
 use crate::item::list::List;
 use crate::item_stack::ItemStack;
 use crate::kube_objects::ServiceAccountId;
+use crate::pod_roles::model::IDENTITY_AGENT;
 use crate::pod_roles::spec::{PodIdentity, ServiceAccount};
 
 impl ClusterConfig {
@@ -59,6 +60,16 @@ impl ClusterConfig {
     pub fn has_only_pod_identity(&self, account: &ServiceAccountId) -> bool {
         self.pod_identities().iter().any(|it| it.account() == *account)
             && self.service_accounts().iter().all(|it| it.account() != *account)
+    }
+
+    /// Whether the files have pod identities, or their agent.
+    pub fn uses_pod_identity(&self) -> bool {
+        self.pod_identities().iter().next().is_some()
+            || self.addons().iter().any(|it| {
+                it.name() == IDENTITY_AGENT
+                    || !it.identities().is_empty()
+                    || it.use_default_pod_identity_associations == Some(true)
+            })
     }
 
     /// The stacks that the files may need, each with the item that asks for it.

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_plan::{count, listed};
 
+use super::insights::Insight;
 use super::observe::{UpgradeReadiness, version_of};
-use crate::addon::catalog::AddonVersions;
+use crate::addon::catalog::{AddonVersions, numbers};
 use crate::addon::defaults::usual_addons;
 use crate::nodegroup::image::Flavor;
 use crate::nodegroup::observe::eks::EksGroup;
@@ -15,6 +16,7 @@ use crate::nodegroup::plan::inputs::Declared;
 use crate::nodegroup::plan::lookup::{follows_upgrades, is_pruned};
 use crate::nodegroup::plan::resolve_launch::no_image;
 use crate::nodegroup::spec::group::NodeGroup;
+use crate::values::given;
 use crate::{Context, ControlPlane, Draft, Version, names};
 
 const COMPUTE_LABEL: &str = "eks.amazonaws.com/compute-type";
@@ -28,11 +30,57 @@ pub struct UpgradePlanner<'a> {
 }
 
 impl<'a> UpgradePlanner<'a> {
+    fn is_forced(&self) -> bool {
+        self.cx.cluster.config.metadata.force_update_version == Some(true)
+    }
+
+    /// The versions to which add-ons must move for an insight to pass, and which the control plane of
+    /// today takes too. `None` if moving add-ons does not mend it.
+    fn remedy(&self, insight: &'a Insight) -> Option<BTreeMap<&'a String, &'a String>> {
+        let now = self.cx.live.control_plane.as_ref()?.version;
+        let mut moves = BTreeMap::new();
+        for name in &insight.addons {
+            let runs = &self.cx.live.addons.get(name)?.model.version;
+            let later = self.offered(name, insight.version)?;
+            // A later step's insight is mended when its turn comes.
+            if insight.version > now.next() || later.compatible.contains(runs) {
+                continue;
+            }
+            let today = &self.offered(name, now)?.compatible;
+            let spec = self.cx.cluster.config.addons().iter().find(|it| it.name() == *name);
+            let asked = spec.and_then(|it| given(&it.version)).map(String::as_str);
+            let newest = || later.compatible.intersection(today).max_by_key(|it| numbers(it));
+            moves.insert(
+                name,
+                later.choose(asked, None).filter(|it| today.contains(*it)).or_else(newest)?,
+            );
+        }
+        (!insight.addons.is_empty()).then_some(moves)
+    }
+
+    /// The errors that keep the control plane from its next version.
+    pub fn blocking_insights(&self) -> impl Iterator<Item = &'a Insight> + use<'a> {
+        let next = self.cx.live.control_plane.as_ref().map(|it| it.version.next());
+        let (insights, is_forced) = (self.readiness.insights.iter(), self.is_forced());
+        insights.filter(move |it| it.blocks && !is_forced && Some(it.version) == next)
+    }
+
+    /// The add-ons that move before the control plane does, each with its version.
+    pub fn addons_ahead(&self) -> BTreeMap<&'a String, &'a String> {
+        self.blocking_insights().filter_map(|it| self.remedy(it)).flatten().collect()
+    }
+
     pub fn check_insights(&self, draft: &mut Draft) {
-        let is_forced = self.cx.cluster.config.metadata.force_update_version == Some(true);
         for insight in &self.readiness.insights {
             let finding = format!("for {}: {}", insight.version, insight.text);
-            match (insight.blocks, is_forced) {
+            match (insight.blocks, self.is_forced()) {
+                (true, false) if self.remedy(insight).is_some() => draft.notice(
+                    &self.cx.address(),
+                    format!(
+                        "an EKS upgrade insight fails {finding}; it is checked again once {} fits",
+                        listed(&insight.addons)
+                    ),
+                ),
                 (true, false) => {
                     let hint = "Fix it, and let EKS check again. `metadata.forceUpdateVersion: true` goes ahead regardless.";
                     draft.refuse(
@@ -181,7 +229,7 @@ impl<'a> UpgradePlanner<'a> {
             );
         }
         let (mut must_catch_up, mut stuck, mut on_fargate) =
-            (false, BTreeMap::<_, Vec<&str>>::new(), 0);
+            (false, BTreeMap::<_, Vec<&str>>::new(), Vec::new());
         for (kubelet, version) in
             readiness.kubelets.iter().filter_map(|it| Some((it, version_of(it)?)))
         {
@@ -194,8 +242,9 @@ impl<'a> UpgradePlanner<'a> {
                     .any(|it| Some(&it.id) == kubelet.instance.as_ref())
             };
             let group = live.groups.iter().find(holds_it);
-            on_fargate += usize::from(compute == Some("fargate"));
-            if compute == Some("auto") || kubelet.labels.contains_key(MANAGED_LABEL) {
+            if compute == Some("fargate") {
+                on_fargate.push(version);
+            } else if compute == Some("auto") || kubelet.labels.contains_key(MANAGED_LABEL) {
                 continue;
             } else if group.is_some_and(|it| {
                 is_pruned(self.cx, it)
@@ -218,12 +267,34 @@ impl<'a> UpgradePlanner<'a> {
                 "These files do not move them. Upgrade them first, or stop at an earlier version.",
             );
         }
-        if on_fargate > 0 {
+        // EKS wants them on the control plane's version, as it does managed groups.
+        let behind = on_fargate.iter().filter(|version| **version < current).count();
+        if behind > 0 {
+            let reason = format!(
+                "{} on Fargate must be on {current} before the control plane goes further",
+                count(behind, "pod")
+            );
+            draft.refuse(
+                &self.cx.address(),
+                reason,
+                "Restart them, as with `kubectl rollout restart`.",
+            );
+        } else if !on_fargate.is_empty() && goal > current.next() {
+            let reason = format!(
+                "pods on Fargate must be on {} before the control plane goes further, and only a restart moves them",
+                current.next()
+            );
+            draft.refuse(
+                &self.cx.address(),
+                reason,
+                "Go one version at a time, and restart them after each.",
+            );
+        } else if !on_fargate.is_empty() {
             draft.notice(
                 &self.cx.address(),
                 format!(
                     "the version of {} on Fargate changes only with a restart",
-                    count(on_fargate, "pod")
+                    count(on_fargate.len(), "pod")
                 ),
             );
         }

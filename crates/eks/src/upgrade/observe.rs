@@ -1,12 +1,11 @@
 //! What speaks against an upgrade. Nothing is read unless the file asks for one.
 
-use aws_sdk_eks::types::{Category, InsightStatusValue, InsightsFilter};
 use keelctl_aws::Aws;
-use keelctl_aws::Service::Eks;
 use keelctl_nodes::{ApiError, Connect, Kubelet};
 use keelctl_plan::Failure;
 use serde::{Deserialize, Serialize};
 
+use super::insights::Insight;
 use crate::spec::cluster::VersionChoice;
 use crate::{Access, Cluster, Live, Version};
 
@@ -19,15 +18,6 @@ pub struct UpgradeReadiness {
     pub kubelets_unknown: Option<ApiError>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Insight {
-    /// Its name, and EKS's reason.
-    pub text: String,
-    pub version: Version,
-    /// An error, as opposed to a warning.
-    pub blocks: bool,
-}
-
 impl UpgradeReadiness {
     pub async fn read(aws: &Aws, cluster: &Cluster, live: &Live) -> Result<Self, Failure> {
         let (Some(now), Some(VersionChoice::Exactly(goal))) =
@@ -38,35 +28,19 @@ impl UpgradeReadiness {
         if goal <= now.version || now.status != "ACTIVE" {
             return Ok(Self::default());
         }
-        let filter = InsightsFilter::builder().categories(Category::UpgradeReadiness).build();
-        let request = aws
-            .eks()
-            .list_insights()
-            .cluster_name(&now.name)
-            .filter(filter)
-            .into_paginator()
-            .items();
         let access = Access::of(now)?;
         let connection = access.connect(aws);
         let (insights, kubelets) = tokio::join!(
-            aws.call(Eks, "ListInsights", request.send().try_collect()),
+            Insight::list(aws, &now.name, now.version),
             connection.with_brief_retries(|api| async move { api.kubelets().await })
         );
-        let insights = insights?.into_iter().filter_map(|insight| {
-            let state = insight.insight_status()?;
-            let blocks = match state.status()? {
-                InsightStatusValue::Error => true,
-                InsightStatusValue::Warning => false,
-                _ => return None,
-            };
-            let version =
-                insight.kubernetes_version().and_then(Version::parse).unwrap_or(now.version.next());
-            let text =
-                insight.name().into_iter().chain(state.reason()).collect::<Vec<_>>().join(": ");
-            (now.version < version && version <= goal).then_some(Insight { text, version, blocks })
-        });
+        let mut insights = insights?;
+        insights.retain(|it| it.version <= goal);
+        for insight in insights.iter_mut().filter(|it| it.blocks) {
+            insight.read_addons(aws, &now.name).await?;
+        }
         Ok(Self {
-            insights: insights.collect(),
+            insights,
             kubelets_unknown: kubelets.as_ref().err().cloned(),
             kubelets: kubelets.unwrap_or_default(),
         })

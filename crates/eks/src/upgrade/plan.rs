@@ -7,6 +7,7 @@ use keelctl_plan::{Action, Change, FieldChange, Shown, StepId};
 
 use super::checks::UpgradePlanner;
 use super::observe::version_of;
+use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::control_plane::plan::defaults::check_version;
 use crate::control_plane::spec::SupportType;
 use crate::nodegroup::plan::lookup::follows_upgrades;
@@ -46,8 +47,30 @@ impl<'a> UpgradePlanner<'a> {
         self.check_families(draft, goal);
         let must_catch_up = self.check_managed_groups(draft, current, goal)
             | self.check_skew(draft, current, goal)
-            | self.has_lagging_addon(current);
+            | self.has_lagging_addon(current)
+            | !self.addons_ahead().is_empty();
         (if must_catch_up { current } else { current.next() }, goal)
+    }
+
+    /// Mends the insights that fail on add-ons. One plan moves those, and the next has EKS look again
+    /// before it upgrades the control plane.
+    pub fn mend_insights(&self, draft: &mut Draft, cluster: &mut PlannedCluster) {
+        let Some(live) = self.cx.live.control_plane.as_ref().filter(|_| !draft.is_refused()) else {
+            return;
+        };
+        let ahead = self.addons_ahead().into_iter();
+        cluster.addons_ahead = ahead.map(|(name, it)| (name.clone(), it.clone())).collect();
+        let is_upgrade =
+            |op: &Op| matches!(op, Op::ControlPlane { op: ControlPlaneOp::Upgrade { .. }, .. });
+        let upgrade = draft.steps().iter().position(|step| is_upgrade(&step.op));
+        if let Some((at, shown)) = upgrade.zip(cluster.updates.change)
+            && self.blocking_insights().next().is_some()
+        {
+            let op = Op::RefreshInsights { cluster: live.name.clone(), version: live.version };
+            let after = draft.steps()[at].after.clone();
+            let refreshed = draft.step(shown, "refresh upgrade insights", after, op);
+            draft.steps_mut()[at].after = vec![refreshed];
+        }
     }
 
     /// In an upgrade, new nodes come up on add-ons that suit them.
@@ -107,6 +130,7 @@ impl<'a> UpgradePlanner<'a> {
             groups.insert(&spec.name, (spec.is_managed(), version.unwrap_or(cluster.version)));
         }
         self.move_addons(&mut addons, cluster.version);
+        addons.extend(self.addons_ahead());
         let (mut before, mut last) = (cluster.version, None);
         for version in cluster.version.steps_to(cluster.goal) {
             let mut fields =

@@ -8,7 +8,9 @@ pub mod elb;
 pub mod iam;
 pub mod inert;
 pub mod item;
+pub mod kms;
 pub mod logs;
+pub mod quotas;
 pub mod s3;
 pub mod secrets;
 pub mod service;
@@ -24,7 +26,9 @@ pub static SERVICES: &[Service] = &[
     eks::SERVICE,
     cloudformation::SERVICE,
     iam::SERVICE,
+    kms::SERVICE,
     logs::SERVICE,
+    quotas::SERVICE,
     s3::SERVICE,
     secrets::SERVICE,
     ssm::SERVICE,

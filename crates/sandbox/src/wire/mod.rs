@@ -1,6 +1,7 @@
 //! AWS's wire protocols: from an HTTP request to a service's action, and back.
 
 pub mod http;
+pub mod limits;
 pub mod protocol;
 mod query;
 pub mod xml;
@@ -40,7 +41,8 @@ pub fn dispatch(world: &mut World, request: &Request) -> (Option<Response>, Opti
     let effect = world.faults.affect_call(service.name, &action, &target, write);
     let result = match effect.and_then(|effect| protocol.injected(effect, service.name, &action)) {
         Some(error) => Err(error),
-        None => (service.handle)(&mut world.region(region), &action, &input),
+        None => limits::check_request(service.name, &action, &input)
+            .and_then(|()| (service.handle)(&mut world.region(region), &action, &input)),
     };
     if write {
         world.settle();

@@ -5,7 +5,7 @@ use keelctl_plan::Address;
 use crate::access::model::{Entry, Mapping};
 use crate::access::observe::LiveAccess;
 use crate::control_plane::spec::AuthenticationMode;
-use crate::iam::principal;
+use crate::iam::{name_in_arn, principal};
 use crate::names::tag;
 use crate::{Draft, ItemContext};
 
@@ -115,8 +115,15 @@ impl<'a> Caller<'a> {
             && !self.is_declared()
         {
             let reason = "it is written through the Kubernetes API, and you would have no access to the new cluster";
-            let caller = principal(&caller.arn);
-            let hint = format!("Add {caller} to accessConfig.accessEntries as an administrator.");
+            let whole = &caller.arn;
+            // A session's ARN lacks its role's path, which an entry needs, and which an SSO role has.
+            let hint = match whole.contains(":assumed-role/") {
+                true => format!(
+                    "Add your role to accessConfig.accessEntries as an administrator. This prints its ARN, with the path: `aws iam get-role --role-name {} --query Role.Arn`",
+                    name_in_arn(&principal(whole))
+                ),
+                false => format!("Add {whole} to accessConfig.accessEntries as an administrator."),
+            };
             draft.refuse(address, reason, hint);
         }
     }

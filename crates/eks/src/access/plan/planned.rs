@@ -37,7 +37,12 @@ pub struct PlannedAccess<'a> {
 
 /// The address of an entry or row. It has the account, since another's principals can be let in too.
 pub fn principal_address(cx: ItemContext, kind: &str, arn: &str) -> Address {
-    cx.item_address(kind, &arn.splitn(5, ':').last().unwrap_or(arn).replace(':', "/"))
+    cx.item_address(kind, &principal_name(arn))
+}
+
+/// The end of that address.
+pub fn principal_name(arn: &str) -> String {
+    arn.splitn(5, ':').last().unwrap_or(arn).replace(':', "/")
 }
 
 impl<'a> PlannedAccess<'a> {

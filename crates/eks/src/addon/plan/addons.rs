@@ -256,7 +256,12 @@ fn update(
             (change, send(draft, change, None)?)
         }
     };
-    if follows_cluster {
+    if cx.planned.addons_ahead.contains_key(*name) {
+        let next = cx.planned.version.next();
+        draft[change]
+            .notes
+            .push(format!("it moves first, since an upgrade insight for {next} fails on it"));
+    } else if follows_cluster {
         let note = format!("EKS does not support the old one on {}", cx.planned.version);
         draft[change].notes.push(note);
     }

@@ -1,10 +1,11 @@
 //! All that is known of one add-on, and the version that follows from it. One that runs keeps its
 //! version, unless the files name another or the cluster moves to a Kubernetes that it does not fit.
 
-use keelctl_manifest::{FieldPath, Problem};
+use keelctl_manifest::{FieldPath, Problem, closest};
 use keelctl_plan::{Address, listed};
 
 use crate::addon::catalog::{AddonVersions, Offer};
+use crate::addon::defaults::WELL_KNOWN;
 use crate::addon::observe::LiveAddon;
 use crate::addon::spec::Addon;
 use crate::item::list::filled;
@@ -81,14 +82,17 @@ pub fn choose_version(addon: &AddonView, draft: &mut Draft) -> Option<String> {
     if chosen.is_none() {
         draft.problems.push(missing_version(addon, asked, at_goal));
     }
-    chosen.cloned()
+    chosen.map(|chosen| cx.planned.addons_ahead.get(addon.name).unwrap_or(chosen).clone())
 }
 
 fn missing_version(addon: &AddonView, asked: Option<&str>, at_goal: &AddonVersions) -> Problem {
     let AddonView { cx, name, .. } = addon;
     match (addon.declared.as_ref().map(|(path, _)| path), asked) {
         (Some(path), _) if addon.offer.is_none() => {
-            let help = "`aws eks describe-addon-versions` lists the region's add-ons.";
+            let help = match closest(name, WELL_KNOWN).filter(|near| near != name) {
+                Some(near) => format!("Did you mean `{near}`?"),
+                None => "`aws eks describe-addon-versions` lists the region's add-ons.".to_owned(),
+            };
             cx.problem(&path.key("name"), format!("EKS has no add-on named `{name}`"), help)
         }
         (Some(path), Some(text)) if !at_goal.compatible.is_empty() => {

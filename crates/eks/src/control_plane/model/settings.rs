@@ -121,7 +121,7 @@ impl Settings {
         fields.set("accessConfig.authenticationMode", json!(self.authentication));
         fields.set("clusterEndpoints.publicAccess", endpoints.public);
         fields.set("clusterEndpoints.privateAccess", endpoints.private);
-        fields.set("publicAccessCIDRs", json!(unless_default(endpoints.limit.clone())));
+        fields.set("publicAccessCIDRs", json!(endpoints.ranges()));
         fields.set("clusterLogging.enableTypes", json!(unless_default(self.logging.clone())));
         fields.set("upgradePolicy.supportType", json!(self.support));
         fields.set("controlPlaneSubnetIDs", json!(shown(&self.placement.subnets)));

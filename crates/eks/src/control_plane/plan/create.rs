@@ -1,6 +1,6 @@
 //! Planning a new cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_plan::{Action, Change, Input};
 use keelctl_stack::{DeployPath, LiveResource, LiveStack, Tags};
@@ -100,6 +100,7 @@ pub fn create_cluster(cx: Context, draft: &mut Draft, inputs: &Inputs) -> Option
         lacks_way_out: !model.vpc.is_fully_private && model.vpc.has_nat_disabled(),
         tags: model.tags,
         owed_addons: model.default_addons,
+        addons_ahead: BTreeMap::new(),
         outputs,
         ready: Some(ready),
         closing,

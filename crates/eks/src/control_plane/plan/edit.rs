@@ -1,5 +1,7 @@
 //! Planning edits to a live cluster's VPC and control plane.
 
+use std::collections::BTreeMap;
+
 use keelctl_plan::{Action, Change, Fields, Input, Shown, StepId, listed};
 use keelctl_stack::{LiveStack, Tags};
 
@@ -302,6 +304,7 @@ impl<'a> ClusterEdit<'a> {
             fargate_role: fargate_role(cx, &wanted.roles, &outputs),
             lacks_way_out: wanted.vpc.has_nat_disabled() && !base.applied.vpc.has_nat_disabled(),
             owed_addons: if is_owed { wanted.default_addons } else { Vec::new() },
+            addons_ahead: BTreeMap::new(),
             tags: wanted.tags,
             outputs,
             ready,

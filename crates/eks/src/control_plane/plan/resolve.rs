@@ -30,6 +30,7 @@ pub fn wanted_model(
     let needs = NetworkNeeds {
         private_workloads: profiles.chain(auto_mode).collect(),
         has_logging: !settings.logging.is_empty(),
+        has_pod_identity: cx.cluster.config.uses_pod_identity(),
     };
     let mut wanted = ClusterModel {
         vpc: wanted_vpc(cx, draft, base.vpc(), &needs),

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::control_plane::model::cluster::{
     ClusterModel, ClusterRoles, HybridIdentity, RoleSource,
 };
+use crate::iam::ec2_service;
 use crate::network::{Link, LinkExpr};
 use crate::template::read::{Expr, Unreadable};
 use crate::template::{Builder, CONTROL_PLANE, attribute, in_stack_name, read};
@@ -78,7 +79,7 @@ impl ClusterModel {
                 (self.partition == "aws").then_some("AmazonElasticContainerRegistryPublicReadOnly"),
             );
             let nodes = role(
-                json!({"Fn::Sub": "ec2.${AWS::URLSuffix}"}),
+                ec2_service(self.partition).into(),
                 &[ASSUME],
                 Value::Null,
                 aws_policies(&names),

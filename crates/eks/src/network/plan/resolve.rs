@@ -9,6 +9,7 @@ use super::baseline::VpcBaseline;
 use super::given_vpc::check_security_groups;
 use crate::network::link::Link;
 use crate::network::model::{Ipv6, OwnVpc, RemoteRoutes, Security, VpcEndpoint, VpcModel};
+use crate::network::observe::IDENTITY_SERVICE;
 use crate::network::spec::{NatMode, Vpc, nets, overlap};
 use crate::network::template::vpc::private_route_table;
 use crate::network::topology::Topology;
@@ -21,6 +22,7 @@ pub struct NetworkNeeds {
     pub private_workloads: Vec<String>,
     /// Whether the control plane is to send logs.
     pub has_logging: bool,
+    pub has_pod_identity: bool,
 }
 
 /// The network that the files ask for.
@@ -255,6 +257,9 @@ fn wanted_vpc_endpoints(
     if needs.has_logging && (base.is_new || applied.endpoints.contains_key("logs")) {
         names.insert("logs");
     }
+    if !names.contains(IDENTITY_SERVICE) && wants_identity_endpoint(cx, draft, base, needs) {
+        names.insert(IDENTITY_SERVICE);
+    }
     let endpoint = |name: &str| {
         let endpoint = applied
             .endpoints
@@ -264,6 +269,32 @@ fn wanted_vpc_endpoints(
         Some((name.to_owned(), endpoint?))
     };
     names.into_iter().filter_map(endpoint).collect()
+}
+
+/// Pods get no credentials without it, so it comes with the agent and stays as long as that.
+fn wants_identity_endpoint(
+    cx: Context,
+    draft: &mut Draft,
+    base: VpcBaseline,
+    needs: &NetworkNeeds,
+) -> bool {
+    let has_agent = cx.live.has_identity_agent();
+    if base.applied.endpoints.contains_key(IDENTITY_SERVICE) {
+        return needs.has_pod_identity || has_agent;
+    }
+    let service = cx.network.services.get(IDENTITY_SERVICE);
+    if !needs.has_pod_identity || service.is_some_and(|it| cx.network.endpoints.contains(&it.name))
+    {
+        return false;
+    }
+    // An agent that runs already may have been given an endpoint by hand.
+    if has_agent {
+        let message = format!(
+            "its stack has no {IDENTITY_SERVICE} endpoint, which pod identities need; unless the VPC has one, list it in privateCluster.additionalEndpointServices"
+        );
+        draft.notice(&cx.address().join("vpc"), message);
+    }
+    !has_agent
 }
 
 fn new_vpc_endpoint(

@@ -182,6 +182,14 @@ fn selector_filters(selector: &InstanceSelector) -> Vec<Filter> {
     [architecture].into_iter().chain(cpus).chain(memory).collect()
 }
 
+/// What EC2 says of these instance types. One that it lacks is left out.
+pub async fn facts_of(
+    aws: &Aws,
+    names: BTreeSet<String>,
+) -> Result<BTreeMap<String, TypeFacts>, AwsError> {
+    Ok(instance_types(aws, vec![filter("instance-type", names)]).await?.into_iter().collect())
+}
+
 async fn instance_types(
     aws: &Aws,
     filters: Vec<Filter>,

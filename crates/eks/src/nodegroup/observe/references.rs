@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::iam::name_in_arn;
+use crate::lookups::can_look_up;
 use crate::nodegroup::model::NodeRoleSource;
 use crate::nodegroup::spec::NodeGroup;
 use crate::nodegroup::template::ids::{NODE_ROLE_OUTPUT, PROFILE_OUTPUT};
@@ -126,7 +127,7 @@ impl References {
         let of_cluster = cluster.config.cluster_roles().into_iter();
         let named = named.chain(of_cluster.map(|(path, arn)| (path, Referent::Role, arn)));
         let mut wanted: BTreeSet<(Referent, String)> =
-            named.map(|(_, kind, name)| (kind, name)).collect();
+            named.map(|(_, kind, name)| (kind, name)).filter(|it| can_look_up(&it.1)).collect();
         if !wanted.is_empty() {
             let deployed: String = templates.values().map(Value::to_string).collect();
             wanted.retain(|(kind, name)| {

@@ -34,6 +34,7 @@ pub fn plan(inputs: Inputs, draft: &mut Draft, access: &mut dyn NodeAccess) -> P
     });
     PlannedGroups {
         declared: declared.collect(),
+        cni_has_role: inputs.cni_has_role,
         provisioned: selectors.chain(inputs.cluster.is_auto_mode.then(all)).collect(),
     }
 }

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod config;
 pub mod create;
+pub mod disruption;
 pub mod edit;
 pub mod evictions;
 pub mod groups;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use keelctl_manifest::closest;
 use keelctl_plan::listed;
 
 use super::inputs::{Declared, Inputs, Resolved};
@@ -166,7 +167,12 @@ pub fn check_launchable(
     let (path, message, help) =
         if let Some(at) = types.iter().position(|it| !catalog.offerings.contains_key(it)) {
             let message = format!("EC2 does not offer {} in {region}", types[at]);
-            (path.index(at), message, "Check the spelling, or choose another type.")
+            let known = aws_sdk_ec2::types::InstanceType::values().iter().copied();
+            let help = match closest(&types[at], known).filter(|near| *near != types[at]) {
+                Some(near) => format!("Did you mean `{near}`?"),
+                None => "Check the spelling, or choose another type.".to_owned(),
+            };
+            return inputs.invalid(&path.index(at), message, help);
         } else if subnets.is_empty() {
             let message = format!("no subnet of the cluster can launch all of {all}");
             (path, message, "Choose other types, or check privateNetworking.")

@@ -17,6 +17,8 @@ pub struct PlannedGroups {
     pub declared: Vec<PlannedGroup>,
     /// The pods for which Fargate or Auto Mode may make a node that is in no group.
     pub provisioned: Vec<Selector>,
+    /// Whether the VPC CNI has a role of its own.
+    pub cni_has_role: bool,
 }
 
 #[derive(Debug)]

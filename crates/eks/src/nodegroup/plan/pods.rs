@@ -1,6 +1,6 @@
 //! What a plan costs the pods that run now: which are lost, and which are left with no place.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_nodes::{
     ApiError, EvictablePod, Losses, NodeTraits, OtherLabels, Survey, SurveyedNode, ZONE_LABEL,
@@ -13,12 +13,13 @@ use super::inputs::Inputs;
 use super::lookup::follows_upgrades;
 use super::planned::{LiveForm, PlannedGroup, PlannedGroups};
 use crate::kube_access::GROUP_LABEL;
-use crate::nodegroup::instance::{Architecture, InstanceType};
+use crate::nodegroup::instance::{Architecture, InstanceType, TypeFacts};
 use crate::nodegroup::model::GroupConfig;
 use crate::{Draft, names};
 
 /// The workload whose loss has an address of its own.
 const DNS: &str = "kube-system/coredns";
+pub const TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
 const PODS_SHOWN: usize = 8;
 
 impl PlannedGroup {
@@ -71,7 +72,7 @@ impl PlannedGroup {
         }
         let types = model.instance_types();
         let of_type = |name: &String| {
-            let node = labelled(&traits, "node.kubernetes.io/instance-type", name);
+            let node = labelled(&traits, TYPE_LABEL, name);
             match InstanceType::parse(name).map(InstanceType::architecture) {
                 Some(Architecture::Arm) => labelled(&node, "kubernetes.io/arch", "arm64"),
                 Some(Architecture::X86) => labelled(&node, "kubernetes.io/arch", "amd64"),
@@ -134,15 +135,31 @@ fn note_stopped_pods(change: &mut Change, pods: BTreeSet<&String>) {
     }
 }
 
+/// Whether a pod could run even alone on such a node. The kubelet keeps some of its CPU and memory.
+fn has_room(node: &TypeFacts, pod: &EvictablePod) -> bool {
+    let asked = pod.requests();
+    asked.millicpus < u64::from(node.cpus) * 1000
+        && asked.memory_mib < node.memory_mib
+        && (asked.gpus == 0 || node.gpus > 0)
+}
+
 /// Shows on each change what it costs the pods in `survey`. Only a cost that is certain is a loss:
 /// what the scheduler alone can tell stops the drain when it happens.
-pub fn review(draft: &mut Draft, cluster: &str, groups: &PlannedGroups, survey: &Survey) {
+pub fn review(
+    draft: &mut Draft,
+    cluster: &str,
+    groups: &PlannedGroups,
+    (survey, sizes): (&Survey, &BTreeMap<String, TypeFacts>),
+) {
     let evictions = draft.evictions.all.clone();
     let candidates = future_nodes(cluster, &groups.declared, &evictions, survey);
     let cluster = names::cluster_address(cluster);
     let has_place = |pod: &EvictablePod| {
         groups.provisioned.iter().any(|it| it.selects(pod.namespace(), &pod.labels))
-            || candidates.iter().any(|traits| pod.fits(traits))
+            || candidates.iter().any(|traits| {
+                let size = traits.label(TYPE_LABEL).and_then(|name| sizes.get(name));
+                pod.fits(traits) && size.is_none_or(|size| has_room(size, pod))
+            })
     };
     // Karpenter makes no node while it has none itself.
     let mut controllers =

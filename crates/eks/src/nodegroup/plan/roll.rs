@@ -12,6 +12,15 @@ use crate::nodegroup::observe::scaling;
 use crate::nodegroup::template::ids::LAUNCH_VERSION_OUTPUT;
 use crate::{Draft, Version};
 
+/// The health issues in spite of which EKS replaces a group's nodes.
+const PASSING_ISSUES: [&str; 5] = [
+    "AsgInstanceLaunchFailures",
+    "InstanceLimitExceeded",
+    "InsufficientFreeAddresses",
+    "ClusterUnreachable",
+    "Ec2LaunchTemplateVersionMismatch",
+];
+
 /// The replacement of a group's nodes.
 pub struct PlannedRoll {
     pub op: NodeOp,
@@ -84,6 +93,12 @@ pub fn by_eks(
     if launch_template.is_none() && !is_behind && !moves {
         return None;
     }
+    let is_passing = |issue: &&String| PASSING_ISSUES.iter().any(|code| issue.starts_with(code));
+    if let Some(issue) = eks.issues.iter().find(|issue| !is_passing(issue)) {
+        let reason = format!("EKS replaces no node of a group with this health issue: {issue}");
+        let hint = "Repair what it names. If that is gone for good, rename the group in the files, and apply that alone with --prune.";
+        draft.refuse(&inputs.address(&wanted.name), reason, hint);
+    }
     let mut fields = Vec::from_iter(version_change(eks.version, version));
     fields.extend(
         (moves && pinned.is_none())
@@ -109,7 +124,13 @@ pub fn by_eks(
     Some(PlannedRoll {
         op: NodeOp::EksRoll(roll),
         fields,
-        note: format!("EKS drains and replaces {}{image}", count(size as usize, "node")),
+        note: match size {
+            0 => format!(
+                "it has no node to replace; later ones start{}",
+                if image.is_empty() { " with this" } else { image.trim_start_matches(',') }
+            ),
+            _ => format!("EKS drains and replaces {}{image}", count(size as usize, "node")),
+        },
         members: Members::of(group.live),
     })
 }

@@ -70,6 +70,8 @@ fn check_group(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
         names::group_stack(checker.cluster.name(), "").len() + SUCCESSOR_SUFFIX_LENGTH,
     );
     checker.name(&path.key("name"), &group.name, room.min(63));
+    check_own_labels(checker, path, group);
+    check_propagated_tags(checker, path, group);
     check_machines(checker, path, group);
     check_sizes(checker, path, group);
     check_placement(checker, path, group);
@@ -89,6 +91,44 @@ fn check_group(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
             let message = format!("with the cluster's, this group has {count} tags");
             checker.fault(&path.key("tags"), message, format!("There is room for {MOST_TAGS}."));
         }
+    }
+}
+
+/// Each node is labelled with the names of its cluster and its group.
+fn check_own_labels(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
+    let cluster = checker.cluster.name();
+    let help = "Use at most 63 characters, and no hyphen last.";
+    if cluster.len() > 63 || cluster.ends_with('-') {
+        checker.fault("metadata.name", "this name cannot be the value of its nodes' label", help);
+    }
+    if group.name.ends_with('-') {
+        checker.fault(&path.key("name"), "this name cannot be the value of its nodes' label", help);
+    }
+    let parts = [&group.instance_prefix, &group.instance_name].into_iter().flatten();
+    if parts.map(|it| it.chars().count() + 1).sum::<usize>() > 257 {
+        let help = "It is a tag's value, which has at most 256 characters.";
+        checker.fault(&path.key("instanceName"), "this name is too long", help);
+    }
+}
+
+/// With `propagateASGTags`, each label and taint is a tag of the Auto Scaling group.
+fn check_propagated_tags(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
+    if group.propagate_asg_tags != Some(true) {
+        return;
+    }
+    let (path, taints) = (path.key("propagateASGTags"), group.taints());
+    let labels = group.labels.iter().flatten().map(|(key, _)| key);
+    let keys: Vec<&String> = labels.chain(taints.iter().map(|it| &it.key)).collect();
+    for key in keys.iter().filter(|key| names::tag::node_template("label", key).len() > 128) {
+        let message = format!("`{key}` is too long to become part of a tag's key");
+        checker.fault(&path, message, "Use at most 82 characters.");
+    }
+    // Auto Scaling allows 50. EKS's own take five, and a stack's take more.
+    let room = if group.is_managed() { 43 } else { MOST_TAGS - 2 };
+    let count = keys.len() + checker.count_with_clusters(&group.tags.clone().unwrap_or_default());
+    if count > room {
+        let message = format!("its tags, labels and taints would be {count} tags");
+        checker.fault(&path, message, format!("There is room for {room}."));
     }
 }
 
@@ -176,6 +216,10 @@ fn check_labels(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
                 format!("the label `{key}` is reserved"),
                 "A node cannot give itself this label. Use a key of your own, such as `role`.",
             );
+        } else if group.is_managed() && value.is_empty() {
+            let help =
+                "EKS takes no empty label on a managed group. Give it one, such as \"true\".";
+            checker.fault(&path, format!("the label `{key}` has no value"), help);
         } else {
             check_key_and_value(checker, &path, "label", (key, value), group);
         }
@@ -200,6 +244,9 @@ fn check_taints(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
                 }
             }
         }
+    }
+    if group.is_managed() && placed.len() > 50 {
+        checker.fault(path, format!("there are {} taints", placed.len()), "EKS takes at most 50.");
     }
     let mut seen = BTreeSet::new();
     for (path, taint) in &placed {

@@ -7,6 +7,7 @@ use super::group::NodeGroup;
 use super::nested::{GroupIam, Ssh};
 use super::ssh_key::PublicKey;
 use crate::Checker;
+use crate::iam::check::whole_statements;
 use crate::nodegroup::model::NodeRoleSource;
 use crate::values::given;
 
@@ -96,6 +97,8 @@ pub fn check_iam(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
     if iam.attach_policy.as_ref().is_some_and(|policy| !policy.contains_key("Statement")) {
         let help = "Give a whole IAM policy document.";
         checker.fault(&path.key("attachPolicy"), "this policy has no `Statement`", help);
+    } else if let Some(policy) = &iam.attach_policy {
+        whole_statements(checker, &path.key("attachPolicy"), policy);
     }
 }
 

@@ -41,6 +41,7 @@ pub enum VolumeType {
     Io2,
     Sc1,
     St1,
+    Standard,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -251,11 +252,13 @@ pub struct NodeRepair {
     /// Whether EKS repairs nodes.
     pub enabled: Option<bool>,
     /// Repairs stop when more nodes than this are unhealthy.
+    #[schemars(range(min = 1))]
     pub max_unhealthy_node_threshold_count: Option<u32>,
     /// The same, as a share of the group.
     #[schemars(range(min = 1, max = 100))]
     pub max_unhealthy_node_threshold_percentage: Option<u32>,
     /// The most nodes that are repaired at once.
+    #[schemars(range(min = 1))]
     pub max_parallel_nodes_repaired_count: Option<u32>,
     /// The same, as a share of the unhealthy nodes.
     #[schemars(range(min = 1, max = 100))]

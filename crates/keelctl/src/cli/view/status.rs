@@ -40,6 +40,7 @@ fn group_cells(group: &GroupStatus) -> Vec<String> {
     {
         let ready = group.ready_nodes.map_or("?".to_owned(), |ready| ready.to_string());
         cells.extend([
+            group.version.clone().unwrap_or_default(),
             group.release.clone().unwrap_or_default(),
             format!("{ready}/{size} Ready ({min}-{max})"),
         ]);
@@ -91,9 +92,12 @@ fn cluster(cluster: &ClusterStatus) -> String {
         },
         not_checked(&cluster.nodes_not_checked),
     ];
+    let insights =
+        cluster.failing_insights.iter().map(|it| format!("An upgrade insight fails for {it}"));
+    let remarks: Vec<String> = remarks.into_iter().flatten().chain(insights).collect();
     let heading = heading("cluster", &cluster.name, &cluster.region);
     let health = health(cluster.version.is_some().then_some(cluster.healthy));
-    format!("{heading}: {health}\n{}{}", table(&rows, "  "), indented(remarks.iter().flatten()))
+    format!("{heading}: {health}\n{}{}", table(&rows, "  "), indented(&remarks))
 }
 
 fn stack(stack: &StackStatus) -> String {

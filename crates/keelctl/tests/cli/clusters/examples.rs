@@ -55,7 +55,7 @@ fn eksctls_example_of_a_custom_cidr_ipv6_hostnames_and_a_private_endpoint() {
     cloud.edit("it.yaml", "publicAccess: false", "publicAccess: true");
     cloud.edit("it.yaml", "  hostnameType: resource-name\n", "");
     cloud.converges_by(&[
-        "update cluster/cluster-2: clusterEndpoints.publicAccess false -> true",
+        "update cluster/cluster-2: clusterEndpoints.publicAccess false -> true; publicAccessCIDRs null -> [\"0.0.0.0/0\"]",
         "update cluster/cluster-2/vpc: hostnameType resource-name -> null",
     ]);
     assert_eq!(access(&cloud), json!([true, true]));

@@ -86,7 +86,7 @@ fn what_moved_outside_the_stacks_is_exported_as_it_is_now() {
 fn what_holds_a_secret_is_named_and_left_out_whole() {
     let cloud = live(
         r#"
-addons: [{name: coredns, configurationValues: '{"apiKey": "hunter2"}'}]
+addons: [{name: coredns, configurationValues: '{"podAnnotations": {"apiKey": "hunter2"}}'}]
 managedNodeGroups:
   - {name: login, preBootstrapCommands: ['docker login --password hunter2']}
   - {name: rocket, amiFamily: Bottlerocket, bottlerocket: {settings: {network: {https-proxy: 'jo:hunter2@proxy:3128'}}}}

@@ -2,6 +2,7 @@
 
 mod access;
 mod additions;
+mod checks;
 mod control_plane;
 mod drifted_groups;
 mod eksctl;
@@ -21,6 +22,7 @@ mod migration;
 mod neighbours;
 mod network;
 mod pods;
+mod refusals;
 mod replacement;
 mod resizing;
 mod rolling;

@@ -188,7 +188,7 @@ fn a_private_cluster_in_the_users_vpc_gets_endpoints_unless_it_skips_them() {
 #[test]
 fn an_ipv6_cluster_has_ranges_and_a_way_out_for_both_families() {
     let cloud = Cloud::with(&format!(
-        "{HEAD}{PRIVATE_WEB}kubernetesNetworkConfig: {{ipFamily: ipv6}}\nvpc:\n  ipv6Cidr: '2001:db8:7::/56'\n  ipv6Pool: ipv6pool-ec2-1\n"
+        "{HEAD}{PRIVATE_WEB}iam: {{withOIDC: true}}\nkubernetesNetworkConfig: {{ipFamily: ipv6}}\nvpc:\n  ipv6Cidr: '2001:db8:7::/56'\n  ipv6Pool: ipv6pool-ec2-1\n"
     ));
     cloud.converges();
     let ranges = each(&cloud, "EC2::Subnet", "Ipv6CidrBlock");

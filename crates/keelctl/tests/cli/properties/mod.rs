@@ -4,6 +4,7 @@
 
 mod disturbed;
 mod file;
+mod mutated;
 mod outcome;
 mod overtaken;
 

@@ -238,6 +238,7 @@ fn evaluate(cx: &Cx, stack: &Stack, declared: &Value) -> Result<(&'static Kind, 
     }
     let properties = dynamic::resolve(cx, properties)?;
     kind.validate(&properties)?;
+    crate::wire::limits::check_resource(kind.name, &properties)?;
     Ok((kind, (properties, scope.eval(&declared["Metadata"])?)))
 }
 

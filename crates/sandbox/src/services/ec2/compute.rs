@@ -142,7 +142,11 @@ impl Ec2 {
             Ipv4Addr::from(u32::from(range.network()) + 4 + (start % usable + n) % usable)
         });
         match candidates.find(|ip| {
-            !self.instances.any(|i| i.private_ip_address == *ip && i.subnet_id == subnet_id)
+            !self.instances.iter().any(|(id, it)| {
+                it.private_ip_address == *ip
+                    && it.subnet_id == subnet_id
+                    && !self.outgoing.contains(id)
+            })
         }) {
             Some(ip) => Ok(ip),
             None => refuse!(

@@ -98,7 +98,11 @@ pub fn images(cx: &Cx, input: &Value) -> Rows {
         [] => Image::all().collect(),
         ids => ids.iter().filter_map(|id| Image::find(cx.region, id)).collect(),
     };
-    Ok(images.into_iter().map(|image| image.row(cx.region)).collect())
+    Ok(images
+        .into_iter()
+        .filter(|it| it.is_available(cx))
+        .map(|image| image.row(cx.region))
+        .collect())
 }
 
 pub fn placement_groups(cx: &Cx, _: &Value) -> Rows {

@@ -10,6 +10,8 @@ use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags, camel};
 use crate::services::eks::images::Image;
 use crate::services::eks::versions;
+use crate::services::kms;
+use crate::services::quotas::Quota;
 use crate::world::Cx;
 
 pub const START_SECONDS: u32 = 30;
@@ -44,7 +46,7 @@ fn image_of(cx: &Cx, data: &Value) -> Result<Image> {
     let Some(id) = data.text("ImageId") else {
         refuse!("MissingParameter", "The request must contain the parameter ImageId");
     };
-    let Some(image) = Image::find(cx.region, &id) else {
+    let Some(image) = Image::find(cx.region, &id).filter(|it| it.is_available(cx)) else {
         refuse!("InvalidAMIID.NotFound", "The image id '[{id}]' does not exist");
     };
     Ok(image)
@@ -86,6 +88,18 @@ pub fn check(cx: &Cx, data: &Value, subnet_id: &str) -> Result<Option<String>> {
     Ok(role.map(|role| role.entity.arn.clone()))
 }
 
+fn check_vcpus(cx: &Cx, instance_type: &str, is_spot: bool) -> Result<()> {
+    let Some(quota) = Quota::of_instance(instance_type, is_spot) else { return Ok(()) };
+    let counted = cx.ec2.instances.iter().filter(|(id, it)| {
+        it.ends_at.is_none()
+            && !it.is_stopped
+            && !cx.ec2.outgoing.contains(id)
+            && Quota::of_instance(&it.instance_type, it.spot).is_some_and(|it| it.is(&quota))
+    });
+    let types = counted.map(|(_, it)| it.instance_type.as_str()).chain([instance_type]);
+    quota.check(cx, types.filter_map(catalogue::find).map(|it| it.cpus() as usize).sum())
+}
+
 pub fn launch(cx: &mut Cx, order: Order) -> Result<String> {
     let Order { template: (data, template_id, version), subnet_id, group_names, .. } = order;
     let (role, image) = (check(cx, data, subnet_id)?, image_of(cx, data)?);
@@ -100,6 +114,15 @@ pub fn launch(cx: &mut Cx, order: Order) -> Result<String> {
     }
     if let Some(reason) = cx.faults.fail_launch(&group_names) {
         refuse!(500 "InsufficientInstanceCapacity", "{reason}");
+    }
+    let spot = order.spot || data["InstanceMarketOptions"]["MarketType"] == "spot";
+    if !data["CapacityReservationSpecification"].has("CapacityReservationTarget") {
+        check_vcpus(cx, order.instance_type, spot)?;
+    }
+    let mut keys =
+        data.list("BlockDeviceMappings").iter().filter_map(|it| it["Ebs"].text("KmsKeyId"));
+    if keys.any(|key| !kms::is_usable(cx, &key)) {
+        refuse!("InvalidKMSKey.InvalidState", "The KMS key provided is in an incorrect state");
     }
     let (id, ip) = (cx.ids.ec2("i"), cx.ec2.private_address(subnet_id)?);
     let subnet = cx.ec2.subnets.get(subnet_id)?;
@@ -130,7 +153,7 @@ pub fn launch(cx: &mut Cx, order: Order) -> Result<String> {
         security_group_ids: security_groups(data),
         launch_template_id: template_id.to_owned(),
         launch_template_version: version.to_owned(),
-        spot: order.spot || data["InstanceMarketOptions"]["MarketType"] == "spot",
+        spot,
         role,
         kubernetes_version: versions::patch(image.minor),
         kubelet,
@@ -221,6 +244,7 @@ pub fn describe(cx: &Cx, _: &Value) -> Result<Vec<Value>> {
             "placement": {"availabilityZone": instance.availability_zone},
             "architecture": catalogue::find(&instance.instance_type).map(|kind| kind.architecture()),
             "instanceLifecycle": instance.spot.then_some("spot"),
+            "cpuOptions": catalogue::find(&instance.instance_type).map(|it| json!({"coreCount": it.cpus(), "threadsPerCore": 1})),
             "metadataOptions": camel(&instance.metadata_options),
             "tagSet": tags.iter().map(|(key, value)| json!({"key": key, "value": value})).collect::<Value>(),
         });

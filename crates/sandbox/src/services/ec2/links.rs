@@ -200,6 +200,10 @@ impl Ec2 {
                 .any(|it| it.attachments.iter().any(|(vpc, subnets)| holds(vpc, &[subnets])))
     }
 
+    pub fn has_endpoint(&self, vpc_id: &str, service: &str) -> bool {
+        self.endpoints.any(|it| it.vpc_id == vpc_id && it.service_name.ends_with(service))
+    }
+
     /// Whether a subnet has endpoints for all that a node needs in order to join a cluster.
     pub fn has_node_endpoints(&self, subnet_id: &str) -> bool {
         let Ok(subnet) = self.subnets.get(subnet_id) else { return false };

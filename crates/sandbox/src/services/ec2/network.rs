@@ -9,9 +9,11 @@ use super::state::{CidrBlock, Ec2, RouteTable, Subnet, Vpc};
 use super::table::has_dependencies;
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags};
+use crate::services::quotas;
 use crate::world::Cx;
 
 pub fn create_vpc(cx: &mut Cx, input: &Value) -> Result<String> {
+    quotas::VPCS.check(cx, cx.ec2.vpcs.values().count() + 1)?;
     let vpc = Vpc {
         cidr_block: ipv4_range(input, "InvalidVpc.Range")?,
         enable_dns_support: input.flag("EnableDnsSupport").unwrap_or(true),

@@ -9,12 +9,14 @@ use super::state::{Address, Association, Ec2, NatGateway, Route};
 use super::table::has_dependencies;
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags};
+use crate::services::quotas;
 use crate::world::Cx;
 
 pub const NAT_GATEWAY_SECONDS: u32 = 100;
 
 /// Returns the public IP address.
-pub fn allocate_address(cx: &mut Cx, tags: Tags) -> String {
+pub fn allocate_address(cx: &mut Cx, tags: Tags) -> Result<String> {
+    quotas::ADDRESSES.check(cx, cx.ec2.addresses.values().count() + 1)?;
     // From a range that is reserved for tests, and so nobody's.
     let public_ip = Ipv4Addr::from(0xC612_0000 + cx.ec2.next_address() % 0x2_0000).to_string();
     let allocation_id = cx.ids.ec2("eipalloc");
@@ -23,12 +25,16 @@ pub fn allocate_address(cx: &mut Cx, tags: Tags) -> String {
         Address { allocation_id, public_ip: public_ip.clone() },
         tags,
     );
-    public_ip
+    Ok(public_ip)
 }
 
 pub fn create_nat_gateway(cx: &mut Cx, input: &Value) -> Result<String> {
     let subnet_id = input.need("SubnetId")?;
     let vpc_id = cx.ec2.subnets.get(&subnet_id)?.vpc_id.clone();
+    let zone = |id: &str| cx.ec2.subnets.get(id).ok().map(|subnet| &subnet.availability_zone);
+    let beside =
+        cx.ec2.nat_gateways.values().filter(|nat| zone(&nat.subnet_id) == zone(&subnet_id));
+    quotas::NAT_GATEWAYS.check(cx, beside.count() + 1)?;
     let public = input.text_or("ConnectivityType", "public") == "public";
     let allocation_id = public.then(|| input.need("AllocationId")).transpose()?;
     if let Some(id) = &allocation_id {

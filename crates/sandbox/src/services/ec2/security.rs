@@ -6,6 +6,7 @@ use super::cidr::parse_cidr;
 use super::state::{Ec2, Group, Rule, Traffic};
 use crate::error::{Result, refuse};
 use crate::fields::{Fields, Tags};
+use crate::services::quotas;
 use crate::world::Cx;
 
 fn check_description(text: &str) -> Result<()> {
@@ -83,6 +84,13 @@ pub fn authorize(
     if cx.ec2.rules.any(|rule| rule.group_id == group_id && rule.traffic == traffic) {
         refuse!("InvalidPermission.Duplicate", "the specified rule already exists");
     }
+    let kind = |it: &Traffic| (it.egress, it.cidr_ipv6.is_some());
+    let alike = cx
+        .ec2
+        .rules
+        .values()
+        .filter(|it| it.group_id == group_id && kind(&it.traffic) == kind(&traffic));
+    quotas::RULES.check(cx, alike.count() + 1)?;
     let rule = Rule { group_id: group_id.to_owned(), traffic, description, inline };
     Ok(cx.ec2.rules.add(cx.ids.ec2("sgr"), rule, Tags::new()))
 }

@@ -35,6 +35,9 @@ pub struct Ec2 {
     pub instances: Table<Instance>,
     /// Instances that are gone, but still listed.
     pub terminated: Table<Instance>,
+    /// Instances that a managed roll would have ended by now, though it launches all at once here.
+    #[serde(skip)]
+    pub outgoing: Vec<String>,
     pub network_interfaces: Table<Interface>,
     pub volumes: Table<Volume>,
     /// The subnets and security groups in which other services hold network interfaces, by holder.

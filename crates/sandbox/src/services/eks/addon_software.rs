@@ -25,7 +25,7 @@ pub fn describe_configuration(cx: &Cx, input: &Value) -> Result<Value> {
             json!({"serviceAccount": account, "recommendedManagedPolicies": [arn]})
         });
     Ok(json!({
-        "addonName": name, "addonVersion": version, "configurationSchema": "{}",
+        "addonName": name, "addonVersion": version, "configurationSchema": super::addon_schema::schema(&name).to_string(),
         "podIdentityConfiguration": identities.collect::<Value>(),
     }))
 }

@@ -8,7 +8,8 @@ use super::errors::not_found;
 use super::listing::listing;
 use super::state::{Cluster, Target};
 use super::{
-    addon, addon_software, cluster_update, nodegroup, nodegroup_update, subresources, versions,
+    addon, addon_software, cluster_update, insights, nodegroup, nodegroup_update, subresources,
+    versions,
 };
 use crate::error::{ApiError, Result, refuse};
 use crate::fields::Fields;
@@ -28,6 +29,10 @@ pub const ROUTES: &[Route] = &[
     ("POST", "/clusters/{clusterName}/update-config", "UpdateClusterConfig"),
     ("POST", "/clusters/{clusterName}/encryption-config/associate", "AssociateEncryptionConfig"),
     ("POST", "/clusters/{clusterName}/insights", "ListInsights"),
+    ("GET", "/clusters/{clusterName}/insights/{id}", "DescribeInsight"),
+    ("POST", "/clusters/{clusterName}/insights-refresh", "StartInsightsRefresh"),
+    ("GET", "/clusters/{clusterName}/insights-refresh", "DescribeInsightsRefresh"),
+    ("GET", "/access-policies", "ListAccessPolicies"),
     ("GET", "/clusters/{clusterName}/updates", "ListUpdates"),
     ("GET", "/clusters/{clusterName}/updates/{updateId}", "DescribeUpdate"),
     ("POST", "/clusters/{clusterName}/node-groups", "CreateNodegroup"),
@@ -81,6 +86,9 @@ fn run(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
         }
         "DescribeAddonVersions" => listing("addons", versions::describe_addons(input), input),
         "DescribeAddonConfiguration" => addon_software::describe_configuration(cx, input),
+        "ListAccessPolicies" => {
+            listing("accessPolicies", subresources::access::policies(cx.region), input)
+        }
         "ListClusters" => listing("clusters", cx.eks.clusters.keys(), input),
         "CreateCluster" => cluster::create(cx, input).and_then(|name| described(cx, &name)),
         "DescribeCluster" => described(cx, &name),
@@ -121,12 +129,24 @@ fn in_cluster(cx: &mut Cx, cluster: &mut Cluster, action: &str, input: &Value) -
         "AssociateEncryptionConfig" => {
             cluster_update::encrypt(cx, cluster, input).map(update_reply)
         }
-        "ListInsights" => listing("insights", cluster_update::insights(cx, cluster, input), input),
+        "ListInsights" => listing("insights", insights::list(cx, cluster, input), input),
+        "DescribeInsight" => insights::describe(cx, cluster, &input.need("id")?),
+        "StartInsightsRefresh" => Ok(insights::refresh(cx, cluster)),
+        "DescribeInsightsRefresh" => insights::describe_refresh(cx, cluster),
         "ListNodegroups" => listing("nodegroups", cluster.nodegroups.keys(), input),
         "CreateNodegroup" => {
             nodegroup::create(cx, cluster, input).and_then(|_| group_reply(cluster))
         }
-        "DescribeNodegroup" => group_reply(cluster),
+        "DescribeNodegroup" => group_reply(cluster).map(|mut reply| {
+            if let Some(code) = cx.faults.health_issue(&group) {
+                let issue = json!({"code": code, "message": "Injected health issue"});
+                reply["nodegroup"].set("health", json!({"issues": [issue]}));
+                if reply["nodegroup"]["status"] == "ACTIVE" {
+                    reply["nodegroup"].set("status", "DEGRADED");
+                }
+            }
+            reply
+        }),
         "DeleteNodegroup" => {
             nodegroup::delete(cx, cluster, &group).and_then(|()| group_reply(cluster))
         }

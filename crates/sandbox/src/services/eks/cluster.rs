@@ -14,6 +14,7 @@ use crate::fields::{Fields, Tags};
 use crate::kubernetes::{Endpoint, objects};
 use crate::services::ec2::cidr::parse_cidr;
 use crate::services::ec2::security;
+use crate::services::quotas;
 use crate::world::Cx;
 
 const CREATE_SECONDS: u32 = 540;
@@ -25,6 +26,7 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<String> {
     if cx.eks.clusters.contains_key(&name) {
         refuse!(409 "ResourceInUseException", "Cluster already exists with name: {name}");
     }
+    quotas::CLUSTERS.check(cx, cx.eks.clusters.len() + 1)?;
     let version = input.text_or("version", &versions::name(versions::DEFAULT));
     let Some(minor) = versions::minor(&version).filter(|minor| versions::SUPPORTED.contains(minor))
     else {

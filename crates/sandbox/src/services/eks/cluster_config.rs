@@ -11,9 +11,9 @@ use super::versions;
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
 use crate::services::ec2::cidr::parse_cidr;
+use crate::services::kms;
 use crate::world::Cx;
 
-pub const KMS_KEY: &str = "AWS::KMS::Key";
 const ZONES_WITHOUT_EKS: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
 const TIERS: [&str; 5] = ["standard", "tier-xl", "tier-2xl", "tier-4xl", "tier-8xl"];
 /// Settings that are checked, kept and described, and have no other effect.
@@ -72,10 +72,11 @@ fn merge(kept: &mut Value, given: &Value) {
 pub fn check_key(cx: &Cx, encryption: &Value) -> Result<()> {
     let arn = encryption[0]["provider"].need("keyArn")?;
     match arn.split(':').collect::<Vec<_>>()[..] {
-        ["arn", _, "kms", region, account, resource] if region == cx.region.name => {
-            let id = resource.strip_prefix("key/").unwrap_or(resource);
-            if account == cx.region.account && cx.inert.get(KMS_KEY, id).is_none() {
-                bad_parameter!("The KeyArn in encryptionConfig provider {arn} is not found");
+        ["arn", _, "kms", region, _, _] if region == cx.region.name => {
+            if !kms::is_usable(cx, &arn) {
+                bad_parameter!(
+                    "The KeyArn in encryptionConfig provider {arn} is not found, or cannot be used"
+                );
             }
             Ok(())
         }

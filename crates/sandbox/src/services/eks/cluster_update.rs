@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::cluster_config::{AUTHENTICATION_MODES, check_key};
 use super::errors::bad_parameter;
 use super::state::{Change, Cluster, Config, Status, Target};
-use super::versions;
+use super::{insights, versions};
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
 use crate::world::Cx;
@@ -44,9 +44,8 @@ pub fn version(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Valu
             group.name
         );
     }
-    if !input.is("force")
-        && cx.faults.insights().any(|it| it.status == "ERROR" && it.version == version)
-    {
+    let failing = json!({"filter": {"statuses": ["ERROR"], "kubernetesVersions": [version]}});
+    if !input.is("force") && !insights::list(cx, cluster, &failing).is_empty() {
         refuse!(
             "InvalidRequestException",
             "The cluster has upgrade insights in ERROR. Resolve them, or use force."
@@ -161,25 +160,4 @@ pub fn encrypt(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Valu
     let mut new = cluster.config.clone();
     new.inert.set("encryptionConfig", input["encryptionConfig"].clone());
     Ok(cluster.start_update(cx, "AssociateEncryptionConfig", 900, Change::Config(new), &[]))
-}
-
-/// There are only those that a test has asked for, and each is about a version still to come.
-pub fn insights(cx: &Cx, cluster: &Cluster, input: &Value) -> Vec<Value> {
-    let passes = |key: &str, value: &str| {
-        let asked = input["filter"].texts(key);
-        asked.is_empty() || asked.iter().any(|it| it == value)
-    };
-    let insights = cx.faults.insights().filter(|it| {
-        versions::minor(&it.version) > Some(cluster.minor)
-            && passes("categories", "UPGRADE_READINESS")
-            && passes("kubernetesVersions", &it.version)
-            && passes("statuses", &it.status)
-    });
-    let row = |(index, it): (usize, &crate::faults::Insight)| {
-        json!({
-            "id": index.to_string(), "name": it.name, "category": "UPGRADE_READINESS",
-            "kubernetesVersion": it.version, "insightStatus": {"status": it.status, "reason": it.reason},
-        })
-    };
-    insights.enumerate().map(row).collect()
 }

@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::versions::{self, SUPPORTED};
 use crate::regions::Region;
+use crate::world::Cx;
 
 /// EKS's AMI types, then the images that it has no name for. An image's ID holds its place here.
 const TYPES: &str = "AL2023_x86_64_STANDARD AL2023_x86_64_NVIDIA AL2023_x86_64_NEURON AL2023_ARM_64_STANDARD \
@@ -95,6 +96,10 @@ impl Image {
             }
             _ => format!("{}-{day}", versions::patch(self.minor)),
         }
+    }
+
+    pub fn is_available(self, cx: &Cx) -> bool {
+        self.age == 0 || !cx.faults.withdraws_images()
     }
 
     pub fn architecture(self) -> &'static str {

@@ -1,6 +1,7 @@
 //! EKS: clusters, and the node groups and add-ons in them. Inputs are in the API's own JSON shapes.
 
 pub mod addon;
+mod addon_schema;
 mod addon_software;
 mod api;
 mod checks;
@@ -9,6 +10,7 @@ pub mod cluster_config;
 pub mod cluster_update;
 mod errors;
 pub mod images;
+mod insights;
 mod listing;
 pub mod nodegroup;
 pub mod nodegroup_update;

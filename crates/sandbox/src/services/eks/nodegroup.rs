@@ -13,6 +13,7 @@ use super::{images, nodes, scaling, versions};
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
 use crate::services::ec2::{catalogue, instances};
+use crate::services::quotas;
 use crate::world::Cx;
 
 const CREATE_SECONDS: u32 = 150;
@@ -205,6 +206,8 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
         );
     }
     settings.merge(input)?;
+    quotas::GROUPS.check(cx, cluster.nodegroups.len() + 1)?;
+    quotas::NODES.check(cx, settings.max.try_into().unwrap_or_default())?;
     let mut group = Nodegroup {
         arn: cx.region.arn("eks", &format!("nodegroup/{}/{name}/{}", cluster.name, cx.ids.uuid())),
         name: name.clone(),

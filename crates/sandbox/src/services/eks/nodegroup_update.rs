@@ -9,10 +9,19 @@ use super::state::{
 use super::{scaling, versions};
 use crate::error::{Result, refuse};
 use crate::fields::Fields;
+use crate::services::quotas;
 use crate::world::Cx;
 
 const CONFIG_SECONDS: u32 = 30;
 const VERSION_SECONDS: u32 = 420;
+/// The health issues in spite of which EKS replaces a group's nodes.
+const PASSING_ISSUES: [&str; 5] = [
+    "AsgInstanceLaunchFailures",
+    "InstanceLimitExceeded",
+    "InsufficientFreeAddresses",
+    "ClusterUnreachable",
+    "Ec2LaunchTemplateVersionMismatch",
+];
 
 fn idle<'a>(cluster: &'a Cluster, name: &str) -> Result<&'a Nodegroup> {
     let group = cluster.nodegroup(name)?;
@@ -43,6 +52,7 @@ pub fn config(cx: &mut Cx, cluster: &mut Cluster, name: &str, input: &Value) -> 
     settings.taints.retain(|taint| !set.iter().chain(&dropped).any(|other| taint.same_slot(other)));
     settings.taints.extend(set);
     settings.merge(input)?;
+    quotas::NODES.check(cx, settings.max.try_into().unwrap_or_default())?;
     cluster.nodegroup_mut(name)?.status = Status::Updating;
     Ok(cluster.start_update(
         cx,
@@ -55,6 +65,13 @@ pub fn config(cx: &mut Cx, cluster: &mut Cluster, name: &str, input: &Value) -> 
 
 pub fn version(cx: &mut Cx, cluster: &mut Cluster, name: &str, input: &Value) -> Result<Value> {
     let mut group = idle(cluster, name)?.clone();
+    if cx.faults.health_issue(name).is_some_and(|code| !PASSING_ISSUES.contains(&code)) {
+        refuse!(
+            "InvalidRequestException",
+            "Nodegroup health has issues other than [ {} ]",
+            PASSING_ISSUES.join(", ")
+        );
+    }
     let old = &group.release;
     let minor = match input.text("version").map(|version| (versions::minor(&version), version)) {
         None => cluster.minor,

@@ -4,8 +4,8 @@ use std::cell::LazyCell;
 
 use super::state::{Cluster, Issue, Nodegroup, Status};
 use super::subresources::access::has_node_entry;
-use crate::fields::Tags;
-use crate::kubernetes::aws_auth;
+use crate::fields::{Fields, Tags};
+use crate::kubernetes::{aws_auth, objects};
 use crate::services::ec2::state::Instance;
 use crate::services::ec2::user_data::{Kubelet, Taint};
 use crate::world::Cx;
@@ -66,6 +66,29 @@ pub fn has_cni(cluster: &Cluster) -> bool {
         || cluster.addons.get("vpc-cni").is_some_and(|addon| addon.status != Status::Creating)
 }
 
+/// Whether the CNI on an instance gets credentials that let it assign addresses. Of policies, only
+/// that of IPv6 is looked for, since the usual one lacks it.
+fn cni_can_assign(cx: &Cx, cluster: &Cluster, instance: &Instance) -> bool {
+    let mut identities = cluster.subresources.associations.values();
+    if identities.any(|it| it.fields["serviceAccount"] == "aws-node") {
+        return cx.ec2.reaches_internet(&instance.subnet_id)
+            || cx.ec2.has_endpoint(&cluster.vpc_id, ".eks-auth");
+    }
+    let Some(addon) = cluster.addons.get("vpc-cni").filter(|_| cluster.ip_family == "ipv6") else {
+        return true;
+    };
+    let account = objects::object(cx, &cluster.name, "serviceaccounts", "kube-system", "aws-node");
+    let annotated =
+        account.is_some_and(|it| it["metadata"]["annotations"].has("eks.amazonaws.com/role-arn"));
+    let role = instance.role.as_ref().and_then(|arn| cx.iam.role_by_arn(arn));
+    let mut documents = role.into_iter().flat_map(|role| {
+        let attached = role.attached.iter().filter_map(|arn| cx.iam.policies.get(arn));
+        role.inline.values().chain(attached.map(|policy| &policy.document))
+    });
+    let assigns = |text: String| text.contains("ec2:AssignIpv6Addresses") || text.contains("ec2:*");
+    addon.settings.role_arn.is_some() || annotated || documents.any(|it| assigns(it.to_string()))
+}
+
 /// Whether an add-on's pods have a node to run on.
 pub fn has_room(cx: &Cx, cluster: &Cluster) -> bool {
     let is_tolerated =
@@ -115,7 +138,7 @@ pub fn list<'a>(cx: &'a Cx, cluster: &'a Cluster) -> Vec<Node<'a>> {
         let problem = match is_heard {
             false if !api.kubelets.registered.contains_key(id) => return None,
             false => Some(Node::SILENT),
-            true if !has_cni(cluster) => Some(NO_CNI),
+            true if !has_cni(cluster) || !cni_can_assign(cx, cluster, instance) => Some(NO_CNI),
             true => (instance.group_names.iter().any(|name| cx.faults.nodes_unready(name)))
                 .then_some("container runtime is down"),
         };

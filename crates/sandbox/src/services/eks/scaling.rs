@@ -147,6 +147,8 @@ pub fn replace(cx: &mut Cx, cluster: &Cluster, nodegroup: &Nodegroup) -> Result<
     let old = before.as_ref().map(Group::active_ids).unwrap_or_default();
     configure(cx, cluster, nodegroup);
     let mut new = Vec::new();
+    // EKS needs room for one more instance in each zone, and then takes the old ones in turn.
+    cx.ec2.outgoing = old.iter().skip(nodegroup.subnets.len()).cloned().collect();
     let launched = with_group(cx, &name, |cx, group| {
         for _ in 0..group.desired {
             let id = capacity::launch(cx, group)?;
@@ -155,6 +157,7 @@ pub fn replace(cx: &mut Cx, cluster: &Cluster, nodegroup: &Nodegroup) -> Result<
         }
         Ok(())
     });
+    cx.ec2.outgoing.clear();
     let result = launched.map_err(launch_failure).and_then(|()| {
         let instances = new.iter().filter_map(|id| cx.ec2.instances.get(id).ok());
         let endpoint = cluster.endpoint.address();

@@ -160,6 +160,9 @@ impl AddonSettings {
                 "ConfigurationValue provided in request is not supported: it is not a JSON or YAML object"
             );
         }
+        if let Some(values) = values.as_ref().and_then(|text| serde_saphyr::from_str(text).ok()) {
+            super::addon_schema::check(name, &values)?;
+        }
         Ok(AddonSettings { version: Some((*version).to_owned()), role_arn, values })
     }
 }
@@ -369,6 +372,8 @@ pub struct Subresources {
     pub profiles: BTreeMap<String, Profile>,
     pub provider: Option<Provider>,
     pub capabilities: BTreeMap<String, Capability>,
+    /// When the last refresh of its insights ends, and the versions of the add-ons that it saw.
+    pub refresh: Option<(Time, BTreeMap<String, String>)>,
 }
 
 impl Subresources {

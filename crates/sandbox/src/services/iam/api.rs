@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::create::{create_policy, create_role, document};
 use super::describe::{describe, encode, listing};
-use super::state::no_such;
+use super::state::{POLICIES_PER_ROLE, no_such};
 use crate::error::Result;
 use crate::fields::Fields;
 use crate::world::Cx;
@@ -20,6 +20,16 @@ pub fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
         "GetRole" => return Ok(json!({"Role": describe(cx.iam.role(&role_name()?)?)})),
         _ if action.contains("InstanceProfile") => {
             return super::profiles::handle(cx, action, input);
+        }
+        "CreateUser" | "DeleteUser" | "GetUser" | "ListUsers" => {
+            return super::directory::users(cx, action, input);
+        }
+        "GetPolicy" => return super::directory::policy(cx, &input.need("PolicyArn")?),
+        "ListPolicies" => return super::directory::policies(cx, input),
+        "GetAccountAuthorizationDetails" => return super::directory::roles_in_full(cx, input),
+        "GetAccountSummary" => {
+            let entry = json!({"key": "AttachedPoliciesPerRoleQuota", "value": POLICIES_PER_ROLE});
+            return Ok(json!({"SummaryMap": {"entry": entry}}));
         }
         "ListEntitiesForPolicy" => {
             let arn = input.need("PolicyArn")?;
@@ -95,7 +105,7 @@ pub fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
         }
         "PutRolePolicy" => {
             let policy = document(&input["PolicyDocument"])?;
-            cx.iam.role(&role_name()?)?.inline.insert(input.need("PolicyName")?, policy);
+            cx.iam.role(&role_name()?)?.put_inline(input.need("PolicyName")?, policy)?;
         }
         "DeleteRolePolicy" => {
             let name = input.need("PolicyName")?;

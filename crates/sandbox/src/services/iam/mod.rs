@@ -3,6 +3,7 @@
 mod api;
 pub mod create;
 mod describe;
+mod directory;
 mod oidc;
 mod profiles;
 pub mod state;

@@ -17,6 +17,9 @@ pub struct Iam {
     /// By ARN.
     pub policies: BTreeMap<String, Policy>,
     pub profiles: BTreeMap<String, Profile>,
+    /// Beside the caller, who is always there.
+    #[serde(default)]
+    pub users: BTreeMap<String, Entity>,
     /// By ARN.
     #[serde(default)]
     pub providers: BTreeMap<String, Provider>,
@@ -124,12 +127,24 @@ impl Role {
         self.trust.to_string().contains(&format!("\"{service}.amazonaws.com"))
     }
 
+    /// Adds an inline policy, or replaces the one of that name.
+    pub fn put_inline(&mut self, name: String, document: Value) -> Result<()> {
+        let others = self.inline.iter().filter(|(other, _)| **other != name).map(|(_, it)| it);
+        let text: String = others.chain([&document]).map(Value::to_string).collect();
+        if text.chars().filter(|c| !c.is_whitespace()).count() > INLINE_CHARACTERS {
+            refuse!(409 "LimitExceeded", "Maximum policy size of {INLINE_CHARACTERS} bytes exceeded for role {}", self.entity.name);
+        }
+        self.inline.insert(name, document);
+        Ok(())
+    }
+
     pub fn has_policy(&self, name: &str) -> bool {
         self.attached.iter().any(|arn| arn.rsplit('/').next() == Some(name))
     }
 }
 
 pub const AWS_POLICIES: &str = include_str!("aws_policies.txt");
+const INLINE_CHARACTERS: usize = 10_240;
 pub const POLICIES_PER_ROLE: usize = 20;
 
 pub fn no_such(message: String) -> ApiError {

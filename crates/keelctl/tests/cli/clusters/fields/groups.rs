@@ -46,6 +46,8 @@ fn walk(list: &str, shard: usize) {
     let cloud = Theirs::things("us-west-2");
     cloud.edit("theirs.yaml", "{InstanceType: m5.large}", "{InstanceType: m5.xlarge}");
     cloud.deploy();
+    // Each field has a managed group of its own, which is more than a cluster may usually have.
+    cloud.fault(json!({"kind": "quota", "code": "L-6D54EA21", "value": 100}));
     cloud.write(".ssh/id_rsa.pub", KEY);
     let declare = |group: fn(&Edit) -> &Value| {
         let groups: Value = edits.iter().map(group).cloned().collect();

@@ -93,7 +93,7 @@ fn an_apply_with_no_change_does_not_pass_while_dns_is_down() {
 
 #[test]
 fn secrets_in_scripts_and_in_lists_of_variables_are_neither_shown_nor_saved() {
-    let values = r#"addons: [{name: coredns, configurationValues: '{"env": [{"name": "API_TOKEN", "value": "hunter2"}], "secret": "hunter2"}'}]"#;
+    let values = r#"addons: [{name: vpc-cni, configurationValues: '{"init": {"env": [{"name": "API_TOKEN", "value": "hunter2"}], "secret": "hunter2"}}'}]"#;
     for body in [values, &format!("{WEB}    preBootstrapCommands: ['export TOKEN=hunter2']")] {
         let cloud = cloud_with(body);
         cloud.run("plan -f it.yaml").ok().never_says("hunter2");
@@ -104,14 +104,14 @@ fn secrets_in_scripts_and_in_lists_of_variables_are_neither_shown_nor_saved() {
 
 #[test]
 fn no_value_of_an_addon_or_unknown_flag_of_flux_is_shown_whatever_its_name() {
-    let values = r#"{"passwd": "hunter2", "tokens": ["hunter2"], "password": 7318642, "x": {"credentials": "hunter2"}}"#;
+    let values = r#"{"ipvs": {"passwd": "hunter2", "tokens": ["hunter2"], "password": 7318642, "x": {"credentials": "hunter2"}}}"#;
     let flux = "gitops: {flux: {gitProvider: git, flags: {path: prod, url: 'https://jo:hunter2@example.com'}}}";
     let cloud = cloud_with(&format!(
         "addons: [{{name: kube-proxy, configurationValues: '{values}'}}]\n{flux}"
     ));
     let hides = |ran: Ran| ran.ok().never_says("hunter2").never_says("7318642");
     hides(cloud.run("plan -f it.yaml --out saved"))
-        .says("configurationValues.passwd")
+        .says("configurationValues.ipvs.passwd")
         .says("--path=prod");
     assert!(["hunter2", "7318642"].iter().all(|it| !cloud.read("saved").contains(it)));
     hides(cloud.run("apply -f it.yaml --yes -o json"));

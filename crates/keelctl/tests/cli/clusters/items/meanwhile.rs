@@ -98,16 +98,19 @@ fn upgrade_cni(cloud: &Cloud) -> &'static str {
 #[test]
 fn a_saved_edit_of_values_neither_downgrades_an_addon_nor_undoes_a_newer_edit() {
     let cloud = live("");
-    rewrite(&cloud, "addons: [{name: vpc-cni, configurationValues: 'a: first'}]");
+    rewrite(&cloud, "addons: [{name: vpc-cni, configurationValues: 'env: {A: first}'}]");
     cloud.run("plan -f it.yaml --out saved").ok();
     let newest = upgrade_cni(&cloud);
     cloud.run("apply --plan saved --yes").ok();
     assert_eq!(addon(&cloud, "vpc-cni")["addonVersion"], newest);
 
-    cloud.write("newer.yaml", file("addons: [{name: vpc-cni, configurationValues: 'a: second'}]"));
+    cloud.write(
+        "newer.yaml",
+        file("addons: [{name: vpc-cni, configurationValues: 'env: {A: second}'}]"),
+    );
     cloud.run("apply -f newer.yaml --yes").ok();
     cloud.run("apply --plan saved --yes").exits(3);
-    assert_eq!(addon(&cloud, "vpc-cni")["configurationValues"], "a: second");
+    assert_eq!(addon(&cloud, "vpc-cni")["configurationValues"], "env: {A: second}");
 }
 
 #[test]
@@ -115,7 +118,7 @@ fn an_addon_that_is_upgraded_while_its_role_is_made_keeps_its_version() {
     let cloud = live("");
     rewrite(
         &cloud,
-        "iam: {withOIDC: true}\naddons: [{name: vpc-cni, configurationValues: 'a: 1'}]",
+        "iam: {withOIDC: true}\naddons: [{name: vpc-cni, configurationValues: 'env: {}'}]",
     );
     cloud.fault(json!({"kind": "hold", "stack": "*-addon-vpc-cni"}));
     let run = cloud.start("apply -f it.yaml --yes");
@@ -126,7 +129,7 @@ fn an_addon_that_is_upgraded_while_its_role_is_made_keeps_its_version() {
     let cni = addon(&cloud, "vpc-cni");
     assert_eq!(
         (&cni["addonVersion"], &cni["configurationValues"]),
-        (&json!(newest), &json!("a: 1"))
+        (&json!(newest), &json!("env: {}"))
     );
 }
 

@@ -150,7 +150,7 @@ fn addons_and_pod_identities() {
     );
     add_addon(
         &cloud,
-        json!({"addonName": "vpc-cni", "serviceAccountRoleArn": cni, "configurationValues": "{\"a\":1}", "tags": {"team": "net"}}),
+        json!({"addonName": "vpc-cni", "serviceAccountRoleArn": cni, "configurationValues": "{\"branchENICooldown\":1}", "tags": {"team": "net"}}),
     );
     add_addon(&cloud, json!({"addonName": "eks-pod-identity-agent"}));
     let pods = || trusting("pods.eks.amazonaws.com");
@@ -183,13 +183,13 @@ fn addons_and_pod_identities() {
   withOIDC: true
   podIdentityAssociations: [{namespace: web, serviceAccountName: app, wellKnownPolicies: {externalDNS: true}}]
 addons:
-  - {name: vpc-cni, configurationValues: 'a: 1', tags: {team: net}}
+  - {name: vpc-cni, configurationValues: 'branchENICooldown: 1', tags: {team: net}}
   - {name: eks-pod-identity-agent, version: latest}
   - {name: amazon-cloudwatch-observability, useDefaultPodIdentityAssociations: true}");
     has_empty_plan(&cloud);
-    cloud.edit("it.yaml", "'a: 1'", "'a: 2'");
+    cloud.edit("it.yaml", "'branchENICooldown: 1'", "'branchENICooldown: 2'");
     cloud.converges_by(&[
-        "update cluster/shop/addon/vpc-cni: configurationValues.a (hidden) -> (hidden)",
+        "update cluster/shop/addon/vpc-cni: configurationValues.branchENICooldown (hidden) -> (hidden)",
     ]);
     assert_eq!(addon(&cloud, "vpc-cni")["serviceAccountRoleArn"], cni);
     is_destroyed(&cloud);

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::fields::Fields;
 use crate::services::ec2::state::{Gateway, RouteTable};
 use crate::services::ec2::{network, routing};
+use crate::services::quotas;
 use crate::world::Cx;
 
 pub(super) fn update_tags(cx: &mut Cx, job: &Job) -> Result<()> {
@@ -82,6 +83,7 @@ pub static KINDS: &[Kind] = &[
         attributes: "InternetGatewayId",
         seconds: (16, 2, 2),
         create: |cx, job| {
+            quotas::GATEWAYS.check(cx, cx.ec2.gateways.values().count() + 1)?;
             Ok(cx.ec2.gateways.add(
                 cx.ids.ec2("igw"),
                 Gateway { vpc_id: None },
@@ -164,7 +166,7 @@ pub static KINDS: &[Kind] = &[
         properties: "Domain InstanceId PublicIpv4Pool Address* IpamPoolId* NetworkBorderGroup* TransferAddress* Tags[",
         attributes: "AllocationId PublicIp",
         seconds: (16, 2, 2),
-        create: |cx, job| Ok(routing::allocate_address(cx, job.stamped().tags("Tags"))),
+        create: |cx, job| routing::allocate_address(cx, job.stamped().tags("Tags")),
         update: |cx, job| update_tags(cx, &Job { id: &cx.ec2.allocation_of(job.id), ..*job }),
         delete: |cx, job| cx.ec2.release_address(&cx.ec2.allocation_of(job.id)),
         read: |cx, ip, _| Ok(json!({"PublicIp": ip, "AllocationId": cx.ec2.allocation_of(ip)})),

@@ -171,7 +171,7 @@ fn set_inline(cx: &mut Cx, old: &Value, new: &Value) -> Result<()> {
         }
     }
     for name in new.texts("Roles") {
-        cx.iam.role(&name)?.inline.insert(new.need("PolicyName")?, policy.clone());
+        cx.iam.role(&name)?.put_inline(new.need("PolicyName")?, policy.clone())?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use super::handler::{BASE, Kind};
 use super::storage::{put, remove};
 use crate::error::refuse;
 use crate::fields::Fields;
-use crate::services::eks::cluster_config::KMS_KEY;
+use crate::services::kms::KMS_KEY;
 
 const ANCHOR: &str = "AWS::RolesAnywhere::TrustAnchor";
 const PROFILE: &str = "AWS::RolesAnywhere::Profile";

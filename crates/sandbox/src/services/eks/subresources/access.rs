@@ -26,6 +26,12 @@ fn policy(region: &Region, name: &str) -> String {
     format!("arn:{}:eks::aws:cluster-access-policy/AmazonEKS{name}Policy", region.partition())
 }
 
+/// The access policies, as ListAccessPolicies has them.
+pub fn policies(region: &Region) -> impl Iterator<Item = Value> {
+    let row = |name| json!({"name": format!("AmazonEKS{name}Policy"), "arn": policy(region, name)});
+    POLICIES.split_whitespace().map(row)
+}
+
 fn caller(region: &Region) -> String {
     region.iam_arn("user/sandbox")
 }
@@ -173,7 +179,7 @@ pub fn find<'a>(cluster: &'a mut Cluster, principal: &str) -> Result<&'a mut Ent
         .ok_or_else(|| not_found("The specified principalArn could not be found.".to_owned()))
 }
 
-/// The sandbox knows no users, and nothing of other accounts, so it believes in those.
+/// The sandbox knows nothing of other accounts, so it believes in their principals.
 pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<String> {
     check_mode(cluster)?;
     let (principal, kind) = (input.need("principalArn")?, input.text_or("type", "STANDARD"));
@@ -183,6 +189,11 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
     let is_own_role = principal.starts_with(&cx.region.iam_arn("role/"));
     let is_valid = match is_own_role {
         true => cx.iam.role_by_arn(&principal).is_some(),
+        false if principal.starts_with(&cx.region.iam_arn("user/")) => {
+            kind == "STANDARD"
+                && (principal == caller(cx.region)
+                    || cx.iam.users.values().any(|user| user.arn == principal))
+        }
         false => {
             kind == "STANDARD"
                 && principal.starts_with(&format!("arn:{}:iam::", cx.region.partition()))

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::state::Cluster;
 use crate::error::{ApiError, Result};
+use crate::services::quotas;
 use crate::wire::Route;
 use crate::world::Cx;
 
@@ -54,6 +55,9 @@ pub fn handle(cx: &mut Cx, cluster: &mut Cluster, action: &str, input: &Value) -
     };
     if !action.starts_with("List") && !action.starts_with("De") {
         cluster.check_up()?;
+    }
+    if action == "CreateFargateProfile" {
+        quotas::PROFILES.check(cx, cluster.subresources.profiles.len() + 1)?;
     }
     handler(cx, cluster, action, input)
 }
