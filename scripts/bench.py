@@ -5,11 +5,12 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import cluster, controller, deploy, stacks
+from benchmarks import cluster, controller, deploy, fleet, stacks
 
 ROWS = {
     "validate": cluster.report_validate,
     "plan": cluster.report_plan,
+    "fleet": fleet.report,
     "watch": stacks.report_watching,
     "unchanged": stacks.report_unchanged,
     "deploy": deploy.report,

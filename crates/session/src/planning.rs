@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use keelctl_kind::{PlanOptions, Planned, Previews, Request, Source, Upstream};
 use keelctl_manifest::is_unknown;
-use keelctl_plan::{Failure, PlanError, Secrets, Selection, Target};
+use keelctl_plan::{Failure, PlanError, Refusal, Secrets, Section, Selection, Target, listed};
 
 use crate::accounts::Accounts;
 use crate::dependencies::{self, Waiting};
@@ -33,11 +33,8 @@ fn choose(needs: &Needs, selection: &Selection, is_destroy: bool) -> [BTreeSet<u
         target(inner).address.relative_to(&target(outer).address).is_some()
     };
     let follows = |from: usize, to: usize| {
-        let is_tied = if is_destroy {
-            needs.needs(to, from)
-        } else {
-            needs.needs(from, to) || is_inside(from, to)
-        };
+        // A destroy deletes no document that was not named, but for those inside a cluster.
+        let is_tied = if is_destroy { is_inside(to, from) } else { needs.needs(from, to) || is_inside(from, to) };
         is_tied && !selection.excludes(&target(to).address, &target(to).region)
     };
     let chosen = needs.closure(own, follows);
@@ -46,6 +43,21 @@ fn choose(needs: &Needs, selection: &Selection, is_destroy: bool) -> [BTreeSet<u
         |to: &usize| chosen.iter().any(|from| follows(*from, *to) && !is_inside(*from, *to));
     let needed = chosen.iter().copied().filter(is_needed).collect();
     [chosen, needed]
+}
+
+/// Refuses to delete a document that one which the run leaves out refers to.
+fn refuse_if_needed(needs: &Needs, chosen: &BTreeSet<usize>, graph: &mut Graph) {
+    let staying: Vec<usize> = (0..needs.0.len()).filter(|at| !chosen.contains(at)).collect();
+    for going in chosen {
+        let target = &needs.0[*going].target;
+        let users = staying.iter().filter(|at| needs.refers_to(**at, *going));
+        let users = listed(users.map(|at| &needs.0[*at].target.address));
+        let is_deleted = |it: &&mut Section| it.target == *target && it.changes.iter().any(|it| it.address == target.address);
+        if !users.is_empty() && let Some(section) = graph.sections.iter_mut().find(is_deleted) {
+            let hint = "Destroy them together, or take the reference out of the files.";
+            section.refusals.push(Refusal::new(&target.address, format!("{users} would stay, and refers to it"), hint));
+        }
+    }
 }
 
 impl Planning<'_> {
@@ -79,6 +91,9 @@ impl Planning<'_> {
             true => self.destroy(&manifests.at(&chosen), graph).await?,
             false => self.converge((&manifests, &needs), &chosen, options, graph).await?,
         }
+        if is_destroy {
+            refuse_if_needed(&needs, &chosen, graph);
+        }
         let mut roles: HashMap<Target, Role> =
             needs.0.iter().map(|it| (it.target.clone(), accounts.role_of(it.document))).collect();
         if let Some(id) = &settings.environment {
@@ -105,7 +120,7 @@ impl Planning<'_> {
             let waiting =
                 graph.sections.iter().filter(|it| it.is_partial()).map(|it| &it.target.address);
             let message =
-                format!("nothing can start, since these wait: {}", keelctl_plan::listed(waiting));
+                format!("nothing can start, since these wait: {}", listed(waiting));
             let hint =
                 "Each needs something that another has yet to make, or that this run leaves out.";
             return Err(Failure::new(message).hint(hint).into());

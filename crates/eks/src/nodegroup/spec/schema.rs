@@ -15,7 +15,7 @@ use crate::spec::edit::Edit::{self, InPlace, Refused, Replaces, ReplacesGroup, R
 const EDITS: &[(&str, Option<Edit>, Option<Edit>)] = &[
     ("name", Some(Replaces), Some(Replaces)),
     ("minSize maxSize desiredCapacity updateConfig iam", Some(InPlace), Some(InPlace)),
-    ("asgSuspendProcesses propagateASGTags", Some(InPlace), Some(InPlace)),
+    ("asgSuspendProcesses propagateASGTags tags", Some(InPlace), Some(InPlace)),
     (
         "privateNetworking availabilityZones subnets efaEnabled",
         Some(ReplacesGroup),

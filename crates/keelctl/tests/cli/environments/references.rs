@@ -28,7 +28,9 @@ fn a_document_follows_the_output_that_it_takes() {
     assert!(cloud.planned().contains(&"wait stack/down".to_owned()));
     cloud.converges();
     cloud.run("stack outputs down Name").ok().says("of-two");
-    cloud.forget_calls();
+    cloud.without_writes(|| {
+        cloud.run("destroy -f it.yaml --yes --target stack/up").exits(3).says("stack/down would stay");
+    });
     cloud.is_destroyed_whole();
     assert_eq!(cloud.writes(), ["DeleteStack down", "DeleteStack up"]);
 }

@@ -1,5 +1,6 @@
 //! What ships beside the binary.
 
+mod manual;
 mod permissions;
 
 use std::fs::File;
@@ -38,6 +39,21 @@ fn each_command_has_a_man_page() {
     assert!(home.read("man/man1/keelctl.1").contains("Exit codes"));
     assert!(home.read("man/man1/keelctl-stack-deploy.1").contains(r"\-\-template\-file"));
     home.run("man --out-dir man/man1/keelctl.1").exits(1).says("cannot write to");
+}
+
+#[test]
+fn the_installer_takes_only_an_archive_with_the_right_checksum() {
+    let home = Home::offline();
+    home.write("stage/bin/keelctl", "#!/bin/sh\necho keelctl 1.2.3\n");
+    let pack = "chmod +x stage/bin/keelctl && tar -czf it.tar.gz stage && sha256sum it.tar.gz >it.tar.gz.sha256";
+    Server::start(home.command("sh").args(["-c", pack])).finish().ok();
+    let install = || Server::start(script(&home, "install").arg("it.tar.gz")).finish();
+    let checksum = home.read("it.tar.gz.sha256");
+    home.write("it.tar.gz.sha256", format!("0{checksum}"));
+    install().exits(1).says("does not have its checksum");
+    assert!(!home.path(".local").exists());
+    home.write("it.tar.gz.sha256", checksum);
+    install().ok().says("Installed keelctl 1.2.3").says("to your PATH");
 }
 
 fn try_on(cloud: &Cloud, answer: &str) -> Ran {

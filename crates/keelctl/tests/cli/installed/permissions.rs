@@ -74,7 +74,7 @@ fn the_policies_allow_the_calls_that_the_sandbox_logs() {
 
 #[test]
 fn the_policies_have_each_call_in_the_source_and_no_other() {
-    let services = "AutoScaling|CloudFormation|Ec2|Eks|Elb|Iam|Kms|Logs|S3|ServiceQuotas|Ssm|Sts";
+    let services = "AutoScaling|CloudFormation|Ec2|Eks|Elb|Iam|Kms|Logs|S3|SecretsManager|ServiceQuotas|Ssm|Sts";
     let call = format!(r#"(?:call\((?:\w+::)*(?:{services}),|ACTION:&str=|send!\()"(\w+)""#);
     let (call, mut called) = (Regex::new(&call).unwrap(), BTreeSet::new());
     for name in ["asg", "aws", "eks", "keelctl", "stack"] {

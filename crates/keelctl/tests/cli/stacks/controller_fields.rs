@@ -24,7 +24,7 @@ fn a_value_from_the_cluster_is_kept_and_never_guessed() {
 }
 
 #[test]
-fn a_role_of_another_account_is_refused_and_the_rest_has_no_effect() {
+fn a_role_that_cannot_be_assumed_stops_the_run_and_the_rest_has_no_effect() {
     let cloud = live(TEMPLATE);
     cloud.append(
         "it.yaml",
@@ -34,8 +34,8 @@ fn a_role_of_another_account_is_refused_and_the_rest_has_no_effect() {
     cloud.run("plan -f it.yaml --detailed-exitcode").ok();
     cloud.edit("it.yaml", "123456789012", "210987654321");
     cloud.without_writes(|| {
-        cloud.apply().exits(3).says("these credentials are of account 123456789012");
-        cloud.run("destroy -f it.yaml --yes").exits(3);
+        cloud.apply().exits(1).says("not authorized to perform: sts:AssumeRole");
+        cloud.run("destroy -f it.yaml --yes").exits(1);
     });
     cloud.edit("it.yaml", "1h", "daily");
     cloud.run("validate -f it.yaml").exits(1).says("`daily` is not a duration");
