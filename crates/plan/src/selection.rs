@@ -35,7 +35,8 @@ impl Selection {
         address.ancestors().any(|it| self.names(&self.excludes, &it, region))
     }
 
-    fn targets(&self, address: &Address, region: &str) -> bool {
+    /// Whether the thing, or one that it is inside, is a target.
+    pub fn targets(&self, address: &Address, region: &str) -> bool {
         let is_control_plane = |it: &Address| {
             it.kind() == "cluster" && it.ancestors().count() == 1 && !self.takes_whole_clusters
         };
@@ -74,7 +75,8 @@ impl Selection {
     /// things counts as targeted.
     ///
     /// A change stays or goes with all its steps, and a step with all its changes. What a target
-    /// needs comes with it, and what needs an excluded change goes with that. Refusals always stay.
+    /// needs comes with it, and what needs an excluded change goes with that. A refusal stays, unless all of
+    /// its top-level thing is excluded.
     pub fn apply<Op>(&self, plan: &mut Plan<Op>, needed: &BTreeSet<Target>) -> Vec<Step<Op>> {
         if self.is_everything() {
             return Vec::new();
@@ -166,6 +168,9 @@ impl Selection {
         };
         let left_out: Vec<_> = section.changes.extract_if(.., |it| goes(&it.address)).collect();
         section.notices.retain(|it| !self.excludes(&it.address, &target.region));
+        if self.excludes(&target.address, &target.region) {
+            section.refusals.clear();
+        }
         let mut told = HashSet::new();
         for change in left_out {
             let why = match &change.address {

@@ -13,6 +13,7 @@ mod error;
 mod execution;
 mod inputs;
 mod kinds;
+mod limits;
 mod locks;
 mod losses;
 mod manifests;

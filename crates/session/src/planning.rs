@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use keelctl_kind::{PlanOptions, Planned, Previews, Request, Source, Upstream};
 use keelctl_manifest::is_unknown;
-use keelctl_plan::{Failure, PlanError, Refusal, Secrets, Section, Selection, Target, listed};
+use keelctl_plan::{Failure, PlanError, Secrets, Selection, Target, listed};
 
 use crate::accounts::Accounts;
 use crate::dependencies::{self, Waiting};
 use crate::engines::Goal;
+use crate::limits::{choose, refuse_idle_exclusions, refuse_if_needed};
 use crate::op::{Graph, Op, Role};
 use crate::references::{self, Needs, Purpose};
 use crate::{Error, Manifests, drift, environment};
@@ -18,46 +19,6 @@ pub(crate) struct Planning<'a> {
     pub(crate) accounts: &'a Accounts,
     pub(crate) goal: &'a Goal,
     pub(crate) previews: Previews,
-}
-
-/// The documents that `--target` and `--exclude` leave to plan, and those among them that are wanted
-/// only because a target needs them.
-fn choose(needs: &Needs, selection: &Selection, is_destroy: bool) -> [BTreeSet<usize>; 2] {
-    let target = |at: usize| &needs.0[at].target;
-    let own: BTreeSet<usize> =
-        (0..needs.0.len()).filter(|at| selection.may_select(target(*at))).collect();
-    if selection.targets.is_empty() {
-        return [own, BTreeSet::new()];
-    }
-    let is_inside = |inner: usize, outer: usize| {
-        target(inner).address.relative_to(&target(outer).address).is_some()
-    };
-    let follows = |from: usize, to: usize| {
-        // A destroy deletes no document that was not named, but for those inside a cluster.
-        let is_tied = if is_destroy { is_inside(to, from) } else { needs.needs(from, to) || is_inside(from, to) };
-        is_tied && !selection.excludes(&target(to).address, &target(to).region)
-    };
-    let chosen = needs.closure(own, follows);
-    // Of a cluster, what runs in it takes only the steps that it waits for.
-    let is_needed =
-        |to: &usize| chosen.iter().any(|from| follows(*from, *to) && !is_inside(*from, *to));
-    let needed = chosen.iter().copied().filter(is_needed).collect();
-    [chosen, needed]
-}
-
-/// Refuses to delete a document that one which the run leaves out refers to.
-fn refuse_if_needed(needs: &Needs, chosen: &BTreeSet<usize>, graph: &mut Graph) {
-    let staying: Vec<usize> = (0..needs.0.len()).filter(|at| !chosen.contains(at)).collect();
-    for going in chosen {
-        let target = &needs.0[*going].target;
-        let users = staying.iter().filter(|at| needs.refers_to(**at, *going));
-        let users = listed(users.map(|at| &needs.0[*at].target.address));
-        let is_deleted = |it: &&mut Section| it.target == *target && it.changes.iter().any(|it| it.address == target.address);
-        if !users.is_empty() && let Some(section) = graph.sections.iter_mut().find(is_deleted) {
-            let hint = "Destroy them together, or take the reference out of the files.";
-            section.refusals.push(Refusal::new(&target.address, format!("{users} would stay, and refers to it"), hint));
-        }
-    }
 }
 
 impl Planning<'_> {
@@ -105,6 +66,9 @@ impl Planning<'_> {
             };
             roles.extend(environment::plan(accounts, intent, &needs, graph).await?);
         }
+        if options.prune {
+            refuse_idle_exclusions(&needs, &selection, graph);
+        }
         dependencies::order_named(&needs, is_destroy, graph);
         accounts.discard(&selection.apply(graph, &needs.targets(&needed))).await;
         if !is_destroy {
@@ -119,8 +83,7 @@ impl Planning<'_> {
         {
             let waiting =
                 graph.sections.iter().filter(|it| it.is_partial()).map(|it| &it.target.address);
-            let message =
-                format!("nothing can start, since these wait: {}", listed(waiting));
+            let message = format!("nothing can start, since these wait: {}", listed(waiting));
             let hint =
                 "Each needs something that another has yet to make, or that this run leaves out.";
             return Err(Failure::new(message).hint(hint).into());

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use keelctl_manifest::Problems;
+use keelctl_manifest::{Problems, closest};
 use keelctl_plan::{Failure, count, listed};
 use keelctl_session::{Environment, Project};
 
@@ -100,8 +100,11 @@ impl Context<'_> {
     }
 }
 
+/// The parts of a cluster that are most often left out of a run.
+const SORTS_OF_PARTS: [&str; 4] = ["nodegroup", "addon", "release", "fargateprofile"];
+
 /// A `--target` or `--exclude` that names nothing is a typo, and would do more than was meant.
-/// What is pruned is in no file, so with `prunes` any stack or group may be named.
+/// What is pruned is in no file, so with `prunes` the plan itself checks stacks and groups.
 pub fn check_limits(
     environments: &[Environment],
     limits: &Limits,
@@ -111,10 +114,15 @@ pub fn check_limits(
         let (settings, documents) =
             (&environment.session.settings, environment.manifests.described());
         let plain = pattern.split('@').next().unwrap_or_default();
-        let group = plain.split_once("/nodegroup/").and_then(|(_, rest)| rest.split('/').next());
-        let group = group.filter(|it| !it.contains(['*', '?']) && !prunes);
+        let parts: Vec<&str> = plain.split('/').collect();
+        let (sort, name) = match parts[..] {
+            ["cluster", _, sort, name, ..] => (sort, Some(name)),
+            _ => ("", None),
+        };
+        let is_misspelt = closest(sort, SORTS_OF_PARTS).is_some_and(|meant| meant != sort);
+        let group = name.filter(|it| sort == "nodegroup" && !it.contains(['*', '?']) && !prunes);
         (prunes && settings.environment.is_some() && pattern.starts_with("stack/"))
-            || documents.iter().any(|it| {
+            || documents.iter().filter(|_| !is_misspelt).any(|it| {
                 let has_group = |name| it.document().is_some_and(|it| it.texts().contains(&name));
                 let target = it.target(settings);
                 // A region that the settings leave to the AWS profile is not known yet.
@@ -123,9 +131,8 @@ pub fn check_limits(
             })
     };
     for (flag, patterns) in [("--target", &limits.target), ("--exclude", &limits.exclude)] {
-        if let Some(pattern) =
-            patterns.iter().find(|it| !environments.iter().any(|at| names_something(it, at)))
-        {
+        let is_idle = |it: &&String| !environments.iter().any(|at| names_something(it, at));
+        if let Some(pattern) = patterns.iter().find(is_idle) {
             let hint = "An address looks like stack/NAME or cluster/NAME/nodegroup/GROUP. `keelctl validate` lists the documents.";
             return Err(Failure::new(format!("{flag} {pattern} names nothing in the files"))
                 .hint(hint)

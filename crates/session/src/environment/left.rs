@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use keelctl_kind::{Kind, PlanOptions, Previews, Request, Settings, Work};
+use keelctl_kind::{Kind, PlanOptions, Previews, Request, Settings, Source, Work};
+use keelctl_manifest::Reference;
 use keelctl_plan::{
     Action, Change, Fate, Loss, NoticeKind, Plan, Refusal, Section, Target, listed,
 };
-use keelctl_stack::{LiveStack, NamedStack, Regions, StackKind, StackVerb};
+use keelctl_stack::{LiveResource, LiveStack, NamedStack, Regions, StackKind, StackVerb};
 
 use super::record::Record;
 use crate::Error;
+use crate::references::Needs;
 
 pub(super) enum Left {
     /// It has gone, or another of its name has taken its place. Only the record is left.
@@ -45,16 +47,17 @@ pub(super) fn listing(target: &Target, way_out: &str) -> Section {
 }
 
 /// Plans deleting a stack that left the files. Nobody asked for that by name, so its data is a loss.
-/// `others` are the stacks of its region that are pruned too, and `users` the documents that still
-/// refer to it.
+/// `others` are the stacks of its region that are pruned too.
 pub(super) async fn prune(
     (regions, settings): (&Regions, &Settings),
     (target, live, record): (&Target, &LiveStack, &Record),
-    (others, users): (&BTreeSet<&str>, &[&Target]),
+    (others, needs): (&BTreeSet<&str>, &Needs<'_>),
 ) -> Result<Plan<Arc<dyn Work>>, Error> {
     let stacks = regions.get(&target.region).await;
     let (address, mut section) = (&target.address, Section::new(target.clone()));
     let importers = stacks.importers(live.exports.clone()).await;
+    let resources = stacks.resources(&live.id).await?;
+    let users = users_of(needs, target, &resources);
     if !users.is_empty() {
         let reason = format!(
             "it left the files, but {} still refers to it",
@@ -83,7 +86,6 @@ pub(super) async fn prune(
     };
     let mut plan =
         StackKind::new(regions.clone(), settings, Some(named)).plan(&[], &request).await?.plan;
-    let resources = stacks.resources(&live.id).await?;
     let losses: Vec<Loss> = resources.iter().filter_map(|it| it.loss(&live.name)).collect();
     for change in plan.sections.iter_mut().flat_map(|it| &mut it.changes) {
         let own = losses.iter().filter(|it| it.address == change.address);
@@ -97,4 +99,33 @@ pub(super) async fn prune(
         }
     }
     Ok(plan.map(|op| Arc::new(op) as _))
+}
+
+/// The documents that take an output of the stack at `target`, or the value of one of its `resources`.
+fn users_of<'a>(needs: &'a Needs, target: &Target, resources: &[LiveResource]) -> Vec<&'a Target> {
+    let name = target.address.name();
+    let going = resources.iter().filter(|it| !it.is_retained);
+    let ids: Vec<&str> = going.filter_map(|it| it.physical_id.as_deref()).collect();
+    let takes = |reference: &Reference| match reference {
+        Reference::Output { stack, .. } => stack == name,
+        Reference::Attribute { cluster: id, .. } | Reference::Parameter(id) => {
+            ids.contains(&id.as_str())
+        }
+        // A secret's ARN is its name, a dash and six characters.
+        Reference::Secret { id, .. } => ids.iter().any(|it| {
+            it == id
+                || it
+                    .rsplit_once('-')
+                    .is_some_and(|(arn, _)| arn.ends_with(&format!(":secret:{id}")))
+        }),
+    };
+    let users = needs.0.iter().filter(|node| {
+        node.target.region == target.region
+            && (node.uses.iter().any(|(used, _)| takes(&used.reference))
+                || node
+                    .document
+                    .links(&target.region)
+                    .reads_from(&[Source::Stack(name.to_owned())]))
+    });
+    users.map(|node| &node.target).collect()
 }

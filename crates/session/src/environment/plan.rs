@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use keelctl_eks::EksKind;
-use keelctl_kind::{EnvironmentId, Kind, Source};
-use keelctl_manifest::Reference;
+use keelctl_kind::{EnvironmentId, Kind};
 use keelctl_plan::{Action, Address, Change, Draft, FieldChange, Section, Shown, StepId, Target};
 use keelctl_stack::{LiveStack, StackKind};
 
@@ -99,7 +98,7 @@ pub(crate) async fn plan(
     for (node, place) in declared.iter().filter(|(it, _)| !it.document.is_suspended()) {
         planner.declared(&node.target, place, &own_places);
     }
-    let in_files: BTreeSet<&Target> = declared.iter().map(|(it, _)| &it.target).collect();
+    let in_files = declared.iter().map(|(it, place)| (&it.target, place)).collect();
     let roles = planner.undeclared(needs, &in_files).await?;
     planner.forget_places();
     Ok(roles)
@@ -251,19 +250,22 @@ impl Planner<'_> {
     async fn undeclared(
         &mut self,
         needs: &Needs<'_>,
-        in_files: &BTreeSet<&Target>,
+        in_files: &BTreeMap<&Target, &Place>,
     ) -> Result<HashMap<Target, Role>, Error> {
         let mut recorded = Vec::new();
         for (place, records) in &self.records {
             for (address, record) in records.iter().filter(|(_, it)| it.is_of(self.intent.id)) {
                 let target = Target { address: address.clone(), region: place.region.clone() };
                 recorded.extend(
-                    (!in_files.contains(&target)).then(|| (target, place.clone(), record.clone())),
+                    (in_files.get(&target) != Some(&place))
+                        .then(|| (target, place.clone(), record.clone())),
                 );
             }
         }
-        let (accounts, selection) = (self.accounts, self.accounts.settings().selection());
-        recorded.retain(|(target, ..)| selection.may_select(target));
+        let accounts = self.accounts;
+        let planned: BTreeSet<&Target> = self.graph.sections.iter().map(|it| &it.target).collect();
+        // A document that is not planned may be about to let go of a stack, or may not.
+        let is_whole = needs.0.iter().all(|it| planned.contains(&it.target));
         let mut reads = Vec::new();
         for (target, place, record) in &recorded {
             reads.push(async move {
@@ -279,6 +281,16 @@ impl Planner<'_> {
         for ((target, place, record), left) in recorded.iter().zip(found) {
             let at = self.graph.sections.len();
             match left {
+                // Its document has moved to another account, and the two cannot be in one plan.
+                Left::Gone if in_files.contains_key(target) => {}
+                _ if in_files.contains_key(target) => {
+                    let account = accounts.number(&place.role()).unwrap_or_default();
+                    let message = format!(
+                        "the one that this environment deployed in account {account} stays there"
+                    );
+                    let own = self.graph.sections.iter_mut().filter(|it| it.target == *target);
+                    own.for_each(|it| it.notice(&target.address, &message));
+                }
                 Left::Gone if self.intent.prunes || self.intent.is_destroy => {
                     self.graph.sections.push(Section::new(target.clone()));
                     self.forget(at, place);
@@ -294,17 +306,20 @@ impl Planner<'_> {
                 Left::Stack(_) if !self.intent.prunes => {
                     self.graph.sections.push(left::listing(target, "`apply --prune` deletes it"));
                 }
+                Left::Stack(_) if !is_whole => {
+                    let way_out = "only a run that plans every document prunes it";
+                    self.graph.sections.push(left::listing(target, way_out));
+                }
                 Left::Stack(live) => {
                     let beside = recorded.iter().filter(|(_, there, _)| there == place);
                     let others = beside.map(|(it, ..)| it.address.name()).collect();
-                    let (role, users) = (place.role(), users_of(needs, target));
+                    let role = place.role();
                     let scope = (&accounts.regions(&role), accounts.settings());
                     let plan =
-                        left::prune(scope, (target, &live, record), (&others, &users)).await?;
+                        left::prune(scope, (target, &live, record), (&others, needs)).await?;
                     let mut plan =
                         Op::of_kind(accounts.place_of_kind(StackKind::TYPE), &role, plan);
                     for step in &mut plan.steps {
-                        step.needs = Some(step.after.clone());
                         step.after.extend(staying.iter().cloned());
                     }
                     let deletes = !plan.steps.is_empty();
@@ -321,6 +336,7 @@ impl Planner<'_> {
                 }
             }
         }
+        recorded.retain(|(target, ..)| !in_files.contains_key(target));
         Ok(recorded.into_iter().map(|(target, place, _)| (target, place.role())).collect())
     }
 
@@ -363,19 +379,4 @@ fn own_change(draft: &mut Draft<Op>) -> Shown {
     let address = draft.target().address.clone();
     let found = draft.shown().find(|(_, it)| it.address == address).map(|(shown, _)| shown);
     found.unwrap_or_else(|| draft.show(Change::new(address, Action::Update)))
-}
-
-/// The documents that take an output of the stack at `target`.
-fn users_of<'a>(needs: &'a Needs, target: &Target) -> Vec<&'a Target> {
-    let name = target.address.name();
-    let takes = |it: &Reference| matches!(it, Reference::Output { stack, .. } if stack == name);
-    let users = needs.0.iter().filter(|node| {
-        node.target.region == target.region
-            && (node.uses.iter().any(|(used, _)| takes(&used.reference))
-                || node
-                    .document
-                    .links(&target.region)
-                    .reads_from(&[Source::Stack(name.to_owned())]))
-    });
-    users.map(|node| &node.target).collect()
 }

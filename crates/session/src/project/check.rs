@@ -1,6 +1,7 @@
 //! What is wrong with a project.
 
 use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
 
 use keelctl_manifest::{Document, FieldPath, Problem, Problems, closest};
 
@@ -99,6 +100,20 @@ pub(super) fn check(manifest: &Manifest, document: &Document, problems: &mut Pro
                 format!("environment `{name}` has no files"),
                 "List them in `files`, of the project or its own.",
             );
+        }
+        let plain = |path: &String| -> PathBuf {
+            Path::new(path).components().filter(|it| *it != Component::CurDir).collect()
+        };
+        let is_shared = |file: &String| {
+            let is_inside = |shared| {
+                plain(file).strip_prefix(plain(shared)).is_ok_and(|it| !it.starts_with(".."))
+            };
+            Path::new(file).is_relative() && spec.files.iter().any(is_inside)
+        };
+        for (index, file) in environment.files.iter().enumerate().filter(|(_, it)| is_shared(it)) {
+            let message =
+                format!("{file} is among the project's own files, which every environment gets");
+            fault(&field("files").index(index), message, "Move it out of the shared folder.");
         }
         for (index, other) in environment.after.iter().enumerate() {
             let path = field("after").index(index);

@@ -121,10 +121,8 @@ impl Project {
         for path in [FieldPath::dotted("spec.vars"), field.key("vars")] {
             self.document.add_variables(&path, &mut variables);
         }
-        // A folder may hold the files and overlays of other environments too.
-        let of_others = spec.environments.iter().flat_map(|it| {
-            it.overlays.iter().chain(it.files.iter().filter(|file| !own.files.contains(file)))
-        });
+        // A shared folder may hold the overlays of other environments too.
+        let of_others = spec.environments.iter().flat_map(|it| &it.overlays);
         let composition = Composition {
             files: [paths(&spec.files), paths(&own.files)].concat(),
             except: of_others.map(|it| folder.join(it)).collect(),

@@ -21,10 +21,11 @@ pub(super) fn problem(used: &Use, predicate: impl std::fmt::Display) -> Problem 
 
 pub(crate) fn check(needs: &Needs, problems: &mut Problems) {
     for node in &needs.0 {
-        let is_unnamed =
-            is_unknown(node.target.address.as_str()) || is_unknown(&node.target.region);
+        let is_unnamed = is_unknown(node.target.address.as_str())
+            || is_unknown(&node.target.region)
+            || node.document.role().is_some_and(is_unknown);
         for (used, _) in node.uses.iter().take(1).filter(|_| is_unnamed) {
-            let message = "a document's name and region cannot come from the cloud";
+            let message = "a document's name, region and account cannot come from the cloud";
             let help = "Use ${var.NAME} or ${env.NAME} there.";
             problems.push(Problem::new(message).at(used.location.clone()).help(help));
         }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use keelctl_manifest::{Problems, Reference, Use, is_unknown, replace_unknown};
+use keelctl_manifest::{Problems, Reference, is_unknown, replace_unknown};
 use keelctl_plan::{
     Action, Change, Deferral, FieldChange, PlanError, Section, Step, Target, listed,
 };
@@ -109,78 +109,82 @@ pub(crate) fn defer(needs: &Needs, plan: &mut Graph) -> Result<Vec<Step<Op>>, Er
     if needs.0.iter().all(|node| node.named.is_empty()) {
         return Ok(Vec::new());
     }
-    let places: HashMap<Target, usize> =
-        plan.sections.iter().map(|it| it.target.clone()).zip(0..).collect();
-    let owners: HashMap<_, _> =
-        plan.steps.iter().map(|it| (it.id.clone(), it.target.clone())).collect();
+    // Of several sections about one thing, the first is its own kind's.
+    let places = plan.sections.iter().enumerate().rev();
+    let places: HashMap<Target, usize> = places.map(|(at, it)| (it.target.clone(), at)).collect();
+    check_makers(needs, plan, &places)?;
+    let section_of = |at: usize| Some(&plan.sections[*places.get(&needs.0[at].target)?]);
     // Each document that waits, with those that it waits for.
     let mut waiting: BTreeMap<Target, BTreeSet<Target>> = BTreeMap::new();
-    check_makers(needs, plan, &places)?;
-    loop {
-        let before = waiting.len();
-        for (user, node) in needs.0.iter().enumerate() {
-            let Some(&own) = places.get(&node.target) else { continue };
-            let section_of = |at: usize| Some(&plan.sections[*places.get(&needs.0[at].target)?]);
-            let has_changes = !plan.sections[own].changes.is_empty();
-            let is_due = |used: &Use, maker: &Section| {
-                let is_fixed = matches!(used.reference, Reference::Attribute { .. });
-                !used.is_known
-                    || may_change(&used.reference, maker)
-                    || (has_changes && !is_fixed && !maker.changes.is_empty())
-            };
-            let by_value =
-                node.makers().filter_map(|(used, at)| section_of(at).filter(|it| is_due(used, it)));
-            let mut makers: BTreeSet<Target> = by_value.map(|it| it.target.clone()).collect();
-            if has_changes {
-                // Between two stacks, their own kind has seen to a wait already.
-                let is_late = |at: usize, it: &Section| match it.deferral {
-                    Some(_) => needs.refers_to(user, at),
-                    None => {
-                        it.is_partial()
-                            && node.named.contains(&at)
-                            && !plan.sections[own].is_partial()
-                    }
-                };
-                let late =
-                    (0..needs.0.len()).filter_map(|at| section_of(at).filter(|it| is_late(at, it)));
-                makers.extend(late.map(|it| it.target.clone()));
-                let steps = plan.steps.iter().filter(|it| it.target == node.target);
-                let awaited = steps.flat_map(|it| &it.after).filter_map(|id| owners.get(id));
-                makers.extend(
-                    awaited.filter(|it| **it != node.target && waiting.contains_key(it)).cloned(),
-                );
-            }
-            if !makers.is_empty() || plan.sections[own].deferral.is_some() {
-                plan.sections[own].deferral.get_or_insert(Deferral::Stale);
-                waiting.insert(node.target.clone(), makers);
-            }
+    // Those whose plan cannot show all that the later one will.
+    let mut open_ended = BTreeSet::new();
+    for (user, node) in needs.0.iter().enumerate() {
+        let Some(own) = section_of(user) else { continue };
+        let (mut makers, has_changes) = (BTreeSet::new(), !own.changes.is_empty());
+        for (used, maker) in node.makers().filter_map(|(used, at)| Some((used, section_of(at)?))) {
+            let is_fixed = matches!(used.reference, Reference::Attribute { .. });
+            let is_stale = used.is_known && may_change(&used.reference, maker);
+            open_ended.extend(is_stale.then(|| node.target.clone()));
+            let is_unsure = has_changes && !is_fixed && !maker.changes.is_empty();
+            makers.extend((!used.is_known || is_stale || is_unsure).then(|| maker.target.clone()));
         }
-        if waiting.len() == before {
-            break;
+        // Between two stacks, their own kind has seen to a wait already.
+        let named = node.named.iter().filter_map(|at| section_of(*at));
+        let late = named.filter(|it| has_changes && it.is_partial() && !own.is_partial());
+        makers.extend(late.map(|it| it.target.clone()));
+        if !makers.is_empty() || own.deferral.is_some() {
+            waiting.insert(node.target.clone(), makers);
         }
     }
-    for (target, makers) in &waiting {
-        let section = &mut plan.sections[places[target]];
-        if section.changes.is_empty() {
-            section.changes.push(Change::new(target.address.clone(), Action::Wait));
+    let owners: HashMap<_, _> = plan.steps.iter().map(|it| (&it.id, &it.target)).collect();
+    let mut open: Vec<Target> = waiting.keys().cloned().collect();
+    while let Some(first) = open.pop() {
+        let steps = plan
+            .steps
+            .iter()
+            .filter(|it| it.after.iter().any(|id| owners.get(id) == Some(&&first)));
+        let place = needs.0.iter().position(|it| it.target == first);
+        let users =
+            (0..needs.0.len()).filter(|at| place.is_some_and(|it| needs.refers_to(*at, it)));
+        let users = users.filter_map(section_of).map(|it| &it.target);
+        for user in steps.map(|it| &it.target).chain(users).filter(|it| **it != first) {
+            if plan.sections.iter().any(|it| it.target == *user && !it.changes.is_empty()) {
+                open.extend((!waiting.contains_key(user)).then(|| user.clone()));
+                waiting.entry(user.clone()).or_default().insert(first.clone());
+            }
         }
-        let others = match makers.is_empty() {
-            true => "what it needs".to_owned(),
-            false => listed(makers.iter().map(|it| &it.address)),
-        };
-        let first = &mut section.changes[0];
-        first.notes.push(match first.action {
-            Action::Wait => format!("is planned after {others}, which may change what it takes"),
-            _ => format!("starts after {others}"),
-        });
-        section.after.extend(makers.iter().cloned());
+    }
+    for section in &mut plan.sections {
+        if let Some(makers) = waiting.get(&section.target) {
+            announce(section, makers, open_ended.remove(&section.target));
+        }
     }
     let taken: Vec<_> = plan.steps.extract_if(.., |it| waiting.contains_key(&it.target)).collect();
     // What is left of those that waited for them is checks, which the later plan makes too.
     let mut gone: BTreeSet<_> = taken.iter().map(|it| it.id.clone()).collect();
+    plan.sort_steps();
     plan.steps
         .retain(|it| !it.after.iter().any(|id| gone.contains(id)) || !gone.insert(it.id.clone()));
     Ok(taken)
+}
+
+/// Says in `section` that it waits for `makers`.
+fn announce(section: &mut Section, makers: &BTreeSet<Target>, is_open_ended: bool) {
+    section.deferral.get_or_insert(Deferral::Stale);
+    section.after.extend(makers.iter().cloned());
+    if is_open_ended && section.changes.iter().all(|it| it.action != Action::Wait) {
+        section.changes.insert(0, Change::new(section.target.address.clone(), Action::Wait));
+    }
+    let others = match makers.is_empty() {
+        true => "what it needs".to_owned(),
+        false => listed(makers.iter().map(|it| &it.address)),
+    };
+    if let Some(first) = section.changes.first_mut() {
+        first.notes.push(match first.action {
+            Action::Wait => format!("is planned after {others}, which may change what it takes"),
+            _ => format!("starts after {others}"),
+        });
+    }
 }
 
 /// A value that is not there must come from a document that this plan does something about.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use keelctl_kind::{PlanOptions, Settings};
-use keelctl_plan::{Action, Failure, Premise, PremiseKind, Section};
+use keelctl_plan::{Action, Failure, Premise, PremiseKind};
 
 use super::file;
 use super::format_2::{Bundle, Composition, File, Flags, Header, Remark, Revision};
@@ -29,12 +29,9 @@ pub async fn save(
     options: &PlanOptions,
     path: &Path,
 ) -> Result<(), Error> {
-    let is_open_ended = |it: &Section| {
-        it.deferral.is_none() && it.changes.iter().any(|it| it.action == Action::Wait)
-    };
-    if plans.iter().flat_map(|(.., plan)| plan.sections()).any(is_open_ended) {
+    if plans.iter().flat_map(|(.., plan)| plan.changes()).any(|it| it.action == Action::Wait) {
         return Err(Failure::new("this plan cannot be saved, since part of it is known only after a wait")
-            .hint("Use `keelctl apply -f`. Or plan again once stacks are at rest, and upgrade by one version at a time.")
+            .hint("Use `keelctl apply -f`. Or plan again once stacks are at rest, apply a stack that others wait for with --target, and upgrade by one version at a time.")
             .into());
     }
     if file::is_other_document(path) {

@@ -93,6 +93,7 @@ impl Edit<'_> {
     fn updates_stack(&self) -> bool {
         (GroupModel { memo: self.resized.memo.clone(), ..self.next.clone() }) != self.resized
             || self.is_adopted
+            || self.edits_launch
     }
 }
 

@@ -8,7 +8,8 @@ use crate::nodegroup::model::{GroupModel, LaggingTags};
 /// Has `next` leave the launch template's tags as they are deployed.
 pub fn hold_back(next: &mut GroupModel, applied: &GroupModel) {
     let (in_launch, of_group) = (applied.launch_tags().clone(), next.tags.clone());
-    next.memo.lagging_tags = (in_launch != of_group).then_some(LaggingTags { in_launch, of_group });
+    next.memo.lagging_tags = (in_launch != of_group && next.launch().is_some())
+        .then_some(LaggingTags { in_launch, of_group });
 }
 
 /// The direct tagging that the group is due, with what a killed run left of its own.

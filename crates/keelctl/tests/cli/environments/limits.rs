@@ -26,6 +26,7 @@ fn a_control_plane_moves_today_and_its_groups_tomorrow() {
         .run("apply -f it.yaml --yes --exclude cluster/shop/nodegroup/bb")
         .exits(1)
         .says("names nothing");
+    cloud.run("plan -f it.yaml --exclude cluster/shop/nodegroups/b").exits(1).says("names nothing");
     cloud
         .run("apply -f it.yaml --yes --target cluster/shop")
         .ok()
@@ -43,8 +44,8 @@ fn a_control_plane_moves_today_and_its_groups_tomorrow() {
 
 #[test]
 fn an_edit_of_tags_replaces_no_node_and_the_launch_template_catches_up_at_the_next_roll() {
-    let groups = "managedNodeGroups: [{name: a, desiredCapacity: 1, volumeSize: 40, tags: &tags {team: one, old: x}}]\n\
-                  nodeGroups: [{name: b, desiredCapacity: 1, volumeSize: 40, tags: *tags}]\n";
+    let groups = "managedNodeGroups: [{name: a, desiredCapacity: 1, tags: &tags {team: one, old: x}}]\n\
+                  nodeGroups: [{name: b, desiredCapacity: 1, tags: *tags}]\n";
     let cloud =
         Cloud::with(&(CLUSTER.split("managedNodeGroups").next().unwrap().to_owned() + groups));
     cloud.apply().ok();
@@ -63,7 +64,7 @@ fn an_edit_of_tags_replaces_no_node_and_the_launch_template_catches_up_at_the_ne
     assert_eq!(of("EC2::Instance"), vec![json!(["two", null]); 2]);
     assert_eq!(of("AutoScaling::AutoScalingGroup"), vec![json!(["two", null]); 2]);
 
-    cloud.write("it.yaml", cloud.read("it.yaml").replace("volumeSize: 40", "volumeSize: 50"));
+    cloud.edit("it.yaml", "1.34", "1.35");
     cloud.converges();
     assert!(cloud.ids("EC2::Instance").iter().all(|it| !instances.contains(it)));
     assert_eq!(of("EC2::Instance"), vec![json!(["two", null]); 2]);

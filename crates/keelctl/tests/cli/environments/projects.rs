@@ -121,6 +121,10 @@ fn a_stack_that_left_the_files_is_listed_by_its_own_environment_and_pruned_when_
     cloud.write("it.yaml", &kept);
     let plan = cloud.run("plan --env dev --detailed-exitcode").ok();
     plan.says("stack/left-dev (eu-west-1)").says("no file has it any more").never_says("prod");
+    let pruning = "plan --env dev --prune --detailed-exitcode";
+    cloud.run(&format!("{pruning} --exclude stack/left-dve")).exits(3).says("names nothing");
+    cloud.run(&format!("{pruning} --exclude stack/left-dev")).ok().says("left out");
+    cloud.run(&format!("{pruning} --exclude stack/kept-dev")).ok().says("every document");
     cloud
         .run("apply --env dev --prune --yes")
         .exits(3)
@@ -156,6 +160,22 @@ fn two_environments_cannot_share_a_stack_and_one_of_the_same_name_is_not_pruned(
 }
 
 #[test]
+fn a_prune_waits_for_a_document_that_waits_and_is_refused_while_one_refers_to_the_stack() {
+    let cloud = Cloud::new();
+    let up = |name: &str| stack("up", &parameter("Name", name));
+    let down =
+        |start: &str| stack("down", &parameter("Name", &format!("{start}${{stack.up.Name}}")));
+    write_project(&cloud, &(up("one") + &down("a") + &stack("old", "")), &["name: dev"]);
+    cloud.run("apply --env dev --yes").ok();
+    cloud.write("it.yaml", down("a") + &stack("old", ""));
+    cloud.run("plan --env dev --prune").exits(3).says("stack/down still refers to it");
+    cloud.write("it.yaml", up("two") + &down("b"));
+    cloud.run("apply --env dev --prune --yes --allow-destroy stack/old").ok();
+    assert_eq!(stacks(&cloud), ["down@123456789012", "up@123456789012"]);
+    cloud.run("stack outputs down Name").ok().says("btwo");
+}
+
+#[test]
 fn a_stack_is_reached_through_its_own_role() {
     let cloud = Cloud::new();
     cloud.write("t.yaml", TEMPLATE);
@@ -184,6 +204,7 @@ fn a_fault_in_a_project_or_an_overlay_has_its_line() {
     refuses(&["name: dev, vars: {name: \"${var.b}\", b: \"${var.name}\"}"], "name → b → name");
     refuses(&["name: dev, overlays: [absent.yaml]"], "there is no absent.yaml")
         .says("keelctl.yaml:7");
+    refuses(&["name: dev, files: [./it.yaml]"], "which every environment gets");
     home.write("over.yaml", stack("apq", ""));
     refuses(&["name: dev, vars: {name: x}, overlays: [over.yaml]"], "this overlay matches nothing")
         .says("over.yaml:4");

@@ -26,10 +26,15 @@ fn a_document_follows_the_output_that_it_takes() {
     cloud.converges();
     cloud.edit("it.yaml", "\"one\"", "\"two\"");
     assert!(cloud.planned().contains(&"wait stack/down".to_owned()));
+    cloud.run("plan -f it.yaml --out plan.json").exits(1).says("cannot be saved");
     cloud.converges();
     cloud.run("stack outputs down Name").ok().says("of-two");
     cloud.without_writes(|| {
-        cloud.run("destroy -f it.yaml --yes --target stack/up").exits(3).says("stack/down would stay");
+        cloud
+            .run("destroy -f it.yaml --yes --target stack/up")
+            .exits(3)
+            .says("stack/down would stay");
+        cloud.run("destroy -f it.yaml --yes --exclude stack/down").exits(3);
     });
     cloud.is_destroyed_whole();
     assert_eq!(cloud.writes(), ["DeleteStack down", "DeleteStack up"]);
@@ -122,7 +127,7 @@ fn a_bad_reference_has_its_line_before_any_write() {
         (
             "validate",
             stack("a", "stackName: \"${ssm./name}\""),
-            "name and region cannot come from the cloud",
+            "region and account cannot come from the cloud",
         ),
         (
             "validate",

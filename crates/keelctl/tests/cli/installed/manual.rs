@@ -23,17 +23,22 @@ fn run(home: &Home, line: &str) -> Ran {
     let command = command.replace("--sandbox", "--sandbox --time-scale 0.0005");
     let path = format!("{}:/usr/bin:/bin", home.path("bin").display());
     let mut shell = home.command("sh");
-    Server::start(shell.args(["-c", &command]).env("PATH", path)).finish().exits(code.parse().unwrap())
+    Server::start(shell.args(["-c", &command]).env("PATH", path))
+        .finish()
+        .exits(code.parse().unwrap())
 }
 
 fn follow(guide: &Path) {
     let (home, text) = (Home::offline(), fs::read_to_string(guide).unwrap());
     fs::create_dir(home.path("bin")).unwrap();
     symlink(env!("CARGO_BIN_EXE_keelctl"), home.path("bin/keelctl")).unwrap();
-    let blocks = Regex::new(r#"(?ms)^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$|^<!-- \$ (.*?) -->$"#).unwrap();
+    let blocks =
+        Regex::new(r#"(?ms)^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$|^<!-- \$ (.*?) -->$"#)
+            .unwrap();
     let mut last: Option<Ran> = None;
     for block in blocks.captures_iter(&text) {
-        let [language, title, body, setup] = [1, 2, 3, 4].map(|at| block.get(at).map_or("", |it| it.as_str()));
+        let [language, title, body, setup] =
+            [1, 2, 3, 4].map(|at| block.get(at).map_or("", |it| it.as_str()));
         match (language, title) {
             ("", _) => drop(run(&home, setup)),
             ("diff", _) => {
@@ -48,7 +53,8 @@ fn follow(guide: &Path) {
                         last = Some(run(&home, command));
                     }
                     for piece in line.split('…').filter(|_| !line.starts_with("$ ")) {
-                        last = last.map(|it| it.says(&Vec::from_iter(piece.split_whitespace()).join(" ")));
+                        last = last
+                            .map(|it| it.says(&Vec::from_iter(piece.split_whitespace()).join(" ")));
                     }
                 }
             }
@@ -67,19 +73,23 @@ fn each_guide_can_be_followed() {
 /// The page's headings, as GitHub names them in a link.
 fn anchors(page: &Path) -> Vec<String> {
     let text = fs::read_to_string(page).unwrap().to_lowercase();
-    let headings = text.lines().filter(|it| it.starts_with('#')).map(|it| it.trim_start_matches('#').trim());
+    let headings =
+        text.lines().filter(|it| it.starts_with('#')).map(|it| it.trim_start_matches('#').trim());
     let is_kept = |c: &char| c.is_alphanumeric() || "-_ ".contains(*c);
     headings.map(|it| it.chars().filter(is_kept).collect::<String>().replace(' ', "-")).collect()
 }
 
 #[test]
 fn each_link_leads_somewhere() {
-    let top = ["README", "ARCHITECTURE", "CONTRIBUTING", "CHANGELOG"].map(|it| repository().join(format!("{it}.md")));
+    let top = ["README", "ARCHITECTURE", "CONTRIBUTING", "CHANGELOG"]
+        .map(|it| repository().join(format!("{it}.md")));
     let (link, mut broken) = (Regex::new(r"\]\(([^)#:\s]*)(?:#([^)\s]+))?\)").unwrap(), Vec::new());
     for page in files("docs", "md").into_iter().chain(top) {
         for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
-            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
-            let has_anchor = |anchor: regex_lite::Match| anchors(&target).iter().any(|it| it == anchor.as_str());
+            let target =
+                if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let has_anchor =
+                |anchor: regex_lite::Match| anchors(&target).iter().any(|it| it == anchor.as_str());
             if !target.exists() || !found.get(2).is_none_or(has_anchor) {
                 broken.push(format!("{}: {}", page.display(), &found[0]));
             }
@@ -94,7 +104,8 @@ fn each_message_in_troubleshooting_is_one_of_ours() {
     sources.retain(|it| it.components().all(|part| part.as_os_str() != "tests"));
     let source: String = sources.iter().map(|it| fs::read_to_string(it).unwrap()).collect();
     let page = fs::read_to_string(repository().join("docs/troubleshooting.md")).unwrap();
-    let messages: Vec<_> = page.lines().filter_map(|it| it.strip_prefix("### `")?.strip_suffix('`')).collect();
+    let messages: Vec<_> =
+        page.lines().filter_map(|it| it.strip_prefix("### `")?.strip_suffix('`')).collect();
     assert!(messages.len() > 10);
     assert_eq!(Vec::from_iter(messages.into_iter().filter(|it| !source.contains(it))), [""; 0]);
 }
