@@ -91,9 +91,11 @@ fn missing_credentials_are_named_and_validate_needs_none() {
 
 #[test]
 fn every_example_is_valid() {
-    Server::start(Home::offline().keelctl("validate -f").arg(repository().join("examples")))
-        .finish()
-        .ok();
+    for entry in std::fs::read_dir(repository().join("examples")).unwrap() {
+        let path = entry.unwrap().path();
+        let flag = if path.join("keelctl.yaml").exists() { "--project" } else { "-f" };
+        Server::start(Home::offline().keelctl("validate").arg(flag).arg(path)).finish().ok();
+    }
 }
 
 #[test]

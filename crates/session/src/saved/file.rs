@@ -51,9 +51,10 @@ pub(super) fn read(path: &Path) -> Result<Vec<(format_2::File, Option<Sent>)>, E
         Some(1) => serde_json::from_slice(&bytes)
             .map(format_1::File::upgraded)
             .map(|(file, sent)| vec![(file, Some(sent))]),
-        Some(2) => serde_json::from_slice(&bytes).map(|file| vec![(file, None)]),
-        Some(3) => serde_json::from_slice(&bytes)
-            .map(|Bundle { plans, .. }| plans.into_iter().map(|file| (file, None)).collect()),
+        Some(2) => serde_json::from_slice(&bytes).and_then(|Bundle { plans, .. }| match plans {
+            Some(plans) => Ok(plans.into_iter().map(|file| (file, None)).collect()),
+            None => serde_json::from_slice(&bytes).map(|file| vec![(file, None)]),
+        }),
         Some(_) => return Err(Error::new(format!("{name} was saved by a newer keelctl"))),
     };
     read.map_err(|error| Error::new(format!("{name} is damaged at line {}", error.line())))

@@ -50,12 +50,12 @@ pub(super) struct File {
     pub(super) remarks: Vec<Remark>,
 }
 
-/// Format 3: the plans of a project's environments, each in format 2.
+/// The saved plan of a project has a whole plan for each environment, in place of the other fields.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Bundle {
     #[serde(flatten)]
     pub(super) header: Header,
-    pub(super) plans: Vec<File>,
+    pub(super) plans: Option<Vec<File>>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -45,7 +45,7 @@ pub async fn save(
     }
     match &files[..] {
         [only] if only.composition.project.is_none() => file::write(only, path),
-        _ => file::write(&Bundle { header: Header::of_format(3), plans: files }, path),
+        _ => file::write(&Bundle { header: Header::of_format(2), plans: Some(files) }, path),
     }
 }
 

@@ -230,8 +230,9 @@ fn fifty_unchanged_stacks_cost_one_listing_and_a_read_each() {
     cloud.without_writes(|| cloud.apply().ok().says("No changes."));
     let count = |action: &str| cloud.calls().iter().filter(|call| call["action"] == action).count();
     assert_eq!(count("GetTemplate"), 50);
+    assert_eq!(count("GetCallerIdentity"), 1);
     assert!(
-        count("DescribeStacks") <= 2 && cloud.calls().len() == 50 + count("DescribeStacks"),
+        count("DescribeStacks") <= 2 && cloud.calls().len() == 51 + count("DescribeStacks"),
         "{:?}",
         cloud.calls()
     );
