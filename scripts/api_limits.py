@@ -77,7 +77,8 @@ class Service:
         return str(member.get("queryName", located[0].upper() + located[1:]))
 
     def structure(self, shape: Shape) -> Shape:
-        members, required = {}, []
+        members: dict[str, Any] = {}
+        required: list[str] = []
         for name, member in shape["members"].items():
             wire = self.wire_name(name, member)
             if self.add(member["shape"]):
