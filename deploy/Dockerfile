@@ -3,6 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
+COPY deploy/plan-workflow.yml deploy/
 RUN cargo build --release --locked --package keelctl --no-default-features
 
 # It has the C library and the CA certificates, and no shell.

@@ -1,6 +1,7 @@
 //! `Cluster` as a [`Kind`]. Each document goes to OpenTofu or to Gardener, by its provider.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use keelctl_cluster_spec::{Cluster, KIND, Manifest, Options, Provider, Status};
@@ -32,10 +33,11 @@ impl Operation for Op {
 
 impl Work for Op {}
 
-/// The engine for `Cluster` documents. It holds their folders' locks until it is dropped.
+/// The engine for `Cluster` documents. It holds their folders' locks until its last clone is dropped.
+#[derive(Clone)]
 pub struct ClusterKind {
     /// The failure matters only to files that have a `Cluster`.
-    tofu: Result<keelctl_tofu::Engine, Failure>,
+    tofu: Result<Arc<keelctl_tofu::Engine>, Failure>,
 }
 
 impl ClusterKind {
@@ -49,7 +51,7 @@ impl ClusterKind {
             }
             false => settings.state_dir.clone().map_or_else(usual, Ok),
         };
-        Self { tofu: folder.map(keelctl_tofu::Engine::new) }
+        Self { tofu: folder.map(keelctl_tofu::Engine::new).map(Arc::new) }
     }
 
     /// How kubectl reaches the cluster.
@@ -60,9 +62,19 @@ impl ClusterKind {
         })
     }
 
+    /// The same, or `None` if the cluster does not exist.
+    pub async fn kubeconfig_if_made(&self, cluster: &Cluster) -> Result<Option<Entry>, PlanError> {
+        match self.kubeconfig(cluster).await {
+            Err(_) if self.status_of(cluster).await?.status == Status::absent(cluster).status => {
+                Ok(None)
+            }
+            entry => entry.map(Some),
+        }
+    }
+
     /// Asked for with every provider, so that the sandbox keeps Gardener out of reach too.
     fn tofu(&self) -> Result<&keelctl_tofu::Engine, Failure> {
-        self.tofu.as_ref().map_err(Failure::clone)
+        self.tofu.as_deref().map_err(Failure::clone)
     }
 
     /// With no `options`, it plans the deletion.

@@ -99,6 +99,8 @@ impl Engine<'_> {
         release_roles(self.stacks, &mut draft, (cluster.name(), &observed.live), &observed.roles)
             .await?;
         review::prerequisites(self.stacks, &mut draft, &groups, &observed.live).await?;
+        review::plugins(self.stacks, observed.context(cluster, options), &mut draft, &groups)
+            .await?;
         review::pods(self.stacks, &mut draft, &groups, &observed.live, previews).await?;
         Ok(review::change_sets(self.stacks, draft, previews).await?)
     }

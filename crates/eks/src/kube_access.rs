@@ -40,6 +40,12 @@ impl Access {
         Self::of(&control_plane)
     }
 
+    /// The same, or `None` if the cluster does not exist, or is being made or deleted.
+    pub async fn if_serving(aws: &Aws, cluster: &str) -> Result<Option<Self>, Failure> {
+        let serves = |it: &ControlPlane| matches!(it.status.as_str(), "ACTIVE" | "UPDATING");
+        ControlPlane::read(aws, cluster).await?.filter(serves).as_ref().map(Self::of).transpose()
+    }
+
     pub(crate) fn of(control_plane: &ControlPlane) -> Result<Self, Failure> {
         let ControlPlane { name, arn, status, .. } = control_plane;
         let (server, authority) =
@@ -50,7 +56,8 @@ impl Access {
         Ok(Self { name: name.clone(), arn: arn.clone(), server, authority })
     }
 
-    pub(crate) fn connect(&self, aws: &Aws) -> Connection {
+    /// Clients for it, as the caller.
+    pub fn connect(&self, aws: &Aws) -> Connection {
         Connection { access: self.clone(), aws: aws.clone(), open: Mutex::default() }
     }
 
@@ -70,7 +77,7 @@ impl Access {
 }
 
 /// Hands out one client, and a new one before its token runs out.
-pub(crate) struct Connection {
+pub struct Connection {
     access: Access,
     aws: Aws,
     open: Mutex<Option<(ClusterApi, Instant)>>,

@@ -16,6 +16,8 @@ pub mod tag {
     pub const DECLARED_GROUP: &str = "keelctl/nodegroup";
     /// On our stacks: the version of this set of tags.
     pub const FORMAT: &str = "keelctl/format";
+    /// On a cluster's stack and on Karpenter's, if made by a keelctl that installs Flux and the chart.
+    pub const INSTALLS: &str = "keelctl/installs";
     /// On the EKS cluster, once its default add-ons are in place.
     pub const DEFAULT_ADDONS: &str = "keelctl/default-addons";
 

@@ -12,9 +12,10 @@ use keelctl_stack::{Previews, Stacks};
 use crate::nodegroup::instance::TypeFacts;
 use crate::nodegroup::observe::machines::facts_of;
 use crate::nodegroup::plan::planned::PlannedGroups;
+use crate::nodegroup::plan::plugins::{self, LivePlugins};
 use crate::nodegroup::plan::{disruption, pods, support};
 use crate::sdk::read_if;
-use crate::{Access, Draft, Live, Op};
+use crate::{Access, Context, Draft, Live, Op};
 
 /// A label selector that keeps a listing empty.
 const NO_NODE: &str = "keelctl/no-such-label";
@@ -44,6 +45,25 @@ pub async fn prerequisites(
         return Err(error.into());
     }
     support::restore(draft, needs, &found);
+    Ok(())
+}
+
+/// Upgrades and removes device plugins. One that cannot be looked at does no harm where it is.
+pub async fn plugins(
+    stacks: &Stacks,
+    cx: Context<'_>,
+    draft: &mut Draft,
+    groups: &PlannedGroups,
+) -> Result<(), Failure> {
+    let Some(live) = cx.live.serving().filter(|_| plugins::are_concerned(cx, draft, groups)) else {
+        return Ok(());
+    };
+    let read = |api| async move { LivePlugins::read(&api, cx.cluster.region()).await };
+    match Access::of(live)?.ask(stacks.aws(), read).await? {
+        Ok(found) => plugins::plan(cx, draft, groups, &found),
+        Err(ApiError::Unreachable(_) | ApiError::Denied(_)) => {}
+        Err(error) => return Err(error.into()),
+    }
     Ok(())
 }
 

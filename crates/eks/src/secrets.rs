@@ -7,6 +7,7 @@ use regex_lite::Regex;
 const NAME: &str = "(password|passwd|token|secret|credentials?|bearer|activation.?code|(api|access|license|private|secret).?key)";
 const LITERAL: &str = r#"["']?[^\s$"'`{\[/<-]"#;
 
+/// Whether `text` has a password, a token or a key written into it.
 pub fn seems_secret(text: &str) -> bool {
     static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let assigned = format!(r#"{NAME}["']?\s*[=:]\s*{LITERAL}"#);

@@ -39,6 +39,7 @@ pub use keelctl_session::{
     Applied, Error, Inputs, Manifests, Operator, Plan, Session, Status, Unattended,
 };
 pub use keelctl_stack::StackStatus;
+pub use keelctl_workloads::WorkloadStatus;
 
 #[doc(hidden)]
 pub use self::cli::run_command_line;

@@ -12,8 +12,8 @@ use serde_json::Value;
 use crate::filling::{Filling, Part};
 use crate::node::{Content, Entry, Node, Scalar};
 use crate::{
-    DocumentType, FieldPath, Location, Problem, Problems, Reference, Resolved, Use, Variables,
-    merge, overlay, read, reference,
+    DocumentType, FieldPath, IncludedFile, Location, Problem, Problems, Reference, Resolved, Use,
+    Variables, merge, overlay, read, reference,
 };
 
 pub(crate) const EXTENSION_PREFIX: &str = "x-";
@@ -26,6 +26,7 @@ pub struct Document {
     root: Node,
     /// Where each document starts that was merged into this one.
     merged: Vec<String>,
+    included: Vec<IncludedFile>,
 }
 
 impl Document {
@@ -34,7 +35,13 @@ impl Document {
         if let Content::Mapping(entries) = &mut root.content {
             Arc::make_mut(entries).retain(|key, _| !key.starts_with(EXTENSION_PREFIX));
         }
-        Self { kind, path: path.map(Path::to_owned), root, merged: Vec::new() }
+        Self {
+            kind,
+            path: path.map(Path::to_owned),
+            root,
+            merged: Vec::new(),
+            included: Vec::new(),
+        }
     }
 
     /// What the document describes.
@@ -142,6 +149,11 @@ impl Document {
         read::read(&self.root, problems)
     }
 
+    /// The part at `path`, for another program to read.
+    pub fn plain_at(&self, path: &FieldPath) -> Option<crate::PlainDocument> {
+        self.root.find(path).cloned().map(crate::PlainDocument)
+    }
+
     /// The value at `path`, or its nearest ancestor's key. A list or a mapping is located by its
     /// own key.
     pub fn locate(&self, path: &FieldPath) -> Location {
@@ -182,8 +194,38 @@ impl Document {
         }
     }
 
+    /// Reads the files that the list at `field` names, and fills them in as it was itself.
+    pub fn include(&mut self, field: &FieldPath, variables: &Variables, problems: &mut Problems) {
+        let paths: Vec<_> = match self.root.find(field) {
+            Some(Node { content: Content::List(items), .. }) => (0..items.len())
+                .filter_map(|at| Some((field.index(at), items[at].text()?)))
+                .collect(),
+            Some(node) if node.is_whole_reference() => {
+                let paths = node.text().unwrap_or_default().split(',').map(str::trim);
+                paths.filter(|it| !it.is_empty()).map(|it| (field.clone(), it)).collect()
+            }
+            _ => Vec::new(),
+        };
+        let read = |(at, path)| {
+            IncludedFile::read_all((&self.folder_of(&at), path), &self.locate(&at), problems)
+        };
+        self.included = paths.into_iter().flat_map(read).collect();
+        let documents = self.included.iter_mut().flat_map(|it| &mut it.documents);
+        documents.for_each(|it| variables.fill(&mut it.0, None, problems));
+    }
+
+    /// The files that [`Self::include`] has read.
+    pub fn included(&self) -> &[IncludedFile] {
+        &self.included
+    }
+
     fn fillings(&self) -> impl Iterator<Item = &Filling> {
-        let scalars = self.root.all().filter(|node| matches!(node.content, Content::Scalar(_)));
+        let included = self.included.iter().flat_map(|it| &it.documents).flat_map(|it| it.0.all());
+        let scalars = self
+            .root
+            .all()
+            .chain(included)
+            .filter(|node| matches!(node.content, Content::Scalar(_)));
         scalars.filter_map(|node| node.filling.as_deref())
     }
 
@@ -211,6 +253,8 @@ impl Document {
     pub fn resolved(&self, value_of: &impl Fn(&Reference) -> Option<Resolved>) -> Self {
         let mut document = self.clone();
         resolve(&mut document.root, value_of);
+        let included = document.included.iter_mut().flat_map(|it| &mut it.documents);
+        included.for_each(|it| resolve(&mut it.0, value_of));
         document
     }
 

@@ -13,16 +13,16 @@ use serde_json::{Value, json};
 
 use crate::{ApiError, ClusterApi, list_all};
 
-const NAMESPACE: &str = "kube-system";
+pub(crate) const NAMESPACE: &str = "kube-system";
 /// On the objects that keelctl made, with the version of their shape.
-const FORMAT_LABEL: &str = "keelctl/format";
+pub(crate) const FORMAT_LABEL: &str = "keelctl/format";
 const NVIDIA_IMAGE: &str = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0";
 const NEURON_IMAGE: &str = "public.ecr.aws/neuron/neuron-device-plugin:2.23.30.0";
 const EFA_IMAGE: &str = "eks/aws-efa-k8s-device-plugin:v0.5.4";
 const CNI_SETTINGS: &str = "amazon-vpc-cni";
 const WINDOWS_IPAM: &str = "enable-windows-ipam";
 const PLUGIN_FOLDER: &str = "/var/lib/kubelet/device-plugins";
-const TYPES_POINTER: &str = "/spec/template/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchExpressions/0/values";
+pub(crate) const TYPES_POINTER: &str = "/spec/template/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchExpressions/0/values";
 
 /// Something that a kind of node needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +50,19 @@ impl NodePrerequisite {
             Self::Efa { .. } => "the EFA device plugin",
             Self::Windows => "Windows pod addressing",
         }
+    }
+
+    /// The name and image of its DaemonSet. The names are eksctl's, so that a cluster never runs one
+    /// plugin twice.
+    pub(crate) fn plugin(&self) -> Option<(&'static str, String)> {
+        Some(match self {
+            Self::Nvidia => ("nvidia-device-plugin-daemonset", NVIDIA_IMAGE.to_owned()),
+            Self::Neuron => ("neuron-device-plugin", NEURON_IMAGE.to_owned()),
+            Self::Efa { registry } => {
+                ("aws-efa-k8s-device-plugin", format!("{registry}/{EFA_IMAGE}"))
+            }
+            Self::Windows => return None,
+        })
     }
 
     /// Whether the cluster has it for these instance types. Someone else's plugin for the same
@@ -83,28 +96,14 @@ impl NodePrerequisite {
 
     /// Makes sure of it for these instance types. A plugin that someone else installed is left as it is.
     pub async fn install(&self, api: &ClusterApi, types: &[String]) -> Result<(), ApiError> {
-        // The names are eksctl's, so that a cluster never runs one plugin twice.
-        let (name, image, folders, mut pod): (_, _, &[&str], _) = match self {
-            Self::Windows => return enable_windows(api).await,
-            Self::Nvidia => {
-                ("nvidia-device-plugin-daemonset", NVIDIA_IMAGE.to_owned(), &[], json!({}))
-            }
-            Self::Efa { registry } => (
-                "aws-efa-k8s-device-plugin",
-                format!("{registry}/{EFA_IMAGE}"),
-                &["/dev/infiniband"],
-                json!({"hostNetwork": true}),
-            ),
+        let Some((name, image)) = self.plugin() else { return enable_windows(api).await };
+        let (folders, mut pod): (&[&str], _) = match self {
+            Self::Efa { .. } => (&["/dev/infiniband"], json!({"hostNetwork": true})),
             Self::Neuron => {
-                let name = "neuron-device-plugin";
                 let_read_nodes(api, name).await?;
-                (
-                    name,
-                    NEURON_IMAGE.to_owned(),
-                    &["/run", "/opt/aws"],
-                    json!({"serviceAccountName": name}),
-                )
+                (&["/run", "/opt/aws"], json!({"serviceAccountName": name}))
             }
+            Self::Nvidia | Self::Windows => (&[], json!({})),
         };
         let folders = || [PLUGIN_FOLDER].into_iter().chain(folders.iter().copied()).enumerate();
         let security = match self {

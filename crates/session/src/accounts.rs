@@ -8,6 +8,7 @@ use keelctl_kind::{Described, Settings};
 use keelctl_manifest::DocumentType;
 use keelctl_plan::{Failure, Outputs, Step, StepContext};
 use keelctl_stack::{NamedStack, Regions};
+use keelctl_workloads::Workloads;
 
 use crate::engines::{Engines, Scope};
 use crate::environment::record::RecordOp;
@@ -35,12 +36,16 @@ impl Accounts {
         manifests: &Manifests,
         named: Option<NamedStack>,
     ) -> Result<Self, Error> {
-        let scope = Scope { regions: regions.clone(), settings: settings.clone(), named };
+        let workloads = Workloads::new(regions.clone(), settings);
+        let scope =
+            Scope { regions: regions.clone(), settings: settings.clone(), named, workloads };
         let mut accounts =
             Self { scope, manifests: manifests.clone(), own: None, engines: Mutex::default() };
         if accounts.scope.named.is_some() || manifests.needs_default_region() {
             accounts.scope.settings.region = Some(accounts.default_region().await?);
+            accounts.scope.workloads = Workloads::new(regions.clone(), accounts.settings());
         }
+        manifests.refresh(accounts.workloads());
         let on_aws = manifests.described().into_iter().find(|it| it.is_on_aws());
         let region = match on_aws.map(|it| it.target(accounts.settings()).region) {
             Some(region) => region,
@@ -65,6 +70,10 @@ impl Accounts {
     /// With the default region filled in, if a document needs one.
     pub(crate) fn settings(&self) -> &Settings {
         &self.scope.settings
+    }
+
+    pub(crate) fn workloads(&self) -> &Workloads {
+        &self.scope.workloads
     }
 
     pub(crate) async fn default_region(&self) -> Result<String, Error> {

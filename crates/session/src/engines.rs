@@ -33,6 +33,7 @@ pub(crate) struct Scope {
     /// With the default region filled in, if the run needs one.
     pub(crate) settings: Settings,
     pub(crate) named: Option<NamedStack>,
+    pub(crate) workloads: keelctl_workloads::Workloads,
 }
 
 /// One kind and its documents. None of this touches the network.

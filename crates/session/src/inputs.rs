@@ -67,6 +67,15 @@ impl Composed {
         Self { documents, problems, ..composed }
     }
 
+    /// Reads the manifests and the values that the documents name.
+    pub(crate) fn include(&mut self, variables: &Variables) {
+        for (kind, field) in keelctl_workloads::INCLUDING_FIELDS {
+            for document in self.documents.iter_mut().filter(|it| it.kind() == kind) {
+                document.include(&FieldPath::dotted(field), variables, &mut self.problems);
+            }
+        }
+    }
+
     fn add_digest(&mut self, path: Option<&Path>, text: &str) {
         let name = path.map_or("-".to_owned(), |path| path.display().to_string());
         self.digests.entry(name).or_insert_with(|| Secret::new(digest([text], 64)));
@@ -107,6 +116,7 @@ impl Composition<'_> {
                 apply_overlays(&mut all.documents, &over.documents, &mut all.problems);
             }
         }
+        all.include(&variables);
         for path in &inputs.var_files {
             all.add_digest(Some(path), &read_text(path).unwrap_or_default());
         }

@@ -1,7 +1,6 @@
 //! The kinds that keelctl knows. A new one is a crate, and one entry here.
 
 use keelctl_asg::AsgKind;
-use keelctl_cluster::ClusterKind;
 use keelctl_eks::EksKind;
 use keelctl_stack::StackKind;
 
@@ -17,6 +16,8 @@ pub(crate) fn all() -> Vec<Box<dyn Documents>> {
             |run| AsgKind::new(run.regions.connection().clone(), run.settings),
             |it| &mut it.auto_scaling_groups,
         ),
-        register(|run| ClusterKind::new(&run.settings), |it| &mut it.other_clusters),
+        register(|run| run.workloads.cluster_kind(), |it| &mut it.other_clusters),
+        register(|run| run.workloads.release_kind(), |it| &mut it.releases),
+        register(|run| run.workloads.objects_kind(), |it| &mut it.objects),
     ]
 }

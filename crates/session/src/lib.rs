@@ -33,6 +33,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 mod verbs;
+mod workloads;
 
 pub use engines::Goal;
 pub use error::Error;

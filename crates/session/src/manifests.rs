@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use keelctl_cluster::ClusterKind;
+use keelctl_eks::EksKind;
 use keelctl_kind::{Described, Kind, Settings};
 use keelctl_manifest::{
     Document, DocumentType, EditorSchema, Problem, Problems, Reference, Resolved, Variables,
 };
 use keelctl_plan::{Secret, Secrets};
+use keelctl_workloads::{Clusters, ObjectsKind, ReleaseKind, Workloads};
 
 use crate::engines::{Documents, Registered};
 use crate::inputs::{Composed, Composition, Inputs};
@@ -94,10 +97,11 @@ impl Manifests {
         text: &str,
         settings: &Settings,
     ) -> Result<Self, Error> {
-        let composed = Composed::of(
+        let mut composed = Composed::of(
             keelctl_manifest::parse(name, text, &types_of(kinds)),
             &Variables::default(),
         );
+        composed.include(&Variables::default());
         Self::read(kinds, composed, Origin::default(), (settings, None))
     }
 
@@ -149,6 +153,17 @@ impl Manifests {
     /// The values in them that must reach no output.
     pub(crate) fn secrets(&self) -> Secrets {
         Secrets::new(self.described().iter().flat_map(|it| it.secrets()))
+    }
+
+    /// Tells the engines of what runs on clusters all that these files say.
+    pub(crate) fn refresh(&self, workloads: &Workloads) {
+        let eks = self.documents::<EksKind>().to_vec();
+        let clusters = Clusters { eks, others: self.documents::<ClusterKind>().to_vec() };
+        workloads.refresh(
+            clusters,
+            self.documents::<ReleaseKind>(),
+            self.documents::<ObjectsKind>(),
+        );
     }
 
     /// Whether a document leaves its region to the settings.
@@ -255,5 +270,7 @@ fn read_kinds(
         }
         read
     };
-    kinds.iter().map(|it| &**it).map(read).collect()
+    let mut kinds: Vec<_> = kinds.iter().map(|it| &**it).map(read).collect();
+    crate::workloads::bind(&mut kinds, problems);
+    kinds.into()
 }

@@ -1,10 +1,12 @@
 //! Making one plan of all kinds' documents, in all their accounts.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use keelctl_kind::{PlanOptions, Planned, Previews, Request, Source, Upstream};
+use keelctl_kind::{Kind, PlanOptions, Planned, Previews, Request, Source, Upstream};
 use keelctl_manifest::is_unknown;
 use keelctl_plan::{Failure, PlanError, Secrets, Selection, Target, listed};
+use keelctl_workloads::ReleaseKind;
 
 use crate::accounts::Accounts;
 use crate::dependencies::{self, Waiting};
@@ -45,6 +47,7 @@ impl Planning<'_> {
             let own = manifests.described().into_iter().flat_map(|it| it.secrets());
             *secrets = secrets.with(found.into_iter().chain(own.filter(|it| !is_unknown(it))));
         }
+        manifests.refresh(accounts.workloads());
         let needs = Needs::of(manifests.described(), settings);
         let options =
             if let Goal::Converge(options) = self.goal { *options } else { PlanOptions::default() };
@@ -70,6 +73,7 @@ impl Planning<'_> {
             refuse_idle_exclusions(&needs, &selection, graph);
         }
         dependencies::order_named(&needs, is_destroy, graph);
+        dependencies::order_needs(graph);
         accounts.discard(&selection.apply(graph, &needs.targets(&needed))).await;
         if !is_destroy {
             accounts.discard(&references::defer(&needs, graph)?).await;
@@ -130,10 +134,19 @@ impl Planning<'_> {
                 hold_or_fail(&mut waiting, errors)?;
             }
         }
-        for at in later {
+        for at in later.iter().copied() {
             self.preview((manifests, needs), at, (options, &others), (graph, &mut waiting)).await?;
         }
-        waiting.announce(graph)
+        waiting.announce(graph)?;
+        let (due, later) = (dependencies::ready_for_workloads(graph), manifests.at(&later));
+        let rest =
+            self.accounts.workloads().plan_rest(options, &due, later.documents::<ReleaseKind>());
+        graph.merge(Op::of_kind(
+            self.accounts.place_of_kind(ReleaseKind::TYPE),
+            &None,
+            rest.await?.map(|it| Arc::new(it) as _),
+        ));
+        Ok(())
     }
 
     /// Plans a document that lacks a value with stand-ins, only to show it.

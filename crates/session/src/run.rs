@@ -346,6 +346,11 @@ impl Run {
         if plan.0.steps.is_empty() {
             return Ok(Some(Executed::default()));
         }
+        plan.0
+            .steps
+            .iter()
+            .filter_map(|it| it.op.get())
+            .try_for_each(keelctl_workloads::Op::check_environment)?;
         let taken = tokio::select! {
             taken = Locks::take(&self.accounts, &plan.0) => taken,
             why = operator.stopped() => return Err(why.into()),

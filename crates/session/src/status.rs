@@ -2,6 +2,7 @@
 
 use keelctl_eks::ClusterStatus;
 use keelctl_stack::StackStatus;
+use keelctl_workloads::WorkloadStatus;
 use serde::Serialize;
 
 /// What [`Session::status`](crate::Session::status) finds.
@@ -17,6 +18,10 @@ pub struct Status {
     pub other_clusters: Vec<keelctl_cluster::Status>,
     /// Auto Scaling groups.
     pub auto_scaling_groups: Vec<keelctl_asg::Status>,
+    /// Helm releases.
+    pub releases: Vec<WorkloadStatus>,
+    /// Sets of Kubernetes objects.
+    pub objects: Vec<WorkloadStatus>,
 }
 
 impl Status {
@@ -26,5 +31,6 @@ impl Status {
             && self.stacks.iter().all(|it| it.healthy)
             && self.other_clusters.iter().all(|it| it.healthy)
             && self.auto_scaling_groups.iter().all(|it| it.healthy)
+            && self.releases.iter().chain(&self.objects).all(|it| it.healthy)
     }
 }

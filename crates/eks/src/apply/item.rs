@@ -9,6 +9,8 @@ use crate::capability::apply::RestoreCapability;
 use crate::fargate::apply::FargateOp;
 use crate::item::apply::{ClusterStep, Retag};
 use crate::karpenter::apply::TagNetwork;
+use crate::karpenter::nodes::KarpenterNodes;
+use crate::nodegroup::apply::plugin::PluginOp;
 use crate::pod_roles::apply::PodRoleOp;
 use crate::role_drift::apply::RoleOp;
 
@@ -20,6 +22,8 @@ pub enum ItemOp {
     Capability(RestoreCapability),
     Fargate(FargateOp),
     Karpenter(TagNetwork),
+    KarpenterNodes(KarpenterNodes),
+    Plugin(PluginOp),
     PodRole(PodRoleOp),
     Retag(Retag),
     Role(RoleOp),
@@ -37,7 +41,8 @@ macro_rules! item_op_from {
 
 item_op_from! {
     Access(AccessOp), Addon(AddonOp), Capability(RestoreCapability), Fargate(FargateOp),
-    Karpenter(TagNetwork), PodRole(PodRoleOp), Retag(Retag), Role(RoleOp)
+    Karpenter(TagNetwork), KarpenterNodes(KarpenterNodes), Plugin(PluginOp),
+    PodRole(PodRoleOp), Retag(Retag), Role(RoleOp)
 }
 
 impl ItemOp {
@@ -46,6 +51,8 @@ impl ItemOp {
             Self::Access(op) => op.impact(),
             Self::Addon(op) => op.impact(),
             Self::Fargate(op) => op.impact(),
+            Self::KarpenterNodes(op) => op.impact(),
+            Self::Plugin(op) => op.impact(),
             Self::PodRole(op) => op.impact(),
             Self::Capability(_) | Self::Karpenter(_) | Self::Retag(_) | Self::Role(_) => {
                 Impact::Writes
@@ -60,6 +67,8 @@ impl ItemOp {
             Self::Capability(op) => op.run(on).await?,
             Self::Fargate(op) => op.run(on).await?,
             Self::Karpenter(op) => op.run(on).await?,
+            Self::KarpenterNodes(op) => Box::pin(op.run(on)).await?,
+            Self::Plugin(op) => op.run(on).await?,
             Self::PodRole(op) => return op.run(on).await,
             Self::Retag(op) => op.run(on.aws).await?,
             Self::Role(op) => op.run(on).await?,

@@ -10,13 +10,16 @@ use self::item::ItemOp;
 use crate::Version;
 use crate::control_plane::apply::guard::Guard;
 use crate::control_plane::apply::update::ControlPlaneOp;
+use crate::control_plane::model::settings::Setting;
 use crate::destroy::leftovers::Sweep;
 use crate::eks_update::{await_rest, tag};
 use crate::item::apply::ClusterStep;
 use crate::item_stack::Completion;
+use crate::karpenter::nodes::KarpenterNodes;
 use crate::network::give_public_addresses;
 use crate::nodegroup::apply::op::GroupOp;
 use crate::upgrade::insights;
+use crate::template::CONTROL_PLANE;
 
 /// One operation on a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +99,36 @@ impl Op {
             Op::Sweep(sweep) => sweep.deletion(),
             _ => None,
         }
+    }
+
+    /// Whether it moves the control plane to the next version.
+    pub fn is_upgrade(&self) -> bool {
+        matches!(self, Op::ControlPlane { op: ControlPlaneOp::Upgrade { .. }, .. })
+    }
+
+    /// Whether it turns the public endpoint off, after which the caller may not reach the cluster.
+    pub fn closes_endpoint(&self) -> bool {
+        let is_public =
+            |it: &Setting, public| matches!(it, Setting::Endpoints(it) if it.public == public);
+        match self {
+            Op::ControlPlane { op: ControlPlaneOp::Configure { setting, .. }, .. } => {
+                is_public(setting, false)
+            }
+            Op::UpdateStack { deployment, guard: Some(guard), .. } => {
+                let template: serde_json::Value =
+                    serde_json::from_str(&deployment.template).unwrap_or_default();
+                let network =
+                    &template["Resources"][CONTROL_PLANE]["Properties"]["ResourcesVpcConfig"];
+                network["EndpointPublicAccess"] == false
+                    && guard.seen.iter().any(|it| is_public(it, true))
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it deletes Karpenter's NodePools, which needs its controller.
+    pub fn ends_karpenters_nodes(&self) -> bool {
+        matches!(self, Op::Item { op, .. } if matches!(**op, ItemOp::KarpenterNodes(KarpenterNodes::Remove { .. })))
     }
 
     /// The create or update that this is, if it is one.

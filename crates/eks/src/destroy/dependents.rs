@@ -1,12 +1,13 @@
 //! Deleting a cluster's items along with it. Nothing here needs the Kubernetes API.
 
-use keelctl_plan::{Action, Address, Change, StepId, count, listed};
+use keelctl_plan::{Action, Address, Change, StepId};
 use keelctl_stack::LiveStack;
 
 use super::observe::Dependents;
 use crate::access::plan::planned::principal_name;
 use crate::fargate::apply::FargateOp;
 use crate::item_stack::ItemStack;
+use crate::karpenter::removal::refuse_strays;
 use crate::pod_roles::apply::PodRoleOp;
 use crate::{Draft, Live, names};
 
@@ -19,15 +20,8 @@ pub fn refuse(draft: &mut Draft, cluster: &str, live: &Live, dependents: &Depend
             draft.refuse(&item.address(cluster), reason, hint);
         }
     }
-    if let instances @ [_, ..] = &dependents.karpenter_instances[..] {
-        let reason = format!(
-            "{} that it launched would outlive the cluster: {}",
-            count(instances.len(), "instance"),
-            listed(instances.iter().take(5))
-        );
-        let hint = "Run `kubectl delete nodepools --all`, or terminate them, then run this again.";
-        draft.refuse(&ItemStack::Karpenter.address(cluster), reason, hint);
-    }
+    let address = ItemStack::Karpenter.address(cluster);
+    refuse_strays(draft, &address, &dependents.karpenter, "the cluster");
 }
 
 /// Gives the steps that the cluster's stack waits for, those `done` with the node groups among

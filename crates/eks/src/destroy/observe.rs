@@ -9,7 +9,7 @@ use super::leftovers::Leftovers;
 use crate::capability::observe::capability_names;
 use crate::fargate::observe::profile_names;
 use crate::item_stack::ItemStack;
-use crate::karpenter::observe::karpenter_instances;
+use crate::karpenter::observe::{LiveKarpenter, karpenter_instances};
 use crate::nodegroup::observe::keys::KeyPair;
 use crate::pod_roles::observe::Oidc;
 use crate::sdk::read_if;
@@ -62,7 +62,7 @@ pub struct Dependents {
     pub oidc: Vec<String>,
     /// The kinds that the caller may not list, and of which nothing suggests that there are any.
     pub unread: Vec<&'static str>,
-    pub karpenter_instances: Vec<String>,
+    pub karpenter: LiveKarpenter,
     /// The ARNs that the stacks of its access entries may be for.
     pub principals: Vec<String>,
 }
@@ -115,16 +115,17 @@ impl Dependents {
         };
         let expects_profiles = cluster.config.fargate_profiles().is_given();
         let expects_capabilities = held.iter().any(|it| matches!(it, ItemStack::Capability(_)));
+        let has_karpenter = held.contains(&ItemStack::Karpenter);
+        let instances =
+            unless_denied("instances of Karpenter's", has_karpenter, karpenter_instances)?;
+        let control_plane = live.serving().filter(|_| has_karpenter || !instances.is_empty());
+        let karpenter = LiveKarpenter::read(aws, control_plane, instances).await;
         Ok(Self {
             empty_stacks: empty,
             oidc: unless_denied("an OIDC provider", expects_oidc, oidc)?,
             profiles: unless_denied("Fargate profiles", expects_profiles, profiles)?,
             capabilities: unless_denied("capabilities", expects_capabilities, capabilities)?,
-            karpenter_instances: unless_denied(
-                "instances of Karpenter's",
-                held.contains(&ItemStack::Karpenter),
-                karpenter_instances,
-            )?,
+            karpenter,
             unread,
             principals,
         })

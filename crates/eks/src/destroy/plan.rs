@@ -10,6 +10,7 @@ use super::leftovers::SweepTask;
 use super::observe::ObservedForDestroy;
 use super::{dependents, plan_leftovers};
 use crate::item_stack::ItemStack;
+use crate::karpenter::removal::end_nodes;
 use crate::nodegroup::observe::group::LiveGroup;
 use crate::nodegroup::plan::keys;
 use crate::nodegroup::plan::removal::protected_group;
@@ -35,6 +36,8 @@ pub fn destroy(cluster: &Cluster, seen: &ObservedForDestroy, options: &Options) 
             None => StackOp::Delete(deletion).into(),
         }
     };
+    let karpenter = ItemStack::Karpenter.address(name);
+    let nodes_ended = end_nodes(&mut draft, &karpenter, &items.karpenter, options, true);
     let (shown_leftovers, first) =
         leftovers.map(|found| plan_leftovers::begin(&mut draft, found)).unwrap_or_default();
 
@@ -68,6 +71,10 @@ pub fn destroy(cluster: &Cluster, seen: &ObservedForDestroy, options: &Options) 
     dependents::delete_stacks(&mut draft, name, (live, items), &done, |it| {
         *it == ItemStack::AutoModeRole
     });
+    if let Some((_, ended)) = nodes_ended {
+        let first = draft.steps_mut().iter_mut().filter(|it| it.after.is_empty() && it.id != ended);
+        first.for_each(|it| it.after.push(ended.clone()));
+    }
     leftovers.inspect(|found| plan_leftovers::report_kept(&mut draft, found));
     draft
 }

@@ -110,7 +110,8 @@ impl Exporter<'_> {
         let object = self.seen.items.pod_roles.accounts.get(&ServiceAccountId::of_karpenter());
         // The chart labels its service account, and eksctl's tag stays at the first version.
         let labelled = object.and_then(|it| it.meta.labels.get("app.kubernetes.io/version"));
-        let version = labelled.map(String::as_str).or(stack.tag(KARPENTER_VERSION));
+        let running = self.seen.items.karpenter.version.as_ref();
+        let version = running.or(labelled).map(String::as_str).or(stack.tag(KARPENTER_VERSION));
         let Some((version, applied)) = version.zip(blank.align_with(template).ok()) else {
             self.omit("karpenter", "nothing tells its chart's version; add the section by hand");
             return None;

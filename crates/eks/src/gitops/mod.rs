@@ -1,3 +1,4 @@
-//! `gitops`: keelctl does not bootstrap Flux, and shows the command that would.
-pub mod plan;
+//! `gitops`: what the section asks for. The crate `workloads` runs `flux bootstrap`.
+pub mod bootstrap;
+pub mod check;
 pub mod spec;

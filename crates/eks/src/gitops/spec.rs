@@ -17,6 +17,6 @@ pub struct GitOps {
 pub struct Flux {
     /// The word after `flux bootstrap`, such as `github`.
     pub git_provider: String,
-    /// That command's flags.
+    /// That command's flags, without their dashes.
     pub flags: Option<BTreeMap<String, String>>,
 }

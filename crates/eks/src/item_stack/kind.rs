@@ -115,7 +115,10 @@ impl ItemStack {
             }
             Self::Capability(name) => vec![(CAPABILITY, name.clone())],
             Self::CapabilityRole(name) => vec![(CAPABILITY_ROLE, name.clone())],
-            Self::Karpenter => vec![(KARPENTER, self.stack_name(cluster))],
+            Self::Karpenter => vec![
+                (KARPENTER, self.stack_name(cluster)),
+                (names::tag::INSTALLS, names::tag::MARK.to_owned()),
+            ],
             Self::AccessEntry(_) | Self::FargateRole | Self::AutoModeRole => Vec::new(),
         };
         let mut tags = names::ownership_tags(cluster, []);

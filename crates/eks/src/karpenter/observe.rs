@@ -1,14 +1,66 @@
-//! Reads what Karpenter looks for in EC2, and what it has launched there.
+//! Reads what Karpenter looks for in EC2, what it has launched there, and its controller.
 
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::Tag;
+use k8s_openapi::api::apps::v1::Deployment;
 use keelctl_aws::Service::Ec2;
 use keelctl_aws::{Aws, AwsError};
+use keelctl_nodes::{ApiError, ClusterApi, Connect, list_all};
 use keelctl_stack::Tags;
+use kube::ResourceExt;
+use kube::api::{Api, ListParams};
+use serde::{Deserialize, Serialize};
 
-use crate::ControlPlane;
+use super::chart::KarpenterChart;
+use crate::gitops_marks::controller_of;
 use crate::sdk::filter;
+use crate::{Access, ControlPlane};
+
+/// What has a say in removing Karpenter.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LiveKarpenter {
+    /// The IDs of those that it launched.
+    pub instances: Vec<String>,
+    /// Whether a pod of its controller is ready.
+    pub is_running: bool,
+    pub version: Option<String>,
+    /// The GitOps controller that manages it.
+    pub managed_by: Option<String>,
+    /// Why its controller could not be looked for.
+    pub kubernetes_error: Option<ApiError>,
+}
+
+impl LiveKarpenter {
+    /// Adds what the cluster says of the controller to the `instances`.
+    pub async fn read(aws: &Aws, cluster: Option<&ControlPlane>, instances: Vec<String>) -> Self {
+        let live = Self { instances, ..Self::default() };
+        let Some(access) = cluster.and_then(|it| Access::of(it).ok()) else { return live };
+        let list = |api: ClusterApi| {
+            list_all(
+                Api::<Deployment>::all(api.client()),
+                ListParams::default().labels(KarpenterChart::SELECTOR),
+            )
+        };
+        match access.connect(aws).with_brief_retries(list).await {
+            Err(error) => Self { kubernetes_error: Some(error), ..live },
+            Ok(all) => Self {
+                is_running: all
+                    .iter()
+                    .flat_map(|it| &it.status)
+                    .any(|it| it.ready_replicas > Some(0)),
+                version: all
+                    .iter()
+                    .find_map(|it| it.labels().get("app.kubernetes.io/version").cloned()),
+                managed_by: all
+                    .iter()
+                    .find_map(|it| controller_of(&serde_json::json!(it)))
+                    .map(str::to_owned),
+                ..live
+            },
+        }
+    }
+}
 
 /// The tags of the subnets and security groups in the cluster's VPC, by ID.
 pub async fn read_network_tags(

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use keelctl_plan::{Address, FieldChange, Input, shell_word};
+use keelctl_nodes::Kubelet;
+use keelctl_plan::{Address, FieldChange, Input, count};
 use keelctl_stack::Tags;
 
 use super::apply::TagNetwork;
-use super::spec::Karpenter;
+use super::chart::uses_pod_identity;
+use super::nodes::{KarpenterNodes, lagging};
 use super::template::KarpenterStack;
 use crate::access::plan::planned::PlannedAccess;
 use crate::item::list::filled;
@@ -15,12 +17,14 @@ use crate::item_stack::{ItemStack, StackRequest};
 use crate::kube_objects::ServiceAccountId;
 use crate::names::tag;
 use crate::network::{Export, Topology};
+use crate::pod_roles::model::IDENTITY_AGENT;
 use crate::pod_roles::observe::LivePodRoles;
 use crate::pod_roles::plan::oidc::PlannedOidc;
+use crate::pod_roles::plan::pod_identities::{self, PlannedIdentities};
 use crate::pod_roles::plan::service_accounts::AccountPlanner;
-use crate::pod_roles::spec::{ServiceAccount, ServiceAccountMetadata};
+use crate::pod_roles::spec::{PodIdentity, ServiceAccount, ServiceAccountMetadata};
 use crate::template::read;
-use crate::{Draft, ItemContext, names};
+use crate::{Context, Draft, ItemContext, Op, names};
 
 const DISCOVERY: &str = "karpenter.sh/discovery";
 
@@ -48,24 +52,50 @@ pub fn plan(
         has_queue: spec.with_spot_interruption_queue == Some(true),
         statements: None,
     };
-    let role_name = format!("eksctl-{cluster}-iamservice-role");
-    let command = chart_command(spec, &model, &arn("role", &role_name));
-    draft.notice(&address.join("chart"), format!("not managed; run: {command}"));
-
     let stack = StackRequest::new(cx, ItemStack::Karpenter, model).plan(cx, draft)?;
     let made: Vec<_> = stack.step.into_iter().filter(|_| stack.applied.is_none()).collect();
+    let by_identity = uses_pod_identity(cx.cluster, |item| cx.stack_of(item).is_some());
     let ServiceAccountId { namespace, name } = ServiceAccountId::of_karpenter();
-    let namespace = Some(namespace);
-    let policy = arn("policy", &KarpenterStack::controller_policy(cluster));
-    let controller = ServiceAccount {
-        metadata: ServiceAccountMetadata { name, namespace, ..Default::default() },
-        attach_policy_arns: Some(vec![policy]),
-        role_name: Some(role_name),
-        role_only: spec.create_service_account,
-        ..ServiceAccount::default()
-    };
+    let policies = Some(vec![arn("policy", &KarpenterStack::controller_policy(cluster))]);
+    let role_name = Some(KarpenterStack::controller_role(cluster));
     let accounts = AccountPlanner { cx, live: pod_roles, access, oidc };
-    let role = accounts.plan_one(draft, &controller, made.clone());
+    let role = if config.has_only_pod_identity(&ServiceAccountId::of_karpenter()) && by_identity {
+        None
+    } else if by_identity {
+        let controller = PodIdentity {
+            namespace,
+            service_account_name: name,
+            create_service_account: Some(spec.create_service_account != Some(true)),
+            role_name,
+            permission_policy_arns: policies,
+            ..PodIdentity::default()
+        };
+        let (first, mut planned) = (draft.steps().len(), PlannedIdentities::default());
+        pod_identities::declared(accounts, draft, &controller, &mut planned);
+        draft.steps_mut()[first..].iter_mut().for_each(|it| it.after.extend(made.clone()));
+        planned.roles.pop_first()
+    } else if oidc.issuer.is_none() {
+        let reason = "its controller needs a way to its role, and the cluster would have none";
+        draft.refuse(
+            &address,
+            reason,
+            format!("Add {IDENTITY_AGENT} to `addons`, or set iam.withOIDC: true."),
+        );
+        None
+    } else {
+        let controller = ServiceAccount {
+            metadata: ServiceAccountMetadata {
+                name,
+                namespace: Some(namespace),
+                ..Default::default()
+            },
+            attach_policy_arns: policies,
+            role_name,
+            role_only: spec.create_service_account,
+            ..ServiceAccount::default()
+        };
+        accounts.plan_one(draft, &controller, made.clone())
+    };
     let node_role = Input::Known(arn("role", &KarpenterStack::node_role(cluster)));
     access.admit_nodes(draft, &address.join("access"), &node_role, false, made);
     tag_network(cx, draft, &address, network_tags);
@@ -106,32 +136,22 @@ fn tag_network(
     }
 }
 
-/// The Helm command that installs the chart for this stack and role.
-fn chart_command(spec: &Karpenter, stack: &KarpenterStack, role: &str) -> String {
-    // Settings lost their `aws` level in 0.33, and chart versions their `v` in 0.35.
-    let release = spec.release().unwrap_or_default();
-    let (level, queue) = if release < (0, 33) {
-        ("settings.aws", "interruptionQueueName")
-    } else {
-        ("settings", "interruptionQueue")
+/// Has the control plane's next upgrade wait for the nodes that still lag behind the last.
+pub fn await_nodes(cx: Context, draft: &mut Draft, nodes: &[Kubelet]) {
+    let upgrade = draft.steps().iter().position(|it| it.op.is_upgrade());
+    let (Some(upgrade), Some(live), Some(_)) =
+        (upgrade, &cx.live.control_plane, &cx.cluster.config.karpenter)
+    else {
+        return;
     };
-    let version = format!(
-        "{}{}",
-        if release < (0, 35) { "v" } else { "" },
-        spec.version.trim_start_matches('v')
-    );
-    let makes_account = spec.create_service_account == Some(true);
-    let settings = [
-        Some(format!("{level}.clusterName={}", stack.cluster)),
-        (release < (0, 33)).then(|| format!("{level}.defaultInstanceProfile={}", stack.profile)),
-        stack.has_queue.then(|| format!("{level}.{queue}={}", stack.cluster)),
-        Some(format!("serviceAccount.create={makes_account}")),
-        Some("serviceAccount.name=karpenter".to_owned()),
-        makes_account
-            .then(|| format!(r"serviceAccount.annotations.eks\.amazonaws\.com/role-arn={role}")),
-    ];
-    let start = "helm upgrade --install karpenter oci://public.ecr.aws/karpenter/karpenter --namespace karpenter --create-namespace --version";
-    let settings = settings.into_iter().flatten().flat_map(|setting| ["--set".to_owned(), setting]);
-    let words = start.split(' ').map(str::to_owned).chain([version]).chain(settings);
-    words.map(|word| shell_word(&word)).collect::<Vec<_>>().join(" ")
+    let (version, limits) = (live.version, cx.options.limits(None));
+    if let behind @ 1.. = lagging(nodes, version).len() {
+        let message =
+            format!("the upgrade waits for its {} to reach {version}", count(behind, "node"));
+        draft.notice(&cx.address().join("karpenter"), message);
+        let (notice, patience) = (limits.join_timeout, limits.join_timeout + limits.drain_timeout);
+        let op = Op::item(cx.name(), KarpenterNodes::Follow { version, notice, patience });
+        let wait = draft.check(format!("wait for Karpenter's nodes to reach {version}"), [], op);
+        draft.steps_mut()[upgrade].after.push(wait);
+    }
 }

@@ -9,7 +9,6 @@ use crate::Edit;
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Karpenter {
     /// The chart's version.
-    #[schemars(extend("x-edit" = Edit::NotManaged))]
     pub version: String,
     /// Whether the chart makes the service account. If not, keelctl does.
     pub create_service_account: Option<bool>,
@@ -23,7 +22,11 @@ pub struct Karpenter {
 impl Karpenter {
     /// The major and minor version.
     pub fn release(&self) -> Option<(u32, u32)> {
-        let mut numbers = self.version.trim_start_matches('v').split('.').map(str::parse);
-        numbers.next()?.ok().zip(numbers.next()?.ok())
+        release_of(&self.version)
     }
+}
+
+pub fn release_of(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.trim_start_matches('v').split('.').map(str::parse);
+    numbers.next()?.ok().zip(numbers.next()?.ok())
 }

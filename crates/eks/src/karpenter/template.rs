@@ -62,6 +62,10 @@ impl KarpenterStack {
         format!("eksctl-KarpenterNodeInstanceProfile-{cluster}")
     }
 
+    pub fn controller_role(cluster: &str) -> String {
+        format!("eksctl-{cluster}-iamservice-role")
+    }
+
     pub fn controller_policy(cluster: &str) -> String {
         format!("eksctl-KarpenterControllerPolicy-{cluster}")
     }

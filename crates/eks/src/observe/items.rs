@@ -18,6 +18,7 @@ use crate::control_plane::spec::AuthenticationMode;
 use crate::fargate::observe::Profile;
 use crate::item::object::EksObjects;
 use crate::item_stack::{ItemStack, namesakes};
+use crate::karpenter::observe::{LiveKarpenter, karpenter_instances};
 use crate::network::{NatMode, Vpc};
 use crate::pod_roles::model::IDENTITY_AGENT;
 use crate::pod_roles::observe as pod_roles;
@@ -35,6 +36,9 @@ pub struct LiveItems {
     pub capabilities: EksObjects<CapabilitySettings>,
     /// The tags of the cluster's subnets and security groups, by ID, for Karpenter.
     pub network_tags: BTreeMap<String, Tags>,
+    /// Read only if the cluster has Karpenter's stack, and the files no longer have its section.
+    #[serde(default)]
+    pub karpenter: LiveKarpenter,
 }
 
 impl LiveItems {
@@ -46,7 +50,8 @@ impl LiveItems {
     ) -> Result<Self, Failure> {
         let (config, name) = (&cluster.config, cluster.name());
         let held: Vec<_> = ItemStack::among(&live.other_stacks, name).map(|it| it.0).collect();
-        let has_karpenter = config.karpenter.is_some();
+        let drops_karpenter = config.karpenter.is_none() && held.contains(&ItemStack::Karpenter);
+        let has_karpenter = config.karpenter.is_some() || drops_karpenter;
         let admits_nodes = has_karpenter
             || config.node_groups.as_ref().is_some_and(|groups| !groups.is_empty())
             || live.groups.iter().any(|group| !group.is_managed());
@@ -118,6 +123,10 @@ impl LiveItems {
             Err(error @ (ApiError::Failing(_) | ApiError::Refused(_))) => return Err(error.into()),
             Err(error) => (Default::default(), Some(error)),
         };
+        if drops_karpenter {
+            let instances = karpenter_instances(aws, name).await?;
+            items.karpenter = LiveKarpenter::read(aws, Some(control_plane), instances).await;
+        }
         let caller = items.access.caller;
         Ok(Self {
             namesakes: items.namesakes,
@@ -133,6 +142,7 @@ impl LiveItems {
             profiles,
             capabilities,
             network_tags,
+            karpenter: items.karpenter,
         })
     }
 }

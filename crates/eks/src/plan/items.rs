@@ -14,7 +14,7 @@ use crate::kube_objects::ServiceAccountId;
 use crate::observe::items::LiveItems;
 use crate::pod_roles::plan::service_accounts::AccountPlanner;
 use crate::pod_roles::plan::{oidc, pod_identities};
-use crate::{Draft, ItemContext, capability, fargate, gitops, karpenter};
+use crate::{Draft, ItemContext, capability, fargate, karpenter};
 
 /// What the node groups, and the passes that follow them, need to know of the items.
 pub struct PlannedItems<'a> {
@@ -60,7 +60,7 @@ pub fn plan<'a>(
         pod_roles,
         network_tags,
     ));
-    gitops::plan::plan(*cx, draft);
+    karpenter::removal::prune(draft, &mut access, pod_roles, &live.karpenter);
 
     let cni_identity = identities.created.get(&ServiceAccountId::of_cni());
     cni::put_first(*cx, draft, &addons, cni_identity.into_iter().chain(&access.caller_ready));

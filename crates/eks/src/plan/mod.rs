@@ -52,6 +52,7 @@ pub fn converge(
     let inputs = control_plane_inputs(cx, seen, &node_roles);
     let (mut groups, mut roles_in_use) = Default::default();
     if let Some(planned) = control_plane(cx, &mut draft, &inputs, &upgrade) {
+        crate::karpenter::plan::await_nodes(cx, &mut draft, &seen.upgrade.kubelets);
         let on_cluster = ItemContext { shared: cx, planned: &planned };
         let mut items = items::plan(on_cluster, &mut draft, &seen.items, node_roles);
         if !cni::is_pending(cx, &draft) {

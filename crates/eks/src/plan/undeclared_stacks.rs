@@ -61,12 +61,19 @@ fn has_list(cx: ItemContext, item: &ItemStack) -> Option<bool> {
             config.service_accounts().is_given()
         }
         ItemStack::FargateRole | ItemStack::AutoModeRole => return None,
+        ItemStack::PodIdentityRole(account)
+            if *account == ServiceAccountId::of_karpenter()
+                && cx.stack_of(&ItemStack::Karpenter).is_some() =>
+        {
+            return None;
+        }
         ItemStack::PodIdentityRole(_) => config.pod_identities().is_given(),
         ItemStack::AddonRole(addon) if addon == CNI && drops_oidc(cx) => true,
         ItemStack::AddonRole(_) | ItemStack::AddonIdentityRole { .. } => config.addons().is_given(),
         ItemStack::AccessEntry(_) => config.access_entries().is_given(),
         ItemStack::Capability(_) | ItemStack::CapabilityRole(_) => config.capabilities().is_given(),
-        ItemStack::Karpenter => false,
+        // Its own planner prunes it, unless the plan is partial.
+        ItemStack::Karpenter => !cx.options.prune,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use Edit::{InPlace, NotManaged, Replaces};
+use Edit::{InPlace, OnUse, Replaces};
 use keelctl_manifest::FieldPath;
 use keelctl_stack::Tags;
 use schemars::JsonSchema;
@@ -99,11 +99,11 @@ pub struct ClusterConfig {
     /// Controllers that EKS runs for the cluster.
     #[schemars(extend("x-edit" = InPlace))]
     pub capabilities: Option<Vec<Capability>>,
-    /// What Karpenter needs in AWS.
+    /// Karpenter: its chart, and what it needs in AWS.
     #[schemars(extend("x-edit" = InPlace))]
     pub karpenter: Option<Karpenter>,
-    /// Flux, for which the plan gives the command.
-    #[schemars(extend("x-edit" = NotManaged))]
+    /// Flux, which is bootstrapped once.
+    #[schemars(extend("x-edit" = OnUse))]
     pub gitops: Option<GitOps>,
     /// Node groups that EKS runs.
     #[schemars(with = "Option<Vec<GroupSchema<true>>>")]

@@ -97,7 +97,10 @@ impl ClusterConfig {
         }
         if self.karpenter.is_some() {
             let role = ItemStack::ServiceAccountRole(ServiceAccountId::of_karpenter());
-            let own = [ItemStack::Karpenter, role];
+            let by_identity = ItemStack::PodIdentityRole(ServiceAccountId::of_karpenter());
+            let by_identity =
+                Some(by_identity).filter(|it| stacks.iter().all(|(_, other)| other != it));
+            let own = [ItemStack::Karpenter, role].into_iter().chain(by_identity);
             stacks.extend(own.map(|item| (FieldPath::dotted("karpenter"), item)));
         }
         stacks

@@ -45,6 +45,7 @@ fn check(cluster: &Cluster, problems: &mut Problems) {
     fargate::check::fargate_profiles(&mut checker);
     capability::check::capabilities(&mut checker);
     karpenter::check::karpenter(&mut checker);
+    crate::gitops::check::gitops(&mut checker);
     item_stack::check::stack_names(&mut checker);
     check_groups(&mut checker);
 }

@@ -251,6 +251,11 @@ impl<'a> UpgradePlanner<'a> {
                     || self.spec_of(it).is_some_and(|it| follows_upgrades(self.machines, it))
             }) {
                 must_catch_up |= !version.is_within_skew_of(current.next());
+            } else if self.cx.cluster.config.karpenter.is_some()
+                && crate::karpenter::nodes::is_karpenters(kubelet)
+                && version.is_within_skew_of(current.next())
+            {
+                // Each step of the upgrade waits for Karpenter to replace it.
             } else if !version.is_within_skew_of(goal) {
                 stuck.entry(version).or_default().push(&kubelet.node);
             }

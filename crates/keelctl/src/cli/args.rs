@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use super::controller_args::ControllerArgs;
+use super::init_args::InitArgs;
 use super::permissions::Permissions;
 use super::source_args::{Files, Limits};
 use super::stack_args::StackCommand;
@@ -77,6 +78,8 @@ pub enum Format {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Write a project that applies as it stands: a network, dev and prod, and what a cluster needs
+    Init(InitArgs),
     /// Show what apply would change
     Plan(PlanArgs),
     /// Make the cloud what the files say

@@ -6,6 +6,7 @@ mod context;
 mod controller_args;
 mod environments;
 mod exit;
+mod init_args;
 mod operator;
 mod permissions;
 #[cfg_attr(not(feature = "sandbox"), path = "no_sandbox.rs")]

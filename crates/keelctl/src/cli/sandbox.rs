@@ -21,6 +21,7 @@ pub async fn connect(cli: &Cli) -> Result<(Connection, Option<Sandbox>), Error> 
     // A command that calls nothing can run beside one that holds the sandbox's folder.
     let sandbox = match cli.command {
         Command::Validate(_)
+        | Command::Init(_)
         | Command::Schema
         | Command::Show { .. }
         | Command::Token(_)

@@ -16,3 +16,4 @@ mod sandbox;
 mod scaling;
 mod stacks;
 mod support;
+mod workloads;

@@ -42,7 +42,7 @@ pub async fn answer_client(server: Arc<Shared>, id: Arc<ClusterId>, request: Req
     let (refusal, effect) = server.with_world(|world| {
         reachable(world, &id).then(|| authorize(world, &id, address, &request, &action))
     })??;
-    let write = request.method != "GET";
+    let write = request.method != "GET" && request.parameter("dryRun").is_none();
     let reply = match refusal {
         Some(refusal) => refusal.into_http().ok()?,
         None => answer_trusted(server.clone(), id.clone(), request).await?,

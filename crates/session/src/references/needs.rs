@@ -61,6 +61,12 @@ impl<'a> Needs<'a> {
                     (0..all.0.len()).filter(|other| *other != at && is_named(read, *other)),
                 );
             }
+            // What runs on a cluster needs that cluster.
+            let is_inside = |other: &Node| {
+                other.target.region == own.target.region
+                    && own.target.address.relative_to(&other.target.address).is_some()
+            };
+            named.extend((0..all.0.len()).filter(|other| is_inside(&all.0[*other])));
             all.0[at].uses = uses;
             named.extend(all.0[at].makers().map(|(_, maker)| maker));
             all.0[at].named = named;

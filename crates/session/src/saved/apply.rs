@@ -147,7 +147,12 @@ impl SavedRun {
             paths = saved.files.iter().map(|path| folder.join(path)).collect();
         }
         let manifests = Manifests::load_with(&paths, inputs, &settings)?;
-        let session = with(saved.flags.settings(&base.settings));
+        let mut session = with(saved.flags.settings(&base.settings));
+        if self.sent.is_some() {
+            // A plan of format 1 showed these as not managed.
+            let sections = ["cluster/*/release/karpenter/karpenter", "cluster/*/gitops"];
+            session.settings.excludes.extend(sections.map(str::to_owned));
+        }
         Ok(Environment { name: String::new(), after: Vec::new(), session, manifests })
     }
 

@@ -67,7 +67,7 @@ impl Engine {
 
     /// Interrupts each running tofu once, and waits for it to save its state and end.
     pub async fn wind_down(&self) {
-        self.observer.processes.wind_down().await;
+        self.observer.processes.wind_down("waiting for tofu to save its state and stop").await;
     }
 
     pub(crate) fn open(&self, name: &str) -> Result<Folder, Failure> {

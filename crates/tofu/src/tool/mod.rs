@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use keelctl_plan::Failure;
+pub use keelctl_process::Processes;
 use serde::de::DeserializeOwned;
 
 pub use self::plan::{Resource, TofuPlan};
-pub use self::process::Processes;
 pub use self::secrets::{Secrets, sounds_secret};
 pub use self::state::{State, StoredCluster};
 pub use self::stream::{Diagnostic, Message, Output, TofuError};
@@ -36,7 +36,7 @@ pub struct Tofu {
 
 impl Tofu {
     pub fn new(processes: &Processes, dir: PathBuf) -> Result<Self, Failure> {
-        let binary = process::find_binary()?;
+        let binary = process::TOFU.find()?;
         Ok(Self { processes: processes.clone(), binary, dir, secrets: Secrets::default() })
     }
 
@@ -61,7 +61,8 @@ impl Tofu {
     ) -> Result<(), TofuError> {
         let mut all = vec![format!("-chdir={}", self.dir.display())];
         all.extend(args.iter().map(|arg| (*arg).to_owned()));
-        match self.processes.run(&self.binary, &all, grace, on_line).await {
+        let invocation = process::invocation(&self.binary, &all, grace);
+        match async { self.processes.run(invocation?, on_line).await }.await {
             Ok(ended) if ended.is_success => Ok(()),
             Ok(ended) => {
                 let stderr_text = self.secrets.scrub(&ended.stderr);

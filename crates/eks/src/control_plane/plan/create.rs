@@ -75,6 +75,7 @@ pub fn create_cluster(cx: Context, draft: &mut Draft, inputs: &Inputs) -> Option
     let mut tags = retagged(names::cluster_stack_tags(name), &Tags::new(), &model.tags);
     let has_oidc = cx.cluster.config.with_oidc() == Some(true);
     tags.insert(names::tag::OIDC.to_owned(), has_oidc.to_string());
+    tags.insert(names::tag::INSTALLS.to_owned(), names::tag::MARK.to_owned());
     let title = if is_given { "create control plane" } else { "create VPC and control plane" };
     let ready =
         draft.create_stack(shown, title, after, &names::cluster_stack(name), model.render(), tags);

@@ -5,6 +5,7 @@ pub mod key;
 pub mod machines;
 pub mod managed;
 pub mod op;
+pub mod plugin;
 
 pub mod handover;
 pub mod resize;

@@ -13,6 +13,7 @@ pub mod keys;
 pub mod lookup;
 pub mod placement;
 pub mod planned;
+pub mod plugins;
 pub mod pods;
 pub mod removal;
 pub mod resolve;

@@ -30,7 +30,7 @@ pub struct Need {
     is_ours: bool,
 }
 
-fn registry(region: &str) -> String {
+pub fn registry(region: &str) -> String {
     let mut accounts =
         include_str!("registries.txt").lines().filter_map(|line| line.split_once(' '));
     let account =

@@ -39,6 +39,13 @@ pub fn plan(accounts: AccountPlanner, draft: &mut Draft) -> PlannedIdentities {
         if live.model.is_of_addon || list.iter().any(|spec| spec.account() == *account) {
             continue;
         }
+        if *account == ServiceAccountId::of_karpenter()
+            && cx.stack_of(&ItemStack::Karpenter).is_some()
+        {
+            // It stays and goes with Karpenter.
+            identities.any_remain |= cx.cluster.config.karpenter.is_some() || !cx.options.prune;
+            continue;
+        }
         let address = cx.item_address(KIND, &account.to_string());
         if let Some(change) = prune(cx, draft, &address, list.is_given()) {
             let (change, id) = (draft.show(change), live.model.id.clone());
@@ -60,7 +67,7 @@ pub fn require_agent(cx: ItemContext, draft: &mut Draft, address: &Address) {
     }
 }
 
-fn declared(
+pub fn declared(
     accounts: AccountPlanner,
     draft: &mut Draft,
     spec: &PodIdentity,

@@ -4,6 +4,7 @@ mod access;
 mod change;
 pub mod controller;
 mod export;
+mod init;
 mod inspect;
 mod manual;
 mod rollout;
@@ -29,6 +30,7 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
     }
     let context = Context::open(cli, output).await?;
     let result = match &cli.command {
+        Command::Init(args) => done(init::init(global, output, args)),
         Command::Plan(args) => change::plan(&context, args).await,
         Command::Apply(args) => done(change::apply(&context, args).await),
         Command::Destroy(args) => done(change::destroy(&context, args).await),

@@ -38,6 +38,7 @@ fn sign(action: Action) -> (&'static str, Style) {
 
 fn label(section: &Section, address: &Address) -> String {
     let whole = match address.as_str().split('/').next() {
+        Some("cluster") if let Some(sort) = address.as_str().split('/').nth(2) => sort,
         Some("cluster") => "control plane",
         Some("asg") => "group",
         _ => "stack",

@@ -144,9 +144,23 @@ fn scaling_group(group: &AutoScalingGroupStatus) -> String {
     format!("{heading}: {}\n{row}", health(Some(group.healthy)))
 }
 
+fn workload(it: &crate::WorkloadStatus) -> String {
+    let heading = Style::new().bold().apply_to(safe(&format!("{} ({})", it.address, it.region)));
+    if it.status == "absent" {
+        return format!("{heading}: {}\n", health(None));
+    }
+    let cells = std::iter::once(it.status.clone()).chain(it.version.clone()).collect();
+    format!(
+        "{heading}: {}\n{}",
+        health(Some(it.healthy)),
+        table(&[(cells, it.issues.clone())], "  ")
+    )
+}
+
 pub fn status(status: &Status) -> String {
     let parts = status.clusters.iter().map(cluster).chain(status.stacks.iter().map(stack));
     let parts = parts.chain(status.other_clusters.iter().map(other_cluster));
     let parts = parts.chain(status.auto_scaling_groups.iter().map(scaling_group));
+    let parts = parts.chain(status.releases.iter().chain(&status.objects).map(workload));
     parts.collect::<Vec<_>>().join("\n")
 }

@@ -1,0 +1,3 @@
+apiVersion: v2
+name: karpenter
+version: 1.8.1
