@@ -18,8 +18,8 @@ use crate::item_stack::Completion;
 use crate::karpenter::nodes::KarpenterNodes;
 use crate::network::give_public_addresses;
 use crate::nodegroup::apply::op::GroupOp;
-use crate::upgrade::insights;
 use crate::template::CONTROL_PLANE;
+use crate::upgrade::insights;
 
 /// One operation on a cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -24,6 +24,8 @@ struct Needs {
     raises: Option<String>,
     refers: BTreeMap<String, String>,
     adds: String,
+    /// What needs the internet.
+    excludes: Option<String>,
     defeats_eksctl: Option<String>,
     /// What apply says of a check that the example gives it no way to make.
     unverified: Option<String>,
@@ -40,6 +42,11 @@ fn replaced(text: &str, pairs: &BTreeMap<String, String>) -> String {
         assert!(text.contains(old), "there is no `{old}`");
         text.replace(old, new)
     })
+}
+
+/// A chart's values are in a folder below.
+fn templates_in(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).filter(|it| it.is_file())
 }
 
 impl Example {
@@ -90,6 +97,7 @@ impl Example {
     /// Leaves the deployed templates in `templates`, each under its region.
     fn lives_and_goes(&self, templates: &Home) {
         let cloud = self.prepare();
+        self.needs.excludes.iter().for_each(|address| cloud.leave_out(address));
         if self.needs.raises.is_some() && self.needs.refers.is_empty() {
             cloud.write("retired.yaml", &self.text);
             cloud.without_writes(|| {
@@ -107,7 +115,7 @@ impl Example {
         Server::start(cloud.keelctl("render -f it.yaml --out-dir").arg(&folder)).finish().ok();
         let stacks =
             cloud.ids("CloudFormation::Stack").into_iter().filter(|id| id.contains("/eksctl-"));
-        assert_eq!(fs::read_dir(folder.join(self.region())).unwrap().count(), stacks.count());
+        assert_eq!(templates_in(folder.join(self.region())).count(), stacks.count());
         cloud.is_destroyed_with_theirs();
     }
 }
@@ -141,8 +149,8 @@ fn shard(number: usize) {
 
     let mut by_region: BTreeMap<&str, Vec<PathBuf>> = BTreeMap::new();
     for example in examples {
-        let files = fs::read_dir(templates.path(&example.name).join(example.region())).unwrap();
-        by_region.entry(example.region()).or_default().extend(files.map(|it| it.unwrap().path()));
+        let files = templates_in(templates.path(&example.name).join(example.region()));
+        by_region.entry(example.region()).or_default().extend(files);
     }
     for (region, files) in by_region {
         let mut command = templates.command(&lint);

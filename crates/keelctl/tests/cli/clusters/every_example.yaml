@@ -23,7 +23,7 @@
   refers: {ec2_dev_key: theirs}
 10-encrypted-volumes:
   refers: {36c0b54e-64ed-4f2d-a1c7-96558764311e: ((Key))}
-12-gitops-toolkit: {defeatsEksctl: it needs Flux and a git host}
+12-gitops-toolkit: {excludes: cluster/*/gitops, defeatsEksctl: it needs Flux and a git host}
 15-managed-nodes:
   refers:
     sg-1: ((One))
@@ -64,7 +64,10 @@
     subnet-00110ffa3ef259d0c: ((PrivateB))
     subnet-0a96e24163ef2c9c3: ((PrivateC))
 25-addons: {raises: '"1.18"'}
-29-cluster-with-karpenter: {raises: "'1.22'", defeatsEksctl: it downloads a chart}
+29-cluster-with-karpenter:
+  raises: "'1.22'"
+  excludes: cluster/*/release/karpenter/karpenter
+  defeatsEksctl: it downloads a chart
 30-vpc-with-ip-family: {raises: '"1.21"'}
 31-override-bootstrap-command-unmanaged-nodegroup:
   raises: "'1.21'"

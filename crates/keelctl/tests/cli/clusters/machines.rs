@@ -70,6 +70,29 @@ fn a_device_plugin_that_someone_else_installed_is_left_as_it_is() {
 }
 
 #[test]
+fn our_device_plugin_is_upgraded_with_the_nodes_and_goes_with_the_last_group_that_needs_it() {
+    let groups =
+        ["a", "b"].map(|it| format!("{{name: {it}, instanceType: g5.xlarge, desiredCapacity: 1}}"));
+    let cloud = live(&format!("managedNodeGroups: [{}]", groups.join(", ")));
+    let (api, path) =
+        (cloud.kubernetes("shop"), format!("{DAEMON_SETS}/nvidia-device-plugin-daemonset"));
+    let containers = || api.get(&path)["spec"]["template"]["spec"]["containers"].take();
+    let (newest, mut older) = (containers(), containers());
+    let (repository, _) = newest[0]["image"].as_str().unwrap().rsplit_once(':').unwrap();
+    older[0]["image"] = format!("{repository}:v0.1.0").into();
+    api.patch(&path, json!({"spec": {"template": {"spec": {"containers": older}}}}));
+    cloud.without_writes(|| cloud.apply().ok().says("--update-ami or an upgrade moves to it"));
+    cloud.run("apply -f it.yaml --yes --update-ami").ok();
+    assert_eq!(containers(), newest);
+
+    for (group, status) in [(format!("{}, ", groups[0]), 200), (groups[1].clone(), 404)] {
+        cloud.edit("it.yaml", &group, "");
+        cloud.run("apply -f it.yaml --yes --prune").ok();
+        assert_eq!(api.call("GET", &path, json!(null)).0, status);
+    }
+}
+
+#[test]
 fn efa_gives_each_card_an_adapter_and_the_cluster_the_plugin() {
     let cloud = live(
         "nodeGroups: [{name: hpc, instanceType: p4d.24xlarge, efaEnabled: true, privateNetworking: true, desiredCapacity: 1}]",

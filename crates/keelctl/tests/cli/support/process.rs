@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
@@ -14,6 +15,7 @@ use super::eventually;
 pub struct Home {
     folder: TempDir,
     endpoint: String,
+    excluded: OnceLock<String>,
 }
 
 impl Home {
@@ -23,7 +25,13 @@ impl Home {
     }
 
     pub fn at(endpoint: &str) -> Self {
-        Self { folder: TempDir::new().unwrap(), endpoint: endpoint.to_owned() }
+        let folder = TempDir::new().unwrap();
+        Self { folder, endpoint: endpoint.to_owned(), excluded: OnceLock::new() }
+    }
+
+    /// Gives every later `plan` and `apply` an `--exclude`, for what needs an outside program.
+    pub fn leave_out(&self, address: &str) {
+        self.excluded.set(address.to_owned()).unwrap();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -73,6 +81,9 @@ impl Home {
     pub fn keelctl(&self, arguments: &str) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_keelctl"));
         command.args(arguments.split_whitespace());
+        if ["plan -f", "apply -f"].iter().any(|it| arguments.starts_with(it)) {
+            command.args(self.excluded.get().into_iter().flat_map(|it| ["--exclude", it]));
+        }
         command
     }
 

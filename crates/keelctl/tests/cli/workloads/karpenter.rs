@@ -94,9 +94,9 @@ fn eksctls_release_is_taken_over_with_an_empty_plan_and_a_destroy_ends_its_nodes
     ["1.8.1", "1.9.0"].iter().for_each(|version| rig.publish("karpenter", version));
     let section = "iam: {withOIDC: true}\nkarpenter: {version: 1.8.1, createServiceAccount: true, withSpotInterruptionQueue: true}\n";
     rig.write("it.yaml", [CLUSTER, section].concat());
-    rig.apply("").ok();
+    rig.apply(&format!("--exclude {ADDRESS}")).ok();
+    assert!(!rig.path("helm.log").exists());
     rig.sign_in();
-    rig.helm("uninstall karpenter --namespace karpenter --wait").ok();
 
     let endpoint = rig.eks("GET", "/clusters/shop", Value::Null)["cluster"]["endpoint"].take();
     let (profile, role) = (

@@ -3,8 +3,10 @@
 
 mod files;
 mod flux;
+mod init;
 mod karpenter;
 mod objects;
+mod references;
 mod releases;
 mod repository;
 mod rig;

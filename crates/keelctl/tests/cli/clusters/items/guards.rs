@@ -1,8 +1,10 @@
 //! Edits that would leave a cluster broken, and runs that must not pass over one.
 
+use std::os::unix::fs::PermissionsExt;
+
 use super::*;
 use crate::clusters::{WEB, instances};
-use crate::support::eventually;
+use crate::support::{Server, eventually};
 
 #[test]
 fn the_cni_does_not_lose_its_role_unasked_while_the_nodes_lack_its_policy() {
@@ -110,9 +112,13 @@ fn no_value_of_an_addon_or_unknown_flag_of_flux_is_shown_whatever_its_name() {
         "addons: [{{name: kube-proxy, configurationValues: '{values}'}}]\n{flux}"
     ));
     let hides = |ran: Ran| ran.ok().never_says("hunter2").never_says("7318642");
-    hides(cloud.run("plan -f it.yaml --out saved"))
+    cloud.write("flux", "#!/bin/sh\n");
+    std::fs::set_permissions(cloud.path("flux"), PermissionsExt::from_mode(0o755)).unwrap();
+    let mut plan = cloud.keelctl("plan -f it.yaml --out saved");
+    hides(Server::start(plan.env("KEELCTL_FLUX", cloud.path("flux"))).finish())
         .says("configurationValues.ipvs.passwd")
-        .says("--path=prod");
+        .says("flags.path");
+    cloud.leave_out("cluster/shop/gitops");
     assert!(["hunter2", "7318642"].iter().all(|it| !cloud.read("saved").contains(it)));
     hides(cloud.run("apply -f it.yaml --yes -o json"));
     hides(cloud.run("export shop --region us-west-2"));

@@ -32,6 +32,9 @@ fn file(body: &str) -> String {
 /// A cloud with the roles `a`, `b` and `c`, which any of EKS's services may assume.
 fn cloud_with(body: &str) -> Cloud {
     let cloud = Cloud::with(&file(body));
+    if body.contains("karpenter:") {
+        cloud.leave_out("cluster/shop/release/karpenter/karpenter");
+    }
     let services = ["pods.eks", "capabilities.eks", "eks-fargate-pods"]
         .map(|it| format!("{it}.amazonaws.com"));
     let trust = json!({"Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": services}}]});

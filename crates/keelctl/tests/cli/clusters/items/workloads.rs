@@ -126,14 +126,11 @@ fn what_a_capability_lost_in_eks_is_put_back_and_what_it_gained_stays() {
 }
 
 #[test]
-fn karpenter_gets_its_side_in_aws_and_a_command_for_its_chart() {
+fn karpenter_gets_its_side_in_aws_when_its_chart_is_excluded() {
     let cloud = cloud_with(
         "  tags: {karpenter.sh/discovery: shop}\niam: {withOIDC: true}\nkarpenter: {version: 1.8.1}",
     );
-    cloud
-        .converges()
-        .says("not managed; run: helm upgrade --install karpenter")
-        .says("--version 1.8.1");
+    cloud.converges();
     let account = cloud.kubernetes("shop").get(&account_path("karpenter", "karpenter"));
     assert_eq!(
         account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"],
@@ -159,9 +156,7 @@ fn karpenter_gets_its_side_in_aws_and_a_command_for_its_chart() {
 
     let reads_queue = || cloud.the("IAM::ManagedPolicy").to_string().contains("sqs:ReceiveMessage");
     cloud.edit("it.yaml", "1.8.1", "1.8.1, withSpotInterruptionQueue: true");
-    cloud
-        .converges_by(&["update cluster/shop/karpenter: withSpotInterruptionQueue false -> true"])
-        .says("settings.interruptionQueue=shop");
+    cloud.converges_by(&["update cluster/shop/karpenter: withSpotInterruptionQueue false -> true"]);
     assert_eq!(
         (reads_queue(), cloud.ids("Events::Rule").len(), cloud.ids("SQS::Queue").len()),
         (true, 4, 1)
@@ -173,7 +168,7 @@ fn karpenter_gets_its_side_in_aws_and_a_command_for_its_chart() {
     assert!(!reads_queue());
 
     rewrite(&cloud, "iam: {serviceAccounts: []}\naccessConfig: {accessEntries: []}");
-    assert_eq!(actions(&cloud, "--prune"), [""; 0]);
+    assert_eq!(actions(&cloud, ""), [""; 0]);
     is_destroyed(&cloud);
 }
 
@@ -188,4 +183,20 @@ fn karpenters_nodes_join_through_aws_auth_where_there_are_no_entries() {
         roles.contains("role/eksctl-KarpenterNodeRole-shop") && roles.contains("system:nodes"),
         "{roles}"
     );
+}
+
+#[test]
+fn an_upgrade_waits_for_karpenters_nodes_to_reach_the_version_before() {
+    let cloud = live("  version: '1.33'\niam: {withOIDC: true}\nkarpenter: {version: 1.8.1}");
+    let labels = json!({"karpenter.sh/nodepool": "general"});
+    let node = json!({"metadata": {"name": "old", "labels": labels}, "status": {"nodeInfo": {"kubeletVersion": "v1.32.9-eks-1"}}});
+    cloud.kubernetes("shop").create("/api/v1/nodes", node);
+    cloud.edit("it.yaml", "1.33", "1.34");
+    let version = || cloud.eks("GET", "/clusters/shop", Value::Null)["cluster"]["version"].take();
+    let mut run = cloud.start("apply -f it.yaml --yes");
+    run.until_it_says("1 node behind 1.33, such as old");
+    assert_eq!(version(), "1.33");
+    cloud.kubernetes("shop").delete("/api/v1/nodes/old");
+    run.finish().ok();
+    assert_eq!(version(), "1.34");
 }
