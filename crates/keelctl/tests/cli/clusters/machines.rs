@@ -87,7 +87,7 @@ fn our_device_plugin_is_upgraded_with_the_nodes_and_goes_with_the_last_group_tha
 
     for (group, status) in [(format!("{}, ", groups[0]), 200), (groups[1].clone(), 404)] {
         cloud.edit("it.yaml", &group, "");
-        cloud.run("apply -f it.yaml --yes --prune").ok();
+        cloud.run("apply -f it.yaml --yes --prune --allow-destroy cluster/shop/dns").ok();
         assert_eq!(api.call("GET", &path, json!(null)).0, status);
     }
 }

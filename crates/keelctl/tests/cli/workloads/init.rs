@@ -24,7 +24,7 @@ fn its_project_is_valid_in_a_region_of_two_zones_too_and_no_file_is_overwritten(
     assert!(home.read("small/k8s/storage.yaml") == "mine" && !home.path("small/base").exists());
     std::fs::remove_file(home.path("small/k8s/storage.yaml")).unwrap();
     home.run("init small --region us-west-1").ok().says("cd small");
-    home.run("validate -f small").ok().says("cluster/small-dev");
+    home.run("validate --project small/keelctl.yaml").ok().says("cluster/small-dev");
     assert!(!home.read("small/templates/network.yaml").contains("PrivateC"));
 }
 
@@ -68,7 +68,6 @@ fn its_project_applies_as_it_stands_and_is_destroyed_whole() {
     assert_eq!(cluster.get(balancer)["spec"]["template"]["spec"]["containers"][0]["args"][1], vpc);
     cluster.get("/apis/storage.k8s.io/v1/storageclasses/gp3");
 
-    rig.run("destroy --env dev --yes").exits(3).says("--allow-destroy stack/shop-dev-key/Key");
-    rig.run("destroy --env dev --yes --allow-destroy stack/shop-dev-key/Key").ok();
+    rig.run("destroy --env dev --yes").ok();
     rig.is_empty();
 }

@@ -23,7 +23,7 @@ kind: ConfigMap
 metadata: {name: facts}
 data:
   endpoint: ${cluster.shop.endpoint}
-  script: echo $${HOME}
+  script: echo ${HOME}
 ---
 apiVersion: v1
 kind: Secret
@@ -48,7 +48,7 @@ fn a_secret_reaches_the_cluster_and_no_output_and_its_rotation_is_a_change() {
     put("hunter2-first");
     rig.write("it.yaml", [CLUSTER, DOCUMENTS].concat());
     rig.write("values.yaml", "dsn: db://${ssm./word}\nplain: ${ssm./word}\n");
-    rig.write("objects.yaml", OBJECTS.replace("echo $${HOME}", "${ssm./word}"));
+    rig.write("objects.yaml", OBJECTS.replace("echo ${HOME}", "${ssm./word}"));
     rig.apply("").exits(1).says("objects.yaml:6").never_says("hunter2");
 
     rig.write("objects.yaml", OBJECTS);
