@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::{CLUSTER, Rig};
-use crate::support::eventually;
+use crate::support::{eventually, tool};
 
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/apps/deployments/demo";
 const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com";
@@ -193,4 +193,39 @@ fn only_our_releases_are_changed_and_what_holds_data_goes_only_by_name() {
     rig.run("destroy -f alone.yaml --yes").exits(1).says("cannot be reached");
     rig.run("destroy -f it.yaml --yes").ok().says("left to go with its cluster");
     rig.is_empty();
+}
+
+#[test]
+#[ignore = "needs apiserver, helm, tofu"]
+fn a_release_comes_and_goes_with_a_cluster_of_another_cloud() {
+    let rig = Rig::new();
+    rig.write("it.yaml", CLUSTER);
+    rig.apply("").ok();
+    // The module makes nothing, and hands on the sandbox's cluster as its own.
+    let eks = rig.eks("GET", "/clusters/shop", json!(null))["cluster"].take();
+    let token = rig.run("token shop").ok().json()["status"]["token"].take();
+    let cluster = json!({"server": eks["endpoint"], "certificate-authority-data": eks["certificateAuthority"]["data"]});
+    let kubeconfig = json!({
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        "clusters": [{"name": "c", "cluster": cluster}],
+        "users": [{"name": "u", "user": {"token": token}}],
+    });
+    let module = json!({
+        "resource": {"terraform_data": {"cluster": {}}},
+        "output": {"kubeconfig": {"value": kubeconfig.to_string(), "sensitive": true}},
+    });
+    rig.write("mod/main.tf.json", module.to_string());
+    rig.script("bin/tofu", &format!("#!/bin/sh\nexec {:?} \"$@\"\n", tool("tofu", "tofu")));
+    let other = "apiVersion: keelctl/v1alpha1\nkind: Cluster\nmetadata: {name: other}\n\
+                 spec: {module: {source: ./mod, address: terraform_data.cluster}}\n";
+    rig.write(
+        "it.yaml",
+        other.to_owned() + &release("chart: charts/demo").replace("shop", "other"),
+    );
+
+    assert!(rig.planned("")[1].starts_with("create cluster/other/release/apps/demo"));
+    rig.apply("").ok();
+    assert!(rig.has(DEPLOYMENT) && rig.planned("").is_empty());
+    rig.run("destroy -f it.yaml --yes").ok();
+    assert!(!rig.has(DEPLOYMENT));
 }
