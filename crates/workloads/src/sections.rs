@@ -45,7 +45,9 @@ async fn plan_karpenter(
     let section = KarpenterChart::read(&stacks, config).await?;
     let is_due = match &section {
         Some(section) => !is_unknown(&section.version),
-        None => options.prune && KarpenterChart::has_stack(&stacks, config).await?,
+        None => {
+            options.prune && KarpenterChart::is_prunable(&stacks, config, options.adopt).await?
+        }
     };
     if !is_due {
         return Ok(());

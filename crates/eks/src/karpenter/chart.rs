@@ -4,6 +4,7 @@ use keelctl_plan::{Failure, FieldChange};
 use keelctl_stack::Stacks;
 use serde_json::{Value, json};
 
+use super::dropped::why_kept;
 use super::spec::release_of;
 use super::template::KarpenterStack;
 use crate::Cluster;
@@ -55,6 +56,16 @@ impl KarpenterChart {
     /// Whether the files have the section.
     pub fn is_in(cluster: &Cluster) -> bool {
         cluster.config.karpenter.is_some()
+    }
+
+    /// Whether `--prune` removes Karpenter, given that the files lack the section.
+    pub async fn is_prunable(
+        stacks: &Stacks,
+        cluster: &Cluster,
+        adopt: bool,
+    ) -> Result<bool, Failure> {
+        let stack = stacks.describe(&ItemStack::Karpenter.stack_name(cluster.name())).await?;
+        Ok(stack.is_some_and(|it| why_kept(cluster, &it, adopt).is_none()))
     }
 
     /// Whether the cluster has Karpenter's stack, whatever the files say.

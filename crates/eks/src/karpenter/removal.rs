@@ -1,7 +1,8 @@
 //! Removing Karpenter. Its nodes go first, while its controller still runs.
 
-use keelctl_plan::{Action, Address, Change, Fate, Loss, Shown, StepId, count, listed};
+use keelctl_plan::{Action, Address, Change, Fate, Loss, NoticeKind, Shown, StepId, count, listed};
 
+use super::dropped::why_kept;
 use super::nodes::KarpenterNodes;
 use super::observe::LiveKarpenter;
 use super::template::KarpenterStack;
@@ -61,9 +62,14 @@ pub fn prune(
 ) {
     let (cx, account) = (access.cx, ServiceAccountId::of_karpenter());
     let config = &cx.cluster.config;
-    let is_due = cx.options.prune && config.karpenter.is_none() && !draft.is_partial();
-    let Some(stack) = cx.stack_of(&ItemStack::Karpenter).filter(|_| is_due) else { return };
-    let address = ItemStack::Karpenter.address(cx.name());
+    let stack = cx.stack_of(&ItemStack::Karpenter).filter(|_| config.karpenter.is_none());
+    let (Some(stack), address) = (stack, ItemStack::Karpenter.address(cx.name())) else { return };
+    let how = why_kept(cx.cluster, stack, cx.options.adopt);
+    if how.is_some() || !cx.options.prune || draft.is_partial() {
+        let message =
+            format!("not in these files; left alone ({})", how.unwrap_or("--prune removes it"));
+        return draft.notice_of(NoticeKind::Undeclared, &address, message);
+    }
     draft.declared_stacks.insert(stack.name.clone());
     if let Some(controller) = &live.managed_by {
         return draft.notice(

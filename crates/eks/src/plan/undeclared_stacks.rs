@@ -72,8 +72,8 @@ fn has_list(cx: ItemContext, item: &ItemStack) -> Option<bool> {
         ItemStack::AddonRole(_) | ItemStack::AddonIdentityRole { .. } => config.addons().is_given(),
         ItemStack::AccessEntry(_) => config.access_entries().is_given(),
         ItemStack::Capability(_) | ItemStack::CapabilityRole(_) => config.capabilities().is_given(),
-        // Its own planner prunes it, unless the plan is partial.
-        ItemStack::Karpenter => !cx.options.prune,
+        // Its own planner prunes it.
+        ItemStack::Karpenter => return None,
     })
 }
 

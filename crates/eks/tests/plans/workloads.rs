@@ -1,6 +1,6 @@
-//! Fargate profiles, Karpenter, capabilities and GitOps.
+//! Fargate profiles, Karpenter and capabilities.
 
-use crate::clouds::{FARGATE, FULL, NO_CLUSTER, PLAIN};
+use crate::clouds::{FARGATE, FULL, PLAIN};
 
 plans!(
     each_is_added,
@@ -19,7 +19,8 @@ plans!(
         "fargateProfiles: [], capabilities: [], karpenter: ~",
         "--prune fargateProfiles: []",
         "--prune capabilities: []",
-        "--prune karpenter: ~",
+        "--prune --adopt karpenter: ~",
+        "--prune --adopt karpenter: ~, managedNodeGroups: ~, fargateProfiles: ~",
         "karpenter.withSpotInterruptionQueue: false",
     ]
 );
@@ -35,13 +36,3 @@ plans!(
         "fargateProfiles[].selectors[1].namespace: other",
     ]
 );
-
-#[test]
-fn gitops_is_a_command_whose_words_stay_words() {
-    NO_CLUSTER
-        .plan("gitops: {flux: {gitProvider: github, flags: {owner: 'a; b', private: true, password: hunter2}}}")
-        .ok()
-        .says("not managed; run: flux bootstrap github '--owner=a; b'")
-        .says("--private=true")
-        .never_says("hunter2");
-}

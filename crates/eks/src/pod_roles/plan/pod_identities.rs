@@ -8,6 +8,7 @@ use super::service_accounts::AccountPlanner;
 use crate::item::list::filled;
 use crate::item::plan::{ObjectEdit, known, prune, show_new_object, sources};
 use crate::item_stack::ItemStack;
+use crate::karpenter::dropped::why_kept;
 use crate::kube_objects::ServiceAccountId;
 use crate::marks::Marks;
 use crate::pod_roles::apply::PodRoleOp;
@@ -40,10 +41,12 @@ pub fn plan(accounts: AccountPlanner, draft: &mut Draft) -> PlannedIdentities {
             continue;
         }
         if *account == ServiceAccountId::of_karpenter()
-            && cx.stack_of(&ItemStack::Karpenter).is_some()
+            && let Some(stack) = cx.stack_of(&ItemStack::Karpenter)
         {
             // It stays and goes with Karpenter.
-            identities.any_remain |= cx.cluster.config.karpenter.is_some() || !cx.options.prune;
+            identities.any_remain |= cx.cluster.config.karpenter.is_some()
+                || !cx.options.prune
+                || why_kept(cx.cluster, stack, cx.options.adopt).is_some();
             continue;
         }
         let address = cx.item_address(KIND, &account.to_string());

@@ -23,6 +23,8 @@ pub struct Case {
     pub pending: Map<String, Value>,
     /// Each has to change the plan.
     pub fields: Map<String, Value>,
+    /// The crate `workloads` plans each, so it only has to be accepted here.
+    pub installs: Map<String, Value>,
     /// Each has to be an error that names it.
     pub rejects: Map<String, Value>,
     /// Each has to be a warning that names it.

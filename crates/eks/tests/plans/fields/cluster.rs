@@ -43,6 +43,12 @@ fn walk(name: &str) {
             faults.push(format!("{path} is marked as refused: {after}"));
         }
     }
+    for (path, value) in &case.installs {
+        let after = plan(&with(path, value));
+        if after.problems.has_errors() {
+            faults.push(format!("{path} is not accepted: {after}"));
+        }
+    }
     for (path, value) in &case.rejects {
         let (text, key) = (with(path, value), path.rsplit('.').next().unwrap());
         let after = plan(&text);

@@ -13,7 +13,7 @@ use super::schema::{Field, fields, our_fields};
 fn assert_covered(wanted: &[Field]) {
     let (cases, ours) = (Case::all(), our_fields());
     let of_groups = LISTS.into_iter().flat_map(|list| GroupCase::all(list, &ours));
-    let changed = cases.iter().flat_map(|case| &case.fields);
+    let changed = cases.iter().flat_map(|case| case.fields.iter().chain(&case.installs));
     let changed = changed.flat_map(|(path, value)| fields_in(path, value));
     let changed: BTreeSet<String> = changed.chain(of_groups.map(|case| case.field)).collect();
     let rejected = cases.iter().flat_map(|case| case.rejects.keys().chain(case.warns.keys()));

@@ -8,11 +8,12 @@
       subnets:
         public: {a: {az: us-west-2a, cidr: 192.168.0.0/20}, b: {az: us-west-2b, cidr: 192.168.16.0/20}}
         private: {a: {az: us-west-2a, cidr: 192.168.32.0/20}, b: {az: us-west-2b, cidr: 192.168.48.0/20}}
-  fields:
-    addonsConfig.disableDefaultAddons: true
+  installs:
     karpenter.version: 1.8.2
     gitops.flux.gitProvider: gitlab
     gitops.flux.flags: {owner: us}
+  fields:
+    addonsConfig.disableDefaultAddons: true
     vpc.subnets:
       public: {a: {az: us-west-2c, cidr: 192.168.0.0/20}, b: {az: us-west-2b, cidr: 192.168.16.0/20}}
       private: {a: {az: us-west-2c, cidr: 192.168.32.0/20}, b: {az: us-west-2b, cidr: 192.168.48.0/20}}

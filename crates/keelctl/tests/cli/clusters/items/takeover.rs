@@ -289,5 +289,12 @@ fn karpenter_keeps_its_policy_and_its_row_in_aws_auth() {
         (&statements[0]["Action"], statements.as_array().unwrap().len()),
         (&json!(["their:Wording"]), 2)
     );
+
+    rewrite(&cloud, "iam: {withOIDC: true}\nmanagedNodeGroups: []");
+    cloud.without_writes(|| {
+        apply_with(&cloud, "--prune").ok().says("--prune with --adopt removes it")
+    });
+    apply_with(&cloud, "--prune --adopt").ok();
+    assert_eq!(cloud.ids("IAM::ManagedPolicy"), [""; 0]);
     is_destroyed(&cloud);
 }

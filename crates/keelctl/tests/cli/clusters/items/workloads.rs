@@ -168,7 +168,7 @@ fn karpenter_gets_its_side_in_aws_when_its_chart_is_excluded() {
     assert!(!reads_queue());
 
     rewrite(&cloud, "iam: {serviceAccounts: []}\naccessConfig: {accessEntries: []}");
-    assert_eq!(actions(&cloud, ""), [""; 0]);
+    assert_eq!(actions(&cloud, "--prune"), [""; 0]);
     is_destroyed(&cloud);
 }
 
