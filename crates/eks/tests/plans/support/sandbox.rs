@@ -53,7 +53,7 @@ impl Sandbox {
     }
 
     pub fn apply(&self, file: &str) {
-        self.run("apply -f it.yaml --yes", file);
+        self.run("apply -f it.yaml --yes --exclude cluster/shop/release/karpenter/karpenter", file);
     }
 
     pub fn observe(&self, file: &str, options: &Options) -> Observed {
