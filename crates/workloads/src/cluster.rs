@@ -161,7 +161,7 @@ impl Placement {
         self.find_cluster(clusters, check);
         let has_section = clusters.config_of(&self.cluster).is_some_and(KarpenterChart::is_in);
         for (index, Dependency { name, .. }) in self.depends_on.iter().enumerate() {
-            if !names.contains(name) && !(has_section && name == KarpenterChart::NAME) {
+            if !(names.contains(name) || (has_section && name == KarpenterChart::NAME)) {
                 let help = match closest(name, names.iter().map(String::as_str)) {
                     Some(meant) => format!("Did you mean `{meant}`?"),
                     None => "Add its file, or leave this out.".to_owned(),

@@ -82,7 +82,16 @@ fn rows(status: &Status) -> Vec<Row> {
         .auto_scaling_groups
         .iter()
         .map(|it| row("asg", &it.name, &it.region, it.healthy, &it.status));
-    clusters.chain(others).chain(stacks).chain(groups).collect()
+    let workloads = status.releases.iter().chain(&status.objects).map(|it| Row {
+        address: Some(it.address.clone()),
+        region: it.region.clone(),
+        version: it.version.clone(),
+        healthy: it.healthy,
+        status: it.status.clone(),
+        issues: it.issues.clone(),
+        ..Row::default()
+    });
+    clusters.chain(others).chain(stacks).chain(groups).chain(workloads).collect()
 }
 
 impl Row {
@@ -91,8 +100,8 @@ impl Row {
         let period = if self.extended_support { ", extended" } else { "" };
         let health = match self.status.as_str() {
             _ if self.healthy => "healthy".to_owned(),
-            "" => "not known".to_owned(),
-            "ABSENT" => "does not exist".to_owned(),
+            "" | "unknown" => "not known".to_owned(),
+            "ABSENT" | "absent" => "does not exist".to_owned(),
             status => format!("not healthy ({status})"),
         };
         let pending = self

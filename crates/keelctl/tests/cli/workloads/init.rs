@@ -66,7 +66,10 @@ fn its_project_applies_as_it_stands_and_is_destroyed_whole() {
         rig.eks("GET", "/clusters/shop-dev", Value::Null)["cluster"]["resourcesVpcConfig"]["vpcId"]
             .take();
     assert_eq!(cluster.get(balancer)["spec"]["template"]["spec"]["containers"][0]["args"][1], vpc);
-    cluster.get("/apis/storage.k8s.io/v1/storageclasses/gp3");
+    let status = || rig.run("status --env dev --detailed-exitcode");
+    status().ok().says("aws-load-balancer-controller us-west-2 1.14.0 - healthy none");
+    cluster.delete("/apis/storage.k8s.io/v1/storageclasses/gp3");
+    status().exits(2).says("StorageClass/gp3");
 
     rig.run("destroy --env dev --yes").ok();
     rig.is_empty();
