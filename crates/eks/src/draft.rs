@@ -10,6 +10,7 @@ use keelctl_manifest::Problems;
 use keelctl_nodes::ApiError;
 use keelctl_plan::{
     Action, Address, Change, Fate, Input, NoticeKind, Plan, PremiseKind, Refusal, Shown, StepId,
+    Target,
 };
 use keelctl_stack::{
     Base, Bucket, Capability, Deletion, Deployment, Effect, LiveResource, LiveStack, Preview,
@@ -47,6 +48,8 @@ pub struct Draft {
     /// The changes that cannot be made without the Kubernetes API, each with what it does there.
     kubernetes_uses: Vec<(Address, String)>,
     pub evictions: Evictions,
+    /// Whether the declared items that have no marks get them, because their cluster is adopted.
+    pub adopts_items: bool,
 }
 
 impl Deref for Draft {
@@ -66,17 +69,23 @@ impl DerefMut for Draft {
 impl Draft {
     /// `deployed` has the templates of the stacks that it may update, by stack name.
     pub fn new(cluster: &Cluster, options: &Options, deployed: BTreeMap<String, Value>) -> Self {
+        Self { deployed, ..Self::of(cluster.target(), options) }
+    }
+
+    /// A draft that updates no stack.
+    pub fn of(target: Target, options: &Options) -> Self {
         Self {
-            plan: keelctl_plan::Draft::new(cluster.target()),
+            plan: keelctl_plan::Draft::new(target),
             problems: Problems::default(),
             role: options.role.clone(),
             parallel_groups: options.max_parallel_groups.map_or(1, usize::from),
             bucket: options.bucket.clone(),
-            deployed,
+            deployed: BTreeMap::new(),
             templates: BTreeMap::new(),
             declared_stacks: BTreeSet::new(),
             kubernetes_uses: Vec::new(),
             evictions: Evictions::default(),
+            adopts_items: false,
         }
     }
 

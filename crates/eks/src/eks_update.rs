@@ -39,14 +39,7 @@ impl<'a> Subject<'a> {
     where
         F: Future<Output = Result<Option<Update>, AwsError>>,
     {
-        let is_queued = |error: &AwsError| {
-            let is_queued = error.class == ErrorClass::InUse;
-            if is_queued {
-                step.status("waiting for another update");
-            }
-            is_queued
-        };
-        match Pace::default().retry(LONGEST_QUEUE, is_queued, start).await? {
+        match when_idle(step, start).await? {
             Some(update) => self.follow(aws, step, update).await,
             None => Ok(()),
         }
@@ -92,6 +85,21 @@ impl<'a> Subject<'a> {
         Err(Failure::new(format!("the update of {name} is {status}: {}", listed(errors)))
             .hint("Fix the cause and run this again; it carries on from here."))
     }
+}
+
+/// Sends a request again for as long as another update is in its way.
+pub async fn when_idle<T, F: Future<Output = Result<T, AwsError>>>(
+    step: &StepContext,
+    send: impl Fn() -> F,
+) -> Result<T, AwsError> {
+    let is_queued = |error: &AwsError| {
+        let is_queued = error.class == ErrorClass::InUse;
+        if is_queued {
+            step.status("waiting for another update");
+        }
+        is_queued
+    };
+    Pace::default().retry(LONGEST_QUEUE, is_queued, send).await
 }
 
 pub async fn await_rest(

@@ -25,7 +25,7 @@ pub async fn read(
     listing: &[LiveStack],
     cluster: &str,
 ) -> Result<Vec<LiveStack>, AwsError> {
-    let prefix = format!("eksctl-{cluster}-");
+    let prefix = names::stack_prefix(cluster);
     let mut empty = stacks.empty_stacks(listing, &prefix).await?;
     empty.retain(|stack| match names::owner(stack) {
         Some(owner) => owner == cluster,

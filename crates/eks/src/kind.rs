@@ -18,7 +18,7 @@ use crate::live::eks::cluster_names;
 use crate::lock::Lock;
 use crate::preflight::Claims;
 use crate::protection::restore_protection;
-use crate::{Cluster, ClusterConfig, ClusterStatus, Exported, KIND, Op, Options};
+use crate::{Cluster, ClusterConfig, ClusterStatus, Exported, KIND, NamedGroup, Op, Options};
 
 /// The engine for EKS clusters.
 pub struct EksKind {
@@ -26,6 +26,9 @@ pub struct EksKind {
     /// The role that CloudFormation uses.
     role: Option<String>,
     bucket: Option<Bucket>,
+    /// What is planned in place of documents, and its region.
+    group: Option<NamedGroup>,
+    region: Option<String>,
 }
 
 /// A region's stacks, listed once for all of its clusters.
@@ -42,7 +45,19 @@ impl EksKind {
     pub fn new(regions: Regions, settings: &Settings) -> Self {
         let prefix = settings.template_prefix.clone();
         let bucket = settings.template_bucket.clone().map(|name| Bucket { name, prefix });
-        Self { regions, role: settings.cloudformation_role.clone(), bucket }
+        Self {
+            regions,
+            role: settings.cloudformation_role.clone(),
+            bucket,
+            group: None,
+            region: settings.region.clone(),
+        }
+    }
+
+    /// The same, for a run that has a verb on one group in place of documents.
+    #[must_use]
+    pub fn about(self, group: Option<NamedGroup>) -> Self {
+        Self { group, ..self }
     }
 
     /// The live cluster of this name as a `ClusterConfig`.
@@ -79,6 +94,7 @@ impl EksKind {
         Options {
             prune: options.prune,
             adopt: options.adopt,
+            verifies: false,
             update_ami: options.update_ami,
             max_surge: options.max_surge,
             max_unavailable: options.max_unavailable,
@@ -120,7 +136,13 @@ impl Kind for EksKind {
         clusters: &[Cluster],
         request: &Request<'_>,
     ) -> Result<Planned<Op>, PlanError> {
-        let (listings, options) = (&self.list_all(clusters).await?, &self.options(request.options));
+        let verifies = request.previews == Previews::Verify;
+        let options = &Options { verifies, ..self.options(request.options) };
+        if let Some(group) = &self.group {
+            let listing = self.list(self.region.as_deref().unwrap_or_default()).await?;
+            return Ok(group.plan(&listing.engine(), options, request.previews).await?.into());
+        }
+        let listings = &self.list_all(clusters).await?;
         let mut plans = Vec::new();
         for cluster in clusters {
             plans.push(async move {

@@ -8,6 +8,7 @@
 
 mod access;
 mod addon;
+mod adoption;
 mod apply;
 mod attributes;
 mod capability;
@@ -34,6 +35,7 @@ mod live;
 mod lock;
 mod lookups;
 mod marks;
+mod named;
 mod names;
 mod network;
 mod nodegroup;
@@ -68,6 +70,7 @@ pub use karpenter::chart::KarpenterChart;
 pub use kind::EksKind;
 pub use kube_access::{Access, Connection};
 pub use kube_objects::make_namespace;
+pub use named::{GroupVerb, NamedGroup};
 pub use observe::Observed;
 pub use options::Options;
 pub use preflight::Claims;

@@ -84,6 +84,23 @@ impl Marks {
         kept
     }
 
+    /// Records that the files set these entries of `field`, of which `live` have a value already.
+    pub fn claim<K: AsRef<str>>(
+        &mut self,
+        field: &str,
+        keys: impl IntoIterator<Item = K>,
+        live: impl Fn(&str) -> bool,
+    ) {
+        for key in keys {
+            self.set(&format!("{field}.{}", key.as_ref()), !live(key.as_ref()));
+        }
+    }
+
+    /// Whether keelctl set this entry of `field`.
+    pub fn had(&self, field: &str, key: &str) -> bool {
+        self.was_set(&format!("{field}.{key}"))
+    }
+
     /// Chooses each entry of a map by itself.
     pub fn choose_each<V: Clone>(
         &mut self,
@@ -91,10 +108,8 @@ impl Marks {
         wanted: &BTreeMap<String, V>,
         live: &BTreeMap<String, V>,
     ) -> BTreeMap<String, V> {
-        for key in wanted.keys() {
-            self.set(&format!("{field}.{key}"), !live.contains_key(key));
-        }
-        let kept = live.iter().filter(|(key, _)| !self.was_set(&format!("{field}.{key}")));
+        self.claim(field, wanted.keys(), |key| live.contains_key(key));
+        let kept = live.iter().filter(|(key, _)| !self.had(field, key));
         kept.chain(wanted).map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
@@ -119,6 +134,9 @@ pub fn users_own(tags: &Tags) -> Option<Tags> {
 
 /// The note on a change that has only a record to put right.
 pub const UNFINISHED: &str = "an edit was cut short, and its record is put right";
+
+/// The note on a change that takes a thing over.
+pub const ADOPTED: &str = "it is adopted, and gets our tags";
 
 #[cfg(test)]
 mod tests {

@@ -34,6 +34,12 @@ pub mod tag {
     pub const DRAIN: &str = "keelctl/drain";
     /// On a role that was made again, until its access entry has been made again too.
     pub const STALE_ENTRY: &str = "keelctl/stale-entry";
+    /// On a cluster or managed group that no stack of ours holds, once it has been taken over.
+    pub const ADOPTED: &str = "keelctl/adopted";
+    /// On a group from `keelctl drain` until its `--undo`.
+    pub const DRAINED: &str = "keelctl/drained";
+    /// CloudFormation puts this on most of what a stack makes.
+    pub const STACK: &str = "aws:cloudformation:stack-name";
     /// The value of a mark that says nothing more.
     pub const MARK: &str = "v1";
     /// What Cluster Autoscaler's tags start with.
@@ -79,12 +85,22 @@ pub fn log_group(cluster: &str) -> String {
     format!("/aws/eks/{cluster}/cluster")
 }
 
+/// EKS takes underscores in a name, and CloudFormation does not.
+pub fn in_stack_name(name: &str) -> String {
+    name.replace('_', "-")
+}
+
+/// What the names of all of a cluster's stacks start with.
+pub fn stack_prefix(cluster: &str) -> String {
+    format!("eksctl-{}-", in_stack_name(cluster))
+}
+
 pub fn cluster_stack(cluster: &str) -> String {
-    format!("eksctl-{cluster}-cluster")
+    format!("{}cluster", stack_prefix(cluster))
 }
 
 pub fn group_stack(cluster: &str, group: &str) -> String {
-    format!("eksctl-{cluster}-nodegroup-{group}")
+    format!("{}nodegroup-{}", stack_prefix(cluster), in_stack_name(group))
 }
 
 fn successor_stem(group: &str) -> &str {

@@ -13,6 +13,8 @@ pub struct Options {
     pub prune: bool,
     /// Take over same-named stacks that carry no tool's tags.
     pub adopt: bool,
+    /// Whether the plan only verifies a run. What has become possible meanwhile is then not owed.
+    pub verifies: bool,
     /// The role that CloudFormation uses.
     pub role: Option<String>,
     /// Where templates go that are too large to be sent inline.

@@ -125,7 +125,9 @@ impl GroupStatus {
     }
 
     fn of_stack(group: &LiveGroup) -> Self {
-        let (stack, sizes) = (&group.stack, group.sizes());
+        let (Some(stack), sizes) = (&group.stack, group.sizes()) else {
+            return group.eks().map(|eks| Self::of(&group.declared_name, eks)).unwrap_or_default();
+        };
         let mut status = match group.eks() {
             Some(eks) => Self::of(&group.declared_name, eks),
             None => Self {

@@ -43,3 +43,8 @@ pub fn if_off(is_on: bool) -> Option<bool> {
 pub fn unless_default<T: Default + PartialEq>(value: T) -> Option<T> {
     (value != T::default()).then_some(value)
 }
+
+/// For serde, to leave out a field that says nothing.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

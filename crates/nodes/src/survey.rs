@@ -39,7 +39,8 @@ pub struct SurveyedNode {
     pub traits: NodeTraits,
     /// Its pods, less those of DaemonSets, mirror pods, and those that are ending.
     pub pods: Vec<EvictablePod>,
-    is_usable: bool,
+    /// Whether it is Ready and not cordoned.
+    pub is_usable: bool,
 }
 
 /// A pod that a drain would evict.

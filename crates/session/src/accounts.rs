@@ -7,10 +7,10 @@ use futures::future::join_all;
 use keelctl_kind::{Described, Settings};
 use keelctl_manifest::DocumentType;
 use keelctl_plan::{Failure, Outputs, Step, StepContext};
-use keelctl_stack::{NamedStack, Regions};
+use keelctl_stack::Regions;
 use keelctl_workloads::Workloads;
 
-use crate::engines::{Engines, Scope};
+use crate::engines::{Engines, Goal, Scope};
 use crate::environment::record::RecordOp;
 use crate::op::{Op, Role};
 use crate::{Error, Manifests};
@@ -34,14 +34,17 @@ impl Accounts {
     pub(crate) async fn open(
         (regions, settings): (&Regions, &Settings),
         manifests: &Manifests,
-        named: Option<NamedStack>,
+        goal: Option<&Goal>,
     ) -> Result<Self, Error> {
+        let named = if let Some(Goal::Named(it)) = goal { Some(it.clone()) } else { None };
+        let group = if let Some(Goal::Group(it)) = goal { Some(it.clone()) } else { None };
+        let is_by_name = named.is_some() || group.is_some();
         let workloads = Workloads::new(regions.clone(), settings);
         let scope =
-            Scope { regions: regions.clone(), settings: settings.clone(), named, workloads };
+            Scope { regions: regions.clone(), settings: settings.clone(), named, group, workloads };
         let mut accounts =
             Self { scope, manifests: manifests.clone(), own: None, engines: Mutex::default() };
-        if accounts.scope.named.is_some() || manifests.needs_default_region() {
+        if is_by_name || manifests.needs_default_region() {
             accounts.scope.settings.region = Some(accounts.default_region().await?);
             accounts.scope.workloads = Workloads::new(regions.clone(), accounts.settings());
         }
@@ -49,7 +52,7 @@ impl Accounts {
         let on_aws = manifests.described().into_iter().find(|it| it.is_on_aws());
         let region = match on_aws.map(|it| it.target(accounts.settings()).region) {
             Some(region) => region,
-            None if accounts.scope.named.is_none() && settings.account.is_none() => {
+            None if !is_by_name && settings.account.is_none() => {
                 return Ok(accounts);
             }
             None => accounts.default_region().await?,

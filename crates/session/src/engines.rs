@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use futures::future::{self, BoxFuture, OptionFuture};
 use futures::{FutureExt, TryFutureExt};
+use keelctl_eks::NamedGroup;
 use keelctl_kind::{Described, Kind, Lock, PlanOptions, Planned, Request, Settings, Work};
 use keelctl_manifest::{Document, EditorSchema, Problems};
 use keelctl_plan::{Failure, Outputs, Plan, PlanError, Step, StepContext, Target};
@@ -24,6 +25,8 @@ pub enum Goal {
     Destroy,
     /// A verb of `keelctl stack`, which has no documents.
     Named(NamedStack),
+    /// `keelctl scale` or `keelctl drain`, which have none either.
+    Group(NamedGroup),
 }
 
 /// What an engine is made from, for one run.
@@ -33,6 +36,7 @@ pub(crate) struct Scope {
     /// With the default region filled in, if the run needs one.
     pub(crate) settings: Settings,
     pub(crate) named: Option<NamedStack>,
+    pub(crate) group: Option<NamedGroup>,
     pub(crate) workloads: keelctl_workloads::Workloads,
 }
 

@@ -10,7 +10,10 @@ use crate::engines::{Documents, register};
 /// kind's step at once. A document that needs what a later kind makes waits for the next plan.
 pub(crate) fn all() -> Vec<Box<dyn Documents>> {
     vec![
-        register(|run| EksKind::new(run.regions, &run.settings), |it| &mut it.clusters),
+        register(
+            |run| EksKind::new(run.regions, &run.settings).about(run.group),
+            |it| &mut it.clusters,
+        ),
         register(|run| StackKind::new(run.regions, run.settings, run.named), |it| &mut it.stacks),
         register(
             |run| AsgKind::new(run.regions.connection().clone(), run.settings),

@@ -67,9 +67,8 @@ pub struct Run {
 impl Run {
     /// A run that has not looked at the cloud yet.
     pub async fn new(session: &Session, manifests: &Manifests, goal: Goal) -> Result<Self, Error> {
-        let named = if let Goal::Named(named) = &goal { Some(named.clone()) } else { None };
         Ok(Self {
-            accounts: session.accounts(manifests, named).await?,
+            accounts: session.accounts(manifests, Some(&goal)).await?,
             secrets: manifests.secrets(),
             manifests: manifests.clone(),
             goal,

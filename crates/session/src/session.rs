@@ -2,9 +2,10 @@
 
 use keelctl_aws::Connection;
 use keelctl_kind::Settings;
-use keelctl_stack::{NamedStack, Regions};
+use keelctl_stack::Regions;
 
 use crate::accounts::Accounts;
+use crate::engines::Goal;
 use crate::{Error, Manifests};
 
 /// Clients, call budgets and watchers, shared by all calls. It needs a Tokio runtime.
@@ -39,8 +40,8 @@ impl Session {
     pub(crate) async fn accounts(
         &self,
         manifests: &Manifests,
-        named: Option<NamedStack>,
+        goal: Option<&Goal>,
     ) -> Result<Accounts, Error> {
-        Accounts::open((&self.regions, &self.settings), manifests, named).await
+        Accounts::open((&self.regions, &self.settings), manifests, goal).await
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_eks::types as sdk;
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use keelctl_aws::Service::Eks;
+use keelctl_aws::Service::{Eks, Iam};
 use keelctl_aws::{Aws, AwsError, Found, Identity};
 use keelctl_nodes::{ApiError, ClusterApi, list_all};
 use kube::ResourceExt;
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::aws_auth::{AWS_AUTH, AwsAuth};
 use super::model::{EMR, Entry, Mapping, Provider, Scopes};
 use super::spec::EntryType;
-use crate::iam::principal;
+use crate::iam::{Arn, name_in_arn, principal};
 use crate::item::object::{EksObject, EksObjects, read_each, unless_blank};
 use crate::kube_objects::applied;
 
@@ -32,6 +33,10 @@ pub struct LiveAccess {
     pub aws_auth: Option<Result<AwsAuth, String>>,
     /// By the namespaces that have a RoleBinding for EMR on EKS.
     pub emr_grants: BTreeMap<String, EmrGrant>,
+    /// For the roles in aws-auth, which has no paths, the ARN that an entry needs, or `None` if IAM
+    /// lacks the role. Read only when the files move the authentication mode on.
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    pub whole_arns: BTreeMap<String, Option<String>>,
 }
 
 impl LiveAccess {
@@ -142,4 +147,23 @@ pub async fn read_emr_grants(api: &ClusterApi) -> Result<BTreeMap<String, EmrGra
         grants.insert(namespace, EmrGrant { is_ours, has_role: role.is_some() });
     }
     Ok(grants)
+}
+
+/// Looks up the roles of the caller's own account among these rows.
+pub async fn read_whole_arns(
+    aws: &Aws,
+    rows: Vec<&Mapping>,
+) -> Result<BTreeMap<String, Option<String>>, AwsError> {
+    let mut reads = Vec::new();
+    for row in rows {
+        let Some(arn) = Arn::parse(&row.subject).filter(|it| it.kind == "role") else { continue };
+        if arn.account == aws.identity().await?.account {
+            reads.push(async move {
+                let request = aws.iam().get_role().role_name(name_in_arn(&row.subject)).send();
+                let reply = aws.call(Iam, "GetRole", request).await.found()?;
+                Ok::<_, AwsError>((row.subject.clone(), reply.and_then(|it| Some(it.role?.arn))))
+            });
+        }
+    }
+    Ok(try_join_all(reads).await?.into_iter().collect())
 }

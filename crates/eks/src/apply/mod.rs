@@ -92,6 +92,11 @@ impl Op {
         Op::Item { cluster: cluster.to_owned(), op: Box::new(op.into()) }
     }
 
+    /// Whether all that it does is to set tags in EKS.
+    pub fn only_tags(&self) -> bool {
+        matches!(self, Op::Item { op, .. } if matches!(&**op, ItemOp::Retag(it) if it.remove.is_empty()))
+    }
+
     /// The deletion of a stack that this is, if it is one.
     pub fn deletion(&self) -> Option<&Deletion> {
         match self {

@@ -10,6 +10,8 @@ use crate::capability::observe::capability_names;
 use crate::fargate::observe::profile_names;
 use crate::item_stack::ItemStack;
 use crate::karpenter::observe::{LiveKarpenter, karpenter_instances};
+use crate::live::others;
+use crate::names::tag;
 use crate::nodegroup::observe::keys::KeyPair;
 use crate::pod_roles::observe::Oidc;
 use crate::sdk::read_if;
@@ -23,6 +25,10 @@ pub struct ObservedForDestroy {
     pub leftovers: Option<Leftovers>,
     /// The stacks that stay, and that import the cluster's exports.
     pub importers: Vec<String>,
+    /// The user's stack that holds the control plane.
+    pub holding_stack: Option<String>,
+    /// The Auto Scaling groups that stay, and in which other tools run its nodes.
+    pub others_groups: Vec<String>,
 }
 
 impl ObservedForDestroy {
@@ -35,19 +41,26 @@ impl ObservedForDestroy {
         readers: &[&str],
         going: &[&str],
     ) -> Result<Self, Failure> {
-        let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
-        let (live, key_pairs) = tokio::try_join!(
+        let declared = cluster.group_names();
+        let (mut live, key_pairs) = tokio::try_join!(
             Live::read(stacks.aws(), listing, cluster.name(), &declared),
             KeyPair::read_all(stacks.aws(), cluster)
         )?;
+        live.follow_renames(cluster);
+        let (holding_stack, mut others_groups) = tokio::try_join!(
+            others::holding_stack(stacks, &live),
+            others::scaling_groups(stacks.aws(), &live)
+        )?;
+        others_groups.retain(|name| !going.contains(&name.as_str()));
         let dependents = Dependents::read(stacks, listing, cluster, &live).await?;
         let leftovers = Leftovers::read(stacks, cluster, &live, going).await?;
         let exports = live.stack.iter().flat_map(|stack| &stack.exports).cloned().collect();
         let mut importers = stacks.importers(exports).await;
         importers.retain(|name| {
-            !readers.contains(&name.as_str()) && live.groups.iter().all(|it| it.stack.name != *name)
+            !readers.contains(&name.as_str())
+                && live.groups.iter().flat_map(|it| &it.stack).all(|it| it.name != *name)
         });
-        Ok(Self { live, key_pairs, dependents, leftovers, importers })
+        Ok(Self { live, key_pairs, dependents, leftovers, importers, holding_stack, others_groups })
     }
 }
 
@@ -84,7 +97,12 @@ impl Dependents {
                 .any(|it| matches!(it, ItemStack::ServiceAccountRole(_) | ItemStack::AddonRole(_)));
         let oidc = async {
             match &live.control_plane {
-                Some(it) => Ok(Oidc::read(aws, it).await?.into_iter().map(|it| it.arn).collect()),
+                Some(it) => {
+                    // Whoever made an adopted cluster may have made its provider too.
+                    let is_ours =
+                        |it: &Oidc| live.stack.is_some() || it.tags.contains_key(tag::CLUSTER);
+                    Ok(Vec::from_iter(Oidc::read(aws, it).await?.filter(is_ours).map(|it| it.arn)))
+                }
                 None if expects_oidc => Oidc::orphans(aws, name).await,
                 None => Ok(Vec::new()),
             }

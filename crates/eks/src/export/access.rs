@@ -28,7 +28,7 @@ pub(super) fn access_policies(scopes: &Scopes) -> Option<Vec<AccessPolicy>> {
 }
 
 impl Exporter<'_> {
-    /// Those that a file declared. The others are EKS's, a node group's or another tool's.
+    /// Those that a file declared, and in another tool's cluster all that are for people and programs.
     pub(super) fn access_entries(&self) -> Vec<AccessEntry> {
         let entries = self.seen.items.access.entries.iter();
         let declared =
@@ -50,9 +50,16 @@ impl Exporter<'_> {
         }
         let is_of_capability =
             self.seen.items.capabilities.values().any(|it| it.model.role.as_deref() == Some(arn));
-        let username =
-            live.model.username.clone().filter(|_| Marks::read(&live.tags).was_set("username"));
-        (Marks::are_on(&live.tags) && !is_of_capability)
+        let is_to_adopt = self.stack.is_none()
+            && !Marks::are_on(&live.tags)
+            && live.model.entry_type == EntryType::Standard
+            && !arn.contains(":role/aws-service-role/");
+        let is_named = |name: &String| {
+            Marks::read(&live.tags).was_set("username")
+                || (is_to_adopt && *name != Entry::default_username(arn))
+        };
+        let username = live.model.username.clone().filter(is_named);
+        ((Marks::are_on(&live.tags) || is_to_adopt) && !is_of_capability)
             .then(|| Entry { username, ..live.model.clone() })
     }
 

@@ -9,7 +9,7 @@ use crate::addon::spec::{Addon, AddonsConfig, NamespaceConfig};
 use crate::item::object::shown;
 use crate::item_stack::ItemStack;
 use crate::kube_objects::ServiceAccountId;
-use crate::marks::users_own;
+use crate::marks::{Marks, users_own};
 use crate::values::filled;
 
 impl Exporter<'_> {
@@ -18,13 +18,20 @@ impl Exporter<'_> {
         for (name, live) in self.seen.live.addons.iter().filter(|(name, _)| *name != OF_GUARD_DUTY)
         {
             let what = format!("addon/{name}");
-            // Without its values it would be declared to have none, and an apply would take them away.
-            if live.model.values.as_ref().is_some_and(|it| it.harmless_text().is_none()) {
+            let has_secret =
+                live.model.values.as_ref().is_some_and(|it| it.harmless_text().is_none());
+            // Without its values it would be declared to have none, and an apply would take ours away.
+            let keeps_values =
+                self.stack.is_none() && !Marks::read(&live.tags).was_set("configurationValues");
+            if has_secret && !keeps_values {
                 self.omit(what, "its configurationValues may hold a secret");
             } else if live.status.ends_with("FAILED") || live.status == "DELETING" {
                 self.omit(what, format!("it is {}", live.status));
             } else {
                 specs.push(self.addon(name, live));
+                if has_secret {
+                    self.omissions.push(format!("the configurationValues of {what} are left out, and stay as they are: they may hold a secret"));
+                }
             }
         }
         specs

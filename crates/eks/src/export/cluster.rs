@@ -21,7 +21,7 @@ use crate::network::{IpFamily, KubernetesNetwork, Link};
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::pod_roles::spec::ClusterIam;
 use crate::spec::cluster::Metadata;
-use crate::values::{filled, if_off, texts, unless};
+use crate::values::{filled, if_off, if_on, texts, unless};
 
 /// The ARN of a role of the user's, or else the boundary of ours.
 fn arn_or_boundary(role: Option<&RoleSource>) -> (Option<String>, Option<String>) {
@@ -104,6 +104,7 @@ impl Exporter<'_> {
             kube_scheduler_config: scheduler(&settings.scoring),
             kube_controller_manager_config: controller_manager(settings.controllers),
             cloud_watch: self.logging(),
+            deletion_protection: if_on(settings.is_protected),
             upgrade_policy: filled(UpgradePolicy {
                 support_type: unless(settings.support, Default::default()),
             }),

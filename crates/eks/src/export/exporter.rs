@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::control_plane::model::cluster::ClusterModel;
 use crate::item_stack::ItemStack;
 use crate::marks::users_own;
+use crate::network::plan::adopted::layout_in_use;
 use crate::network::{Layout, Links};
 use crate::nodegroup::export::ExportInputs;
 use crate::nodegroup::spec::group::NodeGroup;
@@ -18,7 +19,8 @@ use crate::{Cluster, ControlPlane, names};
 /// Reads the sections off what was observed.
 pub struct Exporter<'a> {
     pub seen: &'a Observed,
-    pub stack: &'a LiveStack,
+    /// Unset for a cluster that another tool made.
+    pub stack: Option<&'a LiveStack>,
     pub live: &'a ControlPlane,
     pub region: &'a str,
     pub applied: ClusterModel,
@@ -29,7 +31,21 @@ pub struct Exporter<'a> {
 
 impl<'a> Exporter<'a> {
     pub fn of(probe: &'a Cluster, seen: &'a Observed) -> Result<Self, Failure> {
-        let name = probe.name();
+        let (name, region) = (probe.name(), probe.region());
+        if let Some(live) = seen.live.stackless() {
+            let layout = layout_in_use(probe, &seen.network, &seen.live, live);
+            let (applied, links) = (ClusterModel::of_live(live, &layout), Links::default());
+            return Ok(Self {
+                seen,
+                stack: None,
+                live,
+                region,
+                applied,
+                links,
+                layout,
+                omissions: Vec::new(),
+            });
+        }
         let parts = seen.live.stack.as_ref().zip(seen.live.control_plane.as_ref());
         let parts =
             parts.and_then(|(stack, live)| Some((stack, live, seen.templates.get(&stack.name)?)));
@@ -37,7 +53,7 @@ impl<'a> Exporter<'a> {
             Failure::new(format!("stack {} is not at rest", names::cluster_stack(name)))
                 .hint("`keelctl stack explain` says why. Export once it is.")
         })?;
-        let applied = ClusterModel::read(template, name, probe.region()).map_err(|reason| {
+        let applied = ClusterModel::read(template, name, region).map_err(|reason| {
             Failure::refused(format!("the template of stack {} {reason}", stack.name))
         })?;
         Ok(Self {
@@ -46,10 +62,10 @@ impl<'a> Exporter<'a> {
                 ip_family: live.ip_family,
                 ..seen.network.layout(probe, &stack.outputs)
             },
-            region: probe.region(),
+            region,
             omissions: Vec::new(),
             seen,
-            stack,
+            stack: Some(stack),
             live,
             applied,
         })

@@ -13,12 +13,15 @@ mod workloads;
 
 use futures::future::try_join_all;
 use keelctl_manifest::Problems;
-use keelctl_plan::{Failure, PlanError};
+use keelctl_plan::{Change, Failure, PlanError};
 use keelctl_stack::{DeployPath, Previews};
 use serde_json::{Value, json};
 
 use self::exporter::Exporter;
 use crate::engine::Engine;
+use crate::live::eks::group_names;
+use crate::live::others;
+use crate::nodegroup::observe::LiveGroup;
 use crate::nodegroup::spec::kind::GroupKind;
 use crate::observe::Observed;
 use crate::preflight::Claims;
@@ -40,18 +43,26 @@ pub struct Exported {
 }
 
 impl Engine<'_> {
-    /// Describes a cluster that a stack of eksctl or keelctl holds. It only reads.
+    /// Describes a cluster, whoever made it. It only reads.
     pub async fn export(&self, name: &str) -> Result<Exported, Failure> {
         let (probe, seen) = self.observe_all(name).await?;
         let mut exporter = Exporter::of(&probe, &seen)?;
         let mut config = exporter.config();
-        let mut exported = self.checked(&config, &exporter.omissions).await?;
+        for name in others::scaling_groups(self.stacks.aws(), &seen.live).await? {
+            exporter.omissions.push(format!(
+                "Auto Scaling group {name} is left alone: another tool runs its nodes"
+            ));
+        }
+        exporter.omissions.extend(seen.holding_stack.as_deref().map(others::held_by));
+        let adopt = seen.live.stack.is_none() || seen.live.groups.iter().any(LiveGroup::is_foreign);
+        let options = &Options { adopt, ..Options::default() };
+        let mut exported = self.checked(&config, &exporter.omissions, options).await?;
         // Naming the version asks for all that lags to catch up with it.
         if !exported.differences.is_empty() {
             config.metadata.version = None;
             let reason = "nodes or add-ons are behind the control plane, and would be upgraded";
             exporter.omit("metadata.version", reason);
-            let unversioned = self.checked(&config, &exporter.omissions).await?;
+            let unversioned = self.checked(&config, &exporter.omissions, options).await?;
             if unversioned.differences.len() < exported.differences.len() {
                 exported = unversioned;
             }
@@ -61,19 +72,27 @@ impl Engine<'_> {
 
     /// Observes the cluster for a file that has every list, since only what a file has is read.
     async fn observe_all(&self, name: &str) -> Result<(Cluster, Observed), Failure> {
-        let (aws, live) = (self.stacks.aws(), Live::from_listing(self.listing, name, &[]));
+        let (aws, mut live) = (self.stacks.aws(), Live::from_listing(self.listing, name, &[]));
         let Some(control_plane) = ControlPlane::read(aws, name).await? else {
             let missing = Failure::new(format!("{} has no EKS cluster named {name}", aws.region()));
             return Err(missing.hint("`keelctl status` lists the region's clusters."));
         };
-        if live.stack.as_ref().and_then(names::owner) != Some(name) {
-            let reason = format!("no stack of eksctl or keelctl holds the cluster {name}");
-            let hint = "keelctl manages only clusters that one of the two made.";
-            return Err(Failure::refused(reason).hint(hint));
+        if let Some(stack) = live.stack.take().filter(|it| names::owner(it) != Some(name)) {
+            let reason =
+                format!("stack {} has the name of the cluster's own, but not its tags", stack.name);
+            return Err(Failure::refused(reason)
+                .hint("If it is this cluster's, take it over with `apply --adopt`."));
         }
+        let mut stackless = group_names(aws, name).await?;
+        stackless.retain(|name| live.groups.iter().all(|it| it.actual_name != *name));
         let groups = |kind: GroupKind| -> Vec<Value> {
             let of_kind = live.groups.iter().filter(|group| group.kind() == kind);
-            of_kind.map(|group| json!({"name": group.declared_name})).collect()
+            let stackless = stackless.iter().filter(|_| kind == GroupKind::Managed);
+            of_kind
+                .map(|it| &it.declared_name)
+                .chain(stackless)
+                .map(|name| json!({"name": name}))
+                .collect()
         };
         let probe = document(json!({
             "metadata": {"name": name, "region": aws.region(), "version": control_plane.version},
@@ -104,18 +123,19 @@ impl Engine<'_> {
         &self,
         config: &ClusterConfig,
         omissions: &[String],
+        options: &Options,
     ) -> Result<Exported, Failure> {
         let mut document = document(json!(config));
         drop_switches_that_are_off(&mut document);
-        let options = serde_saphyr::ser_options! { compact_list_indent: false, folded_wrap_chars: usize::MAX };
-        let yaml = serde_saphyr::to_string_with_options(&document, options)
+        let style = serde_saphyr::ser_options! { compact_list_indent: false, folded_wrap_chars: usize::MAX };
+        let yaml = serde_saphyr::to_string_with_options(&document, style)
             .map_err(|error| Failure::new(format!("cannot write the file: {error}")))?;
         let comments =
             omissions.iter().map(|it| format!("# {}\n", it.replace(char::is_control, " ")));
-        let yaml = comments.chain([yaml]).collect::<String>();
+        let mut yaml = comments.chain([yaml]).collect::<String>();
         let planned = match load(&yaml) {
             (Some(cluster), problems) if !problems.has_errors() => {
-                self.plan(&cluster, &Options::default(), Previews::None, &Claims::default()).await
+                self.plan(&cluster, options, Previews::None, &Claims::default()).await
             }
             (_, problems) => Err(PlanError::Files(problems)),
         };
@@ -124,7 +144,22 @@ impl Engine<'_> {
             Err(PlanError::Files(all)) => all.iter().map(|it| it.message().to_owned()).collect(),
             Ok(plan) => {
                 let refused = plan.refusals().map(|it| format!("{}: {}", it.address, it.reason));
-                let changed = plan.changes().map(|change| {
+                let is_only_marked = |change: &&Change| {
+                    let mut steps = plan
+                        .steps
+                        .iter()
+                        .filter(|it| it.serves().contains(&change.address))
+                        .peekable();
+                    options.adopt
+                        && change.fields.is_empty()
+                        && steps.peek().is_some()
+                        && steps.all(|it| it.op.only_tags())
+                };
+                let (marked, changed): (Vec<_>, Vec<_>) = plan.changes().partition(is_only_marked);
+                if !marked.is_empty() {
+                    yaml.insert_str(0, "# `keelctl apply --adopt` of this file takes over what it describes, and writes only tags.\n");
+                }
+                let changed = changed.into_iter().map(|change| {
                     let fields = change.fields.iter().map(|field| &field.path);
                     let what: Vec<&str> = fields.chain(&change.notes).map(String::as_str).collect();
                     format!("{}: {}", change.address, what.join(", "))

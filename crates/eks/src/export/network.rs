@@ -72,6 +72,8 @@ impl Exporter<'_> {
             && endpoints.private == applied.vpc.is_fully_private;
         let (control_plane_subnet_ids, is_on_private) = self.control_plane_subnets();
         let groups = &settings.placement.groups;
+        // With no stack, EKS's own group stands in for both.
+        let is_named = |_: &&String| self.stack.is_some();
         let usual_groups = BTreeSet::from([self.links.real(&security.control_plane)]);
         Vpc {
             cluster_endpoints: (!is_usual).then_some(ClusterEndpoints {
@@ -79,11 +81,12 @@ impl Exporter<'_> {
                 private_access: Some(endpoints.private),
             }),
             public_access_cidrs: texts(endpoints.limit()),
-            security_group: security.control_plane.given().cloned(),
-            shared_node_security_group: security.shared.given().cloned(),
+            security_group: security.control_plane.given().filter(is_named).cloned(),
+            shared_node_security_group: security.shared.given().filter(is_named).cloned(),
             manage_shared_node_security_group_rules: security
                 .shared
                 .given()
+                .filter(is_named)
                 .and(if_off(security.joins_groups)),
             extra_cidrs: texts(security.extra.0.values()),
             extra_ipv6_cidrs: texts(security.extra_ipv6.0.values()),
@@ -148,6 +151,17 @@ impl Exporter<'_> {
 
     pub(super) fn remote_networks(&mut self) -> Option<RemoteNetworkConfig> {
         let remote = Some(&self.live.settings.remote).filter(|it| !it.nodes.is_empty())?;
+        let [remote_node_networks, remote_pod_networks] = [&remote.nodes, &remote.pods]
+            .map(|nets| texts(nets).map(|cidrs| vec![RemoteNetwork { cidrs: Some(cidrs) }]));
+        let networks = RemoteNetworkConfig {
+            iam: None,
+            vpc_gateway_id: None,
+            remote_node_networks,
+            remote_pod_networks,
+        };
+        if self.stack.is_none() {
+            return Some(networks);
+        }
         let Some((routes, identity)) =
             self.applied.vpc.remote.clone().zip(self.applied.remote_identity.clone())
         else {
@@ -165,13 +179,6 @@ impl Exporter<'_> {
                 role_arn: None,
             }),
         };
-        let [remote_node_networks, remote_pod_networks] = [&remote.nodes, &remote.pods]
-            .map(|nets| texts(nets).map(|cidrs| vec![RemoteNetwork { cidrs: Some(cidrs) }]));
-        Some(RemoteNetworkConfig {
-            iam,
-            vpc_gateway_id: routes.gateway,
-            remote_node_networks,
-            remote_pod_networks,
-        })
+        Some(RemoteNetworkConfig { iam, vpc_gateway_id: routes.gateway, ..networks })
     }
 }

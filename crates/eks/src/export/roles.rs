@@ -137,6 +137,14 @@ impl Exporter<'_> {
         if self.stack_of(&ItemStack::Karpenter).is_some() {
             accounts.remove(&ServiceAccountId::of_karpenter());
         }
+        // Its role is a pod identity's now, whatever else it still trusts.
+        accounts.retain(|account| {
+            let [old, new] = [ItemStack::ServiceAccountRole, ItemStack::PodIdentityRole]
+                .map(|item| self.stack_of(&item(account.clone())).map(|(stack, _)| &stack.id));
+            old.is_none()
+                || old != new
+                || !self.seen.items.pod_roles.associations.contains_key(account)
+        });
         let mut specs = Vec::new();
         for account in accounts {
             match self.service_account(&account, objects.get(&account).copied()) {

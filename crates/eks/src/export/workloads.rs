@@ -26,7 +26,7 @@ impl Exporter<'_> {
     pub(super) fn fargate_profiles(&self) -> Vec<FargateProfile> {
         let separate = self.stack_of(&ItemStack::FargateRole).map(|(stack, _)| stack);
         let usual_role =
-            [self.stack].into_iter().chain(separate).find_map(|it| it.outputs.get(FARGATE_OUTPUT));
+            self.stack.into_iter().chain(separate).find_map(|it| it.outputs.get(FARGATE_OUTPUT));
         let private = self.layout.exported(Topology::Private);
         let private: BTreeSet<String> = private.filter_map(|(_, it)| it.id.clone()).collect();
         let profiles = self.seen.items.profiles.iter();

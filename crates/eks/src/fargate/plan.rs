@@ -116,7 +116,11 @@ fn declared(
     let of_cluster = iam.and_then(|iam| filled(&iam.fargate_pod_execution_role_arn));
     let named_role = filled(&spec.pod_execution_role_arn).or(of_cluster).map(str::to_owned);
     let role = marks.choose("podExecutionRoleARN", named_role, now.role.clone());
-    let role = role.map(Input::Known).or_else(|| cx.planned.fargate_role.clone())?;
+    let Some(role) = role.map(Input::Known).or_else(|| cx.planned.fargate_role.clone()) else {
+        let reason = "it names no role, and the cluster has no stack of ours to hold one";
+        draft.refuse(&address, reason, "Give it a podExecutionRoleARN.");
+        return None;
+    };
     let named_subnets = spec.subnets.clone().filter(|ids| !ids.is_empty()).map(BTreeSet::from_iter);
     let wanted = Profile {
         selectors: spec.selectors.iter().flatten().cloned().collect(),

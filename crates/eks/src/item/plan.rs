@@ -10,7 +10,7 @@ use keelctl_stack::Tags;
 
 use super::apply::Retag;
 use super::object::EksObject;
-use crate::marks::{Marks, UNFINISHED, users_tags};
+use crate::marks::{ADOPTED, Marks, UNFINISHED, users_tags};
 use crate::{Draft, ItemContext, Op};
 
 const MOST_EKS_TAGS: usize = 50;
@@ -40,6 +40,11 @@ pub fn known<'a>(inputs: impl IntoIterator<Item = &'a Input>) -> impl Iterator<I
 pub fn edit_of(address: &Address, fields: Vec<FieldChange>) -> Change {
     let change = Change::new(address.clone(), Action::Update);
     if fields.is_empty() { change.note(UNFINISHED) } else { change.with_fields(fields) }
+}
+
+/// The change that only marks an item as ours.
+pub fn adoption_of(address: &Address) -> Change {
+    Change::new(address.clone(), Action::Update).note(ADOPTED)
 }
 
 pub fn tag_changes(before: &Tags, after: &Tags) -> Vec<FieldChange> {
@@ -115,12 +120,16 @@ impl<T> ObjectEdit<'_, T> {
         }
         let (tags, is_edited) = (marks.tags(tags, &live.tags), !fields.is_empty());
         fields.extend(tag_changes(&live.tags, &tags));
-        if fields.is_empty() && !Marks::are_unfinished(&live.tags) {
+        let is_adopted = draft.adopts_items && !Marks::are_on(&live.tags);
+        if fields.is_empty() && !Marks::are_unfinished(&live.tags) && !is_adopted {
             return None;
         }
         // Tags that are only set go in one call with their record, and so need no intent.
         let takes_calls = is_edited || fields.iter().any(|field| field.after.is_null());
-        let change = draft.show(edit_of(address, fields));
+        let change = match is_adopted && fields.is_empty() {
+            true => draft.show(adoption_of(address)),
+            false => draft.show(edit_of(address, fields)),
+        };
         let (mut now, mut begun) = (live.tags.clone(), None);
         if let Some(intent) = marks.intent(&live.tags).filter(|_| takes_calls) {
             now.extend(intent.clone());

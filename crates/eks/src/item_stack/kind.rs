@@ -56,7 +56,7 @@ impl ItemStack {
                 None => Self::AddonRole(addon),
             })
         };
-        let by_name = || match stack.name.strip_prefix(&format!("eksctl-{cluster}-"))? {
+        let by_name = || match stack.name.strip_prefix(&names::stack_prefix(cluster))? {
             "karpenter" => Some(Self::Karpenter),
             "fargate" => Some(Self::FargateRole),
             "auto-mode-role" => Some(Self::AutoModeRole),
@@ -101,7 +101,7 @@ impl ItemStack {
             Self::FargateRole => "fargate".to_owned(),
             Self::AutoModeRole => "auto-mode-role".to_owned(),
         };
-        format!("eksctl-{cluster}-{}", rest.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
+        names::stack_prefix(cluster) + &rest.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
     }
 
     /// The tags that make its stack ours, and tell what it holds.

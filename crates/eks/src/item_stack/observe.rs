@@ -27,6 +27,7 @@ pub fn stacks_to_read(listing: &[LiveStack], cluster: &Cluster, live: &Live) -> 
     let (name, declared) = (cluster.name(), cluster.config.item_stacks());
     let is_needed = |stack: &&LiveStack| {
         declared.iter().any(|(_, item)| item.is_in(stack, name))
+            || cluster.config.pod_identities().iter().any(|it| it.inherits(stack, name))
             || matches!(
                 ItemStack::of(stack, name),
                 Some(ItemStack::AddonRole(_) | ItemStack::AddonIdentityRole { .. })

@@ -23,6 +23,8 @@ pub struct StackRequest<M> {
     pub pending: Pending,
     /// Whether what the stack held was deleted outside CloudFormation.
     pub was_emptied: bool,
+    /// The ID of another item's stack, which this plan hands to this one.
+    pub inherited: Option<String>,
 }
 
 /// The values that earlier steps give, by the text that stands for each in the model.
@@ -54,14 +56,18 @@ pub struct PlannedStack<'a, M> {
 impl<M: StackModel> StackRequest<M> {
     pub fn new(cx: ItemContext, item: ItemStack, model: M) -> Self {
         let (address, (tags, after, pending)) = (item.address(cx.name()), Default::default());
-        Self { item, address, model, tags, after, pending, was_emptied: false }
+        Self { item, address, model, tags, after, pending, was_emptied: false, inherited: None }
     }
 
     /// `None` if the plan is refused, or must first wait for the stack.
     pub fn plan<'a>(self, cx: ItemContext<'a>, draft: &mut Draft) -> Option<PlannedStack<'a, M>> {
         let name = self.item.stack_name(cx.name());
         let mut named = cx.live.other_stacks.iter().chain(cx.namesakes);
-        let stack = cx.stack_of(&self.item).or_else(|| named.find(|stack| stack.name == name));
+        let inherited =
+            cx.live.other_stacks.iter().find(|it| Some(&it.id) == self.inherited.as_ref());
+        let stack = inherited
+            .or(cx.stack_of(&self.item))
+            .or_else(|| named.find(|stack| stack.name == name));
         let name = stack.map_or(name, |stack| stack.name.clone());
         draft.rely_on(&name, stack);
         let is_taken = !draft.declared_stacks.insert(name.clone());
@@ -69,7 +75,8 @@ impl<M: StackModel> StackRequest<M> {
             if !may_use(*cx, draft, &self.address, stack) {
                 return None;
             }
-            if is_taken || (names::owner(stack).is_some() && !self.item.is_in(stack, cx.name())) {
+            let holds_it = inherited.is_some() || self.item.is_in(stack, cx.name());
+            if is_taken || (names::owner(stack).is_some() && !holds_it) {
                 let reason = format!("stack {name}, which it needs, holds something else");
                 draft.refuse(&self.address, reason, "Choose another name.");
                 return None;
@@ -163,6 +170,9 @@ impl<M: StackModel> StackRequest<M> {
         if is_adopted {
             change.notes.push(format!("stack {} is taken over", stack.name));
             tags.extend(self.item.stack_tags(cx.name()));
+        }
+        if self.inherited.is_some() {
+            tags = self.item.stack_tags(cx.name()).into_iter().chain(tags).collect();
         }
         let (change, rendered) = (self.show(draft, change), self.model.render());
         let mut template = draft.patched(&self.address, stack, &applied.render(), &rendered);

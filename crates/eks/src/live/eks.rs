@@ -26,7 +26,9 @@ pub struct ControlPlane {
     pub role_arn: Option<String>,
     /// The KMS key that its secrets are encrypted with.
     pub key_arn: Option<String>,
-    pub is_protected: bool,
+    /// The ID of the security group that EKS made for it.
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    pub security_group: Option<String>,
     pub settings: Settings,
     pub tags: Tags,
     pub issues: Vec<String>,
@@ -81,7 +83,7 @@ impl ControlPlane {
                 .encryption_config()
                 .iter()
                 .find_map(|it| it.provider()?.key_arn.clone()),
-            is_protected: cluster.deletion_protection == Some(true),
+            security_group: vpc.cluster_security_group_id.clone(),
             settings: Settings::of(&cluster, vpc),
             tags: cluster.tags.clone().into_iter().flatten().collect(),
             issues: issues

@@ -3,3 +3,4 @@
 pub mod catalog;
 pub mod cluster;
 pub mod eks;
+pub mod others;

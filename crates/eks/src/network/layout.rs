@@ -1,6 +1,6 @@
 //! What a cluster's stack offers the things that stand on it: subnets, security groups and the VPC.
 
-use super::model::OwnVpc;
+use super::model::{OwnVpc, is_local_zone};
 use super::spec::IpFamily;
 use super::topology::Topology;
 
@@ -68,8 +68,30 @@ pub struct Layout {
     pub private: Vec<ExportedSubnet>,
     pub local_public: Vec<ExportedSubnet>,
     pub local_private: Vec<ExportedSubnet>,
-    /// Those that the file lists, but the stack does not. Only groups that name them use them.
+    /// Those that the file lists, but the stack does not.
     pub unlisted: Vec<(Topology, ExportedSubnet)>,
+    /// Set for a cluster that has no stack to export them. Templates then spell all IDs out.
+    pub given: Option<GivenIds>,
+}
+
+/// The real IDs that stand for each [`Export`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GivenIds {
+    pub vpc: String,
+    pub control_plane_group: String,
+    pub cluster_group: String,
+    pub shared_group: String,
+}
+
+impl GivenIds {
+    pub fn get(&self, export: Export) -> &String {
+        match export {
+            Export::Vpc => &self.vpc,
+            Export::ControlPlaneSecurityGroup => &self.control_plane_group,
+            Export::ClusterSecurityGroup => &self.cluster_group,
+            Export::SharedNodeSecurityGroup => &self.shared_group,
+        }
+    }
 }
 
 impl Layout {
@@ -114,6 +136,21 @@ impl Layout {
         subnets.iter().enumerate().map(move |(index, it)| (Subnet::Exported(topology, index), it))
     }
 
+    /// The subnets of one half that a new group gets if it names none.
+    pub fn usual(&self, topology: Topology) -> impl Iterator<Item = Subnet> {
+        let added = self
+            .unlisted
+            .iter()
+            .filter(move |(half, it)| *half == topology && !is_local_zone(&it.zone));
+        let added = added.filter_map(|(_, it)| it.id.clone().map(Subnet::Id));
+        self.exported(topology).map(|(subnet, _)| subnet).chain(added)
+    }
+
+    /// The security group that nodes of this kind get unasked, if templates have it by its ID.
+    pub fn implied_group(&self, is_managed: bool) -> Option<&String> {
+        self.given.as_ref().map(|it| if is_managed { &it.cluster_group } else { &it.shared_group })
+    }
+
     /// The subnets in local zones, which only self-managed groups can use.
     pub fn local(&self, topology: Topology) -> impl Iterator<Item = (Subnet, &ExportedSubnet)> {
         let subnets =
@@ -152,6 +189,14 @@ impl Layout {
     /// What is known of an exported subnet.
     pub fn get(&self, subnet: &Subnet) -> Option<&ExportedSubnet> {
         self.all().find(|(candidate, _)| candidate == subnet).map(|(_, exported)| exported)
+    }
+
+    /// A subnet's ID, if it has one yet.
+    pub fn id_of<'a>(&'a self, subnet: &'a Subnet) -> Option<&'a String> {
+        match subnet {
+            Subnet::Id(id) => Some(id),
+            listed => self.get(listed)?.id.as_ref(),
+        }
     }
 
     /// The zone of an exported subnet.

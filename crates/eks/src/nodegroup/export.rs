@@ -11,7 +11,7 @@ use super::model::{
     AddonSwitch, Capacity, GroupConfig, GroupModel, Launch, Managed, NodeRole, NodeRoleSource,
     PlacementGroup, SshSources, Volume,
 };
-use super::observe::{Image, LiveGroup, ObservedGroups};
+use super::observe::{EksGroup, Image, LiveGroup, ObservedGroups};
 use super::spec::{
     Bottlerocket, Distribution, GroupIam, GroupKind, GroupSecurityGroups, LaunchTemplateChoice,
     MarketOptions, MarketType, MetricsCollection, NodeGroup, Placement, Ssh, Taints, VolumeSpec,
@@ -45,20 +45,20 @@ pub fn groups<'a>(
     live: &'a Live,
     kind: GroupKind,
 ) -> Vec<(&'a String, Result<NodeGroup, String>)> {
-    let stackless = live.stackless_groups.iter().filter(|_| kind == GroupKind::Managed);
-    let stackless =
-        stackless.map(|it| (&it.name, Err("neither eksctl nor keelctl made it".into())));
     // After an interrupted replacement there are two of a name, and the newer comes last.
     let newest: BTreeMap<_, _> = live.groups.iter().map(|it| (&it.declared_name, it)).collect();
     let of_kind = newest.into_iter().filter(|(_, group)| group.kind() == kind);
-    stackless.chain(of_kind.map(|(name, it)| (name, export(inputs, it)))).collect()
+    of_kind.map(|(name, it)| (name, export(inputs, it))).collect()
 }
 
 fn export(inputs: ExportInputs, live: &LiveGroup) -> Result<NodeGroup, String> {
-    let template = live.sizes().and(inputs.templates.get(&live.stack.name));
-    let template = template.ok_or_else(|| match live.stack.status.is_deployed() {
+    let Some(stack) = &live.stack else {
+        return stackless_entry(inputs, live.eks().ok_or("it is gone")?);
+    };
+    let template = live.sizes().and(inputs.templates.get(&stack.name));
+    let template = template.ok_or_else(|| match stack.status.is_deployed() {
         true => "its stack has lost the group".to_owned(),
-        false => format!("its stack is {}", live.stack.status),
+        false => format!("its stack is {}", stack.status),
     })?;
     let unreadable = |reason| format!("its template {reason}");
     let group = read_model(inputs, template, live).map_err(unreadable)?;
@@ -67,6 +67,46 @@ fn export(inputs: ExportInputs, live: &LiveGroup) -> Result<NodeGroup, String> {
         return Err("its user data seems to hold a secret".to_owned());
     }
     Ok(entry(inputs, &group, live))
+}
+
+/// A group that another tool made. It has no size, which is the autoscaler's, and no release.
+fn stackless_entry(inputs: ExportInputs, eks: &EksGroup) -> Result<NodeGroup, String> {
+    if !["ACTIVE", "DEGRADED"].contains(&eks.status.as_str()) {
+        return Err(format!("it is {}", eks.status));
+    }
+    let GroupConfig { scaling, mut labels, taints, update } = eks.config.clone();
+    labels.retain(|key, _| !tag::is_reserved(key));
+    let subnets = eks.subnets.iter().map(|id| inputs.layout.by_id(id)).collect();
+    let (is_private, [availability_zones, _, subnets]) = places(inputs, &subnets);
+    let family = eks.flavor()?.and_then(|it| unless(it.family, AmiFamily::default()));
+    // A successor would get the default version, which need not be the one that runs.
+    let launch_template = eks
+        .launch_template
+        .clone()
+        .map(|(id, version)| LaunchTemplateChoice { id, version: Some(version.to_string()) });
+    Ok(NodeGroup {
+        name: eks.name.clone(),
+        instance_types: texts(&eks.instance_types),
+        spot: if_on(eks.capacity == Capacity::Spot),
+        instance_market_options: (eks.capacity == Capacity::Block)
+            .then_some(MarketOptions { market_type: Some(MarketType::CapacityBlock) }),
+        volume_size: eks.disk_size.filter(|_| launch_template.is_none()),
+        launch_template,
+        ami_family: family.map(String::from),
+        min_size: Some(scaling.min),
+        max_size: Some(scaling.max),
+        update_config: unless(update, GroupKind::Managed.default_update()),
+        node_repair_config: eks.repair.clone(),
+        private_networking: if_on(is_private),
+        availability_zones,
+        subnets,
+        labels: filled(labels),
+        taints: filled(Vec::from_iter(taints)).map(Taints::List),
+        tags: users_own(&eks.tags),
+        ssh: eks.ssh(),
+        iam: Some(GroupIam { instance_role_arn: Some(eks.role.clone()), ..GroupIam::default() }),
+        ..NodeGroup::default()
+    })
 }
 
 /// eksctl does not record the family of a managed group's own image. Its user data tells.
@@ -119,11 +159,12 @@ fn entry(inputs: ExportInputs, group: &GroupModel, live: &LiveGroup) -> NodeGrou
     });
     let mut tags = users_own(&group.tags).unwrap_or_default();
     tags.retain(|key, value| inputs.tags.get(key) != Some(value));
-    let (is_private, [availability_zones, local_zones, subnets]) = places(inputs, group);
+    let (is_private, [availability_zones, local_zones, subnets]) = places(inputs, &group.subnets);
     let (main, more_volumes) = launch.map(|it| volumes(it, image)).unwrap_or_default();
     NodeGroup {
         kind: live.kind(),
         name: group.name.clone(),
+        previous_name: None,
         instance_type: single.and_then(|mut types| types.pop()),
         instance_types: types,
         instance_selector: group.selector.clone(),
@@ -290,30 +331,29 @@ fn is_named_in_image(inputs: ExportInputs, group: &GroupModel) -> bool {
 }
 
 /// Whether it is private, and its `availabilityZones`, `localZones` and `subnets`.
-fn places(inputs: ExportInputs, group: &GroupModel) -> (bool, [Option<Vec<String>>; 3]) {
-    let (layout, subnets) = (inputs.layout, &group.subnets);
+fn places(inputs: ExportInputs, subnets: &BTreeSet<Subnet>) -> (bool, [Option<Vec<String>>; 3]) {
+    let layout = inputs.layout;
     let is_unlisted_private = |subnet: &Subnet| {
         let live = &inputs.network.subnets;
         matches!(subnet, Subnet::Id(id) if live.get(id).is_some_and(|it| !it.gives_public_addresses))
     };
-    let is_private = group.is_private() || subnets.iter().any(is_unlisted_private);
+    let is_private = subnets
+        .iter()
+        .any(|it| it.topology() == Some(Topology::Private) || is_unlisted_private(it));
     let half = if is_private { Topology::Private } else { Topology::Public };
 
     let zones: BTreeSet<&str> = subnets.iter().filter_map(|it| layout.zone_of(it)).collect();
     let in_zones: BTreeSet<Subnet> =
         zones.iter().flat_map(|zone| layout.named(half, zone)).collect();
     let local = subnets.iter().filter(|it| matches!(it, Subnet::Local(..))).count();
-    let id = |subnet: &Subnet| match subnet {
-        Subnet::Id(id) => Some(id.clone()),
-        listed => layout.get(listed)?.id.clone(),
-    };
+
     let lists = match local {
         _ if layout.exported(half).map(|(subnet, _)| subnet).eq(subnets.iter().cloned()) => {
             [None, None, None]
         }
         0 if in_zones == *subnets => [texts(zones), None, None],
         _ if local == subnets.len() => [None, texts(zones), None],
-        _ => [None, None, texts(subnets.iter().filter_map(id))],
+        _ => [None, None, texts(subnets.iter().filter_map(|it| layout.id_of(it)))],
     };
     (is_private, lists)
 }

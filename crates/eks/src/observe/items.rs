@@ -14,7 +14,7 @@ use crate::access::observe as access;
 use crate::access::observe::LiveAccess;
 use crate::addon::defaults::may_use_oidc;
 use crate::capability::model::CapabilitySettings;
-use crate::control_plane::spec::AuthenticationMode;
+
 use crate::fargate::observe::Profile;
 use crate::item::object::EksObjects;
 use crate::item_stack::{ItemStack, namesakes};
@@ -83,9 +83,10 @@ impl LiveItems {
         let has_profiles = config.fargate_profiles().is_given() || lacks_nat;
 
         let wanted_mode = config.access_config.as_ref().and_then(|it| it.authentication_mode);
+        let moves_on = wanted_mode > Some(mode);
         let has_aws_auth = mode.has_aws_auth()
             && (admits_nodes
-                || wanted_mode == Some(AuthenticationMode::Api)
+                || moves_on
                 || config.mappings().is_given()
                 || config.access_entries().is_given());
         let has_accounts = config.service_accounts().is_given()
@@ -94,6 +95,11 @@ impl LiveItems {
                 it.create_service_account == Some(true)
                     || held.contains(&ItemStack::ServiceAccountRole(it.account()))
             });
+        let inheriting = config
+            .pod_identities()
+            .iter()
+            .filter(|it| live.other_stacks.iter().any(|stack| it.inherits(stack, name)));
+        let inheriting: &Vec<_> = &inheriting.map(|it| it.account()).collect();
         let read_objects = |api: ClusterApi| async move {
             let auth = if has_aws_auth { Some(access::read_aws_auth(&api).await?) } else { None };
             let mut rows = auth.iter().flatten().flat_map(|it| &it.rows);
@@ -101,7 +107,7 @@ impl LiveItems {
             let accounts =
                 if has_accounts { pod_roles::read_accounts(&api).await? } else { BTreeMap::new() };
             let emr = if has_emr { access::read_emr_grants(&api).await? } else { BTreeMap::new() };
-            Ok((auth, accounts, emr))
+            Ok((auth, accounts, emr, pod_roles::read_oidc_pods(&api, inheriting).await?))
         };
         let connection = Access::of(control_plane)?.connect(aws);
         let read_objects = async { Ok(Some(connection.with_brief_retries(read_objects).await)) };
@@ -117,7 +123,9 @@ impl LiveItems {
                 read_if(has_karpenter, karpenter::observe::read_network_tags(aws, control_plane)),
                 read_if(has_aws_auth || has_accounts, read_objects),
             )?;
-        let ((aws_auth, accounts, emr_grants), kubernetes_error) = match objects.transpose() {
+        let ((aws_auth, accounts, emr_grants, oidc_pods), kubernetes_error) = match objects
+            .transpose()
+        {
             Ok(objects) => (objects.unwrap_or_default(), None),
             // An API that answers with errors is not out of reach, so nothing may be passed over.
             Err(error @ (ApiError::Failing(_) | ApiError::Refused(_))) => return Err(error.into()),
@@ -128,6 +136,8 @@ impl LiveItems {
             items.karpenter = LiveKarpenter::read(aws, Some(control_plane), instances).await;
         }
         let caller = items.access.caller;
+        let rows = aws_auth.iter().flatten().flat_map(|it| &it.rows).filter(|_| moves_on);
+        let whole_arns = access::read_whole_arns(aws, rows.collect()).await?;
         Ok(Self {
             namesakes: items.namesakes,
             access: LiveAccess {
@@ -137,8 +147,9 @@ impl LiveItems {
                 kubernetes_error,
                 aws_auth,
                 emr_grants,
+                whole_arns,
             },
-            pod_roles: LivePodRoles { oidc, associations, accounts },
+            pod_roles: LivePodRoles { oidc, associations, accounts, oidc_pods },
             profiles,
             capabilities,
             network_tags,

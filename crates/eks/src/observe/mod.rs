@@ -15,6 +15,7 @@ use self::items::LiveItems;
 use crate::control_plane::observe::logs::LogGroup;
 use crate::item_stack::stacks_to_read;
 use crate::live::catalog::Catalog;
+use crate::live::others::holding_stack;
 use crate::network::LiveNetwork;
 use crate::nodegroup::observe::groups::ObservedGroups;
 use crate::nodegroup::observe::keys::KeyPair;
@@ -40,6 +41,9 @@ pub struct Observed {
     pub roles: Vec<StackRole>,
     pub empty_stacks: Vec<LiveStack>,
     pub groups: ObservedGroups,
+    /// The user's stack that holds the control plane, if one does.
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    pub holding_stack: Option<String>,
 }
 
 impl Observed {
@@ -57,12 +61,13 @@ impl Observed {
         options: &Options,
     ) -> Result<Self, Failure> {
         let aws = stacks.aws();
-        let declared: Vec<&str> = cluster.groups().map(|(_, group)| group.name.as_str()).collect();
+        let declared = cluster.group_names();
         let mut live = Live::read(aws, listing, cluster.name(), &declared).await?;
+        live.follow_renames(cluster);
         for stack in live
             .stack
             .iter_mut()
-            .chain(live.groups.iter_mut().map(|group| &mut group.stack))
+            .chain(live.groups.iter_mut().flat_map(|group| &mut group.stack))
             .chain(&mut live.other_stacks)
         {
             stacks.look_into(stack).await?;
@@ -70,7 +75,7 @@ impl Observed {
 
         let groups =
             live.groups.iter().filter(|group| declared.contains(&group.declared_name.as_str()));
-        let relevant = live.stack.iter().chain(groups.map(|group| &group.stack));
+        let relevant = live.stack.iter().chain(groups.flat_map(|group| &group.stack));
         let of_items = stacks_to_read(listing, cluster, &live);
         let relevant = relevant.chain(&of_items);
         let on_course =
@@ -95,6 +100,7 @@ impl Observed {
         let templates = templates.into_iter().collect();
         Ok(Self {
             roles: StackRole::read_all(aws, &live, &templates).await?,
+            holding_stack: holding_stack(stacks, &live).await?,
             empty_stacks: empty_stacks::read(stacks, listing, cluster.name()).await?,
             groups: ObservedGroups::read(
                 aws,

@@ -13,16 +13,18 @@ use keelctl_manifest::Problems;
 use keelctl_stack::DeployPath;
 
 use self::items::PlannedItems;
-use crate::access::plan::api_only::lost_rows;
+use crate::access::plan::api_only::{lost_rows, suggest_entries};
 use crate::access::plan::node_roles::NodeRoles;
 use crate::addon::defaults::{CNI, default_addons};
 use crate::addon::plan::{cni, health};
+use crate::control_plane::plan::adopted::AdoptedCluster;
 use crate::control_plane::plan::create::create_cluster;
 use crate::control_plane::plan::edit::ClusterEdit;
 use crate::control_plane::plan::inputs::Inputs;
 use crate::control_plane::plan::roles::prune_fargate_role;
 use crate::control_plane::plan::stack_editor::close_cluster;
 use crate::fargate::plan::PlannedProfiles;
+use crate::live::others::held_by;
 use crate::nodegroup::observe::groups::ObservedGroups;
 use crate::nodegroup::observe::references::Referent;
 use crate::nodegroup::plan::evictions::{Evicted, Members};
@@ -44,8 +46,11 @@ pub fn converge(
     let cx = seen.context(cluster, options);
     let mut draft = Draft::new(cluster, options, seen.templates.clone());
     draft.rely_on(&names::cluster_stack(cx.name()), cx.live.stack.as_ref());
-    for group in &cx.live.groups {
-        draft.rely_on(&group.stack.name, Some(&group.stack));
+    for stack in cx.live.groups.iter().flat_map(|it| &it.stack) {
+        draft.rely_on(&stack.name, Some(stack));
+    }
+    if let Some(stack) = &seen.holding_stack {
+        draft.notice(&cx.address(), held_by(stack));
     }
     let upgrade = UpgradePlanner { cx, readiness: &seen.upgrade, machines: &seen.groups.machines };
     let node_roles = node_access::node_roles(cx, &seen.groups.references);
@@ -53,6 +58,7 @@ pub fn converge(
     let (mut groups, mut roles_in_use) = Default::default();
     if let Some(planned) = control_plane(cx, &mut draft, &inputs, &upgrade) {
         crate::karpenter::plan::await_nodes(cx, &mut draft, &seen.upgrade.kubelets);
+        suggest_entries(cx, &mut draft, &seen.items.access, &node_roles);
         let on_cluster = ItemContext { shared: cx, planned: &planned };
         let mut items = items::plan(on_cluster, &mut draft, &seen.items, node_roles);
         if !cni::is_pending(cx, &draft) {
@@ -82,6 +88,14 @@ fn control_plane(
             let (live, support) = edit.upgrade_terms();
             let (version, goal) = upgrade.wanted_version(draft, live, support);
             let mut planned = edit.plan(draft, inputs, version, goal);
+            upgrade.mend_insights(draft, &mut planned);
+            planned
+        }
+        (_, None) if cx.live.control_plane.is_some() => {
+            let cluster = AdoptedCluster::resolve(cx, draft, inputs)?;
+            let (live, support) = cluster.upgrade_terms();
+            let (version, goal) = upgrade.wanted_version(draft, live, support);
+            let mut planned = cluster.plan(draft, inputs, version, goal);
             upgrade.mend_insights(draft, &mut planned);
             planned
         }

@@ -27,8 +27,7 @@ pub fn node_roles(cx: Context, references: &References) -> NodeRoles {
     for group in &cx.live.groups {
         let Some(role) = role_of(references, group) else { continue };
         roles.live.insert(principal(role));
-        let owns_role =
-            cx.templates.get(&group.stack.name).is_some_and(|it| read::has(it, NODE_ROLE));
+        let owns_role = group.template(cx.templates).is_some_and(|it| read::has(it, NODE_ROLE));
         // A declared group keeps a role that its own stack made, and no other that its file omits.
         let stays = match specs().find(|it| it.name == group.declared_name) {
             Some(spec) => NodeRoleSource::of(&spec.iam()).is_in_stack() && owns_role,
@@ -48,7 +47,7 @@ pub fn node_roles(cx: Context, references: &References) -> NodeRoles {
 /// Why aws-auth may not end. A declared group gets its access entry from this plan, but no other.
 pub fn stranded_nodes(cx: Context, live: &LiveAccess) -> Option<Refusal> {
     let has_entry = |group: &LiveGroup| {
-        group.stack.outputs.get(NODE_ROLE_OUTPUT).is_some_and(|role| live.entry(role).is_some())
+        group.output(NODE_ROLE_OUTPUT).is_some_and(|role| live.entry(role).is_some())
     };
     let groups = cx.live.groups.iter().filter(|it| !it.is_managed() && it.may_hold_nodes());
     let stranded = groups.filter(|it| !is_declared(cx, it) && !has_entry(it));

@@ -265,7 +265,7 @@ impl World {
                 ip_family: crate::network::spec::IpFamily::V4,
                 role_arn: None,
                 key_arn: None,
-                is_protected: false,
+                security_group: None,
                 settings: model.settings,
                 tags,
                 issues: Vec::new(),
@@ -282,6 +282,9 @@ impl World {
         self.groups.push(EksGroup {
             repair: None,
             name: model.actual_name,
+            capacity: Default::default(),
+            disk_size: None,
+            remote_access: None,
             arn: String::new(),
             status: "ACTIVE".into(),
             version: Some(Version::DEFAULT),

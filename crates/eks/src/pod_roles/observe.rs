@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_eks::types as sdk;
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
 use keelctl_aws::Service::{Eks, Iam};
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_nodes::{ApiError, ClusterApi, list_all};
@@ -28,6 +28,10 @@ pub struct LivePodRoles {
     /// Empty also if the Kubernetes API is out of reach.
     #[serde(with = "crate::serde_pairs")]
     pub accounts: BTreeMap<ServiceAccountId, LiveAccount>,
+    /// For the service accounts whose role goes to a pod identity, the pods that still assume it
+    /// through the OIDC provider.
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    pub oidc_pods: Vec<(ServiceAccountId, String)>,
 }
 
 /// The IAM OIDC provider for a cluster's issuer.
@@ -144,4 +148,42 @@ pub async fn read_accounts(
         (account, LiveAccount { meta, ours: applied(&it.metadata) })
     };
     Ok(all.into_iter().map(read).collect())
+}
+
+/// The pods of these service accounts that were given a token for the OIDC provider, and no pod
+/// identity. EKS decides that once, when a pod is made.
+pub async fn read_oidc_pods(
+    api: &ClusterApi,
+    accounts: &[ServiceAccountId],
+) -> Result<Vec<(ServiceAccountId, String)>, ApiError> {
+    let mut found = Vec::new();
+    for namespace in BTreeSet::from_iter(accounts.iter().map(|it| &it.namespace)) {
+        for pod in
+            list_all(Api::<Pod>::namespaced(api.client(), namespace), ListParams::default()).await?
+        {
+            let Some(spec) = &pod.spec else { continue };
+            let has = |name: &str| {
+                spec.containers
+                    .iter()
+                    .flat_map(|it| it.env.iter().flatten())
+                    .any(|it| it.name == name)
+            };
+            let account = ServiceAccountId::new(
+                namespace,
+                spec.service_account_name.as_deref().unwrap_or("default"),
+            );
+            let has_ended = matches!(
+                pod.status.as_ref().and_then(|it| it.phase.as_deref()),
+                Some("Succeeded" | "Failed")
+            );
+            if accounts.contains(&account)
+                && !has_ended
+                && has("AWS_WEB_IDENTITY_TOKEN_FILE")
+                && !has("AWS_CONTAINER_CREDENTIALS_FULL_URI")
+            {
+                found.push((account, pod.name_any()));
+            }
+        }
+    }
+    Ok(found)
 }

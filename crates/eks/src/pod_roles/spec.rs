@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use keelctl_stack::LiveStack;
 use keelctl_stack::Tags;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Edit;
+use crate::iam::name_in_arn;
 use crate::iam::{PolicyDocument, RoleKeys, RoleSpec, WellKnownPolicies};
 use crate::item::list::filled;
+use crate::item_stack::ItemStack;
 use crate::kube_objects::ServiceAccountId;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -176,5 +179,16 @@ impl PodIdentity {
         );
         let inline_name = filled(&self.permission_policy_name);
         RoleSpec { name: filled(&self.role_name), inline_name, ..role }
+    }
+}
+
+impl PodIdentity {
+    /// Whether it asks, by ARN or by name, for the role that `stack` holds for its service account.
+    pub fn inherits(&self, stack: &LiveStack, cluster: &str) -> bool {
+        let role = self.role();
+        let is_it =
+            |arn: &String| role.own.map_or(role.name == Some(name_in_arn(arn)), |own| own == arn);
+        ItemStack::ServiceAccountRole(self.account()).is_in(stack, cluster)
+            && stack.outputs.values().any(is_it)
     }
 }

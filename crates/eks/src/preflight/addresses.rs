@@ -57,7 +57,11 @@ pub async fn check(subject: &Subject<'_>) -> Checked {
     let mut groups: Vec<(&Growth, BTreeSet<Link>)> = Vec::new();
     for group in subject.growth.iter().filter(|it| it.added + it.surge > 0) {
         let subnets = group.model.subnets.iter().map(|it| link(it, template, &links));
-        groups.extend(subnets.collect::<Option<_>>().map(|subnets| (group, subnets)));
+        // An adopted cluster has no template to find them in.
+        let planned = subject.groups.declared.iter().find(|it| it.model.name == group.model.name);
+        let by_id = || Some(planned?.subnet_ids.clone()?.into_iter().map(Link::Given).collect());
+        groups
+            .extend(subnets.collect::<Option<_>>().or_else(by_id).map(|subnets| (group, subnets)));
     }
     let control_plane = of_control_plane(subject);
     let of_groups = || groups.iter().flat_map(|(_, subnets)| subnets);

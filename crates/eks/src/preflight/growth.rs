@@ -8,7 +8,7 @@ use crate::nodegroup::apply::{GroupOp, NodeOp, Roll};
 use crate::nodegroup::model::GroupModel;
 use crate::nodegroup::observe::LiveGroup;
 use crate::nodegroup::plan::planned::{PlannedGroup, PlannedGroups};
-use crate::nodegroup::spec::NodeGroup;
+use crate::nodegroup::spec::{NodeGroup, UpdateStrategy};
 use crate::{Context, Draft, Op, names};
 
 /// A group that the plan changes.
@@ -48,7 +48,10 @@ impl<'a> Growth<'a> {
                 // EKS takes no node away until each zone has a new one.
                 Op::Group(GroupOp::On(_, NodeOp::EksRoll(roll))) => {
                     let zones = group.zones.as_ref().map_or(1, |zones| zones.len());
-                    (surge, by_eks) = (u32::try_from(zones).ok(), Some(roll));
+                    let is_minimal =
+                        model.config.update.update_strategy == Some(UpdateStrategy::Minimal);
+                    (surge, by_eks) =
+                        (if is_minimal { Some(0) } else { u32::try_from(zones).ok() }, Some(roll));
                 }
                 Op::Group(GroupOp::On(_, NodeOp::Roll { goal: Goal::Renew, terms })) => {
                     let has_it = live.is_some_and(LiveGroup::has_surge);

@@ -52,6 +52,15 @@ pub async fn principals(subject: &Subject<'_>) -> Checked {
         matches!(it, Kind::Principal | Kind::Mentioned | Kind::PassedTo(_))
     });
     due.retain(|it| Arn::parse(&it.text).is_some() && !is_made(subject, ROLE, &it.text));
+    // A stack that this plan updates may be about to change whom its role trusts.
+    let updated = cx
+        .live
+        .other_stacks
+        .iter()
+        .filter(|it| subject.stacks.iter().any(|next| next.name == it.name));
+    due.retain(|named| {
+        !updated.clone().any(|it| it.outputs.values().any(|arn| *arn == named.text))
+    });
     if due.is_empty() {
         return Ok(findings);
     }

@@ -239,7 +239,7 @@ impl StackRole {
         stack: &LiveStack,
         template: &Value,
     ) -> Result<Vec<Self>, AwsError> {
-        let group = live.groups.iter().find(|it| it.stack.id == stack.id).and_then(|it| it.eks());
+        let group = live.groups.iter().find(|it| it.is_in(stack)).and_then(|it| it.eks());
         let refs = refs(aws, stack, template, group.map(|it| &it.role)).await?;
         let role = |declared: DeclaredRole| {
             let name = refs.0.get(&declared.logical_id)?.clone();

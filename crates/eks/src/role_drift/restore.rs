@@ -23,7 +23,7 @@ const AS_IN_STACK: &str = "as in its stack";
 
 /// The address of a role in one of a cluster's stacks.
 pub fn role_address(cluster: &str, live: &Live, stack: &LiveStack, id: &str) -> Address {
-    match (live.groups.iter().find(|it| it.stack.id == stack.id), ItemStack::of(stack, cluster)) {
+    match (live.groups.iter().find(|it| it.is_in(stack)), ItemStack::of(stack, cluster)) {
         (Some(group), _) => names::group_address(cluster, &group.declared_name).join("role"),
         (None, Some(item)) if item.is_role() => item.address(cluster),
         (None, Some(item)) => item.address(cluster).join("role"),

@@ -21,7 +21,7 @@ const SUBJECT_PREFIX: &str = "system:serviceaccount:";
 pub const OLD_EBS_POLICY: &str = "PolicyEBSCSIController";
 
 impl Trust {
-    fn statement(&self) -> Value {
+    pub fn statement(&self) -> Value {
         match self {
             Trust::Service(service) => json!({
                 "Effect": "Allow",
@@ -50,7 +50,7 @@ impl Trust {
     }
 
     /// What a statement says, if it is of the same kind as `self`.
-    fn read_like(&self, statement: &Value) -> Option<Self> {
+    pub fn read_like(&self, statement: &Value) -> Option<Self> {
         let principal = policies::meaning(&statement["Principal"]);
         if let Trust::Service(service) = self {
             return (principal["Service"] == *service).then(|| self.clone());
@@ -69,6 +69,13 @@ impl Trust {
             is_pattern,
             subjects: subjects(if is_pattern { "StringLike" } else { "StringEquals" }),
         })
+    }
+
+    /// Whether a statement trusts any service account through an OIDC provider.
+    pub fn is_by_oidc(statement: &Value) -> bool {
+        Trust::Oidc { issuer: String::new(), subjects: BTreeSet::new(), is_pattern: false }
+            .read_like(statement)
+            .is_some()
     }
 
     /// Takes the service accounts that `applied` trusts, unless they are of another namespace.

@@ -59,18 +59,18 @@ impl Checker<'_> {
         !value.is_empty()
     }
 
-    /// Names end up in stack names, so CloudFormation's rule holds for them.
+    /// EKS's rule for the name of a cluster or a group.
     pub fn name(&mut self, path: &FieldPath, name: &str, longest: usize) {
         if !self.is_given(path, name, "Give it a name.") {
             return;
         }
-        let is_plain =
-            name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-') && !name.starts_with('-');
+        let is_plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+            && !name.starts_with(['-', '_']);
         if !is_plain {
             self.fault(
                 path,
                 format!("`{name}` cannot be a name"),
-                "Use letters, digits and hyphens, and no hyphen first.",
+                "Use letters, digits, hyphens and underscores, with a letter or digit first.",
             );
         } else if name.len() > longest {
             self.fault(

@@ -78,6 +78,9 @@ pub struct ClusterConfig {
     /// What happens when the version's standard support ends.
     #[schemars(extend("x-edit" = Edit::InPlace))]
     pub upgrade_policy: Option<UpgradePolicy>,
+    /// Whether EKS refuses to delete the cluster. Leaving it out never turns it off.
+    #[schemars(extend("x-edit" = Edit::InPlace))]
+    pub deletion_protection: Option<bool>,
     /// The cluster's own roles, and the roles that its pods assume.
     pub iam: Option<ClusterIam>,
     /// How IAM principals are admitted, and which.

@@ -51,7 +51,7 @@ impl Cluster {
 
     /// What the names of all its stacks start with.
     pub fn stack_prefix(&self) -> String {
-        format!("eksctl-{}-", self.name())
+        names::stack_prefix(self.name())
     }
 
     /// The declared groups of both kinds, each with its place in the file.
@@ -61,6 +61,12 @@ impl Cluster {
             let groups = self.group_list(kind).unwrap_or_default().iter().enumerate();
             groups.map(move |(index, group)| (list.index(index), group))
         })
+    }
+
+    /// The names under which the declared groups may be live.
+    pub(crate) fn group_names(&self) -> Vec<&str> {
+        let names = self.groups().flat_map(|(_, it)| [Some(&it.name), it.previous_name.as_ref()]);
+        names.flatten().map(String::as_str).collect()
     }
 
     /// `None` if the files do not have that list.

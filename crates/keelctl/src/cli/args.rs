@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use super::controller_args::ControllerArgs;
+use super::group_args::{DrainArgs, ScaleArgs};
 use super::init_args::InitArgs;
 use super::permissions::Permissions;
 use super::source_args::{Files, Limits};
@@ -86,6 +87,10 @@ pub enum Command {
     Apply(ApplyArgs),
     /// Delete what the files describe
     Destroy(DestroyArgs),
+    /// Set the size of a node group, whatever the autoscaler did
+    Scale(ScaleArgs),
+    /// Evict the pods of a node group and leave its nodes cordoned, or undo that
+    Drain(DrainArgs),
     /// Print a plan that `plan --out` saved
     Show {
         /// The saved plan
@@ -241,7 +246,7 @@ pub struct RenderArgs {
 
 #[derive(Debug, Args)]
 pub struct ExportArgs {
-    /// The name of a cluster that eksctl or keelctl made
+    /// The name of an EKS cluster, whoever made it
     pub cluster: String,
 }
 

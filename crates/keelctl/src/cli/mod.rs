@@ -6,6 +6,7 @@ mod context;
 mod controller_args;
 mod environments;
 mod exit;
+mod group_args;
 mod init_args;
 mod operator;
 mod permissions;

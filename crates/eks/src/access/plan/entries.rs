@@ -13,8 +13,9 @@ use crate::access::observe::LiveAccess;
 use crate::access::spec::EntryType;
 use crate::access::template::EntryStack;
 use crate::iam::principal;
+use crate::item::apply::Retag;
 use crate::item::object::EksObject;
-use crate::item::plan::{edit_of, prune, show_new_object};
+use crate::item::plan::{adoption_of, edit_of, prune, show_new_object};
 use crate::item_stack::{ItemStack, StackRequest};
 use crate::marks::Marks;
 use crate::{Context, Draft, ItemContext};
@@ -168,10 +169,18 @@ impl DeclaredEntry<'_> {
         let mut target = self.wanted.over(&live.model, &mut marks);
         target.username.get_or_insert_with(|| Entry::default_username(arn));
         let fields = live.model.fields().diff(&target.fields());
+        let is_marked = Marks::are_on(&live.tags);
+        let is_whole =
+            marks.was_set(WHOLE) || !(is_marked || caller.is(arn) || live.model.is_admin());
+        marks.choose(WHOLE, is_whole.then_some(()), None);
         if fields.is_empty() && !Marks::are_unfinished(&live.tags) {
+            let retag = Retag::between(&live.arn, &live.tags, &marks.tags(None, &live.tags));
+            if let Some(retag) = retag.filter(|_| draft.adopts_items && !is_marked) {
+                let change = draft.show(adoption_of(address));
+                draft.item_step(change, "tag", [], retag);
+            }
             return None;
         }
-        let is_marked = Marks::are_on(&live.tags);
         if target.entry_type != live.model.entry_type {
             let reason = "its access entry is of another type, and no stack holds it";
             draft.refuse(address, reason, "Delete that entry first.");
@@ -180,9 +189,6 @@ impl DeclaredEntry<'_> {
             draft.refuse(address, reason, "Take that over with --adopt.");
         }
         caller.guard_entry(draft, address, arn, Some(&target));
-        let is_whole =
-            marks.was_set(WHOLE) || !(is_marked || caller.is(arn) || live.model.is_admin());
-        marks.choose(WHOLE, is_whole.then_some(()), None);
         let change = draft.show(edit_of(address, fields));
         let put = PutEntry::between(Input::Known(arn.clone()), live, &target, &mut marks);
         Some(draft.item_step(change, "update", cx.planned.ready.clone(), AccessOp::PutEntry(put)))

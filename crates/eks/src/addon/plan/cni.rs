@@ -67,7 +67,7 @@ fn causes_of_loss(cx: Context, draft: &Draft, has_role: bool) -> Vec<Address> {
 /// CNI had a role of its own lack its policy, and while it `has_role` theirs does not count.
 pub fn guard_permissions(cx: Context, draft: &mut Draft, has_role: bool) {
     let may_lack_policy = |group: &&LiveGroup| {
-        let template = cx.templates.get(&group.stack.name);
+        let template = group.template(cx.templates);
         has_role || template.is_none_or(|it| !it.to_string().contains(POLICY))
     };
     let groups = cx.live.groups.iter().filter(may_lack_policy).map(|it| &it.declared_name);

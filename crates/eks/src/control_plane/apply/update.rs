@@ -8,12 +8,12 @@ use aws_sdk_eks::types as sdk;
 use ipnet::IpNet;
 use keelctl_aws::Service::{Eks, Logs};
 use keelctl_aws::{Aws, ErrorClass, Found};
-use keelctl_plan::{Failure, Impact, Operation, StepContext, word};
+use keelctl_plan::{Failure, Impact, Operation, Pace, StepContext, listed, word};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
 use crate::control_plane::model::settings::{AutoMode, LogType, Scoring, Setting};
-use crate::eks_update::{Subject, await_rest, gone, overtaken};
+use crate::eks_update::{Subject, await_rest, gone, overtaken, when_idle};
 use crate::names::tag;
 use crate::network::Link;
 use crate::{ControlPlane, Version, names};
@@ -29,6 +29,8 @@ pub enum ControlPlaneOp {
     RetainLogs { days: Option<u16> },
     /// Give it a setting that its stack would not send, unless it no longer is as it `was`.
     Configure { setting: Setting, was: Option<Setting> },
+    /// Delete one that no stack holds.
+    Delete,
 }
 
 impl Operation for ControlPlaneOp {
@@ -38,6 +40,7 @@ impl Operation for ControlPlaneOp {
             | Self::Encrypt { .. }
             | Self::RetainLogs { .. }
             | Self::Configure { .. } => Impact::Writes,
+            Self::Delete => Impact::Deletes("AWS::EKS::Cluster"),
         }
     }
 }
@@ -49,6 +52,7 @@ impl ControlPlaneOp {
                 upgrade(aws, cluster, *version, *force, *rollback_minutes, step).await
             }
             Self::Encrypt { key_arn } => encrypt(aws, cluster, key_arn, step).await,
+            Self::Delete => delete(aws, cluster, step).await,
             Self::RetainLogs { days } => retain_logs(aws, cluster, *days).await,
             Self::Configure { setting, was } => {
                 configure(aws, cluster, setting, was.as_ref(), step).await
@@ -158,6 +162,7 @@ fn with_setting(request: Request, setting: &Setting) -> Request {
         Setting::ZonalShift(on) => {
             request.zonal_shift_config(sdk::ZonalShiftConfigRequest::builder().enabled(*on).build())
         }
+        Setting::Protection(on) => request.deletion_protection(*on),
         Setting::Tier(tier) => request.control_plane_scaling_config(
             sdk::ControlPlaneScalingConfig::builder().tier(word(tier).as_str().into()).build(),
         ),
@@ -272,4 +277,27 @@ async fn retain_logs(aws: &Aws, cluster: &str, days: Option<u16>) -> Result<(), 
         };
     }
     Ok(())
+}
+
+async fn delete(aws: &Aws, cluster: &str, step: &StepContext) -> Result<(), Failure> {
+    let send = || async move {
+        if ControlPlane::read(aws, cluster).await?.is_some_and(|it| it.status != "DELETING") {
+            let request = aws.eks().delete_cluster().name(cluster).send();
+            aws.call(Eks, "DeleteCluster", request).await.found()?;
+        }
+        Ok(())
+    };
+    when_idle(step, send).await?;
+    let look = |_| async move {
+        let Some(live) = ControlPlane::read(aws, cluster).await? else { return Ok(Some(())) };
+        if live.status == "FAILED" {
+            let message = format!("EKS could not delete {cluster}: {}", listed(&live.issues));
+            return Err(Failure::new(message).hint("Fix the cause and run this again."));
+        }
+        step.status(live.status);
+        Ok(None)
+    };
+    let pace = Pace::default();
+    pace.wait().await;
+    pace.poll(look).await
 }

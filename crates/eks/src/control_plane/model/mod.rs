@@ -1,4 +1,5 @@
 //! Fully resolved settings. Plans compare models, never templates.
 
+pub mod adopted;
 pub mod cluster;
 pub mod settings;

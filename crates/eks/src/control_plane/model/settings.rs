@@ -16,10 +16,10 @@ use crate::values::unless_default;
 
 /// Each field is one kind of update, of which EKS takes one at a time.
 macro_rules! settings {
-    ($($field:ident: $variant:ident($type:ty) $name:literal,)*) => {
+    ($($(#[$attribute:meta])* $field:ident: $variant:ident($type:ty) $name:literal,)*) => {
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         pub struct Settings {
-            $(pub $field: $type,)*
+            $($(#[$attribute])* pub $field: $type,)*
         }
 
         /// One kind of control plane update.
@@ -66,6 +66,8 @@ settings! {
     api_server: ApiServer(ApiServer) "kube-apiserver",
     scoring: Scoring(Scoring) "kube-scheduler",
     controllers: Controllers(Controllers) "kube-controller-manager",
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    is_protected: Protection(bool) "deletion protection",
 }
 
 impl Setting {
@@ -135,6 +137,7 @@ impl Settings {
             fields.set("autoModeConfig.nodeRoleARN", role.as_ref().map(|it| links.shown(it)));
         }
         fields.set("zonalShiftConfig.enabled", self.zonal_shift);
+        fields.set("deletionProtection", self.is_protected);
         fields.set("controlPlaneScalingConfig.tier", json!(self.tier));
         fields.set("eventTTL", server.event_ttl.to_string());
         fields.set("serviceNodePortRange.minPort", server.min_port);

@@ -67,6 +67,7 @@ impl Settings {
                         .map(Link::Given),
                 }
             }),
+            is_protected: cluster.deletion_protection == Some(true),
             zonal_shift: cluster.zonal_shift_config().is_some_and(|it| it.enabled == Some(true)),
             tier: cluster
                 .control_plane_scaling_config()

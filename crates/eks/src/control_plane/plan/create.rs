@@ -49,6 +49,10 @@ pub fn create_cluster(cx: Context, draft: &mut Draft, inputs: &Inputs) -> Option
         closing.push(Setting::Endpoints(std::mem::replace(&mut model.settings.endpoints, open)));
         change = change.note("its public endpoint is on until all else is made");
     }
+    // CloudFormation could not roll back a failed creation of a protected cluster.
+    if std::mem::take(&mut model.settings.is_protected) {
+        closing.push(Setting::Protection(true));
+    }
     if cx.catalog.versions.get(&model.version) == Some(&Support::Extended) {
         change = change.note(format!("{} is in extended support, which costs more", model.version));
     }
@@ -123,7 +127,7 @@ fn refuse_to_replace(cx: Context, draft: &mut Draft, failed: Option<&LiveStack>)
                 "an EKS cluster named {} exists, but no stack of eksctl or keelctl holds it",
                 cx.name()
             ),
-            "keelctl leaves it alone. Choose another name.",
+            "Delete the stack of that name, which holds nothing of it. Then `keelctl export` and `apply --adopt` take it over.",
         ),
     };
     draft.refuse(&cx.address(), reason, hint);

@@ -16,7 +16,7 @@ use super::roles::{fargate_role, fargate_role_change};
 use super::stack_editor::{StackEditor, read_model};
 use crate::control_plane::apply::update::ControlPlaneOp;
 use crate::control_plane::model::cluster::{ClusterModel, ClusterRoles};
-use crate::control_plane::model::settings::Setting;
+use crate::control_plane::model::settings::{Setting, Settings};
 use crate::control_plane::planned::{ControlPlaneUpdates, StackOutputs};
 use crate::control_plane::spec::{AuthenticationMode, SupportType};
 use crate::names::tag;
@@ -44,7 +44,7 @@ impl<'a> ClusterEdit<'a> {
         stack: &LiveStack,
     ) -> Option<Self> {
         let applied = read_model(cx, draft, stack)?;
-        let live = resting_control_plane(cx, draft, stack)?;
+        let live = resting_control_plane(cx, draft)?;
         let deployed = draft.template_of(stack);
         let links = Links::of(&deployed, &stack.outputs);
         draft.templates.insert(stack.name.clone(), deployed);
@@ -79,7 +79,7 @@ impl<'a> ClusterEdit<'a> {
         // EKS takes STANDARD only from a version that is in standard support.
         let is_deferred = |it: &Setting| matches!(it, Setting::Support(_)) && version < goal;
         let (closing, settings): (Vec<_>, Vec<_>) =
-            settings.into_iter().partition(|it| self.narrows_access(it));
+            settings.into_iter().partition(|it| narrows_access(&self.base.live, it));
 
         let mut change = self.describe(draft, inputs);
         let encryption = encryption(cx, draft, &self.base, live, &mut change);
@@ -130,14 +130,6 @@ impl<'a> ClusterEdit<'a> {
         self.finish(goal, outputs, ready, closing)
     }
 
-    fn narrows_access(&self, setting: &Setting) -> bool {
-        match setting {
-            Setting::Authentication(mode) => *mode == AuthenticationMode::Api,
-            Setting::Endpoints(next) => self.base.live.endpoints.is_narrowed_by(next),
-            _ => false,
-        }
-    }
-
     fn step(
         &mut self,
         draft: &mut Draft,
@@ -174,16 +166,9 @@ impl<'a> ClusterEdit<'a> {
     }
 
     fn upgrade(&mut self, draft: &mut Draft, after: Option<StepId>) -> Option<StepId> {
-        let (metadata, version) = (&self.cx.cluster.config.metadata, self.wanted.version);
-        let force = metadata.force_update_version == Some(true);
-        let rollback_minutes = metadata.rollback_config.as_ref().and_then(|it| it.timeout_minutes);
-        let (shown, mut terms) = (self.editor.change(draft), Fields::default());
-        terms.set("forceUpdateVersion", force.then_some(true));
-        terms.set("rollbackConfig.timeoutMinutes", rollback_minutes);
-        draft[shown].fields.extend(terms.added());
+        let (shown, version) = (self.editor.change(draft), self.wanted.version);
         self.editor.updates.version = Some(version);
-        let op = ControlPlaneOp::Upgrade { version, force, rollback_minutes }.on(self.cx.name());
-        self.step(draft, &format!("upgrade control plane to {version}"), after, op)
+        Some(upgrade(self.cx, draft, shown, version, after))
     }
 
     /// The wanted model, but with the control plane's settings and version as they are `applied`.
@@ -314,13 +299,13 @@ impl<'a> ClusterEdit<'a> {
     }
 }
 
-fn resting_control_plane<'a>(
-    cx: Context<'a>,
-    draft: &mut Draft,
-    stack: &LiveStack,
-) -> Option<&'a ControlPlane> {
+/// `None` if it is gone, broken or busy. The draft then says so.
+pub fn resting_control_plane<'a>(cx: Context<'a>, draft: &mut Draft) -> Option<&'a ControlPlane> {
     let reason = match &cx.live.control_plane {
-        None => format!("stack {} is there, but its EKS cluster is gone", stack.name),
+        None => format!(
+            "stack {} is there, but its EKS cluster is gone",
+            names::cluster_stack(cx.name())
+        ),
         Some(live) if live.status == "FAILED" => {
             format!("EKS says that the control plane has FAILED: {}", listed(&live.issues))
         }
@@ -339,4 +324,31 @@ fn resting_control_plane<'a>(
         "`keelctl destroy` removes what is left; then apply again.",
     );
     None
+}
+
+/// Whether going from `live` to this setting could cut the run off from the cluster.
+pub fn narrows_access(live: &Settings, setting: &Setting) -> bool {
+    match setting {
+        Setting::Authentication(mode) => *mode == AuthenticationMode::Api,
+        Setting::Endpoints(next) => live.endpoints.is_narrowed_by(next),
+        _ => false,
+    }
+}
+
+/// Adds the step that upgrades the control plane, and shows its terms.
+pub fn upgrade(
+    cx: Context,
+    draft: &mut Draft,
+    shown: Shown,
+    version: Version,
+    after: Option<StepId>,
+) -> StepId {
+    let (metadata, mut terms) = (&cx.cluster.config.metadata, Fields::default());
+    let force = metadata.force_update_version == Some(true);
+    let rollback_minutes = metadata.rollback_config.as_ref().and_then(|it| it.timeout_minutes);
+    terms.set("forceUpdateVersion", force.then_some(true));
+    terms.set("rollbackConfig.timeoutMinutes", rollback_minutes);
+    draft[shown].fields.extend(terms.added());
+    let op = ControlPlaneOp::Upgrade { version, force, rollback_minutes }.on(cx.name());
+    draft.step(shown, format!("upgrade control plane to {version}"), after, op)
 }

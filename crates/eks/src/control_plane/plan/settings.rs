@@ -52,6 +52,7 @@ pub fn wanted_settings(cx: Context, draft: &mut Draft, base: &Baseline) -> Setti
         // EKS lets neither go back, so omitting one leaves it.
         authentication: authentication.unwrap_or(live.authentication),
         egress: egress.unwrap_or(live.egress),
+        is_protected: config.deletion_protection.unwrap_or(live.is_protected),
         logging: wanted!(logging, "clusterLogging.enableTypes", logging),
         support: wanted!(support, "upgradePolicy.supportType", support),
         endpoints: wanted_endpoints(cx, draft, base),

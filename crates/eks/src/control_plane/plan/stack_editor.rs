@@ -29,7 +29,7 @@ pub struct StackEditor<'a> {
 }
 
 impl<'a> StackEditor<'a> {
-    /// `None` if the control plane is yet to be made.
+    /// `None` if the control plane is yet to be made, or has no stack.
     pub fn new(cx: Context<'a>, updates: ControlPlaneUpdates) -> Option<Self> {
         let (stack, live) = cx.live.stack.as_ref().zip(cx.live.control_plane.as_ref())?;
         Some(Self { cx, stack, live, updates })
@@ -223,7 +223,7 @@ pub fn close_cluster(cx: Context, draft: &mut Draft, cluster: &PlannedCluster) {
     }
 }
 
-fn step_title(setting: &Setting) -> String {
+pub fn step_title(setting: &Setting) -> String {
     match setting {
         Setting::Authentication(mode) => format!("set {} to {}", setting.name(), word(mode)),
         _ => format!("update {}", setting.name()),

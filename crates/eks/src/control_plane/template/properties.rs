@@ -41,6 +41,7 @@ optional_properties! {
         remote_network_config: RemoteConfig,
         compute_config: Compute,
         zonal_shift_config: Switch,
+        deletion_protection: bool,
         control_plane_scaling_config: Scaling,
         kube_api_server_config: Server,
         kube_scheduler_config: Scheduler,
@@ -130,6 +131,7 @@ impl ClusterProperties {
                 role: compute.node_role_arn.as_ref().map(|it| it.0.clone()),
             }),
             zonal_shift: self.zonal_shift_config.enabled,
+            is_protected: self.deletion_protection,
             tier: self.control_plane_scaling_config.tier,
             api_server: ApiServer {
                 event_ttl: server.event_ttl.map_or(usual.api_server.event_ttl, |it| it.0),

@@ -21,6 +21,7 @@ impl Setting {
             Setting::Remote(_) => "/RemoteNetworkConfig",
             Setting::AutoMode(_) => "/ComputeConfig",
             Setting::ZonalShift(_) => "/ZonalShiftConfig",
+            Setting::Protection(_) => "/DeletionProtection",
             Setting::Tier(_) => "/ControlPlaneScalingConfig",
             Setting::ApiServer(_) => "/KubeApiServerConfig",
             Setting::Scoring(_) => "/KubeSchedulerConfig",
@@ -74,6 +75,7 @@ impl Settings {
                 "RemotePodNetworks": spelt!(remote.pods).then(|| networks(&remote.pods)),
             })),
             "ZonalShiftConfig": spelt!(zonal_shift).then(|| json!({"Enabled": self.zonal_shift})),
+            "DeletionProtection": spelt!(is_protected).then_some(self.is_protected),
             "ControlPlaneScalingConfig": spelt!(tier).then(|| json!({"Tier": self.tier})),
             "KubeApiServerConfig": spelt!(api_server).then(|| json!({
                 "EventTtl": api_server.event_ttl.to_string(),

@@ -17,7 +17,7 @@ use self::network::Group;
 pub use self::network::Network;
 use self::scope::{Obstacle, Scope};
 pub use self::sweep::{Sweep, SweepTask};
-use crate::{Cluster, Live};
+use crate::{Cluster, Live, names};
 
 /// All that a destroy has to know beside the stacks.
 #[derive(Debug)]
@@ -68,19 +68,20 @@ impl Leftovers {
             kept::read(aws, &scope, &resources),
         )?;
         let mut obstacles = Vec::new();
-        if stack.is_some() {
+        let is_there = stack.is_some() || live.adopted().is_some();
+        if is_there {
             obstacles =
                 obstacles::read(stacks, &scope, live, &resources, &network, &balancers).await?;
         }
         let goes = |stack: &str| {
-            going.iter().any(|name| stack == *name || stack.starts_with(&format!("eksctl-{name}-")))
+            going.iter().any(|name| stack == *name || stack.starts_with(&names::stack_prefix(name)))
         };
         obstacles.retain(|it| !it.stack.as_deref().is_some_and(goes));
         let (obstacles, doubts) =
             obstacles.into_iter().partition(|it| going.is_empty() || it.stack.is_some());
         let is_eks_gone = live.control_plane.is_none();
         let found = Self { scope, balancers, network, kept, obstacles, doubts, is_eks_gone };
-        Ok((stack.is_some() || !found.is_empty()).then_some(found))
+        Ok((is_there || !found.is_empty()).then_some(found))
     }
 
     /// The security groups that are to be deleted outside any stack.

@@ -107,7 +107,7 @@ async fn rules(stacks: &Stacks, live: &Live, network: &Network) -> Result<Vec<Ob
         return Ok(Vec::new());
     }
     // The stacks put rules of their own into the security groups that the files name.
-    let deployed = live.stack.iter().chain(live.groups.iter().map(|it| &it.stack));
+    let deployed = live.stack.iter().chain(live.groups.iter().flat_map(|it| &it.stack));
     let deployed = deployed.filter(|it| it.revision().is_some());
     let templates =
         try_join_all(deployed.map(|it| stacks.template(&it.id)).collect::<Vec<_>>()).await?;

@@ -5,7 +5,8 @@ use keelctl_aws::InterfaceMaker;
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
-pub(super) const STACK: &str = "aws:cloudformation:stack-name";
+pub(super) use crate::names::tag::STACK;
+
 const CLUSTER_PREFIX: &str = "kubernetes.io/cluster/";
 /// Those of the AWS Load Balancer Controller and of Auto Mode.
 const CONTROLLER_CLUSTER: [&str; 2] = ["elbv2.k8s.aws/cluster", "eks:eks-cluster-name"];

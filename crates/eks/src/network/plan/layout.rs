@@ -89,7 +89,7 @@ fn name_subnets(cx: Context, draft: &mut Draft, layout: &mut Layout) {
     }
     for (half, key, spec) in strays {
         let Some(id) = find_subnet(cx, draft, half, key, spec) else { continue };
-        draft.notice(&address, format!("{id} is not among the {} subnets of the cluster's stack; only groups that name it use it", half.key()));
+        draft.notice(&address, format!("{id} was added to the {} subnets; new groups use it, and live ones only if they name it", half.key()));
         layout
             .unlisted
             .push((half, ExportedSubnet { alias: Some(key.clone()), ..cx.network.exported(&id) }));

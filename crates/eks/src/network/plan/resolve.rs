@@ -138,17 +138,16 @@ fn check_nobody_needs_nat(cx: Context, draft: &mut Draft, base: VpcBaseline, nee
 fn users_of_subnets(cx: Context, ids: &[String], output: &str) -> BTreeSet<String> {
     let live = cx.live;
     let managed = live.eks_groups().filter(|group| group.subnets.iter().any(|id| ids.contains(id)));
-    let others = live
-        .groups
-        .iter()
-        .filter(|group| !group.is_managed() && group.may_hold_nodes())
-        .filter(|group| {
-            // The template of one that is not in the files was not read, so it may be anywhere.
-            cx.templates.get(&group.stack.name).map(ToString::to_string).is_none_or(|template| {
-                template.contains(&format!("::{output}"))
-                    || ids.iter().any(|id| template.contains(id))
-            })
-        });
+    let others =
+        live.groups.iter().filter(|group| !group.is_managed() && group.may_hold_nodes()).filter(
+            |group| {
+                // The template of one that is not in the files was not read, so it may be anywhere.
+                group.template(cx.templates).map(ToString::to_string).is_none_or(|template| {
+                    template.contains(&format!("::{output}"))
+                        || ids.iter().any(|id| template.contains(id))
+                })
+            },
+        );
     managed
         .map(|group| group.name.clone())
         .chain(others.map(|group| group.actual_name.clone()))

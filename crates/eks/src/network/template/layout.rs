@@ -11,7 +11,9 @@ use crate::template::{import, read};
 impl Layout {
     /// The VPC or one of its security groups, as a template value.
     pub fn import(&self, export: Export) -> Value {
-        import(&self.cluster, export.output())
+        self.given
+            .as_ref()
+            .map_or_else(|| import(&self.cluster, export.output()), |it| json!(it.get(export)))
     }
 
     fn exported_list(&self, output: &str) -> Value {
@@ -20,6 +22,9 @@ impl Layout {
 
     /// One subnet, as a template value.
     pub fn render_subnet(&self, subnet: &Subnet) -> Value {
+        if let Some(id) = self.given.as_ref().and(self.get(subnet)).and_then(|it| it.id.as_ref()) {
+            return json!(id);
+        }
         let (output, index) = match subnet {
             Subnet::Exported(topology, index) => (topology.output(), index),
             Subnet::Local(topology, index) => (topology.local_output(), index),
@@ -33,7 +38,7 @@ impl Layout {
         let is_all_of = |topology: &Topology| {
             self.exported(*topology).map(|(subnet, _)| subnet).eq(subnets.iter().cloned())
         };
-        match Topology::BOTH.into_iter().find(is_all_of) {
+        match Topology::BOTH.into_iter().find(is_all_of).filter(|_| self.given.is_none()) {
             Some(topology) => self.exported_list(&topology.output()),
             None => subnets.iter().map(|subnet| self.render_subnet(subnet)).collect(),
         }

@@ -127,12 +127,30 @@ impl<'a> Job<'a> {
         keelctl_nodes::drain_group(&self.api().await?, &machines, taints, terms, self.step).await
     }
 
+    /// Empties its nodes, which stay cordoned whatever is applied meanwhile.
+    pub async fn drain_to_stay(self, terms: &DrainTerms) -> Result<(), Failure> {
+        let (api, machines) = tokio::try_join!(self.api(), self.machines())?;
+        let machines = ScalingGroups { counts_standby: true, ..machines };
+        machines.mark(tag::DRAINED, Some(tag::MARK.to_owned())).await?;
+        keelctl_nodes::drain_group(&api, &machines, &[], terms, self.step).await
+    }
+
+    /// Undoes that.
+    pub async fn undrain(self) -> Result<(), Failure> {
+        self.restore(tag::DRAINED).await
+    }
+
     /// Uncordons the nodes of a managed group that stays.
     pub async fn uncordon(self) -> Result<(), Failure> {
+        self.restore(tag::DRAIN).await
+    }
+
+    /// Puts its nodes back, and then clears the `mark` which says that they are cordoned.
+    async fn restore(self, mark: &str) -> Result<(), Failure> {
         let (api, machines) = tokio::try_join!(self.api(), self.machines())?;
         let machines = ScalingGroups { counts_standby: true, ..machines };
         keelctl_nodes::restore(&api, &machines.snapshot().await?.ids()).await?;
-        machines.mark(tag::DRAIN, None).await
+        machines.mark(mark, None).await
     }
 }
 

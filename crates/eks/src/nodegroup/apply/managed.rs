@@ -8,18 +8,19 @@ use aws_sdk_eks::types::{
     UpdateLabelsPayload, UpdateTaintsPayload,
 };
 use keelctl_aws::Service::Eks;
-use keelctl_aws::{Aws, AwsError};
+use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_nodes::DrainTerms;
-use keelctl_plan::{Failure, Input};
+use keelctl_plan::{Failure, Input, Pace, listed};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
 use super::machines::{GroupRef, Job, NewSizes, number};
 use crate::Version;
-use crate::eks_update::Subject;
+use crate::eks_update::{Subject, when_idle};
 use crate::kube_access::GROUP_LABEL;
 use crate::nodegroup::observe::EksGroup;
 use crate::nodegroup::spec::{NodeRepair, Taint, UpdateConfig};
+use crate::values::{texts, unless_default};
 
 /// A rolling replacement of a group's nodes. EKS drains each, and stops at a disruption budget.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,7 +80,7 @@ impl Roll {
     }
 }
 
-/// Settings that go to a group through the EKS API. Only what it lacks is sent; nothing is removed.
+/// Settings that go to a group through the EKS API. Only what differs by then is sent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EksUpdate {
@@ -89,6 +90,9 @@ pub struct EksUpdate {
     pub labels: BTreeMap<String, String>,
     pub taints: BTreeSet<Taint>,
     pub tags: Tags,
+    /// The keys of the labels that go.
+    pub dropped_labels: BTreeSet<String>,
+    pub dropped_taints: BTreeSet<Taint>,
 }
 
 fn repair_config(it: &NodeRepair) -> sdk::NodeRepairConfig {
@@ -158,7 +162,16 @@ impl EksUpdate {
         sizes: NewSizes,
         request: Request,
     ) -> Option<Request> {
-        let Self { sizes: _, update, repair, labels, taints, tags: _ } = self;
+        let Self {
+            sizes: _,
+            update,
+            repair,
+            labels,
+            taints,
+            tags: _,
+            dropped_labels,
+            dropped_taints,
+        } = self;
         let now = &live.config;
         let scaling = (sizes != NewSizes::default()).then(|| {
             NodegroupScalingConfig::builder()
@@ -168,8 +181,12 @@ impl EksUpdate {
                 .build()
         });
         let update = update.filter(|update| *update != now.update).map(|update| {
-            let UpdateConfig { max_unavailable, max_unavailable_percentage } = update;
+            let UpdateConfig { max_unavailable, max_unavailable_percentage, update_strategy } =
+                update;
+            let strategy =
+                update_strategy.or(now.update.update_strategy.and(Some(Default::default())));
             NodegroupUpdateConfig::builder()
+                .set_update_strategy(strategy.map(|it| keelctl_plan::word(it).as_str().into()))
                 .set_max_unavailable(max_unavailable.map(number))
                 .set_max_unavailable_percentage(max_unavailable_percentage.map(number))
                 .build()
@@ -177,19 +194,31 @@ impl EksUpdate {
         let labels = labels.iter().filter(|(key, value)| now.labels.get(*key) != Some(value));
         let labels: HashMap<_, _> =
             labels.map(|(key, value)| (key.clone(), value.clone())).collect();
-        let labels = (!labels.is_empty())
-            .then(|| UpdateLabelsPayload::builder().set_add_or_update_labels(Some(labels)).build());
-        let taints = taints.difference(&now.taints).map(|taint| {
-            let value = Some(taint.value.clone()).filter(|value| !value.is_empty());
-            sdk::Taint::builder()
-                .key(&taint.key)
-                .set_value(value)
-                .effect(taint.effect.in_eks().into())
+        let labels = unless_default(labels);
+        let dropped = texts(dropped_labels.iter().filter(|key| now.labels.contains_key(*key)));
+        let labels = (labels.is_some() || dropped.is_some()).then(|| {
+            UpdateLabelsPayload::builder()
+                .set_add_or_update_labels(labels)
+                .set_remove_labels(dropped)
                 .build()
         });
-        let taints: Vec<_> = taints.collect();
-        let taints = (!taints.is_empty())
-            .then(|| UpdateTaintsPayload::builder().set_add_or_update_taints(Some(taints)).build());
+        let [taints, dropped] =
+            [taints - &now.taints, dropped_taints & &now.taints].map(|taints| {
+                let taints = taints.into_iter().map(|Taint { key, value, effect }| {
+                    sdk::Taint::builder()
+                        .key(key)
+                        .set_value(unless_default(value))
+                        .effect(effect.in_eks().into())
+                        .build()
+                });
+                unless_default(taints.collect::<Vec<_>>())
+            });
+        let taints = (taints.is_some() || dropped.is_some()).then(|| {
+            UpdateTaintsPayload::builder()
+                .set_add_or_update_taints(taints)
+                .set_remove_taints(dropped)
+                .build()
+        });
         let repair = repair.as_ref().filter(|_| *repair != live.repair).map(repair_config);
         let settings = [update.is_some(), repair.is_some(), labels.is_some(), taints.is_some()];
         (scaling.is_some() || settings.contains(&true)).then(|| {
@@ -201,4 +230,30 @@ impl EksUpdate {
                 .set_taints(taints)
         })
     }
+}
+
+/// Deletes a group that no stack holds, and waits until it is gone.
+pub async fn delete(job: Job<'_>) -> Result<(), Failure> {
+    let Job { aws, group: GroupRef { cluster, name, .. }, step } = job;
+    let send = || async move {
+        if job.eks().await?.is_some_and(|it| it.status != "DELETING") {
+            let request = aws.eks().delete_nodegroup().cluster_name(cluster).nodegroup_name(name);
+            aws.call(Eks, "DeleteNodegroup", request.send()).await.found()?;
+        }
+        Ok(())
+    };
+    when_idle(step, send).await?;
+    let look = |_| async move {
+        let Some(live) = job.eks().await? else { return Ok(Some(())) };
+        if live.status == "DELETE_FAILED" {
+            let message =
+                format!("EKS could not delete node group {name}: {}", listed(&live.issues));
+            return Err(Failure::new(message).hint("Fix the cause and run this again."));
+        }
+        step.status(live.status);
+        Ok(None)
+    };
+    let pace = Pace::default();
+    pace.wait().await;
+    pace.poll(look).await
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::asg::AsgUpdate;
 use super::key;
 use super::machines::{GroupRef, Job};
-use super::managed::{EksUpdate, Roll};
+use super::managed::{self, EksUpdate, Roll};
 use super::resize::Resize;
 use super::retag::Retag;
 use super::wait::NodeWait;
@@ -44,6 +44,12 @@ pub enum NodeOp {
     Roll { goal: Goal, terms: DrainTerms },
     /// Drain every node, because the group is about to be deleted.
     Evacuate(DrainTerms),
+    /// Drain every node of a group that stays, and leave them cordoned.
+    Drain(DrainTerms),
+    /// Uncordon the nodes that `Drain` left.
+    Undrain,
+    /// Delete a managed group that no stack holds.
+    Delete,
     /// Drain the pods that these taints, which it is about to get, would evict.
     DrainFor { taints: Vec<Taint>, terms: DrainTerms },
     /// Uncordon a managed group's nodes.
@@ -73,6 +79,7 @@ impl Operation for GroupOp {
         match self {
             // A wait grows its group if one that it relieves is larger.
             Self::On(_, NodeOp::Await(wait)) if wait.relieves.is_empty() => Impact::Reads,
+            Self::On(_, NodeOp::Delete) => Impact::Deletes("AWS::EKS::Nodegroup"),
             Self::ImportKey { .. } | Self::CreateJoining(_) | Self::On(..) => Impact::Writes,
             Self::DeleteKey { .. } => Impact::Deletes("AWS::EC2::KeyPair"),
             Self::RevokeRules(_) => Impact::Deletes("AWS::EC2::SecurityGroupIngress"),
@@ -112,6 +119,7 @@ impl NodeOp {
             Self::EksRoll(Roll { terms, .. })
             | Self::Roll { terms, .. }
             | Self::Evacuate(terms)
+            | Self::Drain(terms)
             | Self::DrainFor { terms, .. } => Some(terms),
             Self::Resize(resize) if resize.most_lost > 0 => Some(&mut resize.terms),
             _ => None,
@@ -126,6 +134,9 @@ impl NodeOp {
             Self::Evacuate(terms) => job.drain(&[], terms).await,
             Self::DrainFor { taints, terms } => job.drain(taints, terms).await,
             Self::Uncordon => job.uncordon().await,
+            Self::Drain(terms) => job.drain_to_stay(terms).boxed().await,
+            Self::Undrain => job.undrain().await,
+            Self::Delete => managed::delete(job).boxed().await,
             Self::Resize(resize) => resize.run(job).await,
             Self::MarkResize(mark) => job.machines().await?.mark(tag::RESIZE, mark.clone()).await,
             Self::MarkRetag(keys) => {

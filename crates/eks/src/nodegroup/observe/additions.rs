@@ -23,11 +23,12 @@ async fn added_policies(
     group: &LiveGroup,
     template: &Value,
 ) -> Result<Option<AddedPolicies>, Failure> {
-    let Some(role) = group.resources.get(NODE_ROLE) else { return Ok(None) };
+    let Some((role, stack)) = group.resources.get(NODE_ROLE).zip(group.stack.as_ref()) else {
+        return Ok(None);
+    };
     let (mut attached, mut inline) = policies_of(aws, role).await?;
     let template = template.to_string();
-    let is_stacks =
-        |text: &str, end: String| text.contains(&group.stack.name) || template.contains(&end);
+    let is_stacks = |text: &str, end: String| text.contains(&stack.name) || template.contains(&end);
     let name = |arn: &str| arn.split_once(":policy").map_or(arn, |it| it.1).to_owned();
     attached.retain(|arn| !is_stacks(arn, format!(":policy{}\"", name(arn))));
     inline.retain(|name| !is_stacks(name, format!("\"{name}\"")));
@@ -53,8 +54,8 @@ impl LiveGroup {
             return Ok(());
         }
         let aws = stacks.aws();
-        if self.is_managed() {
-            self.resources = scaling::physical_ids(aws, &self.stack.id).await?;
+        if let Some(stack) = self.stack.as_ref().filter(|_| self.is_managed()) {
+            self.resources = scaling::physical_ids(aws, &stack.id).await?;
         }
         if let Some(name) = self.scaling_group_name() {
             (self.scaling_group, self.additions.triggers, self.additions.topics) = tokio::try_join!(
@@ -63,13 +64,14 @@ impl LiveGroup {
                 topics(aws, name),
             )?;
         }
-        let template = crate::template::deployed::fetch(stacks, &self.stack).await?.1;
+        let Some(stack) = &self.stack else { return Ok(()) };
+        let template = crate::template::deployed::fetch(stacks, stack).await?.1;
         let declared = DeclaredRules { template: &template, resources: &self.resources, imports };
         self.additions.rules = AddedRules::read(aws, &declared).await?;
         self.additions.policies = added_policies(aws, self, &template).await?;
         self.additions.template = template;
         self.additions.users = self.foreign_interfaces(aws).await?;
-        for importer in stacks.importers(self.stack.exports.clone()).await {
+        for importer in stacks.importers(stack.exports.clone()).await {
             self.additions.users.push(format!("stack {importer} imports its exports"));
         }
         Ok(())

@@ -3,13 +3,18 @@
 use aws_sdk_eks::types as sdk;
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError, Found};
+use keelctl_plan::from_word;
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
 use crate::Version;
 use crate::live::eks::{is_passing, issue};
-use crate::nodegroup::model::GroupConfig;
-use crate::nodegroup::spec::{NodeRepair, RepairOverride, Sizes, Taint, TaintEffect, UpdateConfig};
+use crate::nodegroup::image::Flavor;
+use crate::nodegroup::model::{Capacity, GroupConfig};
+use crate::nodegroup::spec::{
+    NodeRepair, RepairOverride, Sizes, Ssh, Taint, TaintEffect, UpdateConfig,
+};
+use crate::values::texts;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EksGroup {
@@ -19,6 +24,13 @@ pub struct EksGroup {
     pub version: Option<Version>,
     pub release: Option<String>,
     pub ami_type: Option<String>,
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    pub capacity: Capacity,
+    /// In GiB. Only a group with no launch template has this, and the next.
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    pub disk_size: Option<u32>,
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    pub remote_access: Option<RemoteAccess>,
     pub instance_types: Vec<String>,
     pub subnets: Vec<String>,
     /// The ARN of its nodes' role.
@@ -33,13 +45,20 @@ pub struct EksGroup {
     pub issues: Vec<String>,
 }
 
+/// Who may use SSH, and with which key pair.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RemoteAccess {
+    pub key_name: String,
+    pub source_groups: Vec<String>,
+}
+
 fn repair(config: &sdk::NodeRepairConfig) -> Option<NodeRepair> {
     let overrides = config.node_repair_config_overrides().iter().filter_map(|it| {
         Some(RepairOverride {
             node_monitoring_condition: it.node_monitoring_condition.clone()?,
             node_unhealthy_reason: it.node_unhealthy_reason.clone()?,
             min_repair_wait_time_mins: count(it.min_repair_wait_time_mins)?,
-            repair_action: keelctl_plan::from_word(it.repair_action()?.as_str())?,
+            repair_action: from_word(it.repair_action()?.as_str())?,
         })
     });
     NodeRepair {
@@ -85,9 +104,13 @@ impl EksGroup {
                 effect,
             })
         });
-        let update = group.update_config().map(|update| UpdateConfig {
-            max_unavailable: count(update.max_unavailable),
-            max_unavailable_percentage: count(update.max_unavailable_percentage),
+        let update = group.update_config().map(|update| {
+            UpdateConfig {
+                max_unavailable: count(update.max_unavailable),
+                max_unavailable_percentage: count(update.max_unavailable_percentage),
+                update_strategy: update.update_strategy().and_then(|it| from_word(it.as_str())),
+            }
+            .tidied()
         });
         let issues = group.health().into_iter().flat_map(sdk::NodegroupHealth::issues);
         Ok(Some(Self {
@@ -97,6 +120,17 @@ impl EksGroup {
             version: group.version().and_then(Version::parse),
             release: group.release_version.clone(),
             ami_type: group.ami_type().map(ToString::to_string),
+            capacity: group
+                .capacity_type()
+                .and_then(|it| from_word(it.as_str()))
+                .unwrap_or_default(),
+            disk_size: count(group.disk_size),
+            remote_access: group.remote_access().and_then(|it| {
+                Some(RemoteAccess {
+                    key_name: it.ec2_ssh_key.clone()?,
+                    source_groups: it.source_security_groups().to_vec(),
+                })
+            }),
             instance_types: group.instance_types().to_vec(),
             subnets: group.subnets().to_vec(),
             role: group.node_role.clone().unwrap_or_default(),
@@ -121,6 +155,26 @@ impl EksGroup {
                 .map(|i| issue(i.code().map(|code| code.as_str()), i.message()))
                 .collect(),
         }))
+    }
+
+    /// The line of EKS's images that it is on, unless it has an image of its own.
+    pub fn flavor(&self) -> Result<Option<Flavor>, String> {
+        let name = self.ami_type.as_deref().filter(|name| *name != "CUSTOM");
+        name.map(|it| {
+            Flavor::of_ami_type(it)
+                .ok_or_else(|| format!("keelctl does not know its AMI type, {it}"))
+        })
+        .transpose()
+    }
+
+    /// Its remote access, as a file says it.
+    pub fn ssh(&self) -> Option<Ssh> {
+        self.remote_access.as_ref().map(|it| Ssh {
+            allow: Some(true),
+            public_key_name: Some(it.key_name.clone()),
+            source_security_group_ids: texts(&it.source_groups),
+            ..Ssh::default()
+        })
     }
 
     pub fn is_busy(&self) -> bool {

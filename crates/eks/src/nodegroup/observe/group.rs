@@ -21,7 +21,11 @@ pub struct LiveGroup {
     pub declared_name: String,
     /// Its name in EKS and in the stack's name.
     pub actual_name: String,
-    pub stack: LiveStack,
+    /// The name that it had in the file, if a `previousName` gives it `declared_name`.
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    pub previous_name: Option<String>,
+    /// Unset for a managed group that another tool or a person made.
+    pub stack: Option<LiveStack>,
     pub by_kind: LiveKind,
     /// Always read for a self-managed group, and for a managed one that keelctl edits or may shrink.
     pub scaling_group: Option<keelctl_asg::LiveGroup>,
@@ -70,10 +74,21 @@ pub struct AddedPolicies {
 impl LiveGroup {
     /// A managed group of which only the stack is known so far.
     pub fn new(declared_name: &str, actual_name: &str, stack: &LiveStack) -> Self {
+        Self { stack: Some(stack.clone()), ..Self::named(declared_name, actual_name) }
+    }
+
+    /// A managed group that no stack of the cluster holds.
+    pub fn stackless(eks: EksGroup) -> Self {
+        let named = Self::named(&eks.name, &eks.name);
+        Self { by_kind: LiveKind::Managed(Some(Box::new(eks))), ..named }
+    }
+
+    fn named(declared_name: &str, actual_name: &str) -> Self {
         Self {
             declared_name: declared_name.to_owned(),
             actual_name: actual_name.to_owned(),
-            stack: stack.clone(),
+            previous_name: None,
+            stack: None,
             by_kind: LiveKind::Managed(None),
             scaling_group: None,
             resources: BTreeMap::new(),
@@ -82,12 +97,38 @@ impl LiveGroup {
     }
 
     pub fn is_tagged_managed(&self) -> bool {
-        self.stack.tag(tag::GROUP_TYPE) == Some(GroupKind::Managed.in_tag())
+        self.stack.as_ref().and_then(|it| it.tag(tag::GROUP_TYPE))
+            == Some(GroupKind::Managed.in_tag())
+    }
+
+    /// Whether it has neither a stack nor our mark.
+    pub fn is_foreign(&self) -> bool {
+        self.stack.is_none() && self.mark(tag::ADOPTED).is_none()
+    }
+
+    pub fn is_in(&self, stack: &LiveStack) -> bool {
+        self.stack.as_ref().is_some_and(|it| it.id == stack.id)
+    }
+
+    /// An output of its stack.
+    pub fn output(&self, name: &str) -> Option<&String> {
+        self.stack.as_ref()?.outputs.get(name)
+    }
+
+    /// Its stack's template, if that is among these.
+    pub fn template<'t>(&self, templates: &'t BTreeMap<String, Value>) -> Option<&'t Value> {
+        templates.get(&self.stack.as_ref()?.name)
+    }
+
+    /// Whether `keelctl drain` has cordoned it.
+    pub fn is_drained(&self) -> bool {
+        self.mark(tag::DRAINED).is_some()
     }
 
     /// Reads its stack's resources, which settle its kind, and its Auto Scaling group if that is one.
     pub async fn read_resources(&mut self, aws: &Aws) -> Result<(), AwsError> {
-        self.resources = scaling::physical_ids(aws, &self.stack.id).await?;
+        let Some(stack) = &self.stack else { return Ok(()) };
+        self.resources = scaling::physical_ids(aws, &stack.id).await?;
         if self.resources.contains_key(GROUP) {
             self.by_kind = LiveKind::Managed(None);
         } else if self.resources.contains_key(SCALING_GROUP) {
@@ -183,6 +224,8 @@ impl LiveGroup {
 
     /// A stack that was never deployed holds nothing, and neither does one that was rolled back.
     pub fn may_hold_nodes(&self) -> bool {
-        !matches!(self.stack.status.as_str(), "REVIEW_IN_PROGRESS" | "ROLLBACK_COMPLETE")
+        self.stack.as_ref().is_none_or(|it| {
+            !matches!(it.status.as_str(), "REVIEW_IN_PROGRESS" | "ROLLBACK_COMPLETE")
+        })
     }
 }

@@ -51,7 +51,7 @@ impl ObservedGroups {
             catalog.offerings.extend(offerings(aws, &unlisted).await?);
         }
         let reads = live.groups.iter_mut().map(|group| {
-            let template = templates.get(&group.stack.name);
+            let template = group.template(templates);
             read_details(aws, cluster, group, template)
         });
         try_join_all(reads).await?;
@@ -82,7 +82,11 @@ async fn read_details(
         may_shrink || spec.propagate_asg_tags == Some(true) || spec.asg_suspend_processes.is_some()
     });
     let was_set = matches!(template.map(Record::read), Some(Ok(Some(it))) if it.sets_asg());
-    if file_asks || was_set { group.read_scaling_group(aws).await } else { Ok(()) }
+    if file_asks || was_set || (group.stack.is_none() && spec.is_some()) {
+        group.read_scaling_group(aws).await
+    } else {
+        Ok(())
+    }
 }
 
 /// The Kubernetes versions that this plan may put nodes on.

@@ -36,6 +36,8 @@ pub struct UsersTemplate {
     pub instance_type: Option<String>,
     pub has_user_data: bool,
     pub has_profile: bool,
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    pub security_groups: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -228,7 +230,14 @@ async fn users_template(
     let reply = aws.call(Ec2, "DescribeLaunchTemplateVersions", request.send()).await.found()?;
     let data = reply.and_then(|reply| reply.launch_template_versions?.pop()?.launch_template_data);
     Ok(data.map(|data| {
+        let of_interfaces = data.network_interfaces().iter().flat_map(|it| it.groups());
         let template = UsersTemplate {
+            security_groups: data
+                .security_group_ids()
+                .iter()
+                .chain(of_interfaces)
+                .cloned()
+                .collect(),
             instance_type: data.instance_type.map(|name| name.to_string()),
             has_user_data: data.user_data.is_some(),
             has_profile: data.iam_instance_profile.is_some(),

@@ -137,7 +137,7 @@ impl References {
         let outputs = live
             .groups
             .iter()
-            .map(|group| &group.stack.outputs)
+            .filter_map(|group| Some(&group.stack.as_ref()?.outputs))
             .filter(|it| !it.contains_key(NODE_ROLE_OUTPUT));
         wanted.extend(
             outputs.filter_map(|it| Some((Referent::Profile, it.get(PROFILE_OUTPUT)?.clone()))),

@@ -70,12 +70,22 @@ impl Configs {
         let never_set = spec.is_managed()
             && spec.update_config.is_none()
             && applied.update == UpdateConfig::default();
+        let mut update = if never_set { live.update } else { wanted.update };
+        // A strategy that no file ever named is someone else's.
+        if spec
+            .update_config
+            .and_then(|it| it.update_strategy)
+            .or(applied.update.update_strategy)
+            .is_none()
+        {
+            update.update_strategy = live.update.update_strategy;
+        }
         let result = GroupConfig {
             scaling: Sizes {
                 desired: template.scaling.desired.or(settled.desired),
                 ..template.scaling
             },
-            update: if never_set { live.update } else { wanted.update },
+            update,
             ..wanted.clone()
         };
         let is_size_edited = group.is_size_edited();

@@ -1,6 +1,8 @@
 //! Plans a new stack for a group: its first, or the successor of one that cannot be edited.
 
-use keelctl_plan::{Action, Change, Input, count};
+use std::collections::BTreeSet;
+
+use keelctl_plan::{Action, Change, FieldChange, Input, count, listed};
 use keelctl_stack::{Base, DeployPath, StackOp, Tags};
 
 use super::access::{NodeAccess, admit_group};
@@ -38,10 +40,9 @@ pub fn plan(
         None => resolve(inputs, draft, group, None)?,
     };
     // A half-deleted group may still run pods, so it too gets a successor before it goes.
-    if old.is_some() || members.iter().any(|it| it.actual_name == spec.name && it.sizes().is_some())
-    {
-        model.actual_name = model.successor_name();
-    }
+    let is_name_taken = old.is_some_and(|it| it.live.previous_name.is_none())
+        || members.iter().any(|it| it.actual_name == spec.name && it.sizes().is_some());
+    model.actual_name = if is_name_taken { model.successor_name() } else { spec.name.clone() };
     let stack_name = names::group_stack(cluster, &model.actual_name);
     if let Some(reason) = name_clash(inputs.cx, &model, &stack_name) {
         draft.refuse(&address, reason, "keelctl leaves that one alone. Choose another name.");
@@ -54,12 +55,15 @@ pub fn plan(
         let sizes = old.settled_sizes();
         let scaling = wanted_sizes(spec, old.applied.memo.sizes, sizes);
         model.config.scaling = Sizes { desired: scaling.desired.or(Some(sizes.size())), ..scaling };
-        let mut others = old.live.stack.tags.clone();
+        let mut others = old.live.stack.as_ref().map(|it| it.tags.clone()).unwrap_or_default();
         others.retain(|key, _| !tag::is_reserved(key) && !old.applied.tags.contains_key(key));
         tags = others.into_iter().chain(tags).collect();
         // The old template is patched, so that what was added to it by hand carries over.
         let [before, after] = [&old.applied, &model].map(|it| it.render(&inputs.cluster_info()));
-        template = draft.patched(&address, &old.live.stack, &before, &after);
+        template = match &old.live.stack {
+            Some(stack) => draft.patched(&address, stack, &before, &after),
+            None => after.clone(),
+        };
         unpin_for_successor(&mut template, &after);
         let source = &model.role_source;
         if matches!(source, NodeRoleSource::Named(_)) && *source == old.applied.role_source {
@@ -78,11 +82,14 @@ pub fn plan(
     let mut after = inputs.cluster.after();
     after.extend(keys::import(inputs, draft, group, &model));
     let shown = draft.show(change);
+    draft[shown].notes.extend(other_nodes_out_of_reach(inputs, &model));
     let is_in_the_way = |it: &&&LiveGroup| {
-        it.stack.name == stack_name && DeployPath::of(Some(&it.stack)) != DeployPath::Create
+        it.stack.as_ref().is_some_and(|stack| {
+            stack.name == stack_name && DeployPath::of(Some(stack)) != DeployPath::Create
+        })
     };
     let failed = members.iter().find(is_in_the_way);
-    after.extend(failed.map(|it| removal::remove_failed(inputs.cx, draft, shown, it)));
+    after.extend(failed.and_then(|it| removal::remove_failed(inputs.cx, draft, shown, it)));
     after.extend(support::install(inputs, draft, access, shown, &model, old.map(|it| &it.applied)));
 
     let PlannedCluster { endpoint, authority, service_cidr, .. } = inputs.cluster;
@@ -113,6 +120,19 @@ pub fn plan(
     let admits_itself = model.self_managed().is_some_and(|own| own.has_access_entry);
     let admitted = admit_group(inputs, draft, access, &model, (!admits_itself).then_some(role));
     Some(PlannedStack { model, shown: Some(shown), last: Some(last), admitted })
+}
+
+/// Other tools often give nodes a security group of their own in place of the cluster's, and that
+/// admits no node which lacks it.
+fn other_nodes_out_of_reach(inputs: Inputs, model: &GroupModel) -> Option<String> {
+    let (ids, launch) = (inputs.cluster.layout.given.as_ref()?, model.launch()?);
+    let implied =
+        inputs.cluster.layout.implied_group(model.is_managed()).unwrap_or(&ids.cluster_group);
+    let is_shared = |id: &String| id == implied || launch.security_groups.contains(id);
+    let templates = inputs.seen.machines.launch_templates.values();
+    let apart = templates.map(|it| &it.security_groups).filter(|ids| !ids.iter().any(is_shared));
+    let groups = listed(apart.flatten().collect::<BTreeSet<_>>());
+    (!groups.is_empty()).then(|| format!("its pods may not reach those of the nodes with {groups}, unless securityGroups.attachIDs has that too"))
 }
 
 /// What a new group's stack cannot give its Auto Scaling group.
@@ -152,6 +172,9 @@ fn replacement(
         (false, false) => None,
     };
     change.notes.extend(renamed.map(str::to_owned));
+    if let Some(was) = &old.live.previous_name {
+        change.fields.insert(0, FieldChange::new("name", was.as_str(), model.name.as_str()));
+    }
     let runs = old.live.eks().and_then(|eks| eks.version).filter(|_| on_eks_image.is_some());
     change.fields.extend(runs.and_then(|runs| version_change(Some(runs), Some(version))));
     with_sizes(change, old.sizes, model.config.scaling)
@@ -161,8 +184,9 @@ fn replacement(
 fn name_clash(cx: Context, model: &GroupModel, stack_name: &str) -> Option<String> {
     let (live, name, actual) = (cx.live, &model.name, &model.actual_name);
     let mut groups = live.groups.iter();
-    if let Some(other) = groups.find(|it| it.stack.name == stack_name && it.declared_name != *name)
-    {
+    if let Some(other) = groups.find(|it| {
+        names::group_stack(cx.name(), &it.actual_name) == stack_name && it.declared_name != *name
+    }) {
         Some(format!("{actual} is the name that group {} has in EKS", other.declared_name))
     } else if live.lookalikes.iter().chain(&live.other_stacks).any(|it| it.name == stack_name) {
         Some(format!("stack {stack_name} exists, and is not this group's"))

@@ -34,10 +34,10 @@ use crate::nodegroup::template::security::keep_other_rules;
 use crate::stacks::{drifted_tags, is_ours, retagged, tags_now};
 
 /// All that is decided of one group's edit.
-struct Edit<'e> {
+pub(super) struct Edit<'e> {
     group: &'e RunningGroup<'e>,
     address: Address,
-    configs: Configs,
+    pub configs: Configs,
     /// What the template says once the sizes are recorded, and at the end.
     resized: GroupModel,
     next: GroupModel,
@@ -47,9 +47,33 @@ struct Edit<'e> {
     drops_update_policy: bool,
     /// The tags that EKS no longer has as the template gave them.
     drifted: Tags,
+    /// What goes to a managed group through the EKS API, beside its sizes.
+    pub settings: EksUpdate,
     asg_repair: AsgUpdate,
     retag: Option<Retag>,
-    roll: Option<PlannedRoll>,
+    pub roll: Option<PlannedRoll>,
+}
+
+impl<'e> Edit<'e> {
+    /// The edit of a group that has no stack. Its `settings` are for the caller to fill in.
+    pub fn stackless(inputs: Inputs, draft: &mut Draft, group: &'e RunningGroup) -> Self {
+        let configs = Configs::of(group);
+        Self {
+            roll: roll::by_eks(inputs, draft, group, false, configs.result.scaling.size()),
+            address: inputs.address(&group.wanted.name),
+            resized: group.applied.clone(),
+            next: group.applied.clone(),
+            edits_launch: false,
+            is_adopted: false,
+            drops_update_policy: false,
+            drifted: Tags::new(),
+            settings: EksUpdate::default(),
+            asg_repair: group.asg_drift().1,
+            retag: None,
+            configs,
+            group,
+        }
+    }
 }
 
 impl Edit<'_> {
@@ -68,7 +92,7 @@ impl Edit<'_> {
     }
 
     /// The taints that a managed group's running nodes get, and that throw pods off them.
-    fn evicting_taints(&self) -> Vec<keelctl_nodes::Taint> {
+    pub fn evicting_taints(&self) -> Vec<keelctl_nodes::Taint> {
         let Configs { now, result, .. } = &self.configs;
         let has_nodes = self.group.live.is_managed() && now.scaling.size() > 0;
         let new = result.taints.difference(&now.taints);
@@ -76,7 +100,7 @@ impl Edit<'_> {
     }
 
     /// What it does to the pods of which nodes.
-    fn evictions(&self) -> Vec<(Members, Evicted)> {
+    pub fn evictions(&self) -> Vec<(Members, Evicted)> {
         let Configs { now, result, .. } = &self.configs;
         let (live, taints) = (self.group.live, self.evicting_taints());
         let is_relabelled = (&now.labels, &now.taints) != (&result.labels, &result.taints);
@@ -102,11 +126,12 @@ pub fn plan(
     draft: &mut Draft,
     access: &mut dyn NodeAccess,
     group: &RunningGroup,
+    stack: &LiveStack,
 ) -> PlannedStack {
     let (RunningGroup { declared, live, wanted, .. }, cluster) = (group, inputs.cluster);
-    let template = draft.template_of(&live.stack);
-    draft.templates.insert(live.stack.name.clone(), template.clone());
-    let mut edit = decide(inputs, draft, group, &template);
+    let template = draft.template_of(stack);
+    draft.templates.insert(stack.name.clone(), template.clone());
+    let mut edit = decide(inputs, draft, group, (stack, &template));
     let model = GroupModel { config: edit.configs.result.clone(), ..wanted.clone() };
     let change = describe(&edit, &model, &cluster.layout, template);
     let lost = listed(group.lost_subnets(&cluster.layout));
@@ -130,7 +155,7 @@ pub fn plan(
         for (members, evicted) in edit.evictions() {
             draft.evictions.add(steps.shown, members, evicted);
         }
-        updated = apply_settings(inputs, draft, access, &mut edit, steps, key);
+        updated = apply_settings(inputs, draft, access, (&mut edit, stack), steps, key);
     }
     let role = role_of(&inputs.seen.references, live).cloned().map(Input::Known);
     let admitted = admit_group(inputs, draft, access, wanted, role);
@@ -140,9 +165,9 @@ pub fn plan(
             let earlier = updated.filter(|step| Some(step) != steps.last.as_ref());
             steps.add(draft, "roll nodes of", earlier.into_iter().chain(admitted.clone()), roll.op);
         }
-        let mut tidy = draft.template_of(&live.stack);
+        let mut tidy = draft.template_of(stack);
         if drop_unused_ssh_group(&mut tidy) {
-            steps.update_stack(draft, "remove old SSH access to", [], &live.stack, tidy, None);
+            steps.update_stack(draft, "remove old SSH access to", [], stack, tidy, None);
         }
     }
     PlannedStack { model, shown, last: steps.and_then(|steps| steps.last), admitted }
@@ -152,11 +177,11 @@ fn decide<'e>(
     inputs: Inputs,
     draft: &mut Draft,
     group: &'e RunningGroup,
-    template: &Value,
+    (stack, template): (&LiveStack, &Value),
 ) -> Edit<'e> {
     let RunningGroup { live, applied, wanted, .. } = group;
     let configs = Configs::of(group);
-    let is_adopted = !is_ours(&live.stack, inputs.cx.name());
+    let is_adopted = !is_ours(stack, inputs.cx.name());
     let has_policy = has_update_policy(template);
     let (asg_now, asg_repair) = group.asg_drift();
     let mut next = GroupModel { config: configs.template.clone(), ..wanted.clone() };
@@ -200,10 +225,13 @@ fn decide<'e>(
         roll = plan_roll(true);
     }
     let drifted = live.eks().map(|eks| drifted_tags(&wanted.tags, &applied.tags, &eks.tags));
+    let (drifted, repair) =
+        (drifted.unwrap_or_default(), group.repair_drift().map(|(_, wanted)| wanted));
     Edit {
         roll,
         retag: tags::retag(group),
-        drifted: drifted.unwrap_or_default(),
+        settings: EksUpdate { repair, tags: drifted.clone(), ..configs.drift(&applied.config) },
+        drifted,
         address: inputs.address(&wanted.name),
         drops_update_policy: has_policy && touches_group,
         group,
@@ -217,7 +245,12 @@ fn decide<'e>(
 }
 
 /// The change from the group as it is now to `result`. It has no fields or notes if there is none.
-fn describe(edit: &Edit, result: &GroupModel, layout: &Layout, mut template: Value) -> Change {
+pub(super) fn describe(
+    edit: &Edit,
+    result: &GroupModel,
+    layout: &Layout,
+    mut template: Value,
+) -> Change {
     let (RunningGroup { live, applied, wanted, .. }, configs) = (edit.group, &edit.configs);
     let asg = edit.group.asg_drift().0;
     let mut now = GroupModel { config: configs.now.clone(), asg, ..applied.clone() };
@@ -255,7 +288,9 @@ fn describe(edit: &Edit, result: &GroupModel, layout: &Layout, mut template: Val
         matches!(lifetimes, [old, Some(new)] if old.is_none_or(|old| new < old)),
         "AWS replaces nodes that reach the lifetime, with no drain",
     );
-    note(edit.is_adopted, &format!("stack {} is adopted, and gets our tags", live.stack.name));
+    if let Some(stack) = &live.stack {
+        note(edit.is_adopted, &format!("stack {} is adopted, and gets our tags", stack.name));
+    }
     note(
         edit.drops_update_policy,
         "eksctl's rolling-update policy is removed first, as CloudFormation does not drain",
@@ -282,15 +317,15 @@ fn describe(edit: &Edit, result: &GroupModel, layout: &Layout, mut template: Val
 }
 
 /// The steps of one group's edit, each of which waits for the one before.
-struct Steps {
-    shown: Shown,
-    target: GroupRef,
-    last: Option<StepId>,
+pub(super) struct Steps {
+    pub shown: Shown,
+    pub target: GroupRef,
+    pub last: Option<StepId>,
 }
 
 impl Steps {
     /// Its title is `verb` and the group's name. It waits for `also` too.
-    fn add(
+    pub fn add(
         &mut self,
         draft: &mut Draft,
         verb: &str,
@@ -321,12 +356,12 @@ fn apply_settings(
     inputs: Inputs,
     draft: &mut Draft,
     access: &dyn NodeAccess,
-    edit: &mut Edit,
+    (edit, stack): (&mut Edit, &LiveStack),
     steps: &mut Steps,
     key: Option<StepId>,
 ) -> Option<StepId> {
     let (RunningGroup { live, applied, wanted, .. }, cluster) = (edit.group, inputs.cluster_info());
-    let stack = &live.stack;
+
     let unrecorded = split_off_unrecorded(&mut edit.asg_repair, &applied.asg);
     call_apis(inputs, draft, edit, steps);
     if let Some(retag) = &edit.retag {
@@ -354,7 +389,7 @@ fn apply_settings(
         if edit.is_adopted {
             tags.extend(wanted.ownership_tags(inputs.cx.name()));
         }
-        let template = edited_template(draft, edit, &cluster);
+        let template = edited_template(draft, edit, stack, &cluster);
         let installed = support::install(inputs, draft, access, steps.shown, wanted, Some(applied));
         let also = key.into_iter().chain(installed);
         let step =
@@ -387,12 +422,10 @@ fn split_off_unrecorded(update: &mut AsgUpdate, recorded: &Settings) -> AsgUpdat
 }
 
 /// The steps that go around the stack, and before it.
-fn call_apis(inputs: Inputs, draft: &mut Draft, edit: &Edit, steps: &mut Steps) {
+pub(super) fn call_apis(inputs: Inputs, draft: &mut Draft, edit: &Edit, steps: &mut Steps) {
     let RunningGroup { live, applied, wanted, .. } = edit.group;
     let terms = DrainTerms::from(&inputs.limits(wanted));
-    let repair = edit.group.repair_drift().map(|(_, wanted)| wanted);
-    let mut settings =
-        EksUpdate { repair, tags: edit.drifted.clone(), ..edit.configs.drift(&applied.config) };
+    let mut settings = edit.settings.clone();
     let (sizes, taints) = (edit.configs.new_sizes(), edit.evicting_taints());
     if live.is_left_draining() {
         draft.needs_kubernetes(&edit.address, "its nodes would be uncordoned");
@@ -426,16 +459,21 @@ fn call_apis(inputs: Inputs, draft: &mut Draft, edit: &Edit, steps: &mut Steps) 
         steps.add(draft, "drain for the taint of", [], NodeOp::DrainFor { taints, terms });
     }
     if settings != EksUpdate::default() {
-        steps.add(draft, "restore settings of", [], NodeOp::UpdateEks(settings));
+        let verb = if live.stack.is_some() { "restore settings of" } else { "update settings of" };
+        steps.add(draft, verb, [], NodeOp::UpdateEks(settings));
     }
 }
 
-fn edited_template(draft: &mut Draft, edit: &Edit, cluster: &ClusterInfo) -> Value {
+fn edited_template(
+    draft: &mut Draft,
+    edit: &Edit,
+    stack: &LiveStack,
+    cluster: &ClusterInfo,
+) -> Value {
     let RunningGroup { live, applied, .. } = edit.group;
-    let deployed = draft.template_of(&live.stack);
+    let deployed = draft.template_of(stack);
     let after = edit.next.render_after(cluster, Some(applied));
-    let mut template =
-        draft.patched(&edit.address, &live.stack, &edit.resized.render(cluster), &after);
+    let mut template = draft.patched(&edit.address, stack, &edit.resized.render(cluster), &after);
     let [ssh_before, ssh] = [applied, &edit.next].map(|it| it.launch()?.ssh.as_ref());
     if ssh_before != ssh {
         keep_other_rules(&mut template, &deployed, ssh);

@@ -14,12 +14,13 @@ use super::lookup::is_declared;
 use super::planned::{LiveForm, PlannedGroup, PlannedGroups};
 use super::resolve::resolve;
 use super::running::{PlannedStack, RunningGroup};
-use super::{create, edit, removal, support};
+use super::{adopted, create, edit, removal, support};
+use crate::adoption::not_ours;
 use crate::fargate::spec::Selector;
 use crate::nodegroup::apply::{NodeOp, NodeWait};
 use crate::nodegroup::model::GroupModel;
 use crate::nodegroup::observe::{EksGroup, LiveGroup};
-use crate::nodegroup::spec::Sizes;
+use crate::nodegroup::spec::{NodeGroup, Sizes};
 use crate::stacks::may_use;
 use crate::{Context, Draft, Op};
 
@@ -53,12 +54,20 @@ fn plan_group(
         return None;
     }
     let running = read_running(inputs, draft, group, &members)?;
-    let kept = running.iter().rfind(|it| it.wanted.is_edit_of(&it.applied));
+    let kept = running.iter().rfind(|it| it.is_editable());
     let predecessor = running.iter().max_by_key(|it| it.sizes.size()).filter(|_| kept.is_none());
     let PlannedStack { model, shown, mut last, admitted } = match kept {
-        Some(kept) => edit::plan(inputs, draft, access, kept),
+        Some(kept) => match &kept.live.stack {
+            Some(stack) => edit::plan(inputs, draft, access, kept, stack),
+            None => adopted::plan(inputs, draft, kept),
+        },
         None => create::plan(inputs, draft, access, group, predecessor, &members)?,
     };
+    if kept.is_some_and(|it| it.live.is_drained()) {
+        let undo = format!("keelctl drain {}/{} --undo", inputs.cx.name(), spec.name);
+        draft
+            .notice(&address, format!("was drained, and its nodes may be cordoned until `{undo}`"));
+    }
     let target = inputs.target(&model.actual_name, spec.kind);
     let retired: Vec<_> = members.into_iter().filter(|it| it.actual_name != target.name).collect();
     let is_changed =
@@ -116,6 +125,11 @@ fn plan_group(
         size: size.max(grown),
         before: before.collect(),
         zones: zones.collect(),
+        subnet_ids: model
+            .subnets
+            .iter()
+            .map(|it| inputs.cluster.layout.id_of(it).cloned())
+            .collect(),
         eks_labels: kept.and_then(|it| Some(it.live.eks()?.config.labels.clone())),
         needs: kept.map(|kept| support::lasting_needs(inputs, kept)).unwrap_or_default(),
         model,
@@ -126,8 +140,8 @@ fn plan_group(
 
 /// The removal of a stack that an earlier run left beside the one that carries the group.
 fn leftover(address: &Address, old: &LiveGroup, successor: &str) -> Change {
-    let state = if old.stack.status.is_failed() {
-        format!("whose stack is {}", old.stack.status)
+    let state = if let Some(stack) = old.stack.as_ref().filter(|it| it.status.is_failed()) {
+        format!("whose stack is {}", stack.status)
     } else {
         "left from an unfinished replacement".to_owned()
     };
@@ -144,13 +158,20 @@ fn are_plannable(
     address: &Address,
     members: &[&LiveGroup],
 ) -> bool {
-    let is_stack_busy = |it: &LiveGroup| DeployPath::of(Some(&it.stack)) == DeployPath::Stabilize;
+    let is_stack_busy = |it: &LiveGroup| DeployPath::of(it.stack.as_ref()) == DeployPath::Stabilize;
     let mut are_all_ours = true;
     for member in members {
-        if !may_use(cx, draft, address, &member.stack) {
+        if member.is_foreign() && !cx.options.adopt {
+            let reason = format!(
+                "EKS has a group named {}, but no stack of eksctl or keelctl holds it",
+                member.actual_name
+            );
+            draft.add_refusals([not_ours(cx, address, reason)]);
             are_all_ours = false;
-        } else if is_stack_busy(member) {
-            draft.stabilize(address, &member.stack);
+        } else if member.stack.iter().any(|stack| !may_use(cx, draft, address, stack)) {
+            are_all_ours = false;
+        } else if let Some(stack) = member.stack.as_ref().filter(|_| is_stack_busy(member)) {
+            draft.stabilize(address, stack);
         } else if let Some(EksGroup { name, status, .. }) = member.eks().filter(|it| it.is_busy()) {
             let note = format!("{name} is {status}: wait for that to end, then plan the rest");
             let shown = draft.show(Change::new(address.clone(), Action::Wait).note(note));
@@ -173,13 +194,20 @@ fn read_running<'a>(
     members: &[&'a LiveGroup],
 ) -> Option<Vec<RunningGroup<'a>>> {
     let (address, cluster) = (inputs.address(&group.spec.name), inputs.cluster_info());
-    let editable =
-        members.iter().filter(|live| DeployPath::of(Some(&live.stack)) == DeployPath::Update);
+    let editable = members.iter().filter(|live| {
+        live.stack.is_none() || DeployPath::of(live.stack.as_ref()) == DeployPath::Update
+    });
     let read = |(live, sizes): (&'a LiveGroup, Sizes)| {
-        let template = draft.template_of(&live.stack);
-        let applied = GroupModel::read(&template, &cluster, group.spec, &live.actual_name);
-        let applied =
-            applied.map_err(|reason| draft.unreadable(&address, &live.stack, &reason)).ok()?;
+        let name = live.previous_name.as_ref().unwrap_or(&group.spec.name).clone();
+        let spec = &NodeGroup { name, ..group.spec.clone() };
+        let applied = match &live.stack {
+            Some(stack) => {
+                GroupModel::read(&draft.template_of(stack), &cluster, spec, &live.actual_name)
+                    .map_err(|reason| draft.unreadable(&address, stack, &reason))
+                    .ok()?
+            }
+            None => adopted::applied(inputs, draft, Declared { spec, ..group }, live)?,
+        };
         let wanted = resolve(inputs, draft, group, Some(&applied))?;
         Some(RunningGroup::new(group, live, sizes, applied, wanted))
     };

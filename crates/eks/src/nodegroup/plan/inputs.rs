@@ -61,7 +61,8 @@ impl<'a> Inputs<'a> {
 
     /// The limits of a roll: the command line's, and where that has none a self-managed group's own.
     pub fn limits(&self, group: &GroupModel) -> Limits {
-        let UpdateConfig { max_unavailable, max_unavailable_percentage } = group.config.update;
+        let UpdateConfig { max_unavailable, max_unavailable_percentage, update_strategy: _ } =
+            group.config.update;
         let nodes = max_unavailable.map(Amount::Nodes);
         let in_file = nodes.or(max_unavailable_percentage.map(Amount::Percent));
         self.cx.options.limits(in_file.filter(|_| !group.is_managed()))

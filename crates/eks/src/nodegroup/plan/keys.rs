@@ -46,8 +46,11 @@ pub fn key_name(
         return Err(vec![inputs.cx.problem(&path, message, help).missing(name)]);
     }
     Ok(public_key(inputs, group)?.map(|key| {
-        let holds_it =
-            |it: &&KeyPair| Some(&it.name) == in_use && it.public_key.as_ref() == Some(&key);
+        let holds_it = |it: &&KeyPair| {
+            Some(&it.name) == in_use
+                && it.public_key.as_ref() == Some(&key)
+                && (it.imported_for.is_none() || it.imported_for != group.spec.previous_name)
+        };
         let stack = names::group_stack(inputs.cx.name(), &group.spec.name);
         let own_name = || format!("{stack}-{}", digest([key.as_str()], 12));
         pairs.iter().find(holds_it).map_or_else(own_name, |pair| pair.name.clone())
@@ -80,7 +83,10 @@ pub fn delete_unused(inputs: Inputs, draft: &mut Draft, declared: &[PlannedGroup
     for pair in &inputs.seen.key_pairs {
         let is_for = |group: &String| pair.imported_for.as_ref() == Some(group);
         let is_used = declared.iter().any(|group| group.model.key_name() == Some(&pair.name));
-        let is_declared = cx.cluster.groups().any(|(_, group)| is_for(&group.name));
+        let is_declared = cx
+            .cluster
+            .groups()
+            .any(|(_, group)| is_for(&group.name) || group.previous_name.iter().any(is_for));
         let mut users = cx.live.groups.iter().filter(|group| is_for(&group.declared_name));
         if !is_used && (is_declared || cx.options.prune && users.all(|it| is_pruned(cx, it))) {
             delete(draft, cx.name(), pair, after.clone());

@@ -1,6 +1,7 @@
 //! From the groups in the file and what was observed to changes and steps. `groups` is the start.
 
 pub mod access;
+pub mod adopted;
 pub mod config;
 pub mod create;
 pub mod disruption;

@@ -48,24 +48,33 @@ pub fn place(
     // Adapters need a placement group, which is in one zone.
     let most = if spec.efa_enabled == Some(true) { 1 } else { usize::MAX };
     let subnets = match (spec.places(), applied) {
-        (Some((field, places)), _) => chosen_subnets(inputs, group, field, places, topology)?,
+        (Some((field, places)), _) => {
+            chosen_subnets(inputs, group, (field, places), topology, applied)?
+        }
         (None, Some(was))
             if !was.memo.chose_subnets
-                && was.is_private() == spec.is_private()
+                && (was.is_private() == spec.is_private()
+                    || (spec.is_private() && has_unlisted_private(inputs, was)))
                 && (was.has_efa() || was.subnets.len() <= most)
                 && (had == types || had.is_empty() || was.subnets.iter().all(can_launch)) =>
         {
             was.subnets.clone()
         }
-        (None, _) => {
-            let exported = inputs.cluster.layout.exported(topology).map(|(subnet, _)| subnet);
-            exported.filter(can_launch).take(most).collect()
-        }
+        (None, _) => inputs.cluster.layout.usual(topology).filter(can_launch).take(most).collect(),
     };
     if let Some(selector) = spec.selector().filter(|_| types.is_empty()) {
         types = selected(inputs, group, selector, &subnets)?;
     }
     Ok((types, subnets))
+}
+
+/// Whether a group is in a private subnet that the cluster's stack does not list.
+fn has_unlisted_private(inputs: Inputs, group: &GroupModel) -> bool {
+    let is_private = |id: &String| {
+        inputs.cx.network.subnets.get(id).is_some_and(|it| !it.gives_public_addresses)
+            || inputs.cluster.layout.usual(Topology::Private).any(|it| it == Subnet::Id(id.clone()))
+    };
+    group.subnets.iter().any(|it| matches!(it, Subnet::Id(id) if is_private(id)))
 }
 
 fn selected(
@@ -97,9 +106,9 @@ fn selected(
 fn chosen_subnets(
     inputs: Inputs,
     group: Declared,
-    field: &str,
-    places: &[String],
+    (field, places): (&str, &[String]),
     topology: Topology,
+    applied: Option<&GroupModel>,
 ) -> Resolved<BTreeSet<Subnet>> {
     let (layout, half) = (&inputs.cluster.layout, topology.word().to_lowercase());
     let (mut subnets, mut problems) = (BTreeSet::new(), Vec::new());
@@ -118,6 +127,15 @@ fn chosen_subnets(
             }
             _ if !named.is_empty() => {
                 subnets.extend(named);
+                continue;
+            }
+            // The console gives a group subnets of both halves, and it may keep those.
+            _ if group.spec.is_private()
+                && applied.is_some_and(|was| {
+                    was.is_private() && was.subnets.contains(&layout.by_id(place))
+                }) =>
+            {
+                subnets.insert(layout.by_id(place));
                 continue;
             }
             _ if is_in_other_half => (

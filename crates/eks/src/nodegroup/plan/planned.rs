@@ -32,6 +32,8 @@ pub struct PlannedGroup {
     pub before: Vec<LiveForm>,
     /// The zones of its subnets, if all are known.
     pub zones: Option<BTreeSet<String>>,
+    /// The IDs of its subnets, if all are known.
+    pub subnet_ids: Option<BTreeSet<String>>,
     /// If EKS rolls it, the labels that EKS gives its nodes.
     pub eks_labels: Option<BTreeMap<String, String>>,
     /// What it needed in the cluster before this plan, and still does.

@@ -3,7 +3,7 @@
 
 use keelctl_nodes::DrainTerms;
 use keelctl_plan::{Action, Change, Fate, Loss, NoticeKind, Refusal, Shown, StepId, count, listed};
-use keelctl_stack::{Effect, LiveResource};
+use keelctl_stack::{Effect, LiveResource, LiveStack};
 use serde_json::Value;
 
 use super::access::NodeAccess;
@@ -17,7 +17,7 @@ use crate::nodegroup::apply::{GroupOp, NodeOp};
 use crate::nodegroup::model::NodeRoleSource;
 use crate::nodegroup::observe::{Additions, EksGroup, LiveGroup};
 use crate::nodegroup::template::ids::{ACCESS_ENTRY, NODE_ROLE, is_own_group_resource};
-use crate::{Context, Draft, Live, names};
+use crate::{Context, Draft, Live, Op, names};
 
 /// The refusal to remove a group whose stack could not delete its Auto Scaling group.
 pub fn protected_group(cluster: &str, group: &LiveGroup) -> Option<Refusal> {
@@ -29,23 +29,29 @@ pub fn protected_group(cluster: &str, group: &LiveGroup) -> Option<Refusal> {
     ))
 }
 
-/// The names in the files of the groups of which `draft` deletes a stack.
+/// The names in the files of the groups that `draft` deletes.
 pub fn departing(live: &Live, draft: &Draft) -> Vec<String> {
     let deletions = || draft.steps().iter().filter_map(|step| step.op.deletion());
-    let going =
-        live.groups.iter().filter(|group| deletions().any(|it| it.stack.id == group.stack.id));
+    let is_deleted = |group: &&LiveGroup| {
+        match &group.stack {
+Some(stack) => deletions().any(|it| it.stack.id == stack.id),
+None => draft.steps().iter().any(|step| matches!(&step.op, Op::Group(GroupOp::On(it, NodeOp::Delete)) if it.name == group.actual_name)),
+}
+    };
+    let going = live.groups.iter().filter(is_deleted);
     going.map(|group| group.declared_name.clone()).collect()
 }
 
 /// What is left in a failed stack beside the group's own resources.
-fn foreign_remains(cx: Context, group: &LiveGroup) -> Vec<LiveResource> {
-    let remains = cx.remains_of(&group.stack).iter();
+fn foreign_remains(cx: Context, stack: &LiveStack) -> Vec<LiveResource> {
+    let remains = cx.remains_of(stack).iter();
     remains.filter(|it| !is_own_group_resource(&it.logical_id)).cloned().collect()
 }
 
 /// What deleting a group's stack would lose of the resources that were added to it by hand.
 pub fn foreign_losses(cx: Context, group: &LiveGroup) -> Vec<Loss> {
-    let (stack, remains) = (&group.stack.name, foreign_remains(cx, group));
+    let Some(stack) = &group.stack else { return Vec::new() };
+    let (stack, remains) = (&stack.name, foreign_remains(cx, stack));
     let effects = Effect::between(cx.templates.get(stack).unwrap_or(&Value::Null), &Value::Null);
     let deployed = effects.iter().filter(|effect| !is_own_group_resource(&effect.path));
     let remains = remains.iter().filter_map(|it| it.loss(stack));
@@ -106,7 +112,7 @@ fn fall_in_capacity(cx: Context, declared: &[PlannedGroup]) -> Option<String> {
         .then(|| format!("capacity falls from {} to {after}", count(before as usize, "node")))
 }
 
-/// Drains a group and deletes its stack.
+/// Drains a group and deletes it.
 pub fn remove(
     inputs: Inputs,
     draft: &mut Draft,
@@ -146,12 +152,21 @@ pub fn remove(
         }
     }
     let after = unblock_deletion(draft, shown, group, after);
-    draft.delete_stack(shown, format!("delete node group {name}"), after, &group.stack);
+    let title = format!("delete node group {name}");
+    match &group.stack {
+        Some(stack) => draft.delete_stack(shown, title, after, stack),
+        None => draft.step(shown, title, after, NodeOp::Delete.on(&inputs.live_target(group))),
+    };
 }
 
 /// Deletes a failed stack that has the name of the one that `shown` makes.
-pub fn remove_failed(cx: Context, draft: &mut Draft, shown: Shown, group: &LiveGroup) -> StepId {
-    let (stack, change) = (&group.stack, &mut draft[shown]);
+pub fn remove_failed(
+    cx: Context,
+    draft: &mut Draft,
+    shown: Shown,
+    group: &LiveGroup,
+) -> Option<StepId> {
+    let (stack, change) = (group.stack.as_ref()?, &mut draft[shown]);
     let state = if stack.status.is_deployed() {
         "has lost its node group".to_owned()
     } else {
@@ -166,7 +181,7 @@ pub fn remove_failed(cx: Context, draft: &mut Draft, shown: Shown, group: &LiveG
     show_orphans(change, group);
     let after = unblock_deletion(draft, shown, group, Vec::new());
     let title = format!("delete the failed stack of {}", group.actual_name);
-    draft.delete_failed_stack(shown, title, after, stack, &foreign_remains(cx, group))
+    Some(draft.delete_failed_stack(shown, title, after, stack, &foreign_remains(cx, stack)))
 }
 
 /// Frees a group's stack of what would keep it from being deleted, or refuses where keelctl may
@@ -178,8 +193,8 @@ fn unblock_deletion(
     after: Vec<StepId>,
 ) -> Vec<StepId> {
     let Additions { users, rules, .. } = &group.additions;
-    if !users.is_empty() {
-        let reason = format!("stack {} would be deleted, but {}", group.stack.name, listed(users));
+    if let Some(stack) = group.stack.as_ref().filter(|_| !users.is_empty()) {
+        let reason = format!("stack {} would be deleted, but {}", stack.name, listed(users));
         let address = draft[shown].address.clone();
         draft.refuse(&address, reason, "Have those do without it first.");
     }

@@ -18,7 +18,9 @@ use crate::nodegroup::model::{
     NodeRole, NodeRoleSource, Pins, SelfManaged,
 };
 use crate::nodegroup::observe::Referent;
-use crate::nodegroup::spec::{LaunchTemplateChoice, NodeGroup, NodeRepair, Sizes, Taint};
+use crate::nodegroup::spec::{
+    LaunchTemplateChoice, NodeGroup, NodeRepair, Sizes, Taint, UpdateConfig,
+};
 use crate::nodegroup::user_data::boot::Identity;
 use crate::template::without_nulls;
 use crate::values::given;
@@ -188,7 +190,7 @@ fn model(inputs: Inputs, group: Declared, applied: Option<&GroupModel>) -> Resol
             scaling: Sizes { desired: Some(sizes.size()), ..sizes },
             labels: spec.labels.clone().unwrap_or_default(),
             taints: spec.taints().into_iter().collect(),
-            update: spec.update_config.unwrap_or(spec.kind.default_update()),
+            update: spec.update_config.map_or(spec.kind.default_update(), UpdateConfig::tidied),
         },
         tags,
         asg: asg_settings(spec, &types),
@@ -235,13 +237,19 @@ fn by_kind(
     if !spec.is_managed() {
         let (launch, version) = launch()?;
         // The first egress rule on a security group takes away its default one.
-        let may_add_egress = !inputs.cx.cluster.names_control_plane_security_group();
+        let layout = &inputs.cluster.layout;
+        let may_add_egress =
+            !inputs.cx.cluster.names_control_plane_security_group() && layout.given.is_none();
+        let attaches_shared = layout
+            .implied_group(false)
+            .is_some_and(|id| spec.attached_security_groups().contains(id));
         let was = applied.and_then(GroupModel::self_managed);
         let own = SelfManaged {
             launch,
             has_security_group: spec.has_own_security_group(),
             has_shared_group: spec.security_groups.as_ref().and_then(|it| it.with_shared)
-                != Some(false),
+                != Some(false)
+                || attaches_shared,
             has_egress_rules: spec.has_own_security_group()
                 && was.map_or(may_add_egress, |was| was.has_egress_rules),
             has_access_entry: NodeRoleSource::of(&spec.iam()).is_in_stack()
@@ -283,7 +291,12 @@ fn ami_type(
         choice.version.is_none() && was.and_then(Managed::users_template) == Some(&choice.id)
     };
     let is_same = |was: &&Managed| {
-        was.instance_types == types && was.flavor().is_some_and(|it| it.family == flavor.family)
+        // A launch template that names the type does so for good in each of its versions.
+        let is_same_template = spec.launch_template.as_ref().is_some_and(|it| {
+            was.users_template() == Some(&it.id) && was.pins.launch_version == it.version_number()
+        });
+        (was.instance_types == types || (was.instance_types.is_empty() && is_same_template))
+            && was.flavor().is_some_and(|it| it.family == flavor.family)
     };
     match inputs.seen.machines.template_of(spec) {
         // The version that it runs need not be the default one, which is what was read.

@@ -40,7 +40,7 @@ fn volumes(
     (volumes, device.to_owned())
 }
 
-fn ssh_sources(spec: &NodeGroup, cluster: &PlannedCluster) -> Option<SshSources> {
+pub fn ssh_sources(spec: &NodeGroup, cluster: &PlannedCluster) -> Option<SshSources> {
     let ssh = spec.ssh.as_ref().filter(|ssh| ssh.is_allowed())?;
     let groups: BTreeSet<String> =
         ssh.source_security_group_ids.iter().flatten().cloned().collect();
@@ -90,6 +90,7 @@ pub fn resolve_launch(
     let named = spec.placement.as_ref().and_then(|placement| placement.group_name.clone());
     // EKS wants a Capacity Block's type in the launch template, and any other on the group.
     let names_type = !spec.is_managed() || spec.is_capacity_block();
+    let implied = inputs.cluster.layout.implied_group(spec.is_managed());
     let has_efa = spec.efa_enabled == Some(true);
     let launch = Launch {
         is_image_chosen: spec.image().is_some(),
@@ -101,7 +102,12 @@ pub fn resolve_launch(
         key_name,
         ssh: ssh_sources(spec, inputs.cluster)
             .filter(|_| spec.is_managed() || spec.has_own_security_group()),
-        security_groups: spec.attached_security_groups().iter().cloned().collect(),
+        security_groups: spec
+            .attached_security_groups()
+            .iter()
+            .filter(|id| Some(*id) != implied)
+            .cloned()
+            .collect(),
         efa: has_efa.then(|| resolve_efa(inputs, group, types, was)).transpose()?,
         placement: named
             .map(PlacementGroup::Named)

@@ -55,7 +55,7 @@ pub fn by_eks(
     let (cx, cluster) = (inputs.cx, inputs.cluster);
     let (wanted, eks) = (&group.wanted, group.live.eks()?);
     let (pins, flavor) = wanted.managed().map(|it| (&it.pins, it.flavor()))?;
-    let deployed = group.live.stack.outputs.get(LAUNCH_VERSION_OUTPUT);
+    let deployed = group.live.output(LAUNCH_VERSION_OUTPUT);
     let deployed = deployed.and_then(|text| text.parse::<u64>().ok());
     let launch_template = eks.launch_template.clone().and_then(|(id, running)| {
         let pinned = pins.launch_version.filter(|version| *version != running);

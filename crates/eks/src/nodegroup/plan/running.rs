@@ -10,7 +10,7 @@ use keelctl_plan::{FieldChange, Shown, StepId};
 
 use super::inputs::Declared;
 use crate::names::tag;
-use crate::network::{Layout, Subnet};
+use crate::network::Layout;
 use crate::nodegroup::apply::{AsgUpdate, EksUpdate};
 use crate::nodegroup::model::{GroupConfig, GroupModel, ResizeIntent};
 use crate::nodegroup::observe::LiveGroup;
@@ -55,6 +55,14 @@ impl<'a> RunningGroup<'a> {
             }
         }
         Self { declared, live, sizes, applied, wanted }
+    }
+
+    /// Whether it can become what the file wants without a successor. EKS gives no launch template to
+    /// a group that was made without one.
+    pub fn is_editable(&self) -> bool {
+        self.wanted.is_edit_of(&self.applied)
+            && self.live.previous_name.is_none()
+            && (self.live.stack.is_some() || self.wanted.launch() == self.applied.launch())
     }
 
     /// The resize that a killed run began, unless the template has caught up with it.
@@ -170,10 +178,7 @@ impl<'a> RunningGroup<'a> {
         let Some(live) = self.live_asg().filter(|_| !self.live.is_managed()) else {
             return Vec::new();
         };
-        let ids = self.applied.subnets.iter().filter_map(|subnet| match subnet {
-            Subnet::Id(id) => Some(id),
-            listed => layout.get(listed)?.id.as_ref(),
-        });
+        let ids = self.applied.subnets.iter().filter_map(|subnet| layout.id_of(subnet));
         ids.filter(|id| !live.subnets.contains(*id)).collect()
     }
 
@@ -209,7 +214,7 @@ impl<'a> RunningGroup<'a> {
             !ours
                 && !is_of_eks(key)
                 && !tag::is_reserved(key)
-                && !self.live.stack.tags.contains_key(key)
+                && self.live.stack.iter().all(|it| !it.tags.contains_key(key))
         };
         let tags = live.tags.iter().filter(|(key, _)| is_theirs(key));
         AsgUpdate {

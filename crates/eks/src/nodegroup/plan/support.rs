@@ -99,7 +99,7 @@ pub fn lasting_needs(inputs: Inputs, group: &RunningGroup) -> Vec<Need> {
         group: inputs.live_target(group.live),
         support,
         instance_types,
-        is_ours: group.live.stack.tag(tag::FORMAT).is_some(),
+        is_ours: group.live.stack.as_ref().is_some_and(|it| it.tag(tag::FORMAT).is_some()),
     };
     lasting.map(need).collect()
 }

@@ -57,11 +57,24 @@ fn is_label_key(key: &str, is_managed: bool) -> bool {
 pub fn check_groups(checker: &mut Checker) {
     let mut names = BTreeSet::new();
     for (path, group) in checker.cluster.groups() {
-        if !group.name.is_empty() && !names.insert(&group.name) {
+        if !group.name.is_empty() && !names.insert(names::in_stack_name(&group.name)) {
             let message = format!("two groups are named `{}`", group.name);
             checker.fault(&path.key("name"), message, "Rename one.");
         }
         check_group(checker, &path, group);
+    }
+    for (path, group) in checker.cluster.groups() {
+        let (Some(name), path) = (&group.previous_name, path.key("previousName")) else { continue };
+        checker.name(&path, name, 63);
+        if !names.insert(names::in_stack_name(name)) {
+            let message =
+                format!("`{name}` is the name, or the previous name, of a group in these files");
+            checker.fault(
+                &path,
+                message,
+                "Give the name of a live group that they no longer have.",
+            );
+        }
     }
 }
 
@@ -98,10 +111,10 @@ fn check_group(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
 fn check_own_labels(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
     let cluster = checker.cluster.name();
     let help = "Use at most 63 characters, and no hyphen last.";
-    if cluster.len() > 63 || cluster.ends_with('-') {
+    if cluster.len() > 63 || cluster.ends_with(['-', '_']) {
         checker.fault("metadata.name", "this name cannot be the value of its nodes' label", help);
     }
-    if group.name.ends_with('-') {
+    if group.name.ends_with(['-', '_']) {
         checker.fault(&path.key("name"), "this name cannot be the value of its nodes' label", help);
     }
     let parts = [&group.instance_prefix, &group.instance_name].into_iter().flatten();
@@ -162,7 +175,13 @@ fn check_sizes(checker: &mut Checker, path: &FieldPath, group: &NodeGroup) {
         let is_valid = matches!(
             (update.max_unavailable, update.max_unavailable_percentage),
             (Some(1..=100), None) | (None, Some(1..=100))
-        );
+        ) || (update.update_strategy.is_some()
+            && update.max_unavailable.or(update.max_unavailable_percentage).is_none());
+        if update.update_strategy.is_some() && !group.is_managed() {
+            let path = path.key("updateConfig").key("updateStrategy");
+            let help = "`--max-surge 0` with a maxUnavailable does the same here.";
+            checker.fault(&path, "only managed groups have an `updateStrategy`", help);
+        }
         if !is_valid {
             let help = "Set either maxUnavailable or maxUnavailablePercentage, from 1 to 100.";
             checker.fault(&path.key("updateConfig"), "this `updateConfig` is not valid", help);

@@ -32,6 +32,8 @@ pub struct NodeGroup {
     #[serde(default)]
     pub name: String,
 
+    /// The name that it had. That group is replaced by this one, at its live size.
+    pub previous_name: Option<String>,
     /// The instance type. The default is m5.large.
     pub instance_type: Option<String>,
     /// Several instance types, in order of priority.

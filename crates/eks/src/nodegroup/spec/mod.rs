@@ -18,8 +18,8 @@ pub use self::kind::GroupKind;
 pub use self::nested::{
     Bottlerocket, CapacityReservation, Distribution, GroupIam, GroupSecurityGroups,
     LaunchTemplateChoice, MarketOptions, MarketType, MetricsCollection, NodeRepair, Placement,
-    RepairOverride, ReservationPreference, ReservationTarget, Ssh, UpdateConfig, VolumeSpec,
-    VolumeType,
+    RepairOverride, ReservationPreference, ReservationTarget, Ssh, UpdateConfig, UpdateStrategy,
+    VolumeSpec, VolumeType,
 };
 pub use self::selector::InstanceSelector;
 pub use self::ssh_key::PublicKey;

@@ -17,17 +17,39 @@ pub struct UpdateConfig {
     pub max_unavailable: Option<u32>,
     /// As a share of the group.
     pub max_unavailable_percentage: Option<u32>,
+    /// `MINIMAL` has EKS take old nodes away before it starts new ones. For managed groups only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub update_strategy: Option<UpdateStrategy>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum UpdateStrategy {
+    #[default]
+    Default,
+    Minimal,
 }
 
 impl UpdateConfig {
     /// What a self-managed group has unless its file says otherwise.
-    pub const UNSET: Self = Self { max_unavailable: None, max_unavailable_percentage: None };
+    pub const UNSET: Self =
+        Self { max_unavailable: None, max_unavailable_percentage: None, update_strategy: None };
+
+    /// One spelling for each meaning.
+    pub fn tidied(self) -> Self {
+        let limits = Self { update_strategy: None, ..self };
+        let limits = if limits == Self::UNSET { Self::default() } else { limits };
+        Self {
+            update_strategy: self.update_strategy.filter(|it| *it == UpdateStrategy::Minimal),
+            ..limits
+        }
+    }
 }
 
 impl Default for UpdateConfig {
     /// EKS's own default.
     fn default() -> Self {
-        Self { max_unavailable: Some(1), max_unavailable_percentage: None }
+        Self { max_unavailable: Some(1), ..Self::UNSET }
     }
 }
 

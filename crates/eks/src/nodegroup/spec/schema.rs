@@ -14,6 +14,7 @@ use crate::spec::edit::Edit::{self, InPlace, Refused, Replaces, ReplacesGroup, R
 /// lacks them. Every other field is in the launch template, and so rolls the nodes of both.
 const EDITS: &[(&str, Option<Edit>, Option<Edit>)] = &[
     ("name", Some(Replaces), Some(Replaces)),
+    ("previousName", Some(ReplacesGroup), Some(ReplacesGroup)),
     ("minSize maxSize desiredCapacity updateConfig iam", Some(InPlace), Some(InPlace)),
     ("asgSuspendProcesses propagateASGTags tags", Some(InPlace), Some(InPlace)),
     (

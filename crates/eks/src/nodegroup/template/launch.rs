@@ -232,6 +232,7 @@ pub fn read(
     let interfaces = data.network_interfaces.unwrap_or_default();
     let groups = interfaces.first().map_or(&data.security_group_ids, |first| &first.groups);
     let groups = groups.as_deref().unwrap_or_default();
+    let implied = cluster.layout.implied_group(kind_of(template) == GroupKind::Managed);
     let cards = interfaces.iter().filter(|it| it.interface_type.as_deref() == Some("efa")).count();
     let cards = u32::try_from(cards).ok().filter(|cards| *cards > 0);
     let tagged = data.tag_specifications.into_iter().flatten();
@@ -258,7 +259,12 @@ pub fn read(
         main_device: record.main_device.clone().or(first_device).unwrap_or_default(),
         key_name: data.key_name,
         ssh: security::read_ssh(template, groups)?,
-        security_groups: groups.iter().filter_map(Value::as_str).map(str::to_owned).collect(),
+        security_groups: groups
+            .iter()
+            .filter_map(Value::as_str)
+            .map(str::to_owned)
+            .filter(|id| Some(id) != implied)
+            .collect(),
         efa: cards.map(|cards| Efa { cards, has_security_group: read::has(template, EFA_GROUP) }),
         placement: (data.placement.and_then(|it| it.group_name))
             .map(|name| name.literal().map_or(PlacementGroup::InStack, PlacementGroup::Named)),

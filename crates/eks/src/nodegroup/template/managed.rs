@@ -13,7 +13,9 @@ use crate::nodegroup::image::Flavor;
 use crate::nodegroup::model::{
     ByKind, Capacity, GroupConfig, GroupModel, LaunchSource, Managed, NodeRoleSource, Pins,
 };
-use crate::nodegroup::spec::{GroupKind, NodeRepair, Sizes, Taint, TaintEffect, UpdateConfig};
+use crate::nodegroup::spec::{
+    GroupKind, NodeRepair, Sizes, Taint, TaintEffect, UpdateConfig, UpdateStrategy,
+};
 use crate::nodegroup::user_data::boot::Joiner;
 use crate::template::read::{self, Expr, Unreadable, properties};
 use crate::template::{Builder, attribute, reference};
@@ -39,7 +41,7 @@ properties! {
     }
     struct LaunchTemplate { id: Expr, version: Option<Expr> }
     struct ScalingConfig { min_size: u32, max_size: u32, desired_size: Option<u32> }
-    struct Update { max_unavailable: Option<u32>, max_unavailable_percentage: Option<u32> }
+    struct Update { max_unavailable: Option<u32>, max_unavailable_percentage: Option<u32>, update_strategy: Option<UpdateStrategy> }
     struct TaintEntry { key: String, value: Option<String>, effect: String }
 }
 
@@ -69,7 +71,7 @@ pub fn render(
 ) {
     let GroupConfig { scaling, labels: _, taints, update } = &group.config;
     let Managed { instance_types, capacity, ami_type, launch, pins, repair } = managed;
-    let UpdateConfig { max_unavailable, max_unavailable_percentage } = *update;
+    let UpdateConfig { max_unavailable, max_unavailable_percentage, update_strategy } = *update;
     let taints = taints.iter().map(|Taint { key, value, effect }| TaintEntry {
         key: key.clone(),
         value: Some(value.clone()),
@@ -78,6 +80,9 @@ pub fn render(
     // Dropping either from a template would leave EKS's setting as it is.
     let either = || [Some(group), was].into_iter().flatten();
     let spells_update = either().any(|it| it.config.update != UpdateConfig::default());
+    let update_strategy = either()
+        .any(|it| it.config.update.update_strategy.is_some())
+        .then(|| update_strategy.unwrap_or_default());
     let spells_repair = either().filter_map(GroupModel::managed).any(|it| it.repair.is_some());
     let mut repair = repair.clone().unwrap_or_default();
     repair.enabled.get_or_insert(false);
@@ -110,8 +115,11 @@ pub fn render(
             max_size: scaling.max,
             desired_size: scaling.desired,
         },
-        update_config: spells_update
-            .then_some(Update { max_unavailable, max_unavailable_percentage }),
+        update_config: spells_update.then_some(Update {
+            max_unavailable,
+            max_unavailable_percentage,
+            update_strategy,
+        }),
         node_repair_config: spells_repair.then(|| recased(json!(repair), char::to_ascii_uppercase)),
         labels: Some(group.identity(&layout.cluster).labels),
         taints: filled(taints.collect()),
@@ -151,10 +159,11 @@ pub fn read(
         let effect = TaintEffect::from_eks(&effect).ok_or_else(unknown)?;
         Ok(Taint { key, value: value.unwrap_or_default(), effect })
     });
-    let update =
-        group.update_config.map(|Update { max_unavailable, max_unavailable_percentage }| {
-            UpdateConfig { max_unavailable, max_unavailable_percentage }
-        });
+    let update = group.update_config.map(
+        |Update { max_unavailable, max_unavailable_percentage, update_strategy }| {
+            UpdateConfig { max_unavailable, max_unavailable_percentage, update_strategy }.tidied()
+        },
+    );
     let ScalingConfig { min_size, max_size, desired_size } = group.scaling_config;
     let subnets = cluster.layout.read_subnets(&group.subnets);
     Ok(ReadBack {
@@ -175,7 +184,7 @@ pub fn read(
             scaling: Sizes { min: min_size, max: max_size, desired: desired_size },
             labels: group.labels.unwrap_or_default(),
             taints: taints.collect::<Result<_, Unreadable>>()?,
-            update: update.filter(|it| *it != UpdateConfig::UNSET).unwrap_or_default(),
+            update: update.unwrap_or_default(),
         },
         tags: group.tags.unwrap_or_default(),
         asg: Settings::default(),

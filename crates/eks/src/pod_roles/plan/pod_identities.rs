@@ -3,17 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keelctl_plan::{Action, Address, Change, Input, StepId};
+use keelctl_stack::DeployPath;
 
+use super::inherited;
 use super::service_accounts::AccountPlanner;
 use crate::item::list::filled;
 use crate::item::plan::{ObjectEdit, known, prune, show_new_object, sources};
-use crate::item_stack::ItemStack;
+use crate::item_stack::{ItemStack, StackRequest};
 use crate::karpenter::dropped::why_kept;
 use crate::kube_objects::ServiceAccountId;
 use crate::marks::Marks;
 use crate::pod_roles::apply::PodRoleOp;
 use crate::pod_roles::model::{Association, IDENTITY_AGENT, Meta};
 use crate::pod_roles::spec::PodIdentity;
+use crate::role_stack::model::Trust;
 use crate::role_stack::plan::service_role;
 use crate::{Draft, ItemContext};
 
@@ -84,7 +87,20 @@ pub fn declared(
         return draft.refuse(&address, "an add-on holds this service account's pod identity", hint);
     }
     let item = ItemStack::PodIdentityRole(account.clone());
-    let Some(role) = service_role(cx, draft, item, &spec.role(), tags) else { return };
+    let old_stack = inherited::stack_of(accounts, spec);
+    let trusted = old_stack.and_then(|stack| inherited::plan(accounts, draft, spec, stack));
+    let role = match old_stack.filter(|_| spec.role().own.is_none()) {
+        Some(stack) => StackRequest {
+            inherited: Some(stack.id.clone()),
+            tags: tags.cloned().unwrap_or_default(),
+            after: Vec::from_iter(trusted.clone()),
+            ..StackRequest::role(cx, item, &spec.role(), Trust::PODS)
+        }
+        .plan_role(cx, draft),
+        None => service_role(cx, draft, item, &spec.role(), tags),
+    };
+    let is_busy = |stack| DeployPath::of(Some(stack)) == DeployPath::Stabilize;
+    let Some(role) = role.filter(|_| !old_stack.is_some_and(is_busy)) else { return };
     identities.roles.extend(known([&role]));
     let mut declared_accounts = cx.cluster.config.service_accounts().iter();
     let has_object = declared_accounts.any(|it| it.account() == account && it.has_object());
@@ -95,7 +111,8 @@ pub fn declared(
 
     let mut marks = live.map(|live| Marks::read(&live.tags)).unwrap_or_default();
     let settings = settings(spec, role, live.map(|live| &live.model.settings), &mut marks);
-    let after: Vec<_> = cx.planned.ready.iter().cloned().chain(sources([&settings.role])).collect();
+    let after: Vec<_> =
+        cx.planned.ready.iter().cloned().chain(sources([&settings.role])).chain(trusted).collect();
     let Some(live) = live else {
         require_agent(cx, draft, &address);
         let change = Change::new(address, Action::Create).with_fields(settings.fields().added());

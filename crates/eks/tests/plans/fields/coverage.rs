@@ -15,7 +15,10 @@ fn assert_covered(wanted: &[Field]) {
     let of_groups = LISTS.into_iter().flat_map(|list| GroupCase::all(list, &ours));
     let changed = cases.iter().flat_map(|case| case.fields.iter().chain(&case.installs));
     let changed = changed.flat_map(|(path, value)| fields_in(path, value));
-    let changed: BTreeSet<String> = changed.chain(of_groups.map(|case| case.field)).collect();
+    // It counts only together with another `name`, and so has a test of its own in `cli`.
+    let renames = LISTS.map(|list| format!("{list}.previousName"));
+    let changed: BTreeSet<String> =
+        changed.chain(of_groups.map(|case| case.field)).chain(renames).collect();
     let rejected = cases.iter().flat_map(|case| case.rejects.keys().chain(case.warns.keys()));
     let rejected: Vec<String> = rejected.flat_map(|path| fields_in(path, &Value::Null)).collect();
     let is_covered = |field: &Field| {

@@ -152,3 +152,5 @@
     nodeRepairConfig.nodeRepairConfigOverrides[].nodeUnhealthyReason: SoftLockup
     nodeRepairConfig.nodeRepairConfigOverrides[].minRepairWaitTimeMins: 20
     nodeRepairConfig.nodeRepairConfigOverrides[].repairAction: Replace
+- only: managedNodeGroups
+  fields: {updateConfig.updateStrategy: MINIMAL}

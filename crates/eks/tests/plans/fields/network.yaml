@@ -48,6 +48,7 @@
     autoModeConfig.nodeRoleARN: ((Role))
     autoModeConfig.permissionsBoundaryARN: arn:aws:iam::aws:policy/PowerUserAccess
     zonalShiftConfig.enabled: true
+    deletionProtection: true
     controlPlaneScalingConfig.tier: tier-xl
     remoteNetworkConfig.vpcGatewayID: tgw-0123
     remoteNetworkConfig.remoteNodeNetworks[].cidrs: [10.82.0.0/24]

@@ -61,6 +61,7 @@
     addons[].podIdentityAssociations[].targetRoleARN: "arn:aws:iam::123456789012:role/a"
     identityProviders[].type: saml
     capabilities[].deletePropagationPolicy: DELETE
+    nodeGroups[].updateConfig.updateStrategy: MINIMAL
     managedNodeGroups[].outpostARN: "arn:aws:outposts:us-west-2:123456789012:outpost/op-1"
     managedNodeGroups[].iam.instanceProfileARN: "arn:aws:iam::123456789012:instance-profile/a"
     managedNodeGroups[].placement.spreadLevel: host

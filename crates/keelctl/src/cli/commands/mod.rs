@@ -3,11 +3,13 @@
 mod access;
 mod change;
 pub mod controller;
+mod drain;
 mod export;
 mod init;
 mod inspect;
 mod manual;
 mod rollout;
+mod scale;
 mod stack;
 
 use super::args::{Cli, Command, Format, SandboxCommand};
@@ -34,6 +36,8 @@ pub async fn run(cli: &Cli, output: &Output) -> Result<Exit, Error> {
         Command::Plan(args) => change::plan(&context, args).await,
         Command::Apply(args) => done(change::apply(&context, args).await),
         Command::Destroy(args) => done(change::destroy(&context, args).await),
+        Command::Scale(args) => done(scale::scale(&context, args).await),
+        Command::Drain(args) => done(drain::drain(&context, args).await),
         Command::Show { plan } => done(change::show(&context, plan)),
         Command::Status(args) => inspect::status(&context, args).await,
         Command::Validate(files) => done(inspect::validate(&context, files)),

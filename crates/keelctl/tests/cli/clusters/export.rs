@@ -117,7 +117,7 @@ fn a_cluster_that_no_file_describes_is_printed_and_the_exit_code_says_so() {
 }
 
 #[test]
-fn a_cluster_with_no_stack_of_either_tool_is_neither_exported_nor_changed_nor_destroyed() {
+fn a_cluster_with_no_stack_of_either_tool_is_neither_changed_nor_destroyed_unasked() {
     let theirs = Theirs::new();
     theirs.write("it.yaml", HEAD);
     theirs.run("export shop").exits(1).says("has no EKS cluster named shop");
@@ -130,13 +130,8 @@ fn a_cluster_with_no_stack_of_either_tool_is_neither_exported_nor_changed_nor_de
         &theirs.fill(&template.to_string()),
         &[],
     );
-    for command in [
-        "export shop",
-        "apply -f it.yaml --yes --adopt",
-        "destroy -f it.yaml --yes --allow-destroy *",
-    ] {
+    for command in ["apply -f it.yaml --yes", "destroy -f it.yaml --yes --allow-destroy *"] {
         theirs
             .without_writes(|| theirs.run(command).exits(3).says("no stack of eksctl or keelctl"));
     }
-    assert_eq!(theirs.run("export shop").stdout, "");
 }

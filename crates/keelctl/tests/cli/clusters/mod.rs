@@ -2,8 +2,10 @@
 
 mod access;
 mod additions;
+mod adopted;
 mod checks;
 mod control_plane;
+mod day_two;
 mod drifted_groups;
 mod eksctl;
 mod eksctl_files;

@@ -62,7 +62,10 @@ fn a_cluster_in_the_users_vpc_uses_it_by_alias_and_never_changes_it() {
     assert_eq!(cloud.all("EC2::SecurityGroupIngress").len(), rules - 2);
 
     cloud.edit("it.yaml", "private: {", &cloud.fill("private: {spare: {id: ((PrivateC))}, "));
-    cloud.run("plan -f it.yaml --detailed-exitcode").ok().says("only groups that name it use it");
+    cloud
+        .run("plan -f it.yaml --detailed-exitcode")
+        .ok()
+        .says("new groups use it, and live ones only if they name it");
     cloud.edit("it.yaml", ", edge: {cidr: 10.20.1.0/24}", "");
     cloud.without_writes(|| cloud.apply().exits(3).says("a cluster keeps its subnets"));
     cloud.is_left_alone();

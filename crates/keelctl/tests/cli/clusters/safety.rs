@@ -93,7 +93,7 @@ fn a_stack_without_our_tags_is_refused_until_adopted() {
 }
 
 #[test]
-fn a_cluster_or_group_that_no_stack_holds_is_never_touched() {
+fn a_cluster_or_group_that_no_stack_holds_is_not_touched_until_it_is_adopted() {
     let cloud = live(WEB);
     let (cluster, web) = (cloud.the("EKS::Cluster"), cloud.the("EKS::Nodegroup"));
     cloud.eks("POST", "/clusters", json!({"name": "theirs", "roleArn": cluster["RoleArn"], "resourcesVpcConfig": {"subnetIds": web["Subnets"]}}));
@@ -108,11 +108,11 @@ fn a_cluster_or_group_that_no_stack_holds_is_never_touched() {
 
     cloud.without_writes(|| {
         cloud
-            .run("apply -f theirs.yaml --yes --adopt")
+            .run("apply -f theirs.yaml --yes")
             .exits(3)
             .says("no stack of eksctl or keelctl holds it");
         cloud.run("destroy -f theirs.yaml --yes --allow-destroy *").exits(3);
-        cloud.run("apply -f manual.yaml --yes --adopt").exits(3);
+        cloud.run("apply -f manual.yaml --yes").exits(3);
         cloud
             .run("apply -f it.yaml --yes --prune")
             .ok()

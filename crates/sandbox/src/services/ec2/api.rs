@@ -247,6 +247,18 @@ pub fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
             )?;
             return Ok(json!({"groupId": id}));
         }
+        "CreateLaunchTemplate" => {
+            let data = json!({"LaunchTemplateData": compute::as_in_template(&input["LaunchTemplateData"]), "VersionDescription": input["VersionDescription"]});
+            let id = compute::create_launch_template(
+                cx,
+                &input.need("LaunchTemplateName")?,
+                &data,
+                tags("launch-template"),
+            )?;
+            return Ok(
+                json!({"launchTemplate": describe::launch_templates(cx, input)?.iter().find(|row| row["launchTemplateId"] == id)}),
+            );
+        }
         "ImportKeyPair" => {
             let name = input.need("KeyName")?;
             let material =

@@ -34,6 +34,24 @@ impl Version {
     }
 }
 
+/// A request's launch template data as it is stored. The query protocol names a list in the singular.
+pub fn as_in_template(value: &Value) -> Value {
+    let is_interface = value.has("DeviceIndex");
+    let entry = |(key, inner): (&String, &Value)| {
+        let key = match key.as_str() {
+            "SecurityGroupId" if is_interface => "Groups".to_owned(),
+            _ if inner.is_array() && !key.ends_with('s') => format!("{key}s"),
+            _ => key.clone(),
+        };
+        (key, as_in_template(inner))
+    };
+    match value {
+        Value::Array(items) => items.iter().map(as_in_template).collect(),
+        Value::Object(map) => map.iter().map(entry).collect(),
+        other => other.clone(),
+    }
+}
+
 pub fn create_launch_template(
     cx: &mut Cx,
     name: &str,
