@@ -88,7 +88,7 @@ spec:
                   but a NoEcho one keeps its value.
                 type: array
                 items:
-                  description: A parameter, with either `value` or `valueFrom`.
+                  description: A parameter, with one of `value`, `valueFrom` and `usePreviousValue`.
                   type: object
                   required:
                   - key
@@ -97,7 +97,7 @@ spec:
                       description: Its name in the template.
                       type: string
                     value:
-                      description: Its value.
+                      description: "Its value: text, a number, a boolean, or a list of those."
                       x-kubernetes-preserve-unknown-fields: true
                     valueFrom:
                       description: Where its value is. Give one of the three.
@@ -145,6 +145,79 @@ spec:
                             key:
                               description: The key in its data.
                               type: string
+                    usePreviousValue:
+                      description: Keeps the value that the stack has.
+                      type: boolean
+              parameterFiles:
+                description: >-
+                  Files of parameters, found as templatePath is. A later one wins, and
+                  stackParameters wins over all.
+                type: array
+                items:
+                  type: string
+              imports:
+                description: >-
+                  Existing resources to bring into the stack. An entry does nothing once its
+                  resource is there.
+                type: array
+                items:
+                  description: An existing resource, and its place in the template.
+                  type: object
+                  required:
+                  - logicalId
+                  - identifier
+                  properties:
+                    logicalId:
+                      description: Its name in the template.
+                      type: string
+                    identifier:
+                      description: What CloudFormation knows its type by, such as BucketName, with the value.
+                      type: object
+                      additionalProperties:
+                        type: string
+              moved:
+                description: >-
+                  Resources that get another logical ID, or come from another stack. An entry
+                  does nothing once that is done.
+                type: array
+                items:
+                  description: A resource's old address and its new one.
+                  type: object
+                  required:
+                  - from
+                  - to
+                  properties:
+                    from:
+                      description: Its old logical ID, or stack/NAME/ID for one in another stack of the region.
+                      type: string
+                    to:
+                      description: Its logical ID in this stack's template.
+                      type: string
+              stackPolicyPath:
+                description: >-
+                  The file of the stack's policy, found as templatePath is. Left out, the policy
+                  stays.
+                type: string
+              notificationARNs:
+                description: >-
+                  Up to five SNS topics for the stack's events. Left out, they stay; an empty
+                  list removes them.
+                type: array
+                items:
+                  type: string
+              rollbackAlarms:
+                description: >-
+                  The ARNs of up to five CloudWatch alarms that roll an operation back. Left out,
+                  they stay; an empty list removes them.
+                type: array
+                items:
+                  type: string
+              rollbackMonitoringMinutes:
+                description: >-
+                  For how many minutes, up to 180, they are watched once all resources are
+                  deployed. Left out, it stays.
+                type: integer
+                format: int32
               stackTags:
                 description: Tags for the stack and its resources.
                 type: array
@@ -188,8 +261,8 @@ spec:
                 type: string
               assumeRoleARN:
                 description: >-
-                  The role that the controller assumes to call CloudFormation, which may be in
-                  another account.
+                  The role that is assumed to call CloudFormation, which may be in another
+                  account.
                 type: string
               capabilities:
                 description: What the template may do; by default, all three.
@@ -205,7 +278,7 @@ spec:
                 description: Turns termination protection on or off. Left out, it stays as it is.
                 type: boolean
               interval:
-                description: How often the controller checks the stack.
+                description: How often the controller checks the stack; by default, every ten minutes.
                 type: string
               pollInterval:
                 description: How often the controller polls a running operation.
@@ -239,14 +312,21 @@ spec:
                     description: Its name. One that something else made is never overwritten.
                     type: string
               driftDetection:
-                description: Has the controller report resources that were changed outside CloudFormation.
+                description: >-
+                  Has the controller report, or put back, resources that were changed outside
+                  CloudFormation.
                 type: object
                 properties:
                   interval:
                     description: How often; by default, the object's interval.
                     type: string
+                  mode:
+                    description: Whether to `report` drift, which is the default, or to `repair` it too.
+                    type: string
+                    enum:
+                    - report
+                    - repair
             required:
-            - interval
             - sourceRef
           status:
             description: The controller's report.

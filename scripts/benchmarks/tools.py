@@ -104,7 +104,7 @@ def keelctl(binary: Path) -> Tool:
 def installed(*peers: Tool) -> list[Tool]:
     for peer in peers:
         if not peer.program.exists():
-            print(f"SKIPPED {peer.name}: run scripts/test --install-peers")
+            print(f"SKIPPED {peer.name}: run scripts/test --install")
     return [peer for peer in peers if peer.program.exists()]
 
 

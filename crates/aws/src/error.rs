@@ -183,6 +183,8 @@ fn class_of(service: Service, code: &str, message: &str) -> ErrorClass {
         (Service::Logs, "ResourceAlreadyExistsException") => AlreadyExists,
         (Service::Ssm, "ParameterNotFound") => NotFound,
         (Service::S3, "NotFound" | "NoSuchKey" | "NoSuchBucket") => NotFound,
+        (Service::S3, "BucketAlreadyOwnedByYou") => AlreadyDone,
+        (Service::S3, "OperationAborted") => InUse,
         (
             _,
             "Throttling"

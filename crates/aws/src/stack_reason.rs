@@ -69,6 +69,11 @@ impl<'a> StackReason<'a> {
         self.has_any(&["not authorized", "AccessDenied", "Access Denied"])
     }
 
+    /// Whether a resource cannot be made because something has its name.
+    pub fn is_name_taken(self) -> bool {
+        self.has_any(&["already exists", "AlreadyExists"]) && !self.is_name_in_use()
+    }
+
     /// Whether a first change set is refused because a stack has the name.
     pub fn is_name_in_use(self) -> bool {
         self.has_any(&["already exists and cannot be created again", "DELETE_IN_PROGRESS state"])
@@ -102,7 +107,11 @@ impl<'a> StackReason<'a> {
 
     /// What to do about a resource's failure, if its cause is a common one.
     pub fn hint(self) -> Option<&'static str> {
-        const HINTS: [(&[&str], &str); 11] = [
+        const HINTS: [(&[&str], &str); 12] = [
+            (
+                &["by stack policy"],
+                "Allow that in the stack's policy, with stackPolicyPath, and run this again.",
+            ),
             (
                 &["as it is in use by"],
                 "Take the import out of the stacks named above, and run this again.",
@@ -118,7 +127,7 @@ impl<'a> StackReason<'a> {
             ),
             (
                 &["already exists", "alreadyexists"],
-                "That name is taken, perhaps by this very resource under another logical ID or in another stack. Choose another name, or import it in CloudFormation.",
+                "That name is taken, perhaps by this very resource under another logical ID or in another stack. Choose another name, or name it in `moved` or `imports`.",
             ),
             (
                 &["requires replacing", "custom-named"],

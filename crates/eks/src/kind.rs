@@ -44,7 +44,8 @@ impl EksKind {
     /// An engine that calls nothing until it is used.
     pub fn new(regions: Regions, settings: &Settings) -> Self {
         let prefix = settings.template_prefix.clone();
-        let bucket = settings.template_bucket.clone().map(|name| Bucket { name, prefix });
+        let bucket =
+            settings.template_bucket.clone().map(|name| Bucket { name, prefix, owner: None });
         Self {
             regions,
             role: settings.cloudformation_role.clone(),

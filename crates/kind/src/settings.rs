@@ -18,7 +18,7 @@ pub struct Settings {
     pub endpoint_url: Option<String>,
     /// The IAM role that CloudFormation uses, where the files name none.
     pub cloudformation_role: Option<String>,
-    /// The S3 bucket for templates over 51,200 bytes.
+    /// The S3 bucket for local code and templates, and for large templates. By default, keelctl's own.
     pub template_bucket: Option<String>,
     /// The folder in that bucket.
     pub template_prefix: Option<String>,
@@ -79,6 +79,8 @@ pub struct PlanOptions {
     pub read_only: bool,
     /// Also report, as notices, resources that were changed outside CloudFormation.
     pub drift: bool,
+    /// Put back the resources of users' stacks that were changed outside CloudFormation.
+    pub repair_drift: bool,
     /// Move nodes to the newest image of their family.
     pub update_ami: bool,
     /// How far a self-managed group may grow while its nodes are replaced. By default, one node.

@@ -235,6 +235,13 @@ impl Document {
         texts.map(reference::split).any(|it| !matches!(it, Ok(None)))
     }
 
+    /// Where it first takes a `var` or an `env`.
+    pub fn first_variable(&self) -> Option<Location> {
+        let is_variable = |it: &Part| matches!(it, Part::Variable { .. } | Part::Process { .. });
+        let first = self.fillings().find(|filling| filling.parts.iter().any(is_variable));
+        first.map(|filling| filling.written_at.marked(false))
+    }
+
     /// Its references to the cloud.
     pub fn references(&self) -> Vec<Use> {
         let uses = self.fillings().flat_map(|filling| {

@@ -32,6 +32,7 @@ mod source;
 mod spelling;
 pub mod template;
 mod text;
+mod texts;
 mod variables;
 mod yaml;
 
@@ -46,7 +47,8 @@ pub use location::Location;
 pub use plain::{IncludedFile, PlainDocument};
 pub use problem::Problem;
 pub use problems::Problems;
-pub use reference::{Reference, is_unknown, replace_unknown, stand_in};
+pub use reference::{Reference, is_unknown, literal, replace_unknown, stand_in};
 pub use source::{read_text, require_regular_file};
 pub use spelling::closest;
+pub use texts::parse_texts;
 pub use variables::Variables;

@@ -119,6 +119,17 @@ pub(crate) fn split(text: &str) -> Result<Option<Vec<Piece<'_>>>, Problem> {
     Ok(Some(pieces))
 }
 
+/// What `text` means to a reader that fills nothing in. The error is its first reference.
+pub fn literal(text: &str) -> Result<String, String> {
+    let pieces = split(text).map_err(|_| "${…".to_owned())?.unwrap_or(vec![Piece::Text(text)]);
+    let plain = pieces.into_iter().map(|piece| match piece {
+        Piece::Text(text) => Ok(text),
+        Piece::Escape => Ok("${"),
+        Piece::Reference(inside) => Err(format!("${{{}}}", excerpt(inside))),
+    });
+    plain.collect()
+}
+
 fn closing_brace(inside: &str) -> Option<usize> {
     let mut depth = 0_usize;
     inside.char_indices().find_map(|(at, character)| {

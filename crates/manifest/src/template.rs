@@ -1,11 +1,13 @@
 //! CloudFormation templates, in YAML or JSON.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Number, Value};
 
+use crate::field_path::Step;
 use crate::location::Source;
 use crate::node::{Content, Node, yaml_1_1_boolean};
 use crate::yaml::Duplicates;
@@ -51,6 +53,46 @@ impl Template {
         self.root.locate(path)
     }
 
+    /// The template with other values at these paths, whose parents exist. Its text stays as it is
+    /// written around them, and [`Template::locate`] still tells the places in the user's file.
+    pub fn with_values(&self, values: &[(FieldPath, Value)]) -> Template {
+        let with_all = |mut whole: Value| {
+            for (path, value) in values {
+                let place = path.steps().iter().try_fold(&mut whole, |it, step| match step {
+                    Step::Key(key) => {
+                        Some(it.as_object_mut()?.entry(&**key).or_insert(Value::Null))
+                    }
+                    Step::Index(index) => it.get_mut(index),
+                });
+                place.into_iter().for_each(|place| *place = value.clone());
+            }
+            whole
+        };
+        let value = with_all(self.value().clone());
+        // An alias or a block scalar may keep a value from being replaced where it stands.
+        let is_right =
+            |text: &String| Self::parse_as_aws("", text).is_ok_and(|it| *it.value == value);
+        let text = self.spliced(values).filter(is_right);
+        let text = text.unwrap_or_else(|| write(&with_all(editable(self.text()))));
+        let source = Arc::new(Source { name: self.source.name.clone(), text });
+        Template { source, root: self.root.clone(), value: Arc::new(value) }
+    }
+
+    fn spliced(&self, values: &[(FieldPath, Value)]) -> Option<String> {
+        let edit = |(path, value): &(FieldPath, Value)| {
+            let span = self.root.find(path)?.location.span();
+            // With a space after each colon, it is YAML of any version too.
+            Some((span.start, (span.end, value.to_string().replace("\":\"", "\": \""))))
+        };
+        let edits: BTreeMap<_, _> = values.iter().map(edit).collect::<Option<_>>()?;
+        let (mut text, mut done) = (String::new(), 0);
+        for (start, (end, value)) in edits {
+            text.extend([self.text().get(done..start)?, &value]);
+            done = end;
+        }
+        Some(text + self.text().get(done..)?)
+    }
+
     fn from_source(source: Arc<Source>, duplicates: Duplicates) -> Result<Template, Problem> {
         let (roots, problems) = yaml::parse(&source, duplicates);
         if let Some(problem) = problems.iter().next() {
@@ -69,7 +111,7 @@ impl Template {
                 Problem::new("a template must be a mapping with `Resources`").at(root.location)
             );
         }
-        Ok(Template { value: Arc::new(long_form(&root)), source, root })
+        Ok(Template { value: Arc::new(long_form(&root, typed)), source, root })
     }
 }
 
@@ -80,15 +122,47 @@ impl fmt::Debug for Template {
     }
 }
 
-fn long_form(node: &Node) -> Value {
+/// Starts the text of an unquoted scalar that JSON would respell, such as `1.10` or `yes`.
+const UNQUOTED: char = '\0';
+
+/// A template's [`value`](Template::value), to edit and [`write`] back. An unquoted scalar that JSON
+/// would respell is kept as a marked text. Null if `text` is no template.
+pub fn editable(text: &str) -> Value {
+    let kept = |text: &str| match typed(text) {
+        value if value.is_string() || value.to_string().as_str() == text => value,
+        _ => format!("{UNQUOTED}{text}").into(),
+    };
+    Template::parse_as_aws("", text).map(|it| long_form(&it.root, kept)).unwrap_or_default()
+}
+
+/// The text of an [`editable`] template: JSON, unless it has a scalar that only YAML can spell.
+pub fn write(template: &Value) -> String {
+    const MARK: &str = "\"\\u0000";
+    let compact = template.to_string();
+    if !compact.contains(MARK) {
+        return compact;
+    }
+    let whole = format!("{template:#}");
+    let mut parts = whole.split(MARK);
+    let mut text = format!("---\n{}", parts.next().unwrap_or_default());
+    for part in parts {
+        match part.split_once('"').filter(|(scalar, _)| !typed(scalar).is_string()) {
+            Some((scalar, rest)) => text.extend([scalar, rest]),
+            None => text.extend([MARK, part]),
+        }
+    }
+    text
+}
+
+fn long_form(node: &Node, unquoted: fn(&str) -> Value) -> Value {
     let value = match &node.content {
         Content::Scalar(_) if node.is_null() => Value::Null,
-        Content::Scalar(scalar) if scalar.is_plain => typed(&scalar.text),
+        Content::Scalar(scalar) if scalar.is_plain => unquoted(&scalar.text),
         Content::Scalar(scalar) => Value::from(&*scalar.text),
-        Content::List(items) => items.iter().map(long_form).collect(),
+        Content::List(items) => items.iter().map(|item| long_form(item, unquoted)).collect(),
         Content::Mapping(entries) => entries
             .iter()
-            .map(|(key, entry)| member(key.to_string(), long_form(&entry.value)))
+            .map(|(key, entry)| member(key.to_string(), long_form(&entry.value, unquoted)))
             .collect(),
     };
     let function = match node.tag.as_deref().map(|tag| tag.trim_start_matches('!')) {

@@ -82,6 +82,7 @@ impl Work for Make {
             is_new: true,
             template: "",
             edited_launch_templates: &[],
+            kept_outputs: &[],
         })
     }
 }

@@ -21,13 +21,16 @@ pub struct Cause {
     pub status: Status,
     /// AWS's reason.
     pub reason: String,
-    /// Where the resource, or the outermost nested stack around it, is in the template.
+    /// Where the resource is in the user's files, or else the outermost nested stack around it.
     pub place: Option<String>,
     /// The ARN of the stack that holds it.
     pub stack_id: String,
     /// Chosen by the reason before that is hidden.
     #[serde(skip)]
     hint: Option<&'static str>,
+    /// The lines that would import what has its name.
+    #[serde(skip)]
+    pub(crate) import_hint: Option<String>,
 }
 
 /// Whether a resource failed for a reason of its own, not because another did.
@@ -69,6 +72,7 @@ impl Cause {
             hint: StackReason(&reason).hint(),
             reason,
             place: None,
+            import_hint: None,
             stack_id: event.stack_id,
         }
     }
@@ -102,7 +106,10 @@ impl Cause {
     /// The failure of `stack` that this causes.
     pub(crate) fn failure(&self, stack: &str) -> Failure {
         Failure::new(format!("stack {stack}: {}", self.describe())).hint(
-            self.hint().unwrap_or("Fix the cause and run this again; it carries on from here."),
+            self.import_hint
+                .as_deref()
+                .or(self.hint())
+                .unwrap_or("Fix the cause and run this again; it carries on from here."),
         )
     }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use aws_sdk_cloudformation::operation::describe_change_set::DescribeChangeSetOutput;
 use aws_sdk_cloudformation::types::{
-    self as sdk, ChangeAction, ChangeSetStatus, ChangeSetType, ChangeSource, ExecutionStatus,
-    OnStackFailure, ResourceChange, Tag,
+    self as sdk, ChangeAction, ChangeSetStatus, ChangeSetType, ChangeSource, DeploymentMode,
+    ExecutionStatus, OnStackFailure, ResourceChange, ResourceToImport, RollbackConfiguration,
+    RollbackTrigger, StackResourceDriftStatus, Tag,
 };
 use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{AwsError, ErrorClass, Found, StackReason};
@@ -13,12 +14,14 @@ use keelctl_kind::Previews;
 use keelctl_manifest::closest;
 use keelctl_plan::{Failure, FailureKind, Fate, Input, Origin, Pace, digest};
 
+use crate::deployment::LiveValues;
 use crate::evaluate::entries;
 use crate::events::NESTED_STACK;
 use crate::names::common_types;
 use crate::nested::parsed;
 use crate::observe::resolved_values;
 use crate::race::change_set_name;
+use crate::staging::import_hint;
 use crate::{Base, Deployment, Effect, EffectKind, Parameter, Regions, Stacks, Tags};
 
 /// How often to start over when another run removes or outdates the change set under us.
@@ -93,7 +96,12 @@ fn name_of(deployment: &Deployment, base: &Base, purpose: &str) -> String {
         .iter()
         .filter(|(_, value)| !matches!(value, Parameter::Secret(_)))
         .collect();
-    let request = serde_json::json!([base, tags, capabilities, role, options, plain]).to_string();
+    let mut request =
+        serde_json::json!([base, tags, capabilities, role, options, plain]).to_string();
+    let Deployment { imports, rollback, repairs_drift, .. } = deployment;
+    if !imports.is_empty() || rollback.is_some() || *repairs_drift {
+        request += &serde_json::json!([imports, rollback, repairs_drift]).to_string();
+    }
     format!("keelctl-{purpose}-{}", digest([&request, template], 16))
 }
 
@@ -129,7 +137,13 @@ impl Stacks {
             details.filter(|it| it.change_source() == Some(&ChangeSource::ParameterReference));
         deployment.previewed.changed = details.filter_map(|it| it.causing_entity.clone()).collect();
         deployment.previewed.resolved.clone_from(&change_set.resolved);
-        let effects = self.effects(&deployment.name, &change_set).await;
+        let mut effects = self.effects(&deployment.name, &change_set).await;
+        if deployment.repairs_drift {
+            match self.drifted(&deployment.name, &change_set).await {
+                Ok(drifted) => deployment.previewed.drifted = drifted,
+                Err(error) => effects = Err(error),
+            }
+        }
         match (previews, &effects) {
             (Previews::Keep, Ok(_)) => deployment.prepared = Some(change_set.id.clone()),
             _ => self.delete_change_set(&change_set.id).await?,
@@ -198,6 +212,35 @@ impl Stacks {
         Ok(all)
     }
 
+    /// What a drift-aware change set found to have drifted, through nested stacks too.
+    async fn drifted(
+        &self,
+        stack: &str,
+        change_set: &ChangeSet,
+    ) -> Result<BTreeMap<String, LiveValues>, AwsError> {
+        let mut all = BTreeMap::new();
+        for change in &change_set.changes {
+            let id = change.logical_resource_id().unwrap_or_default();
+            let targets = change.details().iter().filter_map(|it| it.target());
+            let values =
+                targets.filter_map(|it| Some((it.path.clone()?, it.drift()?.actual_value.clone())));
+            match change.resource_drift_status() {
+                Some(StackResourceDriftStatus::Deleted) => all.insert(id.to_owned(), None),
+                Some(StackResourceDriftStatus::Modified) => {
+                    all.insert(id.to_owned(), Some(values.collect()))
+                }
+                _ => None,
+            };
+            if let Some(nested) = change.change_set_id()
+                && let Some(nested) = self.settled_change_set(stack, nested).await?
+            {
+                let inner = Box::pin(self.drifted(stack, &nested)).await?;
+                all.extend(inner.into_iter().map(|(path, it)| (format!("{id}/{path}"), it)));
+            }
+        }
+        Ok(all)
+    }
+
     /// Deletes the change set that planning kept for `deployment`, if it has not been executed.
     pub async fn discard(&self, deployment: &Deployment) -> Result<(), AwsError> {
         let Some(id) = &deployment.prepared else { return Ok(()) };
@@ -233,6 +276,9 @@ impl Stacks {
         let is_hashed = chosen.is_none();
         let name = chosen.unwrap_or_else(|| name_of(deployment, base, purpose));
         let mut prepared = deployment.prepared.clone();
+        if prepared.is_none() {
+            self.upload_artifacts(deployment, purpose == "apply").await?;
+        }
         let template = self.upload_if_large(deployment).await?;
         // A new stack has nothing to lose inside its nested ones.
         let mut expands = deployment.may_nest && *base != Base::Absent;
@@ -245,7 +291,9 @@ impl Stacks {
                 {
                     Ok(id) => (id, true),
                     Err(error) if error.class == ErrorClass::AlreadyExists => (name.clone(), false),
-                    Err(error) => return Err(rejected(deployment, error.into())),
+                    Err(error) => {
+                        return Err(rejected(deployment, self.aws.region(), error.into()));
+                    }
                 },
             };
             let settled = self.settled_change_set(&deployment.name, &id).await;
@@ -275,7 +323,8 @@ impl Stacks {
                     expands = false;
                 }
                 State::Failed(reason) if is_fresh => {
-                    return Err(rejected(deployment, Failure::new(format!("{reason}{details}"))));
+                    let failure = Failure::new(format!("{reason}{details}"));
+                    return Err(rejected(deployment, self.aws.region(), failure));
                 }
                 // An earlier run's failure says nothing about now.
                 _ => {}
@@ -329,6 +378,24 @@ impl Stacks {
             deployment.tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
         let capabilities =
             deployment.capabilities.iter().map(|capability| capability.as_str().into());
+        let imports = deployment.imports.iter().map(|it| {
+            let import = ResourceToImport::builder().logical_resource_id(&it.logical_id);
+            let identifier = it.identifier.clone().into_iter().collect();
+            import
+                .resource_type(&it.resource_type)
+                .set_resource_identifier(Some(identifier))
+                .build()
+        });
+        let imports = Some(imports.collect::<Vec<_>>()).filter(|it| !it.is_empty());
+        let is_import = imports.is_some();
+        let rollback = deployment.rollback.as_ref().map(|it| {
+            let alarms = it
+                .alarms
+                .iter()
+                .map(|(arn, kind)| RollbackTrigger::builder().arn(arn).r#type(kind).build());
+            let rollback = RollbackConfiguration::builder().monitoring_time_in_minutes(it.minutes);
+            rollback.set_rollback_triggers(Some(alarms.collect())).build()
+        });
         let request = self
             .aws
             .cloudformation()
@@ -346,13 +413,17 @@ impl Stacks {
             .set_capabilities(Some(capabilities.collect()))
             .set_role_arn(deployment.role.clone())
             .set_notification_arns(deployment.options.notification_arns.clone().map(Vec::from_iter))
-            .set_on_stack_failure((*base == Base::Absent).then_some(
+            .set_resources_to_import(imports)
+            .set_rollback_configuration(rollback)
+            .set_deployment_mode(deployment.repairs_drift.then_some(DeploymentMode::RevertDrift))
+            .set_on_stack_failure((*base == Base::Absent && !is_import).then_some(
                 match deployment.options.disable_rollback {
                     true => OnStackFailure::DoNothing,
                     false => OnStackFailure::Rollback,
                 },
             ))
             .change_set_type(match base {
+                _ if is_import => ChangeSetType::Import,
                 Base::Absent => ChangeSetType::Create,
                 Base::Stack { .. } => ChangeSetType::Update,
             });
@@ -421,10 +492,14 @@ fn is_same_service(one: &str, other: &str) -> bool {
     one.0.eq_ignore_ascii_case(other.0) || one.1 == other.1
 }
 
-pub(crate) fn rejected(deployment: &Deployment, mut failure: Failure) -> Failure {
+pub(crate) fn rejected(deployment: &Deployment, region: &str, mut failure: Failure) -> Failure {
     deployment.secrets().hide(&mut failure.message);
     if StackReason(&failure.message).lacks_capability() {
         failure = failure.hint("Name it in `capabilities`, or pass it with --capabilities.");
+    }
+    if StackReason(&failure.message).is_name_taken() && deployment.imports.is_empty() {
+        failure.hint =
+            import_hint(&deployment.evaluated(region), &failure.message).or(failure.hint);
     }
     let unknown = StackReason(&failure.message).unknown_types().next().map(str::to_owned);
     if let Some(kind) = unknown {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::evaluate::{Scope, entries};
-use crate::{Effect, ExternalValue, LiveStack, Tags};
+use crate::{Artifact, Effect, ExternalValue, LiveStack, Rollback, Tags};
 
 /// What a template must be allowed to do.
 #[derive(
@@ -28,6 +28,8 @@ pub enum Capability {
 }
 
 impl Capability {
+    pub(crate) const ALL: [Self; 3] = [Self::Iam, Self::NamedIam, Self::AutoExpand];
+
     /// CloudFormation's word for it.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -76,24 +78,56 @@ pub enum Parameter {
     Secret(Secret),
     /// Whatever the stack has.
     Previous,
+    /// It is in this Secret or ConfigMap, so the plan only shows what the controller will do.
+    InCluster(String),
 }
 
-/// A place in S3 for large templates.
+impl Parameter {
+    /// Whether the plan lacks its value.
+    pub(crate) fn is_awaited(&self) -> bool {
+        matches!(self, Self::Plain(Input::Output { .. }) | Self::InCluster(_))
+    }
+}
+
+/// An existing resource that is taken into a stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Import {
+    pub(crate) logical_id: String,
+    pub(crate) resource_type: String,
+    pub(crate) identifier: BTreeMap<String, String>,
+}
+
+/// A place in S3 for artifacts and large templates.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bucket {
     /// The bucket's name.
     pub name: String,
     /// The folder in it.
     pub prefix: Option<String>,
+    /// The account that it must belong to. Unset for one that the user names.
+    #[serde(skip)]
+    pub owner: Option<String>,
 }
 
-/// What only a change set tells of a request's parameters.
+impl Bucket {
+    pub(crate) fn folder(&self) -> &str {
+        let given = self.prefix.as_deref().map(|prefix| prefix.trim_matches('/'));
+        given.filter(|prefix| !prefix.is_empty()).unwrap_or("keelctl")
+    }
+}
+
+/// The live values of a drifted resource, by their JSON pointers. `None` if it is deleted.
+pub(crate) type LiveValues = Option<BTreeMap<String, Option<String>>>;
+
+/// What only a change set tells of a request's parameters, and of drift.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PreviewedParameters {
     /// Those that change a resource. Nothing else tells that a NoEcho value is new.
     pub(crate) changed: BTreeSet<String>,
     /// What Parameter Store held for those of SSM types.
     pub(crate) resolved: BTreeMap<String, String>,
+    /// The resources that it puts back, by path.
+    pub(crate) drifted: BTreeMap<String, LiveValues>,
 }
 
 /// Everything needed to create or update one stack.
@@ -162,9 +196,48 @@ pub struct Deployment {
     /// How the key of a large template starts, instead of with the bucket's folder.
     #[serde(skip)]
     pub key_prefix: Option<String>,
+    /// What its template expects in the bucket.
+    #[serde(skip)]
+    pub artifacts: Vec<Artifact>,
+    /// What it imports. It then does nothing else.
+    #[serde(skip)]
+    pub imports: Vec<Import>,
+    /// Whether it only prepares for a later one, which gives the stack its own template.
+    #[serde(skip)]
+    pub is_stage: bool,
+    /// Whether its change set also puts back what has drifted.
+    #[serde(skip)]
+    pub repairs_drift: bool,
+    /// The stack's alarms. Unset keeps them.
+    #[serde(skip)]
+    pub rollback: Option<Rollback>,
+    /// The outputs that it is sure to leave as they are.
+    #[serde(skip)]
+    pub kept_outputs: Vec<String>,
 }
 
 impl Deployment {
+    /// An update of `live` to `template`, which keeps its parameters and all its settings.
+    pub(crate) fn keeping(live: &LiveStack, template: String) -> Self {
+        let secrets = live.parameters.iter().filter(|(_, value)| crate::observe::is_mask(value));
+        Self {
+            name: live.name.clone(),
+            base: Base::of(live),
+            template,
+            parameters: live
+                .parameters
+                .keys()
+                .map(|key| (key.clone(), Parameter::Previous))
+                .collect(),
+            secret_keys: secrets.map(|(key, _)| key.clone()).collect(),
+            tags: live.tags.clone(),
+            capabilities: Capability::ALL.into(),
+            is_opaque: true,
+            is_stage: true,
+            ..Self::default()
+        }
+    }
+
     /// Its template, with the parameters that are known and not secret filled in.
     pub fn evaluated(&self, region: &str) -> Value {
         let Ok(template) = Template::parse_as_aws(&self.name, &self.template) else {

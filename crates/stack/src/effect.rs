@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use aws_sdk_cloudformation::types::{
     ChangeAction, ChangeSource, EvaluationType, PolicyAction, Replacement, RequiresRecreation,
-    ResourceChange, ResourceChangeDetail,
+    ResourceChange, ResourceChangeDetail, StackResourceDriftStatus,
 };
 use keelctl_plan::{Address, Fate, Loss};
 use serde_json::Value;
@@ -188,6 +188,13 @@ fn real_details<'a>(
 fn kind_of(change: &ResourceChange, renamed: &HashSet<String>) -> Option<EffectKind> {
     Some(match change.action() {
         Some(ChangeAction::Add | ChangeAction::Import) => EffectKind::Add,
+        // The resource is already as the new template says.
+        Some(ChangeAction::SyncWithActual) => return None,
+        Some(ChangeAction::Modify)
+            if change.resource_drift_status() == Some(&StackResourceDriftStatus::Deleted) =>
+        {
+            EffectKind::Add
+        }
         Some(ChangeAction::Remove) if change.policy_action() == Some(&PolicyAction::Retain) => {
             EffectKind::Release
         }

@@ -24,7 +24,7 @@ pub struct StackStatus {
     pub reason: Option<String>,
     /// When its last operation began.
     pub changed_at: Option<String>,
-    /// What its tags say manages it.
+    /// What manages it.
     pub managed_by: Option<String>,
     /// Its outputs, with `(hidden)` for those that are built from a secret.
     pub outputs: BTreeMap<String, String>,

@@ -18,7 +18,7 @@ pub(crate) fn no_such_stack(name: &str, region: &str) -> Failure {
 impl Stacks {
     /// The stack of this name. Its absence is an error.
     pub async fn require(&self, name: &str) -> Result<LiveStack, Failure> {
-        self.describe(name).await?.ok_or_else(|| no_such_stack(name, self.aws.region()))
+        self.describe_with_owner(name).await?.ok_or_else(|| no_such_stack(name, self.aws.region()))
     }
 
     /// The events of the running or last operation, or else the newest `limit`. Oldest first.

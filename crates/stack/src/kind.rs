@@ -1,6 +1,7 @@
 //! `CloudFormationStack` as a [`Kind`].
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::try_join_all;
@@ -43,8 +44,19 @@ impl StackKind {
     fn options(&self, adopt: bool) -> Options {
         let Settings { region, cloudformation_role, template_bucket, template_prefix, .. } =
             self.settings.clone();
-        let bucket = template_bucket.map(|name| Bucket { name, prefix: template_prefix });
-        Options { region, adopt, role: cloudformation_role, bucket, others: Vec::new() }
+        let bucket = template_bucket.map(|name| Bucket {
+            name,
+            prefix: template_prefix.clone(),
+            owner: None,
+        });
+        Options {
+            region,
+            adopt,
+            role: cloudformation_role,
+            bucket,
+            prefix: template_prefix,
+            ..Options::default()
+        }
     }
 
     async fn status_of(
@@ -54,7 +66,7 @@ impl StackKind {
     ) -> Result<StackStatus, PlanError> {
         let region = self.settings.region_or(stack.region());
         let stacks = self.regions.get(region).await;
-        let Some(mut live) = stacks.describe(stack.name()).await? else {
+        let Some(mut live) = stacks.describe_with_owner(stack.name()).await? else {
             let (name, region) = (stack.name().to_owned(), region.to_owned());
             return Ok(StackStatus {
                 name,
@@ -78,7 +90,8 @@ impl Kind for StackKind {
     type Status = StackStatus;
 
     fn read(documents: Vec<Document>, settings: &Settings, problems: &mut Problems) -> Vec<Stack> {
-        let stacks = Stack::read_all(documents, settings.source_root.as_deref(), problems);
+        let mut stacks = Stack::read_all(documents, settings.source_root.as_deref(), problems);
+        Stack::promise_among(&mut stacks, settings.region.as_deref());
         if let Err(problem) = Order::of(&stacks, settings.region.as_deref()) {
             problems.push(problem);
         }
@@ -91,7 +104,12 @@ impl Kind for StackKind {
         request: &Request<'_>,
     ) -> Result<Planned<StackOp>, PlanError> {
         let adopt = self.named.as_ref().map_or(request.options.adopt, |it| it.adopt);
-        let options = &Options { others: request.others.to_vec(), ..self.options(adopt) };
+        let options = &Options {
+            others: request.others.to_vec(),
+            repairs_drift: request.options.repair_drift,
+            described: stacks.iter().map(|it| it.name().to_owned()).collect(),
+            ..self.options(adopt)
+        };
         let engine = Engine { regions: &self.regions, options };
         if let Some(NamedStack { name, mut verb, .. }) = self.named.clone() {
             // What was named for one attempt does not hold for the state that it leads to.
@@ -138,12 +156,19 @@ impl Kind for StackKind {
     }
 
     async fn render(&self, stacks: &[Stack]) -> Result<Vec<(PathBuf, String)>, PlanError> {
-        let file = |stack: &Stack| {
-            let (region, text) = (self.settings.region_or(stack.region()), stack.template_text());
+        let (engine, mut files) =
+            (Engine { regions: &self.regions, options: &self.options(false) }, BTreeMap::new());
+        for stack in engine.packaged(stacks).await?.iter() {
+            let (folder, text) =
+                (Path::new(self.settings.region_or(stack.region())), stack.template_text());
             let extension = if text.trim_start().starts_with('{') { "json" } else { "yaml" };
-            (PathBuf::from(region).join(format!("{}.{extension}", stack.name())), text.to_owned())
-        };
-        Ok(stacks.iter().map(file).collect())
+            files.insert(folder.join(format!("{}.{extension}", stack.name())), text.to_owned());
+            for (url, nested) in &stack.packaged.nested {
+                let name = url.rsplit('/').next().unwrap_or_default();
+                files.insert(folder.join("nested").join(name), nested.text().to_owned());
+            }
+        }
+        Ok(files.into_iter().collect())
     }
 
     async fn wind_down(&self) {
@@ -187,7 +212,13 @@ impl Described for Stack {
 
     fn included_files(&self) -> Vec<(String, &str)> {
         let place = self.region().map(|region| format!(" in {region}")).unwrap_or_default();
-        vec![(format!("the template of stack {}{place}", self.name()), self.template_text())]
+        let of_stack = |what: &str| format!("{what} of stack {}{place}", self.name());
+        let mut files = vec![(of_stack("the template"), self.template_text())];
+        files.extend(
+            self.package.has_files().then(|| (of_stack("the local files"), &*self.package.digest)),
+        );
+        files.extend(self.included.iter().map(|(name, text)| (of_stack(name), text.as_str())));
+        files
     }
 
     fn links(&self, region: &str) -> Links {

@@ -3,7 +3,9 @@
 //!
 //! Internal to keelctl: its interface may change in any release.
 
+mod adoption;
 mod apply;
+mod bucket;
 mod cause;
 mod change_set;
 mod cleanup;
@@ -16,6 +18,7 @@ mod empty_stack;
 mod engine;
 mod evaluate;
 mod events;
+mod export;
 mod external_value;
 mod health;
 mod inspect;
@@ -28,14 +31,18 @@ mod observe;
 mod op;
 mod order;
 mod owner;
+mod package;
 mod patch;
 mod plan;
+mod policy;
 mod race;
+mod refactor;
 mod region;
 mod resources;
 mod secrecy;
 mod spec;
 mod stabilize;
+mod staging;
 mod stateless;
 mod status;
 mod stuck;
@@ -52,19 +59,22 @@ pub use change_set::Preview;
 pub use deploy_options::DeployOptions;
 pub use deploy_path::DeployPath;
 pub use deployment::{
-    Base, Bucket, Capability, Deployment, Parameter, PreviewedParameters, as_returned, ascii_json,
+    Base, Bucket, Capability, Deployment, Import, Parameter, PreviewedParameters, as_returned,
+    ascii_json,
 };
 pub use drift::{Detection, Drift};
 pub use effect::{Effect, EffectKind, stack_address};
 pub use events::StackEvent;
+pub use export::{Exported, unexportable};
 pub use external_value::ExternalValue;
 pub use health::StackStatus;
 pub use keelctl_kind::Previews;
 pub use kind::StackKind;
 pub use live_resource::{LiveResource, Unfinished};
-pub use observe::{LiveStack, StackRef, Tags};
-pub use op::{Deletion, Recovery, StackOp};
+pub use observe::{Adoption, LiveStack, Rollback, StackRef, Tags};
+pub use op::{Deletion, Move, Recovery, Refactor, StackOp};
 pub use owner::{Object, is_reserved_tag, manager};
+pub use package::{Artifact, Files, Member};
 pub use patch::patch;
 pub use plan::{NamedStack, StackVerb};
 pub use region::{Following, Regions, Stacks};

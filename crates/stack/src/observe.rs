@@ -28,6 +28,35 @@ pub struct StackRef {
     pub id: String,
 }
 
+/// The record that a stack was adopted. It is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Adoption {
+    pub(crate) version: u64,
+    /// The stack's ARN.
+    pub(crate) id: String,
+    /// That of its document. Unset for `stack deploy`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) namespace: Option<String>,
+    /// The keys of the tags that the user gave it then.
+    #[serde(default)]
+    pub(crate) tags: Vec<String>,
+}
+
+impl Adoption {
+    pub(crate) const VERSION: u64 = 1;
+}
+
+/// The alarms that roll an operation back.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Rollback {
+    /// The type of each, by its ARN.
+    pub(crate) alarms: BTreeMap<String, String>,
+    /// How long they are watched once all resources are deployed.
+    pub(crate) minutes: i32,
+}
+
 /// A stack as CloudFormation describes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LiveStack {
@@ -67,6 +96,12 @@ pub struct LiveStack {
     pub exports: Vec<String>,
     /// For a stack whose update failed, what a rollback would undo.
     pub unfinished: Option<Unfinished>,
+    /// Its alarms.
+    #[serde(skip)]
+    pub rollback: Rollback,
+    /// Its record, if it has one and that has been read.
+    #[serde(skip)]
+    pub adoption: Option<Adoption>,
 }
 
 impl LiveStack {
@@ -79,6 +114,10 @@ impl LiveStack {
     /// zeros, so its `Z` would sort after a further digit.
     pub fn began(&self) -> &str {
         self.changed_at.trim_end_matches('Z')
+    }
+
+    pub(crate) fn region(&self) -> Option<&str> {
+        self.id.split(':').nth(3)
     }
 
     pub(crate) fn account(&self) -> Option<&str> {
@@ -108,6 +147,15 @@ impl LiveStack {
         let resolved = resolved_values(stack.parameters.as_deref().unwrap_or_default());
         let parameters = stack.parameters.into_iter().flatten();
         let outputs = stack.outputs.unwrap_or_default();
+        let rollback = stack.rollback_configuration.map(|it| Rollback {
+            alarms: it
+                .rollback_triggers
+                .into_iter()
+                .flatten()
+                .filter_map(|it| it.arn.zip(it.r#type))
+                .collect(),
+            minutes: it.monitoring_time_in_minutes.unwrap_or_default(),
+        });
         Ok(Self {
             name: stack.stack_name.ok_or_else(|| missing("stack name"))?,
             id: stack.stack_id.ok_or_else(|| missing("stack ID"))?,
@@ -132,6 +180,8 @@ impl LiveStack {
             change_set: stack.change_set_id.filter(|id| !id.is_empty()),
             is_nested: stack.parent_id.is_some(),
             unfinished: None,
+            rollback: rollback.unwrap_or_default(),
+            adoption: None,
         })
     }
 }

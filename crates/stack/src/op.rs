@@ -5,7 +5,10 @@ use keelctl_plan::{Address, Impact, Operation};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Base, DeployPath, Deployment, LiveResource, LiveStack, StackRef};
+use crate::{
+    Adoption, Base, Bucket, DeployPath, Deployment, LiveResource, LiveStack, StackRef,
+    stack_address,
+};
 
 /// One operation on one stack.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +27,24 @@ pub enum StackOp {
         /// Which.
         on: bool,
     },
+    /// Make keelctl's own bucket.
+    MakeBucket(Bucket),
+    /// Record that it is ours.
+    Adopt {
+        /// Its name.
+        stack: String,
+        /// The record.
+        record: Adoption,
+    },
+    /// Give it a stack policy.
+    SetPolicy {
+        /// Its ID, or the name of one that an earlier step makes.
+        stack: String,
+        /// The policy.
+        policy: Value,
+    },
+    /// Move resources into it, or within it.
+    Refactor(Refactor),
     /// Bring it back from a failed update.
     Recover {
         /// The stack.
@@ -35,10 +56,37 @@ pub enum StackOp {
     },
 }
 
+/// A resource that gets another address.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Move {
+    /// The stack that has it.
+    pub(crate) stack: String,
+    pub(crate) from: String,
+    pub(crate) to: String,
+}
+
+impl Move {
+    pub(crate) fn source(&self) -> Address {
+        stack_address(&self.stack).join(&self.from)
+    }
+}
+
+/// Everything needed for one stack refactoring.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refactor {
+    /// The stack that gets the resources.
+    pub(crate) into: String,
+    pub(crate) moves: Vec<Move>,
+    /// Each stack that takes part, with the template that it then has.
+    pub(crate) stacks: Vec<Deployment>,
+}
+
 /// A way back from a failed update.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Recovery {
+    /// From UPDATE_IN_PROGRESS.
+    Cancel,
     /// From UPDATE_FAILED.
     RollBack,
     /// From UPDATE_ROLLBACK_FAILED.
@@ -69,7 +117,12 @@ impl Operation for StackOp {
         match self {
             StackOp::Follow(_) => Impact::Reads,
             StackOp::Deploy(deployment) => Impact::Loses(deployment.data_losses.clone()),
-            StackOp::Protect { .. } | StackOp::Recover { .. } => Impact::Writes,
+            StackOp::Protect { .. }
+            | StackOp::Recover { .. }
+            | StackOp::MakeBucket(_)
+            | StackOp::Adopt { .. }
+            | StackOp::SetPolicy { .. }
+            | StackOp::Refactor(_) => Impact::Writes,
             StackOp::Delete(deletion) => deletion.impact(),
         }
     }
@@ -81,18 +134,20 @@ impl Work for StackOp {
     }
 
     fn product(&self) -> Option<Product<'_>> {
-        self.deployment().map(Product::from)
+        self.deployment().filter(|it| !it.is_stage).map(Product::from)
     }
 }
 
 impl<'a> From<&'a Deployment> for Product<'a> {
     fn from(deployment: &'a Deployment) -> Self {
-        let Deployment { name, base, template, edited_launch_templates, .. } = deployment;
+        let Deployment { name, base, template, edited_launch_templates, kept_outputs, .. } =
+            deployment;
         Product {
             source: Source::Stack(name.clone()),
             is_new: *base == Base::Absent,
             template,
             edited_launch_templates,
+            kept_outputs,
         }
     }
 }
@@ -112,6 +167,9 @@ pub struct Deletion {
     /// For a stack that is not in service, the resources in it that may hold data.
     #[serde(skip)]
     pub remains: Option<Vec<Address>>,
+    /// Whether the record of its adoption goes with it.
+    #[serde(skip)]
+    pub is_adopted: bool,
 }
 
 impl Deletion {
@@ -120,7 +178,14 @@ impl Deletion {
         let is_dead =
             matches!(DeployPath::of(Some(stack)), DeployPath::Create | DeployPath::Recreate);
         let remains = is_dead.then(Vec::new);
-        Self { stack: stack.reference(), unprotect: true, retain: Vec::new(), role, remains }
+        Self {
+            stack: stack.reference(),
+            unprotect: true,
+            retain: Vec::new(),
+            role,
+            remains,
+            is_adopted: stack.adoption.is_some(),
+        }
     }
 
     /// The same for a failed stack that is made again, and that still has `resources`.

@@ -41,10 +41,14 @@ pub struct Object {
 }
 
 impl Object {
-    /// The object that a stack's tags name.
+    /// The object that a stack's tags name, or else the record of its adoption.
     pub fn of(stack: &LiveStack) -> Option<Self> {
+        let Some(name) = stack.tag(OBJECT_NAME) else {
+            let record = stack.adoption.as_ref()?;
+            return Some(Self { name: record.name.clone()?, namespace: record.namespace.clone() });
+        };
         Some(Self {
-            name: stack.tag(OBJECT_NAME)?.to_owned(),
+            name: name.to_owned(),
             namespace: stack.tag(OBJECT_NAMESPACE).map(str::to_owned),
         })
     }
@@ -74,12 +78,22 @@ pub(crate) fn has_format(stack: &LiveStack) -> bool {
     stack.tag(FORMAT).is_some()
 }
 
-/// What a stack's tags say manages it, if it is one that keelctl counts as its own.
+/// Whether a record may say whose it is. An object's tags win over one, and change with its owner.
+pub(crate) fn may_be_adopted(stack: &LiveStack) -> bool {
+    let is_part = stack.is_nested || cluster_of(stack).is_some();
+    !is_part && stack.tag(OBJECT_NAME).is_none() && stack.status.phase() != Phase::Empty
+}
+
+fn is_marked(stack: &LiveStack) -> bool {
+    has_format(stack) || stack.adoption.is_some()
+}
+
+/// What manages a stack, if it is one that keelctl counts as its own.
 pub fn manager(stack: &LiveStack) -> Option<String> {
     match (cluster_of(stack), Object::of(stack)) {
         (Some(cluster), _) => Some(format!("cluster/{cluster}")),
         (None, Some(object)) => Some(format!("CloudFormationStack {object}")),
-        (None, None) => stack.tag(FORMAT).map(|_| "keelctl stack deploy".to_owned()),
+        (None, None) => is_marked(stack).then(|| "keelctl stack deploy".to_owned()),
     }
 }
 
@@ -104,13 +118,11 @@ pub(crate) fn claim(stack: &LiveStack, object: Option<&Object>) -> Claim {
         (Some(theirs), _) => {
             Claim::Adoptable(format!("it belongs to the CloudFormationStack {theirs}"))
         }
-        (None, Some(_)) if stack.tag(FORMAT).is_some() => {
+        (None, Some(_)) if is_marked(stack) => {
             Claim::Adoptable("it was made by `keelctl stack deploy`".to_owned())
         }
         // An empty stack has no tags yet, and holds nothing.
-        (None, _) if stack.tag(FORMAT).is_some() || stack.status.phase() == Phase::Empty => {
-            Claim::Ours
-        }
+        (None, _) if is_marked(stack) || stack.status.phase() == Phase::Empty => Claim::Ours,
         (None, _) => {
             Claim::Adoptable("it has neither keelctl's nor the Flux controller's tags".to_owned())
         }
@@ -129,8 +141,27 @@ pub(crate) fn take(tags: &mut Tags, object: Option<&Object>) {
     }
 }
 
+/// The same, with all that a stack of the controller has, if it `is_controlled`.
+pub(crate) fn mark(tags: &mut Tags, object: Option<&Object>, is_controlled: bool) {
+    take(tags, object);
+    if is_controlled {
+        mark_controlled(tags);
+        make_room(tags);
+    }
+}
+
+/// The tags of `stack`, less those that the user gave it when it was adopted and no longer wants.
+/// Once its tags have changed, one of them has that record.
+pub(crate) fn without_dropped(stack: &LiveStack, wanted: &Tags) -> Tags {
+    let mut tags = stack.tags.clone();
+    if let Some(record) = stack.adoption.as_ref().filter(|_| !tags.contains_key(OWN_KEYS)) {
+        tags.retain(|key, _| wanted.contains_key(key) || !record.tags.contains(key));
+    }
+    tags
+}
+
 /// The Flux controller's third tag. It is never updated, so that an upgrade touches no resource.
-pub(crate) fn mark_controlled(tags: &mut Tags) {
+fn mark_controlled(tags: &mut Tags) {
     let version = concat!("keelctl-", env!("CARGO_PKG_VERSION"));
     tags.entry(CONTROLLER_VERSION.to_owned()).or_insert_with(|| version.to_owned());
 }

@@ -62,7 +62,7 @@ fn with_stack_name(value: &Value, name: &str) -> Value {
 /// stack's name keep the real one. `None` if the template is then too large to send.
 fn for_throwaway(real: &Deployment) -> Option<Deployment> {
     let mut copy = Deployment { name: throwaway_name(&real.name), ..real.clone() };
-    copy.options.notification_arns = None;
+    (copy.options.notification_arns, copy.rollback) = (None, None);
     if real.template.contains("AWS::StackName") {
         copy.template = ascii_json(&with_stack_name(&parsed(&real.template), &real.name));
     }
@@ -78,7 +78,11 @@ impl Stacks {
             ));
         };
         self.has_previewed.store(true, std::sync::atomic::Ordering::Relaxed);
-        let answer = match self.upload_if_large(&copy).await {
+        let uploaded = async {
+            self.upload_artifacts(&copy, false).await?;
+            self.upload_if_large(&copy).await
+        };
+        let answer = match uploaded.await {
             Err(failure) => Trial::Rejected(failure),
             Ok(url) => match self.try_throwaway(&copy, url.as_deref()).await {
                 Err(error) if error.class == ErrorClass::Denied => {
@@ -92,7 +96,7 @@ impl Stacks {
         deployment.secrets().hide(&mut failure.message);
         Ok(match StackReason(&failure.message).is_denial() {
             true => Trial::Unchecked(failure.message),
-            false => Trial::Rejected(rejected(deployment, failure)),
+            false => Trial::Rejected(rejected(deployment, self.aws.region(), failure)),
         })
     }
 

@@ -28,8 +28,8 @@ const KEYWORDS: [&str; 11] = [
 /// The CRD. It takes every object that the archived controller's took.
 pub fn crd_yaml() -> Result<String, Failure> {
     let mut spec = schema::<Spec>();
-    // The command line does without them.
-    spec["required"] = json!(["interval", "sourceRef"]);
+    // The command line does without it.
+    spec["required"] = json!(["sourceRef"]);
     for list in SCALAR_LISTS {
         // A schema cannot say "text, a number or a boolean", so the controller checks.
         let value = &mut spec["properties"][list]["items"]["properties"]["value"];
@@ -92,6 +92,9 @@ fn structural(schema: &Value) -> Value {
             ("additionalProperties" | "items", inner) => structural(inner),
             ("properties", Value::Object(fields)) => {
                 fields.iter().map(|(name, field)| (name, structural(field))).collect()
+            }
+            ("enum", Value::Array(words)) => {
+                words.iter().filter(|it| !it.is_null()).cloned().collect()
             }
             (_, value) => value.clone(),
         };

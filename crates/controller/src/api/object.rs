@@ -7,7 +7,7 @@ use keelctl_stack::Object;
 use keelctl_stack::fields::Spec;
 use kube::core::{DynamicResourceScope, ObjectMeta};
 use kube::{Resource, ResourceExt};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{GROUP, KIND, PLURAL, Status, VERSION};
@@ -50,41 +50,81 @@ impl fmt::Display for Key {
 }
 
 #[derive(Clone, Deserialize)]
+#[serde(from = "Stored")]
 pub(crate) struct StackObject {
     pub(crate) metadata: ObjectMeta,
     /// One object that cannot be read must not fail the listing of all.
-    #[serde(default = "no_spec", deserialize_with = "spec_or_why")]
     pub(crate) spec: Result<Spec, String>,
-    #[serde(default)]
+    /// A reference in the spec, such as `${var.size}`, which only the command line fills in.
+    pub(crate) reference: Option<String>,
     pub(crate) status: Status,
 }
 
-fn no_spec() -> Result<Spec, String> {
-    Err("the object has no spec".to_owned())
+#[derive(Deserialize)]
+struct Stored {
+    metadata: ObjectMeta,
+    spec: Option<Value>,
+    #[serde(default)]
+    status: Status,
 }
 
-fn spec_or_why<'de, D: Deserializer<'de>>(from: D) -> Result<Result<Spec, String>, D::Error> {
-    let mut spec = Value::deserialize(from)?;
-    Ok(quote_values(&mut spec).and_then(|()| {
-        Spec::deserialize(spec)
-            .map_err(|error| format!("the spec is for another version of the controller: {error}"))
-    }))
+impl From<Stored> for StackObject {
+    fn from(Stored { metadata, spec, status }: Stored) -> Self {
+        let mut reference = None;
+        let spec = spec.ok_or_else(|| "the object has no spec".to_owned()).and_then(|mut spec| {
+            quote_values(&mut spec)?;
+            read_literally(&mut spec, true, &mut reference);
+            Spec::deserialize(spec).map_err(|error| {
+                format!("the spec is for another version of the controller: {error}")
+            })
+        });
+        Self { metadata, spec, reference, status }
+    }
 }
 
-/// CloudFormation takes only text.
+/// Finds the first reference, and reads the escape of one as the command line does. The engine does
+/// that for parameters.
+fn read_literally(value: &mut Value, unescapes: bool, reference: &mut Option<String>) {
+    match value {
+        Value::String(text) => match keelctl_manifest::literal(text) {
+            Ok(plain) if unescapes => *text = plain,
+            Ok(_) => {}
+            Err(found) => _ = reference.get_or_insert(found),
+        },
+        Value::Array(items) => {
+            items.iter_mut().for_each(|it| read_literally(it, unescapes, reference))
+        }
+        Value::Object(map) => {
+            for (key, inner) in map {
+                read_literally(inner, unescapes && key != "stackParameters", reference);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// CloudFormation takes only text, and a parameter's list with commas between its items.
 fn quote_values(spec: &mut Value) -> Result<(), String> {
+    let text = |value: &Value| match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    };
     for list in SCALAR_LISTS {
         let items = spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
         for (at, item) in items.enumerate() {
-            match item.get_mut("value") {
-                Some(value @ (Value::Number(_) | Value::Bool(_))) => {
-                    *value = value.to_string().into()
+            let Some(value) = item.get_mut("value").filter(|it| !it.is_null()) else { continue };
+            let quoted = match value.as_array().filter(|_| list == "stackParameters") {
+                Some(items) => {
+                    let items = items.iter().map(|it| text(it).filter(|it| !it.contains(',')));
+                    items.collect::<Option<Vec<_>>>().map(|items| items.join(","))
                 }
-                Some(Value::Array(_) | Value::Object(_)) => {
-                    return Err(format!("{list}[{at}].value must be text, a number or a boolean"));
-                }
-                _ => {}
-            }
+                None => text(value),
+            };
+            let why = format!(
+                "{list}[{at}].value must be text, a number or a boolean, or for a parameter a list of those with no comma"
+            );
+            *value = quoted.ok_or(why)?.into();
         }
     }
     Ok(())

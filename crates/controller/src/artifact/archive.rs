@@ -3,7 +3,7 @@
 //! They lie end to end in one temporary file with no name. No path of the archive's ever reaches the
 //! file system, so none can lead anywhere, and a killed process leaves nothing behind.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
@@ -11,21 +11,21 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
 use keelctl_stack::fields::{path_in_source, rooted};
+use keelctl_stack::{Files, Member};
 
 /// These two bound the index, which is in memory.
 const MOST_FILES: usize = 100_000;
 const LONGEST_PATH: usize = 1024;
-/// CloudFormation takes no larger template, so a larger file is not kept.
-const LARGEST_FILE: u64 = 1 << 20;
+/// CloudFormation takes no larger template.
+const LARGEST_TEXT: u64 = 1 << 20;
 
 pub(crate) struct Archive {
     content: File,
-    files: HashMap<PathBuf, Entry>,
+    files: BTreeMap<PathBuf, Entry>,
 }
 
 enum Entry {
-    Kept { offset: u64, length: usize },
-    TooLarge,
+    Kept { offset: u64, length: u64, is_executable: bool },
     Link,
 }
 
@@ -43,7 +43,7 @@ impl Archive {
     }
 
     fn index(tar: impl Read) -> io::Result<Self> {
-        let (mut content, mut files, mut offset) = (tempfile::tempfile()?, HashMap::new(), 0);
+        let (mut content, mut files, mut offset) = (tempfile::tempfile()?, BTreeMap::new(), 0);
         for entry in tar::Archive::new(tar).entries()? {
             let mut entry = entry?;
             if entry.path_bytes().len() > LONGEST_PATH {
@@ -57,11 +57,12 @@ impl Archive {
             let found = match () {
                 () if kind.is_symlink() || kind.is_hard_link() => Entry::Link,
                 () if !kind.is_file() => continue,
-                () if entry.size() > LARGEST_FILE => Entry::TooLarge,
+
                 () => {
+                    let is_executable = entry.header().mode().is_ok_and(|mode| mode & 0o111 != 0);
                     let length = io::copy(&mut entry, &mut content)?;
                     offset += length;
-                    Entry::Kept { offset: offset - length, length: length as usize }
+                    Entry::Kept { offset: offset - length, length, is_executable }
                 }
             };
             files.insert(path, found);
@@ -71,20 +72,64 @@ impl Archive {
         }
         Ok(Self { content, files })
     }
+}
 
-    /// The text of a file. The error completes the sentence "The file …".
-    pub(crate) fn text(&self, path: &Path) -> Result<String, String> {
+/// One file's part of the whole.
+struct Part<'a> {
+    content: &'a File,
+    rest: std::ops::Range<u64>,
+}
+
+impl Read for Part<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let most = (self.rest.end - self.rest.start).min(buffer.len() as u64) as usize;
+        let length = self.content.read_at(&mut buffer[..most], self.rest.start)?;
+        self.rest.start += length as u64;
+        Ok(length)
+    }
+}
+
+const LINK: &str = "is or holds a link, and links are not followed";
+
+impl Files for Archive {
+    fn root(&self) -> Option<&Path> {
+        Some(Path::new(""))
+    }
+
+    fn list(&self, start: &Path) -> Result<Vec<Member>, String> {
+        let under = self.files.range(start.to_owned()..).take_while(|it| it.0.starts_with(start));
+        let member = |(path, entry): (&PathBuf, &Entry)| match *entry {
+            Entry::Kept { length, is_executable, .. } => {
+                Ok(Member { path: path.clone(), is_executable, size: length })
+            }
+            Entry::Link => Err(LINK.to_owned()),
+        };
+        let members: Vec<_> = under.map(member).collect::<Result<_, _>>()?;
+        if members.is_empty() { Err("does not exist".to_owned()) } else { Ok(members) }
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read + '_>> {
+        match self.files.get(path) {
+            Some(&Entry::Kept { offset, length, .. }) => {
+                Ok(Box::new(Part { content: &self.content, rest: offset..offset + length }))
+            }
+            _ => Err(io::ErrorKind::NotFound.into()),
+        }
+    }
+
+    fn text(&self, path: &Path) -> Result<String, String> {
         let missing =
             if path_in_source(path).is_some() { "does not exist" } else { "is outside the source" };
-        let (offset, length) = match self.files.get(&rooted(path)).ok_or(missing)? {
-            Entry::Kept { offset, length } => (*offset, *length),
-            Entry::TooLarge => return Err("is over the 1 MB that CloudFormation takes".to_owned()),
-            Entry::Link => return Err("is a link, and links are not followed".to_owned()),
-        };
-        let mut bytes = vec![0; length];
-        self.content
-            .read_exact_at(&mut bytes, offset)
-            .map_err(|error| format!("cannot be read: {error}"))?;
+        let (path, mut bytes) = (rooted(path), Vec::new());
+        match self.files.get(&path).ok_or(missing)? {
+            Entry::Link => return Err(LINK.to_owned()),
+            Entry::Kept { length, .. } if *length > LARGEST_TEXT => {
+                return Err("is over the 1 MB that CloudFormation takes".to_owned());
+            }
+            Entry::Kept { .. } => {}
+        }
+        let read = self.open(&path).and_then(|mut it| it.read_to_end(&mut bytes));
+        read.map_err(|error| format!("cannot be read: {error}"))?;
         String::from_utf8(bytes).map_err(|_| "is not UTF-8 text".to_owned())
     }
 }
@@ -112,7 +157,7 @@ mod tests {
 
     #[test]
     fn only_plain_files_inside_it_can_be_read() {
-        let large = vec![b'x'; LARGEST_FILE as usize + 1];
+        let large = vec![b'x'; LARGEST_TEXT as usize + 1];
         let entries = [
             ("./", EntryType::Directory, &b""[..]),
             ("./a/one.yaml", EntryType::Regular, b"1"),

@@ -29,7 +29,18 @@ impl Reconciler {
     ) -> Result<Consent, ReconcileError> {
         let name = self.object.stack_name();
         if let Some(refusal) = plan.refusals().next() {
-            let message = format!("stack {name} is left alone: {}", refusal.reason);
+            if refusal.address.kind() == "bucket" {
+                let message = format!("{}: {}. {}", refusal.address, refusal.reason, refusal.hint);
+                return Err(ReconcileError::new(
+                    Reason::TemplateUploadFailed,
+                    Retry::Soon,
+                    message,
+                ));
+            }
+            // Most hints are for someone at the command line. One about a resource says what to write.
+            let is_inside = refusal.address.ancestors().count() > 1;
+            let hint = if is_inside { format!(". {}", refusal.hint) } else { String::new() };
+            let message = format!("stack {name} is left alone: {}{hint}", refusal.reason);
             return Err(ReconcileError::new(Reason::UnexpectedStatus, Retry::Soon, message));
         }
         let losses = plan.unasked_losses(&Consent::default());

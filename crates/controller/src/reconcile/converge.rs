@@ -4,11 +4,9 @@ use keelctl_kind::{PlanOptions, Previews};
 use keelctl_manifest::Problems;
 use keelctl_manifest::template::Template;
 use keelctl_plan::digest;
-use keelctl_session::{Error, Goal, Manifests, Plan, Run, Unattended};
+use keelctl_session::{Goal, Manifests, Plan, Run, Unattended};
 use keelctl_stack::fields::Spec;
-use keelctl_stack::{
-    Controlled, DeployPath, INLINE_LIMIT, LiveStack, Phase, Stack, StackKind, Stacks,
-};
+use keelctl_stack::{Controlled, DeployPath, LiveStack, Phase, Stack, StackKind, Stacks};
 use tokio::time::Instant;
 
 use super::error::{EarlyExit, ReconcileError, Retry, in_time};
@@ -17,7 +15,7 @@ use super::ownership::conflict;
 use super::task_state::{Desired, Evaluation, Inputs, StackVersion, Validity};
 use super::values::Values;
 use super::{Next, Reconciler};
-use crate::api::{Reason, State};
+use crate::api::{Key, Reason, State};
 use crate::policy::Destination;
 use crate::shared::Queue;
 
@@ -80,7 +78,13 @@ impl Reconciler {
         match &evaluation.outcome {
             Ok(message) => {
                 self.report_success(&wanted, message);
+                let checked_at = self.status.drift.as_ref().map(|it| it.checked_at.0);
                 due = self.check_drift(&api).await?.map_or(due, |drift| drift.min(due));
+                let is_news = checked_at != self.status.drift.as_ref().map(|it| it.checked_at.0);
+                if is_news && self.is_repair_due(spec) {
+                    self.state.evaluation = None;
+                    return Ok(Next::Now);
+                }
             }
             Err(error) => self.report_error(error),
         }
@@ -131,7 +135,7 @@ impl Reconciler {
         if earlier.is_none() && self.state.evaluation.is_some() {
             self.state.failures = 0;
         }
-        let live = api.describe(self.object.stack_name()).await?;
+        let live = api.describe_with_owner(self.object.stack_name()).await?;
         let lasting = earlier.and_then(|it| Some((it.outcome, it.validity?)));
         let observation = match lasting
             .filter(|(_, validity)| validity.stack == StackVersion::of(live.as_ref()))
@@ -181,7 +185,7 @@ impl Reconciler {
         live: Option<&LiveStack>,
     ) -> Result<Observation, EarlyExit> {
         let (inputs, name) = (&wanted.inputs, self.object.stack_name().to_owned());
-        let stack = self.stack(wanted)?;
+        let stack = self.stack(wanted).await?;
         let adopts = match live {
             Some(live) => self.needs_adoption(live).await?,
             None => false,
@@ -203,25 +207,19 @@ impl Reconciler {
             && self.written.last_applied_values == inputs.values;
         // With nothing new, the text alone decides, and a stack at rest costs no write.
         let previews = if is_verifying || is_resuming { Previews::Verify } else { Previews::Keep };
-        let validity = Validity { stack: StackVersion::of(live), is_opaque: stack.is_opaque() };
+        let validity = Validity {
+            stack: StackVersion::of(live),
+            is_opaque: stack.is_opaque() || stack.has_other_files(),
+        };
         let secrecy = stack.secrecy();
         let (mut session, following) = (self.shared.session(&wanted.destination), self.following());
         session.regions = session.regions.following(following.clone());
-        let lacks_bucket = session.settings.template_bucket.is_none()
-            && stack.template_text().len() > INLINE_LIMIT;
+
         let manifests = Manifests::of::<StackKind>(vec![stack], Problems::default())?;
-        let options = PlanOptions { adopt: adopts, ..PlanOptions::default() };
+        let repair_drift = self.is_repair_due(wanted.spec);
+        let options = PlanOptions { adopt: adopts, repair_drift, ..PlanOptions::default() };
         let mut run = Run::new(&session, &manifests, Goal::Converge(options)).await?;
-        let plan = match in_time(Box::pin(run.plan(previews, &mut Unattended::default()))).await? {
-            Err(Error::Files(problems)) if lacks_bucket => {
-                return Err(ReconcileError {
-                    reason: Reason::TemplateUploadFailed,
-                    ..invalid(problems)
-                }
-                .into());
-            }
-            plan => plan?,
-        };
+        let plan = in_time(Box::pin(run.plan(previews, &mut Unattended::default()))).await??;
         self.state.unverified = None;
 
         let is_current = self.triggers.check_unedited().is_ok() && !is_about_another(&plan, live);
@@ -262,6 +260,11 @@ impl Reconciler {
                 Err(ReconcileError::new(Reason::UnexpectedStatus, Retry::Later, message).into())
             }
             _ => {
+                if repair_drift
+                    && plan.stack_ops().first().is_some_and(|it| it.deployment().is_some())
+                {
+                    self.state.repaired_at = Some(Instant::now());
+                }
                 Box::pin(self.operate((api, &following), &mut run, plan, consent)).await?;
                 self.state.unverified = is_last.then(|| inputs.clone());
                 Ok(Observation::Moved)
@@ -283,7 +286,7 @@ impl Reconciler {
             && attempted.is_some_and(|arn| arn.split('/').nth(1) == Some(&name))
     }
 
-    fn stack(&mut self, wanted: &Wanted<'_>) -> Result<Stack, ReconcileError> {
+    async fn stack(&mut self, wanted: &Wanted<'_>) -> Result<Stack, ReconcileError> {
         let Wanted { spec, checkout, values, .. } = wanted;
         let settings = &self.shared.settings;
         let path = spec.template_path().to_string_lossy();
@@ -296,14 +299,22 @@ impl Reconciler {
             common_tags: settings.stack_tags.clone(),
             former_tags: self.status.last_applied_tags.clone(),
         };
-        let stack = Stack::from_object(
-            self.key.as_owner(),
-            spec,
-            template,
-            &values.by_parameter,
-            controlled,
-        )
-        .map_err(invalid)?;
+        let (owner, spec, values) =
+            (self.key.as_owner(), (*spec).clone(), values.by_parameter.clone());
+        let files = checkout.archive.clone();
+        // It hashes all the code that the template names.
+        let read = move || Stack::from_object(owner, &spec, (template, files), &values, controlled);
+        let stack = tokio::task::spawn_blocking(read).await.map_err(|error| {
+            ReconcileError::new(Reason::UnexpectedStatus, Retry::Soon, error.to_string())
+        })?;
+        let mut stack = stack.map_err(invalid)?;
+        for other in self.shared.objects.all() {
+            let (key, Ok(theirs)) = (Key::of(&*other), &other.spec) else { continue };
+            let place = settings.policy.destination(&key.namespace, theirs);
+            if key.namespace == self.key.namespace && place.as_ref() == Ok(&wanted.destination) {
+                stack.promise_to(other.stack_name(), theirs.moved.as_deref().unwrap_or_default());
+            }
+        }
         // A rollback may still quote a value that has been rotated.
         self.secrets = self.secrets.with(stack.secrets());
         Ok(stack)

@@ -1,9 +1,10 @@
-//! Reporting resources that were changed outside CloudFormation. Nothing is repaired.
+//! Finding resources that were changed outside CloudFormation. A repair is part of the next plan.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use keelctl_plan::listed;
+use keelctl_stack::fields::Spec;
 use keelctl_stack::{Drift, Stacks};
 use tokio::time::Instant;
 
@@ -20,6 +21,16 @@ fn drifted(drift: Drift) -> DriftedResource {
 }
 
 impl Reconciler {
+    /// Whether the next plan is to put back what the last detection found. Once in an interval at
+    /// most, since something else may keep changing a resource.
+    pub(super) fn is_repair_due(&self, spec: &Spec) -> bool {
+        let has_rested =
+            |interval| self.state.repaired_at.is_none_or(|at| at.elapsed() >= interval);
+        spec.repairs_drift()
+            && self.status.drift.as_ref().is_some_and(|it| !it.resources.is_empty())
+            && self.timing.drift.is_some_and(has_rested)
+    }
+
     /// Runs a detection if one is due, and gives the time of the next.
     pub(super) async fn check_drift(&mut self, api: &Stacks) -> Result<Option<Instant>, EarlyExit> {
         let Some(interval) = self.timing.drift else {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use keelctl_stack::Files;
 use keelctl_stack::fields::Spec;
 
 use super::Reconciler;
@@ -15,7 +16,7 @@ use crate::source::{Artifact, SourceKey};
 pub(super) struct Checkout {
     source: SourceKey,
     pub(super) revision: String,
-    archive: Arc<Archive>,
+    pub(super) archive: Arc<Archive>,
 }
 
 fn artifact_failed(retry: Retry, message: String) -> ReconcileError {

@@ -36,8 +36,8 @@ use crate::policy::Destination;
 use crate::shared::{Queue, Shared};
 use crate::triggers::{Interrupted, Triggers};
 
-/// The longest way to Ready takes five: wait, roll back, protect, update, verify.
-const MOST_ROUNDS: u32 = 8;
+/// A long way to Ready has about ten: wait, roll back, move, import, protect, update, verify and the like.
+const MOST_ROUNDS: u32 = 12;
 
 pub(crate) struct Reconciler {
     shared: Arc<Shared>,
@@ -159,6 +159,12 @@ impl Reconciler {
             return Ok(Next::Never);
         }
         let invalid = |why: &String| ReconcileError::new(Reason::InvalidSpec, Retry::Stalled, why);
+        if let Some(reference) = &object.reference {
+            let why = format!(
+                "the controller does not fill in {reference}; use valueFrom, or write $${{ for that very text"
+            );
+            return Err(invalid(&why).into());
+        }
         self.converge(object.spec.as_ref().map_err(invalid)?).await
     }
 

@@ -30,6 +30,10 @@ fn describe(op: &StackOp) -> (&'static str, Reason) {
             ("creating", Reason::UnrecoverableStackFailure)
         }
         StackOp::Deploy(_) => ("updating", Reason::ChangeSetFailed),
+        StackOp::MakeBucket(_) => ("making the bucket for", Reason::TemplateUploadFailed),
+        StackOp::Adopt { .. } => ("adopting", Reason::OwnershipConflict),
+        StackOp::SetPolicy { .. } => ("setting the policy of", Reason::ChangeSetFailed),
+        StackOp::Refactor(_) => ("moving resources into", Reason::ChangeSetFailed),
         StackOp::Delete(_) => ("deleting", Reason::UnrecoverableStackFailure),
         StackOp::Recover { .. } => ("rolling back", Reason::StackRollbackFailed),
         StackOp::Follow(_) => ("waiting for the running operation of", Reason::ChangeSetFailed),
@@ -98,6 +102,10 @@ impl Reconciler {
     ) -> Result<(), EarlyExit> {
         let Some(op) = plan.stack_ops().first().copied() else { return Ok(()) };
         let (doing, reason) = describe(op);
+        let keeps_resources = matches!(
+            op,
+            StackOp::MakeBucket(_) | StackOp::Adopt { .. } | StackOp::SetPolicy { .. }
+        );
         let (deploys, only_waits) = (op.deployment().is_some(), matches!(op, StackOp::Follow(_)));
         let change_set = in_time(run.stage(&mut plan)).await??;
         if deploys {
@@ -107,7 +115,9 @@ impl Reconciler {
         }
         let name = self.object.stack_name().to_owned();
         self.report(State::Progressing, Reason::Progressing, &format!("{doing} stack {name}"));
-        self.status.drift = None;
+        if !keeps_resources {
+            self.status.drift = None;
+        }
         self.state.evaluation = None;
         self.save().await?;
 
@@ -145,6 +155,16 @@ impl Reconciler {
             return Err(
                 ReconcileError::new(Reason::ChangeSetFailed, Retry::Soon, failure.message).into()
             );
+        }
+        if failure.origin == Origin::Upload {
+            let message =
+                [Some(failure.message), failure.hint].into_iter().flatten().collect::<Vec<_>>();
+            return Err(ReconcileError::new(
+                Reason::TemplateUploadFailed,
+                Retry::Soon,
+                message.join("\n"),
+            )
+            .into());
         }
         if failure.origin != Origin::Work {
             return Err(failure.into());

@@ -1,4 +1,4 @@
-//! One stack, one object. The stack's tags say which.
+//! One stack, one object. The stack's tags say which, or else the record of its adoption.
 
 use keelctl_stack::{LiveStack, Object, Phase, manager};
 

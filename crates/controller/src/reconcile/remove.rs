@@ -51,7 +51,7 @@ impl Reconciler {
             destination => destination?,
         };
         let api = self.shared.stacks(&destination).await;
-        let Some(live) = api.describe(name).await? else {
+        let Some(live) = api.describe_with_owner(name).await? else {
             return Ok(Some(format!("stack {name} is gone")));
         };
         if live.status.phase() == Phase::Empty {

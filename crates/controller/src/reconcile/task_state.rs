@@ -18,6 +18,8 @@ pub(super) struct TaskState {
     pub(super) unverified: Option<Inputs>,
     /// Whether this process has seen how the object's last operation ended.
     pub(super) knows_ending: bool,
+    /// When it last began to put drift back.
+    pub(super) repaired_at: Option<Instant>,
     /// Errors of each kind since the last success or change.
     pub(super) errors: u32,
     pub(super) failures: u32,

@@ -107,7 +107,7 @@ impl Reconciler {
             ReconcileError::new(Reason::DependencyNotReady, Retry::WhenReady, message)
         };
         let api = self.shared.stacks(&destination).await;
-        let live = api.describe(stack_name).await?;
+        let live = api.describe_with_owner(stack_name).await?;
         let live =
             live.ok_or_else(|| awaited(format!("does not exist in {}", destination.region)))?;
         let namespace = Object::of(&live).and_then(|owner| owner.namespace);

@@ -50,7 +50,7 @@ pub struct Global {
     /// The IAM role that CloudFormation uses
     #[arg(long, visible_alias = "role-arn", global = true, value_name = "ARN")]
     pub cfn_role_arn: Option<String>,
-    /// The S3 bucket for templates over 51,200 bytes
+    /// The S3 bucket for local code and templates, and large templates [default: keelctl's own]
     #[arg(long, visible_alias = "s3-bucket", global = true, value_name = "BUCKET")]
     pub template_bucket: Option<String>,
     /// Where the templatePath of a document with a sourceRef starts [default: its git root]
@@ -140,6 +140,9 @@ pub struct Reach {
     /// Take over same-named things that are not ours
     #[arg(long)]
     pub adopt: bool,
+    /// Put back the resources of your stacks that were changed outside CloudFormation
+    #[arg(long)]
+    pub repair_drift: bool,
     /// Move nodes to the newest image of their family
     #[arg(long, help_heading = "Nodes")]
     pub update_ami: bool,
@@ -165,6 +168,7 @@ impl Reach {
         PlanOptions {
             prune: self.prune,
             adopt: self.adopt,
+            repair_drift: self.repair_drift,
             update_ami: self.update_ami,
             max_surge: self.max_surge,
             max_unavailable: self.max_unavailable,

@@ -48,6 +48,10 @@ pub enum StackCommand {
         #[arg(long)]
         detailed_exitcode: bool,
     },
+    /// Write a manifest and the template for each stack, whoever deployed it
+    Export(ExportArgs),
+    /// Call off a stack's running update, and wait for its rollback
+    Cancel(NamedArgs),
     /// Bring a stack back from a failed update or rollback
     Recover {
         #[command(flatten)]
@@ -67,6 +71,19 @@ pub enum StackCommand {
         #[arg(long)]
         dry_run: bool,
     },
+}
+
+#[derive(Debug, Args)]
+pub struct ExportArgs {
+    /// The stacks
+    #[arg(required_unless_present = "all", value_name = "NAME")]
+    pub names: Vec<String>,
+    /// Every stack of the region that is not part of another, or of a cluster
+    #[arg(long, conflicts_with = "names")]
+    pub all: bool,
+    /// The folder to write to
+    #[arg(long, value_name = "DIR")]
+    pub out_dir: PathBuf,
 }
 
 #[derive(Debug, Args)]
@@ -97,10 +114,10 @@ pub struct DeployArgs {
     /// The stack, as the AWS CLI takes it
     #[arg(long, conflicts_with = "name", value_name = "NAME")]
     pub stack_name: Option<String>,
-    /// The template, in JSON or YAML; it is sent as written
+    /// The template, in JSON or YAML; the local paths in it are packaged
     #[arg(long, alias = "template", value_name = "FILE")]
     pub template_file: PathBuf,
-    /// Key=Value, or file://PATH of a JSON file; one left out keeps the stack's value
+    /// Key=Value, or file://PATH of JSON, YAML or such lines; one left out keeps the stack's value
     #[arg(long, num_args = 0.., value_name = "KEY=VALUE")]
     pub parameter_overrides: Vec<String>,
     /// Key=Value, or file://PATH; without this flag, the stack's tags stay

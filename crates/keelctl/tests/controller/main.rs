@@ -8,6 +8,7 @@ mod apiserver;
 #[path = "../cli/support/mod.rs"]
 mod support;
 
+mod agreement;
 mod crashes;
 mod deploy;
 mod drop_in;

@@ -197,12 +197,10 @@ fn adoption_takes_the_annotation_and_the_flag() {
     assert_eq!(condition(&rig.reconcile("shop"), "Ready")["reason"], "OwnershipConflict");
     rig.annotate("shop", "keelctl/adopt", "true");
     rig.ready("shop");
-    for stack in ["shop", "stranger"] {
-        assert_eq!(
-            Cloud::tags(&rig.cloud.stack(stack))["cfn-flux-controller/namespace"],
-            "adoption"
-        );
-    }
+    assert_eq!(Cloud::tags(&rig.cloud.stack("shop"))["cfn-flux-controller/namespace"], "adoption");
+    // One with no object's tags is adopted by a record, which touches no resource.
+    assert_eq!(rig.cloud.stack("stranger")["StackStatus"], "CREATE_COMPLETE");
+    rig.cloud.run("stack list").ok().says("CloudFormationStack adoption/stranger");
 }
 
 #[test]

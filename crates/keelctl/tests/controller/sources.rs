@@ -91,10 +91,14 @@ fn nothing_reaches_aws_from_a_bad_artifact_path_or_template() {
 fn only_a_large_template_needs_the_bucket() {
     let template = format!("{SETTING}# {}\n", "padding ".repeat(7000));
     let rig = Rig::new("large", &template);
+    rig.cloud.fault(
+        json!({"kind": "call", "action": "CreateBucket", "effect": "accessDenied", "times": 1000}),
+    );
     let controller = rig.controller("");
     rig.declare("shop", json!({}));
     rig.says("shop", "TemplateUploadFailed", "--template-bucket");
     drop(controller);
+    rig.cloud.heal();
     let mut command = rig.command("--watch-label-selector=test=large");
     let _controller = Server::start(command.env("TEMPLATE_BUCKET", "templates-{region}"));
     rig.says("shop", "TemplateUploadFailed", "templates-us-west-2");

@@ -125,12 +125,14 @@ fn a_number_or_a_boolean_needs_no_quotes() {
     let _controller = rig.controller("");
     let entry = |value: Value| json!([{"key": "Value", "value": value}]);
     rig.declare("shop", json!({"stackTags": entry(json!(7))}));
-    for (value, text) in [(json!(40), "40"), (json!(0.5), "0.5"), (json!(true), "true")] {
+    for (value, text) in
+        [(json!(40), "40"), (json!(0.5), "0.5"), (json!(true), "true"), (json!([1, "b"]), "1,b")]
+    {
         rig.edit("shop", json!({"stackParameters": entry(value)}));
         rig.ready("shop");
         assert_eq!(rig.value("shop"), text);
     }
-    rig.edit("shop", json!({"stackParameters": entry(json!(["a"]))}));
+    rig.edit("shop", json!({"stackParameters": entry(json!({"a": 1}))}));
     rig.says("shop", "InvalidSpec", "stackParameters[0].value must be text");
 }
 

@@ -17,7 +17,11 @@ impl Stacks {
         step: &StepContext,
     ) -> Result<Outputs, Failure> {
         let deployment = &with_inputs(deployment, step)?;
-        step.status("making a change set");
+        step.status(if deployment.artifacts.is_empty() {
+            "making a change set"
+        } else {
+            "uploading, and making a change set"
+        });
         let live = self.describe(&deployment.name).await?;
         let is_this = |live: &&LiveStack| {
             live.status.phase() != Phase::Empty
@@ -157,7 +161,8 @@ impl Stacks {
             self.aws.cloudformation().execute_change_set().change_set_name(&change_set.id);
         // Its default is documented as true. A create says the same through OnStackFailure.
         let request = request.set_disable_rollback(
-            (deployment.base != Base::Absent).then_some(deployment.options.disable_rollback),
+            (deployment.base != Base::Absent && deployment.imports.is_empty())
+                .then_some(deployment.options.disable_rollback),
         );
         let request = request.client_request_token(&token).send();
         let sent = self.aws.call(CloudFormation, "ExecuteChangeSet", request).await.map(drop);
@@ -193,6 +198,14 @@ fn with_inputs(deployment: &Deployment, step: &StepContext) -> Result<Deployment
             }
             Parameter::Plain(input) => *input = Input::Known(step.resolve(input)?),
             Parameter::Secret(_) | Parameter::Previous => {}
+            Parameter::InCluster(holder) => {
+                let name = &deployment.name;
+                let message = format!(
+                    "stack {name}: parameter {key} comes from {holder}, which only the controller reads"
+                );
+                return Err(Failure::refused(message)
+                    .hint("Let the controller deploy it, or give it a `value`."));
+            }
         }
     }
     Ok(deployment)

@@ -5,6 +5,7 @@ use keelctl_plan::{Failure, StepContext};
 
 use crate::cause::{Cause, is_real_failure};
 use crate::events::{self, Since, StackEvent};
+use crate::staging::import_hint;
 use crate::stuck::own_failure;
 use crate::{Deployment, LiveStack, Phase, Secrecy, StackRef, Stacks, cleanup};
 
@@ -164,7 +165,13 @@ impl Stacks {
         cause.hide(&self.secrecy_of(stack, deployment.filter(|_| !has_old_values)).await);
         if let Some(deployment) = deployment {
             deployment.secrets().hide(&mut cause.reason);
-            cause.place = deployment.places.get(&event.logical_id).cloned();
+            let places = &deployment.places;
+            cause.place = places.get(&cause.path).or(places.get(&event.logical_id)).cloned();
+            if StackReason(&cause.reason).is_name_taken() && deployment.imports.is_empty() {
+                let resource = &deployment.evaluated(self.aws.region())["Resources"][&cause.path];
+                let alone = serde_json::json!({"Resources": {&cause.path: resource}});
+                cause.import_hint = import_hint(&alone, &cause.reason);
+            }
         }
         cause
     }

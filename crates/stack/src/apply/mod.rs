@@ -17,7 +17,16 @@ impl Stacks {
     pub async fn run(&self, op: &StackOp, step: &StepContext) -> Result<Outputs, Failure> {
         match op {
             StackOp::Deploy(deployment) => return self.deploy(deployment, step).await,
-            StackOp::Delete(deletion) => self.delete(deletion, step).await?,
+            StackOp::Delete(deletion) => {
+                self.delete(deletion, step).await?;
+                if deletion.is_adopted {
+                    self.forget_adoption(&deletion.stack).await;
+                }
+            }
+            StackOp::MakeBucket(bucket) => self.make_bucket(bucket).await?,
+            StackOp::Adopt { stack, record } => self.adopt(stack, record).await?,
+            StackOp::SetPolicy { stack, policy } => self.set_policy(stack, policy).await?,
+            StackOp::Refactor(refactor) => self.refactor(refactor, step).await?,
             StackOp::Protect { stack, on } => self.set_protection(&stack.id, *on).await?,
             StackOp::Follow(stack) => self.attach(stack, step).await?,
             StackOp::Recover { stack, how, role } => self.recover(stack, how, role, step).await?,
@@ -36,6 +45,11 @@ impl Stacks {
         let token = request_token("recover", stack, newest.as_ref());
         let client = self.aws.cloudformation();
         let sent = match how {
+            Recovery::Cancel => {
+                let request = client.cancel_update_stack().stack_name(&stack.id);
+                let request = request.client_request_token(&token).send();
+                self.aws.call(CloudFormation, "CancelUpdateStack", request).await.map(drop)
+            }
             Recovery::RollBack => {
                 let request =
                     client.rollback_stack().stack_name(&stack.id).set_role_arn(role.clone());
@@ -56,6 +70,7 @@ impl Stacks {
         if let Err(failure) = self.confirm_sent(sent, stack, &token).await {
             let phase = self.describe(&stack.id).await?.map(|live| live.status.phase());
             return Err(match phase {
+                _ if *how == Recovery::Cancel => failure,
                 Some(Phase::UpdateFailed | Phase::RollbackFailed) => failure,
                 _ => Failure::outdated(format!("stack {}: another run rolled it back", stack.name)),
             });

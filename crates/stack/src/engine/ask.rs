@@ -45,6 +45,12 @@ impl Throwaways {
     ) -> Result<(), Failure> {
         let asks = matches!(previews, Previews::Discard | Previews::Keep);
         let Some(deployment) = pending.deployment_to_try().filter(|_| asks) else { return Ok(()) };
+        if pending.lacks_bucket() {
+            pending.notice(
+                "CloudFormation has not checked it: its files are not in S3 yet".to_owned(),
+            );
+            return Ok(());
+        }
         if previews == Previews::Keep && is_alone && pending.is_plain_creation() {
             let _ = api.remove_throwaway(&deployment.name).await;
             return Ok(());
@@ -79,7 +85,10 @@ fn is_premature(failure: &Failure, pending: &PendingPlan<'_>) -> bool {
     match pending.has_stand_ins() {
         true => reason.unknown_types().next().is_none() && !reason.lacks_capability(),
         false => {
-            pending.follows_changes() && (reason.lacks_value() || failure.origin == Origin::Upload)
+            pending.follows_changes()
+                && (reason.lacks_value()
+                    || reason.is_name_taken()
+                    || failure.origin == Origin::Upload)
         }
     }
 }
@@ -92,9 +101,13 @@ pub(super) async fn preview(
 ) -> Result<Option<Preview>, Failure> {
     // A change set that is made before its inputs are must not be the one that runs.
     let is_early = pending.follows_changes() || pending.has_stand_ins();
+    let lacks_bucket = pending.lacks_bucket();
     let Some(deployment) = pending.deployment_to_preview(previews == Previews::Verify) else {
         return Ok(None);
     };
+    if lacks_bucket {
+        return Ok(None);
+    }
     let previews =
         if is_early && previews == Previews::Keep { Previews::Discard } else { previews };
     match api.preview(deployment, previews).await {

@@ -28,8 +28,11 @@ impl Engine<'_> {
         (previews, throwaways): (Previews, &Throwaways),
     ) -> Result<Plan<StackOp>, PlanError> {
         let order = self.order(stacks)?;
+        let stacks = &*self.packaged(stacks).await?;
         let known = self.find(stacks).await?;
         let mut observed = self.observe_all(stacks, &known, Purpose::Converge).await?;
+        self.observe_stages(stacks, &mut observed).await?;
+        self.observe_buckets(stacks, &mut observed).await?;
         let order = self.with_releases_first((stacks, &observed), order);
         let order = order.with_weak_links(self.links(stacks, &observed).await?);
         for (index, stack) in stacks.iter().enumerate() {

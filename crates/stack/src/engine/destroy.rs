@@ -96,7 +96,8 @@ impl Engine<'_> {
     ) -> Result<Plan<StackOp>, Failure> {
         let region = self.options.region.as_deref().unwrap_or_default();
         let api = self.regions.get(region).await;
-        let mut seen = observe(&api, api.describe(name).await?, Purpose::Remove, false).await?;
+        let mut seen =
+            observe(&api, api.describe_with_owner(name).await?, Purpose::Remove, false).await?;
         if let Some(live) =
             seen.live.as_ref().filter(|it| it.status.phase() == Phase::RollbackFailed)
         {

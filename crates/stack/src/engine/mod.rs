@@ -6,6 +6,8 @@ mod destroy;
 mod exports;
 mod observe;
 mod outside;
+mod package;
+mod staging;
 
 pub(crate) use self::ask::Throwaways;
 pub(crate) use self::observe::Engine;

@@ -64,7 +64,7 @@ impl Engine<'_> {
                 (region.to_owned(), names.into_iter().map(str::to_owned).collect::<Vec<_>>());
             async move {
                 let api = self.regions.get(&region).await;
-                let found = match names.len() > FEW || by_tags.contains(region.as_str()) {
+                let mut found = match names.len() > FEW || by_tags.contains(region.as_str()) {
                     true => api.list().await?,
                     false => try_join_all(names.iter().map(|name| api.describe(name)))
                         .await?
@@ -72,6 +72,10 @@ impl Engine<'_> {
                         .flatten()
                         .collect(),
                 };
+                let is_meant = |it: &&mut LiveStack| {
+                    by_tags.contains(region.as_str()) || names.contains(&it.name)
+                };
+                api.read_adoptions(found.iter_mut().filter(is_meant).collect()).await?;
                 Ok::<_, Failure>(
                     found
                         .into_iter()
@@ -101,6 +105,13 @@ impl Engine<'_> {
                 let mut seen = observe(&api, live, purpose, asks_protection).await?;
                 if purpose == Purpose::Converge && !stack.is_suspended {
                     self.look_outside(stack, &mut seen).await?;
+                    if let Some(live) = seen
+                        .live
+                        .as_ref()
+                        .filter(|_| stack.policy.is_some() && seen.template.is_some())
+                    {
+                        seen.policy = api.policy(&live.id).await?;
+                    }
                     if let Some(live) = &seen.live {
                         let wanted = &wanted_values(stack, live, (region, known));
                         let is_given_up =
@@ -146,7 +157,7 @@ pub(super) async fn observe(
             if (asks_protection || DeployPath::of(Some(&live)) != DeployPath::Update)
                 && live.protected.is_none() =>
         {
-            api.describe(&live.id).await?
+            api.describe(&live.id).await?.map(|it| LiveStack { adoption: live.adoption, ..it })
         }
         other => other,
     };

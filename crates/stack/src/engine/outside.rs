@@ -43,13 +43,21 @@ impl Engine<'_> {
             let unread = entries(&seen.after["Resources"])
                 .filter(|(path, it)| it["Type"] == NESTED_STACK && !seen.nested.contains_key(*path))
                 .filter_map(|(path, it)| {
-                    let place = Location::of_url(it["Properties"]["TemplateURL"].as_str()?)?;
-                    Some((path.clone(), place.in_region(region)))
+                    Some((path.clone(), it["Properties"]["TemplateURL"].as_str()?))
                 });
-            let unread: Vec<_> = unread.take(MOST_NESTED - seen.nested.len()).collect();
-            self.read_all(unread.iter().map(|(_, it)| it.clone()).collect(), seen).await?;
+            let (mut local, mut remote) = (Vec::new(), Vec::new());
+            for (path, url) in unread.take(MOST_NESTED - seen.nested.len()) {
+                match stack.packaged.nested.get(url) {
+                    Some(template) => local.push((path, template.value().clone())),
+                    None => {
+                        remote.extend(Location::of_url(url).map(|it| (path, it.in_region(region))))
+                    }
+                }
+            }
+            self.read_all(remote.iter().map(|(_, it)| it.clone()).collect(), seen).await?;
             let known = seen.nested.len();
-            for (path, reading) in unread {
+            seen.nested.extend(local);
+            for (path, reading) in remote {
                 let text = seen.external_values.get(&reading).and_then(Option::as_ref);
                 seen.nested.extend(text.map(|text| (path, parsed(text.expose()))));
             }
@@ -60,6 +68,9 @@ impl Engine<'_> {
             seen.after = in_account(whole, account.as_deref());
         }
         let mut external_values = ExternalValue::all_in(&seen.after, region);
+        let is_own = |key: &String| stack.packaged.artifacts.contains_key(key);
+        external_values
+            .retain(|it| !matches!(&it.place, Location::Object { key, .. } if is_own(key)));
         external_values.extend(stack.ssm_parameters(live.as_ref(), region).into_values());
         // An export cannot change while the stack imports it.
         let imports = |template| ExternalValue::imports_of(template, region);
@@ -106,7 +117,7 @@ impl Engine<'_> {
             let wanted = wanted.map(|(it, seen)| Secrecy::of(it.template.value(), &seen.nested));
             reads.push(async move {
                 let api = self.regions.get(&region).await;
-                let deployed = match api.describe(&name).await? {
+                let deployed = match api.describe_with_owner(&name).await? {
                     Some(live) => {
                         taken.secrecy(&api, &live).await.unwrap_or_else(|_| Secrecy::total())
                     }

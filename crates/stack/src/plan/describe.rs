@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::outside::AS_DEPLOYED;
 use crate::evaluate::entries;
 use crate::events::NESTED_STACK;
+use crate::package::Packaged;
 use crate::stateless::harm;
 use crate::{Effect, EffectKind, stack_address};
 
@@ -127,4 +128,20 @@ pub(super) fn nested_removals(stack: &str, effect: &Effect, before: &Value) -> V
         loss.part_of = Some(whole.clone());
     }
     changes
+}
+
+/// Shows one artifact in place of another by the starts of their hashes, if nothing else differs.
+pub(super) fn shorten_key(field: &mut FieldChange, packaged: &Packaged) {
+    const SHOWN: usize = 12;
+    let Some((old, new)) = field.before.as_str().zip(field.after.as_str()) else { return };
+    let Some(((old_folder, old_name), (folder, name))) =
+        old.rsplit_once('/').zip(new.rsplit_once('/'))
+    else {
+        return;
+    };
+    if old_folder == folder && packaged.artifacts.keys().any(|key| new.ends_with(key)) {
+        let short = |name: &str| format!("…/{}…", name.chars().take(SHOWN).collect::<String>());
+        *field =
+            FieldChange::new(&field.path, short(old_name), short(name)).standing_for([old, new]);
+    }
 }

@@ -8,6 +8,7 @@ pub(crate) mod moves;
 mod named;
 mod offers;
 mod outside;
+mod repair;
 mod request;
 mod secrets;
 mod sources;
@@ -22,8 +23,10 @@ pub(crate) use self::converge::{PendingPlan, Planner, Prerequisites};
 pub(crate) use self::named::delete;
 pub use self::named::{NamedStack, StackVerb};
 pub(crate) use self::sources::{ExportRisk, Source, Sources};
+use crate::bucket::BucketState;
 use crate::nested::Child;
 use crate::owner::{Claim, Object, claim};
+use crate::staging::Staging;
 use crate::{Bucket, ExternalValue, LiveResource, LiveStack, StackOp, stack_address};
 
 /// What the command line adds to the files.
@@ -35,8 +38,14 @@ pub(crate) struct Options {
     pub adopt: bool,
     /// The role that CloudFormation uses, for stacks that name none.
     pub role: Option<String>,
-    /// Where large templates go.
+    /// Where artifacts and large templates go, if not to keelctl's own bucket.
     pub bucket: Option<Bucket>,
+    /// The folder in that one.
+    pub prefix: Option<String>,
+    /// Put back what has drifted.
+    pub repairs_drift: bool,
+    /// The names of the stacks that are planned.
+    pub described: BTreeSet<String>,
     /// The run's other documents, of any kind, which `dependsOn` may name.
     pub others: Vec<keelctl_kind::Source>,
 }
@@ -62,6 +71,12 @@ pub(crate) struct Observed {
     pub(crate) external_values: BTreeMap<ExternalValue, Option<Secret>>,
     /// The parameters that give up a secret which they took from another stack.
     pub(crate) taken_secrets: BTreeSet<String>,
+    /// Its policy, if the files have one too.
+    pub(crate) policy: Option<serde_json::Value>,
+    /// What comes before its update.
+    pub(crate) staging: Staging,
+    /// keelctl's own bucket, if it may come to use that.
+    pub(crate) own_bucket: Option<(Bucket, BucketState)>,
     /// What its last update could not delete.
     pub(crate) left_behind: Vec<LiveResource>,
     /// The stacks that import an export which its new template drops.

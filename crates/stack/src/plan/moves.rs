@@ -14,11 +14,8 @@ use crate::evaluate::{entries, walk};
 use crate::events::NESTED_STACK;
 use crate::names::KEYS;
 use crate::nested::parent_of;
+use crate::staging::RETAIN_AND_IMPORT;
 use crate::{is_stateless, stack_address};
-
-const HOW_TO_MOVE: &str = "To keep it, it has to be moved, and keelctl has no `moved` field yet. \
-    Move it with CloudFormation's stack refactoring; or apply DeletionPolicy: Retain, drop it, and \
-    import it in its new place. To start afresh, apply its removal first, on its own.";
 
 /// One stack's evaluated templates, with the resources of its nested stacks.
 pub(crate) struct Edit<'a> {
@@ -99,6 +96,24 @@ impl<'a> Resource<'a> {
         Some(Identity { resource_type: kind.to_owned(), scope, values: values.to_string() })
     }
 
+    /// What to write so that it becomes `new`, and is kept.
+    fn how_to_become(self, new: Self) -> String {
+        let afresh = "To start afresh, apply its removal first, on its own.";
+        if self.path.contains('/') || new.path.contains('/') || self.edit.region != new.edit.region
+        {
+            return format!("{RETAIN_AND_IMPORT} {afresh}");
+        }
+        let from = if self.is_in_stack_of(new) {
+            self.path.to_owned()
+        } else {
+            self.address().to_string()
+        };
+        let (stack, to) = (new.edit.stack, new.path);
+        format!(
+            "To keep it, add to the spec of stack {stack}: moved: [{{from: {from}, to: {to}}}]. {afresh}"
+        )
+    }
+
     /// Whether `new` looks like this one under another address. Two fixed names tell them apart.
     fn is_twin(self, new: Self) -> bool {
         let (old_side, new_side) =
@@ -144,7 +159,7 @@ pub(crate) fn taken_names(edits: &[Edit]) -> Vec<Vec<Refusal>> {
                     "its name is taken: it and {other} ({kind}) look like one resource, which \
                      CloudFormation would make again rather than move"
                 ),
-                HOW_TO_MOVE,
+                holder.how_to_become(new),
             ),
         })
     };
@@ -161,14 +176,14 @@ pub(crate) fn mark_twins(edits: &[Edit], sections: &mut [Section]) {
         |it: &Resource| !is_stateless(it.resource_type()) && it.resource_type() != NESTED_STACK;
     for old in dropped.filter(|it| !it.is_in(it.edit.after)).filter(holds_data) {
         let Some(twin) = added.iter().find(|new| old.is_twin(**new)) else { continue };
-        let (address, twin) = (old.address(), twin.address());
+        let (address, how, twin) = (old.address(), old.how_to_become(*twin), twin.address());
         let here = sections.iter_mut().filter(|section| section.target.region == old.edit.region);
         let mut changes = here.flat_map(|section| &mut section.changes);
         let Some(change) = changes.find(|it| it.address == address && it.action == Action::Delete)
         else {
             continue;
         };
-        change.notes.push(format!("it and {twin} look like one resource. {HOW_TO_MOVE}"));
+        change.notes.push(format!("it and {twin} look like one resource. {how}"));
         if is_retained(old.declaration) && change.destroys.is_empty() {
             let kind = format!("{}, kept, but dropped for an empty {twin}", old.resource_type());
             change.destroys.push(Loss::new(address, kind, Fate::Replaced));

@@ -5,7 +5,8 @@ use keelctl_plan::{Action, Change, Draft, Failure, Fate, Loss, Plan, Refusal, St
 use super::{Observed, Options, needs_adoption, new_draft, note_left_behind};
 use crate::owner::Object;
 use crate::{
-    Deletion, DeployPath, LiveStack, Phase, StackOp, manager, plan_stabilization, stack_address,
+    Deletion, DeployPath, LiveStack, Phase, Recovery, StackOp, manager, plan_stabilization,
+    stack_address,
 };
 
 /// A stack that is given by its name, and by no document.
@@ -27,6 +28,8 @@ pub enum StackVerb {
         /// Resources to let go of instead, after a delete has failed on them.
         retain: Vec<String>,
     },
+    /// Call off its running update.
+    Cancel,
     /// Wait for its running operation to end.
     Wait,
     /// Bring it out of a failed state, without changing its template.
@@ -118,9 +121,41 @@ fn plan_deletion(
     }
 }
 
+fn plan_cancellation(draft: &mut Draft<StackOp>, live: &LiveStack) -> Result<(), Failure> {
+    let (name, stack) = (&live.name, live.reference());
+    let hint = match live.status.as_str() {
+        "UPDATE_IN_PROGRESS" => {
+            let change = Change::new(draft.target().address.clone(), Action::Update);
+            let shown =
+                draft.show(change.note(
+                    "its update is cancelled and rolled back, which deletes what that has made",
+                ));
+            draft.step(
+                shown,
+                "cancel the update",
+                [],
+                StackOp::Recover { stack, how: Recovery::Cancel, role: None },
+            );
+            return Ok(());
+        }
+        "CREATE_IN_PROGRESS" => format!(
+            "A creation cannot be cancelled. `keelctl stack delete {name}` removes what it makes."
+        ),
+        _ if live.status.phase() == Phase::Busy => {
+            format!("`keelctl stack watch {name}` follows it to its end.")
+        }
+        _ => format!("`keelctl stack events {name}` shows how its last operation ended."),
+    };
+    Err(Failure::new(format!("stack {name} is {}, with no update to cancel", live.status))
+        .hint(hint))
+}
+
 impl StackVerb {
-    /// Drops the resources to skip or retain, which hold for one attempt only.
+    /// Drops what holds for one attempt only: the resources to skip or retain, and a cancellation.
     pub(crate) fn forget_names(&mut self) {
+        if let StackVerb::Cancel = self {
+            *self = StackVerb::Wait;
+        }
         if let StackVerb::Delete { retain: names } | StackVerb::Recover { skip: names } = self {
             names.clear();
         }
@@ -139,7 +174,7 @@ impl StackVerb {
             (StackVerb::Wait, Some(live)) => {
                 draft.check("wait", [], StackOp::Follow(live.reference()));
             }
-            (StackVerb::Recover { .. }, None) => {
+            (StackVerb::Recover { .. } | StackVerb::Cancel, None) => {
                 return Err(crate::inspect::no_such_stack(name, region));
             }
             (_, Some(live)) if live.is_nested => {
@@ -157,6 +192,7 @@ impl StackVerb {
                 let reason = "it has none of keelctl's, eksctl's or the Flux controller's tags";
                 draft.refuse(&address, reason, "If it is meant, add --adopt.");
             }
+            (StackVerb::Cancel, Some(live)) => plan_cancellation(&mut draft, live)?,
             (StackVerb::Delete { retain }, Some(live)) => {
                 check_names("--retain", retain, live, Phase::DeleteFailed, seen)?;
                 let deletion =

@@ -25,6 +25,31 @@ pub(super) struct Request {
     pub(super) outside: OutsideValues,
 }
 
+/// A deployment with the stack's tags and settings, and no template yet.
+pub(super) fn bare_deployment(
+    stack: &Stack,
+    live: Option<&LiveStack>,
+    options: &Options,
+) -> Deployment {
+    let mut tags = live.map(|live| live.tags.clone()).unwrap_or_default();
+    if let Some(wanted) = &stack.tags {
+        let kept = live.map(|live| owner::without_dropped(live, wanted)).unwrap_or_default();
+        tags = owner::retag(&kept, wanted);
+        stack.controlled.iter().for_each(|it| it.retag(&mut tags, wanted));
+    }
+    Deployment {
+        name: stack.name().to_owned(),
+        base: live.map_or(Base::Absent, Base::of),
+        tags,
+        capabilities: stack.capabilities.clone(),
+        role: stack.role.clone().or(options.role.clone()),
+        options: stack.options.clone(),
+        change_set_name: stack.controlled.as_ref().map(|it| it.change_set_name.clone()),
+        key_prefix: stack.controlled.as_ref().map(|it| it.key_prefix.clone()),
+        ..Deployment::default()
+    }
+}
+
 impl Request {
     /// `live` is the stack to update; with none, the request makes a new one.
     pub(super) fn new(
@@ -59,7 +84,21 @@ impl Request {
                 Some(given @ Given { value: GivenValue::Output(from), .. }) => {
                     Some(output(stack, given, from, region, sources)?)
                 }
-                Some(Given { value: GivenValue::InCluster(..), .. }) | None => None,
+                Some(Given { value: GivenValue::InCluster(holder, name), .. })
+                    if previous(key).is_none() =>
+                {
+                    parameters
+                        .insert(key.clone(), Parameter::InCluster(format!("{holder} {name}")));
+                    continue;
+                }
+                Some(Given { value: GivenValue::Previous, path }) if previous(key).is_none() => {
+                    let message = format!("parameter {key} has no deployed value to keep");
+                    return Err(stack
+                        .problem(path, message)
+                        .help("Give it a `value` in place of usePreviousValue."));
+                }
+                Some(Given { value: GivenValue::InCluster(..) | GivenValue::Previous, .. })
+                | None => None,
             };
             let value = match &input {
                 Some(Input::Known(text)) => Some(text.clone()),
@@ -83,30 +122,22 @@ impl Request {
             parameters.extend(parameter.map(|parameter| (key.clone(), parameter)));
         }
 
-        let mut tags = live.map(|live| live.tags.clone()).unwrap_or_default();
-        if let Some(wanted) = &stack.tags {
-            tags = owner::retag(&tags, wanted);
-            stack.controlled.iter().for_each(|it| it.retag(&mut tags, wanted));
-        }
         let outside = OutsideValues::new(stack.ssm_parameters(live, region), seen, sources);
+        let repairs_drift = live.is_some() && (options.repairs_drift || stack.repairs_drift);
+        let own_bucket = seen.own_bucket.as_ref().filter(|_| stack.needs_bucket());
         let deployment = Deployment {
-            name: stack.name().to_owned(),
-            base: live.map_or(Base::Absent, Base::of),
             template: stack.template.text().to_owned(),
             parameters,
-            tags,
-            capabilities: stack.capabilities.clone(),
-            role: stack.role.clone().or(options.role.clone()),
-            options: stack.options.clone(),
-            bucket: options.bucket.clone(),
+            bucket: options.bucket.clone().or(own_bucket.map(|it| it.0.clone())),
+            artifacts: stack.packaged.artifacts.values().cloned().collect(),
+            rollback: stack.options.alarms_over(live),
             places: stack.places(),
             may_nest: stack.may_nest(),
-            is_opaque: stack.is_opaque() || !secret_keys.is_empty(),
+            is_opaque: stack.is_opaque() || !secret_keys.is_empty() || repairs_drift,
+            repairs_drift,
             secret_keys,
             shown_values: outside.known.clone(),
-            change_set_name: stack.controlled.as_ref().map(|it| it.change_set_name.clone()),
-            key_prefix: stack.controlled.as_ref().map(|it| it.key_prefix.clone()),
-            ..Deployment::default()
+            ..bare_deployment(stack, live, options)
         };
         Ok(Self { deployment, values, outside })
     }
@@ -114,8 +145,7 @@ impl Request {
     /// The parameters whose values come from a step that has not run yet.
     fn awaited_keys(&self) -> impl Iterator<Item = &String> {
         let parameters = self.deployment.parameters.iter();
-        let outputs =
-            parameters.filter(|(_, it)| matches!(it, Parameter::Plain(Input::Output { .. })));
+        let outputs = parameters.filter(|(_, it)| it.is_awaited());
         outputs.map(|(key, _)| key).chain(self.outside.awaited_keys())
     }
 
@@ -151,7 +181,7 @@ impl Request {
     pub(super) fn with_stand_ins(&self, stack: &Stack, live: Option<&LiveStack>) -> Deployment {
         let mut deployment = self.deployment.clone();
         for (key, value) in &mut deployment.parameters {
-            if !matches!(value, Parameter::Plain(Input::Output { .. })) {
+            if !value.is_awaited() {
                 continue;
             }
             let declaration = &stack.template.value()["Parameters"][key];
@@ -188,7 +218,9 @@ impl Request {
     fn secret_value(&self, key: &str, old: Option<&String>, is_masked: bool) -> String {
         let is_changed = self.deployment.previewed.changed.contains(key);
         let given = match (self.deployment.parameters.get(key), old) {
-            (Some(Parameter::Plain(_)), _) => return FieldChange::UNKNOWN.to_owned(),
+            (Some(Parameter::Plain(_) | Parameter::InCluster(_)), _) => {
+                return FieldChange::UNKNOWN.to_owned();
+            }
             (Some(Parameter::Previous), Some(old)) if !is_changed => return old.clone(),
             (_, Some(old)) if is_masked && !is_changed => return old.clone(),
             (Some(Parameter::Secret(text)), _) => text.expose(),
@@ -237,7 +269,9 @@ impl Request {
         let users = |(key, _): &(&String, &String)| !owner::is_reserved_tag(key);
         before.set_each("tags", live.iter().flat_map(|live| &live.tags).filter(users));
         after.set_each("tags", self.deployment.tags.iter().filter(users));
-        before.diff(&after).into_iter().chain(stack.options.topic_change(live)).collect()
+        let settings =
+            stack.options.topic_change(live).into_iter().chain(stack.options.alarm_changes(live));
+        before.diff(&after).into_iter().chain(settings).collect()
     }
 }
 

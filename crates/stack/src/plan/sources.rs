@@ -15,6 +15,9 @@ pub(crate) enum Source {
     Changing(StepId, Option<Vec<String>>),
 }
 
+/// The steps that make buckets, by the names of those.
+pub(crate) type BucketSteps = BTreeMap<String, StepId>;
+
 /// An export that an update may change or drop.
 pub(crate) struct ExportRisk {
     pub(crate) name: String,
@@ -36,6 +39,7 @@ pub(crate) struct Sources {
     pub(crate) risks: Vec<ExportRisk>,
     /// The outputs that are built from a secret.
     pub(crate) secret: BTreeSet<ExternalValue>,
+    pub(crate) buckets: BucketSteps,
 }
 
 impl Sources {

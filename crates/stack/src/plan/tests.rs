@@ -263,7 +263,11 @@ fn a_new_logical_id_for_a_named_table_is_refused_as_one_resource() {
     let edit = Edit { stack: "shop", region: REGION, before: &before, after: &after };
     let refusals = taken_names(&[edit]).concat();
     let said: String = refusals.iter().map(|it| format!("{} {}", it.reason, it.hint)).collect();
-    assert!(said.contains("look like one resource") && said.contains("`moved`"), "{said}");
+    assert!(
+        said.contains("look like one resource")
+            && said.contains("moved: [{from: Table, to: Orders}]"),
+        "{said}"
+    );
 }
 
 #[test]

@@ -1,14 +1,14 @@
 //! The checks of a stack and its template that need no cloud.
 
-use keelctl_manifest::{FieldPath, Problem, Problems};
+use keelctl_manifest::{FieldPath, Problem, Problems, is_unknown};
 use keelctl_plan::listed;
 
 use super::{Given, GivenValue, Stack};
 use crate::evaluate::{Scope, text_of};
 use crate::owner::{MOST_CONTROLLED_TAGS, MOST_TAGS, is_reserved_tag};
-use crate::template_check::{self, broken_constraint, is_unknown, suggestion};
+use crate::package::LARGEST_TEMPLATE;
+use crate::template_check::{self, broken_constraint, suggestion};
 
-const LARGEST_TEMPLATE: usize = 1_000_000;
 const LONGEST_PARAMETER: usize = 4096;
 /// What DescribeStacks gives for a NoEcho value.
 const MASK: &str = "****";
@@ -152,7 +152,7 @@ impl Stack {
         let help = if self.keeps_previous_values() {
             "Give each with --parameter-overrides Key=Value."
         } else {
-            "Give each in stackParameters."
+            "Give each in stackParameters, or in one of the parameterFiles."
         };
         let problem = || {
             self.problem(

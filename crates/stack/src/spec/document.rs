@@ -1,7 +1,7 @@
 //! Reading the `CloudFormationStack` document.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use keelctl_manifest::template::Template;
@@ -11,7 +11,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::fields::{Holder, Origin, Reference, Spec, StackTag, path_in_source, rooted};
+use super::settings::Surroundings;
 use super::{Given, GivenValue, Stack};
+use crate::package::{Disk, Package, Reader, plain};
 use crate::{Capability, Object, Tags};
 
 /// One CloudFormation stack.
@@ -32,8 +34,8 @@ struct Metadata {
     namespace: Option<String>,
 }
 
-/// Many stacks often share one template.
-type Templates = HashMap<PathBuf, Result<Arc<Template>, Problem>>;
+/// Many stacks often share their files. Each reader is for one source's root, or for none.
+type Readers = HashMap<Option<PathBuf>, Reader>;
 
 impl Stack {
     /// Reads the documents and their templates, and reports every fault.
@@ -42,8 +44,8 @@ impl Stack {
         source_root: Option<&Path>,
         problems: &mut Problems,
     ) -> Vec<Stack> {
-        let mut templates = Templates::new();
-        documents.iter().filter_map(|it| read(it, source_root, &mut templates, problems)).collect()
+        let mut readers = Readers::new();
+        documents.iter().filter_map(|it| read(it, source_root, &mut readers, problems)).collect()
     }
 }
 
@@ -96,7 +98,14 @@ impl<'a> CheckedSpec<'a> {
                 continue;
             }
             let origin = parameter.value_from.as_ref().map(|from| from.origin());
+            let keeps = parameter.use_previous_value.unwrap_or_default();
             let value = match (&parameter.value, origin) {
+                (None, None) if keeps => GivenValue::Previous,
+                _ if keeps => {
+                    let message = format!("parameter {key} has both a value and usePreviousValue");
+                    fault(&path, message, "Remove one.");
+                    continue;
+                }
                 (Some(text), None) => GivenValue::Text(text.clone()),
                 (None, Some(Some(Origin::Stack(from)))) => GivenValue::Output(from.clone()),
                 (None, Some(Some(Origin::Cluster(holder, from)))) => {
@@ -130,7 +139,8 @@ impl<'a> CheckedSpec<'a> {
     pub(super) fn into_stack(
         self,
         object: Object,
-        template: Arc<Template>,
+        package: Arc<Package>,
+        around: &Surroundings,
         problems: &mut Problems,
     ) -> Stack {
         let Self { spec, document, parameters, tags } = self;
@@ -138,25 +148,26 @@ impl<'a> CheckedSpec<'a> {
             name: name.clone(),
             namespace: namespace.clone().or(object.namespace.clone()),
         };
+        let name = spec.stack_name.clone().unwrap_or_else(|| object.name.clone());
         // The Flux controller grants them all.
-        let all = [Capability::Iam, Capability::NamedIam, Capability::AutoExpand];
+        let capabilities = spec.capabilities.as_deref().unwrap_or(&Capability::ALL);
         let mut stack = Stack {
-            name: spec.stack_name.clone().unwrap_or_else(|| object.name.clone()),
             region: spec.region.clone(),
-            template,
             parameters,
             tags: Some(tags),
-            capabilities: spec.capabilities.as_deref().unwrap_or(&all).iter().copied().collect(),
-            options: crate::DeployOptions::default(),
+            capabilities: capabilities.iter().copied().collect(),
             role: spec.role_arn.clone(),
             assumed_role: spec.assume_role_arn.clone(),
             protection: spec.termination_protection,
             depends_on: spec.depends_on.iter().flatten().map(in_namespace).collect(),
             is_suspended: spec.suspend.unwrap_or_default(),
+            repairs_drift: spec.repairs_drift(),
             object: Some(object),
             document: document.cloned(),
-            controlled: None,
+            ..Stack::new(name, package)
         };
+        stack.read_settings(spec, around, problems);
+        stack.read_transfers(spec, problems);
         stack.read_placeholders(problems);
         for (key, _) in stack.declarations().filter(|(key, _)| !stack.is_secret(key)) {
             if let Some(Given { value: GivenValue::InCluster(Holder::Secret, name), path }) =
@@ -175,15 +186,21 @@ impl<'a> CheckedSpec<'a> {
 fn read(
     document: &Document,
     source_root: Option<&Path>,
-    templates: &mut Templates,
+    readers: &mut Readers,
     problems: &mut Problems,
 ) -> Option<Stack> {
     let CloudFormationStack { metadata, spec, .. } = document.read(problems)?;
-    super::unquoted::check(&spec, document, problems);
+    super::for_controller::check(&spec, document, problems);
     let written = CheckedSpec::check(&spec, Some(document), problems);
-    let template = template_file(document, &spec, source_root).and_then(|path| {
+    let package = template_file(document, &spec, source_root).and_then(|(path, root)| {
         keelctl_manifest::require_regular_file(&path)?;
-        templates.entry(path).or_insert_with_key(|path| Template::read(path).map(Arc::new)).clone()
+        let new = || Reader::new(Arc::new(Disk { root: root.clone() }));
+        let reader = readers.entry(root.clone()).or_insert_with(new);
+        let package = match reader.known(&path) {
+            Some(package) => package,
+            None => reader.read(Template::read(&path)?, &path, problems),
+        };
+        Ok((package, reader.files.clone()))
     });
     let place = |problem: Problem| {
         let field = document.locate(&in_spec("templatePath"));
@@ -199,9 +216,12 @@ fn read(
             (None, None) => problem.at(field).help(start),
         }
     };
-    let template = template.map_err(|problem| problems.push(place(problem))).ok()?;
+    let (package, files) = package.map_err(|problem| problems.push(place(problem))).ok()?;
     let object = Object { name: metadata.name, namespace: metadata.namespace };
-    let stack = written.into_stack(object, template, problems);
+    let folder_of =
+        |path: &FieldPath| files.root().map_or_else(|| document.folder_of(path), Path::to_owned);
+    let around = Surroundings { files: &*files, folder_of: &folder_of };
+    let stack = written.into_stack(object, package, &around, problems);
     // The checks quote values, so a secret must not get to a parameter that is not NoEcho.
     let shown = stack.parameters.iter().filter(|(key, _)| !stack.is_secret(key));
     let mut leaks =
@@ -216,18 +236,16 @@ fn read(
     Some(stack)
 }
 
+/// The template, and the root of the source if the document has one.
 fn template_file(
     document: &Document,
     spec: &Spec,
     source_root: Option<&Path>,
-) -> Result<PathBuf, Problem> {
+) -> Result<(PathBuf, Option<PathBuf>), Problem> {
     let path = spec.template_path();
     let folder = document.folder_of(&in_spec("templatePath"));
-    let plain = |path: &Path| {
-        path.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>()
-    };
     if spec.source_ref.is_none() {
-        return Ok(plain(&folder.join(path)));
+        return Ok((plain(&folder.join(path)), None));
     }
     let git_root = || {
         let folder = std::fs::canonicalize(folder.join(".")).ok()?;
@@ -244,5 +262,5 @@ fn template_file(
             Problem::new("templatePath leads out of the source").help("Give a path inside it.")
         );
     }
-    Ok(file)
+    Ok((file, Some(plain(&root))))
 }

@@ -3,13 +3,16 @@
 //! The command line and the controller both read these types, and the CRD is generated from them.
 //! Those that hold parameters have no `Debug`.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 use crate::Capability;
+pub use crate::package::{path_in_source, rooted};
 
 const USUAL_TEMPLATE: &str = "template.yaml";
 
@@ -27,6 +30,21 @@ pub struct Spec {
     pub source_ref: Option<SourceRef>,
     /// Values for the template's parameters. One that is left out takes its default, but a NoEcho one keeps its value.
     pub stack_parameters: Option<Vec<StackParameter>>,
+    /// Files of parameters, found as templatePath is. A later one wins, and stackParameters wins over all.
+    pub parameter_files: Option<Vec<String>>,
+    /// Existing resources to bring into the stack. An entry does nothing once its resource is there.
+    pub imports: Option<Vec<ResourceImport>>,
+    /// Resources that get another logical ID, or come from another stack. An entry does nothing once that is done.
+    pub moved: Option<Vec<ResourceMove>>,
+    /// The file of the stack's policy, found as templatePath is. Left out, the policy stays.
+    pub stack_policy_path: Option<String>,
+    /// Up to five SNS topics for the stack's events. Left out, they stay; an empty list removes them.
+    #[serde(rename = "notificationARNs")]
+    pub notification_arns: Option<Vec<String>>,
+    /// The ARNs of up to five CloudWatch alarms that roll an operation back. Left out, they stay; an empty list removes them.
+    pub rollback_alarms: Option<Vec<String>>,
+    /// For how many minutes, up to 180, they are watched once all resources are deployed. Left out, it stays.
+    pub rollback_monitoring_minutes: Option<i32>,
     /// Tags for the stack and its resources.
     pub stack_tags: Option<Vec<StackTag>>,
     /// Other CloudFormationStacks that must be ready first.
@@ -46,7 +64,7 @@ pub struct Spec {
     pub capabilities: Option<Vec<Capability>>,
     /// Turns termination protection on or off. Left out, it stays as it is.
     pub termination_protection: Option<bool>,
-    /// How often the controller checks the stack.
+    /// How often the controller checks the stack; by default, every ten minutes.
     pub interval: Option<String>,
     /// How often the controller polls a running operation.
     #[schemars(extend("default" = "5s"))]
@@ -58,7 +76,7 @@ pub struct Spec {
     pub destroy_stack_on_deletion: Option<bool>,
     /// A ConfigMap or Secret in the object's namespace, which the controller fills with the outputs.
     pub write_outputs_to: Option<OutputsTarget>,
-    /// Has the controller report resources that were changed outside CloudFormation.
+    /// Has the controller report, or put back, resources that were changed outside CloudFormation.
     pub drift_detection: Option<DriftDetection>,
 }
 
@@ -68,30 +86,16 @@ impl Spec {
         Path::new(self.template_path.as_deref().unwrap_or(USUAL_TEMPLATE))
     }
 
+    /// Whether drifted resources are to be put back.
+    pub fn repairs_drift(&self) -> bool {
+        self.drift_detection.as_ref().is_some_and(|it| it.mode == Some(DriftMode::Repair))
+    }
+
     /// The parameters that are not written out, each with where it comes from.
     pub fn references(&self) -> impl Iterator<Item = (&String, &ValueFrom)> {
         let parameters = self.stack_parameters.iter().flatten();
         parameters.filter_map(|it| Some((&it.key, it.value_from.as_ref()?)))
     }
-}
-
-/// `path` from a source's root, with no `.` or `..`. `None` if it leads out of the source.
-pub fn path_in_source(path: &Path) -> Option<PathBuf> {
-    let mut inside = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::Normal(name) => inside.push(name),
-            Component::ParentDir if !inside.pop() => return None,
-            _ => {}
-        }
-    }
-    Some(inside)
-}
-
-/// `path` from a source's root, as Flux reads it: a `..` at the root stays there.
-pub fn rooted(path: &Path) -> PathBuf {
-    path.components()
-        .fold(PathBuf::new(), |so_far, part| path_in_source(&so_far.join(part)).unwrap_or_default())
 }
 
 /// A Flux source. On the command line, it is the checkout at `--source-root`.
@@ -129,17 +133,60 @@ impl fmt::Display for SourceKind {
     }
 }
 
-/// A parameter, with either `value` or `valueFrom`.
+/// An existing resource, and its place in the template.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ResourceImport {
+    /// Its name in the template.
+    pub logical_id: String,
+    /// What CloudFormation knows its type by, such as BucketName, with the value.
+    pub identifier: BTreeMap<String, String>,
+}
+
+/// A resource's old address and its new one.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResourceMove {
+    /// Its old logical ID, or stack/NAME/ID for one in another stack of the region.
+    pub from: String,
+    /// Its logical ID in this stack's template.
+    pub to: String,
+}
+
+/// One value, or the items of a list.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum TextOrList {
+    Text(String),
+    List(Vec<String>),
+}
+
+/// CloudFormation takes a list as one text, with commas between the items.
+fn joined<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    match Option::deserialize(from)? {
+        None => Ok(None),
+        Some(TextOrList::Text(text)) => Ok(Some(text)),
+        Some(TextOrList::List(items)) if items.iter().any(|item| item.contains(',')) => {
+            Err(D::Error::custom("an item holds a comma, at which CloudFormation would split it"))
+        }
+        Some(TextOrList::List(items)) => Ok(Some(items.join(","))),
+    }
+}
+
+/// A parameter, with one of `value`, `valueFrom` and `usePreviousValue`.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct StackParameter {
     /// Its name in the template.
     pub key: String,
-    /// Its value.
-    #[schemars(extend("x-verbatim" = true, "x-secret" = "checked"))]
+    /// Its value: text, a number, a boolean, or a list of those.
+    #[serde(default, deserialize_with = "joined", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<TextOrList>", extend("x-verbatim" = true, "x-secret" = "checked"))]
     pub value: Option<String>,
     /// Where its value is. Give one of the three.
     pub value_from: Option<ValueFrom>,
+    /// Keeps the value that the stack has.
+    pub use_previous_value: Option<bool>,
 }
 
 /// Where a parameter's value is.
@@ -226,6 +273,16 @@ pub struct OutputsTarget {
 pub struct DriftDetection {
     /// How often; by default, the object's interval.
     pub interval: Option<String>,
+    /// Whether to `report` drift, which is the default, or to `repair` it too.
+    pub mode: Option<DriftMode>,
+}
+
+/// What to do about drift.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum DriftMode {
+    Report,
+    Repair,
 }
 
 /// A tag.

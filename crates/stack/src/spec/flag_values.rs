@@ -1,11 +1,11 @@
-//! The forms in which the AWS CLI takes a list: as arguments, as JSON, or as `file://` and a file.
+//! The forms in which people keep parameters and tags: as arguments, as JSON, or in a file.
 //!
 //! No message here quotes an argument or a value, which may be a secret.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use keelctl_manifest::{Problem, Problems};
+use keelctl_manifest::{Problem, Problems, parse_texts};
 use keelctl_plan::Secret;
 use serde_json::{Map, Value};
 
@@ -45,7 +45,8 @@ impl PairFlag {
 
 pub(super) struct Pair {
     pub key: String,
-    pub value: Secret,
+    /// Unset keeps the value that the stack has.
+    pub value: Option<Secret>,
     /// Its position, if it was an argument of its own.
     pub argument: Option<usize>,
 }
@@ -53,7 +54,7 @@ pub(super) struct Pair {
 impl Pair {
     fn parse(text: &str, argument: Option<usize>) -> Option<Self> {
         let (key, value) = text.split_once('=')?;
-        Some(Self { key: key.to_owned(), value: Secret::new(value), argument })
+        Some(Self { key: key.to_owned(), value: Some(Secret::new(value)), argument })
     }
 
     /// What a message may call a parameter. The shell may have split an argument off a secret.
@@ -127,7 +128,9 @@ impl PairReader {
                 _ if self.used.contains(place) => continue,
                 "Parameters" => "Give the file to --parameter-overrides too.",
                 "Tags" => "Give the file to --tags too.",
-                "StackPolicy" => "Set it with `aws cloudformation set-stack-policy`.",
+                "StackPolicy" => {
+                    "Set it with a manifest's stackPolicyPath, or with `aws cloudformation set-stack-policy`."
+                }
                 _ => "Only `Parameters` and `Tags` are read.",
             };
             let message = format!("the `{section}` in {name} is not applied");
@@ -136,9 +139,39 @@ impl PairReader {
     }
 }
 
-/// A plain map may have a parameter called `Tags`, whose value is then text.
+/// One of a manifest's `parameterFiles`.
+pub(super) struct ParameterFile {
+    pub parameters: Vec<Pair>,
+    /// The keys of the tags that it has too.
+    pub tags: Vec<String>,
+    pub has_policy: bool,
+}
+
+impl ParameterFile {
+    pub fn parse(name: &str, text: &str) -> Result<Self, Problem> {
+        let Json { value, .. } = Json::parse(name, PathBuf::new(), text)?;
+        let whole = match value.as_object().is_some_and(has_sections) {
+            true => value,
+            false => serde_json::json!({"Parameters": value}),
+        };
+        let section = |flag: PairFlag| match &whole[flag.section()] {
+            Value::Null => Ok(Vec::new()),
+            content => pairs(flag, name, content),
+        };
+        Ok(Self {
+            parameters: section(PairFlag::Parameters)?,
+            tags: section(PairFlag::Tags)?.into_iter().map(|it| it.key).collect(),
+            has_policy: !is_empty(&whole["StackPolicy"]),
+        })
+    }
+}
+
+/// A plain map may have a parameter called `Tags`, whose value is then text or a list of it.
 fn has_sections(document: &Map<String, Value>) -> bool {
-    let is_section = |content: &Value| content.is_object() || content.is_array();
+    let is_entry = |item: &Value| item.as_str().is_none_or(|text| text.contains('='));
+    let is_section = |content: &Value| {
+        content.is_object() || content.as_array().is_some_and(|it| it.iter().all(is_entry))
+    };
     SECTIONS.iter().filter_map(|section| document.get(*section)).any(is_section)
 }
 
@@ -151,37 +184,43 @@ fn is_empty(value: &Value) -> bool {
 fn pairs(flag: PairFlag, name: &str, content: &Value) -> Result<Vec<Pair>, Problem> {
     let (key_field, value_field) = flag.fields();
     let malformed = || {
-        Problem::new(format!("{name} does not hold keys and values for {}", flag.name())).help(format!(
+        Problem::new(format!("{name} does not hold the keys and values of {}", flag.section().to_lowercase())).help(format!(
             r#"Use ["Key=Value"], [{{"{key_field}": …, "{value_field}": …}}] or {{"{}": {{"Key": "Value"}}}}."#,
             flag.section()
         ))
     };
     let pair = |key: &str, value: &Value| {
-        let value = match value {
-            Value::String(text) => text.clone(),
-            Value::Bool(_) => value.to_string(),
-            // Any other has lost its spelling by now: 1.30 reads as 1.3.
-            Value::Number(number) if !number.is_f64() => number.to_string(),
-            _ => {
-                let problem = Problem::new(format!("the value of `{key}` in {name} is not text"));
-                return Err(problem.help("Put it in quotes, with commas between a list's items."));
+        let is_item = |item: &&str| !item.contains(',');
+        let text = match value {
+            Value::Array(items) => {
+                let items = items.iter().map(|item| item.as_str().filter(is_item));
+                items.collect::<Option<Vec<_>>>().map(|items| items.join(","))
             }
+            _ => value.as_str().map(str::to_owned),
         };
-        Ok(Pair { key: key.to_owned(), value: Secret::new(value), argument: None })
+        let text = text.ok_or_else(|| {
+            Problem::new(format!("the value of `{key}` in {name} is not text"))
+.help(r#"Give text, a number, or a list whose items have no comma. An empty value is ""."#)
+        })?;
+        Ok(Pair { key: key.to_owned(), value: Some(Secret::new(text)), argument: None })
+    };
+    let is_kept = |item: &Value| {
+        item["UsePreviousValue"].as_str().is_some_and(|it| it.eq_ignore_ascii_case("true"))
     };
     let item = |item: &Value| match item {
         Value::String(text) => Pair::parse(text, None).ok_or_else(malformed),
+        _ if is_kept(item) => {
+            let key = item[key_field].as_str().ok_or_else(malformed)?.to_owned();
+            Ok(Pair { key, value: None, argument: None })
+        }
         // Parameters may be written as tags are, but never the other way round.
         _ => [(key_field, value_field), PairFlag::Tags.fields()]
             .into_iter()
             .find_map(|(key, value)| Some(pair(item[key].as_str()?, item.get(value)?)))
             .unwrap_or_else(|| Err(malformed())),
     };
-    // Keeping the previous value is what leaving a parameter out does.
-    let is_kept =
-        |item: &Value| item["UsePreviousValue"] == true || item["UsePreviousValue"] == "true";
     match content {
-        Value::Array(items) => items.iter().filter(|it| !is_kept(it)).map(item).collect(),
+        Value::Array(items) => items.iter().map(item).collect(),
         Value::Object(entries) => entries.iter().map(|(key, value)| pair(key, value)).collect(),
         _ => Err(malformed()),
     }
@@ -201,7 +240,7 @@ pub(super) fn list(flag: &str, arguments: &[String], problems: &mut Problems) ->
         .collect()
 }
 
-/// An argument that is JSON, or names a file of it.
+/// An argument that is JSON, or names a file. Each scalar is the text that is written.
 struct Json {
     /// What messages call it.
     name: String,
@@ -224,9 +263,49 @@ impl Json {
     }
 
     fn parse(name: &str, identity: PathBuf, text: &str) -> Result<Self, Problem> {
-        // A syntax error gives its cause and place, and none of the text.
-        let value = serde_json::from_str(text)
-            .map_err(|error| Problem::new(format!("{name} is not valid JSON: {error}")))?;
+        let text = text.trim_start_matches('\u{feff}');
+        if text.trim_start().starts_with(['[', '{'])
+            && !name.ends_with(".yaml")
+            && !name.ends_with(".yml")
+        {
+            // A syntax error gives its cause and place, and none of the text.
+            serde_json::from_str::<Value>(text)
+                .map_err(|error| Problem::new(format!("{name} is not valid JSON: {error}")))?;
+        }
+        let value = lines(name, text)
+            .unwrap_or_else(|| parse_texts(name, text).map(with_usual_sections))?;
         Ok(Self { name: name.to_owned(), identity, value })
+    }
+}
+
+/// A file of `Key=Value` lines as a map. `None` if its first line is not one.
+fn lines(name: &str, text: &str) -> Option<Result<Value, Problem>> {
+    let pair = |(line, number): (&str, usize)| {
+        let is_key = |key: &str| !key.contains(": ") && key.starts_with(char::is_alphanumeric);
+        let (key, value) = line
+            .split_once('=')
+            .filter(|(key, _)| is_key(key))
+            .ok_or_else(|| Problem::new(format!("line {number} of {name} is not Key=Value")))?;
+        let (key, value) = (key.trim(), value.trim());
+        let inside =
+            ['"', '\''].into_iter().find_map(|it| value.strip_prefix(it)?.strip_suffix(it));
+        Ok((key.to_owned(), inside.unwrap_or(value).to_owned()))
+    };
+    let all = text.lines().map(str::trim).zip(1..);
+    let mut pairs =
+        all.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(pair).peekable();
+    pairs.peek().is_none_or(Result::is_ok).then(|| pairs.collect())
+}
+
+/// A deployment file of Git sync, with its sections under CodePipeline's names.
+fn with_usual_sections(file: Value) -> Value {
+    let is_git_sync = file["template-file-path"].is_string() || file["parameters"].is_object();
+    let section = |name: &str| {
+        file.get(name).filter(|it| !it.is_null()).cloned().unwrap_or(Map::new().into())
+    };
+    match is_git_sync {
+        true if file["tags"].is_null() => serde_json::json!({"Parameters": section("parameters")}),
+        true => serde_json::json!({"Parameters": section("parameters"), "Tags": section("tags")}),
+        false => file,
     }
 }

@@ -9,11 +9,11 @@ use keelctl_manifest::{FieldPath, Problem, Problems, closest};
 
 use super::flag_values::{self, Pair, PairFlag, PairReader};
 use super::{Given, GivenValue, Stack};
+use crate::deploy_options::{MOST_ARNS, are_topics};
+use crate::package::{Disk, Reader};
 use crate::{Capability, DeployOptions, Tags};
 
-const MOST_TOPICS: usize = 5;
-
-/// What `stack deploy` was given. A list's argument may also be JSON, or `file://` and a JSON file.
+/// What `stack deploy` was given. A list's argument may also be JSON, or `file://` and a file.
 pub struct Flags {
     /// The stack's name.
     pub name: String,
@@ -47,33 +47,25 @@ impl Stack {
         let overrides = reader.read(PairFlag::Parameters, &flags.parameter_overrides, problems);
         let tags = flags.tags.as_ref().and_then(|it| reader.read(PairFlag::Tags, it, problems));
         reader.warn_of_unused_sections(problems);
-        let mut stack = Stack {
-            name: flags.name.clone(),
-            region: None,
-            document: None,
-            controlled: None,
-            object: None,
-            parameters: BTreeMap::new(),
-            tags: None,
-            capabilities: capabilities(&flags.capabilities, problems),
-            options: DeployOptions {
-                notification_arns: flags.notification_arns.as_ref().map(|it| topics(it, problems)),
-                disable_rollback: flags.disable_rollback,
-                kms_key_id: flags.kms_key_id.clone().filter(|key| !key.is_empty()),
-                force_upload: flags.force_upload,
-            },
-            template: Arc::new(
-                Template::read(&flags.template_file)
-                    .map_err(|problem| problems.push(problem))
-                    .ok()?,
-            ),
-            role: None,
-            assumed_role: None,
-            protection: None,
-            depends_on: Vec::new(),
-            is_suspended: false,
+        let capabilities = capabilities(&flags.capabilities, problems);
+        let options = DeployOptions {
+            notification_arns: flags.notification_arns.as_ref().map(|it| topics(it, problems)),
+            disable_rollback: flags.disable_rollback,
+            kms_key_id: flags.kms_key_id.clone().filter(|key| !key.is_empty()),
+            force_upload: flags.force_upload,
+            ..DeployOptions::default()
         };
-        stack.parameters = stack.declared_overrides(&overrides.unwrap_or_default(), problems);
+        let template = Template::read(&flags.template_file).map_err(|it| problems.push(it)).ok()?;
+        let package = Reader::new(Arc::new(Disk { root: None })).read(
+            template,
+            &flags.template_file,
+            problems,
+        );
+        let mut stack = Stack { capabilities, options, ..Stack::new(flags.name.clone(), package) };
+        // Leaving a parameter out keeps its value, and lets a new stack take the default.
+        let overrides = overrides.into_iter().flatten().filter(|it| it.value.is_some());
+        let overrides: Vec<_> = overrides.map(|it| (it, FieldPath::root())).collect();
+        stack.parameters = stack.declared_overrides(&overrides, problems);
         stack.read_placeholders(problems);
         stack.tags = tags.map(|tags| stack.public_tags(tags, problems));
         stack.check(problems);
@@ -82,27 +74,34 @@ impl Stack {
 
     /// One file often serves several templates, so the AWS CLI passes over a key that a template
     /// lacks. Only one that misspells a parameter with no other value is kept, for the check to refuse.
-    fn declared_overrides(
+    pub(super) fn declared_overrides(
         &self,
-        pairs: &[Pair],
+        pairs: &[(Pair, FieldPath)],
         problems: &mut Problems,
     ) -> BTreeMap<String, Given> {
-        let keys: BTreeSet<&str> = pairs.iter().map(|pair| pair.key.as_str()).collect();
+        let keys: BTreeSet<&str> = pairs
+            .iter()
+            .map(|it| &it.0.key)
+            .chain(self.parameters.keys())
+            .map(String::as_str)
+            .collect();
         let declared: BTreeSet<&str> = self.declarations().map(|(key, _)| key.as_str()).collect();
         let unset = &declared - &keys;
         let mut parameters = BTreeMap::new();
-        for pair @ Pair { key, value, .. } in pairs {
+        for (pair @ Pair { key, value, .. }, path) in pairs {
             let is_misspelt =
                 || !problems.is_full() && closest(key, unset.iter().copied()).is_some();
             if !declared.contains(key.as_str()) && !is_misspelt() {
                 let message =
                     format!("{} is not used: the template has no such parameter", pair.name());
                 let help = "Put quotes around a value that has spaces.";
-                let problem = Problem::new(message).warning();
+                let problem = self.problem(path, message).warning();
                 problems.push(if pair.argument.is_some() { problem.help(help) } else { problem });
             } else {
-                let value = GivenValue::Text(value.expose().to_owned());
-                parameters.insert(key.clone(), Given { value, path: FieldPath::root() });
+                let value = value
+                    .as_ref()
+                    .map_or(GivenValue::Previous, |it| GivenValue::Text(it.expose().to_owned()));
+                parameters.insert(key.clone(), Given { value, path: path.clone() });
             }
         }
         parameters
@@ -117,7 +116,7 @@ impl Stack {
                 let help = "A tag is shown to all. Give parameters to --parameter-overrides alone.";
                 problems.push(Problem::new(message).help(help));
             } else {
-                tags.insert(key, value.expose().to_owned());
+                tags.extend(value.map(|it| (key, it.expose().to_owned())));
             }
         }
         tags
@@ -139,10 +138,8 @@ fn capabilities(arguments: &[String], problems: &mut Problems) -> BTreeSet<Capab
 
 fn topics(arguments: &[String], problems: &mut Problems) -> BTreeSet<String> {
     let topics = BTreeSet::from_iter(flag_values::list("--notification-arns", arguments, problems));
-    let is_topic = |arn: &String| matches!(arn.split(':').collect::<Vec<_>>()[..], ["arn", _, "sns", _, _, name] if !name.is_empty());
-    if topics.len() > MOST_TOPICS || !topics.iter().all(is_topic) {
-        let message =
-            format!("--notification-arns takes the ARNs of up to {MOST_TOPICS} SNS topics");
+    if !are_topics(&topics) {
+        let message = format!("--notification-arns takes the ARNs of up to {MOST_ARNS} SNS topics");
         let help = "Write each like arn:aws:sns:us-west-2:123456789012:deploys.";
         problems.push(Problem::new(message).help(help));
     }

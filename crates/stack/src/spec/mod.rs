@@ -6,11 +6,15 @@ mod document;
 pub mod fields;
 mod flag_values;
 mod flags;
+mod for_controller;
 mod object;
 mod placeholder;
+mod settings;
+mod transfers;
 mod unquoted;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use keelctl_kind::Source;
 use keelctl_manifest::template::Template;
@@ -29,7 +33,8 @@ use crate::events::NESTED_STACK;
 use crate::external_value::{ExternalValue, Location};
 use crate::observe::is_mask;
 use crate::owner::Object;
-use crate::{Capability, LiveStack, Tags};
+use crate::package::{Package, Packaged, Store};
+use crate::{Bucket, Capability, INLINE_LIMIT, Import, LiveStack, Move, Tags};
 
 /// The documents that this engine reads.
 pub const KIND: DocumentType = DocumentType {
@@ -47,7 +52,19 @@ pub struct Stack {
     pub(crate) controlled: Option<Controlled>,
     /// Unset for `stack deploy`.
     pub(crate) object: Option<Object>,
-    pub(crate) template: std::sync::Arc<Template>,
+    /// As it is written, and after [`Stack::pack`] as it is sent.
+    pub(crate) template: Arc<Template>,
+    pub(crate) package: Arc<Package>,
+    pub(crate) packaged: Packaged,
+    /// The other files that its document names, each with its text.
+    pub(crate) included: Vec<(String, String)>,
+    /// Unset leaves it as it is.
+    pub(crate) policy: Option<Value>,
+    pub(crate) moved: Vec<Move>,
+    /// The entries of other stacks' `moved` that name this one, each with the name of its stack.
+    pub(crate) promised: Vec<(String, Move)>,
+    pub(crate) imports: Vec<Import>,
+    pub(crate) repairs_drift: bool,
     pub(crate) parameters: BTreeMap<String, Given>,
     /// Unset leaves them as they are.
     pub(crate) tags: Option<Tags>,
@@ -73,6 +90,8 @@ pub(crate) struct Given {
 pub(crate) enum GivenValue {
     Text(String),
     Output(StackOutput),
+    /// Whatever the stack has.
+    Previous,
     /// In the Secret or ConfigMap of this name, which only the controller can read.
     InCluster(Holder, String),
 }
@@ -86,6 +105,51 @@ impl StackOutput {
 }
 
 impl Stack {
+    /// A stack of which nothing more is asked.
+    fn new(name: String, package: Arc<Package>) -> Self {
+        Self {
+            name,
+            region: None,
+            document: None,
+            controlled: None,
+            object: None,
+            template: package.template.clone(),
+            package,
+            packaged: Packaged::default(),
+            included: Vec::new(),
+            policy: None,
+            moved: Vec::new(),
+            promised: Vec::new(),
+            imports: Vec::new(),
+            repairs_drift: false,
+            parameters: BTreeMap::new(),
+            tags: None,
+            capabilities: BTreeSet::new(),
+            options: crate::DeployOptions::default(),
+            role: None,
+            assumed_role: None,
+            protection: None,
+            depends_on: Vec::new(),
+            is_suspended: false,
+        }
+    }
+
+    /// Puts an object of `bucket` in place of each local path in its template.
+    pub(crate) fn pack(&mut self, region: &str, bucket: &Bucket) {
+        let store = Store { region, bucket: &bucket.name, folder: bucket.folder() };
+        self.template = Arc::new(self.package.pack(&store, &mut self.packaged));
+    }
+
+    /// Whether deploying it puts anything in S3.
+    pub fn needs_bucket(&self) -> bool {
+        self.package.has_files() || self.template.text().len() > INLINE_LIMIT
+    }
+
+    /// Whether it is read from more files than its template.
+    pub fn has_other_files(&self) -> bool {
+        self.package.has_files() || !self.included.is_empty()
+    }
+
     /// The stack's name.
     pub fn name(&self) -> &str {
         &self.name
@@ -169,7 +233,7 @@ impl Stack {
     /// does: going back to a default would change it unseen.
     pub(crate) fn keeps(&self, key: &str) -> bool {
         match self.parameters.get(key) {
-            Some(given) => matches!(given.value, GivenValue::InCluster(..)),
+            Some(given) => matches!(given.value, GivenValue::InCluster(..) | GivenValue::Previous),
             None => self.keeps_previous_values() || self.is_secret(key),
         }
     }
@@ -267,19 +331,13 @@ impl Stack {
 
     /// Whether the same text and visible parameters can mean another stack than last time.
     pub fn is_opaque(&self) -> bool {
-        self.may_nest()
-            || self.declarations().any(|(_, declaration)| is_no_echo(declaration) || is_from_ssm(declaration))
-            // SSM references with no version are read again at every update.
-            || self.template.text().contains("{{resolve:ssm:")
-            || self.template.text().contains("GetStackOutput")
+        self.package.is_opaque
     }
 
-    /// Where each resource is in the template's file.
+    /// Where each resource is in the user's files.
     pub(crate) fn places(&self) -> BTreeMap<String, String> {
-        let place = |id: &String| {
-            let location = self.template.locate(&FieldPath::dotted("Resources").key(id));
-            (id.clone(), format!("{}:{}", location.file(), location.line()))
-        };
-        entries(&self.template.value()["Resources"]).map(|(id, _)| place(id)).collect()
+        let mut places = BTreeMap::new();
+        self.package.add_places("", &mut places);
+        places
     }
 }

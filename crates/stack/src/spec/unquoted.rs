@@ -1,29 +1,19 @@
 //! Values that would reach the controller as other text than the command line reads.
 
-use keelctl_manifest::{Document, FieldPath, Problem, Problems};
-
-use super::fields::Spec;
-
-/// Kubernetes reads an unquoted `1.10` as 1.1, `010` as 8 and `yes` as true, and stores only that.
-pub(super) fn check(spec: &Spec, document: &Document, problems: &mut Problems) {
-    if spec.source_ref.is_none() {
-        return;
-    }
-    for (list, length) in [
-        ("spec.stackParameters", spec.stack_parameters.as_ref().map_or(0, Vec::len)),
-        ("spec.stackTags", spec.stack_tags.as_ref().map_or(0, Vec::len)),
-    ] {
-        for path in (0..length).map(|at| FieldPath::dotted(list).index(at).key("value")) {
-            if document.unquoted_at(&path).is_some_and(is_respelt) {
-                let message = format!("Kubernetes would not store `{path}` as it is written");
-                let problem = Problem::new(message).at(document.locate(&path));
-                problems.push(problem.help("Put it in quotes."));
-            }
-        }
-    }
+/// Whether Kubernetes reads an unquoted `text` as a boolean.
+pub(super) fn is_boolean(text: &str) -> bool {
+    let lower = text.to_lowercase();
+    let is_spelt = text == text.to_uppercase() || text.get(1..) == lower.get(1..);
+    is_spelt && ["y", "n", "yes", "no", "on", "off", "true", "false"].contains(&lower.as_str())
 }
 
-fn is_respelt(text: &str) -> bool {
+/// Whether it reads it as anything but text.
+pub(super) fn is_typed(text: &str) -> bool {
+    is_boolean(text) || is_respelt(text) || text.parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+/// Kubernetes reads an unquoted `1.10` as 1.1, `010` as 8 and `yes` as true, and stores only that.
+pub(super) fn is_respelt(text: &str) -> bool {
     let lower = text.to_lowercase();
     if ["y", "n", "yes", "no", "on", "off", "true", "false"].contains(&lower.as_str()) {
         return !matches!(text, "true" | "false");

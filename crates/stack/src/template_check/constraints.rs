@@ -1,16 +1,11 @@
 //! What a template asks of its parameters' values: their constraints, and its `Rules`.
 
-use keelctl_manifest::FieldPath;
+use keelctl_manifest::{FieldPath, is_unknown};
 use regex_lite::Regex;
 use serde_json::Value;
 
 use super::report::{Report, suggestion};
 use crate::evaluate::{Scope, entries, text_of};
-
-/// Whether a value holds the stand-in for a reference that is not known yet.
-pub(crate) fn is_unknown(text: &str) -> bool {
-    text.contains("keelctl-unknown")
-}
 
 /// What is wrong with `text` as the value of `key`, and what to do. A secret is never quoted.
 pub(crate) fn broken_constraint(

@@ -13,7 +13,7 @@ mod tests;
 use keelctl_manifest::Problems;
 use keelctl_manifest::template::Template;
 
-pub(crate) use self::constraints::{broken_constraint, is_unknown};
+pub(crate) use self::constraints::broken_constraint;
 use self::report::Report;
 pub(crate) use self::report::suggestion;
 use crate::evaluate::{Expansion, Scope};

@@ -87,16 +87,17 @@ fn what_cloudformation_takes_is_no_fault() {
 #[test]
 fn a_value_is_held_to_its_constraints_up_to_their_limits() {
     let (number, text, list) = ("Number", "String", "CommaDelimitedList");
+    let unknown = keelctl_manifest::stand_in("x");
     for (declaration, taken, refused) in [
         (json!({"Type": number, "MaxValue": 100}), "100", "500"),
         (json!({"Type": number, "MinValue": "1"}), "1", "0.5"),
         (json!({"Type": number, "AllowedValues": [1, 7]}), "7", "3"),
-        (json!({"Type": number}), "keelctl-unknown-1", "many"),
+        (json!({"Type": number}), unknown.as_str(), "many"),
         (json!({"Type": "List<Number>"}), "1, 2", "1,b"),
         (json!({"Type": text, "MaxLength": 3}), "été", "four"),
         (json!({"Type": text, "MinLength": 1}), "a", ""),
         (json!({"Type": text, "AllowedPattern": "a|[0-9]+"}), "12", "a1"),
-        (json!({"Type": text, "AllowedPattern": "[0-9]+"}), "x-keelctl-unknown", "x"),
+        (json!({"Type": text, "AllowedPattern": "[0-9]+"}), &format!("x-{unknown}"), "x"),
         (json!({"Type": text, "AllowedValues": [true, false]}), "yes", "maybe"),
         (json!({"Type": text, "AllowedValues": [1.1, 8]}), "1.10", "1.2"),
         (json!({"Type": list, "AllowedValues": ["a", "b"]}), "a, b", "a,hunter2"),

@@ -20,6 +20,7 @@ use crate::nodegroup::user_data::boot::Join;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[allow(clippy::large_enum_variant, reason = "a plan has a few of these for each group")]
 pub enum GroupOp {
     /// Import an SSH key into EC2.
     ImportKey { name: String, public_key: String, tags: Tags },

@@ -11,6 +11,7 @@ mod manual;
 mod rollout;
 mod scale;
 mod stack;
+mod stack_export;
 
 use super::args::{Cli, Command, Format, SandboxCommand};
 use super::context::Context;

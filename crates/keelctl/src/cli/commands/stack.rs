@@ -43,6 +43,12 @@ pub async fn run(context: &Context<'_>, command: &StackCommand) -> Result<Exit, 
                 false => done(converge(context, subject, &stack.permissions).await),
             }
         }
+        StackCommand::Cancel(stack) => done(
+            converge(context, (nothing, goal(stack, StackVerb::Cancel)), &stack.permissions).await,
+        ),
+        StackCommand::Export(args) => {
+            done(super::stack_export::export(&region(context).await?, context.output, args).await)
+        }
         StackCommand::List => done(list(context).await),
         StackCommand::Outputs { name, key } => done(outputs(context, name, key.as_deref()).await),
         StackCommand::Events { stack, limit } => {
@@ -110,11 +116,12 @@ async fn deploy(context: &Context<'_>, args: &DeployArgs) -> Result<(), Error> {
     };
     let mut problems = Problems::default();
     let stacks = Vec::from_iter(Stack::from_flags(&flags, &mut problems));
+    let is_inline = !stacks.iter().any(Stack::needs_bucket);
     let manifests = &Manifests::of::<StackKind>(stacks, problems)?;
     let mut warnings = manifests.warnings().clone();
     let asks_for_upload =
         args.force_upload || args.kms_key_id.as_ref().is_some_and(|it| !it.is_empty());
-    if asks_for_upload && context.global.template_bucket.is_none() {
+    if asks_for_upload && is_inline && context.global.template_bucket.is_none() {
         let message = "nothing is uploaded, so --force-upload and --kms-key-id have no effect";
         warnings.push(Problem::new(message).help("Name a bucket with --s3-bucket.").warning());
     }
@@ -134,6 +141,20 @@ async fn deploy(context: &Context<'_>, args: &DeployArgs) -> Result<(), Error> {
     match plan.stack_ops()[..] {
         [] => return unless_empty(false),
         [StackOp::Deploy(_)] => {}
+        [StackOp::MakeBucket(_), ..] => {
+            let failure = Failure::new(
+                "the change set needs files in S3, and keelctl's bucket is not made yet",
+            );
+            return Err(failure
+                .hint("Name a bucket with --s3-bucket, or leave --no-execute-changeset out.")
+                .into());
+        }
+        [StackOp::Adopt { .. }, ..] => {
+            let failure = Failure::new("an adoption is no part of a change set");
+            return Err(failure
+                .hint("Adopt the stack first, without --no-execute-changeset.")
+                .into());
+        }
         _ => {
             let failure = Failure::new("the stack takes no change set in the state that it is in");
             let hint = "Leave --no-execute-changeset out, and keelctl deals with that first.";
@@ -149,12 +170,10 @@ async fn deploy(context: &Context<'_>, args: &DeployArgs) -> Result<(), Error> {
 async fn list(context: &Context<'_>) -> Result<(), Error> {
     let stacks = region(context).await?;
     let region = stacks.aws().region();
-    let mut statuses: Vec<_> = stacks
-        .list()
-        .await?
-        .iter()
-        .map(|live| StackStatus::of(live, region, &Secrets::default()))
-        .collect();
+    let mut all = stacks.list().await?;
+    stacks.read_adoptions(all.iter_mut().collect()).await?;
+    let mut statuses: Vec<_> =
+        all.iter().map(|live| StackStatus::of(live, region, &Secrets::default())).collect();
     statuses.sort_by(|a, b| a.name.cmp(&b.name));
     view::listing(context.output, region, &statuses);
     Ok(())

@@ -40,3 +40,16 @@ fn a_role_that_cannot_be_assumed_stops_the_run_and_the_rest_has_no_effect() {
     cloud.edit("it.yaml", "1h", "daily");
     cloud.run("validate -f it.yaml").exits(1).says("`daily` is not a duration");
 }
+
+#[test]
+fn the_plan_of_a_new_object_with_a_secret_shows_what_the_controller_will_make() {
+    let cloud = described(&TEMPLATE.replace("Default: 30", "NoEcho: true"));
+    cloud.append(
+        "it.yaml",
+        "  stackParameters: [{key: Timeout, valueFrom: {secretKeyRef: {name: db, key: t}}}]\n",
+    );
+    let plan = cloud.run("plan -f it.yaml --out saved").ok();
+    plan.says("+ Queue").says("parameters.Timeout (hidden)").says("only the controller can apply");
+    cloud.run("apply --plan saved --yes").exits(3).says("only the controller reads");
+    cloud.is_empty();
+}

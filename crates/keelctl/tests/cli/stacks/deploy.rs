@@ -94,8 +94,7 @@ fn an_edit_and_its_reverse_and_the_edit_again_all_run_under_the_longest_name() {
 #[test]
 fn a_large_template_goes_through_s3_under_a_name_made_from_its_content() {
     let cloud = with_template(&format!("{TEMPLATE}# {}\n", "padding ".repeat(7000)));
-    cloud
-        .without_writes(|| cloud.run(DEPLOY).exits(1).says("over 51200").says("--template-bucket"));
+
     cloud
         .run(&format!("{DEPLOY} --s3-bucket missing"))
         .exits(1)
@@ -110,6 +109,13 @@ fn a_large_template_goes_through_s3_under_a_name_made_from_its_content() {
         .ok();
     assert_eq!(cloud.s3("GET", "/templates?list-type=2", "").matches("<Key>ci/").count(), 1);
     cloud.without_writes(|| cloud.run(DEPLOY).ok().says("No changes."));
+
+    cloud.run(&format!("{DEPLOY} --parameter-overrides Timeout=6")).ok().says("+ bucket/keelctl-");
+    assert!(
+        cloud
+            .s3("GET", "/keelctl-123456789012-us-west-2?list-type=2", "")
+            .contains("<Key>keelctl/")
+    );
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn a_value_that_would_arrive_changed_or_stands_in_the_wrong_place_is_refused_uns
     home.write("t.yaml", with_secret().read("t.yaml"));
     for (arguments, fault) in [
         (
-            r#"shop --parameter-overrides {"Timeout":1.30}"#,
+            r#"shop --parameter-overrides {"Timeout":null}"#,
             "`Timeout` in --parameter-overrides is not text",
         ),
         ("shop --parameter-overrides Password=****", "the mask that AWS prints"),

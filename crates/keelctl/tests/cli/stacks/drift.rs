@@ -62,3 +62,32 @@ managedNodeGroups: [{name: web, desiredCapacity: 1, minSize: 1, maxSize: 2}]
     cloud.apply().ok();
     cloud.run("plan -f it.yaml --drift --detailed-exitcode").ok().never_says("drifted");
 }
+
+#[test]
+fn a_repair_shows_and_restores_what_drifted_in_nested_stacks_too_and_hides_secrets() {
+    let cloud = nesting(&two_parameters());
+    let secret =
+        "Parameters:\n  Password: {Type: String, NoEcho: true, Default: hunter2}\nResources:";
+    cloud.edit("t.yaml", "Resources:", secret);
+    cloud.append(
+        "t.yaml",
+        &stored("Secret", "!Ref Password")
+            .replace("Type: String", "Type: String\n      Description: ours"),
+    );
+    cloud.apply().ok();
+    cloud.run("plan -f it.yaml --repair-drift --detailed-exitcode").ok();
+    put(&cloud, "/Changed", "theirs");
+    cloud.ssm("DeleteParameter", json!({"Name": "/Gone"}));
+    let edit = json!({"Name": "/Secret", "Value": "hunter2", "Description": "leaked", "Overwrite": true, "Type": "String"});
+    cloud.ssm("PutParameter", edit);
+    cloud
+        .run("plan -f it.yaml --repair-drift --out saved")
+        .ok()
+        .says("Value theirs → ours")
+        .says("is made again, empty")
+        .says("Description (hidden)")
+        .never_says("leaked");
+    cloud.run("apply --plan saved --yes").ok();
+    assert_eq!(["/Changed", "/Gone"].map(|name| super::value(&cloud, name)), ["ours", "ours"]);
+    cloud.run("stack drift shop --detailed-exitcode").ok();
+}

@@ -27,7 +27,7 @@ fn a_named_table_is_not_moved_between_stacks_by_deleting_it() {
             .run(ANYTHING)
             .exits(3)
             .says("its name is taken: it and stack/old/Table")
-            .says("`moved`")
+            .says("moved: [{from: stack/old/Table, to: Table}]")
     });
 }
 

@@ -105,6 +105,7 @@ fn an_output_that_is_built_from_a_secret_is_printed_only_by_its_key() {
 #[test]
 fn the_reason_of_a_resource_that_is_given_a_secret_is_printed_only_when_asked_for() {
     let cloud = made_by_hand();
+    cloud.append("it.yaml", "  stackTags: [{key: team, value: data}]\n");
     let reason = format!("not authorized to store {SECRET}");
     cloud.fault(json!({"kind": "resource", "logicalId": "Stored", "reason": reason, "times": 1}));
     let ran = cloud.run("apply -f it.yaml --yes --adopt -v").exits(1);

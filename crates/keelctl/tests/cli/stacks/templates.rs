@@ -12,7 +12,10 @@ use crate::support::{Cloud, Home, Server, data};
 #[ignore = "needs data"]
 fn all_of_awss_sample_templates_validate_given_their_required_parameters() {
     let folder = data("cloudformation");
-    let mut documents = Vec::new();
+    let (home, mut documents) = (Home::offline(), Vec::new());
+    // The data has the templates without the code that they name.
+    home.write("lambda/app.py", "");
+    home.write("src/app.py", "");
     for (index, path) in
         fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).enumerate()
     {
@@ -22,13 +25,14 @@ fn all_of_awss_sample_templates_validate_given_their_required_parameters() {
             .into_iter()
             .flatten()
             .filter(|(_, it)| it.get("Default").is_none());
-        let parameters: Value = required.map(|(key, it)| json!({"key": key, "value": it["AllowedValues"].get(0).unwrap_or(&json!("keelctl-unknown"))})).collect();
+        let parameters: Value = required.map(|(key, it)| json!({"key": key, "value": it["AllowedValues"].get(0).unwrap_or(&json!("${ssm./x}"))})).collect();
+        let name = format!("{index}.template");
+        home.write(&name, fs::read(&path).unwrap());
         documents.push(
-            manifest(&format!("s{index}"), &json!(path).to_string())
+            manifest(&format!("s{index}"), &name)
                 + &format!("  region: us-east-1\n  stackParameters: {parameters}\n"),
         );
     }
-    let home = Home::offline();
     home.write("it.yaml", documents.concat());
     let ran = home.run("validate -f it.yaml -o json").ok().never_says("\"warning\"");
     assert_eq!(ran.json()["valid"].as_array().unwrap().len(), 170);

@@ -28,8 +28,11 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<Value> {
         }
         refuse!("AlreadyExistsException", "Stack [{name}] already exists");
     }
-    let mut stack =
-        Stack { protected: input.is("EnableTerminationProtection"), ..Stack::new(cx, &name) };
+    let mut stack = Stack {
+        protected: input.is("EnableTerminationProtection"),
+        policy: super::policy::read(input)?,
+        ..Stack::new(cx, &name)
+    };
     let definition = Definition::read(cx, &stack, input)?;
     definition.check_capabilities(true)?;
     stack.tokens.extend(cause.token.clone().map(|token| (token, "CreateStack".to_owned())));

@@ -12,7 +12,7 @@ use super::state::{
 };
 use super::template::unknown::UNKNOWN;
 use super::template::{Use, describe_parameters};
-use super::{diff, resources};
+use super::{diff, drift, imports, resources};
 use crate::error::{ApiError, Result, invalid, refuse};
 use crate::fields::{Fields, display, page, tag_list};
 use crate::world::Cx;
@@ -62,7 +62,17 @@ impl ChangeSet {
 
     /// Works out the changes, and stores the change sets of nested stacks.
     fn plan(&mut self, cx: &mut Cx, stack: &Stack, validate: bool) -> Result<()> {
+        if !self.imports.is_empty() {
+            self.changes = imports::changes(cx, stack, &self.definition, &self.imports)?;
+            return Ok(());
+        }
         self.changes = diff::changes(cx, stack, &self.definition)?;
+        if self.drifted.is_some() {
+            self.plan_from_live_state(cx, stack)?;
+        }
+        if validate {
+            self.check_names(cx)?;
+        }
         for change in
             self.changes.iter().filter(|change| validate && change.action != Action::Remove)
         {
@@ -111,6 +121,66 @@ impl ChangeSet {
         Ok(())
     }
 
+    fn plan_from_live_state(&mut self, cx: &Cx, stack: &Stack) -> Result<()> {
+        let (drifted, mut live) = (drift::live_states(cx, stack), stack.sketch());
+        live.accept(&drifted);
+        let by_templates =
+            std::mem::replace(&mut self.changes, diff::changes(cx, &live, &self.definition)?);
+        for it in by_templates {
+            if self.changes.iter().all(|real| real.logical_id != it.logical_id) {
+                self.changes.push(Change::new(
+                    Action::SyncWithActual,
+                    &it.logical_id,
+                    &it.kind,
+                    it.physical_id,
+                ));
+            }
+        }
+        self.drifted = Some(drifted);
+        Ok(())
+    }
+
+    /// AWS looks beforehand for the names of many types. The sandbox does for buckets and tables.
+    fn check_names(&mut self, cx: &Cx) -> Result<()> {
+        for change in self.changes.iter().filter(|it| it.action == Action::Add) {
+            let Some(name) = resources::kind(&change.kind)?.custom_name(&change.properties) else {
+                continue;
+            };
+            let is_taken = match change.kind.as_str() {
+                "AWS::S3::Bucket" => cx.s3.buckets.contains_key(&name),
+                kind => kind == "AWS::DynamoDB::Table" && cx.inert.get(kind, &name).is_some(),
+            };
+            let reason = format!(
+                "Resource of type '{}' with identifier '{name}' already exists.",
+                change.kind
+            );
+            self.conflicts.extend(is_taken.then(|| (change.logical_id.clone(), reason)));
+        }
+        if !self.conflicts.is_empty() {
+            invalid!(
+                "The following hook(s)/validation failed: [AWS::EarlyValidation::ResourceExistenceCheck]. To troubleshoot Early Validation errors, use the DescribeEvents API for detailed failure information."
+            );
+        }
+        Ok(())
+    }
+
+    /// A drift-aware change set always has values, and says which are live ones.
+    fn describe_change(&self, change: &Change, with_values: bool) -> Value {
+        let Some(drifted) = &self.drifted else { return change.describe(with_values) };
+        let (mut described, live) = (change.describe(true), drifted.get(&change.logical_id));
+        let own = &mut described["ResourceChange"];
+        own.set(
+            "ResourceDriftStatus",
+            live.map_or("IN_SYNC", |it| it.as_ref().map_or("DELETED", |_| "MODIFIED")),
+        );
+        let details = own["Details"].as_array_mut().filter(|_| live.is_some());
+        for target in details.into_iter().flatten().map(|it| &mut it["Target"]) {
+            target.set("BeforeValueFrom", "ACTUAL_STATE");
+            target.set("Drift", json!({"ActualValue": target["BeforeValue"]}));
+        }
+        described
+    }
+
     fn plan_nested(
         &self,
         cx: &mut Cx,
@@ -138,6 +208,7 @@ impl ChangeSet {
                 execution: Execution::Unavailable,
                 ancestors: self.ancestors.iter().chain([&self.id]).cloned().collect(),
                 include_nested: true,
+                drifted: self.drifted.as_ref().map(|_| Default::default()),
                 ..ChangeSet::new(cx, stack, &self.name, definition)
             };
             child.failure = child.plan(cx, stack, validate).err().map(|error| error.message);
@@ -170,6 +241,9 @@ impl ChangeSet {
             token: None,
             created: cx.clock.now,
             ready: cx.clock.after(CREATE_SECONDS),
+            imports: Vec::new(),
+            drifted: None,
+            conflicts: Vec::new(),
         }
     }
 }
@@ -198,11 +272,22 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<Value> {
     let creating = match input.text_or("ChangeSetType", "UPDATE").as_str() {
         "CREATE" => true,
         "UPDATE" => false,
+        "IMPORT" => cx.cfn.find(&stack_name).is_none_or(|it| it.status == Status::ReviewInProgress),
         other => invalid!("The sandbox does not implement change sets of type {other}"),
     };
-    if let Some(key) = ["DeploymentMode", "DeploymentConfig"].into_iter().find(|key| input.has(key))
+    if input.has("DeploymentConfig") {
+        invalid!("The sandbox does not implement DeploymentConfig");
+    }
+    let is_import = input["ChangeSetType"] == "IMPORT";
+    if input.has("DeploymentMode")
+        && (input["DeploymentMode"] != "REVERT_DRIFT" || creating || is_import)
     {
-        invalid!("The sandbox does not implement {key}");
+        invalid!("DeploymentMode takes REVERT_DRIFT, and only in a change set of type UPDATE");
+    }
+    if input.has("ResourcesToImport") != is_import || (is_import && input.has("OnStackFailure")) {
+        invalid!(
+            "A change set of type IMPORT, and no other, takes ResourcesToImport, and it takes no OnStackFailure"
+        );
     }
     if let Ok(set) = find(cx, input) {
         if set.token.is_some() && set.token == input.text("ClientToken") {
@@ -249,6 +334,12 @@ fn add(cx: &mut Cx, stack: &Stack, name: &str, input: &Value) -> Result<Value> {
         on_failure,
         description: input.text("Description"),
         token: input.text("ClientToken"),
+        imports: if input.has("ResourcesToImport") {
+            imports::read(input, &definition)?
+        } else {
+            Vec::new()
+        },
+        drifted: input.has("DeploymentMode").then(Default::default),
         ..ChangeSet::new(cx, stack, name, definition)
     };
     set.failure =
@@ -266,7 +357,7 @@ pub fn describe(cx: &mut Cx, input: &Value) -> Result<Value> {
     let mut described = set.summary(cx);
     described.set(
         "Changes",
-        changes.iter().map(|change| change.describe(with_values)).collect::<Value>(),
+        changes.iter().map(|change| set.describe_change(change, with_values)).collect::<Value>(),
     );
     described.set("NextToken", next);
     described.set("Parameters", describe_parameters(&set.definition.parameters));
@@ -274,6 +365,17 @@ pub fn describe(cx: &mut Cx, input: &Value) -> Result<Value> {
     described.set("Tags", tag_list(&set.definition.tags));
     described.set("OnStackFailure", json!(set.on_failure));
     Ok(described)
+}
+
+/// Only the failed validations of a change set.
+pub fn events(cx: &mut Cx, input: &Value) -> Result<Value> {
+    let events = find(cx, input)?.conflicts.iter().map(|(id, reason)| {
+        json!({
+        "EventType": "VALIDATION_ERROR", "LogicalResourceId": id, "ValidationStatus": "FAILED",
+        "ValidationPath": format!("/Resources/{id}"), "ValidationStatusReason": reason,
+        })
+    });
+    Ok(json!({"OperationEvents": events.collect::<Value>()}))
 }
 
 pub fn list(cx: &mut Cx, input: &Value) -> Result<Value> {
@@ -289,6 +391,7 @@ pub fn execute(cx: &mut Cx, input: &Value) -> Result<Value> {
     let (id, stack_id, definition) =
         (set.id.clone(), set.stack_id.clone(), Arc::clone(&set.definition));
     let (on_failure, (status, execution, _)) = (set.on_failure, set.status(cx));
+    let imports = set.imports.clone();
     let unavailable = match status {
         "CREATE_COMPLETE" => format!("execution status of [{}]", display(&json!(execution))),
         _ => format!("status of [{status}]"),
@@ -320,7 +423,17 @@ pub fn execute(cx: &mut Cx, input: &Value) -> Result<Value> {
         }
         cx.cfn.change_sets.retain(|_, set| set.root_stack_id != stack.id || *set.root_id() == id);
         mark(cx, &id, Execution::ExecuteInProgress);
-        stack.deploy(cx, definition, cause);
+        for set in cx.cfn.change_sets.values().filter(|set| *set.root_id() == id) {
+            let own =
+                cx.cfn.stacks.get_mut(&set.stack_id).or((set.id == id).then_some(&mut *stack));
+            own.zip(set.drifted.as_ref())
+                .into_iter()
+                .for_each(|(stack, drifted)| stack.accept(drifted));
+        }
+        match imports.is_empty() {
+            true => stack.deploy(cx, definition, cause),
+            false => imports::start(cx, stack, definition, cause, imports),
+        }
         Ok(())
     })?;
     Ok(json!({}))

@@ -34,6 +34,7 @@ impl Definition {
                 true => input.texts("NotificationARNs"),
                 false => previous.notification_arns.clone(),
             },
+            rollback: rollback(input, previous)?,
             graph: IndexMap::new(),
         };
         if let Some(arn) = input.text("RoleARN")
@@ -114,6 +115,31 @@ fn body(cx: &Cx, previous: &Definition, input: &Value) -> Result<String> {
         (None, None, _) => invalid!("Either Template URL or Template Body must be specified."),
         _ => invalid!("Specify exactly one of TemplateBody, TemplateURL and UsePreviousTemplate."),
     }
+}
+
+fn rollback(input: &Value, previous: &Definition) -> Result<Value> {
+    let given = &input["RollbackConfiguration"];
+    let triggers = if given.has("RollbackTriggers") { given } else { &previous.rollback }
+        .list("RollbackTriggers");
+    let minutes =
+        given.int("MonitoringTimeInMinutes").or(previous.rollback.int("MonitoringTimeInMinutes"));
+    let is_alarm = |it: &Value| {
+        it["Type"] == "AWS::CloudWatch::Alarm" || it["Type"] == "AWS::CloudWatch::CompositeAlarm"
+    };
+    if triggers.len() > 5
+        || !triggers.iter().all(is_alarm)
+        || !minutes.is_none_or(|it| (0..=180).contains(&it))
+    {
+        invalid!(
+            "A rollback configuration takes at most 5 CloudWatch alarms, and 0 to 180 minutes"
+        );
+    }
+    Ok(match (triggers, minutes.unwrap_or_default()) {
+        ([], 0) => Value::Null,
+        (_, minutes) => {
+            serde_json::json!({"RollbackTriggers": triggers, "MonitoringTimeInMinutes": minutes})
+        }
+    })
 }
 
 fn tags(input: &Value) -> Result<Tags> {

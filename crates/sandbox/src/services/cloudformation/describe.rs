@@ -39,7 +39,7 @@ fn detail(cx: &Cx, stack: &Stack, is_named: bool) -> Value {
         "Parameters": describe_parameters(&definition.parameters), "Tags": tag_list(&definition.tags),
         "Outputs": (!stack.outputs.is_empty()).then_some(&stack.outputs),
         "Capabilities": (!definition.capabilities.is_empty()).then_some(&definition.capabilities),
-        "RoleARN": definition.role_arn, "NotificationARNs": definition.notification_arns,
+        "RoleARN": definition.role_arn, "RollbackConfiguration": definition.rollback, "NotificationARNs": definition.notification_arns,
         "DisableRollback": stack.cause.on_failure == OnFailure::DoNothing,
         // AWS leaves this out of a listing.
         "EnableTerminationProtection": is_named.then_some(stack.protected),

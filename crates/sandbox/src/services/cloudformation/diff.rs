@@ -76,6 +76,7 @@ fn unresolved(cx: &Cx, stack: &Stack, resource: &Resource) -> Resource {
 pub fn touches_stack(cx: &Cx, stack: &Stack, definition: &Definition) -> bool {
     let old = &stack.definition;
     matches!(stack.status, Status::CreateFailed | Status::UpdateFailed)
+        || old.rollback != definition.rollback
         || (&old.tags, &old.notification_arns) != (&definition.tags, &definition.notification_arns)
         || !exports::outputs(&stack.scope(cx, definition), &definition.template)
             .is_ok_and(|outputs| outputs == stack.outputs)

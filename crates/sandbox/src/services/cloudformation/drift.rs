@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::state::{Detection, Resource, Stack, Status};
+use super::state::{Detection, Drifted, Resource, Stack, Status};
 use super::{diff, resources};
 use crate::error::{Result, invalid};
-use crate::fields::{Fields, display, page, page_size};
+use crate::fields::{Fields, display, page, page_size, same, tag_list};
 use crate::services::item::Item;
 use crate::world::Cx;
 
@@ -35,6 +35,8 @@ pub fn detect(cx: &mut Cx, input: &Value) -> Result<Value> {
             | Status::UpdateComplete
             | Status::UpdateRollbackComplete
             | Status::UpdateRollbackFailed
+            | Status::ImportComplete
+            | Status::ImportRollbackComplete
     ) {
         invalid!(
             "Drift detection is not available for stack {} in state {}",
@@ -112,6 +114,29 @@ fn compare(cx: &Cx, stack: &Stack, resource: &Resource, inventory: &[Item]) -> O
         "ExpectedProperties": expected.to_string(), "ActualProperties": live.map(|_| actual.to_string()),
         "PropertyDifferences": differences,
     }))
+}
+
+/// What a drift-aware change set finds. Tags that others added are none of its business.
+pub fn live_states(cx: &Cx, stack: &Stack) -> Drifted {
+    let inventory = cx.inventory();
+    let state = |resource: &Resource| {
+        let found = compare(cx, stack, resource, &inventory)?;
+        let Some(actual) = found.text("ActualProperties") else {
+            return Some((resource.logical_id.clone(), None));
+        };
+        let (actual, mut live) =
+            (serde_json::from_str::<Value>(&actual).ok()?, resource.properties.clone());
+        for (name, value) in actual.entries().filter(|(name, _)| *name != "Tags") {
+            live.set(name, value.clone());
+        }
+        let (ours, mut tags) = (resource.properties.tags("Tags"), actual.tags("Tags"));
+        tags.retain(|key, _| ours.contains_key(key));
+        if actual.has("Tags") && tags != ours {
+            live.set("Tags", if live["Tags"].is_array() { tag_list(&tags) } else { json!(tags) });
+        }
+        (!same(&live, &resource.properties)).then(|| (resource.logical_id.clone(), Some(live)))
+    };
+    stack.current().filter_map(state).collect()
 }
 
 fn only_declared(live: &Value, declared: &Value) -> Value {

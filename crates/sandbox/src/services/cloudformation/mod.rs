@@ -12,8 +12,11 @@ mod diff;
 mod drift;
 mod execution;
 mod exports;
+mod imports;
 mod lookup;
 mod operation;
+mod policy;
+mod refactor;
 mod request;
 mod resources;
 mod stack;
@@ -56,6 +59,13 @@ fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
         "DescribeStackResource" => describe::resource,
         "GetTemplate" => describe::template,
         "GetTemplateSummary" => describe::template_summary,
+        "DescribeEvents" => change_set::events,
+        "SetStackPolicy" => policy::set,
+        "GetStackPolicy" => policy::get,
+        "CreateStackRefactor" => refactor::create,
+        "DescribeStackRefactor" => refactor::describe,
+        "ListStackRefactorActions" => refactor::actions,
+        "ExecuteStackRefactor" => refactor::execute,
         "ListExports" => exports::list,
         "ListImports" => exports::list_imports,
         "DetectStackDrift" => drift::detect,
@@ -71,7 +81,11 @@ fn tick(cx: &mut Cx) -> bool {
         cx.cfn.stacks.values().filter(|s| s.operation.is_some()).map(|s| s.id.clone()).collect();
     let mut progress = false;
     for id in busy {
-        progress |= with_stack(cx, &id, |cx, stack| Ok(operation::step(cx, stack))) == Ok(true);
+        let step = |cx: &mut Cx, stack: &mut state::Stack| match stack.status {
+            state::Status::ImportInProgress => Ok(imports::step(cx, stack)),
+            _ => Ok(operation::step(cx, stack)),
+        };
+        progress |= with_stack(cx, &id, step) == Ok(true);
     }
     progress
 }

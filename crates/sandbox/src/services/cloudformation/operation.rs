@@ -3,12 +3,14 @@
 
 use std::sync::Arc;
 
+use super::resources::lambda::ALARM;
 use super::state::Status::*;
 use super::state::{Cause, Definition, OnFailure, Operation, Stack, Status, Task};
 use super::template::unknown::UNKNOWN;
-use super::{execution, exports, tasks};
+use super::{diff, execution, exports, policy, tasks};
 use crate::error::{Result, invalid};
 use crate::faults::Verb;
+use crate::fields::Fields;
 use crate::world::Cx;
 
 const PHASE_SECONDS: u32 = 2;
@@ -36,7 +38,13 @@ impl Stack {
     pub fn check_updatable(&self) -> Result<()> {
         if !matches!(
             self.status,
-            CreateComplete | UpdateComplete | UpdateRollbackComplete | CreateFailed | UpdateFailed
+            CreateComplete
+                | UpdateComplete
+                | UpdateRollbackComplete
+                | CreateFailed
+                | UpdateFailed
+                | ImportComplete
+                | ImportRollbackComplete
         ) {
             invalid!("Stack:{} is in {} state and can not be updated.", self.id, self.status);
         }
@@ -111,6 +119,17 @@ fn begin(cx: &mut Cx, stack: &mut Stack, operation: &mut Operation) -> Result<()
     let definition = Arc::clone(&stack.definition);
     let keys: Vec<String> = match stack.status {
         CreateInProgress | UpdateInProgress => {
+            if let (Some(body), Some(stable)) = (&stack.policy, &stack.stable) {
+                let before = Stack { definition: stable.clone(), ..stack.sketch() };
+                policy::check(body, &diff::changes(cx, &before, &definition)?)?;
+            }
+            for trigger in definition.rollback.list("RollbackTriggers") {
+                let arn = trigger.text_or("Arn", "");
+                let name = arn.split_once(":alarm:").unwrap_or_default().1;
+                if cx.inert.get(ALARM, name).is_none() {
+                    invalid!("The following rollback trigger does not exist: [{arn}]");
+                }
+            }
             let imports = exports::imports(cx, stack)?;
             stack.imports.extend(imports);
             exports::check(

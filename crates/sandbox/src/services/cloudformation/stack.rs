@@ -1,6 +1,6 @@
 //! A stack, its resources and its events.
 
-use super::state::{Definition, Event, Resource, STACK_TYPE, Stack, Status};
+use super::state::{Definition, Drifted, Event, Resource, STACK_TYPE, Stack, Status};
 use super::template::Scope;
 use crate::world::Cx;
 
@@ -9,6 +9,29 @@ impl Stack {
     pub fn new(cx: &mut Cx, name: &str) -> Stack {
         let id = cx.region.arn("cloudformation", &format!("stack/{name}/{}", cx.ids.uuid()));
         Stack { id, name: name.to_owned(), created: cx.clock.now, ..Stack::default() }
+    }
+
+    /// A copy with its resources and its definition, to work out what a change would do.
+    pub fn sketch(&self) -> Stack {
+        let (id, name, resources) = (self.id.clone(), self.name.clone(), self.resources.clone());
+        Stack {
+            id,
+            name,
+            resources,
+            status: self.status,
+            definition: self.definition.clone(),
+            ..Stack::default()
+        }
+    }
+
+    /// Takes the live properties of the resources that have drifted for those last deployed.
+    pub fn accept(&mut self, drifted: &Drifted) {
+        for (id, live) in drifted {
+            match (live, self.resources.get_mut(id)) {
+                (Some(live), Some(resource)) => resource.properties = live.clone(),
+                _ => _ = self.resources.shift_remove(id),
+            }
+        }
     }
 
     /// Evaluates a definition against this stack's present resources.

@@ -21,6 +21,7 @@ pub struct CloudFormation {
     pub change_sets: IndexMap<String, ChangeSet>,
     pub exports: Exports,
     pub detections: IndexMap<String, Detection>,
+    pub refactors: IndexMap<String, Refactor>,
 }
 
 impl CloudFormation {
@@ -70,6 +71,40 @@ pub struct ChangeSet {
     pub token: Option<String>,
     pub created: Time,
     pub ready: Time,
+    #[serde(default)]
+    pub imports: Vec<Import>,
+    /// Set if it is drift-aware.
+    #[serde(default)]
+    pub drifted: Option<Drifted>,
+    /// The resources whose names are taken, each with the reason.
+    #[serde(default)]
+    pub conflicts: Vec<(String, String)>,
+}
+
+/// The live properties of the resources that have drifted, by logical ID. A deleted one has none.
+pub type Drifted = IndexMap<String, Option<Value>>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Import {
+    pub logical_id: String,
+    pub physical_id: String,
+}
+
+/// Each end is a stack's ID and a logical ID.
+#[derive(Serialize, Deserialize)]
+pub struct Mapping {
+    pub from: (String, String),
+    pub to: (String, String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Refactor {
+    pub mappings: Vec<Mapping>,
+    /// Each stack's ID, the ID of its last operation then, and its new definition.
+    pub stacks: Vec<(String, String, Arc<Definition>)>,
+    pub failure: Option<String>,
+    pub ready: Time,
+    pub is_executed: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -83,6 +118,9 @@ pub struct Definition {
     pub capabilities: Vec<String>,
     pub role_arn: Option<String>,
     pub notification_arns: Vec<String>,
+    /// In the shape of the API's `RollbackConfiguration`.
+    #[serde(default)]
+    pub rollback: Value,
     /// The resources whose conditions hold, each after those that it needs.
     pub graph: IndexMap<String, Vec<String>>,
 }
@@ -92,6 +130,8 @@ pub enum Action {
     Add,
     Modify,
     Remove,
+    Import,
+    SyncWithActual,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -273,6 +313,10 @@ pub enum Status {
     DeleteComplete,
     DeleteFailed,
     DeleteSkipped,
+    ImportInProgress,
+    ImportComplete,
+    ImportRollbackInProgress,
+    ImportRollbackComplete,
 }
 
 impl std::fmt::Display for Status {
@@ -304,6 +348,9 @@ pub struct Stack {
     pub tokens: IndexMap<String, String>,
     pub events: Vec<Event>,
     pub protected: bool,
+    pub policy: Option<String>,
+    /// What the import that is under way brings in.
+    pub importing: Vec<Import>,
     pub parent_id: Option<String>,
     pub root_id: Option<String>,
     pub created: Time,

@@ -1,4 +1,4 @@
-//! S3, as far as templates need it.
+//! S3, as far as templates and their code need it.
 
 pub mod state;
 pub mod wire;
@@ -38,12 +38,48 @@ pub fn create_bucket(cx: &mut Cx, name: &str, properties: Value) -> Result<()> {
 
 fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
     let (name, key) = (input.need("Bucket")?, input.need("Key")?);
+    let setting = |name: &str| {
+        let xml = BASE64_STANDARD.decode(input.text_or("Body", "")).unwrap_or_default();
+        let xml = String::from_utf8_lossy(&xml).into_owned();
+        Some(xml.split_once(&format!("<{name}>"))?.1.split_once('<')?.0.to_owned())
+    };
     if action == "CreateBucket" {
+        if setting("LocationConstraint").is_some_and(|it| it != cx.region.name || it == "us-east-1")
+        {
+            refuse!(
+                "IllegalLocationConstraintException",
+                "The location constraint is incompatible for the region specific endpoint this request was sent to."
+            );
+        }
         create_bucket(cx, &name, json!({}))?;
         return Ok(json!({"Headers": {"location": format!("/{name}")}}));
     }
     let bucket = cx.s3.bucket(&name)?;
+    if input.text("ExpectedBucketOwner").is_some_and(|it| it != cx.region.account) {
+        refuse!(403 "AccessDenied", "Access Denied");
+    }
     match action {
+        "PutBucketEncryption" => {
+            let Some(algorithm) = setting("SSEAlgorithm") else {
+                refuse!("MalformedXML", "The XML you provided was not well-formed")
+            };
+            let rule = json!({"ServerSideEncryptionByDefault": {"SSEAlgorithm": algorithm}});
+            bucket
+                .properties
+                .set("BucketEncryption", json!({"ServerSideEncryptionConfiguration": [rule]}));
+            Ok(json!({}))
+        }
+        "PutPublicAccessBlock" => {
+            let names = [
+                "BlockPublicAcls",
+                "BlockPublicPolicy",
+                "IgnorePublicAcls",
+                "RestrictPublicBuckets",
+            ];
+            let block = names.map(|name| (name, setting(name).as_deref() == Some("true")));
+            bucket.properties.set("PublicAccessBlockConfiguration", Value::from_iter(block));
+            Ok(json!({}))
+        }
         "HeadBucket" => Ok(json!({"Headers": {"x-amz-bucket-region": bucket.region}})),
         "GetBucketLocation" => {
             let region = if bucket.region == "us-east-1" { "" } else { &bucket.region };

@@ -35,6 +35,10 @@ pub fn decode(request: &Request) -> Result<(String, Value)> {
         ("DELETE", true, true) => "DeleteBucket",
         ("GET", true, true) if request.parameter("list-type") == Some("2") => "ListObjectsV2",
         ("GET", true, false) if request.parameter("location").is_some() => "GetBucketLocation",
+        ("PUT", true, false) if request.parameter("encryption").is_some() => "PutBucketEncryption",
+        ("PUT", true, false) if request.parameter("publicAccessBlock").is_some() => {
+            "PutPublicAccessBlock"
+        }
         ("PUT", false, true) => "PutObject",
         ("HEAD", false, true) => "HeadObject",
         ("GET", false, true) => "GetObject",
@@ -53,6 +57,7 @@ pub fn decode(request: &Request) -> Result<(String, Value)> {
     input.set("Bucket", decode_path(bucket));
     input.set("Key", decode_path(key));
     input.set("Body", BASE64_STANDARD.encode(body));
+    input.set("ExpectedBucketOwner", request.header("x-amz-expected-bucket-owner"));
     input.set("IfNoneMatch", request.header("if-none-match"));
     input.set("ServerSideEncryption", request.header("x-amz-server-side-encryption"));
     input.set("SSEKMSKeyId", request.header("x-amz-server-side-encryption-aws-kms-key-id"));

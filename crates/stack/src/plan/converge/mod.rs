@@ -4,6 +4,8 @@
 //! its effects, the engine makes a change set of it. [`PendingPlan::decide`] then completes the plan.
 
 mod create;
+mod settings;
+mod stages;
 mod update;
 
 use std::collections::BTreeSet;
@@ -18,10 +20,10 @@ use super::request::{Request, output_keys};
 use super::{
     Observed, Options, Source, Sources, guess, needs_adoption, new_draft, note_left_behind, secrets,
 };
-use crate::upload::{INLINE_LIMIT, needs_bucket};
+use crate::bucket::BucketState;
 use crate::{
-    DeployPath, Deployment, Effect, ExternalValue, LiveStack, Preview, Stack, StackOp, as_returned,
-    owner, plan_stabilization,
+    DeployPath, Deployment, Effect, ExternalValue, INLINE_LIMIT, LiveStack, Parameter, Preview,
+    Stack, StackOp, as_returned, owner, plan_stabilization,
 };
 
 /// What the stacks that need this one have to know of its plan.
@@ -54,6 +56,12 @@ pub(crate) struct PendingPlan<'a> {
     draft: Draft<StackOp>,
     request: Option<Request>,
     is_adopted: bool,
+    /// Whether it is adopted by a record alone. One that has another object's tags gets ours.
+    is_recorded: bool,
+    /// Whether moves come first.
+    is_staged: bool,
+    /// The import that comes first.
+    import: Option<Deployment>,
     text: Text,
     /// An update that awaits outputs, with their deployed values, to learn what its own edit does.
     stand_in: Option<Deployment>,
@@ -79,6 +87,9 @@ impl<'a> Planner<'a> {
             draft,
             request: None,
             is_adopted: false,
+            is_recorded: false,
+            is_staged: false,
+            import: None,
             text: Text::Differs,
             stand_in: None,
             expanded: None,
@@ -89,12 +100,10 @@ impl<'a> Planner<'a> {
         let Planner { region, seen, options, .. } = pending.planner;
         let base = live.filter(|_| DeployPath::of(live) == DeployPath::Update);
         let mut request = Request::new(stack, region, (base, seen), sources, options)?;
-        request.deployment.follows_changes = pending.follows_changes();
-        if pending.is_adopted || base.is_none() {
-            owner::take(&mut request.deployment.tags, stack.object.as_ref());
-            if stack.controlled.is_some() {
-                owner::mark_controlled(&mut request.deployment.tags);
-            }
+        pending.is_recorded = pending.is_adopted && base.is_some_and(owner::may_be_adopted);
+        if (pending.is_adopted && !pending.is_recorded) || base.is_none() {
+            let is_controlled = stack.controlled.is_some();
+            owner::mark(&mut request.deployment.tags, stack.object.as_ref(), is_controlled);
         }
         if stack.controlled.is_some() {
             owner::make_room(&mut request.deployment.tags);
@@ -102,13 +111,8 @@ impl<'a> Planner<'a> {
         if let Some((live, deployed)) = base.zip(seen.template.as_ref()) {
             pending.text = compare(stack, &request, live, deployed);
         }
-        if pending.text != Text::Same
-            && options.bucket.is_none()
-            && stack.template.text().len() > INLINE_LIMIT
-        {
-            let failure = needs_bucket(stack.name(), stack.template.text());
-            return Err(Problem::new(failure.message).help(failure.hint.unwrap_or_default()));
-        }
+        pending.import = pending.import_of(&request);
+        request.deployment.follows_changes = pending.follows_changes() || pending.lacks_bucket();
         if let Some((live, deployed)) = base.zip(seen.template.as_ref()) {
             let differences = || request.differences(stack, Some(live), deployed).into_iter();
             let is_edited = || {
@@ -138,7 +142,13 @@ fn compare(stack: &Stack, request: &Request, live: &LiveStack, deployed: &Value)
         {
             Text::Differs
         }
-        () if is_same_text && !stack.is_opaque() && !request.awaits_outputs() => Text::Same,
+        () if is_same_text
+            && !stack.is_opaque()
+            && !request.awaits_outputs()
+            && !request.deployment.repairs_drift =>
+        {
+            Text::Same
+        }
         () => Text::Silent,
     }
 }
@@ -169,6 +179,9 @@ impl PendingPlan<'_> {
                 && live.is_some_and(|live| live.parameters.contains_key(key))
             {
                 self.draft.notice(&address, format!("{origin}; it keeps its deployed value"));
+            } else if !self.planner.can_replan {
+                self.draft
+                    .notice(&address, format!("{origin}, so only the controller can apply this"));
             } else {
                 self.draft.refuse(
                     &address,
@@ -196,6 +209,8 @@ impl PendingPlan<'_> {
                     self.draft[shown].notes.push(next.to_owned());
                 }
             }
+            // A move needs nothing of the stacks that this one follows, which may be waiting for it.
+            _ if seen.staging.stage.is_some() => self.is_staged = true,
             (_, Some(other)) => {
                 let note = format!("is planned once stack {other} is");
                 let mut effects = guess::from_templates(&seen.before, &seen.after);
@@ -226,6 +241,14 @@ impl PendingPlan<'_> {
         self.request.as_ref().is_some_and(Request::awaits_outputs)
     }
 
+    /// Whether it has something to put in S3, and no bucket yet.
+    pub(crate) fn lacks_bucket(&self) -> bool {
+        let Planner { stack, seen, .. } = self.planner;
+        let is_large = self.import.as_ref().is_some_and(|it| it.template.len() > INLINE_LIMIT);
+        (stack.needs_bucket() || is_large)
+            && seen.own_bucket.as_ref().is_some_and(|it| it.1 != BucketState::Usable)
+    }
+
     pub(crate) fn notice(&mut self, message: String) {
         self.draft.notice(&self.draft.target().address.clone(), message);
     }
@@ -242,10 +265,17 @@ impl PendingPlan<'_> {
     /// The update that only a change set can tell the effects of. When verifying, the operation just
     /// finished is trusted where the text shows no difference.
     pub(crate) fn deployment_to_preview(&mut self, is_verifying: bool) -> Option<&mut Deployment> {
-        if is_verifying && self.text == Text::Silent {
+        let repairs = self.request.as_ref().is_some_and(|it| it.deployment.repairs_drift);
+        if is_verifying && self.text == Text::Silent && !repairs {
             self.text = Text::Same;
         }
         let is_update = DeployPath::of(self.planner.seen.live.as_ref()) == DeployPath::Update;
+        if self.import.is_some() {
+            return self
+                .import
+                .as_mut()
+                .filter(|it| is_update && !it.parameters.values().any(Parameter::is_awaited));
+        }
         let request = self
             .request
             .as_mut()
@@ -260,14 +290,29 @@ impl PendingPlan<'_> {
         sources: &mut Sources,
     ) -> (Plan<StackOp>, Prerequisites) {
         let Planner { stack, region, seen, .. } = self.planner;
-        if let Some(request) = self.request.take() {
+        if let Some(stage) = seen.staging.stage.as_ref().filter(|_| self.is_staged) {
+            self.plan_stage(stage, &mut sources.buckets);
+        }
+        let needs_bucket = self.request.is_some() && self.text != Text::Same && self.lacks_bucket();
+        let bucket = needs_bucket.then(|| self.make_bucket(&mut sources.buckets)).flatten();
+        let live = seen.live.as_ref().filter(|it| DeployPath::of(Some(it)) == DeployPath::Update);
+        let adoption = live.filter(|_| self.is_recorded).map(|live| self.adopt(live));
+        if let Some(import) = self.import.take() {
+            self.plan_import(import, bucket.into_iter().chain(adoption).collect());
+        } else if let Some(request) = self.request.take() {
             for remark in secrets::exposed(stack, &request) {
                 self.draft.notice(&self.draft.target().address.clone(), remark);
             }
-            let step = match (DeployPath::of(seen.live.as_ref()), &seen.live) {
-                (DeployPath::Update, Some(live)) => self.update(request, live, preview, sources),
-                _ => Some(self.create(request)),
+            // A policy that is there already may forbid the update. A first one is for later updates.
+            let mut first: Vec<_> = bucket.into_iter().chain(adoption).collect();
+            first.extend(seen.policy.as_ref().and_then(|_| self.set_policy(Vec::new())));
+            let step = match live {
+                Some(live) => self.update((request, first), live, preview, sources),
+                None => Some(self.create(request, first)),
             };
+            if seen.policy.is_none() && !self.draft.is_partial() {
+                self.set_policy(Vec::from_iter(step.clone()));
+            }
             if let Some(step) = step {
                 sources.changing.extend(ExternalValue::written_by(&seen.after, region));
                 sources.stacks.insert(

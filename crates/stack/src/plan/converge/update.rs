@@ -5,12 +5,14 @@ use serde_json::Value;
 
 use super::{PendingPlan, Planner, Text};
 use crate::evaluate::Scope;
+use crate::external_value::Location;
 use crate::nested::{flattened, templates_of};
-use crate::plan::describe::{differences, nested_removals, resource_change};
+use crate::plan::describe::{differences, nested_removals, resource_change, shorten_key};
 use crate::plan::forecast::Forecast;
+use crate::plan::repair::show_drift;
 use crate::plan::request::Request;
 use crate::plan::{Sources, guess, secrets};
-use crate::{Effect, EffectKind, LiveStack, Preview, StackOp};
+use crate::{Effect, EffectKind, LiveStack, Preview, Secrecy, StackOp};
 
 impl PendingPlan<'_> {
     /// The deployed template and the wanted one, evaluated, without their nested stacks.
@@ -55,6 +57,8 @@ impl PendingPlan<'_> {
     ) -> Option<Preview> {
         let Planner { stack, seen, .. } = self.planner;
         let listed = match &preview {
+            // The templates know nothing of drift.
+            _ if !request.deployment.previewed.drifted.is_empty() => return preview,
             Some(Preview::Changes(effects)) if !effects.is_empty() && !seen.children.is_empty() => {
                 effects
             }
@@ -88,9 +92,10 @@ impl PendingPlan<'_> {
         self.planner.stack.protection.filter(|on| live.protected.unwrap_or_default() != *on)
     }
 
+    /// `first` are the stack's own steps that come before.
     pub(super) fn update(
         &mut self,
-        mut request: Request,
+        (mut request, first): (Request, Vec<StepId>),
         live: &LiveStack,
         preview: Option<Preview>,
         sources: &mut Sources,
@@ -137,7 +142,9 @@ impl PendingPlan<'_> {
             if self.text == Text::Differs {
                 self.draft.notice(&target.address, "its files differ from the deployed stack, but in nothing that CloudFormation applies");
             }
-            for kept in secrets::kept(stack, &request).filter(|_| self.text == Text::Differs) {
+            for kept in secrets::kept(stack, &request)
+                .filter(|_| self.text == Text::Differs || self.is_adopted)
+            {
                 self.draft.notice(&target.address, kept);
             }
             if role.is_some() {
@@ -152,7 +159,10 @@ impl PendingPlan<'_> {
         let deployed = seen.template.as_ref().unwrap_or(&Value::Null);
         let (before, after) = self.templates(&request, live);
         // With no resource to show for it, and the same text, only a secret can have changed.
-        if self.text == Text::Silent && preview == Some(Preview::Changes(Vec::new())) {
+        if self.text == Text::Silent
+            && !request.deployment.repairs_drift
+            && preview == Some(Preview::Changes(Vec::new()))
+        {
             let given =
                 stack.parameters.keys().filter(|key| stack.is_secret(key) && !stack.keeps(key));
             request.deployment.previewed.changed.extend(given.cloned());
@@ -170,14 +180,19 @@ impl PendingPlan<'_> {
             live.is_retried.then(|| format!("it is {}: this carries on from there", live.status)),
         );
         differences("outputs", &before["Outputs"], &after["Outputs"], &mut change.fields);
-        change.notes.extend(self.is_adopted.then(|| "it is adopted, and gets our tags".to_owned()));
+        change.notes.extend(
+            (self.is_adopted && !self.is_recorded)
+                .then(|| "it is adopted, and gets our tags".to_owned()),
+        );
         // An earlier step may make for more than this shows. The run then plans again.
         let is_exact = preview.is_some();
         let mut effects = match preview {
             Some(Preview::Changes(effects)) => effects,
             Some(Preview::IdleNestedStacks) => Vec::new(),
             _ => {
-                let until = if self.follows_changes() {
+                let until = if self.lacks_bucket() {
+                    "until its files are in S3"
+                } else if self.follows_changes() {
                     "until the stacks that it needs have changed"
                 } else {
                     "without a change set"
@@ -194,6 +209,15 @@ impl PendingPlan<'_> {
             Forecast { stack, seen, deployment, before, after, effects: &effects, is_exact };
         forecast.offer(&live.outputs, region, sources);
         sources.risks = forecast.export_risks(&live.outputs);
+        let output = |key: &String| {
+            Location::Output { stack: name.to_owned(), key: key.clone() }.in_region(region)
+        };
+        request.deployment.kept_outputs = live
+            .outputs
+            .keys()
+            .filter(|key| sources.staying.contains(&output(key)))
+            .cloned()
+            .collect();
         self.planner.needs.changes_resources |= !effects.iter().all(Effect::is_only_retagged);
         request.deployment.allow_losses(&effects);
         request.deployment.shown_effects =
@@ -203,7 +227,11 @@ impl PendingPlan<'_> {
         let is_retagged = |it: &Effect| {
             it.is_only_retagged() && before["Resources"][&it.path] == after["Resources"][&it.path]
         };
-        effects.retain(|effect| request.deployment.tags == live.tags || !is_retagged(effect));
+        effects.retain(|it| {
+            request.deployment.tags == live.tags
+                || !is_retagged(it)
+                || request.deployment.previewed.drifted.contains_key(&it.path)
+        });
         change.notes.extend(
             (effects.len() < all)
                 .then(|| format!("the tags reach {}", count(all - effects.len(), "resource"))),
@@ -213,6 +241,11 @@ impl PendingPlan<'_> {
         if change.fields.is_empty() && change.notes.is_empty() && effects.is_empty() {
             change.notes.push("no resource changes".to_owned());
         }
+        let secrecy = request
+            .deployment
+            .repairs_drift
+            .then(|| Secrecy::of(stack.template.value(), &seen.nested));
+        let takes_secret = request.deployment.secret_keys.iter().any(|key| !stack.is_secret(key));
         let mut resources = Vec::new();
         for effect in &effects {
             let mut change = resource_change(name, effect, before, after);
@@ -221,11 +254,20 @@ impl PendingPlan<'_> {
                 |it: &FieldChange| it.path == "Tags" && it.after == FieldChange::UNKNOWN;
             change.fields.retain(|it| request.deployment.tags == live.tags || !is_inherited(it));
             change.fields.iter_mut().for_each(|field| request.mark_awaited(&mut field.after));
+            change.fields.iter_mut().for_each(|field| shorten_key(field, &stack.packaged));
+            let is_secret =
+                takes_secret || secrecy.as_ref().is_some_and(|it| it.hides_reason(&effect.path));
+            show_drift(
+                &mut change,
+                (&effect.path, &after["Resources"][&effect.path]),
+                &request.deployment,
+                is_secret,
+            );
             resources.push(change);
             resources.extend(nested_removals(name, effect, before));
         }
-        let step =
-            self.draft.step(shown, "update", self.planner.needs.done.clone(), request.deployment);
+        let after = self.planner.needs.done.iter().cloned().chain(first);
+        let step = self.draft.step(shown, "update", after, request.deployment);
         for change in resources {
             let shown = self.draft.show(change);
             self.draft.also_serves(&step, shown);

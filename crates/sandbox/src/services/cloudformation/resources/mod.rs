@@ -10,6 +10,7 @@ mod eks_subresources;
 mod elb;
 pub mod handler;
 mod iam;
+pub mod lambda;
 pub mod nested;
 mod storage;
 mod trust;
@@ -32,6 +33,7 @@ pub fn kind(name: &str) -> Result<&'static Kind> {
         eks_cluster::KINDS,
         eks_compute::KINDS,
         iam::KINDS,
+        lambda::KINDS,
         nested::KINDS,
         storage::KINDS,
     ];
