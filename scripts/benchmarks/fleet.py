@@ -9,12 +9,19 @@ ACCOUNTS = [str(digit) * 12 for digit in range(1, 5)]
 GROUPS = 10
 LATENCY_MS = 50
 # A new account has room for few VPCs, so the clusters of one share its network.
-NETWORK = Path(__file__).resolve().parents[2] / "examples/project/templates/network.yaml"
+NETWORK = (
+    Path(__file__).resolve().parents[2] / "examples/project/templates/network.yaml"
+)
 
 
 def cluster(index: int) -> object:
     private = {name: {"id": f"${{stack.network.Private{name}}}"} for name in "AB"}
-    group = {"privateNetworking": True, "desiredCapacity": 0, "minSize": 0, "maxSize": 1}
+    group = {
+        "privateNetworking": True,
+        "desiredCapacity": 0,
+        "minSize": 0,
+        "maxSize": 1,
+    }
     return {
         "apiVersion": "eksctl.io/v1alpha5",
         "kind": "ClusterConfig",
@@ -66,5 +73,7 @@ def report(binary: Path) -> None:
         few, many = plan(cloud, 10), plan(cloud, 100)
     verdict("at most 10 s", many.seconds <= 10)
     verdict("at most 200 MiB", many.peak_mib <= 200)
-    verdict("calls grow no faster than clusters", len(many.calls) <= 10 * len(few.calls))
+    verdict(
+        "calls grow no faster than clusters", len(many.calls) <= 10 * len(few.calls)
+    )
     verdict("time grows no faster than clusters", many.seconds <= 10 * few.seconds)
