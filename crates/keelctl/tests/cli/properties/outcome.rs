@@ -28,6 +28,17 @@ const HISTORY: [&str; 7] = [
     "keelctl/nodegroup",
 ];
 
+/// The keys of the tags that the files edit.
+const EDITED_TAGS: [&str; 2] = ["team", "cost"];
+
+/// After an edit of tags alone, a launch template lags until the next roll, and a managed group's
+/// Auto Scaling group makes up for it. What counts is the tags of the instances themselves.
+fn forget_edited_tags(holder: &mut Value) {
+    if let Some(tags) = holder.get_mut("Tags").and_then(Value::as_array_mut) {
+        tags.retain(|it| !EDITED_TAGS.iter().any(|key| it["Key"] == *key));
+    }
+}
+
 /// Each launch template's versions, by its ID.
 type Templates = BTreeMap<String, Value>;
 
@@ -57,6 +68,9 @@ fn forget_history(value: &mut Value, templates: &Templates) {
                         *field = version(templates, &id, field)
                     }
                     ("Versions", Value::Array(all)) => *field = json!(all.last()),
+                    ("TagSpecifications", Value::Array(_)) => {
+                        field.as_array_mut().into_iter().flatten().for_each(forget_edited_tags)
+                    }
                     ("StackStatus", Value::String(it)) if !it.starts_with("ROLLBACK") => {
                         *field = it.ends_with("_COMPLETE").into();
                     }
@@ -91,6 +105,12 @@ pub fn outcome(cloud: &Cloud) -> Vec<String> {
     let templates = templates
         .map(|it| (it["id"].as_str().unwrap().to_owned(), it["properties"]["Versions"].clone()))
         .collect();
+    for thing in &mut things {
+        let is_managed = thing["id"].as_str().is_some_and(|it| it.starts_with("eks-"));
+        if thing["type"] == "AWS::AutoScaling::AutoScalingGroup" && is_managed {
+            forget_edited_tags(&mut thing["properties"]);
+        }
+    }
     things.iter_mut().for_each(|it| forget_history(it, &templates));
     lines(&things)
 }
