@@ -59,7 +59,7 @@ fn the_installer_takes_only_an_archive_with_the_right_checksum() {
 fn try_on(cloud: &Cloud, answer: &str) -> Ran {
     cloud.write("answer", answer);
     let mut command = script(cloud, "try-on-aws");
-    Server::start(command.arg("us-west-2").stdin(File::open(cloud.path("answer")).unwrap()))
+    Server::start(command.args(["us-west-2", "1.34"]).stdin(File::open(cloud.path("answer")).unwrap()))
         .finish()
 }
 
@@ -69,7 +69,11 @@ fn the_trial_for_real_accounts_asks_first_and_leaves_nothing() {
     for answer in ["", "y\n"] {
         cloud.without_writes(|| try_on(&cloud, answer)).exits(3).says("US$");
     }
-    try_on(&cloud, "yes\n").ok().says("t3.medium → t3.large").says("PASSED");
+    try_on(&cloud, "yes\n").ok().says("1.34 → 1.35").says("t3.medium → t3.large").says("PASSED");
+    let files = std::fs::read_dir(cloud.path("")).unwrap().map(|it| it.unwrap().path());
+    let reports = files.filter(|it| it.extension().is_some_and(|it| it == "txt"));
+    let report: String = reports.map(|it| std::fs::read_to_string(it).unwrap()).collect();
+    assert!(report.contains("s: a rename") && report.contains("Account ACCOUNT"), "{report}");
     assert_eq!(json!(cloud.resources()), json!([]));
 }
 
@@ -78,6 +82,6 @@ fn the_trial_cleans_up_after_a_failure() {
     let cloud = Cloud::new();
     cloud
         .fault(json!({"kind": "resource", "logicalId": "ManagedNodeGroup", "operation": "create"}));
-    try_on(&cloud, "yes\n").exits(1).says("FAILED at the command before the destroy");
+    try_on(&cloud, "yes\n").exits(1).says("FAILED: a create").says("Everything is destroyed");
     assert_eq!(json!(cloud.resources()), json!([]));
 }
