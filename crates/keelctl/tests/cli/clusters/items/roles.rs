@@ -154,7 +154,7 @@ fn without_the_kubernetes_api_only_what_needs_it_is_refused() {
 fn a_role_whose_creation_failed_is_made_again() {
     let cloud = cloud_with(APP);
     cloud.fault(
-        json!({"kind": "resource", "stack": APP_STACK, "reason": "No more roles", "times": 1}),
+        json!({"kind": "resource", "stack": format!("eksctl-shop-{APP_STACK}"), "reason": "No more roles", "times": 1}),
     );
     cloud.apply().exits(1).says("No more roles");
     cloud.converges().says("is ROLLBACK_COMPLETE: it is deleted and made again");
