@@ -40,6 +40,7 @@ mod refactor;
 mod region;
 mod resources;
 mod secrecy;
+mod slow_resources;
 mod spec;
 mod stabilize;
 mod staging;

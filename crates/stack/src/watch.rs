@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::Status;
 use crate::events::{self, Since, StackEvent};
+use crate::slow_resources::SlowResources;
 
 /// The budget: at most five polls a second in a region.
 const POLL_COST: Duration = Duration::from_millis(200);
@@ -56,6 +57,7 @@ impl Watcher {
             status: None,
             pace: Pace::default(),
             pause,
+            slow: SlowResources::default(),
             read_at: Instant::now(),
             failures: 0,
             silent_reads: 0,
@@ -73,6 +75,7 @@ struct Watched {
     pace: Pace,
     /// Overrules the pace.
     pause: Option<Duration>,
+    slow: SlowResources,
     read_at: Instant,
     failures: u32,
     silent_reads: u32,
@@ -80,6 +83,11 @@ struct Watched {
 }
 
 impl Watched {
+    /// How long after the poll at `polled_at` the next is due.
+    fn pause(&self, polled_at: Instant) -> Duration {
+        self.pause.unwrap_or_else(|| self.pace.pause().max(self.slow.pause(polled_at)))
+    }
+
     /// Reads and delivers new events. True if they end the operation.
     async fn read(&mut self, aws: &Aws) -> bool {
         self.read_at = Instant::now();
@@ -96,6 +104,7 @@ impl Watched {
                     return false;
                 };
                 self.silent_reads = 0;
+                events.iter().for_each(|event| self.slow.record(event));
                 self.since = Since::after(Some(newest));
                 // Most cleanups have nothing to do, so the end follows at once.
                 match newest.is_about_stack && newest.status.as_str().contains("CLEANUP") {
@@ -136,7 +145,7 @@ async fn poll(aws: Aws, mut arrivals: UnboundedReceiver<Watched>) {
     let mut budget_allows_at = polled_at;
     loop {
         watched.retain(|stack| !stack.news.is_closed());
-        let pause = watched.iter().map(|stack| stack.pause.unwrap_or(stack.pace.pause())).min();
+        let pause = watched.iter().map(|stack| stack.pause(polled_at)).min();
         let due = pause.map(|pause| budget_allows_at.max(polled_at + pause.mul_f32(slowdown)));
         tokio::select! {
             biased;

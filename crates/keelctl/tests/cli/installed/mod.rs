@@ -59,8 +59,10 @@ fn the_installer_takes_only_an_archive_with_the_right_checksum() {
 fn try_on(cloud: &Cloud, answer: &str) -> Ran {
     cloud.write("answer", answer);
     let mut command = script(cloud, "try-on-aws");
-    Server::start(command.args(["us-west-2", "1.34"]).stdin(File::open(cloud.path("answer")).unwrap()))
-        .finish()
+    Server::start(
+        command.args(["us-west-2", "1.34"]).stdin(File::open(cloud.path("answer")).unwrap()),
+    )
+    .finish()
 }
 
 #[test]
