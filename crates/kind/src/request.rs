@@ -56,8 +56,6 @@ pub struct Product<'a> {
     pub template: &'a str,
     /// The IDs of the launch templates that it gives a new version.
     pub edited_launch_templates: &'a [String],
-    /// The outputs that an update is sure to leave as they are.
-    pub kept_outputs: &'a [String],
 }
 
 /// A kind's plan of its documents, which may have failed for some of them.

@@ -82,7 +82,6 @@ impl Work for Make {
             is_new: true,
             template: "",
             edited_launch_templates: &[],
-            kept_outputs: &[],
         })
     }
 }

@@ -211,9 +211,6 @@ pub struct Deployment {
     /// The stack's alarms. Unset keeps them.
     #[serde(skip)]
     pub rollback: Option<Rollback>,
-    /// The outputs that it is sure to leave as they are.
-    #[serde(skip)]
-    pub kept_outputs: Vec<String>,
 }
 
 impl Deployment {

@@ -140,14 +140,12 @@ impl Work for StackOp {
 
 impl<'a> From<&'a Deployment> for Product<'a> {
     fn from(deployment: &'a Deployment) -> Self {
-        let Deployment { name, base, template, edited_launch_templates, kept_outputs, .. } =
-            deployment;
+        let Deployment { name, base, template, edited_launch_templates, .. } = deployment;
         Product {
             source: Source::Stack(name.clone()),
             is_new: *base == Base::Absent,
             template,
             edited_launch_templates,
-            kept_outputs,
         }
     }
 }

@@ -72,9 +72,14 @@ fn check(model: &str, input: &str, value: &Value, is_request: bool) -> Result<()
 }
 
 fn broken(path: &str, rule: &str) -> String {
+    // AWS names each member with a small first letter.
+    let members = path.split('.').filter(|it| !it.is_empty()).map(|name| {
+        let mut letters = name.chars();
+        letters.next().map(|it| it.to_ascii_lowercase()).into_iter().chain(letters).collect()
+    });
     format!(
         "1 validation error detected: Value at '{}' failed to satisfy constraint: Member must {rule}",
-        path.trim_start_matches('.')
+        members.collect::<Vec<String>>().join(".")
     )
 }
 

@@ -5,7 +5,6 @@ use serde_json::Value;
 
 use super::{PendingPlan, Planner, Text};
 use crate::evaluate::Scope;
-use crate::external_value::Location;
 use crate::nested::{flattened, templates_of};
 use crate::plan::describe::{differences, nested_removals, resource_change, shorten_key};
 use crate::plan::forecast::Forecast;
@@ -209,15 +208,6 @@ impl PendingPlan<'_> {
             Forecast { stack, seen, deployment, before, after, effects: &effects, is_exact };
         forecast.offer(&live.outputs, region, sources);
         sources.risks = forecast.export_risks(&live.outputs);
-        let output = |key: &String| {
-            Location::Output { stack: name.to_owned(), key: key.clone() }.in_region(region)
-        };
-        request.deployment.kept_outputs = live
-            .outputs
-            .keys()
-            .filter(|key| sources.staying.contains(&output(key)))
-            .cloned()
-            .collect();
         self.planner.needs.changes_resources |= !effects.iter().all(Effect::is_only_retagged);
         request.deployment.allow_losses(&effects);
         request.deployment.shown_effects =
