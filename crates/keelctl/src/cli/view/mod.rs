@@ -105,7 +105,6 @@ impl Output {
         self.write(text);
     }
 
-    #[cfg(feature = "sandbox")]
     pub fn say(&self, text: &str) {
         to_stderr(&format!("{}\n", safe_lines(text)));
     }
