@@ -83,7 +83,8 @@ def report_create(binary: Path) -> None:
             f"path of {path:.1f} s (of its own stacks: {own:.1f} s); {tally(run.calls)}"
         )
     added = {name: run.seconds - path for name, (run, _) in results.items()}
-    verdict("within 2% of the critical path", added["keelctl"] <= 0.02 * path)
+    verdict("within 1% of the critical path", added["keelctl"] <= 0.01 * path)
+    verdict("at most 300 calls", len(results["keelctl"][0].calls) <= 300)
     if eksctl:
         verdict("a tenth of eksctl's", added["keelctl"] <= added["eksctl"] / 10)
 

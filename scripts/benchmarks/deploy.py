@@ -81,6 +81,6 @@ def report(binary: Path) -> None:
     peers = tools.installed(tools.AWS_CLI, tools.SCEPTRE, tools.TOFU)
     theirs = [mean(it.added for it in report_tool(binary, peer)) for peer in peers]
     verdict("at most 0.7 s", added <= 0.7)
-    verdict("at most 60 calls", max(it.calls for it in ours) <= 60)
+    verdict("a mean of 35 calls", mean(it.calls for it in ours) <= 35)
     if theirs:
         verdict("a tenth of the best peer's", added <= min(theirs) / 10)
