@@ -218,7 +218,11 @@ impl Helm {
                 subject,
             );
         };
-        let on_server = [arguments.clone(), words(["--dry-run=server"])].concat();
+        let mut on_server = [arguments.clone(), words(["--dry-run=server"])].concat();
+        // Without this, Helm 3 gives the chart its own built-in capabilities. Helm 4 refuses it.
+        if self.find().await?.1 == 3 {
+            on_server.push("--validate".into());
+        }
         let (text, refusal) =
             match self.run(on_server, Some(&kube.host), Some(subject.values)).await {
                 Ok(text) => (text, None),

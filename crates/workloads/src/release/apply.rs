@@ -155,7 +155,11 @@ impl Install {
             let hint = "Fix the cause and apply again. If it only needs more time, raise `spec.timeout` of its HelmRelease.";
             return Err(Failure::new(hidden.scrub(message)).hint(hint));
         }
-        delete_strays(kube, placement, going).await
+        // What Helm has deployed counts, which a preview may not have had in full.
+        let history = records(kube, placement).history().await?;
+        let deployed = history.map(|it| it.latest.objects).unwrap_or_default();
+        let strays = going.into_iter().filter(|id| deployed.iter().all(|it| it.id != *id));
+        delete_strays(kube, placement, strays.collect()).await
     }
 
     fn command(
