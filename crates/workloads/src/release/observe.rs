@@ -89,7 +89,15 @@ impl Observed {
             objects.filter(|it| !is_kept(it) && staying.iter().all(|new| new.id != it.id));
         let live = dropped.filter_map(|it| self.live.get_key_value(&it.id));
         let own = (placement.namespace.as_str(), placement.name.as_str());
-        live.filter(|(_, object)| release_of(object).is_none_or(|it| it == own)).collect()
+        // Helm deletes what its record has, whoever owns that by now.
+        let recorded = self.installed().into_iter().flat_map(|it| [&it.latest, it.current()]);
+        let recorded: Vec<_> = recorded.flat_map(|it| &it.objects).map(|it| &it.id).collect();
+        let goes = |(id, object): &(&ObjectId, &Value)| {
+            // An upgrade heeds the mark on the live object. An uninstall does not.
+            (staying.is_empty() || !has_keep_mark(object))
+                && (recorded.contains(id) || release_of(object).is_none_or(|it| it == own))
+        };
+        live.filter(goes).collect()
     }
 
     /// What an uninstall leaves that users may expect it to take.
@@ -134,6 +142,11 @@ impl Observed {
 fn is_kept(object: &Object) -> bool {
     annotation(&object.body, "helm.sh/resource-policy")
         .is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"))
+}
+
+/// On a live object, Helm takes only this very spelling.
+fn has_keep_mark(object: &Value) -> bool {
+    annotation(object, "helm.sh/resource-policy") == Some("keep")
 }
 
 /// Charts share CRDs, so one that something else has is left as it is. One with no owner is from

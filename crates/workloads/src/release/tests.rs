@@ -9,6 +9,7 @@ use super::plan::{Terms, objection};
 use crate::cluster::ClusterId;
 use crate::helm::record::{History, Revision, Status};
 use crate::karpenter::{Course, course, placement};
+use crate::object::Object;
 
 fn cluster() -> ClusterId {
     ClusterId { name: "shop".into(), region: "us-west-2".into(), is_eks: true }
@@ -56,6 +57,28 @@ fn someone_elses_release_or_unfinished_revision_needs_adopt() {
     theirs, pending-upgrade: a release of this name exists, and keelctl did not install it
     theirs, uninstalled: go on
     ");
+}
+
+#[test]
+fn what_helm_deletes_is_shown_whoever_owns_it_and_what_it_keeps_is_not() {
+    let claim = |name: &str, annotations: Value| {
+        let metadata = json!({"name": name, "annotations": annotations});
+        let body =
+            json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata});
+        Object::new(body, "karpenter").unwrap()
+    };
+    let goes = |annotations: Value, staying: &[Object]| {
+        let (mut seen, live) =
+            (release(true, Status::Deployed, "1.0.0"), claim("data", annotations));
+        seen.history.as_mut().unwrap().latest.objects.push(claim("data", json!({})));
+        seen.live.insert(live.id, live.body);
+        !seen.going(&placement(cluster()), staying).is_empty()
+    };
+    let theirs =
+        json!({"meta.helm.sh/release-name": "other", "meta.helm.sh/release-namespace": "x"});
+    let (kept, rest) = (json!({"helm.sh/resource-policy": "keep"}), [claim("rest", json!({}))]);
+    assert!(goes(theirs.clone(), &rest) && goes(theirs, &[]));
+    assert!(!goes(kept.clone(), &rest) && goes(kept, &[]));
 }
 
 #[test]
