@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::host::Host;
-use crate::object::{LiveObjects, Object, ObjectId};
+use crate::object::{LiveObjects, OWNER, Object, ObjectId};
 
 const FIELD_MANAGER: &str = "keelctl";
 const MOST_AT_ONCE: usize = 12;
@@ -223,6 +223,18 @@ impl Kube {
         let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
         let (params, body) = (params.validation_strict(), Patch::Apply(&object.body));
         Ok(json!(served.api(&api, namespace).patch(name, &params, &body).await?))
+    }
+
+    /// Takes off the mark by which a set of objects knows it as its own.
+    pub async fn disown(&self, id: &ObjectId) -> Result<(), ApiError> {
+        let Some(served) = &self.served(id.sort()).await? else { return Ok(()) };
+        let patch = &Patch::Merge(json!({"metadata": {"annotations": {OWNER: null}}}));
+        let send = |api: ClusterApi| async move {
+            let objects = served.api(&api, &id.namespace);
+            found(objects.patch(&id.name, &PatchParams::default(), patch).await)?;
+            Ok(())
+        };
+        self.host.with_retries(send).await
     }
 
     /// Starts its deletion, if it exists. What it owns goes too.

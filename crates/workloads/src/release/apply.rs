@@ -16,7 +16,7 @@ use crate::helm::record::{History, Labels, Premise};
 use crate::kube::Kube;
 use crate::lease::exclusively;
 use crate::losses::{Extent, loss};
-use crate::object::{Object, ObjectId, release_of};
+use crate::object::{OWNER, Object, ObjectId, annotation, release_of};
 use crate::readiness::{self, Bar, causes, has_readiness};
 
 /// How often it looks at the pods while Helm waits.
@@ -138,6 +138,15 @@ impl Install {
         readiness::wait(kube, &crds, (Bar::RolledOut, placement.timeout), step).await?;
         if let Some((revision, _)) = self.expected.filter(|(_, status)| status.is_unfinished()) {
             records(kube, placement).mark_failed(revision).await?;
+        }
+
+        // Else the set that had them would prune them from under the release.
+        for Object { id, .. } in rendered.objects.iter().filter(|_| self.takes_ownership) {
+            let is_of_set =
+                |it: &Value| annotation(it, OWNER).is_some() && release_of(it).is_none();
+            if seen.live.get(id).is_some_and(is_of_set) {
+                kube.disown(id).await?;
+            }
         }
 
         let (verb, flags) = self.command(wanted, seen.history.as_ref(), helm.find().await?.1);

@@ -18,6 +18,7 @@ use crate::hosts::{Hosts, Reach};
 use crate::karpenter;
 use crate::kube::Kube;
 use crate::losses::Extent;
+use crate::object::{Object, ObjectId};
 use crate::op::Op;
 use crate::undeclared::Sweep;
 
@@ -103,11 +104,41 @@ impl Releases {
                 None => Failure::new(message).about(&address).into(),
             });
         }
+        if let Ok(rendered) = &preview.rendered {
+            self.refuse_declared(draft, &wanted.placement, &seen, &rendered.objects);
+        }
         match plan::objection(&address, &seen, terms) {
             Some(refusal) => draft.add_refusals([refusal]),
             None => plan::revise(draft, wanted, &seen, &preview, terms),
         }
         Ok(())
+    }
+
+    /// Refuses to have Helm delete an object that a set of the files declares.
+    fn refuse_declared(
+        &self,
+        draft: &mut Draft<Op>,
+        placement: &Placement,
+        seen: &Observed,
+        staying: &[Object],
+    ) {
+        let files = self.hosts.files();
+        for (id, _) in seen.going(placement, staying) {
+            let is_it = |other: &ObjectId| {
+                (id.sort(), &id.name) == (other.sort(), &other.name)
+                    && (id.namespace.is_empty() || id.namespace == other.namespace)
+            };
+            let mut sets = files.sets.iter().filter(|(it, _)| it.cluster == placement.cluster);
+            if let Some((set, _)) = sets.find(|(_, ids)| ids.iter().any(is_it)) {
+                let reason = format!(
+                    "Helm would delete {}, which objects/{} declares",
+                    id.label(""),
+                    set.name
+                );
+                let hint = "Have the chart mark it with `helm.sh/resource-policy: keep` first, or declare it only once the release has dropped it.";
+                draft.refuse(&address(placement), reason, hint);
+            }
+        }
     }
 
     /// Plans uninstalling it, if it is installed.
@@ -157,6 +188,7 @@ impl Releases {
                 && seen.controller().is_none()
                 && sweep.removes(&mut draft, &address(&placement), origin)
             {
+                self.refuse_declared(&mut draft, &placement, &seen, &[]);
                 self.remove(
                     &mut draft,
                     &placement,

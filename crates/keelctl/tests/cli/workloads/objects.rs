@@ -93,3 +93,25 @@ fn objects_are_applied_in_order_compared_by_dry_run_and_removed_only_when_asked(
             && !rig.has("/apis/storage.k8s.io/v1/storageclasses/gp3")
     );
 }
+
+#[test]
+#[ignore = "needs apiserver, helm"]
+fn an_object_that_moves_between_a_set_and_a_release_is_not_pruned_from_under_its_new_owner() {
+    const RELEASE: &str = "---
+apiVersion: keelctl/v1alpha1
+kind: HelmRelease
+metadata: {name: demo, namespace: apps}
+spec: {cluster: shop, chart: charts/demo}
+";
+    let rig = Rig::new();
+    rig.write("k8s/secret.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: demo}\n");
+    rig.write("it.yaml", [CLUSTER, SET].concat());
+    rig.apply("").ok();
+    rig.write("it.yaml", [CLUSTER, RELEASE].concat());
+    rig.apply("--adopt").ok();
+    rig.apply("--prune").ok();
+    assert!(rig.has("/api/v1/namespaces/apps/secrets/demo"));
+
+    rig.write("it.yaml", [CLUSTER, SET].concat());
+    rig.apply("--adopt --prune").exits(3).says("Helm would delete Secret/apps/demo");
+}
