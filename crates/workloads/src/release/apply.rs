@@ -119,7 +119,7 @@ impl Install {
             return Err(overtaken(placement));
         }
         let preview = seen.preview((helm, Some(kube)), wanted, self.package.clone()).await?;
-        let objects = preview.rendered.as_ref().map_or(&[][..], |it| &it.objects);
+        let objects = preview.rendered.iter().flat_map(|it| it.objects.iter().chain(&it.hooks));
         let hidden = wanted.hidden(seen.history.as_ref(), objects, &seen.live);
         let rendered = &preview.rendered.map_err(|why| Failure::new(hidden.scrub(why)))?;
         let going = going((placement, &seen), &rendered.objects, (&self.losses, Extent::Objects))?;

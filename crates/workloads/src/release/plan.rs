@@ -101,7 +101,8 @@ pub fn revise(
     let (address, placement, history) = (wanted.address(), &wanted.placement, seen.installed());
     let none = Rendered::default();
     let rendered = preview.rendered.as_ref().unwrap_or(&none);
-    let hidden = wanted.hidden(seen.history.as_ref(), &rendered.objects, &seen.live);
+    let with_hooks = rendered.objects.iter().chain(&rendered.hooks);
+    let hidden = wanted.hidden(seen.history.as_ref(), with_hooks, &seen.live);
     let action = match history {
         None => Action::Create,
         Some(_) if adopts(seen, terms) => Action::Import,

@@ -73,11 +73,13 @@ impl Wanted {
     pub fn hidden<'a>(
         &self,
         history: Option<&'a History>,
-        rendered: &'a [Object],
+        rendered: impl IntoIterator<Item = &'a Object>,
         live: &'a LiveObjects,
     ) -> Hidden {
         let revisions = || history.into_iter().flat_map(History::revisions);
-        let objects = revisions().flat_map(|it| &it.objects).chain(rendered).map(|it| &it.body);
+        let hooks = revisions().flat_map(|it| &it.hooks).map(|(it, _)| it);
+        let objects =
+            revisions().flat_map(|it| &it.objects).chain(hooks).chain(rendered).map(|it| &it.body);
         let mut hidden = Hidden::in_objects(objects.chain(live.values()))
             .with(self.secrets.iter().map(|(_, text)| text.clone()))
             .with_values(&self.values, |_| false);

@@ -196,6 +196,15 @@ fn only_our_releases_are_changed_and_what_holds_data_goes_only_by_name() {
 }
 
 #[test]
+#[ignore = "needs apiserver, helm"]
+fn a_value_that_goes_into_a_hooks_secret_is_hidden() {
+    let rig = Rig::new();
+    let release = release("chart: charts/demo").replace("replicas: 1", "seed: swordfish");
+    rig.write("it.yaml", CLUSTER.to_owned() + &release);
+    rig.run("plan -f it.yaml").ok().never_says("swordfish");
+}
+
+#[test]
 #[ignore = "needs apiserver, helm, tofu"]
 fn a_release_comes_and_goes_with_a_cluster_of_another_cloud() {
     let rig = Rig::new();

@@ -32,6 +32,13 @@ kind: PersistentVolume
 metadata: {name: data, annotations: {helm.sh/resource-policy: keep}}
 spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /data}}
 {{- end }}
+{{- if .Values.seed }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: seed, annotations: {helm.sh/hook: "pre-install"}}
+stringData: {seed: {{ .Values.seed | quote }}}
+{{- end }}
 {{- if .Values.migrate }}
 ---
 apiVersion: batch/v1
