@@ -265,7 +265,18 @@ pub fn remove(
         extent == Extent::Objects
             || !(id.is_namespace() || id.is_crd() || id.group.starts_with("karpenter."))
     };
-    let due = objects.iter().filter(|(id, it)| is_due(id) && controller_of(it).is_none());
+    let is_kept = |it: &Value| {
+        annotation(it, "helm.sh/resource-policy")
+            .is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"))
+    };
+    for (id, _) in objects.iter().filter(|(_, it)| is_kept(it)) {
+        draft.notice(
+            &address_of(placement, id),
+            "stays, since it has `helm.sh/resource-policy: keep`",
+        );
+    }
+    let due =
+        objects.iter().filter(|(id, it)| is_due(id) && controller_of(it).is_none() && !is_kept(it));
     let due: Vec<_> = due.map(|(id, body)| Object { id: id.clone(), body: body.clone() }).collect();
     let mut shown =
         Vec::from_iter(is_whole.then(|| draft.show(Change::new(whole.clone(), Action::Delete))));
