@@ -26,6 +26,9 @@ pub struct Live {
     pub groups: Vec<LiveGroup>,
     /// Managed groups that no stack of the cluster holds, and that are neither adopted nor declared.
     pub stackless_groups: Vec<EksGroup>,
+    /// What else runs nodes in a cluster that another tool made. Read only for a plan.
+    #[serde(default, skip_serializing_if = "crate::values::is_default")]
+    pub others_nodes: Vec<String>,
     /// The cluster's stacks of other kinds, such as eksctl's service accounts.
     pub other_stacks: Vec<LiveStack>,
     /// Stacks of other clusters whose names a group of this one could need.

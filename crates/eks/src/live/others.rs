@@ -6,6 +6,7 @@ use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_stack::Stacks;
 
 use crate::Live;
+use crate::karpenter::observe::karpenter_instances;
 use crate::names::tag;
 
 /// CloudFormation's own type, and the CDK's custom resource.
@@ -51,4 +52,14 @@ pub async fn scaling_groups(aws: &Aws, live: &Live) -> Result<Vec<String>, AwsEr
         of_eks.chain(live.groups.iter().filter_map(|it| it.scaling_group_name())).collect();
     let names = groups.into_iter().filter_map(|it| it.auto_scaling_group_name);
     Ok(names.filter(|name| !known.contains(&name)).collect())
+}
+
+/// Those groups, and Karpenter if it has instances. Their roles are not known.
+pub async fn nodes(aws: &Aws, live: &Live) -> Result<Vec<String>, AwsError> {
+    let Some(cluster) = live.stackless() else { return Ok(Vec::new()) };
+    let mut makers = scaling_groups(aws, live).await?;
+    if !karpenter_instances(aws, &cluster.name).await?.is_empty() {
+        makers.push("Karpenter".to_owned());
+    }
+    Ok(makers)
 }

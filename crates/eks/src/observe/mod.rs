@@ -15,7 +15,7 @@ use self::items::LiveItems;
 use crate::control_plane::observe::logs::LogGroup;
 use crate::item_stack::stacks_to_read;
 use crate::live::catalog::Catalog;
-use crate::live::others::holding_stack;
+use crate::live::others::{self, holding_stack};
 use crate::network::LiveNetwork;
 use crate::nodegroup::observe::groups::ObservedGroups;
 use crate::nodegroup::observe::keys::KeyPair;
@@ -64,6 +64,7 @@ impl Observed {
         let declared = cluster.group_names();
         let mut live = Live::read(aws, listing, cluster.name(), &declared).await?;
         live.follow_renames(cluster);
+        live.others_nodes = others::nodes(aws, &live).await?;
         for stack in live
             .stack
             .iter_mut()

@@ -150,6 +150,13 @@ pub fn remove(
             );
             draft.refuse(&address, reason, hint);
         }
+        // Other tools often give one role to all their nodes, and EKS keeps it admitted only for its own.
+        let others = &inputs.cx.live.others_nodes;
+        if ends_entry && !owns_role && group.eks().is_some() && !others.is_empty() {
+            let (makers, role) = (listed(others), name_in_arn(role));
+            let what = format!("the access of any nodes of {makers} that have the role {role}");
+            draft[shown].destroys.push(Loss::new(address.join("access"), what, Fate::Removed));
+        }
     }
     let after = unblock_deletion(draft, shown, group, after);
     let title = format!("delete node group {name}");
