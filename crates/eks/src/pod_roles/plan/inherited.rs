@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::service_accounts::AccountPlanner;
 use crate::Draft;
 use crate::item_stack::ItemStack;
+use crate::pod_roles::model::ROLE_ANNOTATION;
 use crate::pod_roles::spec::PodIdentity;
 use crate::role_stack::model::Trust;
 use crate::role_stack::template::ROLE_OUTPUT;
@@ -61,7 +62,16 @@ pub fn plan(
         // Until the association is there, any new pod gets the old way too.
         let is_unused =
             is_seen && pods.is_empty() && accounts.live.associations.contains_key(&account);
-        if is_unused && cx.options.prune && !cx.options.verifies {
+        // A `subjectPattern` lets other service accounts assume it too.
+        let arn = stack.outputs.get(ROLE_OUTPUT);
+        let sharers = accounts.live.accounts.iter().filter(|(id, it)| {
+            **id != account && arn.is_some() && it.meta.annotations.get(ROLE_ANNOTATION) == arn
+        });
+        let sharers = listed(sharers.map(|(id, _)| id.to_string()));
+        if !sharers.is_empty() {
+            let message = format!("the role trusts the OIDC provider too, for the sake of {sharers}");
+            draft.notice(&address, message);
+        } else if is_unused && cx.options.prune && !cx.options.verifies {
             statements.retain(|it| !Trust::is_by_oidc(it));
             change.fields.push(FieldChange::new("OIDC provider", "trusted", Value::Null));
         } else {

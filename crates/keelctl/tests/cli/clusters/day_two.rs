@@ -68,6 +68,26 @@ fn a_role_keeps_its_arn_from_a_service_account_to_a_pod_identity() {
 }
 
 #[test]
+fn a_role_that_another_service_account_names_goes_on_trusting_the_provider() {
+    let other = "{metadata: {name: app-b, namespace: default}, attachRoleARN: 'arn:aws:iam::123456789012:role/app'}";
+    let first = format!(
+        "{{metadata: {{name: app-a, namespace: default}}, roleName: app, subjectPattern: 'app-*', attachPolicyARNs: [{POLICY}]}}"
+    );
+    let cloud = live(&format!("{AGENT}iam: {{withOIDC: true, serviceAccounts: [{first}]}}\n"));
+    let moved = format!(
+        "{{namespace: default, serviceAccountName: app-a, roleName: app, permissionPolicyARNs: [{POLICY}]}}"
+    );
+    cloud.write(
+        "it.yaml",
+        format!("{HEAD}{AGENT}iam: {{withOIDC: true, serviceAccounts: [{other}], podIdentityAssociations: [{moved}]}}\n"),
+    );
+    cloud.apply().ok();
+    cloud.run("apply -f it.yaml --yes --prune").ok().says("for the sake of default/app-b");
+    let role = cloud.query("iam", "GetRole", &[("RoleName", "app")]);
+    assert!(role.split("AssumeRolePolicyDocument>").nth(1).unwrap().contains("oidc"));
+}
+
+#[test]
 fn the_entries_that_match_aws_auth_can_be_pasted() {
     let cloud = live("accessConfig: {authenticationMode: API_AND_CONFIG_MAP}\n");
     let trust = json!({"Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "123456789012"}}]});
