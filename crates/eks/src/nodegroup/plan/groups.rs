@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use keelctl_plan::{Action, Address, Change, count};
+use keelctl_plan::{Action, Address, Change, Fate, Loss, count};
 use keelctl_stack::DeployPath;
 
 use super::access::NodeAccess;
@@ -82,6 +82,12 @@ fn plan_group(
         let replacement = shown.filter(|_| predecessor.as_ref().is_some_and(is_it));
         let shown =
             replacement.unwrap_or_else(|| draft.show(leftover(&address, old, &target.name)));
+        // One that someone made beside ours looks like one whose replacement was cut short.
+        if replacement.is_none() && old.is_foreign() {
+            let what = "node group that neither eksctl nor keelctl made";
+            let loss = Loss::new(inputs.address(&old.actual_name), what, Fate::Removed);
+            draft[shown].destroys.push(loss);
+        }
         let running = running.iter().find(is_it);
         draft[shown].destroys.extend(removal::foreign_losses(inputs.cx, old));
         let handover = Handover::to(&successor, draft, old, running);

@@ -312,3 +312,15 @@ fn a_group_that_was_made_in_the_console_is_adopted_into_a_cluster_of_ours() {
     assert_eq!(group_names(&cloud), ["web"]);
     cloud.is_destroyed_whole();
 }
+
+#[test]
+fn a_group_that_someone_made_under_a_previous_name_is_not_taken_for_a_leftover() {
+    let cloud = live(&WEB.replace("name: web", "name: web\n    previousName: manual"));
+    let web = cloud.the("EKS::Nodegroup");
+    let request =
+        json!({"nodegroupName": "manual", "nodeRole": web["NodeRole"], "subnets": web["Subnets"]});
+    cloud.eks("POST", "/clusters/shop/node-groups", request);
+    until_active(&cloud, "/clusters/shop/node-groups/manual", "nodegroup");
+    cloud.run("apply -f it.yaml --yes --adopt").exits(3).says("cluster/shop/nodegroup/manual");
+    assert_eq!(group_names(&cloud).len(), 2);
+}
