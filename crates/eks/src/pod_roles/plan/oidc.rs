@@ -55,6 +55,10 @@ pub fn plan(cx: ItemContext, draft: &mut Draft, live: Option<&Oidc>) -> PlannedO
 pub fn prune(cx: ItemContext, draft: &mut Draft, live: Option<&Oidc>) {
     let (config, cluster, address) = (&cx.cluster.config, cx.name(), cx.address().join("oidc"));
     let Some(live) = live.filter(|_| config.with_oidc() == Some(false)) else { return };
+    if cx.live.stackless().is_some() && !live.tags.contains_key(tag::CLUSTER) {
+        let message = "exists although iam.withOIDC is false; left alone, since another tool made it";
+        return draft.notice(&address, message);
+    }
     if !drops_oidc(cx) {
         let message = "exists although iam.withOIDC is false; left alone (--prune removes it)";
         return draft.notice(&address, message);
