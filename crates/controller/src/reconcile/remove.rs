@@ -3,7 +3,7 @@
 use keelctl_kind::Previews;
 use keelctl_session::{Goal, Manifests, Run, Unattended};
 use keelctl_stack::fields::{Holder, Spec};
-use keelctl_stack::{Deployment, NamedStack, Phase, StackVerb};
+use keelctl_stack::{Deployment, LiveResource, LiveStack, NamedStack, Phase, StackVerb, Stacks};
 
 use super::converge::is_about_another;
 use super::error::{EarlyExit, ReconcileError, Retry};
@@ -12,6 +12,10 @@ use crate::api::{Key, Reason};
 use crate::events::Severity;
 use crate::policy::Destination;
 use crate::shared::Queue;
+
+fn has(resources: &[LiveResource], id: &str) -> bool {
+    resources.iter().any(|it| it.logical_id == id && it.exists())
+}
 
 impl Reconciler {
     pub(super) async fn remove(&mut self) -> Result<Next, EarlyExit> {
@@ -73,6 +77,15 @@ impl Reconciler {
             );
         }
 
+        if let Some((id, taker)) = self.untaken(&api, &live, &destination).await? {
+            let message = format!(
+                "stack {name} is deleted once stack {taker} has taken {id}, or that entry of `moved` is gone"
+            );
+            return Err(
+                ReconcileError::new(Reason::DependencyNotReady, Retry::Soon, message).into()
+            );
+        }
+
         self.learn_secrets(spec).await;
         let (mut session, following) = (self.shared.session(&destination), self.following());
         session.regions = session.regions.following(following.clone());
@@ -93,6 +106,45 @@ impl Reconciler {
         let consent = self.review(&plan, None)?;
         self.triggers.check_unedited()?;
         Box::pin(self.operate((&api, &following), &mut run, plan, consent)).await?;
+        Ok(None)
+    }
+
+    /// A resource of `live` that another object's `moved` has yet to take, and that object's stack.
+    async fn untaken(
+        &mut self,
+        api: &Stacks,
+        live: &LiveStack,
+        destination: &Destination,
+    ) -> Result<Option<(String, String)>, EarlyExit> {
+        let (prefix, mut promised) = (format!("stack/{}/", live.name), Vec::new());
+        for other in self.shared.objects.all() {
+            let (key, Ok(theirs)) = (Key::of(&*other), &other.spec) else { continue };
+            let place = self.shared.settings.policy.destination(&key.namespace, theirs);
+            let is_beside =
+                key.namespace == self.key.namespace && place.as_ref() == Ok(destination);
+            for it in theirs.moved.iter().flatten().filter(|_| is_beside && !other.is_deleted()) {
+                if let Some(from) = it.from.strip_prefix(prefix.as_str()) {
+                    promised.push((from.to_owned(), other.stack_name().to_owned(), it.to.clone()));
+                }
+            }
+        }
+        if promised.is_empty() {
+            return Ok(None);
+        }
+        let own = api.resources(&live.id).await?;
+        for (from, taker, to) in promised {
+            if !has(&own, &from) {
+                continue;
+            }
+            let found = api.describe(&taker).await?;
+            let theirs = match found.filter(|it| it.status.phase() != Phase::Empty) {
+                Some(stack) => api.resources(&stack.id).await?,
+                None => Vec::new(),
+            };
+            if !has(&theirs, &to) {
+                return Ok(Some((from, taker)));
+            }
+        }
         Ok(None)
     }
 
