@@ -9,7 +9,6 @@ use keelctl_aws::{AwsError, ErrorClass};
 use tokio::sync::Mutex;
 
 use crate::observe::is_mask;
-use crate::owner::Object;
 use crate::{LiveStack, Secrecy, Stacks};
 
 /// Finds them. It reads each region's listing and each template once, so it serves one command.
@@ -25,7 +24,7 @@ struct Read {
 }
 
 impl TakenSecrets {
-    /// Those of the stack's parameters that `matter`, and hold one. Only a manifest can take an output.
+    /// Those of the stack's parameters that `matter`, and hold one, whoever deployed it.
     pub(crate) async fn keys(
         &self,
         (api, stack): (&Stacks, &LiveStack),
@@ -34,7 +33,7 @@ impl TakenSecrets {
         let mut given = stack.parameters.clone();
         given.retain(|key, value| !value.is_empty() && !is_mask(value) && matter(key, value));
         let mut keys = BTreeSet::new();
-        if given.is_empty() || Object::of(stack).is_none() {
+        if given.is_empty() {
             return Ok(keys);
         }
         let Read { listings, secrecies } = &mut *self.0.lock().await;

@@ -11,7 +11,7 @@ use crate::order::Order;
 use crate::plan::{Observed, Options};
 use crate::spec::GivenValue;
 use crate::users::User;
-use crate::{DeployPath, LiveStack, Regions, Stack, Stacks, TakenSecrets};
+use crate::{DeployPath, LiveStack, Object, Regions, Stack, Stacks, TakenSecrets};
 
 /// Up to this many stacks in a region are asked for by name. More are found in one listing.
 const FEW: usize = 3;
@@ -112,7 +112,7 @@ impl Engine<'_> {
                     {
                         seen.policy = api.policy(&live.id).await?;
                     }
-                    if let Some(live) = &seen.live {
+                    if let Some(live) = seen.live.as_ref().filter(|it| Object::of(it).is_some()) {
                         let wanted = &wanted_values(stack, live, (region, known));
                         let is_given_up =
                             |key: &String, value: &String| wanted.get(key) != Some(value);

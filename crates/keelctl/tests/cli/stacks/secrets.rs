@@ -155,3 +155,21 @@ fn a_nested_stacks_own_outputs_hide_what_its_parent_passed_as_a_secret() {
     let child = names.max_by_key(|name| name.len()).unwrap();
     cloud.run(&format!("stack outputs {child}")).ok().says("(hidden)").never_says(SECRET);
 }
+
+#[test]
+fn a_secret_that_a_strangers_stack_took_is_not_exported_nor_shown_once_that_is_adopted() {
+    let cloud = made_by_hand();
+    let text =
+        format!("Parameters:\n  In: {{Type: String}}\nResources:\n{}", stored("Copy", "!Ref In"));
+    let given = [
+        ("Parameters.member.1.ParameterKey", "In"),
+        ("Parameters.member.1.ParameterValue", SECRET),
+    ];
+    create_by_hand(&cloud, "taker", &text, &given);
+    cloud.until_stack_is("taker", "CREATE_COMPLETE");
+    cloud.run("stack export taker --out-dir out").ok();
+    assert!(!cloud.read("out/taker.yaml").contains(SECRET));
+    cloud.run("apply -f out --yes --adopt").ok().never_says(SECRET);
+    put(&cloud, "/Copy", "by-hand");
+    cloud.run("plan -f out --drift").ok().says("Copy").never_says(SECRET);
+}
