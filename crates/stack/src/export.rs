@@ -128,7 +128,10 @@ impl Stacks {
         };
         // A new value in Parameter Store changes resources too, but not those with a `?`.
         let template = parsed(text);
-        let has_mark = |id: &String| template["Resources"][id].to_string().contains('?');
+        let is_marked = |part: &Value| part.to_string().contains('?');
+        // Any resource may read those.
+        let is_shared = is_marked(&template["Mappings"]) || is_marked(&template["Conditions"]);
+        let has_mark = |id: &String| is_shared || is_marked(&template["Resources"][id]);
         effects.iter().any(|it| has_mark(&it.path)).then_some(true)
     }
 }

@@ -102,3 +102,13 @@ fn an_exported_stack_can_be_edited_and_destroyed_and_no_file_is_overwritten() {
     cloud.is_empty();
     cloud.run("plan -f out").exits(1).says("parameter Password has no deployed value to keep");
 }
+
+#[test]
+fn a_template_whose_mapping_comes_back_mangled_is_not_written() {
+    let cloud = Cloud::new();
+    let name = stored("Name", "!FindInMap [Shops, Paris, Name]");
+    let text = format!("Mappings: {{Shops: {{Paris: {{Name: café}}}}}}\nResources:\n{name}");
+    create_by_hand(&cloud, "cafe", &text, &[]);
+    cloud.until_stack_is("cafe", "CREATE_COMPLETE");
+    cloud.run("stack export cafe --out-dir out").exits(1).says("Put your own copy");
+}
