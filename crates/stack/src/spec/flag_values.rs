@@ -154,6 +154,11 @@ impl ParameterFile {
             true => value,
             false => serde_json::json!({"Parameters": value}),
         };
+        let mut keys = whole.as_object().into_iter().flat_map(|it| it.keys());
+        if let Some(key) = keys.find(|key| !SECTIONS.contains(&key.as_str())) {
+            let problem = Problem::new(format!("`{key}` in {name} would not be read"));
+            return Err(problem.help("In a file with sections, parameters go under `Parameters`."));
+        }
         let section = |flag: PairFlag| match &whole[flag.section()] {
             Value::Null => Ok(Vec::new()),
             content => pairs(flag, name, content),

@@ -87,3 +87,11 @@ fn cancel_rolls_a_running_update_back() {
     assert_eq!(status(&cloud), "UPDATE_ROLLBACK_COMPLETE");
     apply.finish().exits(1);
 }
+
+#[test]
+fn a_parameter_beside_a_section_is_not_passed_over() {
+    let cloud = described(TEMPLATE);
+    cloud.append("it.yaml", "  parameterFiles: [p.yaml]\n");
+    cloud.write("p.yaml", "Timeout: 60\nTags: []\n");
+    cloud.run("validate -f it.yaml").exits(1).says("`Timeout` in p.yaml would not be read");
+}
