@@ -70,6 +70,18 @@ impl Secrecy {
         Self::at("", template, nested, no_echo_keys(template))
     }
 
+    /// The same, where one of the parameters' `values` may be a secure reference.
+    pub(crate) fn with_values(
+        template: &Value,
+        nested: &BTreeMap<String, Value>,
+        values: &BTreeMap<String, String>,
+    ) -> Self {
+        let mut keys = no_echo_keys(template);
+        let given = values.iter().filter(|(_, value)| has_secure_reference(value));
+        keys.extend(given.map(|(key, _)| key.clone()));
+        Self::at("", template, nested, keys)
+    }
+
     fn at(
         path: &str,
         template: &Value,

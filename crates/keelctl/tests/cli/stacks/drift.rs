@@ -91,3 +91,17 @@ fn a_repair_shows_and_restores_what_drifted_in_nested_stacks_too_and_hides_secre
     assert_eq!(["/Changed", "/Gone"].map(|name| super::value(&cloud, name)), ["ours", "ours"]);
     cloud.run("stack drift shop --detailed-exitcode").ok();
 }
+
+#[test]
+fn a_repair_hides_a_live_value_where_only_the_deployed_template_has_a_secret() {
+    let secret = "Parameters:\n  Password: {Type: String, NoEcho: true, Default: hunter2}\n";
+    let text = format!(
+        "{secret}Resources:\n{}      Description: ours\n",
+        stored("Secret", "!Ref Password")
+    );
+    let cloud = live(&text);
+    let edit = json!({"Name": "/Secret", "Value": "hunter2", "Description": "leaked", "Overwrite": true, "Type": "String"});
+    cloud.ssm("PutParameter", edit);
+    cloud.edit("t.yaml", "!Ref Password", "plain");
+    cloud.run("plan -f it.yaml --repair-drift").ok().says("it has drifted").never_says("leaked");
+}

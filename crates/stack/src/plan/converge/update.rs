@@ -231,10 +231,13 @@ impl PendingPlan<'_> {
         if change.fields.is_empty() && change.notes.is_empty() && effects.is_empty() {
             change.notes.push("no resource changes".to_owned());
         }
-        let secrecy = request
-            .deployment
-            .repairs_drift
-            .then(|| Secrecy::of(stack.template.value(), &seen.nested));
+        // A live value comes from what is deployed, whatever the files say now.
+        let secrecies = request.deployment.repairs_drift.then(|| {
+            [
+                Secrecy::with_values(stack.template.value(), &seen.nested, &request.values),
+                Secrecy::with_values(deployed, &templates_of(&seen.children), &live.parameters),
+            ]
+        });
         let takes_secret = request.deployment.secret_keys.iter().any(|key| !stack.is_secret(key));
         let mut resources = Vec::new();
         for effect in &effects {
@@ -246,7 +249,7 @@ impl PendingPlan<'_> {
             change.fields.iter_mut().for_each(|field| request.mark_awaited(&mut field.after));
             change.fields.iter_mut().for_each(|field| shorten_key(field, &stack.packaged));
             let is_secret =
-                takes_secret || secrecy.as_ref().is_some_and(|it| it.hides_reason(&effect.path));
+                takes_secret || secrecies.iter().flatten().any(|it| it.hides_reason(&effect.path));
             show_drift(
                 &mut change,
                 (&effect.path, &after["Resources"][&effect.path]),
