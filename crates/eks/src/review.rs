@@ -11,6 +11,7 @@ use keelctl_stack::{Previews, Stacks};
 
 use crate::nodegroup::instance::TypeFacts;
 use crate::nodegroup::observe::machines::facts_of;
+use crate::nodegroup::plan::evictions::Members;
 use crate::nodegroup::plan::planned::PlannedGroups;
 use crate::nodegroup::plan::plugins::{self, LivePlugins};
 use crate::nodegroup::plan::{disruption, pods, support};
@@ -77,6 +78,7 @@ pub async fn pods(
     previews: Previews,
 ) -> Result<(), Failure> {
     let moves_pods = !draft.evictions.is_empty();
+    let drained = Vec::from_iter(live.groups.iter().filter(|it| it.is_drained()).map(Members::of));
     let Some(live) = live.control_plane.as_ref().filter(|_| moves_pods || draft.uses_kubernetes())
     else {
         return Ok(());
@@ -87,7 +89,7 @@ pub async fn pods(
         match survey {
             Ok(survey) => {
                 let sizes = node_sizes(aws, draft, groups, &survey).await;
-                pods::review(draft, &live.name, groups, (&survey, &sizes));
+                pods::review(draft, &live.name, (groups, &drained), (&survey, &sizes));
                 let budgets =
                     access.ask(aws, |api| async move { api.spent_budgets().await }).await?;
                 disruption::note(draft, &survey, &budgets);

@@ -93,10 +93,10 @@ fn labelled(node: &NodeTraits, key: &str, value: &str) -> NodeTraits {
     node
 }
 
-/// Every node that there will be.
+/// Every node that there will be to take a pod. Those of the `drained` groups stay cordoned.
 fn future_nodes(
     cluster: &str,
-    groups: &[PlannedGroup],
+    (groups, drained): (&[PlannedGroup], &[Members]),
     evictions: &[Eviction],
     survey: &Survey,
 ) -> Vec<NodeTraits> {
@@ -104,7 +104,8 @@ fn future_nodes(
     let going = evictions.iter().filter(takes_nodes).flat_map(|it| it.nodes(survey));
     let going: BTreeSet<&String> = going.map(|node| &node.instance).collect();
     let staying = survey.nodes.iter().filter(|node| !going.contains(&node.instance));
-    let staying = staying.map(|node| {
+    let is_drained = |node: &SurveyedNode| !node.is_usable && drained.iter().any(|it| it.has(node));
+    let staying = staying.filter(|node| !is_drained(node)).map(|node| {
         let group = groups.iter().find(|it| it.has(node));
         group.map_or_else(|| node.traits.clone(), |it| it.edited(node.traits.clone()))
     });
@@ -112,8 +113,13 @@ fn future_nodes(
     // An autoscaler needs a node to run on too.
     let can_grow =
         survey.has_autoscaler && (!candidates.is_empty() || groups.iter().any(|it| it.size > 0));
-    let has_nodes =
-        |it: &&PlannedGroup| it.size > 0 || (can_grow && it.model.config.scaling.max > 0);
+    let stays_drained = |group: &PlannedGroup| {
+        let mut own = survey.nodes.iter().filter(|node| group.has(node)).peekable();
+        !group.is_changed && own.peek().is_some() && own.all(is_drained)
+    };
+    let has_nodes = |it: &&PlannedGroup| {
+        (it.size > 0 && !stays_drained(it)) || (can_grow && it.model.config.scaling.max > 0)
+    };
     let groups = groups.iter().filter(has_nodes);
     candidates.extend(groups.flat_map(|it| it.new_nodes(cluster, &survey.nodes)));
     candidates
@@ -148,11 +154,11 @@ fn has_room(node: &TypeFacts, pod: &EvictablePod) -> bool {
 pub fn review(
     draft: &mut Draft,
     cluster: &str,
-    groups: &PlannedGroups,
+    (groups, drained): (&PlannedGroups, &[Members]),
     (survey, sizes): (&Survey, &BTreeMap<String, TypeFacts>),
 ) {
     let evictions = draft.evictions.all.clone();
-    let candidates = future_nodes(cluster, &groups.declared, &evictions, survey);
+    let candidates = future_nodes(cluster, (&groups.declared, drained), &evictions, survey);
     let cluster = names::cluster_address(cluster);
     let has_place = |pod: &EvictablePod| {
         groups.provisioned.iter().any(|it| it.selects(pod.namespace(), &pod.labels))

@@ -69,7 +69,8 @@ pub fn plan(
         });
         let sharers = listed(sharers.map(|(id, _)| id.to_string()));
         if !sharers.is_empty() {
-            let message = format!("the role trusts the OIDC provider too, for the sake of {sharers}");
+            let message =
+                format!("the role trusts the OIDC provider too, for the sake of {sharers}");
             draft.notice(&address, message);
         } else if is_unused && cx.options.prune && !cx.options.verifies {
             statements.retain(|it| !Trust::is_by_oidc(it));

@@ -56,7 +56,8 @@ pub fn prune(cx: ItemContext, draft: &mut Draft, live: Option<&Oidc>) {
     let (config, cluster, address) = (&cx.cluster.config, cx.name(), cx.address().join("oidc"));
     let Some(live) = live.filter(|_| config.with_oidc() == Some(false)) else { return };
     if cx.live.stackless().is_some() && !live.tags.contains_key(tag::CLUSTER) {
-        let message = "exists although iam.withOIDC is false; left alone, since another tool made it";
+        let message =
+            "exists although iam.withOIDC is false; left alone, since another tool made it";
         return draft.notice(&address, message);
     }
     if !drops_oidc(cx) {

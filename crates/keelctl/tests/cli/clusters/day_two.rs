@@ -182,6 +182,11 @@ fn a_group_is_scaled_and_drained_by_name() {
             run("drain", "").ok().says("No changes");
             cloud.apply().ok().says(&format!("keelctl drain shop/{name} --undo"));
         });
+
+        // The drained nodes are no place for the pods of the last group.
+        let last = nodes(&cloud).into_iter().find(|it| !is_in_group(it)).unwrap();
+        run_pod(&cloud, ("site-1", Some("site")), &last, json!({}));
+        cloud.run("drain shop/other --yes").exits(3).says("cluster/shop/workload/default/site");
         run("drain", "--undo").ok();
         is_tidy(&cloud);
     }

@@ -292,7 +292,10 @@ fn a_cluster_that_a_users_stack_holds_is_adopted_and_the_plan_says_so() {
     });
 
     // EKS shuts a role out with its last managed group, and their nodes may have it too.
-    cloud.write("it.yaml", format!("{HEAD}managedNodeGroups: [{{name: new, privateNetworking: true}}]\n"));
+    cloud.write(
+        "it.yaml",
+        format!("{HEAD}managedNodeGroups: [{{name: new, privateNetworking: true}}]\n"),
+    );
     cloud.run("apply -f it.yaml --yes --prune").exits(3).says("nodes of their-nodes");
 }
 
