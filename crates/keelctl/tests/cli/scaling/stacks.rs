@@ -13,7 +13,9 @@ fn an_edit_of_a_launch_template_shows_the_instances_that_it_replaces() {
         &format!("---\n{head}\nmetadata: {{name: base}}\nspec: {{templatePath: t.json}}\n"),
     );
     account.write("t.json", base_template(json!({})).to_string());
-    account.run("apply -f it.yaml --yes --adopt").ok().says("1 to change.");
+    account.run("apply -f it.yaml --yes --adopt").ok().says("1 to import.");
+    account.edit("it.yaml", "t.json}", "t.json, stackTags: [{key: team, value: a}]}");
+    account.run("apply -f it.yaml --yes").ok().says("1 to change.");
 
     let old = column(&account.web()["Instances"], "InstanceId");
     account.write("t.json", base_template(json!({"InstanceType": "m5.xlarge"})).to_string());

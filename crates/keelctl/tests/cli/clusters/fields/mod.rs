@@ -24,6 +24,9 @@ fn each_cluster_whose_fields_are_edited_converges() {
         let given = case.given.as_ref().map(ToString::to_string);
         let cloud = given.map_or_else(Theirs::nothing, |it| Theirs::of("us-west-2", &it));
         cloud.write("it.yaml", cloud.fill(&case.document().to_string()));
+        if !case.document()["karpenter"].is_null() {
+            cloud.leave_out("cluster/*/release/karpenter/karpenter");
+        }
         cloud.converges();
     };
     check_each(2, &cases, |case| case.name.clone(), converges);
