@@ -16,6 +16,7 @@ mod context;
 mod control_plane;
 mod destroy;
 mod draft;
+mod dropped_karpenter;
 mod eks_update;
 mod empty_stacks;
 mod engine;

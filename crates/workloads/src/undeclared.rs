@@ -20,14 +20,16 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// Those that `declared` names. Only `--prune` pays for a look at the other clusters in the files.
+    /// Those that `declared` names. Only `--prune` pays for a look at the other EKS clusters in the files.
+    /// Signing in to another cloud's takes programs and rights that a user with no workloads need not have.
     pub fn all<'a>(
         hosts: &Hosts,
         declared: impl Iterator<Item = &'a Placement>,
         prunes: bool,
     ) -> Vec<Self> {
         let (files, selection) = (hosts.files(), hosts.settings.selection());
-        let others = files.clusters.all().filter(|_| prunes).map(|(id, _)| (id, false));
+        let others =
+            files.clusters.all().filter(|(id, _)| prunes && id.is_eks).map(|(id, _)| (id, false));
         let listed = declared.map(|it| (it.cluster.clone(), true));
         let sweep = |(cluster, has_list)| Self {
             has_cluster: hosts.is_declared(&cluster),

@@ -4,10 +4,10 @@ use keelctl_plan::{Failure, FieldChange};
 use keelctl_stack::Stacks;
 use serde_json::{Value, json};
 
-use super::dropped::why_kept;
 use super::spec::release_of;
 use super::template::KarpenterStack;
 use crate::Cluster;
+use crate::dropped_karpenter::why_kept;
 use crate::installs::may_install;
 use crate::item::list::filled;
 use crate::item_stack::ItemStack;

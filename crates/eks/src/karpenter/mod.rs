@@ -3,7 +3,6 @@
 pub mod apply;
 pub mod chart;
 pub mod check;
-pub mod dropped;
 pub mod nodes;
 pub mod observe;
 pub mod plan;

@@ -2,11 +2,11 @@
 
 use keelctl_plan::{Action, Address, Change, Fate, Loss, NoticeKind, Shown, StepId, count, listed};
 
-use super::dropped::why_kept;
 use super::nodes::KarpenterNodes;
 use super::observe::LiveKarpenter;
 use super::template::KarpenterStack;
 use crate::access::plan::planned::PlannedAccess;
+use crate::dropped_karpenter::why_kept;
 use crate::item_stack::ItemStack;
 use crate::kube_objects::ServiceAccountId;
 use crate::pod_roles::apply::PodRoleOp;

@@ -113,7 +113,9 @@ fn the_iam_policy_allows_every_call_of_the_stack_engine() {
             fs::read_to_string(file.path()).unwrap_or_default().split_whitespace().collect();
         for call in source.split("call(CloudFormation,\"").skip(1) {
             let (action, _) = call.split_once('"').unwrap();
-            assert!(policy.contains(&format!("\"cloudformation:{action}\"")), "{action}");
+            let is_allowed = policy.contains(&format!("\"cloudformation:{action}\""));
+            // Only `stack cancel` makes that call.
+            assert_eq!(is_allowed, action != "CancelUpdateStack", "{action}");
             calls += 1;
         }
     }

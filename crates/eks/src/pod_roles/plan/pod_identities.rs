@@ -7,10 +7,10 @@ use keelctl_stack::DeployPath;
 
 use super::inherited;
 use super::service_accounts::AccountPlanner;
+use crate::dropped_karpenter::why_kept;
 use crate::item::list::filled;
 use crate::item::plan::{ObjectEdit, known, prune, show_new_object, sources};
 use crate::item_stack::{ItemStack, StackRequest};
-use crate::karpenter::dropped::why_kept;
 use crate::kube_objects::ServiceAccountId;
 use crate::marks::Marks;
 use crate::pod_roles::apply::PodRoleOp;
