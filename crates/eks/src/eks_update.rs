@@ -141,3 +141,28 @@ pub fn gone(what: &str, name: &str) -> Failure {
 pub fn overtaken(what: &str) -> Failure {
     Failure::outdated(format!("{what} was changed by something else after the plan"))
 }
+
+/// Waits until `read`, which gives a status and its issues, finds nothing. It fails at the status `failed`.
+pub async fn await_deletion<F>(
+    step: &StepContext,
+    what: &str,
+    failed: &str,
+    read: impl Fn() -> F,
+) -> Result<(), Failure>
+where
+    F: Future<Output = Result<Option<(String, Vec<String>)>, Failure>>,
+{
+    let read = &read;
+    let look = |_| async move {
+        let Some((status, issues)) = read().await? else { return Ok(Some(())) };
+        if status == failed {
+            let message = format!("EKS could not delete {what}: {}", listed(&issues));
+            return Err(Failure::new(message).hint("Fix the cause and run this again."));
+        }
+        step.status(status);
+        Ok(None)
+    };
+    let pace = Pace::default();
+    pace.wait().await;
+    pace.poll(look).await
+}

@@ -8,12 +8,12 @@ use aws_sdk_eks::types as sdk;
 use ipnet::IpNet;
 use keelctl_aws::Service::{Eks, Logs};
 use keelctl_aws::{Aws, ErrorClass, Found};
-use keelctl_plan::{Failure, Impact, Operation, Pace, StepContext, listed, word};
+use keelctl_plan::{Failure, Impact, Operation, StepContext, word};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
 use crate::control_plane::model::settings::{AutoMode, LogType, Scoring, Setting};
-use crate::eks_update::{Subject, await_rest, gone, overtaken, when_idle};
+use crate::eks_update::{Subject, await_deletion, await_rest, gone, overtaken, when_idle};
 use crate::names::tag;
 use crate::network::Link;
 use crate::{ControlPlane, Version, names};
@@ -288,16 +288,8 @@ async fn delete(aws: &Aws, cluster: &str, step: &StepContext) -> Result<(), Fail
         Ok(())
     };
     when_idle(step, send).await?;
-    let look = |_| async move {
-        let Some(live) = ControlPlane::read(aws, cluster).await? else { return Ok(Some(())) };
-        if live.status == "FAILED" {
-            let message = format!("EKS could not delete {cluster}: {}", listed(&live.issues));
-            return Err(Failure::new(message).hint("Fix the cause and run this again."));
-        }
-        step.status(live.status);
-        Ok(None)
+    let read = || async move {
+        Ok(ControlPlane::read(aws, cluster).await?.map(|it| (it.status, it.issues)))
     };
-    let pace = Pace::default();
-    pace.wait().await;
-    pace.poll(look).await
+    await_deletion(step, cluster, "FAILED", read).await
 }

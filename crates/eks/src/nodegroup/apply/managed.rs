@@ -10,13 +10,13 @@ use aws_sdk_eks::types::{
 use keelctl_aws::Service::Eks;
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_nodes::DrainTerms;
-use keelctl_plan::{Failure, Input, Pace, listed};
+use keelctl_plan::{Failure, Input};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
 use super::machines::{GroupRef, Job, NewSizes, number};
 use crate::Version;
-use crate::eks_update::{Subject, when_idle};
+use crate::eks_update::{Subject, await_deletion, when_idle};
 use crate::kube_access::GROUP_LABEL;
 use crate::nodegroup::observe::EksGroup;
 use crate::nodegroup::spec::{NodeRepair, Taint, UpdateConfig};
@@ -243,17 +243,6 @@ pub async fn delete(job: Job<'_>) -> Result<(), Failure> {
         Ok(())
     };
     when_idle(step, send).await?;
-    let look = |_| async move {
-        let Some(live) = job.eks().await? else { return Ok(Some(())) };
-        if live.status == "DELETE_FAILED" {
-            let message =
-                format!("EKS could not delete node group {name}: {}", listed(&live.issues));
-            return Err(Failure::new(message).hint("Fix the cause and run this again."));
-        }
-        step.status(live.status);
-        Ok(None)
-    };
-    let pace = Pace::default();
-    pace.wait().await;
-    pace.poll(look).await
+    let read = || async move { Ok(job.eks().await?.map(|it| (it.status, it.issues))) };
+    await_deletion(step, &format!("node group {name}"), "DELETE_FAILED", read).await
 }
