@@ -135,6 +135,12 @@ pub fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][key].as_str()
 }
 
+/// Whether its resource policy says to keep it, read as Helm reads that of a chart's object.
+pub fn is_kept(object: &Value) -> bool {
+    annotation(object, "helm.sh/resource-policy")
+        .is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"))
+}
+
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -11,7 +11,9 @@ use super::observe::{DIGEST, Declared, DryRun, Observed};
 use crate::cluster::Placement;
 use crate::fields::{Hidden, object_leaves};
 use crate::losses::{Extent, loss};
-use crate::object::{LiveObjects, OWNER, Object, ObjectId, annotation, controller_of, release_of};
+use crate::object::{
+    LiveObjects, OWNER, Object, ObjectId, annotation, controller_of, is_kept, release_of,
+};
 use crate::op::{Op, Task};
 use crate::ties::Ties;
 
@@ -264,10 +266,6 @@ pub fn remove(
     let is_due = |id: &ObjectId| {
         extent == Extent::Objects
             || !(id.is_namespace() || id.is_crd() || id.group.starts_with("karpenter."))
-    };
-    let is_kept = |it: &Value| {
-        annotation(it, "helm.sh/resource-policy")
-            .is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"))
     };
     for (id, _) in objects.iter().filter(|(_, it)| is_kept(it)) {
         draft.notice(

@@ -13,7 +13,9 @@ use crate::helm::program::{Helm, Package, Rendered, Subject};
 use crate::helm::record::{History, Records, Status};
 use crate::kube::{Kube, few_at_once};
 use crate::losses::has_claims;
-use crate::object::{LiveObjects, OWNER, Object, ObjectId, annotation, controller_of, release_of};
+use crate::object::{
+    LiveObjects, OWNER, Object, ObjectId, annotation, controller_of, is_kept, release_of,
+};
 use crate::readiness::{Bar, causes};
 
 /// One release as it is. The default is that of a cluster that does not exist yet.
@@ -86,7 +88,7 @@ impl Observed {
     pub fn going(&self, placement: &Placement, staying: &[Object]) -> Vec<(&ObjectId, &Value)> {
         let objects = self.installed().into_iter().flat_map(History::objects);
         let dropped =
-            objects.filter(|it| !is_kept(it) && staying.iter().all(|new| new.id != it.id));
+            objects.filter(|it| !is_kept(&it.body) && staying.iter().all(|new| new.id != it.id));
         let live = dropped.filter_map(|it| self.live.get_key_value(&it.id));
         let own = (placement.namespace.as_str(), placement.name.as_str());
         // Helm deletes what its record has, whoever owns that by now.
@@ -103,8 +105,11 @@ impl Observed {
     /// What an uninstall leaves that users may expect it to take.
     pub fn staying(&self, namespace: &str) -> Vec<String> {
         let Some(history) = self.installed() else { return Vec::new() };
-        let kept =
-            history.objects().into_iter().filter(|it| is_kept(it)).chain(&history.latest.crds);
+        let kept = history
+            .objects()
+            .into_iter()
+            .filter(|it| is_kept(&it.body))
+            .chain(&history.latest.crds);
         let retains = |it: &Value| {
             it["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] != "Delete"
         };
@@ -137,11 +142,6 @@ impl Observed {
         }
         Ok(Preview { package, rendered: rendered.map_err(|it| it.message), crds })
     }
-}
-
-fn is_kept(object: &Object) -> bool {
-    annotation(&object.body, "helm.sh/resource-policy")
-        .is_some_and(|it| it.trim().eq_ignore_ascii_case("keep"))
 }
 
 /// On a live object, Helm takes only this very spelling.
