@@ -24,7 +24,7 @@ pub struct Call {
     /// 0 if the connection was dropped before any work was done.
     pub status: u16,
     pub target: String,
-    /// Whether a `call` fault struck it.
+    /// Whether a `call` or `rate` fault struck it.
     pub is_faulted: bool,
     pub at_ms: i64,
 }
@@ -51,6 +51,10 @@ pub fn handle(world: &mut World, calls: &mut Calls, request: &Request) -> Respon
         ("DELETE", "/_sandbox/faults") => world.faults = Faults::default(),
         ("POST", "/_sandbox/reconnect") => world.faults.drops_calls = false,
         ("POST", "/_sandbox/local-issuers") => world.iam.has_local_issuers = true,
+        ("POST", "/_sandbox/durations") => match serde_json::from_slice(&request.body) {
+            Ok(variation) => world.clock.variation = Some(variation),
+            Err(error) => return refusal(400, error.to_string()),
+        },
         ("POST", "/_sandbox/faults") => {
             let fault = serde_json::from_slice(&request.body).map_err(|error| error.to_string());
             if let Err(problem) = fault.and_then(|fault| Ok(world.faults.add(fault)?)) {

@@ -1,13 +1,17 @@
 //! Failures that a test asks for.
 
 use std::cell::Cell;
+use std::collections::HashMap;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 
+use crate::clock::Time;
 use crate::fields::glob;
+use crate::regions::Region;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -93,6 +97,7 @@ pub enum Fault {
         skip: u64,
         times: Option<u64>,
     },
+    Rate(RateLimit),
     Join {
         #[serde(default)]
         nodegroup: Glob,
@@ -129,6 +134,37 @@ pub enum Fault {
     },
     /// All images but the newest have been withdrawn.
     WithdrawnImages,
+}
+
+/// AWS's throttling: a token bucket for each action, in each account and region.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RateLimit {
+    #[serde(default)]
+    service: Glob,
+    #[serde(default)]
+    action: Glob,
+    /// Only writes, or only reads.
+    write: Option<bool>,
+    per_second: NonZeroU32,
+    burst: NonZeroU32,
+    /// When each bucket will be full again, in seconds since the epoch.
+    #[serde(skip)]
+    full_at: HashMap<[String; 4], f64>,
+}
+
+impl RateLimit {
+    /// Takes a token from the bucket. False if it has none.
+    fn admits(&mut self, bucket: [&str; 4], now: Time) -> bool {
+        let refill = 1.0 / f64::from(self.per_second.get());
+        let full_at = self.full_at.entry(bucket.map(str::to_owned)).or_default();
+        let taken = (*full_at - now.epoch()).max(0.0) / refill;
+        let has_token = taken <= f64::from(self.burst.get() - 1);
+        if has_token {
+            *full_at = full_at.max(now.epoch()) + refill;
+        }
+        has_token
+    }
 }
 
 /// What EKS finds when it checks whether clusters are ready for a version.
@@ -223,6 +259,23 @@ impl Faults {
             (self.drops_calls, self.stops_time) = (true, true);
         }
         effect
+    }
+
+    /// Whether this call is over a rate limit. One that is not counts towards it.
+    pub fn is_over_rate(
+        &mut self,
+        region: &Region,
+        (service, action): (&str, &str),
+        is_write: bool,
+        now: Time,
+    ) -> bool {
+        self.all.iter_mut().any(|(fault, _)| {
+            let Fault::Rate(limit) = fault else { return false };
+            limit.service.matches(service)
+                && limit.action.matches(action)
+                && limit.write.is_none_or(|it| it == is_write)
+                && !limit.admits([region.account, region.name, service, action], now)
+        })
     }
 
     /// How long each request takes to arrive.

@@ -38,7 +38,11 @@ pub fn dispatch(world: &mut World, request: &Request) -> (Option<Response>, Opti
     let write = !reads.iter().any(|verb| action.starts_with(verb));
     // Before the action runs, since it may delete the change set that names the stack.
     let target = target(world, region, &input, service);
-    let effect = world.faults.affect_call(service.name, &action, &target, write);
+    let now = world.clock.now;
+    let effect = match world.faults.is_over_rate(region, (service.name, &action), write, now) {
+        true => Some(Effect::Throttle),
+        false => world.faults.affect_call(service.name, &action, &target, write),
+    };
     let result = match effect.and_then(|effect| protocol.injected(effect, service.name, &action)) {
         Some(error) => Err(error),
         None => limits::check_request(service.name, &action, &input)

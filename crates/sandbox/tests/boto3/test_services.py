@@ -166,3 +166,13 @@ def test_call_faults_and_the_log(aws):
 def test_a_misspelt_fault_is_refused(aws, kind):
     with pytest.raises(urllib.error.HTTPError, match="400"):
         aws.fault(kind, stak="s")
+
+
+def test_each_action_has_a_rate_limit_of_its_own(aws):
+    aws.fault("rate", service="cloudformation", perSecond=1, burst=2)
+    aws.cfn.list_stacks()
+    aws.cfn.list_stacks()
+    with refused("Throttling"):
+        for _ in range(100):
+            aws.cfn.list_stacks()
+    aws.cfn.list_exports()

@@ -34,7 +34,7 @@ impl Group {
 
     fn enter(&mut self, cx: &mut Cx, id: &str, state: State, seconds: u32) {
         if let Some(member) = self.members.iter_mut().find(|member| member.id == id) {
-            (member.state, member.due) = (state, cx.clock.after(seconds));
+            (member.state, member.due) = (state, cx.clock.after_exactly(seconds));
         }
         if state == State::InService {
             self.begin_probation(cx, id);
@@ -85,7 +85,7 @@ pub fn launch(cx: &mut Cx, group: &mut Group) -> Result<String> {
         let description = format!("Launching a new EC2 instance.  Status Reason: {reason}");
         group.note(cx, description, Some(reason));
         let count = group.failures.0.saturating_add(1);
-        group.failures = (count, cx.clock.after(FIRST_RETRY_SECONDS << (count - 1).min(6)));
+        group.failures = (count, cx.clock.after_exactly(FIRST_RETRY_SECONDS << (count - 1).min(6)));
     })?;
     group.failures = Default::default();
     let due = group.note(cx, format!("Launching a new EC2 instance: {id}"), None).ends;

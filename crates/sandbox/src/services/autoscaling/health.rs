@@ -26,7 +26,7 @@ impl Group {
         let warmup = self.refresh_warmup().or(self.inert.int("DefaultInstanceWarmup")).or(grace);
         let mut after = |seconds: Option<i64>| match seconds.and_then(|it| it.try_into().ok()) {
             None | Some(0) => cx.clock.now,
-            Some(seconds) => cx.clock.after(seconds),
+            Some(seconds) => cx.clock.after_exactly(seconds),
         };
         if let Some(member) = self.members.iter_mut().find(|member| member.id == id) {
             member.warmup.grace_ends = after(grace);

@@ -94,7 +94,7 @@ pub fn start(cx: &mut Cx, group: &mut Group, input: &Value) -> Result<Value> {
     // The warm pool goes first, or its old instances would take the places of the others.
     old.sort_by_key(|member| !member.is_warm);
     let left = old.into_iter().map(|member| member.id.clone()).collect();
-    let (id, waits_until) = (cx.ids.uuid(), cx.clock.after(PROTECTED_SECONDS));
+    let (id, waits_until) = (cx.ids.uuid(), cx.clock.after_exactly(PROTECTED_SECONDS));
     let refresh = group.begin(cx, left);
     refresh.id = Some(id.clone());
     refresh.launches_first = least == Some(100);

@@ -393,7 +393,7 @@ fn call(
             None
         }
         Err(error) if error.code == "DependencyViolation" && work.retries < RETRIES => {
-            (work.retries, work.due) = (work.retries + 1, cx.clock.after(RETRY_SECONDS));
+            (work.retries, work.due) = (work.retries + 1, cx.clock.after_exactly(RETRY_SECONDS));
             return Ok(());
         }
         Err(error) => return Err(handler_failure(cx, kind, &error)),

@@ -183,7 +183,8 @@ pub fn terminate(cx: &mut Cx, id: &str) {
 /// Ends an instance now.
 pub fn finish(cx: &mut Cx, id: &str) {
     if let Ok(instance) = cx.ec2.instances.get(id) {
-        let listed = Instance { ends_at: Some(cx.clock.after(LISTED_SECONDS)), ..instance.clone() };
+        let listed =
+            Instance { ends_at: Some(cx.clock.after_exactly(LISTED_SECONDS)), ..instance.clone() };
         cx.ec2.terminated.add(id.to_owned(), listed, cx.ec2.instances.tags(id));
         cx.ec2.instances.remove(id).ok();
     }

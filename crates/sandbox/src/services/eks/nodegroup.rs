@@ -227,10 +227,11 @@ pub fn create(cx: &mut Cx, cluster: &mut Cluster, input: &Value) -> Result<Strin
         created: cx.clock.now,
         due: cx.clock.after(CREATE_SECONDS),
         gives_up: match nodes::has_cni(cluster) {
-            true => cx.clock.after(GIVE_UP_SECONDS),
-            false => {
-                cx.clock.after(GIVE_UP_SECONDS).max(cx.clock.after_unscaled(LEAST_WAIT_FOR_CNI))
-            }
+            true => cx.clock.after_exactly(GIVE_UP_SECONDS),
+            false => cx
+                .clock
+                .after_exactly(GIVE_UP_SECONDS)
+                .max(cx.clock.after_unscaled(LEAST_WAIT_FOR_CNI)),
         },
     };
     group.check(cx, cluster)?;
