@@ -17,9 +17,7 @@ use keelctl_plan::Failure;
 use tokio::sync::OnceCell;
 
 use crate::Aws;
-
-/// With the SDK's three attempts, a long apply would not survive a throttled account.
-const ATTEMPTS: u32 = 10;
+use crate::budget::{ATTEMPTS, LONGEST_BACKOFF};
 
 /// How to reach AWS. Whatever is not set here comes from the SDK's own settings.
 #[derive(Clone, Debug, Default)]
@@ -135,7 +133,7 @@ impl Connection {
             .retry_config(
                 retry
                     .with_initial_backoff(Duration::from_millis(100))
-                    .with_max_backoff(Duration::from_secs(10)),
+                    .with_max_backoff(LONGEST_BACKOFF),
             )
             .timeout_config(timeouts.build());
         config.set_app_name(AppName::new(concat!("keelctl-", env!("CARGO_PKG_VERSION"))).ok());

@@ -9,6 +9,7 @@ mod error;
 mod names;
 mod parameters;
 mod region;
+mod shared_reads;
 mod stack_reason;
 mod token;
 mod wording;

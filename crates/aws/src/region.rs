@@ -1,14 +1,18 @@
 //! One region's SDK clients. Every call goes through [`Aws::call`], which keeps to the region's
 //! call budget and classifies the error.
 
+use std::fmt::Debug;
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
 use aws_config::SdkConfig;
+use aws_sdk_sts::config::retry::{RetryPartition, TokenBucket};
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::OnceCell;
 
-use crate::budget::{CONCURRENT_CALLS, RetryCounter};
+use crate::budget::Budget;
+use crate::shared_reads::SharedReads;
 use crate::{AwsError, Service, domain};
 
 /// The clients and the call budget of one region. Clones share them.
@@ -18,10 +22,24 @@ pub struct Aws(Arc<Shared>);
 struct Shared {
     region: String,
     config: SdkConfig,
-    calls: Semaphore,
-    retries: RetryCounter,
+    budget: Budget,
+    reads: SharedReads,
     identity: OnceCell<Identity>,
     clients: Clients,
+}
+
+/// The settings of a client of `$sdk` that keeps to the budget of `$aws`. The SDK's own quota of
+/// retries is lifted, since a throttled run would use it up and then fail at once.
+macro_rules! budgeted {
+    ($aws:expr, $sdk:ident) => {
+        $sdk::config::Builder::from($aws.config())
+            .interceptor($aws.0.budget.clone())
+            .retry_partition(
+                RetryPartition::custom(stringify!($sdk))
+                    .token_bucket(TokenBucket::unlimited())
+                    .build(),
+            )
+    };
 }
 
 /// Declares the clients that need no setting of their own. Each is made when it is first used.
@@ -29,14 +47,14 @@ macro_rules! clients {
     ($($name:ident: $sdk:ident,)*) => {
         #[derive(Default)]
         struct Clients {
-            cloudformation: OnceLock<aws_sdk_cloudformation::Client>,
             $($name: OnceLock<$sdk::Client>,)*
         }
 
         impl Aws {$(
             #[doc = concat!("The client of `", stringify!($sdk), "`.")]
             pub fn $name(&self) -> &$sdk::Client {
-                self.0.clients.$name.get_or_init(|| $sdk::Client::new(self.config()))
+                let make = || $sdk::Client::from_conf(budgeted!(self, $sdk).build());
+                self.0.clients.$name.get_or_init(make)
             }
         )*}
     };
@@ -44,6 +62,7 @@ macro_rules! clients {
 
 clients! {
     autoscaling: aws_sdk_autoscaling,
+    cloudformation: aws_sdk_cloudformation,
     ec2: aws_sdk_ec2,
     eks: aws_sdk_eks,
     elb: aws_sdk_elasticloadbalancing,
@@ -70,8 +89,8 @@ impl Aws {
         Self(Arc::new(Shared {
             region: region.to_owned(),
             config,
-            calls: Semaphore::new(CONCURRENT_CALLS),
-            retries: RetryCounter::default(),
+            budget: Budget::default(),
+            reads: SharedReads::default(),
             identity: OnceCell::new(),
             clients: Clients::default(),
         }))
@@ -86,19 +105,9 @@ impl Aws {
         &self.0.config
     }
 
-    /// The CloudFormation client.
-    pub fn cloudformation(&self) -> &aws_sdk_cloudformation::Client {
-        self.0.clients.cloudformation.get_or_init(|| {
-            let config = aws_sdk_cloudformation::config::Builder::from(self.config());
-            aws_sdk_cloudformation::Client::from_conf(
-                config.interceptor(self.0.retries.clone()).build(),
-            )
-        })
-    }
-
     /// An S3 client. A stand-in for AWS has no host name for each bucket.
     pub fn s3(&self) -> aws_sdk_s3::Client {
-        let config = aws_sdk_s3::config::Builder::from(self.config());
+        let config = budgeted!(self, aws_sdk_s3);
         aws_sdk_s3::Client::from_conf(
             config.force_path_style(self.config().endpoint_url().is_some()).build(),
         )
@@ -115,13 +124,13 @@ impl Aws {
         )
     }
 
-    /// How many CloudFormation attempts had to be repeated so far, mostly for throttling.
-    pub fn cloudformation_retries(&self) -> u64 {
-        self.0.retries.total()
+    /// How many attempts CloudFormation has throttled so far.
+    pub fn cloudformation_throttles(&self) -> u64 {
+        self.0.budget.cloudformation_throttles()
     }
 
     /// Makes a call within the region's budget, and classifies its error.
-    pub fn call<'a, T, E>(
+    pub fn call<'a, T: 'a, E>(
         &'a self,
         service: Service,
         action: &'static str,
@@ -132,17 +141,35 @@ impl Aws {
     {
         // The SDK's futures are tens of kilobytes, and callers hold many at once.
         let request = Box::pin(request);
-        async move {
-            let _place = self.0.calls.acquire().await;
+        self.0.budget.spend(action, async move {
             tracing::debug!(region = self.region(), "{service}:{action}");
             request.await.map_err(|error| AwsError::classify(service, action, &error))
-        }
+        })
+    }
+
+    /// Makes a read that many documents make alike, or joins the one that is under way. `about`
+    /// must hold all that tells its request from others of the action.
+    pub fn shared_call<'a, T: Send + Sync + 'static, E, F>(
+        &'a self,
+        service: Service,
+        action: &'static str,
+        about: impl Debug,
+        request: F,
+    ) -> Pin<Box<dyn Future<Output = Result<Arc<T>, AwsError>> + Send + 'a>>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+        F: Future<Output = Result<T, SdkError<E>>> + Send + 'a,
+    {
+        let call = self.call(service, action, request);
+        let read = async move { call.await.map(Arc::new) };
+        Box::pin(self.0.reads.read(format!("{service}:{action} {about:?}"), read))
     }
 
     /// Who is calling, asked once.
     pub async fn identity(&self) -> Result<&Identity, AwsError> {
         let ask = || async {
-            let request = aws_sdk_sts::Client::new(self.config()).get_caller_identity().send();
+            let client = aws_sdk_sts::Client::from_conf(budgeted!(self, aws_sdk_sts).build());
+            let request = client.get_caller_identity().send();
             let reply = self.call(Service::Sts, "GetCallerIdentity", request).await?;
             let incomplete = |part| AwsError::incomplete(Service::Sts, "GetCallerIdentity", part);
             Ok(Identity {

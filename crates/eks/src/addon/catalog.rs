@@ -108,8 +108,9 @@ impl Offer {
 
     async fn read(aws: &Aws, name: &str) -> Result<Option<Self>, AwsError> {
         let request = aws.eks().describe_addon_versions().addon_name(name).into_paginator().items();
-        let pages = aws.call(Eks, "DescribeAddonVersions", request.send().try_collect()).await;
-        let pages = pages.found()?.unwrap_or_default();
+        let pages =
+            aws.shared_call(Eks, "DescribeAddonVersions", name, request.send().try_collect());
+        let pages = pages.await.found()?.unwrap_or_default();
         let Some(first) = pages.first() else { return Ok(None) };
         let mut offer = Self {
             kind: first.r#type.clone(),

@@ -65,13 +65,12 @@ async fn zones(aws: &Aws) -> Result<BTreeSet<String>, AwsError> {
     let request = request
         .filters(filter("state", ["available"]))
         .filters(filter("zone-type", ["availability-zone"]));
-    let zones =
-        aws.call(Ec2, "DescribeAvailabilityZones", request.send()).await?.availability_zones;
-    let usable = zones
-        .into_iter()
-        .flatten()
+    let reply = aws.shared_call(Ec2, "DescribeAvailabilityZones", "usable", request.send()).await?;
+    let usable = reply
+        .availability_zones()
+        .iter()
         .filter(|zone| !ZONE_IDS_WITHOUT_EKS.contains(&zone.zone_id().unwrap_or_default()));
-    Ok(usable.filter_map(|zone| zone.zone_name).collect())
+    Ok(usable.filter_map(|zone| zone.zone_name.clone()).collect())
 }
 
 pub async fn offerings(
@@ -87,9 +86,10 @@ pub async fn offerings(
         .send()
         .try_collect();
     let mut zones: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for offering in aws.call(Ec2, "DescribeInstanceTypeOfferings", request).await? {
-        if let (Some(name), Some(zone)) = (offering.instance_type, offering.location) {
-            zones.entry(name.to_string()).or_default().insert(zone);
+    let offerings = aws.shared_call(Ec2, "DescribeInstanceTypeOfferings", types, request).await?;
+    for offering in offerings.iter() {
+        if let (Some(name), Some(zone)) = (offering.instance_type(), offering.location()) {
+            zones.entry(name.to_string()).or_default().insert(zone.to_owned());
         }
     }
     Ok(zones)
@@ -98,14 +98,14 @@ pub async fn offerings(
 async fn versions(aws: &Aws) -> Result<BTreeMap<Version, Support>, AwsError> {
     let request =
         aws.eks().describe_cluster_versions().into_paginator().items().send().try_collect();
-    let versions =
-        aws.call(Eks, "DescribeClusterVersions", request).await?.into_iter().filter_map(|it| {
-            let support = match it.version_status() {
-                Some(VersionStatus::Unsupported) => return None,
-                Some(VersionStatus::ExtendedSupport) => Support::Extended,
-                _ => Support::Standard,
-            };
-            Some((Version::parse(it.cluster_version()?)?, support))
-        });
+    let all = aws.shared_call(Eks, "DescribeClusterVersions", "on offer", request).await?;
+    let versions = all.iter().filter_map(|it| {
+        let support = match it.version_status() {
+            Some(VersionStatus::Unsupported) => return None,
+            Some(VersionStatus::ExtendedSupport) => Support::Extended,
+            _ => Support::Standard,
+        };
+        Some((Version::parse(it.cluster_version()?)?, support))
+    });
     Ok(versions.collect())
 }

@@ -52,15 +52,17 @@ impl Quota {
     /// Service Quotas has only a default for one that was never raised.
     async fn limit(self, aws: &Aws) -> Result<u64, AwsError> {
         let request = aws.quotas().get_service_quota().service_code(self.service);
-        let applied =
-            aws.call(ServiceQuotas, "GetServiceQuota", request.quota_code(self.code).send());
+        let request = request.quota_code(self.code).send();
+        let applied = aws.shared_call(ServiceQuotas, "GetServiceQuota", self.code, request);
         let quota = match applied.await.found()? {
-            Some(reply) => reply.quota,
+            Some(reply) => reply.quota.clone(),
             None => {
                 let request =
                     aws.quotas().get_aws_default_service_quota().service_code(self.service);
                 let request = request.quota_code(self.code).send();
-                aws.call(ServiceQuotas, "GetAWSDefaultServiceQuota", request).await?.quota
+                let default =
+                    aws.shared_call(ServiceQuotas, "GetAWSDefaultServiceQuota", self.code, request);
+                default.await?.quota.clone()
             }
         };
         let value = quota.and_then(|quota| quota.value).map(|value| value as u64);

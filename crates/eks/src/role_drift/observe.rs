@@ -1,8 +1,10 @@
 //! The roles of a cluster's stacks as IAM has them, and how they differ from their templates.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
+use aws_sdk_iam::operation::get_account_authorization_details::GetAccountAuthorizationDetailsOutput;
 use aws_sdk_iam::types::{EntityType, RoleDetail};
 use futures::future::try_join_all;
 use keelctl_aws::Service::Iam;
@@ -117,11 +119,11 @@ async fn profiles_of(aws: &Aws, role: &str) -> Result<BTreeSet<String>, AwsError
 
 /// The first page of the account's roles, with their policies. Those that it lacks, for whatever
 /// reason, are read one by one.
-async fn list_roles(aws: &Aws) -> Vec<RoleDetail> {
+async fn list_roles(aws: &Aws) -> Option<Arc<GetAccountAuthorizationDetailsOutput>> {
     let request = aws.iam().get_account_authorization_details().filter(EntityType::Role);
-    let page = aws.call(Iam, "GetAccountAuthorizationDetails", request.max_items(1000).send());
-    let page = tokio::time::timeout(LISTING_PATIENCE, page).await;
-    page.ok().and_then(|page| page.ok()?.role_detail_list).unwrap_or_default()
+    let request = request.max_items(1000).send();
+    let page = aws.shared_call(Iam, "GetAccountAuthorizationDetails", "roles", request);
+    tokio::time::timeout(LISTING_PATIENCE, page).await.ok()?.ok()
 }
 
 impl LiveRole {
@@ -227,8 +229,9 @@ impl StackRole {
         let reads: Vec<_> =
             stacks.map(|(stack, template)| Self::unread_in(aws, live, stack, template)).collect();
         let roles: Vec<Self> = try_join_all(reads).await?.into_iter().flatten().collect();
-        let listed = if roles.len() >= MANY_ROLES { list_roles(aws).await } else { Vec::new() };
-        let reads: Vec<_> = roles.into_iter().map(|role| role.read(aws, &listed)).collect();
+        let page = if roles.len() >= MANY_ROLES { list_roles(aws).await } else { None };
+        let listed = page.as_ref().map(|it| it.role_detail_list()).unwrap_or_default();
+        let reads: Vec<_> = roles.into_iter().map(|role| role.read(aws, listed)).collect();
         try_join_all(reads).await
     }
 

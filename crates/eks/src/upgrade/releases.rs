@@ -23,7 +23,9 @@ impl Lifetime {
     pub async fn read(aws: &Aws, version: Version) -> Result<Self, AwsError> {
         let request =
             aws.eks().describe_cluster_versions().include_all(true).into_paginator().items();
-        let all = aws.call(Eks, "DescribeClusterVersions", request.send().try_collect()).await?;
+        let all = aws
+            .shared_call(Eks, "DescribeClusterVersions", "all", request.send().try_collect())
+            .await?;
         let versions =
             || all.iter().filter_map(|it| Some((Version::parse(it.cluster_version()?)?, it)));
         let own = versions().find(|(it, _)| *it == version).map(|(_, it)| it);

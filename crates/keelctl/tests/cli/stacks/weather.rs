@@ -34,6 +34,18 @@ fn three_calls_in_ten_are_throttled() {
 }
 
 #[test]
+fn a_rate_limit_slows_a_run_and_does_not_fail_it() {
+    let cloud = Cloud::with(
+        &(0..80).map(|index| manifest(&format!("s{index}"), "t.yaml")).collect::<String>(),
+    );
+    cloud.write("t.yaml", format!("Resources:\n{TOPIC}"));
+    cloud.fault(json!({"kind": "rate", "perSecond": 10, "burst": 2}));
+    cloud.apply().ok();
+    assert!(cloud.calls().iter().any(|call| call["isFaulted"] == true));
+    assert_eq!(cloud.all("SNS::Topic").len(), 80);
+}
+
+#[test]
 fn three_calls_in_ten_get_a_server_error() {
     lifecycle_survives("serverError", 2);
 }
