@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aws_sdk_eks::types::{Update, UpdateStatus};
 use keelctl_aws::Service::Eks;
-use keelctl_aws::{Aws, AwsError, ErrorClass};
+use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
 use keelctl_plan::{Failure, Pace, StepContext, listed};
 use keelctl_stack::Tags;
 
@@ -129,6 +129,15 @@ pub async fn tag(aws: &Aws, arn: &str, tags: Tags) -> Result<(), AwsError> {
     let request =
         aws.eks().tag_resource().resource_arn(arn).set_tags(Some(tags.into_iter().collect()));
     aws.call(Eks, "TagResource", request.send()).await?;
+    Ok(())
+}
+
+/// A thing that is gone has no tags, so that is no error.
+pub async fn untag(aws: &Aws, arn: &str, keys: Vec<String>) -> Result<(), AwsError> {
+    if !keys.is_empty() {
+        let request = aws.eks().untag_resource().resource_arn(arn).set_tag_keys(Some(keys));
+        aws.call(Eks, "UntagResource", request.send()).await.found()?;
+    }
     Ok(())
 }
 

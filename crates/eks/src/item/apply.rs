@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use keelctl_aws::Service::Eks;
-use keelctl_aws::{Aws, AwsError, ErrorClass, Found};
+use keelctl_aws::{Aws, AwsError, ErrorClass};
 use keelctl_nodes::{ApiError, ClusterApi, Connect};
 use keelctl_plan::{Failure, Input, Pace, StepContext};
 use keelctl_stack::Tags;
 use serde::{Deserialize, Serialize};
 
-use crate::Access;
 use crate::marks::Marks;
+use crate::{Access, eks_update};
 
 /// How long EKS may take to see a role that this run made.
 const NEW_ROLE: Duration = Duration::from_secs(2 * 60);
@@ -89,20 +88,10 @@ impl Retag {
     /// unfinished edit goes last.
     pub async fn run(&self, aws: &Aws) -> Result<(), Failure> {
         let (last, first) = self.remove.iter().cloned().partition(|key| key == Marks::INTENT);
-        self.untag(aws, first).await?;
+        eks_update::untag(aws, &self.arn, first).await?;
         if !self.set.is_empty() {
-            crate::eks_update::tag(aws, &self.arn, self.set.clone()).await?;
+            eks_update::tag(aws, &self.arn, self.set.clone()).await?;
         }
-        self.untag(aws, last).await
-    }
-
-    pub async fn untag(&self, aws: &Aws, keys: Vec<String>) -> Result<(), Failure> {
-        if !keys.is_empty() {
-            let request = aws.eks().untag_resource().resource_arn(&self.arn);
-            aws.call(Eks, "UntagResource", request.set_tag_keys(Some(keys)).send())
-                .await
-                .found()?;
-        }
-        Ok(())
+        Ok(eks_update::untag(aws, &self.arn, last).await?)
     }
 }

@@ -256,9 +256,7 @@ async fn retain_logs(aws: &Aws, cluster: &str, days: Option<u16>) -> Result<(), 
     let Some(days) = days else {
         let forget = logs.delete_retention_policy().log_group_name(group);
         aws.call(Logs, "DeleteRetentionPolicy", forget.send()).await.found()?;
-        let untag = aws.eks().untag_resource().resource_arn(arn).tag_keys(tag::LOG_RETENTION);
-        aws.call(Eks, "UntagResource", untag.send()).await?;
-        return Ok(());
+        return Ok(crate::eks_update::untag(aws, &arn, vec![tag::LOG_RETENTION.into()]).await?);
     };
     crate::eks_update::tag(
         aws,

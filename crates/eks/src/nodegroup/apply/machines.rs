@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use keelctl_asg::LiveGroup;
-use keelctl_aws::Service::{AutoScaling, Eks};
+use keelctl_aws::Service::AutoScaling;
 use keelctl_aws::{Aws, AwsError, Found};
 use keelctl_nodes::{DrainTerms, Fleet, FleetSnapshot, Goal, Member, Surge, Taint};
 use keelctl_plan::{Failure, StepContext};
@@ -168,10 +168,7 @@ impl ScalingGroups<'_> {
             (Some(arn), Some(value)) => {
                 eks_update::tag(aws, arn, [(key.to_owned(), value)].into()).await?
             }
-            (Some(arn), None) => {
-                let request = aws.eks().untag_resource().resource_arn(arn).tag_keys(key);
-                aws.call(Eks, "UntagResource", request.send()).await?;
-            }
+            (Some(arn), None) => eks_update::untag(aws, arn, vec![key.to_owned()]).await?,
             (None, value) => {
                 let tag = value.map(|value| keelctl_asg::Tag { value, propagates: false });
                 let update =
