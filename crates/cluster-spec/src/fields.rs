@@ -37,9 +37,13 @@ pub struct Spec {
     pub version: Option<Version>,
     /// The region, or on GKE a region or a zone.
     pub location: Option<String>,
+    /// Makes it a GKE cluster.
     pub gke: Option<Gke>,
+    /// Makes it an AKS cluster.
     pub aks: Option<Aks>,
+    /// Makes it a Gardener Shoot.
     pub gardener: Option<Gardener>,
+    /// Has an OpenTofu module of your own make it.
     pub module: Option<Module>,
     pub node_pools: Option<Vec<NodePool>>,
     pub network: Option<Network>,
@@ -82,7 +86,9 @@ pub struct Gardener {
     pub provider: String,
     /// The CloudProfile. Default for a new cluster: the one named as `provider`.
     pub cloud_profile: Option<String>,
+    /// The CredentialsBinding that gives access to the infrastructure.
     pub credentials_binding: Option<String>,
+    /// The SecretBinding that does so, in place of a CredentialsBinding.
     pub secret_binding: Option<String>,
     /// The network plugin. Default for a new cluster: `calico`.
     pub network_type: Option<String>,
@@ -90,6 +96,7 @@ pub struct Gardener {
     pub infrastructure_config: Option<Map<String, Value>>,
     /// Passed to the provider's extension as it is.
     pub control_plane_config: Option<Map<String, Value>>,
+    /// Whether the nodes and the control plane are scaled to zero.
     pub hibernated: Option<bool>,
 }
 
@@ -98,6 +105,7 @@ pub struct Gardener {
 pub struct Module {
     /// Any module source. A path is relative to this file.
     pub source: String,
+    /// The module's input variables.
     #[serde(default)]
     #[schemars(extend("x-verbatim" = true))]
     pub variables: Map<String, Value>,
@@ -121,6 +129,7 @@ pub struct Backend {
     /// The backend's type, such as `gcs`.
     #[serde(rename = "type")]
     pub kind: String,
+    /// The backend's settings.
     #[serde(default)]
     pub config: Map<String, Value>,
 }
@@ -142,8 +151,10 @@ pub struct Network {
     /// Gardener: the nodes' range.
     #[serde(rename = "nodeCIDR")]
     pub node_cidr: Option<String>,
+    /// The pods' range.
     #[serde(rename = "podCIDR")]
     pub pod_cidr: Option<String>,
+    /// The Services' range.
     #[serde(rename = "serviceCIDR")]
     pub service_cidr: Option<String>,
 }
@@ -152,20 +163,26 @@ pub struct Network {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NodePool {
     pub name: String,
+    /// The cloud's name for the nodes' machine type.
     pub machine_type: String,
     /// The fewest nodes; on GKE, in each zone.
     pub min_size: u32,
     /// The most nodes. If it equals `minSize`, the pool is not autoscaled.
     pub max_size: u32,
+    /// The size of each node's disk.
     #[serde(rename = "diskSizeGB")]
     pub disk_size_gb: Option<u32>,
+    /// The cloud's name for that disk's type.
     pub disk_type: Option<String>,
+    /// The zones that the nodes are in.
     pub zones: Option<Vec<String>>,
     /// The nodes' Kubernetes labels.
     #[serde(default)]
     pub labels: Labels,
+    /// The nodes' Kubernetes taints.
     #[serde(default)]
     pub taints: Vec<Taint>,
+    /// Whether the nodes are spot machines.
     pub spot: Option<bool>,
 }
 

@@ -66,7 +66,7 @@ pub struct Global {
     #[arg(long, global = true, value_name = "X")]
     pub time_scale: Option<f64>,
     /// Log each AWS call
-    #[arg(short, long, global = true, alias = "debug")]
+    #[arg(short, long, global = true, visible_alias = "debug")]
     pub verbose: bool,
 }
 
@@ -100,9 +100,9 @@ pub enum Command {
     Status(StatusArgs),
     /// Check the files, offline
     Validate(Files),
-    /// Write the templates that apply would send; only reads
+    /// Write the templates, values and objects that apply would send; only reads
     Render(RenderArgs),
-    /// Print a ClusterConfig for a live cluster, whose plan is empty
+    /// Print a ClusterConfig for a live cluster; exits 1 if applying it would change the cluster
     Export(ExportArgs),
     /// Add a cluster to your kubeconfig
     Kubeconfig(KubeconfigArgs),

@@ -94,7 +94,7 @@ pub struct ControllerArgs {
     /// No effect, as in Flux on any cluster with API priority and fairness
     #[arg(long = "kube-api-qps", value_name = "N")]
     _kube_api_qps: Option<f32>,
-    /// No effect, likewise
+    /// No effect, as with --kube-api-qps
     #[arg(long = "kube-api-burst", value_name = "N")]
     _kube_api_burst: Option<i32>,
 }

@@ -18,7 +18,7 @@ pub struct InitArgs {
     /// The number of dev's account, or the ARN of a role to assume there [default: that of the credentials]
     #[arg(long, value_parser = account, value_name = "ACCOUNT")]
     pub dev_account: Option<Account>,
-    /// The same for prod
+    /// The account of prod, in the same form as for dev
     #[arg(long, value_parser = account, value_name = "ACCOUNT")]
     pub prod_account: Option<Account>,
     /// Ask nothing, and take the default of each flag that is left out

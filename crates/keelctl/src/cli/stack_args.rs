@@ -141,7 +141,7 @@ pub struct DeployArgs {
     /// Show the plan and leave its change set, without executing it
     #[arg(long)]
     pub no_execute_changeset: bool,
-    /// Keep what a failed operation made, and carry on from such a failure
+    /// Keep what a failed operation made, and carry on from such a failure; refuses replacements
     #[arg(long, overrides_with = "no_disable_rollback")]
     pub disable_rollback: bool,
     /// Roll a failed operation back, which is the default

@@ -14,6 +14,8 @@ mod properties;
 mod released;
 mod sandbox;
 mod scaling;
+#[path = "../../../eks/tests/plans/fields/schema.rs"]
+mod schema;
 mod stacks;
 mod support;
 mod workloads;

@@ -47,7 +47,7 @@ pub struct Spec {
     pub rollback_monitoring_minutes: Option<i32>,
     /// Tags for the stack and its resources.
     pub stack_tags: Option<Vec<StackTag>>,
-    /// Other CloudFormationStacks that must be ready first.
+    /// Other CloudFormationStacks that must be ready first. The command line takes any kind.
     pub depends_on: Option<Vec<Reference>>,
     /// Leaves the stack alone, even when the object is deleted.
     #[schemars(extend("default" = false))]

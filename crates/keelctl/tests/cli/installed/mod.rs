@@ -1,5 +1,6 @@
 //! What ships beside the binary.
 
+mod generated;
 mod manual;
 mod permissions;
 
@@ -8,7 +9,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Cloud, Home, Ran, Server, repository};
+pub use self::generated::check_generated;
+use crate::support::{Cloud, Home, Ran, Server, repository, tool};
 
 fn script(home: &Home, name: &str) -> Command {
     let mut command = home.command(repository().join("scripts").join(name));
@@ -56,9 +58,11 @@ fn the_installer_takes_only_an_archive_with_the_right_checksum() {
     install().ok().says("Installed keelctl 1.2.3").says("to your PATH");
 }
 
-fn try_on(cloud: &Cloud, answer: &str) -> Ran {
+fn try_on(cloud: &Cloud, answer: &str, variables: &[(&str, &str)]) -> Ran {
     cloud.write("answer", answer);
     let mut command = script(cloud, "try-on-aws");
+    // The charts are on the internet, so a `helm` of this machine's must not be found.
+    command.env("KEELCTL_HELM", "no-helm").envs(variables.iter().copied());
     Server::start(
         command.args(["us-west-2", "1.34"]).stdin(File::open(cloud.path("answer")).unwrap()),
     )
@@ -69,21 +73,31 @@ fn try_on(cloud: &Cloud, answer: &str) -> Ran {
 fn the_trial_for_real_accounts_asks_first_and_leaves_nothing() {
     let cloud = Cloud::new();
     for answer in ["", "y\n"] {
-        cloud.without_writes(|| try_on(&cloud, answer)).exits(3).says("US$");
+        cloud.without_writes(|| try_on(&cloud, answer, &[])).exits(3).says("US$");
     }
-    try_on(&cloud, "yes\n").ok().says("1.34 → 1.35").says("t3.medium → t3.large").says("PASSED");
+    try_on(&cloud, "yes\n", &[]).ok().says("1.34 → 1.35").says("PASSED");
     let files = std::fs::read_dir(cloud.path("")).unwrap().map(|it| it.unwrap().path());
     let reports = files.filter(|it| it.extension().is_some_and(|it| it == "txt"));
     let report: String = reports.map(|it| std::fs::read_to_string(it).unwrap()).collect();
-    assert!(report.contains("s: a rename") && report.contains("Account ACCOUNT"), "{report}");
+    for text in ["s: a rename", "s: a successor", "not tried: the charts", "Account ACCOUNT"] {
+        assert!(report.contains(text), "no `{text}` in {report}");
+    }
+    assert!(!report.contains("123456789012"), "{report}");
     assert_eq!(json!(cloud.resources()), json!([]));
 }
 
 #[test]
-fn the_trial_cleans_up_after_a_failure() {
+#[ignore = "needs peers"]
+fn the_trial_goes_on_and_cleans_up_after_a_failure() {
     let cloud = Cloud::new();
-    cloud
-        .fault(json!({"kind": "resource", "logicalId": "ManagedNodeGroup", "operation": "create"}));
-    try_on(&cloud, "yes\n").exits(1).says("FAILED: a create").says("Everything is destroyed");
+    for id in ["Jobs", "ManagedNodeGroup"] {
+        cloud.fault(json!({"kind": "resource", "logicalId": id, "operation": "create"}));
+    }
+    let path = format!("{}:/usr/bin:/bin", tool("peers", "aws").parent().unwrap().display());
+    let role = "arn:aws:iam::222222222222:role/OrganizationAccountAccessRole";
+    let ran = try_on(&cloud, "yes\n", &[("PATH", &path), ("KEELCTL_TRIAL_ROLE", role)]).exits(1);
+    let ran = ran.says("FAILED: a rename").says("FAILED: a create, with").says("not tried: a size");
+    assert_eq!(ran.stdout.lines().filter(|it| it.starts_with("passed in")).count(), 13, "{ran}");
+    ran.says("Everything is destroyed");
     assert_eq!(json!(cloud.resources()), json!([]));
 }

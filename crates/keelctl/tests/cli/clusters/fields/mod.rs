@@ -9,11 +9,10 @@ mod groups;
 #[path = "../../../../../eks/tests/plans/fields/paths.rs"]
 mod paths;
 mod reference;
-#[path = "../../../../../eks/tests/plans/fields/schema.rs"]
-mod schema;
 
 use self::cases::Case;
 use super::surroundings::Theirs;
+use crate::schema;
 use crate::support::check_each;
 
 #[test]

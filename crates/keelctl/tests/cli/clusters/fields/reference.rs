@@ -3,8 +3,9 @@
 use std::fs;
 
 use super::group_cases::LISTS;
-use super::schema::{Field, our_fields};
 use crate::clusters::every_example::Example;
+use crate::installed::check_generated;
+use crate::schema::{Field, our_fields};
 use crate::support::{Home, Server, data, repository, tool};
 
 const INTRODUCTION: &str = "\
@@ -71,11 +72,7 @@ fn page() -> String {
 
 #[test]
 fn the_page_is_up_to_date() {
-    let (path, page) = (repository().join("docs/fields.md"), page());
-    if std::env::var("INSTA_UPDATE").is_ok_and(|it| it == "always") {
-        fs::write(&path, &page).unwrap();
-    }
-    assert!(fs::read_to_string(path).unwrap() == page, "generate it again, as its head says");
+    check_generated("docs/fields.md", &page());
 }
 
 /// Prints the name of each file that the schema in the first one refuses.
