@@ -90,7 +90,8 @@ where
 /// Makes a namespace, unless there is one.
 pub async fn make_namespace(api: &ClusterApi, name: &str) -> Result<(), ApiError> {
     let namespaces: Api<Namespace> = Api::all(api.client());
-    if namespaces.get_opt(name).await?.is_some() {
+    // Kubernetes lets nobody delete these two.
+    if ["default", "kube-system"].contains(&name) || namespaces.get_opt(name).await?.is_some() {
         return Ok(());
     }
     let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 const QUICKEST: Duration = Duration::from_millis(200);
 /// Most of what AWS does takes seconds or tens of seconds, and may end at any moment of those.
 const STEADY: Duration = Duration::from_millis(900);
-const SLOWEST: Duration = Duration::from_secs(4);
+const SLOWEST: Duration = Duration::from_secs(10);
 /// In a long wait, the pause is this fraction of the time since the last news. That adds at most 4%
 /// to the wait, while the number of polls grows only with the logarithm of its length.
 const FRACTION: u32 = 24;
@@ -30,7 +30,7 @@ impl Default for Pace {
 }
 
 impl Pace {
-    /// For what is over within a few seconds as a rule, such as making a change set.
+    /// For what is over within a few seconds as a rule, such as waiting for a lock.
     pub fn brisk() -> Self {
         Self { steady: STEADY / 3, ..Self::default() }
     }
@@ -38,6 +38,11 @@ impl Pace {
     /// For a look that costs much, such as starting a program: it slows to one every `pause`.
     pub fn slowing_to(pause: Duration) -> Self {
         Self { steady: pause, slowest: pause.max(QUICKEST), ..Self::default() }
+    }
+
+    /// The same pace, with this for its steady pause.
+    pub fn settling_at(self, steady: Duration) -> Self {
+        Self { steady, ..self }
     }
 
     /// Calls `look` until it gives a value or fails. It is told how long the wait has lasted.
@@ -119,6 +124,6 @@ mod tests {
     #[test]
     fn long_waits_cost_few_polls() {
         assert!(polls_in(30) < 40, "{}", polls_in(30));
-        assert!(polls_in(600) < 190, "{}", polls_in(600));
+        assert!(polls_in(600) < 130, "{}", polls_in(600));
     }
 }

@@ -12,7 +12,7 @@ use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{AwsError, ErrorClass, Found, StackReason};
 use keelctl_kind::Previews;
 use keelctl_manifest::closest;
-use keelctl_plan::{Failure, FailureKind, Fate, Input, Origin, Pace, digest};
+use keelctl_plan::{Failure, FailureKind, Fate, Input, Origin, digest};
 
 use crate::deployment::LiveValues;
 use crate::evaluate::entries;
@@ -283,6 +283,7 @@ impl Stacks {
         // A new stack has nothing to lose inside its nested ones.
         let mut expands = deployment.may_nest && *base != Base::Absent;
         for _ in 0..ATTEMPTS + usize::from(expands) {
+            let is_prepared = prepared.is_some();
             let (id, is_fresh) = match prepared.take() {
                 Some(id) => (id, true),
                 None => match self
@@ -296,7 +297,7 @@ impl Stacks {
                     }
                 },
             };
-            let settled = self.settled_change_set(&deployment.name, &id).await;
+            let settled = self.settle(&deployment.name, &id, is_fresh && !is_prepared).await;
             if settled.is_err() && is_fresh {
                 // The error to tell is the read's.
                 let _ = self.delete_change_set(&id).await;
@@ -437,6 +438,15 @@ impl Stacks {
         stack: &str,
         id: &str,
     ) -> Result<Option<ChangeSet>, AwsError> {
+        self.settle(stack, id, false).await
+    }
+
+    async fn settle(
+        &self,
+        stack: &str,
+        id: &str,
+        is_new: bool,
+    ) -> Result<Option<ChangeSet>, AwsError> {
         let read = |page| async move {
             let request = self.aws.cloudformation().describe_change_set().change_set_name(id);
             // An ARN names its stack; a nested change set's is not the one we know.
@@ -444,7 +454,7 @@ impl Stacks {
             let request = request.set_stack_name(stack).set_next_token(page).send();
             self.aws.call(CloudFormation, "DescribeChangeSet", request).await.found()
         };
-        let settled = Pace::brisk().poll(|_| async move {
+        let settled = self.change_set_pace.poll(is_new, || async move {
             Ok::<_, AwsError>(match read(None).await? {
                 Some(reply) if reply.status != Some(ChangeSetStatus::DeleteComplete) => {
                     State::of(&reply).map(|state| Some((state, reply)))

@@ -63,6 +63,25 @@ impl StackEvent {
     }
 }
 
+#[cfg(test)]
+impl StackEvent {
+    /// An event of the one resource of this type, which is given without `AWS::`.
+    pub(crate) fn made_up(resource_type: &str, status: &str) -> Self {
+        Self {
+            id: String::new(),
+            stack_id: String::new(),
+            time: DateTime::from_secs(0),
+            logical_id: resource_type.to_owned(),
+            physical_id: None,
+            resource_type: format!("AWS::{resource_type}"),
+            status: Status::new(status),
+            reason: None,
+            token: None,
+            is_about_stack: NESTED_STACK.ends_with(resource_type),
+        }
+    }
+}
+
 /// How far back to read.
 #[derive(Clone, Debug)]
 pub(crate) enum Since {
@@ -70,6 +89,8 @@ pub(crate) enum Since {
     Event(String),
     /// The events of the operation that is running, or else of the last one.
     OperationStart,
+    /// The events of a new stack, but for the one that its change set left.
+    Creation,
     /// Events from this moment on.
     Time(DateTime),
 }
@@ -90,6 +111,7 @@ pub(crate) async fn read(
     read_while(aws, stack_id, |event, newer| match since {
         Since::Event(id) => event.id != *id,
         Since::OperationStart => newer == 0 || !event.ends_operation(),
+        Since::Creation => event.status.phase() != Phase::Empty,
         Since::Time(time) => event.time >= *time,
     })
     .await

@@ -7,6 +7,7 @@ use keelctl_plan::Failure;
 
 use crate::cause::is_real_failure;
 use crate::events::{self, Since};
+use crate::stack_pace::StackPace;
 use crate::stuck::own_failure;
 use crate::{Cause, LiveStack, Phase, Secrecy, StackEvent, Stacks, TakenSecrets};
 
@@ -46,7 +47,8 @@ impl Stacks {
             self.events(stack, None).await?.into_iter().for_each(on_event);
             return Ok(Some(stack.clone()));
         }
-        let mut news = self.watcher.follow(&stack.id, Since::OperationStart, None);
+        let mut news =
+            self.watcher.follow(&stack.id, Since::OperationStart, None, StackPace::default());
         while let Some(events) = news.recv().await.transpose().found()?.flatten() {
             events.iter().cloned().for_each(&mut on_event);
             if events.is_empty() || events.iter().any(StackEvent::ends_operation) {

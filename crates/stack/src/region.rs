@@ -8,6 +8,7 @@ use std::time::Duration;
 use keelctl_aws::{Aws, Connection};
 use tokio::sync::Notify;
 
+use crate::change_set_pace::ChangeSetPace;
 use crate::watch::Watcher;
 
 /// The stacks of one region. Clones share one watcher.
@@ -15,6 +16,7 @@ use crate::watch::Watcher;
 pub struct Stacks {
     pub(crate) aws: Aws,
     pub(crate) watcher: Watcher,
+    pub(crate) change_set_pace: ChangeSetPace,
     pub(crate) has_previewed: Arc<AtomicBool>,
     pub(crate) following: Option<Arc<Following>>,
 }
@@ -101,6 +103,7 @@ impl Regions {
         let mut regions = self.account.regions.lock().unwrap_or_else(PoisonError::into_inner);
         let stacks = regions.entry(region.to_owned()).or_insert_with(|| Stacks {
             watcher: Watcher::spawn(aws.clone()),
+            change_set_pace: ChangeSetPace::default(),
             has_previewed: Arc::default(),
             following: None,
             aws,

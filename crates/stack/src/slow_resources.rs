@@ -1,16 +1,19 @@
-//! The resources that a stack is making and that cannot be done yet, so that it is polled less.
+//! The resources that take minutes, so that a stack which has yet to make one is polled less.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
+use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::evaluate::entries;
 use crate::events::StackEvent;
 
-/// A failure can come at any time, and is told no later than this.
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
-/// A pause is at most this fraction of the resource's age, which bounds the cost of a wrong guess.
-const FRACTION: u32 = 3;
+/// The pause while a resource cannot be done yet. A failure is told no later than this.
+const EARLY_PAUSE: Duration = Duration::from_secs(30);
+/// After that it may end at any moment, and the pause is this fraction of its age, within bounds.
+const FRACTION: u32 = 24;
+const PAUSES: (Duration, Duration) = (Duration::from_secs(6), Duration::from_secs(15));
 
 /// About half of what users' logs show as usual for a creation.
 fn least_time(resource_type: &str) -> Option<Duration> {
@@ -23,11 +26,20 @@ fn least_time(resource_type: &str) -> Option<Duration> {
     Some(Duration::from_secs(seconds))
 }
 
-/// When each was first seen in progress, and the least that it takes, by its logical ID.
+/// Since when each is known of, and the least that it takes, by its logical ID.
 #[derive(Default)]
 pub(crate) struct SlowResources(HashMap<String, (Instant, Duration)>);
 
 impl SlowResources {
+    /// Those that a new stack is sure to make. `template` is evaluated.
+    pub(crate) fn of(template: &Value) -> Self {
+        let sure = entries(&template["Resources"]).filter(|(_, it)| it["Condition"].is_null());
+        let slow = sure.filter_map(|(id, it)| {
+            Some((id.clone(), (Instant::now(), least_time(it["Type"].as_str()?)?)))
+        });
+        Self(slow.collect())
+    }
+
     pub(crate) fn record(&mut self, event: &StackEvent) {
         let is_creating = event.status.as_str() == "CREATE_IN_PROGRESS";
         match least_time(&event.resource_type) {
@@ -35,7 +47,7 @@ impl SlowResources {
                 self.0.entry(event.logical_id.clone()).or_insert((Instant::now(), least));
             }
             // A failure calls the other creations off.
-            _ if event.status.as_str().ends_with("FAILED") => self.0.clear(),
+            _ if event.status.is_failed() => self.0.clear(),
             _ if event.is_about_stack && !is_creating => self.0.clear(),
             _ => drop(self.0.remove(&event.logical_id)),
         }
@@ -43,36 +55,26 @@ impl SlowResources {
 
     /// How long after `polled_at` the stack need not be polled again.
     pub(crate) fn pause(&self, polled_at: Instant) -> Duration {
-        let pauses = self.0.values().map(|(seen_at, least)| {
-            let age = polled_at.saturating_duration_since(*seen_at);
-            least.saturating_sub(age).min(age / FRACTION)
+        let pauses = self.0.values().map(|(known_at, least)| {
+            let age = polled_at.saturating_duration_since(*known_at);
+            let early = least.saturating_sub(age).min(EARLY_PAUSE);
+            // The age bounds the cost of a wrong guess, and has an early failure told early.
+            early.max((age / FRACTION).clamp(PAUSES.0, PAUSES.1)).min(age)
         });
-        pauses.max().unwrap_or_default().min(LONGEST_PAUSE)
+        pauses.max().unwrap_or_default()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use aws_smithy_types::DateTime;
+    use serde_json::json;
 
     use super::*;
-    use crate::Status;
 
     fn after(events: &[(&str, &str)]) -> SlowResources {
         let mut slow = SlowResources::default();
         for (resource_type, status) in events {
-            slow.record(&StackEvent {
-                id: String::new(),
-                stack_id: String::new(),
-                time: DateTime::from_secs(0),
-                logical_id: (*resource_type).to_owned(),
-                physical_id: None,
-                resource_type: format!("AWS::{resource_type}"),
-                status: Status::new(status),
-                reason: None,
-                token: None,
-                is_about_stack: false,
-            });
+            slow.record(&StackEvent::made_up(resource_type, status));
         }
         slow
     }
@@ -84,9 +86,18 @@ mod tests {
     const CLUSTER: (&str, &str) = ("EKS::Cluster", "CREATE_IN_PROGRESS");
 
     #[test]
-    fn the_pause_grows_and_ends_when_the_resource_could_be_done() {
+    fn the_pause_grows_and_is_shorter_once_the_resource_could_be_done() {
         let slow = after(&[CLUSTER, ("EC2::Route", "CREATE_COMPLETE")]);
-        assert_eq!([0, 9, 120, 235, 240, 900].map(|it| pause_at(&slow, it)), [0, 3, 20, 5, 0, 0]);
+        let pauses = [0, 10, 120, 228, 264, 900].map(|it| pause_at(&slow, it));
+        assert_eq!(pauses, [0, 10, 30, 12, 11, 15]);
+    }
+
+    #[test]
+    fn a_new_stack_waits_for_what_it_is_sure_to_make() {
+        let pause = |it| pause_at(&SlowResources::of(&json!({"Resources": {"It": it}})), 120);
+        assert_eq!(pause(json!({"Type": "AWS::EKS::Cluster"})), 30);
+        assert_eq!(pause(json!({"Type": "AWS::EKS::Cluster", "Condition": "Unknown"})), 0);
+        assert_eq!(pause(json!({"Type": "AWS::SQS::Queue"})), 0);
     }
 
     #[test]

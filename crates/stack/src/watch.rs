@@ -1,7 +1,7 @@
 //! One watcher for all the stacks of a region, on one polling budget.
 //!
 //! A lone stack is polled by its events. Many are polled by one listing of the stacks in progress,
-//! and the events of one of them in rotation, so that the cost does not grow with their number.
+//! and now and then the events of one of them, so that the cost does not grow with their number.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,17 +10,21 @@ use aws_sdk_cloudformation::types::StackStatus;
 use futures::future::join_all;
 use keelctl_aws::Service::CloudFormation;
 use keelctl_aws::{Aws, AwsError, ErrorClass};
-use keelctl_plan::Pace;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until};
 
 use crate::Status;
 use crate::events::{self, Since, StackEvent};
-use crate::slow_resources::SlowResources;
+use crate::stack_pace::StackPace;
 
 /// The budget: at most five polls a second in a region.
 const POLL_COST: Duration = Duration::from_millis(200);
-const MOST_SLOWDOWN: f32 = 8.0;
+/// Under throttling, a poll costs up to this many times as much.
+const MOST_SLOWDOWN: f32 = 32.0;
+/// Beside a slower stack, which ends later anyway, a stack may wait this many times its own pause.
+const MOST_STRETCH: u32 = 3;
+/// The listing tells of ends and rollbacks. Events only add progress, so they are read less often.
+const LISTINGS_FOR_EACH_READ: u32 = 6;
 /// Polls in a row that may fail, each after the SDK's own retries, before a follower is told.
 const TOLERATED_FAILURES: u32 = 2;
 
@@ -48,16 +52,18 @@ impl Watcher {
         stack_id: &str,
         since: Since,
         pause: Option<Duration>,
+        pace: StackPace,
     ) -> UnboundedReceiver<News> {
         let (news, receiver) = unbounded_channel();
         // If the task is gone, so is `news`, and the follower sees the channel close.
         let _ = self.0.send(Watched {
             id: stack_id.to_owned(),
+            is_creation: matches!(since, Since::Creation),
             since,
             status: None,
-            pace: Pace::default(),
+            pace,
             pause,
-            slow: SlowResources::default(),
+            arrived_at: Instant::now(),
             read_at: Instant::now(),
             failures: 0,
             silent_reads: 0,
@@ -69,13 +75,14 @@ impl Watcher {
 
 struct Watched {
     id: String,
+    is_creation: bool,
     since: Since,
     /// Its status in the last listing.
     status: Option<Status>,
-    pace: Pace,
+    pace: StackPace,
     /// Overrules the pace.
     pause: Option<Duration>,
-    slow: SlowResources,
+    arrived_at: Instant,
     read_at: Instant,
     failures: u32,
     silent_reads: u32,
@@ -85,7 +92,7 @@ struct Watched {
 impl Watched {
     /// How long after the poll at `polled_at` the next is due.
     fn pause(&self, polled_at: Instant) -> Duration {
-        self.pause.unwrap_or_else(|| self.pace.pause().max(self.slow.pause(polled_at)))
+        self.pause.unwrap_or_else(|| self.pace.pause(polled_at))
     }
 
     /// Reads and delivers new events. True if they end the operation.
@@ -104,13 +111,8 @@ impl Watched {
                     return false;
                 };
                 self.silent_reads = 0;
-                events.iter().for_each(|event| self.slow.record(event));
+                events.iter().for_each(|event| self.pace.record(event));
                 self.since = Since::after(Some(newest));
-                // Most cleanups have nothing to do, so the end follows at once.
-                match newest.is_about_stack && newest.status.as_str().contains("CLEANUP") {
-                    true => self.pace.news(),
-                    false => self.pace.progress(),
-                }
                 ended = events.iter().any(StackEvent::ends_operation);
             }
             Err(error) if is_passing(error) && self.failures < TOLERATED_FAILURES => {
@@ -127,6 +129,14 @@ impl Watched {
     fn listed_as(&mut self, status: Option<&Status>) -> bool {
         let previous = std::mem::replace(&mut self.status, status.cloned());
         match (previous, status) {
+            // The events of a creation that succeeded add nothing, so its follower looks first.
+            (Some(previous), None)
+                if self.is_creation && previous.as_str() == "CREATE_IN_PROGRESS" =>
+            {
+                self.pace.has_ended();
+                let _ = self.news.send(Ok(Vec::new()));
+                false
+            }
             (_, None) => true,
             (Some(previous), Some(status)) => previous != *status,
             (None, Some(status)) => status.as_str().contains("ROLLBACK"),
@@ -143,10 +153,10 @@ async fn poll(aws: Aws, mut arrivals: UnboundedReceiver<Watched>) {
     let mut slowdown = 1.0_f32;
     let mut polled_at = Instant::now();
     let mut budget_allows_at = polled_at;
+    let mut round = 0_u32;
     loop {
         watched.retain(|stack| !stack.news.is_closed());
-        let pause = watched.iter().map(|stack| stack.pause(polled_at)).min();
-        let due = pause.map(|pause| budget_allows_at.max(polled_at + pause.mul_f32(slowdown)));
+        let due = next_poll(&watched, polled_at).map(|due| due.max(budget_allows_at));
         tokio::select! {
             biased;
             arrival = arrivals.recv() => match arrival {
@@ -156,18 +166,28 @@ async fn poll(aws: Aws, mut arrivals: UnboundedReceiver<Watched>) {
             () = sleep_until(due.unwrap_or(polled_at)), if due.is_some() => {
                 watched.retain(|stack| !stack.news.is_closed());
                 polled_at = Instant::now();
-                let retries = aws.cloudformation_retries();
-                let polls = poll_once(&aws, &mut watched).await;
-                let throttled = aws.cloudformation_retries() > retries;
-                slowdown = (slowdown * if throttled { 2.0 } else { 0.7 }).clamp(1.0, MOST_SLOWDOWN);
+                let throttles = aws.cloudformation_throttles();
+                round = (round + 1) % LISTINGS_FOR_EACH_READ;
+                let polls = poll_once(&aws, &mut watched, round == 0).await;
+                let throttled = aws.cloudformation_throttles() > throttles;
+                slowdown = (slowdown * if throttled { 4.0 } else { 0.7 }).clamp(1.0, MOST_SLOWDOWN);
                 budget_allows_at = polled_at + (POLL_COST * polls).mul_f32(slowdown);
             }
         }
     }
 }
 
+fn next_poll(watched: &[Watched], polled_at: Instant) -> Option<Instant> {
+    let longest = watched.iter().map(|stack| stack.pause(polled_at)).max()?;
+    let due = |stack: &Watched| {
+        let pause = stack.pause.unwrap_or(longest.min(stack.pause(polled_at) * MOST_STRETCH));
+        polled_at.max(stack.arrived_at) + pause
+    };
+    watched.iter().map(due).min()
+}
+
 /// Gives the number of polls spent. The read that fetches a stack's ending is not a poll.
-async fn poll_once(aws: &Aws, watched: &mut [Watched]) -> u32 {
+async fn poll_once(aws: &Aws, watched: &mut [Watched], wants_progress: bool) -> u32 {
     let mut polls = 0;
     let listing = match watched.len() {
         0 | 1 => None,
@@ -179,8 +199,8 @@ async fn poll_once(aws: &Aws, watched: &mut [Watched]) -> u32 {
                 .ok()
         }
     };
-    let turn =
-        watched.iter().enumerate().min_by_key(|(_, stack)| stack.read_at).map(|(index, _)| index);
+    let turn = watched.iter().enumerate().min_by_key(|(_, stack)| stack.read_at);
+    let turn = turn.filter(|_| wants_progress || listing.is_none()).map(|(index, _)| index);
     let reads = watched.iter_mut().enumerate().filter_map(|(index, stack)| {
         let has_news =
             listing.as_ref().is_some_and(|listing| stack.listed_as(listing.get(&stack.id)));

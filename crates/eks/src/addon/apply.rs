@@ -24,6 +24,8 @@ use crate::names::tag;
 
 /// EKS takes some minutes to notice that an add-on's pods have started.
 const PATIENCE: Duration = Duration::from_secs(20 * 60);
+/// An add-on takes tens of seconds, and as a rule other work goes on meanwhile.
+const PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum AddonOp {
@@ -210,7 +212,7 @@ async fn delete(on: ClusterStep<'_>, name: &str, preserve: bool) -> Result<(), F
             addon => Ok(addon.is_none().then_some(())),
         }
     };
-    Pace::default().poll(look).await
+    Pace::slowing_to(PAUSE).poll(look).await
 }
 
 fn explain_conflict(failure: Failure) -> Failure {
@@ -237,7 +239,7 @@ async fn await_active(on: ClusterStep<'_>, name: &str) -> Result<(), Failure> {
             _ => Ok(None),
         }
     };
-    Pace::default().poll(look).await
+    Pace::slowing_to(PAUSE).poll(look).await
 }
 
 async fn check(on: ClusterStep<'_>, awaited: &[String], records: bool) -> Result<(), Failure> {

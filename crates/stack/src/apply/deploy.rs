@@ -144,24 +144,20 @@ impl Stacks {
         stack: &StackRef,
         is_protected: bool,
     ) -> Result<Since, Failure> {
+        let is_new = deployment.base == Base::Absent;
         // Protecting it while empty leaves no moment at which a kill would leave the stack unprotected.
         // A killed run may have protected it for files that no longer ask for that.
-        let protect = async {
-            match deployment.base {
-                Base::Absent if deployment.protect != is_protected => {
-                    self.set_protection(&stack.id, deployment.protect).await
-                }
-                _ => Ok(()),
-            }
-        };
-        let (newest, ()) = tokio::try_join!(events::newest(&self.aws, &stack.id), protect)?;
+        if is_new && deployment.protect != is_protected {
+            self.set_protection(&stack.id, deployment.protect).await?;
+        }
+        let newest = if is_new { None } else { events::newest(&self.aws, &stack.id).await? };
 
         let token = format!("keelctl-deploy-{}", digest([&change_set.id], 32));
         let request =
             self.aws.cloudformation().execute_change_set().change_set_name(&change_set.id);
         // Its default is documented as true. A create says the same through OnStackFailure.
         let request = request.set_disable_rollback(
-            (deployment.base != Base::Absent && deployment.imports.is_empty())
+            (!is_new && deployment.imports.is_empty())
                 .then_some(deployment.options.disable_rollback),
         );
         let request = request.client_request_token(&token).send();
@@ -184,7 +180,7 @@ impl Stacks {
             }
         }
         self.confirm_sent(sent, stack, &token).await?;
-        Ok(Since::after(newest.as_ref()))
+        Ok(if is_new { Since::Creation } else { Since::after(newest.as_ref()) })
     }
 }
 

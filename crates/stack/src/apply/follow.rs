@@ -5,6 +5,8 @@ use keelctl_plan::{Failure, StepContext};
 
 use crate::cause::{Cause, is_real_failure};
 use crate::events::{self, Since, StackEvent};
+use crate::slow_resources::SlowResources;
+use crate::stack_pace::StackPace;
 use crate::staging::import_hint;
 use crate::stuck::own_failure;
 use crate::{Deployment, LiveStack, Phase, Secrecy, StackRef, Stacks, cleanup};
@@ -100,7 +102,7 @@ impl Activity {
 
     fn describe(&self) -> String {
         match self.running.as_slice() {
-            [] if self.done == 0 => format!("{}starting", self.stage),
+            [] if self.done == 0 => format!("{}in progress", self.stage),
             [] => format!("{}{} done", self.stage, self.done),
             [only] => format!("{}{only}", self.stage),
             [oldest, others @ ..] => format!("{}{oldest} and {} more", self.stage, others.len()),
@@ -198,7 +200,10 @@ impl Stacks {
         alarm: Alarm<'_>,
     ) -> Result<Ending, Failure> {
         let pause = self.following.as_ref().map(|following| following.pause);
-        let mut news = self.watcher.follow(&stack.id, since, pause);
+        let created = alarm.deployment().filter(|_| matches!(since, Since::Creation));
+        let slow = created.map(|it| SlowResources::of(&it.evaluated(self.aws.region())));
+        let pace = StackPace::expecting(slow.unwrap_or_default());
+        let mut news = self.watcher.follow(&stack.id, since, pause, pace);
         self.following.iter().for_each(|following| following.began.notify_one());
         let mut ending = Ending { stack: None, causes: Vec::new(), reason: None };
         let mut activity = Activity::default();
@@ -246,6 +251,8 @@ impl Stacks {
             }
             // Events and status can each lag behind the other, and a deleted stack may say nothing.
             let live = self.describe(&stack.id).await?;
+            let is_created = |live: &LiveStack| live.status.as_str() == "CREATE_COMPLETE";
+            has_ended |= created.is_some() && live.as_ref().is_some_and(is_created);
             if live.as_ref().is_none_or(|live| has_ended && live.status.phase() != Phase::Busy) {
                 step.status("");
                 return Ok(self.conclude(Ending { stack: live, ..ending }, stack, alarm).await);
