@@ -288,3 +288,24 @@ fn a_key_is_neither_removed_nor_deleted_while_a_cluster_uses_it() {
     rig.until_gone("base");
     assert_eq!(rig.cloud.ids("SQS::Queue"), [""; 0]);
 }
+
+#[test]
+#[ignore = "needs apiserver, data, kubectl"]
+fn a_deleted_objects_stack_stays_until_its_moved_resource_is_taken() {
+    let template = "Resources: {Jobs: {Type: AWS::SQS::Queue}}";
+    let rig = Rig::new("moves", template);
+    let _controller = rig.controller("");
+    rig.declare("old", json!({"destroyStackOnDeletion": true}));
+    rig.ready("old");
+    let queues = rig.cloud.ids("SQS::Queue");
+    let moved = json!([{"from": "stack/old/Jobs", "to": "Jobs"}]);
+    rig.declare("new", json!({"moved": moved, "dependsOn": [{"name": "absent"}]}));
+    rig.says("new", "DependencyNotReady", "absent");
+    rig.delete("old");
+    rig.says("old", "DependencyNotReady", "once stack new has taken Jobs");
+
+    rig.edit("new", json!({"dependsOn": null}));
+    rig.ready("new");
+    rig.until_gone("old");
+    assert_eq!(rig.cloud.ids("SQS::Queue"), queues);
+}

@@ -115,3 +115,16 @@ spec: {cluster: shop, chart: charts/demo}
     rig.write("it.yaml", [CLUSTER, SET].concat());
     rig.apply("--adopt --prune").exits(3).says("Helm would delete Secret/apps/demo");
 }
+
+#[test]
+#[ignore = "needs apiserver, helm"]
+fn an_object_that_is_marked_to_be_kept_outlives_its_set() {
+    let rig = Rig::new();
+    let kept = "{name: settings, annotations: {helm.sh/resource-policy: keep}}";
+    rig.write("k8s/settings.yaml", SETTINGS.replace("{name: settings}", kept));
+    rig.write("it.yaml", [CLUSTER, SET].concat());
+    rig.apply("").ok();
+    rig.write("it.yaml", CLUSTER);
+    rig.apply("--prune").ok().says("stays, since it has `helm.sh/resource-policy: keep`");
+    assert!(rig.has(MAP) && !rig.has("/api/v1/namespaces/apps/secrets/login"));
+}

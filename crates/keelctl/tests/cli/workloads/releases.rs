@@ -238,3 +238,24 @@ fn a_release_comes_and_goes_with_a_cluster_of_another_cloud() {
     rig.run("destroy -f it.yaml --yes").ok();
     assert!(!rig.has(DEPLOYMENT));
 }
+
+#[test]
+#[ignore = "needs apiserver, helm, helm3"]
+fn helm_3_previews_a_chart_with_the_clusters_own_capabilities() {
+    let rig = Rig::new();
+    let helm = format!("#!/bin/sh\nexec '{}' \"$@\"\n", tool("helm3", "helm").display());
+    rig.script("bin/helm", &helm);
+    // Helm's built-in capabilities have groups and versions, but no kinds.
+    let template = r#"{{- if .Capabilities.APIVersions.Has "apps/v1/Deployment" }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: capable}
+data: {replicas: "{{ .Values.replicas }}"}
+{{- end }}"#;
+    rig.write("charts/demo/templates/capable.yaml", template);
+    rig.write("it.yaml", CLUSTER.to_owned() + &release("chart: charts/demo"));
+    rig.apply("").ok();
+    rig.edit("it.yaml", "replicas: 1", "replicas: 2");
+    rig.apply("").ok().says("capable").never_says("deletes");
+    assert!(rig.has("/api/v1/namespaces/apps/configmaps/capable"));
+}

@@ -4,6 +4,7 @@ pub mod tools;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -25,8 +26,12 @@ impl Rig {
         let dir = tempfile::tempdir().unwrap();
         let mut rig = Self { dir, env: Vec::new() };
         rig.env("HOME", rig.path("home"));
+        // The machine may have the real one, which would look for Google's credentials.
+        let plugin = "stubs/gke-gcloud-auth-plugin";
+        rig.write(plugin, "#!/bin/sh\necho no test may sign in to GKE >&2\nexit 1\n");
+        fs::set_permissions(rig.path(plugin), fs::Permissions::from_mode(0o755)).unwrap();
+        rig.env("PATH", format!("{}:/usr/bin:/bin", rig.path("stubs").display()));
         for (name, value) in [
-            ("PATH", "/usr/bin:/bin"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
             ("CHECKPOINT_DISABLE", "1"),
             ("HTTP_PROXY", "http://127.0.0.1:1"),

@@ -327,3 +327,16 @@ fn a_group_that_someone_made_under_a_previous_name_is_not_taken_for_a_leftover()
     cloud.run("apply -f it.yaml --yes --adopt").exits(3).says("cluster/shop/nodegroup/manual");
     assert_eq!(group_names(&cloud).len(), 2);
 }
+
+#[test]
+fn another_tools_oidc_provider_is_never_pruned() {
+    let cloud = made_by_hand("shop");
+    let issuer = control_plane(&cloud)["identity"]["oidc"]["issuer"].clone();
+    let fields =
+        [("Url", issuer.as_str().unwrap()), ("ClientIDList.member.1", "sts.amazonaws.com")];
+    cloud.query("iam", "CreateOpenIDConnectProvider", &fields);
+    adopt(&cloud, "shop");
+    cloud.edit("it.yaml", "withOIDC: true", "withOIDC: false");
+    cloud.run("apply -f it.yaml --yes --prune --allow-destroy *").ok().says("another tool made it");
+    assert_eq!(cloud.all("IAM::OIDCProvider").len(), 1);
+}
