@@ -5,7 +5,8 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import cluster, controller, deploy, fleet, stacks
+from benchmarks import cluster, controller, deploy, fleet, stacks, throttled
+from benchmarks.rig import SEED
 
 ROWS = {
     "validate": cluster.report_validate,
@@ -16,6 +17,7 @@ ROWS = {
     "deploy": deploy.report,
     "controller": controller.report,
     "create": cluster.report_create,
+    "throttled": throttled.report,
 }
 
 
@@ -31,6 +33,7 @@ def main() -> None:
     parser.add_argument("binary", type=program, help="the keelctl to measure")
     parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS, help="rows")
     args = parser.parse_args()
+    print(f"SEED={SEED}")
     for name in args.only:
         print(f"== {name}", flush=True)
         ROWS[name](args.binary)

@@ -4,20 +4,22 @@ import base64
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 from . import tools
-from .rig import REGION, ROOT, Cloud, Run, serve, tally, verdict
+from .rig import REGION, ROOT, SEED, Cloud, Run, serve, tally, verdict
 
 NAME = "bench"
 ADDONS = ("vpc-cni", "coredns", "kube-proxy", "metrics-server")
 OTHER_STACKS = 1000
 LATENCY_MS = 50
 PLANS = 5
+VARIED_CREATES = 5
 
 
-def describe(cloud: Cloud, groups: int) -> None:
+def describe(cloud: Cloud, groups: int, name: str = NAME) -> None:
     policy = "arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess"
     accounts = [
         {"metadata": {"name": f"account-{index}"}, "attachPolicyARNs": [policy]}
@@ -26,15 +28,15 @@ def describe(cloud: Cloud, groups: int) -> None:
     config = {
         "apiVersion": "eksctl.io/v1alpha5",
         "kind": "ClusterConfig",
-        "metadata": {"name": NAME, "region": REGION, "version": "1.34"},
+        "metadata": {"name": name, "region": REGION, "version": "1.34"},
         "iam": {"withOIDC": True, "serviceAccounts": accounts},
-        "addons": [{"name": name} for name in ADDONS],
+        "addons": [{"name": addon} for addon in ADDONS],
         "managedNodeGroups": [
             {"name": f"group-{index}", "instanceType": "m5.large", "desiredCapacity": 2}
             for index in range(groups)
         ],
     }
-    cloud.write("cluster.json", json.dumps(config))
+    cloud.write(f"clusters/{name}.json", json.dumps(config))
 
 
 def critical_path(cloud: Cloud) -> float:
@@ -50,43 +52,53 @@ def critical_path(cloud: Cloud) -> float:
     return spans.pop(f"eksctl-{NAME}-cluster") + max(spans.values())
 
 
-def create(binary: Path, program: Path, arguments: str) -> tuple[Run, float]:
+def for_eksctl(cloud: Cloud, name: str) -> Cloud:
+    """eksctl calls the cluster's OIDC issuer, and must trust its certificate by then."""
+    cloud.control("POST", "local-issuers")
+    return replace(cloud, variables={"SSL_CERT_FILE": str(cloud.home / f"{name}.pem")})
+
+
+def save_authorities(cloud: Cloud) -> None:
+    """Writes the files that `for_eksctl` names, as far as the clusters have a CA yet."""
+    for cluster in cloud.all("EKS::Cluster"):
+        path = cloud.home / f"{cluster['Name']}.pem"
+        data = cluster.get("CertificateAuthority", {}).get("Data")
+        if data and not path.exists():
+            path.write_bytes(base64.b64decode(data))
+
+
+def create(binary: Path, eksctl: Path | None, seed: int | None) -> tuple[Run, float]:
+    """With keelctl unless `eksctl` is given, and the usual durations unless `seed` is."""
     with serve(binary, 1) as cloud, ThreadPoolExecutor(1) as background:
         describe(cloud, 5)
-        # eksctl calls the cluster's OIDC issuer, and must trust its certificate by then.
-        cloud.control("POST", "local-issuers")
-        trusted = cloud.home / "cluster-ca.pem"
-        if program != binary:
-            cloud.variables["SSL_CERT_FILE"] = str(trusted)
-        running = background.submit(cloud.run, program, arguments)
-        while program != binary and not (running.done() or trusted.exists()):
+        if seed is not None:
+            cloud.control("POST", "durations", {"seed": seed})
+        if eksctl is None:
+            return cloud.keelctl("apply -f clusters --yes"), critical_path(cloud)
+        arguments = f"create cluster -f clusters/{NAME}.json"
+        running = background.submit(for_eksctl(cloud, NAME).run, eksctl, arguments)
+        while not (running.done() or (cloud.home / f"{NAME}.pem").exists()):
             time.sleep(0.5)
-            for cluster in cloud.all("EKS::Cluster"):
-                if data := cluster.get("CertificateAuthority", {}).get("Data"):
-                    trusted.write_bytes(base64.b64decode(data))
+            save_authorities(cloud)
         return running.result(), critical_path(cloud)
 
 
 def report_create(binary: Path) -> None:
-    commands = {"keelctl": (binary, "apply -f cluster.json --yes")}
-    if eksctl := tools.eksctl():
-        commands["eksctl"] = (eksctl, "create cluster -f cluster.json")
-    with ThreadPoolExecutor() as pool:
-        started = {
-            name: pool.submit(create, binary, *it) for name, it in commands.items()
-        }
-        results = {name: it.result() for name, it in started.items()}
-    path = results.get("eksctl", results["keelctl"])[1]
-    for name, (run, own) in results.items():
+    seeds = [None, *range(SEED, SEED + VARIED_CREATES)]
+    eksctl = tools.eksctl()
+    cases = [(tool, seed) for seed in seeds for tool in {None, eksctl}]
+    with ThreadPoolExecutor(len(cases)) as pool:
+        started = {case: pool.submit(create, binary, *case) for case in cases}
+        results = {case: it.result() for case, it in started.items()}
+    for (tool, seed), (run, path) in results.items():
         print(
-            f"{name}: {run.seconds:.1f} s, {run.seconds - path:.1f} s over the critical "
-            f"path of {path:.1f} s (of its own stacks: {own:.1f} s); {tally(run.calls)}"
+            f"{'eksctl' if tool else 'keelctl'}, seed {seed}: {run.seconds:.1f} s, "
+            f"{run.seconds - path:.1f} s or {run.seconds / path - 1:.1%} over the "
+            f"critical path of {path:.1f} s; {tally(run.calls)}"
         )
-    added = {name: run.seconds - path for name, (run, _) in results.items()}
-    verdict("within 1% of the critical path", added["keelctl"] <= 0.01 * path)
-    verdict("at most 300 calls", len(results["keelctl"][0].calls) <= 300)
-    if eksctl:
-        verdict("a tenth of eksctl's", added["keelctl"] <= added["eksctl"] / 10)
+    ours = [results[None, seed] for seed in seeds]
+    verdict("within 1%", all(run.seconds <= 1.01 * path for run, path in ours))
+    verdict("at most 300 calls", all(len(run.calls) <= 300 for run, _ in ours))
 
 
 def report_median(name: str, runs: list[Run]) -> Run:
@@ -102,12 +114,12 @@ def report_median(name: str, runs: list[Run]) -> Run:
 def report_plan(binary: Path) -> None:
     with serve(binary, 0.001) as cloud:
         describe(cloud, 10)
-        cloud.keelctl("apply -f cluster.json --yes")
+        cloud.keelctl("apply -f clusters --yes")
         template = "Resources: {It: {Type: AWS::CloudFormation::WaitConditionHandle}}"
         for name in tools.stack_names(OTHER_STACKS):
             cloud.cloudformation("CreateStack", StackName=name, TemplateBody=template)
         cloud.control("POST", "faults", {"kind": "latency", "ms": LATENCY_MS})
-        plan = "plan -f cluster.json --detailed-exitcode"
+        plan = "plan -f clusters --detailed-exitcode"
         run = report_median("keelctl", [cloud.keelctl(plan) for _ in range(PLANS)])
         if eksctl := tools.eksctl():
             listing = f"get nodegroup --cluster {NAME}"

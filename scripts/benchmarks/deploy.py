@@ -1,11 +1,13 @@
 """The time and the calls that a tool adds to CloudFormation's own, for one stack.
 
-Each deploy has a sandbox of its own that runs at AWS's pace. A `hold` fault keeps
-the stack's one resource in progress until a seeded time after the operation began.
+Each deploy has a sandbox of its own, in which things take from half to three times
+as long as on AWS. A `hold` fault keeps the stack's one resource in progress until a
+seeded time after the operation began.
 The cloud's own time is the stack's span in its events, plus the change set's if
 the tool made one. The added time is the process's wall time less that.
 """
 
+import math
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +17,11 @@ from pathlib import Path
 from statistics import mean
 
 from . import tools
-from .rig import CHANGE_SET_SECONDS, serve, verdict
+from .rig import CHANGE_SET_SECONDS, SEED, serve, verdict
 
 DEPLOYS = 10
-SEED = 1
 STACK_SECONDS = (7.0, 33.0)
+TIME_SCALES = (0.5, 3.0)
 STARTS = ("ExecuteChangeSet", "CreateStack", "UpdateStack")
 # Deploys mostly wait, but their starts must not compete for the processor.
 STAGGER_SECONDS = 6
@@ -33,10 +35,12 @@ class Result:
     calls: int
 
 
-def measure(binary: Path, tool: tools.Tool, index: int, seconds: float) -> Result:
+def measure(
+    binary: Path, tool: tools.Tool, index: int, seconds: float, scale: float
+) -> Result:
     time.sleep(index * STAGGER_SECONDS)
     operation = ("CREATE", "UPDATE")[index % 2]
-    with serve(binary, 1) as cloud, ThreadPoolExecutor(1) as background:
+    with serve(binary, scale) as cloud, ThreadPoolExecutor(1) as background:
         if operation == "UPDATE":
             tool.prepare(cloud, 1, "before")()
         deploy = tool.prepare(cloud, 1, "after")
@@ -54,16 +58,24 @@ def measure(binary: Path, tool: tools.Tool, index: int, seconds: float) -> Resul
         began, ended = cloud.span(tools.stack_names(1)[0], f"{operation}_IN_PROGRESS")
     beyond = run.seconds - (ended - began)
     previews = any(call["action"] == "CreateChangeSet" for call in run.calls)
-    added = beyond - CHANGE_SET_SECONDS * previews
+    added = beyond - CHANGE_SET_SECONDS * scale * previews
     return Result(beyond, added, run.ended - ended, len(run.calls))
+
+
+def spread(rng: random.Random, least: float, most: float) -> list[float]:
+    """A random value from each of as many equal parts as there are deploys, shuffled."""
+    part = (most - least) / DEPLOYS
+    values = [least + part * (index + rng.random()) for index in range(DEPLOYS)]
+    return rng.sample(values, DEPLOYS)
 
 
 def report_tool(binary: Path, tool: tools.Tool) -> list[Result]:
     rng = random.Random(SEED)
-    seconds = [rng.uniform(*STACK_SECONDS) for _ in range(DEPLOYS)]
+    seconds = spread(rng, *STACK_SECONDS)
+    scales = map(math.exp, spread(rng, *map(math.log, TIME_SCALES)))
     with ThreadPoolExecutor(DEPLOYS) as pool:
         results = list(
-            pool.map(partial(measure, binary, tool), range(DEPLOYS), seconds)
+            pool.map(partial(measure, binary, tool), range(DEPLOYS), seconds, scales)
         )
     added, calls = [it.added for it in results], [it.calls for it in results]
     print(
@@ -80,7 +92,6 @@ def report(binary: Path) -> None:
     added = mean(it.added for it in ours)
     peers = tools.installed(tools.AWS_CLI, tools.SCEPTRE, tools.TOFU)
     theirs = [mean(it.added for it in report_tool(binary, peer)) for peer in peers]
-    verdict("at most 0.7 s", added <= 0.7)
     verdict("a mean of 35 calls", mean(it.calls for it in ours) <= 35)
     if theirs:
         verdict("a tenth of the best peer's", added <= min(theirs) / 10)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -14,13 +15,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import IO, Any, TypedDict, cast
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("KEELCTL_TOOLS", ROOT / ".tools")).resolve()
 REGION = "us-west-2"
 CHANGE_SET_SECONDS = 2.0
+# It changes, so that no constant can be tuned to one set of durations.
+SEED = int(os.environ.get("SEED") or random.randrange(1_000_000))
 POLLS = ("ListStacks", "DescribeStacks", "DescribeStackEvents")
 
 # Everything is on loopback, where no proxy belongs.
@@ -31,6 +34,7 @@ class Call(TypedDict):
     service: str
     action: str
     write: bool
+    isFaulted: bool
     atMs: int
 
 
@@ -118,19 +122,24 @@ class Cloud:
             **self.variables,
         }
 
+    def start(
+        self, program: Path, arguments: str, output: IO[str]
+    ) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            [str(program), *arguments.split()],
+            cwd=self.home,
+            env=self.environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+
     def run(self, program: Path, arguments: str) -> Run:
         """Fails if the program does. The peak is that of its largest process."""
         self.control("DELETE", "calls")
         with tempfile.TemporaryFile("w+") as output:
             began = time.time()
-            with subprocess.Popen(
-                [str(program), *arguments.split()],
-                cwd=self.home,
-                env=self.environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            ) as process:
+            with self.start(program, arguments, output) as process:
                 _, status, usage = os.wait4(process.pid, 0)
                 ended = time.time()
             if status != 0:

@@ -10,7 +10,7 @@ from .rig import REGION, TOOLS, Cloud, Run
 
 PROJECT = "bench"
 
-# A parameter takes 2 s, less than any stack time, so a hold alone sets the time.
+# A parameter usually takes 2 s, so the hold sets the time.
 TEMPLATE = """\
 Parameters:
   Value: {Type: String}
