@@ -24,12 +24,12 @@ impl SharedReads {
         })
     }
 
-    pub(crate) async fn read<T: Clone + Send + Sync + 'static, E>(
+    pub(crate) async fn read<T: Clone + Send + Sync + 'static>(
         &self,
         key: String,
-        read: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, E> {
-        self.cell(key).get_or_try_init(|| read).await.cloned()
+        read: impl Future<Output = T>,
+    ) -> T {
+        self.cell(key).get_or_init(|| read).await.clone()
     }
 }
 
@@ -38,7 +38,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn only_a_read_that_is_under_way_and_succeeds_is_shared() {
+    async fn only_a_read_that_is_under_way_is_shared() {
         let reads = SharedReads::default();
         let read = |key: &str, result: Result<u8, u8>| {
             reads.read(key.to_owned(), async move {
@@ -48,6 +48,6 @@ mod tests {
         };
         let together = tokio::join!(read("a", Ok(1)), read("a", Ok(2)), read("b", Ok(3)));
         assert_eq!(together, (Ok(1), Ok(1), Ok(3)));
-        assert_eq!(tokio::join!(read("a", Err(4)), read("a", Ok(5))), (Err(4), Ok(5)));
+        assert_eq!(tokio::join!(read("a", Err(4)), read("a", Ok(5))), (Err(4), Err(4)));
     }
 }

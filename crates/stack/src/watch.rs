@@ -21,6 +21,8 @@ use crate::stack_pace::StackPace;
 const POLL_COST: Duration = Duration::from_millis(200);
 /// Under throttling, a poll costs up to this many times as much.
 const MOST_SLOWDOWN: f32 = 32.0;
+/// A round in which hundreds of stacks had news must not hold up the next for minutes.
+const MOST_COST: Duration = Duration::from_secs(30);
 /// Beside a slower stack, which ends later anyway, a stack may wait this many times its own pause.
 const MOST_STRETCH: u32 = 3;
 /// The listing tells of ends and rollbacks. Events only add progress, so they are read less often.
@@ -153,10 +155,10 @@ async fn poll(aws: Aws, mut arrivals: UnboundedReceiver<Watched>) {
     let mut slowdown = 1.0_f32;
     let mut polled_at = Instant::now();
     let mut budget_allows_at = polled_at;
-    let mut round = 0_u32;
+    let (mut round, mut is_listed) = (0_u32, true);
     loop {
         watched.retain(|stack| !stack.news.is_closed());
-        let due = next_poll(&watched, polled_at).map(|due| due.max(budget_allows_at));
+        let due = next_poll(&watched, polled_at, is_listed).map(|due| due.max(budget_allows_at));
         tokio::select! {
             biased;
             arrival = arrivals.recv() => match arrival {
@@ -168,26 +170,30 @@ async fn poll(aws: Aws, mut arrivals: UnboundedReceiver<Watched>) {
                 polled_at = Instant::now();
                 let throttles = aws.cloudformation_throttles();
                 round = (round + 1) % LISTINGS_FOR_EACH_READ;
-                let polls = poll_once(&aws, &mut watched, round == 0).await;
+                let polls;
+                (polls, is_listed) = poll_once(&aws, &mut watched, round == 0).await;
                 let throttled = aws.cloudformation_throttles() > throttles;
                 slowdown = (slowdown * if throttled { 4.0 } else { 0.7 }).clamp(1.0, MOST_SLOWDOWN);
-                budget_allows_at = polled_at + (POLL_COST * polls).mul_f32(slowdown);
+                budget_allows_at = polled_at + (POLL_COST * polls).mul_f32(slowdown).min(MOST_COST);
             }
         }
     }
 }
 
-fn next_poll(watched: &[Watched], polled_at: Instant) -> Option<Instant> {
+/// Without a listing, a poll tells of one stack only, so they take turns within the pause.
+fn next_poll(watched: &[Watched], polled_at: Instant, is_listed: bool) -> Option<Instant> {
+    let turns = if is_listed { 1 } else { watched.len().try_into().unwrap_or(u32::MAX) };
     let longest = watched.iter().map(|stack| stack.pause(polled_at)).max()?;
     let due = |stack: &Watched| {
         let pause = stack.pause.unwrap_or(longest.min(stack.pause(polled_at) * MOST_STRETCH));
-        polled_at.max(stack.arrived_at) + pause
+        polled_at.max(stack.arrived_at) + pause / turns
     };
     watched.iter().map(due).min()
 }
 
-/// Gives the number of polls spent. The read that fetches a stack's ending is not a poll.
-async fn poll_once(aws: &Aws, watched: &mut [Watched], wants_progress: bool) -> u32 {
+/// Gives the number of polls spent, and whether they told of every stack. The read that fetches a
+/// stack's ending is not a poll.
+async fn poll_once(aws: &Aws, watched: &mut [Watched], wants_progress: bool) -> (u32, bool) {
     let mut polls = 0;
     let listing = match watched.len() {
         0 | 1 => None,
@@ -199,6 +205,7 @@ async fn poll_once(aws: &Aws, watched: &mut [Watched], wants_progress: bool) -> 
                 .ok()
         }
     };
+    let is_listed = listing.is_some() || watched.len() < 2;
     let turn = watched.iter().enumerate().min_by_key(|(_, stack)| stack.read_at);
     let turn = turn.filter(|_| wants_progress || listing.is_none()).map(|(index, _)| index);
     let reads = watched.iter_mut().enumerate().filter_map(|(index, stack)| {
@@ -206,7 +213,8 @@ async fn poll_once(aws: &Aws, watched: &mut [Watched], wants_progress: bool) -> 
             listing.as_ref().is_some_and(|listing| stack.listed_as(listing.get(&stack.id)));
         (has_news || turn == Some(index)).then(|| stack.read(aws))
     });
-    polls + join_all(reads).await.into_iter().map(|ended| u32::from(!ended)).sum::<u32>()
+    polls += join_all(reads).await.into_iter().map(|ended| u32::from(!ended)).sum::<u32>();
+    (polls, is_listed)
 }
 
 /// Each page is a poll.

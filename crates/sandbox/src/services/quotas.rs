@@ -53,6 +53,8 @@ pub const RULES: Quota = quota(
     250,
     "RulesPerSecurityGroupLimitExceeded",
 );
+pub const STACKS: Quota =
+    quota(("cloudformation", "L-0485CB21"), "Stack count", 2000, "LimitExceededException");
 pub const CLUSTERS: Quota = quota(("eks", "L-1194D53C"), "Clusters", 100, OF_EKS);
 pub const GROUPS: Quota =
     quota(("eks", "L-6D54EA21"), "Managed node groups per cluster", 30, OF_EKS);
@@ -111,7 +113,8 @@ fn handle(cx: &mut Cx, action: &str, input: &Value) -> Result<Value> {
         "GetAWSDefaultServiceQuota" => true,
         _ => return Err(ApiError::unknown_action(action)),
     };
-    let fixed = [VPCS, GATEWAYS, NAT_GATEWAYS, ADDRESSES, RULES, CLUSTERS, GROUPS, NODES, PROFILES];
+    let fixed =
+        [VPCS, GATEWAYS, NAT_GATEWAYS, ADDRESSES, RULES, STACKS, CLUSTERS, GROUPS, NODES, PROFILES];
     let of_instances = VCPUS.iter().flat_map(|it| [vcpus(it.1, false), vcpus(it.2, true)]);
     let is_asked = |it: &Quota| input["ServiceCode"] == it.service && input["QuotaCode"] == it.code;
     // EKS's have only a default until someone asks for more.

@@ -210,6 +210,7 @@ impl Stacks {
         let mut first: Option<StackEvent> = None;
         let (mut is_cleaning_up, mut has_old_values, mut has_ended) = (false, false, false);
         let (mut was_silent, mut own_events) = (false, Vec::new());
+        let mut may_have_more = created.is_some();
         step.status(activity.describe());
         loop {
             let batch =
@@ -253,6 +254,10 @@ impl Stacks {
             let live = self.describe(&stack.id).await?;
             let is_created = |live: &LiveStack| live.status.as_str() == "CREATE_COMPLETE";
             has_ended |= created.is_some() && live.as_ref().is_some_and(is_created);
+            // A creation that failed and was deleted between two polls has its cause in its events.
+            if live.is_none() && !has_ended && std::mem::take(&mut may_have_more) {
+                continue;
+            }
             if live.as_ref().is_none_or(|live| has_ended && live.status.phase() != Phase::Busy) {
                 step.status("");
                 return Ok(self.conclude(Ending { stack: live, ..ending }, stack, alarm).await);

@@ -46,6 +46,14 @@ fn a_rate_limit_slows_a_run_and_does_not_fail_it() {
 }
 
 #[test]
+fn a_full_quota_of_stacks_is_not_taken_for_throttling() {
+    let cloud = super::described(TEMPLATE);
+    cloud.fault(json!({"kind": "quota", "code": "L-0485CB21", "value": 0}));
+    cloud.apply().exits(1).says("LimitExceededException");
+    assert_eq!(cloud.calls().iter().filter(|call| call["action"] == "CreateChangeSet").count(), 1);
+}
+
+#[test]
 fn three_calls_in_ten_get_a_server_error() {
     lifecycle_survives("serverError", 2);
 }

@@ -10,6 +10,7 @@ use super::request::{NO_UPDATES, cause, check_retry, once};
 use super::state::{Definition, Stack, Status};
 use crate::error::{Result, invalid, refuse};
 use crate::fields::Fields;
+use crate::services::quotas::STACKS;
 use crate::world::Cx;
 
 pub fn create(cx: &mut Cx, input: &Value) -> Result<Value> {
@@ -28,6 +29,7 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<Value> {
         }
         refuse!("AlreadyExistsException", "Stack [{name}] already exists");
     }
+    STACKS.check(cx, cx.cfn.live().count() + 1)?;
     let mut stack = Stack {
         protected: input.is("EnableTerminationProtection"),
         policy: super::policy::read(input)?,

@@ -15,6 +15,7 @@ use super::template::{Use, describe_parameters};
 use super::{diff, drift, imports, resources};
 use crate::error::{ApiError, Result, invalid, refuse};
 use crate::fields::{Fields, display, page, tag_list};
+use crate::services::quotas::STACKS;
 use crate::world::Cx;
 
 const CREATE_SECONDS: u32 = 2;
@@ -300,6 +301,7 @@ pub fn create(cx: &mut Cx, input: &Value) -> Result<Value> {
     match (cx.cfn.find(&stack_name).map(|stack| stack.status), creating) {
         (None, true) => {
             check_name("stackName", &stack_name)?;
+            STACKS.check(cx, cx.cfn.live().count() + 1)?;
             let mut stack = Stack::new(cx, &stack_name);
             let reply = add(cx, &stack, &name, input)?;
             stack.set_status(cx, Status::ReviewInProgress, Some("User Initiated".to_owned()));
