@@ -213,7 +213,11 @@ impl<Op> Plan<Op> {
         let changes = count(losses.len(), "destructive change");
         let mut message =
             format!("{changes} not asked for by name, so none of the plan is applied");
-        let mut hint = "If that is what you want, add:".to_owned();
+        let remedies: BTreeSet<_> = losses.iter().filter_map(|it| it.remedy.as_deref()).collect();
+        let mut hint = match Vec::from_iter(remedies).join("\n") {
+            remedies if remedies.is_empty() => "If that is what you want, add:".to_owned(),
+            remedies => remedies + "\nIf the loss is what you want, add:",
+        };
         let mut named = BTreeSet::new();
         for Loss { address, kind, fate, .. } in losses {
             message += &format!("\n{address} ({kind}) {}", fate.phrase());

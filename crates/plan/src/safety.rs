@@ -66,12 +66,16 @@ pub struct Loss {
     /// Its environment. `ADDRESS@ENVIRONMENT` names it too.
     #[serde(skip)]
     pub environment: Option<String>,
+    /// What would avoid it, if it looks like a mistake.
+    #[serde(skip)]
+    pub remedy: Option<String>,
 }
 
 impl Loss {
     /// A loss that only its own address can allow.
     pub fn new(address: Address, kind: impl Into<String>, fate: Fate) -> Self {
-        Self { address, kind: kind.into(), fate, part_of: None, region: None, environment: None }
+        let kind = kind.into();
+        Self { address, kind, fate, part_of: None, region: None, environment: None, remedy: None }
     }
 }
 

@@ -56,6 +56,7 @@ impl Stacks {
             _ => true,
         };
         let ended = self.refactor_once(id, has_ended).await?;
+        step.status("");
         match (ended.execution_status, sent) {
             (Some(Execution::ExecuteComplete), _) => Ok(self.await_rest(refactor).await?),
             (Some(Execution::Obsolete), _) => {

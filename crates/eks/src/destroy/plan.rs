@@ -66,7 +66,7 @@ pub fn destroy(cluster: &Cluster, seen: &ObservedForDestroy, options: &Options) 
     let mut swept = shown_leftovers.into_iter().chain(own.map(|(_, shown)| shown)).chain(adopted);
     if let Some((found, shown)) = leftovers.zip(swept.next()) {
         let op = plan_leftovers::sweep(found, SweepTask::Everything);
-        let step = draft.step(shown, "delete what has come loose", done, op);
+        let step = draft.step(shown, "delete the remaining leftovers", done, op);
         swept.for_each(|change| draft.also_serves(&step, change));
         done = vec![step];
     }

@@ -19,7 +19,14 @@ pub fn refuse(draft: &mut Draft, found: &Leftovers) {
             obstacle.label,
             of_stack.unwrap_or_default()
         );
-        let hint = "keelctl deletes only what is provably the cluster's. Remove the rest, then run this again.";
+        let hint = match obstacle.stack {
+            Some(_) => {
+                "Delete that stack first. If it has left your project's files, `apply --prune` does that."
+            }
+            None => {
+                "keelctl deletes only what is provably the cluster's. Remove the rest, then run this again."
+            }
+        };
         draft.refuse(&cluster.join("vpc"), reason, hint);
     }
     for balancer in found.balancers.balancers.iter().filter(|it| it.is_protected) {

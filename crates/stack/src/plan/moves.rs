@@ -98,10 +98,9 @@ impl<'a> Resource<'a> {
 
     /// What to write so that it becomes `new`, and is kept.
     fn how_to_become(self, new: Self) -> String {
-        let afresh = "To start afresh, apply its removal first, on its own.";
         if self.path.contains('/') || new.path.contains('/') || self.edit.region != new.edit.region
         {
-            return format!("{RETAIN_AND_IMPORT} {afresh}");
+            return RETAIN_AND_IMPORT.to_owned();
         }
         let from = if self.is_in_stack_of(new) {
             self.path.to_owned()
@@ -110,7 +109,7 @@ impl<'a> Resource<'a> {
         };
         let (stack, to) = (new.edit.stack, new.path);
         format!(
-            "To keep it, add to the spec of stack {stack}: moved: [{{from: {from}, to: {to}}}]. {afresh}"
+            "To keep it, add to the spec of stack {stack}:\nmoved: [{{from: {from}, to: {to}}}]"
         )
     }
 
@@ -159,7 +158,8 @@ pub(crate) fn taken_names(edits: &[Edit]) -> Vec<Vec<Refusal>> {
                     "its name is taken: it and {other} ({kind}) look like one resource, which \
                      CloudFormation would make again rather than move"
                 ),
-                holder.how_to_become(new),
+                holder.how_to_become(new)
+                    + "\nTo start afresh, apply its removal first, on its own.",
             ),
         })
     };
@@ -183,11 +183,14 @@ pub(crate) fn mark_twins(edits: &[Edit], sections: &mut [Section]) {
         else {
             continue;
         };
-        change.notes.push(format!("it and {twin} look like one resource. {how}"));
+        change
+            .notes
+            .push(format!("it and {twin} look like one resource. {}", how.replace('\n', " ")));
         if is_retained(old.declaration) && change.destroys.is_empty() {
             let kind = format!("{}, kept, but dropped for an empty {twin}", old.resource_type());
             change.destroys.push(Loss::new(address, kind, Fate::Replaced));
         }
+        change.destroys.iter_mut().for_each(|loss| loss.remedy = Some(how.clone()));
     }
 }
 

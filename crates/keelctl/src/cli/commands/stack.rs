@@ -47,7 +47,7 @@ pub async fn run(context: &Context<'_>, command: &StackCommand) -> Result<Exit, 
             converge(context, (nothing, goal(stack, StackVerb::Cancel)), &stack.permissions).await,
         ),
         StackCommand::Export(args) => {
-            done(super::stack_export::export(&region(context).await?, context.output, args).await)
+            done(super::stack_export::export(&region(context).await?, context, args).await)
         }
         StackCommand::List => done(list(context).await),
         StackCommand::Outputs { name, key } => done(outputs(context, name, key.as_deref()).await),

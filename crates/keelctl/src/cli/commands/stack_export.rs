@@ -4,15 +4,30 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use futures::future::try_join_all;
-use keelctl_plan::{Failure, count, listed};
+use keelctl_plan::{Failure, count, listed, shell_word};
 use keelctl_stack::{Exported, Stacks, TakenSecrets, unexportable};
 use serde_json::json;
 
 use crate::Error;
+use crate::cli::args::Global;
+use crate::cli::context::Context;
 use crate::cli::stack_args::ExportArgs;
-use crate::cli::view::Output;
 
-pub async fn export(stacks: &Stacks, output: &Output, args: &ExportArgs) -> Result<(), Error> {
+/// The flags that the next command needs to reach the same account.
+fn account_flags(global: &Global) -> String {
+    match &global.profile {
+        Some(profile) => format!(" --profile {}", shell_word(profile)),
+        None if global.sandbox => " --sandbox".to_owned(),
+        None => String::new(),
+    }
+}
+
+pub async fn export(
+    stacks: &Stacks,
+    context: &Context<'_>,
+    args: &ExportArgs,
+) -> Result<(), Error> {
+    let output = context.output;
     let mut names = args.names.clone();
     for live in if args.all { stacks.list().await? } else { Vec::new() } {
         match unexportable(&live) {
@@ -48,8 +63,10 @@ pub async fn export(stacks: &Stacks, output: &Output, args: &ExportArgs) -> Resu
     let text = match names.len() {
         0 => "There is no stack to export.\n".to_owned(),
         number => format!(
-            "Wrote {} to {folder}. Next: keelctl apply -f {folder} --adopt\n",
-            count(number, "stack")
+            "Wrote {} to {folder}. Next: keelctl apply -f {} --adopt{}\n",
+            count(number, "stack"),
+            shell_word(&folder.to_string()),
+            account_flags(context.global)
         ),
     };
     output.result(&text, json!({"stacks": names, "files": paths}));

@@ -20,9 +20,9 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    pub(super) fn new(environment: Option<&str>) -> Self {
+    pub(super) fn new(began: Instant, environment: Option<&str>) -> Self {
         let suffix = environment.map(|it| format!("@{it}")).unwrap_or_default();
-        Self { began: Instant::now(), suffix, state: Mutex::default() }
+        Self { began, suffix, state: Mutex::default() }
     }
 }
 

@@ -17,7 +17,7 @@ mod tree;
 
 use std::io::{ErrorKind, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use keelctl_manifest::Problems;
@@ -38,6 +38,8 @@ const FORMAT_VERSION: u32 = 1;
 /// A command's results. As text they are written as they come; as JSON, in one document at the end.
 pub struct Output {
     format: Format,
+    /// Progress lines count from here, through all environments and rounds.
+    began: Instant,
     state: Mutex<State>,
     step_warnings: Arc<Mutex<Vec<Value>>>,
 }
@@ -60,7 +62,12 @@ fn is_live_terminal() -> bool {
 
 impl Output {
     pub fn new(format: Format) -> Self {
-        Self { format, state: Mutex::default(), step_warnings: Arc::default() }
+        Self {
+            format,
+            began: Instant::now(),
+            state: Mutex::default(),
+            step_warnings: Arc::default(),
+        }
     }
 
     pub fn is_json(&self) -> bool {
@@ -212,7 +219,7 @@ impl Output {
         let display: Arc<dyn Progress> = if is_live_terminal() && environment.is_none() {
             Arc::new(tree::Tree::default())
         } else {
-            Arc::new(lines::Lines::new(environment))
+            Arc::new(lines::Lines::new(self.began, environment))
         };
         Arc::new(steps::Recorded { display, warnings: self.step_warnings.clone() })
     }
