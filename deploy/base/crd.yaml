@@ -235,7 +235,9 @@ spec:
                       description: Its value.
                       x-kubernetes-preserve-unknown-fields: true
               dependsOn:
-                description: Other CloudFormationStacks that must be ready first. The command line takes any kind.
+                description: >-
+                  Other CloudFormationStacks that must be ready first. The command line takes any
+                  kind.
                 type: array
                 items:
                   description: Another CloudFormationStack.

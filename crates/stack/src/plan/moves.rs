@@ -96,8 +96,8 @@ impl<'a> Resource<'a> {
         Some(Identity { resource_type: kind.to_owned(), scope, values: values.to_string() })
     }
 
-    /// What to write so that it becomes `new`, and is kept.
-    fn how_to_become(self, new: Self) -> String {
+    /// What to write so that it becomes `new`, and is kept. `gap` goes before the YAML.
+    fn how_to_become(self, new: Self, gap: char) -> String {
         if self.path.contains('/') || new.path.contains('/') || self.edit.region != new.edit.region
         {
             return RETAIN_AND_IMPORT.to_owned();
@@ -109,7 +109,7 @@ impl<'a> Resource<'a> {
         };
         let (stack, to) = (new.edit.stack, new.path);
         format!(
-            "To keep it, add to the spec of stack {stack}:\nmoved: [{{from: {from}, to: {to}}}]"
+            "To keep it, add to the spec of stack {stack}:{gap}moved: [{{from: {from}, to: {to}}}]"
         )
     }
 
@@ -158,8 +158,10 @@ pub(crate) fn taken_names(edits: &[Edit]) -> Vec<Vec<Refusal>> {
                     "its name is taken: it and {other} ({kind}) look like one resource, which \
                      CloudFormation would make again rather than move"
                 ),
-                holder.how_to_become(new)
-                    + "\nTo start afresh, apply its removal first, on its own.",
+                format!(
+                    "To start afresh, apply its removal first, on its own. {}",
+                    holder.how_to_become(new, ' ')
+                ),
             ),
         })
     };
@@ -176,21 +178,20 @@ pub(crate) fn mark_twins(edits: &[Edit], sections: &mut [Section]) {
         |it: &Resource| !is_stateless(it.resource_type()) && it.resource_type() != NESTED_STACK;
     for old in dropped.filter(|it| !it.is_in(it.edit.after)).filter(holds_data) {
         let Some(twin) = added.iter().find(|new| old.is_twin(**new)) else { continue };
-        let (address, how, twin) = (old.address(), old.how_to_become(*twin), twin.address());
+        let [how, remedy] = [' ', '\n'].map(|gap| old.how_to_become(*twin, gap));
+        let (address, twin) = (old.address(), twin.address());
         let here = sections.iter_mut().filter(|section| section.target.region == old.edit.region);
         let mut changes = here.flat_map(|section| &mut section.changes);
         let Some(change) = changes.find(|it| it.address == address && it.action == Action::Delete)
         else {
             continue;
         };
-        change
-            .notes
-            .push(format!("it and {twin} look like one resource. {}", how.replace('\n', " ")));
+        change.notes.push(format!("it and {twin} look like one resource. {how}"));
         if is_retained(old.declaration) && change.destroys.is_empty() {
             let kind = format!("{}, kept, but dropped for an empty {twin}", old.resource_type());
             change.destroys.push(Loss::new(address, kind, Fate::Replaced));
         }
-        change.destroys.iter_mut().for_each(|loss| loss.remedy = Some(how.clone()));
+        change.destroys.iter_mut().for_each(|loss| loss.remedy = Some(remedy.clone()));
     }
 }
 

@@ -85,7 +85,7 @@ fn a_plan_prints_the_lines_for_a_taken_name_and_for_a_rename_and_they_work() {
 
     cloud.write("t.yaml", with_bucket("Files") + TOPIC);
     let line = "moved: [{from: Assets, to: Files}]";
-    cloud.without_writes(|| cloud.apply().exits(3).says(&format!("{line} If the loss is")));
+    cloud.without_writes(|| cloud.apply().exits(3).says(line));
     cloud.append("it.yaml", &format!("  {}\n", line.replace("Files", "File")));
     cloud.run("validate -f it.yaml").exits(1).says("Did you mean `Files`?");
     cloud.edit("it.yaml", "File}", "Files}");

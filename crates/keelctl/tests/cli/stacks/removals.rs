@@ -35,7 +35,9 @@ fn a_named_table_is_not_moved_between_stacks_by_deleting_it() {
 fn dropping_a_retained_table_for_its_twin_is_a_named_loss() {
     let cloud = live(&format!("Resources:\n{}", table("Table", "    DeletionPolicy: Retain\n")));
     cloud.edit("t.yaml", "  Table:", "  Orders:");
-    cloud.apply().exits(3).says("look like one resource").says("--allow-destroy stack/shop/Table");
+    cloud.apply().exits(3).says("look like one resource").says(
+        "moved: [{from: Table, to: Orders}] If the loss is what you want, add: --allow-destroy stack/shop/Table",
+    );
     cloud.run("apply -f it.yaml --yes --allow-destroy stack/shop/Table").ok();
     assert_eq!(cloud.all("DynamoDB::Table").len(), 2);
 }
